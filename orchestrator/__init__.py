@@ -1,0 +1,1 @@
+"""Run large HTCondor sweeps under a queue cap."""

@@ -1,0 +1,73 @@
+"""The states of sweeps, items and jobs, and the causes that explain them."""
+
+from enum import StrEnum
+
+
+class SweepState(StrEnum):
+    LOADING = "loading"  # its items are being stored; invisible to users and to top-up
+    ACTIVE = "active"
+    PAUSED = "paused"
+    HALTED = "halted"
+    CANCELLING = "cancelling"
+    DONE = "done"  # every item is done
+    FAILED = "failed"  # every item is final, and some are not done
+    CANCELLED = "cancelled"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (SweepState.DONE, SweepState.FAILED, SweepState.CANCELLED)
+
+
+class ItemState(StrEnum):
+    PENDING = "pending"
+    IDLE = "idle"
+    RUNNING = "running"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (ItemState.DONE, ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+
+
+class JobState(StrEnum):
+    SUBMITTING = "submitting"  # committed here; the schedd may or may not have it
+    IDLE = "idle"
+    RUNNING = "running"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    REMOVED = "removed"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in LIVE_JOB_STATES
+
+
+LIVE_JOB_STATES = (JobState.SUBMITTING, JobState.IDLE, JobState.RUNNING, JobState.HELD)
+
+
+class Cause(StrEnum):
+    """Why a job or an item is where it is. A closed set, so that it can be a metric label."""
+
+    EXIT_CODE = "exit_code"
+    SIGNAL = "signal"
+    EVICTED = "evicted"
+    MACHINE_LOST = "machine_lost"
+    SITE_POLICY = "site_policy"
+    JOB_POLICY = "job_policy"
+    MEMORY = "memory"
+    DISK = "disk"
+    TRANSIENT_HOLD = "transient_hold"
+    PERMANENT_HOLD = "permanent_hold"
+    CREDENTIAL = "credential"
+    PERSON = "person"
+    BAD_HOST = "bad_host"
+    REJECTED = "rejected"  # HTCondor would not take the job
+    WITHDRAWN = "withdrawn"  # we took back a job that never started
+    CANCELLED = "cancelled"
+    NO_EVIDENCE = "no_evidence"

@@ -1,0 +1,1 @@
+"""The SQL state: tables, queries and migrations."""

@@ -1,0 +1,196 @@
+"""The tables of sweeps, items, jobs and their story. Times are seconds since the epoch."""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, text
+from sqlmodel import Field, SQLModel
+
+from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+
+# SQLite numbers rows by itself only where the key's type is spelt INTEGER.
+SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
+BIG: Any = BigInteger
+
+
+def by_value(enum: type[StrEnum]) -> Any:
+    """Store an enum as plain text, so that a new member needs no migration."""
+    return Enum(enum, native_enum=False, length=32, values_callable=lambda members: list(map(str, members)))
+
+
+def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+class Schedd(SQLModel, table=True):
+    name: str = Field(primary_key=True)
+    home: str  # the id of the state folder whose service polls it
+    owner: str | None = None  # our account's name there, where it is not the Unix name
+    owner_limit: int | None = None  # MAX_JOBS_PER_OWNER
+    limit_read_at: float | None = None
+    cap: int | None = None
+    reserve: int = 0
+    used: int | None = None  # the account's jobs at the last poll, and ours submitted since
+    polled_at: float | None = None  # the last good poll
+    error: str | None = None  # why the last poll failed
+    errors_in_a_row: int = 0
+    retry_at: float = 0
+    refusals_in_a_row: int = 0
+    refused_until: float = 0
+    anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
+    hosts: list[str] = Field(default_factory=list, sa_type=JSON)  # where our jobs have succeeded lately
+
+
+class EventLog(SQLModel, table=True):
+    __tablename__ = "event_log"
+
+    id: int = Field(default=None, primary_key=True)
+    schedd: str = Field(foreign_key="schedd.name")
+    path: str
+    offset: int = Field(sa_type=BIG)
+    fingerprint: str  # of the bytes before the offset, since the bindings do not notice truncation
+    intact: bool = True
+
+
+class Sweep(SQLModel, table=True):
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    schedd: str = Field(foreign_key="schedd.name")
+    user: str
+    state: SweepState = Field(sa_type=by_value(SweepState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
+    reason: str | None = None
+    digest: str = ""
+    description: dict[str, Any] = Field(sa_type=JSON)
+    options: dict[str, Any] = Field(sa_type=JSON)
+    changes: dict[str, str] = Field(default_factory=dict, sa_type=JSON)  # submit commands, from `set`
+    needs: dict[str, int] = Field(default_factory=dict, sa_type=JSON)  # requests that items proved to need
+    first_cluster: int | None = None
+    judged_from: int = Field(default=0, sa_type=BIG)  # jobs up to this id cannot halt the sweep again
+    created_at: float
+    finished_at: float | None = None
+    credential_expires_at: float | None = None
+
+
+class Item(SQLModel, table=True):
+    __table_args__ = (Index("item_by_state", "sweep_id", "state", "rank"), {"sqlite_with_rowid": False})
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    index: int = Field(primary_key=True)
+    rank: int  # pending items are submitted in this order
+    row: dict[str, Any] = Field(sa_type=JSON)
+    state: ItemState = Field(sa_type=by_value(ItemState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+    not_before: float | None = None
+    changes: dict[str, str] | None = Field(default=None, sa_type=JSON)  # submit commands for its next job
+    spent: dict[str, int] | None = Field(default=None, sa_type=JSON)  # retries used, by budget
+    avoid: list[str] | None = Field(default=None, sa_type=JSON)  # hosts
+
+
+class ItemCount(SQLModel, table=True):
+    """Kept in step with `item`, so that status costs the same for ten items as for a million."""
+
+    __tablename__ = "item_count"
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    state: ItemState = Field(primary_key=True, sa_type=by_value(ItemState))
+    count: int
+
+
+class Job(SQLModel, table=True):
+    """One of our jobs, or, without a sweep, a watched one."""
+
+    __table_args__ = (
+        Index("job_by_id", "cluster", "proc"),
+        Index("job_by_sweep", "sweep_id", "ended_at"),
+        partial("job_open", "schedd", "sweep_id", where="open"),
+        partial("job_by_token", "token", where="open", unique=True),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = Field(default=None, primary_key=True, sa_type=SERIAL)
+    schedd: str = Field(foreign_key="schedd.name")
+    sweep_id: int | None = Field(default=None, foreign_key="sweep.id")
+    token: str | None = None
+    event_log_id: int | None = None
+    cluster: int | None = None
+    proc: int | None = None
+    open: bool = True  # until it has left the queue and its items' fate is settled
+    state: JobState = Field(sa_type=by_value(JobState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None  # HTCondor's words for the hold or the removal
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    host: str | None = None
+    starts: int = 0
+    evictions: int = 0
+    evicted_seconds: float = 0  # run time that evictions cut short
+    submitted_at: float
+    started_at: float | None = None  # of its current or last run
+    changed_at: float  # when it entered its state
+    ended_at: float | None = None
+    request_cpus: int | None = None
+    request_gpus: int | None = None
+    request_memory_mib: int | None = None
+    request_disk_kib: int | None = Field(default=None, sa_type=BIG)
+    user: str
+    batch_name: str | None = None  # this and the next: watched jobs only
+    command: str | None = None
+    trace: dict[str, Any] | None = Field(default=None, sa_type=JSON)  # the diff's memory, while open
+    undecided: bool = False  # something happened that `recover` has not looked at
+    order: dict[str, Any] | None = Field(default=None, sa_type=JSON)  # what `recover` is doing about it
+
+    @property
+    def job_id(self) -> str | None:
+        return None if self.cluster is None else f"{self.cluster}.{self.proc}"
+
+
+class Attempt(SQLModel, table=True):
+    __table_args__ = (
+        # The last line of defence for "at most one live job per item".
+        partial("one_live_attempt", "sweep_id", "index", where="live", unique=True),
+        Index("attempt_by_job", "job"),
+        {"sqlite_with_rowid": False},
+    )
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    index: int = Field(primary_key=True)
+    job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
+    live: bool = True
+
+
+class Transition(SQLModel, table=True):
+    """A line of a job's story: an observed change of state or, with an action, our decision."""
+
+    __table_args__ = (Index("transition_by_job", "job"), {"sqlite_autoincrement": True})
+
+    id: int = Field(default=None, primary_key=True, sa_type=SERIAL)
+    time: float
+    job: int = Field(foreign_key="job.id", sa_type=BIG)
+    old: JobState = Field(sa_type=by_value(JobState))
+    new: JobState = Field(sa_type=by_value(JobState))
+    action: str | None = None
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+    host: str | None = None
+
+
+class AvoidedHost(SQLModel, table=True):
+    __tablename__ = "avoided_host"
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    host: str = Field(primary_key=True)
+    until: float
+    reason: str
+
+
+class Counter(SQLModel, table=True):
+    """A Prometheus counter or histogram bucket, kept here so that it survives restarts."""
+
+    name: str = Field(primary_key=True)
+    sweep: str = Field(primary_key=True)  # empty for watched jobs and for the service's own
+    labels: str = Field(primary_key=True)  # the others, as a JSON object
+    value: float

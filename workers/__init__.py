@@ -1,0 +1,1 @@
+"""The service: Celery app and tasks, exporter, status page and supervisor."""

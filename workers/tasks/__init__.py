@@ -1,0 +1,1 @@
+"""One Celery task a file. Each reads SQL, and is safe to run twice."""
