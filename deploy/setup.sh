@@ -1,0 +1,174 @@
+# shellcheck shell=bash
+# What deploy/demo, deploy/test, deploy/pool and .ci/run share: leaving root, and getting what is missing.
+#
+# Programs are unpacked from Debian's packages into a cache folder, never installed. That needs no root,
+# and it starts no system service: an installed Prometheus would listen on every interface.
+
+CHECKOUT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/htco
+UNPRIVILEGED_USER=htco-demo
+PATH+=:/usr/sbin
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+debian_release() {
+  local release
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release 2>/dev/null)
+  [[ $release == bookworm || $release == trixie ]] && echo "$release"
+}
+
+# Under root, runs the calling script again as an ordinary user, and exits. HTCondor refuses root, and
+# that user may be able to read neither the checkout nor root's Python, so it gets a copy and a clean PATH.
+leave_root() {
+  ((EUID == 0)) || return 0
+  if ! /usr/bin/python3 -c 'import ensurepip' 2>/dev/null && debian_release >/dev/null; then
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends python3-venv ca-certificates
+  fi
+  id $UNPRIVILEGED_USER &>/dev/null ||
+    useradd --system --user-group --create-home --home-dir /var/cache/$UNPRIVILEGED_USER $UNPRIVILEGED_USER
+
+  local script name kept=()
+  script=$(realpath --relative-to "$CHECKOUT" "$0")
+  COPY=$(mktemp -d /tmp/htco-checkout.XXXXXX)
+  trap 'rm -rf "$COPY"' EXIT
+  trap : INT # Ctrl-C reaches the child too, which needs the copy until it has cleaned up
+  tar -C "$CHECKOUT" -c --exclude={.git,.venv,__pycache__,'.*_cache',.hypothesis} . | tar -C "$COPY" -x
+  chown -R $UNPRIVILEGED_USER: "$COPY"
+  for name in $(compgen -e); do
+    case $name in
+      TERM | COLUMNS | NO_COLOR | CI | PIP_* | *_proxy | *_PROXY | SSL_CERT_*) kept+=("$name=${!name}") ;;
+    esac
+  done
+  echo "Running as $UNPRIVILEGED_USER in a temporary copy, since HTCondor refuses root." >&2
+  setpriv --reuid $UNPRIVILEGED_USER --regid $UNPRIVILEGED_USER --init-groups \
+    env -i -C "$COPY" "${kept[@]}" PATH=/usr/bin:/bin LANG=C.UTF-8 \
+    HOME="$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)" USER=$UNPRIVILEGED_USER \
+    LOGNAME=$UNPRIVILEGED_USER "./$script" "$@"
+  exit
+}
+
+# Installs the project into .venv and puts that first on PATH. The argument is "." or ".[dev]".
+need_project() {
+  local venv=$CHECKOUT/.venv python stamp
+  stamp=$venv/installed-$(echo "$1 $CHECKOUT" | cat - "$CHECKOUT/pyproject.toml" | sha256sum | cut -c-16)
+  if [[ ! -x $venv/bin/pip ]]; then
+    for python in python3 python3.{14,13,12,11} ""; do
+      [[ -n $python ]] || die "Python 3.11 or later with venv is missing. On Debian: apt install python3-venv"
+      $python -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+    done
+    $python -m venv "$venv"
+  fi
+  if [[ ! -e $stamp ]]; then
+    echo "Installing htco into $venv" >&2
+    (cd "$CHECKOUT" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$1")
+    touch "$stamp"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
+# Puts each named group of programs on PATH: the machine's own if it has them, else Debian's.
+need() {
+  local group
+  for group; do
+    case $group in
+      condor) provide condor "condor_master condor_q" condor ;;
+      redis) command -v valkey-server >/dev/null || provide redis redis-server redis-server ;;
+      prometheus)
+        provide prometheus "prometheus promtool prometheus-alertmanager amtool" \
+          "prometheus promtool prometheus-alertmanager"
+        ;;
+      browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
+    esac
+  done
+}
+
+provide() {
+  local group=$1 programs=$2 packages=$3 prefix=$CACHE/$1
+  # shellcheck disable=SC2086
+  hash $programs 2>/dev/null && return
+  debian_release >/dev/null ||
+    die "Install these programs and put them on PATH: $programs. Only on Debian 12 and 13 are they fetched" \
+      "for you. HTCondor, Redis and Prometheus are all on conda-forge."
+  mkdir -p "$CACHE"
+  (
+    flock 9
+    [[ ! -e $prefix/unpacked ]] || exit 0
+    echo "Unpacking Debian's $packages into $prefix" >&2
+    rm -rf "$prefix"
+    mkdir -p "$prefix"/{bin,root,apt/{lists,archives}/partial}
+    if [[ $group == condor ]]; then unpack_condor "$prefix"; else unpack "$prefix" "$programs" "$packages"; fi
+    rm -r "$prefix/apt"
+    touch "$prefix/unpacked"
+  ) 9>"$prefix.lock"
+  PATH=$prefix/bin:$prefix/sbin:$PATH
+}
+
+# Prints "URI SUITE" for each of the machine's own Debian sources.
+debian_sources() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' |
+    grep -E " ($(debian_release)|stable|oldstable)(-updates|-security)? main$" |
+    grep -E 'debian(-security)?(\.list)?/ ' | cut -d' ' -f1,2 | sort -u -k2 ||
+    die "apt has no Debian source to download from."
+}
+
+# Downloads packages, and what they need beyond the given dpkg status, with a private apt state.
+download() {
+  local apt=$1/apt status=$2 sources=$3
+  sed 's|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] & main|' \
+    <<<"$sources" >"$apt/sources.list"
+  cp "$status" "$apt/status"
+  local options=(-qq -o Dir::Etc::sourcelist="$apt/sources.list" -o Dir::Etc::sourceparts=-
+    -o Dir::State::lists="$apt/lists" -o Dir::State::status="$apt/status" -o Dir::Cache="$apt"
+    -o Dir::State::extended_states="$apt/states" -o Dir::Log="$apt" -o Debug::NoLocking=1
+    -o Acquire::Languages=none -o Acquire::Retries=3)
+  apt-get "${options[@]}" update
+  apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends "${@:4}" >/dev/null
+}
+
+launcher() {
+  printf '#!/bin/sh\nexec %s"$@"\n' "$(printf '%q ' "${@:2}")" >"$1"
+  chmod +x "$1"
+}
+
+unpack() {
+  local prefix=$1 root=$1/root sources deb program libraries
+  sources=$(debian_sources)
+  # shellcheck disable=SC2086
+  download "$prefix" /var/lib/dpkg/status "$sources" $3
+  for deb in "$prefix"/apt/archives/*.deb; do dpkg-deb -x "$deb" "$root"; done
+  libraries=$(echo "$root"/{usr/,}lib/"$(uname -m)"-linux-gnu{,/pulseaudio} | tr ' ' :)
+  for program in $2; do
+    if [[ $program == chromium ]]; then
+      # Debian's own launcher and font configuration name absolute paths.
+      echo "<fontconfig><dir>$root/usr/share/fonts</dir><cachedir>$prefix/fonts</cachedir></fontconfig>" \
+        >"$prefix/fonts.conf"
+      launcher "$prefix/bin/chromium" env LD_LIBRARY_PATH="$libraries" FONTCONFIG_FILE="$prefix/fonts.conf" \
+        "$root/usr/lib/chromium/chromium"
+    else
+      launcher "$prefix/bin/$program" env LD_LIBRARY_PATH="$libraries" "$root/usr/bin/$program"
+    fi
+  done
+}
+
+# Debian 12 has no HTCondor. So each program starts through Debian 13's loader, with its libraries.
+unpack_condor() {
+  local prefix=$1 root=$1/root sources deb libraries loaders folder program
+  sources=$(debian_sources)
+  download "$prefix" /dev/null "${sources%% *} trixie" condor
+  for deb in "$prefix"/apt/archives/{condor_,lib,zlib}*.deb; do dpkg-deb -x "$deb" "$root"; done
+  libraries=$root/usr/lib/$(uname -m)-linux-gnu
+  loaders=("$libraries"/ld-linux*)
+  for folder in bin sbin libexec/condor; do
+    mkdir -p "$prefix/${folder%/*}"
+    for program in "$root/usr/$folder"/condor_*; do
+      [[ $(head -c4 "$program" | tail -c3) == ELF ]] || continue
+      launcher "$prefix/${folder%/*}/${program##*/}" \
+        "${loaders[0]}" --library-path "$libraries:$root/usr/lib" "$program"
+    done
+  done
+}

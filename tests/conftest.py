@@ -1,0 +1,16 @@
+"""Keeps every test away from the site's HTCondor and from the user's own htco."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+# At import, since the bindings read their configuration when a test module first imports them.
+for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_", "HTCO_"))]:
+    del os.environ[name]
+os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_state_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))

@@ -1,0 +1,107 @@
+"""A handle on a pool that deploy/pool runs."""
+
+import json
+import os
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import htcondor2
+import psutil
+
+from tests.waiting import wait_for
+
+CHECKOUT = Path(__file__).parents[2]
+SECOND_SCHEDD = "s2@localhost"
+SECOND_HOST = "hostb"
+
+
+def run(command, *, check=True, **options):
+    """Like subprocess.run, with text captured and shown when the command fails."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert not check or result.returncode == 0, (
+        f"{result.args} exited with {result.returncode}:\n{result.stdout}\n{result.stderr}"
+    )
+    return result
+
+
+class Pool:
+    def __init__(self, folder, *, second_startd=False, second_schedd=False, **knobs):
+        self.folder = folder
+        self.config = folder / "condor_config"
+        flags = ["--second-startd"] * second_startd + ["--second-schedd"] * second_schedd
+        self._script("start", *flags, *(f"{name}={value}" for name, value in knobs.items()))
+        path = self._script("run", "printenv", "PATH").stdout.strip()
+        self._variables = {"CONDOR_CONFIG": str(self.config), "PATH": path}
+
+    def _script(self, verb, *arguments):
+        return run([CHECKOUT / "deploy/pool", verb, self.folder, *arguments])
+
+    @property
+    def env(self):
+        """A whole environment for a child process that is to use this pool."""
+        return {**os.environ, **self._variables}
+
+    def run(self, *command, **options):
+        return run(command, env=self.env, **options)
+
+    def submit(self, description, *arguments, cwd=None):
+        """Submit as a person would, with condor_submit. Return the cluster's id."""
+        result = self.run("condor_submit", "-terse", *arguments, input=description, cwd=cwd or self.folder)
+        return int(result.stdout.split(".")[0])
+
+    def queue(self, *attributes, constraint="true"):
+        """The queue's ads, as dictionaries."""
+        names = ",".join(["ClusterId", "ProcId", "JobStatus", *attributes])
+        result = self.run("condor_q", "-allusers", "-json", "-attributes", names, "-constraint", constraint)
+        return json.loads(result.stdout or "[]")
+
+    def clear(self):
+        self.run("condor_rm", "-all", check=False)  # fails on an empty queue
+        wait_for(lambda: not self.queue(), "an empty queue")
+
+    def reconfigure(self, **knobs):
+        with self.config.open("a") as config:
+            config.writelines(f"{name}={value}\n" for name, value in knobs.items())
+        self.run("condor_reconfig")
+        for name, value in knobs.items():
+            wait_for(lambda name=name, value=value: self._schedd_knob(name) == str(value), f"the new {name}")
+
+    def _schedd_knob(self, name):
+        return (
+            self.run("condor_config_val", "-schedd", "-raw", name, check=False)
+            .stdout.split("=", 1)[-1]
+            .strip()
+        )
+
+    def pid(self, daemon):
+        """The pid of "master", "schedd", "schedd2", "startd", "startd2", …; None while it is down."""
+        master = psutil.Process(int((self.folder / "master.pid").read_text()))
+        for process in [master, *master.children()]:
+            with suppress(psutil.Error):
+                words = process.cmdline()
+                if "-local-name" in words:
+                    if words[words.index("-local-name") + 1].lower() == daemon:
+                        return process.pid
+                elif any(Path(word).name == f"condor_{daemon}" for word in words):
+                    return process.pid
+        return None
+
+    @contextmanager
+    def aimed(self):
+        """Aim this process's bindings, and the children that it starts, at the pool."""
+        try:
+            with mock.patch.dict(os.environ, self._variables):
+                htcondor2.reload_config()
+                yield self
+        finally:
+            htcondor2.reload_config()
+
+    def stop(self):
+        # A daemon that a test froze would never hear the order to quit.
+        with suppress(FileNotFoundError, psutil.Error):
+            for daemon in ("schedd", "schedd2", "startd", "startd2"):
+                if pid := self.pid(daemon):
+                    psutil.Process(pid).resume()
+        self._script("stop")
