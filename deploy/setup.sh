@@ -79,8 +79,9 @@ need() {
       redis) command -v valkey-server >/dev/null || provide redis redis-server redis-server ;;
       prometheus)
         provide prometheus "prometheus promtool prometheus-alertmanager amtool" \
-          "prometheus promtool prometheus-alertmanager"
+          "prometheus prometheus-alertmanager$([[ $(debian_release) == bookworm ]] || echo " promtool")"
         ;;
+      systemd) provide systemd systemd-analyze systemd ;;
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
     esac
   done
@@ -141,7 +142,7 @@ unpack() {
   # shellcheck disable=SC2086
   download "$prefix" /var/lib/dpkg/status "$sources" $3
   for deb in "$prefix"/apt/archives/*.deb; do dpkg-deb -x "$deb" "$root"; done
-  libraries=$(echo "$root"/{usr/,}lib/"$(uname -m)"-linux-gnu{,/pulseaudio} | tr ' ' :)
+  libraries=$(echo "$root"/{usr/,}lib/"$(uname -m)"-linux-gnu{,/pulseaudio,/systemd} | tr ' ' :)
   for program in $2; do
     if [[ $program == chromium ]]; then
       # Debian's own launcher and font configuration name absolute paths.

@@ -1,0 +1,18 @@
+# For sites without root, or still on CentOS 7, which no wheel with htcondor2 fits. From the checkout:
+#
+#   micromamba create -y -p ~/.local/share/htco -f deploy/environment.yml
+#   ~/.local/share/htco/bin/pip install .
+#
+# Everything with compiled code comes from here, so pip adds pure Python only.
+name: htco
+channels:
+  - conda-forge
+dependencies:
+  - python >=3.11
+  - pip
+  - python-htcondor >=24.12
+  - valkey-server
+  - markupsafe
+  - psutil >=5.9
+  - pydantic >=2.7
+  - sqlalchemy >=2

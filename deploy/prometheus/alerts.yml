@@ -1,0 +1,223 @@
+# Alerts count jobs by user and sweep, so they are neither one a job nor cut off by the series limit.
+# docs/runbooks.md has a section for each.
+groups:
+  - name: htco-jobs
+    rules:
+      - alert: HtcoJobsHeld
+        expr: sum without (schedd, sweep) (htco_held_jobs) > 0
+        for: 5m
+        labels:
+          severity: '{{ if eq $labels.cause "person" }}info{{ else }}warning{{ end }}'
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }} held, cause {{ $labels.cause }}'
+          description: >-
+            Held jobs do no work and count against the queue limit. For HTCondor's reason and the remedy, run:
+            htco diagnose {{ with printf "htco_job_held{user=%q,cause=%q}" $labels.user $labels.cause | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobsheld
+
+      - alert: HtcoJobsSlow
+        expr: sum without (schedd) (htco_slow_jobs) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} far slower than finished siblings'
+          description: >-
+            To see what differs from the siblings, run:
+            htco diagnose {{ with printf "htco_job_slow{user=%q,sweep=%q}" $labels.user $labels.sweep | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobsslow
+
+      # These read htco's verdicts and never rate() of a job's CPU time. Job ads refresh every 15 to 20 minutes,
+      # so between refreshes a healthy job's rate is zero.
+      - alert: HtcoJobsStalled
+        expr: sum without (schedd) (htco_running_jobs{verdict="stalled"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} stalled'
+          description: >-
+            No CPU use and no IO: they are waiting for an event. Run:
+            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobsstalled
+
+      - alert: HtcoJobsLowCpu
+        expr: sum without (schedd) (htco_running_jobs{verdict=~"low_cpu|starved|unused_cpus"}) > 0
+        for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} low on CPU, verdict {{ $labels.verdict }}'
+          description: >-
+            They use far less CPU than they requested. Run:
+            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobslowcpu
+
+      - alert: HtcoJobsSwapping
+        expr: sum without (schedd) (htco_running_jobs{verdict="swapping"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} swapping'
+          description: >-
+            They spend their time paging and need more memory. Run:
+            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobsswapping
+
+      - alert: HtcoJobsNearMemoryLimit
+        expr: sum without (schedd) (htco_running_jobs{verdict="memory_pressure"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} near the memory limit'
+          description: >-
+            They may be held or killed if they grow. Run:
+            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcojobsnearmemorylimit
+
+      - alert: HtcoGpusIdle
+        expr: sum without (schedd) (htco_running_jobs{verdict="gpu_idle"}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} leaving GPUs idle'
+          description: >-
+            They hold GPUs that they hardly use. Run:
+            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+          runbook_url: docs/runbooks.md#htcogpusidle
+
+      - alert: HtcoJobsWaitingTooLong
+        expr: time() - min without (schedd) (htco_oldest_idle_timestamp_seconds) > 6 * 3600
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'A job of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} has waited {{ $value | humanizeDuration }}'
+          description: >-
+            Perhaps no machine matches it. Run: condor_q -better-analyze {{ $labels.user }}
+          runbook_url: docs/runbooks.md#htcojobswaitingtoolong
+
+      - alert: HtcoEvictionStorm
+        expr: >-
+          increase(htco_evictions_total[30m]) >= 10
+          and increase(htco_evictions_total[30m])
+          > ignoring (state) 0.25 * increase(htco_transitions_total{state="running"}[30m])
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'About {{ $value | printf "%.0f" }} evictions in 30 minutes for {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }}'
+          description: >-
+            Work is being thrown away. To see where, run:
+            {{ with $labels.sweep }}htco report {{ . }}{{ else }}htco events{{ end }}
+          runbook_url: docs/runbooks.md#htcoevictionstorm
+
+  - name: htco-sweeps
+    rules:
+      - alert: HtcoBadHost
+        expr: htco_avoided_host == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Host {{ $labels.host }} fails jobs of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }}'
+          description: >-
+            Jobs fail there that succeed elsewhere, so htco avoids it for now. Tell the site.
+            For the evidence, run: htco status {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcobadhost
+
+      - alert: HtcoSweepHalted
+        expr: htco_sweep_state{state="halted"} == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }} has halted'
+          description: >-
+            Too many of its jobs failed. Run: htco failures {{ $labels.sweep }},
+            and after the fix: htco resume {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcosweephalted
+
+      - alert: HtcoSweepNoProgress
+        expr: >-
+          htco_sweep_state{state="active"} == 1
+          unless ignoring (state) htco_items{state="running"} > 0
+          unless ignoring (state) delta(htco_items{state="done"}[30m]) > 0
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }} is making no progress'
+          description: >-
+            For two hours nothing has run and nothing has finished. Run: htco status {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcosweepnoprogress
+
+      - alert: HtcoItemsUnknown
+        expr: htco_items{state="unknown"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} item(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} ended without evidence'
+          description: >-
+            htco does not rerun them on a guess. Run: htco failures {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcoitemsunknown
+
+      - alert: HtcoCredentialExpiring
+        expr: htco_credential_expiry_timestamp_seconds - time() < 6 * 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }}: its credential expires within six hours, or has expired'
+          description: >-
+            Renew it in place, as with voms-proxy-init. Then run: htco status {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcocredentialexpiring
+
+  - name: htco-service
+    rules:
+      - alert: HtcoScheddUnreachable
+        expr: htco_schedd_up == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'htco at {{ $labels.instance }} cannot reach schedd {{ $labels.schedd }}'
+          description: >-
+            Work there is delayed, not lost. For the error, run: htco doctor
+          runbook_url: docs/runbooks.md#htcoscheddunreachable
+
+      # A vanished series resolves every other alert in silence.
+      - alert: HtcoServiceDown
+        expr: up{job="htco"} == 0 or absent(up{job="htco"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'htco{{ with $labels.instance }} at {{ . }}{{ end }} is down'
+          description: >-
+            Nothing is submitted or watched, and no other htco alert can fire. Run: systemctl status htco
+          runbook_url: docs/runbooks.md#htcoservicedown
+
+      - alert: HtcoNotPolling
+        expr: >-
+          time() - htco_last_poll_timestamp_seconds > ignoring (schedd) group_left () 300 + 3 * htco_poll_interval_seconds
+          unless htco_schedd_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'htco at {{ $labels.instance }} has not polled {{ $labels.schedd }} for {{ $value | humanizeDuration }}'
+          description: >-
+            It answers scrapes, but what it reports is old. Run: htco doctor
+          runbook_url: docs/runbooks.md#htconotpolling

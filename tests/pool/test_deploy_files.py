@@ -1,0 +1,64 @@
+"""The files under deploy/, checked by the programs that will read them."""
+
+import re
+
+import pytest
+import yaml
+
+from tests.pool.private_pool import CHECKOUT, run
+
+PROMETHEUS = CHECKOUT / "deploy/prometheus"
+RULE_TESTS = CHECKOUT / "tests/pool/alerts.test.yml"
+GROUPS = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"]
+ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
+
+
+def test_prometheus_accepts_its_configuration_and_rules():
+    run(["promtool", "check", "config", PROMETHEUS / "prometheus.yml"])
+
+
+def test_alerts_go_from_quiet_to_firing_to_resolved():
+    assert set(ALERTS) <= {test["name"] for test in yaml.safe_load(RULE_TESTS.read_text())["tests"]}
+    run(["promtool", "test", "rules", RULE_TESTS])
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_an_alert_says_who_and_which_command_and_has_a_runbook(name):
+    annotations = ALERTS[name]["annotations"]
+    assert re.search(r"\$labels\.(user|instance)", annotations["summary"])
+    assert re.search(r"[Rr]un:.*(htco|condor_q|systemctl) ", annotations["description"])
+    page, anchor = annotations["runbook_url"].split("#")
+    assert anchor == name.lower()
+    assert f"\n## {name}\n" in (CHECKOUT / page).read_text()
+
+
+@pytest.mark.parametrize(("labels", "receivers"), [(["user=ada"], "admin,member"), ([], "admin")])
+def test_alertmanager_routes_by_user(labels, receivers):
+    config = f"--config.file={PROMETHEUS / 'alertmanager.yml'}"
+    assert (
+        run(["amtool", "config", "routes", "test", config, "alertname=A", *labels]).stdout.strip()
+        == receivers
+    )
+
+
+@pytest.mark.parametrize(("unit", "scope"), [("htco.service", "--system"), ("htco-user.service", "--user")])
+def test_systemd_accepts_the_unit(unit, scope, tmp_path):
+    # It insists that the program exists, and htco is not installed where the unit says.
+    text = (CHECKOUT / "deploy/systemd" / unit).read_text()
+    (tmp_path / unit).write_text(re.sub(r"(?m)^ExecStart=\S+/bin/htco ", "ExecStart=/bin/true ", text))
+    verify = ["env", f"XDG_RUNTIME_DIR={tmp_path}", "systemd-analyze", scope, "verify", tmp_path / unit]
+    result = run(verify)
+    assert unit not in result.stdout + result.stderr  # a misspelt key is only a warning
+
+
+def test_compose_has_no_default_password_and_nothing_public():
+    services = yaml.safe_load((CHECKOUT / "deploy/compose.yml").read_text())["services"]
+    assert not any("ports" in service for service in services.values())
+    assert "--web.listen-address=127.0.0.1:9090" in services["prometheus"]["command"]
+    assert {"--web.listen-address=127.0.0.1:9093", "--cluster.listen-address="} <= set(
+        services["alertmanager"]["command"]
+    )
+    assert services["grafana"]["environment"]["GF_SERVER_HTTP_ADDR"] == "127.0.0.1"
+    assert re.fullmatch(r"\$\{\w+:\?.+\}", services["grafana"]["environment"]["GF_SECURITY_ADMIN_PASSWORD"])
+    sources = [volume.split(":")[0] for service in services.values() for volume in service["volumes"]]
+    assert all((CHECKOUT / "deploy" / source).is_dir() for source in sources if source.startswith("."))
