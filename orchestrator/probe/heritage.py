@@ -1,0 +1,43 @@
+"""Carries the job's environment and ignored signals past sh and Python, which both alter them.
+
+sh adds PWD or SHLVL and drops exported functions; Python adds LC_CTYPE and ignores SIGPIPE.
+"""
+
+import binascii
+import os
+import signal
+import sys
+import zlib
+
+LONGEST_VARIABLE = 128_000  # Linux refuses to start a program with a longer one
+CANNOT_EXECUTE = 127
+
+
+def save(shell_pid: str) -> None:
+    """Print what the shell was started with. Any failure here makes the job run bare."""
+    with open("/proc/" + shell_pid + "/status", "rb") as status:
+        ignored = status.read().split(b"SigIgn:")[1].split()[0]
+    with open("/proc/" + shell_pid + "/environ", "rb") as environ:
+        saved = binascii.b2a_base64(zlib.compress(ignored + b"\0" + environ.read(), 1))
+    if len(saved) < LONGEST_VARIABLE:
+        sys.stdout.buffer.write(saved)
+
+
+def become(command: "list[str]", blocked: "set[int]") -> str:
+    """Replace this process with the job. Returns only on failure, with its cause."""
+    ignored, *entries = zlib.decompress(binascii.a2b_base64(os.environ["_HTCO_SAVED"])).split(b"\0")
+    pairs = (entry.partition(b"=") for entry in entries)
+    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_IGN if int(ignored, 16) >> (number - 1) & 1 else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
+    try:
+        os.execve(command[0], command, {name: value for name, equals, value in pairs if name and equals})
+    except OSError as error:
+        failure = f"Failed to execute {command[0]!a}: {error.strerror}"
+    os.write(2, f"htco: {failure}\n".encode())
+    return failure
+
+
+def run_bare(command: "list[str]", blocked: "set[int]") -> None:
+    become(command, blocked)
+    os._exit(CANNOT_EXECUTE)

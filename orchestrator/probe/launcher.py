@@ -1,0 +1,95 @@
+"""Runs the job as a child, passes signals on, and ends the way the job ended.
+
+All measuring happens in another thread, so a probe that fails or hangs cannot fail the job.
+"""
+
+import _thread
+import os
+import signal
+
+from .heritage import CANNOT_EXECUTE, become, run_bare
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .family import Family
+
+LAST_REPORT_SECONDS = 5.0
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+# 32 and 33 belong to the C library.
+CATCHABLE = set(range(1, signal.NSIG)) - {signal.SIGKILL, signal.SIGSTOP, 32, 33}
+
+
+def main(config: str, command: "list[str]") -> None:
+    blocked = CATCHABLE - signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
+    try:
+        from .family import Family
+
+        failures, failures_in = os.pipe()
+        prctl(PR_SET_CHILD_SUBREAPER, 1)  # double-forked workers stay in the tree
+        family = Family()
+        job = os.fork()
+    except Exception:
+        return run_bare(command, blocked)
+    if not job:
+        try:
+            os.setsid()  # as HTCondor does; it also keeps the job's `kill 0` from coming back through us
+            os.write(failures_in, become(command, blocked).encode())
+        finally:
+            os._exit(CANNOT_EXECUTE)
+    os.close(failures_in)
+    family.failure = os.read(failures, 500).decode()
+    try:
+        _thread.start_new_thread(measure, (config, family))
+    except RuntimeError:
+        family.reported.release()
+    status = wait_for(job, family)
+    family.ended.release()
+    family.reported.acquire(timeout=LAST_REPORT_SECONDS)
+    return end_like(status)
+
+
+def measure(config: str, family: "Family") -> None:
+    try:
+        from .watcher import watch
+
+        watch(config, family)
+    except BaseException:
+        pass  # stderr is the job's
+    finally:
+        family.reported.release()
+
+
+def wait_for(job: int, family: "Family") -> int:
+    while True:
+        number = signal.sigwait(CATCHABLE)
+        if number == signal.SIGCHLD:
+            status = family.reap(job)
+            if status is not None:
+                return status
+        else:
+            try:  # noqa: SIM105
+                os.kill(job, number)
+            except PermissionError:
+                pass  # it has become another user
+
+
+def end_like(status: int) -> None:
+    if os.WIFSIGNALED(status):
+        number = os.WTERMSIG(status)
+        prctl(PR_SET_DUMPABLE, 0)  # our core file would replace the job's
+        if number in CATCHABLE:
+            signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        os.kill(os.getpid(), number)
+        os._exit(128 + number)  # reached only as process 1, which no signal of its own can kill
+    os._exit(os.WEXITSTATUS(status))
+
+
+def prctl(option: int, value: int) -> None:
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+    except Exception:
+        pass

@@ -1,0 +1,87 @@
+"""Samples the job until it ends, and reports several samples at a time."""
+
+import time
+
+from .family import Family
+from .gpus import read_gpus
+from .notes import MARK, Channel, usage_note
+from .procfs import numbers
+from .tree import Look, Tree
+
+LOW_CORES = 0.1
+SAMPLES_PER_REPORT = 10
+CPU_SHARE = 0.004  # a job that is costly to look at is looked at less often
+
+
+class Tally:
+    """Counters run from the launch, so a lost report loses none. Means and maxima cover one report."""
+
+    def __init__(self) -> None:
+        self.counters = dict.fromkeys(("samples", "low_samples", "blocked_samples"), 0.0)
+        self.levels: dict[str, list[float]] = {}
+        self.seconds = self.cpu_seconds = self.peak_bytes = 0.0
+
+    def add(self, look: Look, seconds: float, is_sample: bool) -> None:
+        for name, value in look.counters.items():
+            self.counters[name] = max(value, self.counters.get(name, 0))
+        self.peak_bytes = max(self.peak_bytes, look.peak_bytes)
+        if not is_sample:
+            return
+        cpu_seconds = self.counters["cpu_user_seconds"] + self.counters["cpu_system_seconds"]
+        cores = (cpu_seconds - self.cpu_seconds) / (seconds - self.seconds)
+        self.seconds, self.cpu_seconds = seconds, cpu_seconds
+        self.counters["samples"] += 1
+        self.counters["low_samples"] += cores < LOW_CORES
+        self.counters["blocked_samples"] += any(state == "D" for state, _ in look.waits)
+        for name, value in dict(look.levels, cpu_cores=cores).items():
+            self.levels.setdefault(name, []).append(value)
+
+    def take(self) -> "dict[str, float]":
+        figures = dict(self.counters)
+        for name, values in self.levels.items():
+            figures[name], figures["max_" + name] = sum(values) / len(values), max(values)
+        if self.peak_bytes:
+            figures["peak_memory_bytes"] = self.peak_bytes
+        self.levels = {}
+        return figures
+
+
+def watch(config: str, family: Family) -> None:
+    sample, period, route, folder = config.split(":", 3)
+    sample_seconds, period_seconds = float(sample), float(period)
+    # A whole number of reports to a period, so that none straddles two.
+    report_seconds = period_seconds / -(-period_seconds // (SAMPLES_PER_REPORT * sample_seconds))
+    channel = Channel(route == "log", folder)
+    if family.failure:
+        channel.send(f"{MARK} failed {family.failure}")
+        return
+    tree, tally = Tree(family), Tally()
+    sample_at, report_at = sample_seconds, min(2 * sample_seconds, report_seconds)
+    while True:
+        final = family.ended.acquire(timeout=max(0, family.clock_at_launch + sample_at - time.monotonic()))
+        cost_before = cost_seconds(family)
+        seconds = time.monotonic() - family.clock_at_launch
+        look = tree.look()
+        if not final:
+            try:  # noqa: SIM105
+                look.levels.update(read_gpus(family))
+            except OSError:
+                pass
+        tally.add(look, seconds, is_sample=not final)
+        if final or seconds >= report_at - sample_seconds / 2:
+            figures = tally.take()
+            figures["probe_cpu_seconds"] = cost_seconds(family)
+            memory_kib = numbers("/proc/self/status").get("VmHWM")
+            if memory_kib:
+                figures["probe_memory_bytes"] = memory_kib * 1024
+            times = (channel.run, family.launched_at, seconds, final)
+            channel.send(usage_note(times, figures, look.processes, look.waits))
+            report_at = ((seconds + sample_seconds / 2) // report_seconds + 1) * report_seconds
+        if final:
+            return
+        pause = max(sample_seconds / 2, (cost_seconds(family) - cost_before) / CPU_SHARE)
+        sample_at = ((seconds + pause) // sample_seconds + 1) * sample_seconds
+
+
+def cost_seconds(family: Family) -> float:
+    return time.process_time() + family.helper_cpu_seconds

@@ -1,0 +1,84 @@
+"""What scrapes and pages read: each running job's usage, and efficiency by sweep and user."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func
+from sqlmodel import Session, col, select
+
+from orchestrator.core.diagnosis import Verdict, is_straggler
+from orchestrator.core.states import JobState
+from orchestrator.store.tables import Job, Sweep
+from orchestrator.store.usage_tables import Usage, UsageGroup
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Current:
+    verdict: Verdict
+    source: str | None
+    sampled_at: float | None
+    usual_seconds: float | None  # the median run time of its finished siblings
+    straggler: bool
+    figures: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Efficiency:
+    """Sums over finished jobs. Memory is each job's peak."""
+
+    sweep: str | None  # None for watched jobs
+    user: str
+    cpu_seconds: float
+    requested_cpu_seconds: float
+    memory_bytes: float
+    requested_memory_bytes: float
+
+
+def group_key(
+    sweep_id: int | None, schedd: str, user: str, batch_name: str | None, cluster: int | None
+) -> str:
+    if sweep_id is not None:
+        return str(sweep_id)
+    return f"{user} batch {batch_name}" if batch_name else f"{user} cluster {cluster} {schedd}"
+
+
+def group_of(job: Job) -> str:
+    return group_key(job.sweep_id, job.schedd, job.user, job.batch_name, job.cluster)
+
+
+def current_usage(session: Session, *, now: float, period_seconds: float) -> dict[int, Current]:
+    """Every running job, by `Job.id`."""
+    usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
+    columns = (Job.id, Job.started_at, Usage.verdict, Usage.current)
+    group = (Job.sweep_id, Job.schedd, Job.user, Job.batch_name, Job.cluster)
+    query = (
+        select(*columns, *group)  # type: ignore[call-overload]
+        .outerjoin(Usage, col(Usage.job) == Job.id)
+        .where(col(Job.open), Job.state == JobState.RUNNING)
+    )
+    found = {}
+    for job, started_at, verdict, current, *siblings in session.exec(query):
+        if not current or current["started_at"] != started_at:  # nothing yet of this run
+            verdict, current = Verdict.NOT_ENOUGH_DATA, {}
+        usual_seconds = usual.get(group_key(*siblings))
+        found[job] = Current(
+            verdict=verdict,
+            source=current.get("source"),
+            sampled_at=current.get("sampled_at"),
+            usual_seconds=usual_seconds,
+            straggler=is_straggler(now - (started_at or now), usual_seconds, period_seconds),
+            figures=current.get("figures", {}),
+        )
+    return found
+
+
+def efficiency(session: Session) -> list[Efficiency]:
+    names = ("cpu_seconds", "requested_cpu_seconds", "memory_bytes", "requested_memory_bytes")
+    sums = [func.sum(getattr(UsageGroup, name)).label(name) for name in names]
+    query = (
+        select(col(Sweep.name).label("sweep"), UsageGroup.user)
+        .add_columns(*sums)
+        .select_from(UsageGroup)
+        .outerjoin(Sweep, col(Sweep.id) == UsageGroup.sweep_id)
+        .group_by(col(Sweep.name), col(UsageGroup.user))
+    )
+    return [Efficiency(**row) for row in session.connection().execute(query).mappings()]
