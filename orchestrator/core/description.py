@@ -1,5 +1,6 @@
-"""What a sweep runs, resolved once at submit time. Both types are stored as JSON."""
+"""What a sweep runs, resolved once at submit time. All three types are stored as JSON."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 
@@ -8,15 +9,10 @@ class Block:
     """The submit commands in force at one `queue` statement, with their macros unexpanded."""
 
     commands: dict[str, str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Description:
-    folder: str
-    environment: dict[str, str]  # only as much as the commands use
-    blocks: tuple[Block, ...]
-    max_queued: int | None = None  # the file's max_materialize
-    max_idle: int | None = None
+    first_index: int = 0
+    repeat: int = 1  # items made from each row: the statement's count
+    literal: bool = False  # its params come from a table or grid, and are not submit language
+    decisive: Sequence[str] = ()  # the macros, in lower case, that decide whether some command is empty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,4 +21,23 @@ class Row:
 
     block: int = 0
     params: dict[str, str] = field(default_factory=dict)  # as users see them
-    macros: dict[str, str] = field(default_factory=dict)  # built-in macros that the index does not imply
+    macros: dict[str, str] = field(default_factory=dict)  # hidden ones that the index does not imply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    folder: str
+    environment: dict[str, str]  # as much as the commands use, and where the credentials are
+    blocks: tuple[Block, ...]
+    macros: dict[str, str] = field(default_factory=dict)  # SUBMIT_FILE, SUBMIT_TIME and the date
+    max_queued: int | None = None  # the file's max_materialize
+    max_idle: int | None = None
+
+    def cluster_key(self, row: Row) -> Hashable:
+        """Equal for items that can share a cluster.
+
+        A job whose command expands to nothing inherits that command from its cluster's first job,
+        so items may only share a cluster if the same commands are empty for them.
+        """
+        decisive = self.blocks[row.block].decisive
+        return row.block, *(name for name, value in row.params.items() if value and name.lower() in decisive)

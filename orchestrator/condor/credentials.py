@@ -1,0 +1,91 @@
+"""The Kerberos ticket, tokens and X.509 proxy that a sweep's jobs depend on."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import htcondor2
+from cryptography import x509
+
+from orchestrator.condor.expansion import expand_item
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+
+_TICKET_LINE = re.compile(r"[\d/]+ [\d:]+ +([\d/]+ [\d:]+) +krbtgt/")
+
+
+@dataclass(frozen=True)
+class Credential:
+    kind: str
+    place: str
+    expires_at: float | None  # None where it is missing or unreadable
+    remedy: str
+
+
+def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str]) -> None:
+    """Store the site's Kerberos credential and the job's tokens in the credd, which `submit()` omits."""
+    submit.update(first_row)  # a token's name may come from an item
+    if url := submit.issue_credentials():
+        raise InputError(f"The jobs need a token that you have not granted yet. Visit {url} and resume.")
+
+
+def expires_at(description: Description) -> float | None:
+    """When the first credential that this sweep depends on runs out, as its file says now."""
+    times = [credential.expires_at for credential in needed_by(description)]
+    return min((moment for moment in times if moment is not None), default=None)
+
+
+def needed_by(description: Description) -> list[Credential]:
+    names = ("x509userproxy", "use_x509userproxy", "send_credential", "MY.SendCredential", "initialdir")
+    job = expand_item(description, 0, Row(), names, first_cluster=None)
+    environment = description.environment
+    credentials = []
+    if "x509userproxy" in job:
+        credentials.append(proxy(Path(description.folder, job.get("initialdir", ""), job["x509userproxy"])))
+    elif job.get("use_x509userproxy", "").lower() == "true":
+        credentials.append(proxy(default_proxy(environment)))
+    sends = job.get("send_credential", job.get("MY.SendCredential", "")).lower() == "true"
+    if sends or site_uses_kerberos():
+        credentials.append(ticket(environment))
+    return credentials
+
+
+def site_uses_kerberos() -> bool:
+    producer = htcondor2.param.get("SEC_CREDENTIAL_PRODUCER")
+    return bool(producer) and str(producer).upper() != "CREDENTIAL_ALREADY_STORED"
+
+
+def default_proxy(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("X509_USER_PROXY", f"/tmp/x509up_u{os.getuid()}"))
+
+
+def proxy(path: Path) -> Credential:
+    try:
+        chain = x509.load_pem_x509_certificates(path.read_bytes())
+        moment = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
+    except (OSError, ValueError):
+        moment = None
+    return Credential("X.509 proxy", str(path), moment, "Run voms-proxy-init.")
+
+
+def ticket(environment: Mapping[str, str]) -> Credential:
+    cache = environment.get("KRB5CCNAME")
+    return Credential("Kerberos ticket", cache or "the default cache", _ticket_expiry(cache), "Run kinit.")
+
+
+def _ticket_expiry(cache: str | None) -> float | None:
+    """Ask MIT's klist, since a cache may be a file, a kernel keyring or a daemon."""
+    environment = {**os.environ, "LC_ALL": "C", "TZ": "UTC"} | ({"KRB5CCNAME": cache} if cache else {})
+    try:
+        listing = subprocess.run(["klist"], env=environment, capture_output=True, text=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    for line in listing.splitlines():
+        if match := _TICKET_LINE.match(line):
+            layout = "%m/%d/%y %H:%M:%S" if len(match[1]) == len("12/25/26 07:00:00") else "%m/%d/%Y %H:%M:%S"
+            return datetime.strptime(match[1], layout).replace(tzinfo=UTC).timestamp()
+    return None

@@ -1,0 +1,86 @@
+"""HTCondor's own parser of the submit language, behind plain types."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import classad2
+import htcondor2
+
+from orchestrator.condor import macros
+from orchestrator.condor.macros import Commands
+
+
+def parse(known: Mapping[str, str], lines: Iterable[str]) -> tuple[Commands, str] | None:
+    """The commands and the queue statement's arguments after `lines`, or None if they are invalid.
+
+    Parsing stops at the first queue statement that is not inside a false `if`.
+    """
+    text = [f"{name} = {macros.shield(value)}" for name, value in known.items()]
+    try:
+        submit = htcondor2.Submit("\n".join([*text, *lines, ""]))
+    except ValueError:
+        return None
+    return Commands(dict(submit)), str(submit.getQArgs())
+
+
+def expand(commands: Commands, text: str) -> str:
+    commands.refuse_loops(commands.reach([text]))
+    submit = htcondor2.Submit()
+    submit.update({**commands, "htco_text": text})
+    try:
+        return str(submit.expand("htco_text"))
+    except KeyError:
+        return ""
+
+
+def list_items(commands: Commands, arguments: str) -> list[dict[str, str]]:
+    """The rows that the bindings find for a queue statement. They ignore counts and slices."""
+    submit = htcondor2.Submit()
+    submit.update({name: text for name, text in commands.items() if name.lower().startswith("submit")})
+    submit.setQArgs(macros.escape(arguments))
+    return list(submit.itemdata() or ())
+
+
+def integer(expression: str) -> int | None:
+    try:
+        value = classad2.ExprTree(expression).eval()
+    except (classad2.ClassAdException, ValueError):
+        return None
+    # Undefined and Error are members of an IntEnum.
+    return int(value) if type(value) in (int, float, bool) else None
+
+
+def is_valid_expression(text: str) -> bool:
+    try:
+        classad2.ExprTree(text)
+    except (classad2.ClassAdException, ValueError):
+        return False
+    return True
+
+
+def take_apart(description: object) -> tuple[dict[str, str], str] | None:
+    """The commands and queue arguments of an `htcondor2.Submit`; None for any other object."""
+    if not isinstance(description, htcondor2.Submit):
+        return None
+    return dict(description), str(description.getQArgs())
+
+
+def inline_items(description: htcondor2.Submit) -> list[dict[str, str]]:
+    """The rows between the parentheses of a Submit object's queue statement, which it keeps to itself."""
+    return list(description.itemdata() or ())
+
+
+def classad_text(value: object) -> str | None:
+    """A ClassAd or expression on one line; None for any other object."""
+    if isinstance(value, classad2.ClassAd):
+        return repr(value)
+    return str(value) if isinstance(value, classad2.ExprTree) else None
+
+
+def size_in_bytes(text: str, unit_bytes: int) -> int | None:
+    """A request such as `2G` or `1.5 GB`; a bare number counts in `unit_bytes`."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([KMGTP])i?)?(B)?", text.strip(), re.IGNORECASE)
+    if not match:
+        return None
+    unit = 1024 ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else 1 if match[3] else unit_bytes
+    return int(float(match[1]) * unit)

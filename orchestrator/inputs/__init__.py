@@ -1,0 +1,82 @@
+"""Whatever users describe a sweep with, resolved into a description and a stream of rows."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.condor import environment
+from orchestrator.condor.macros import Commands
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+from orchestrator.inputs import blocks, parameters
+from orchestrator.inputs.grid import Grid
+from orchestrator.inputs.parameters import ItemData, TableSource
+from orchestrator.inputs.queue import Queue
+from orchestrator.inputs.statements import Assignments, Source, read_statements
+
+__all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableSource", "load"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    description: Description
+    rows: Iterator[Row]  # an item's index is its position; may raise InputError midway
+    name: str | None  # the submit file's stem
+    warnings: list[str]  # complete once the rows are exhausted
+
+
+def load(
+    description: Source,
+    itemdata: ItemData | None = None,
+    *,
+    table: TableSource | None = None,
+    grid: Grid = (),
+    assignments: Assignments = (),
+) -> Input:
+    """Read a submit file, dict or `htcondor2.Submit` against the current folder and environment."""
+    path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
+    built_in = _built_in_macros(path)
+    statements = read_statements(description, built_in, assignments, with_items=itemdata is None)
+    max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
+    max_idle = [blocks.take_limit(statement.commands, "max_idle") for statement in statements]
+    parts = [(_without(built_in, statement.commands), statement.queue or Queue()) for statement in statements]
+    warnings: list[str] = []
+    if itemdata is not None or table is not None or grid:
+        block, rows = parameters.from_parameters(parts, itemdata, table, grid, warnings)
+        made = [block]
+    else:
+        made, rows, total = blocks.from_statements(parts)
+        if not total:
+            raise InputError(
+                f"{path or 'The description'} queues no jobs. Check its count, its list of items, or that"
+                " its pattern matches files in this folder."
+            )
+        if path and statements[0].queue is None:
+            warnings.append(f"{path} has no queue statement, so it runs one job.")
+        if blank := sum(queue.blank_lines for _, queue in parts):
+            warnings.append(
+                f"Blank lines among the items are skipped ({blank}); condor_submit repeats a row for each."
+            )
+    resolved = Description(
+        folder=os.getcwd(),
+        environment=environment.capture(made, os.environ),
+        blocks=tuple(made),
+        macros=built_in,
+        max_queued=max_queued[0],
+        max_idle=max_idle[0],
+    )
+    return Input(description=resolved, rows=rows, name=Path(path).stem if path else None, warnings=warnings)
+
+
+def _built_in_macros(path: str | None) -> dict[str, str]:
+    """Those that HTCondor would otherwise take from the moment of each batch, or leave empty."""
+    now = time.time()
+    year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()
+    return {"SUBMIT_FILE": path or "", "SUBMIT_TIME": str(int(now)), "Year": year, "Month": month, "Day": day}
+
+
+def _without(built_in: Mapping[str, str], commands: Commands) -> Commands:
+    """Keep the clock out of the blocks, which say whether two sweeps are the same."""
+    return Commands({name: text for name, text in commands.items() if built_in.get(name) != text})

@@ -1,0 +1,181 @@
+"""Find mistakes while the rows stream past, before they cost any jobs."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+
+from orchestrator.condor import macros, paths
+from orchestrator.condor.expansion import DEFERRED, Expander, block_commands, item_macros
+from orchestrator.condor.vocabulary import is_command, is_expression, main_spelling
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+from orchestrator.inputs import command_checks, file_checks
+from orchestrator.inputs.findings import Finding, error, warning
+
+__all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
+
+# Each item costs file lookups, which are slow on shared storage.
+CHECKED_ITEMS = 20_000
+_CAN_FAIL = ("$INT(", "$REAL(", "$CHOICE(")
+
+
+class _Jobs:
+    """One block's jobs. What does not vary from item to item is expanded once."""
+
+    def __init__(self, description: Description, index: int, row: Row) -> None:
+        self._description = description
+        self._is_literal = description.blocks[row.block].literal
+        self.commands = block_commands(description, row.block, None)
+        self.variables = {name.lower() for name in item_macros(description, index, row)}
+        self.commands.update({name: "varies" for name in self.variables if is_command(name)})
+        calls = {call[0] for text in self.commands.values() for call in macros.FUNCTION_CALL.finditer(text)}
+        self.calls = {f"htco_call{n}": c for n, c in enumerate(sorted(calls)) if c.startswith(_CAN_FAIL)}
+        written = macros.Commands({**self.commands, **self.calls})
+        wanted = {*command_checks.CHECKED, *file_checks.CHECKED, *self.calls}
+        wanted |= {main_spelling(name) for name in written if is_expression(name) and "." not in name}
+        wanted |= {name for name in written if name.lower().startswith("my.")}
+        self._names = {name: written.spelling(name) for name in wanted if written.text(name)}
+        self.varying = {
+            name: spelt
+            for name, spelt in self._names.items()
+            if (written.reach([written[spelt]]) | {spelt.lower()}) & self.variables
+        }
+        self._expander = Expander(written, description.environment)
+        self._job: dict[str, str] | None = None
+
+    def expand(self, index: int, row: Row) -> dict[str, str]:
+        self._expander.select(
+            item_macros(self._description, index, row), row.params if self._is_literal else {}
+        )
+        names = self._names if self._job is None else self.varying
+        fresh = {
+            name: (self._expander.expand(spelt) or "").replace(DEFERRED, "$") for name, spelt in names.items()
+        }
+        self._job = (self._job or {}) | fresh
+        return {name: text for name, text in self._job.items() if text}
+
+
+class Checker:
+    """Looks at the first `CHECKED_ITEMS` items, and reports each kind of mistake once.
+
+    With `waits`, the sweep starts after others that may yet write its inputs.
+    """
+
+    def __init__(self, description: Description, *, waits: bool = False) -> None:
+        self._description = description
+        self._waits = waits
+        self._block: tuple[int, _Jobs] | None = None
+        self._found: dict[str, tuple[int | None, Finding]] = {}
+        self._counts: Counter[str] = Counter()
+        self._looked_at: set[tuple[str, str]] = set()
+        self._writers: dict[str, int] = {}
+        self._folders: set[str] = set()
+        self._first_job: dict[str, str] = {}
+
+    def see(self, index: int, row: Row) -> None:
+        if index >= CHECKED_ITEMS:
+            return
+        is_first = self._block is None or self._block[0] != row.block
+        if self._block is None or is_first:
+            self._block = row.block, _Jobs(self._description, index, row)
+            self._check_block(self._block[1])
+        jobs = self._block[1]
+        job = jobs.expand(index, row)
+        for name, finding in command_checks.check_values(job):
+            if is_first or name in jobs.varying:
+                self._note(name, index if name in jobs.varying else None, [finding])
+        for name, call in jobs.calls.items():
+            if name not in job:
+                self._note(
+                    name, index, [error(f"{call} has no value: it needs a number in range. Fix the item.")]
+                )
+        self._compare_with_first(index, row, job)
+        self._check_files(index, job, jobs)
+
+    def findings(self) -> list[Finding]:
+        """Errors first."""
+        findings = []
+        for kind, (index, finding) in self._found.items():
+            others = f" and {self._counts[kind] - 1:,} more" if self._counts[kind] > 1 else ""
+            prefix = "" if index is None else f"Item {index}{others}: "
+            findings.append(Finding(finding.is_error, prefix + finding.message))
+        return sorted(findings, key=lambda finding: not finding.is_error)
+
+    def missing_folders(self) -> list[str]:
+        return sorted(folder for folder in self._folders if not os.path.isdir(folder))
+
+    def create_folders(self) -> list[str]:
+        """Create and return the missing folders for output and logs. Each batch creates its own, too."""
+        missing = self.missing_folders()
+        for folder in missing:
+            try:
+                os.makedirs(folder, exist_ok=True)
+            except OSError as problem:
+                raise InputError(f"{folder} cannot be created: {problem.strerror}. Choose another.") from None
+        return missing
+
+    def _note(self, kind: str, index: int | None, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            key = finding.message if index is None else f"{kind} {finding.is_error}"
+            self._found.setdefault(key, (index, finding))
+            self._counts[key] += 1
+
+    def _is_new(self, role: str, path: str) -> bool:
+        is_new = (role, path) not in self._looked_at
+        self._looked_at.add((role, path))
+        return is_new
+
+    def _check_block(self, jobs: _Jobs) -> None:
+        known = jobs.variables | ({"manifest"} if self._waits else set())
+        self._note("names", None, command_checks.check_names(jobs.commands, known))
+        self._note(
+            "names", None, command_checks.check_environment(jobs.commands, self._description.environment)
+        )
+
+    def _compare_with_first(self, index: int, row: Row, job: dict[str, str]) -> None:
+        if index == 0:
+            self._first_job = job
+            used = macros.Commands(self._description.blocks[0].commands)
+            names = used.reach(used.values())
+            if row.params and not any(name.lower() in names or is_command(name) for name in row.params):
+                listed = ", ".join(f"$({name})" for name in list(row.params)[:5])
+                self._note(
+                    "unused", None, [warning(f"No command uses any of {listed}. Check their spelling.")]
+                )
+            return
+        if "parallel" in (job.get("universe", "").lower(), self._first_job.get("universe", "").lower()):
+            reason = "HTCondor runs a parallel-universe cluster as one job, so its parts cannot be items."
+            self._note("parallel", None, [error(f"{reason} Queue one job, or use condor_submit.")])
+        if not self._description.blocks[row.block].literal:
+            for name in ("arguments", "input", "output", "error", "request_memory", "request_gpus"):
+                if name in self._first_job and name not in job:
+                    message = f"{name} is empty and stays so; condor_submit would copy item 0's."
+                    self._note(f"empty {name}", index, [warning(message)])
+
+    def _check_files(self, index: int, job: dict[str, str], jobs: _Jobs) -> None:
+        folder = self._description.folder
+        is_lenient = self._waits or not paths.is_false(job.get("skip_filechecks", "false"))
+
+        def note(command: str, findings: Iterable[Finding]) -> None:
+            varies = not jobs.varying.keys().isdisjoint(command.split())
+            softened = (Finding(finding.is_error and not is_lenient, finding.message) for finding in findings)
+            self._note(command, index if varies else None, softened)
+
+        if self._is_new("executable", job.get("executable", "")):
+            note("executable", file_checks.check_executable(job, folder))
+        start = paths.working_folder(job, folder)
+        if not os.path.isdir(start) and paths.is_local(start):
+            note("initialdir", [error(f"The initialdir {start} does not exist. Create it.")])
+            return
+        for path in file_checks.input_files(job, folder):
+            if self._is_new("input", path) and not os.path.exists(path):
+                missing = error(f"The input file {path} does not exist. Check the path.")
+                note("input transfer_input_files initialdir", [missing])
+        for command, path in paths.written_files(job, folder).items():
+            parent = os.path.dirname(path)
+            if "$(Cluster" not in parent and self._is_new(command, parent):
+                self._folders.add(parent)
+                note(f"{command} initialdir", file_checks.check_writable(path))
+            if command != "log" and (other := self._writers.setdefault(path, index)) != index:
+                message = f"{command} would overwrite item {other}'s {path}. Put $(Process) in its name."
+                self._note(f"overwrite {command}", index, [warning(message)])

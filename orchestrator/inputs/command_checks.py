@@ -1,0 +1,81 @@
+"""Mistakes that show in the commands themselves."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Set
+
+from orchestrator.condor import macros, parser, quoting
+from orchestrator.condor.macros import Commands
+from orchestrator.condor.vocabulary import BUILT_IN_MACROS, COMMANDS, is_command, is_expression
+from orchestrator.inputs.findings import Finding, error, warning
+
+_UNIVERSES = ("vanilla", "container", "docker", "local", "scheduler", "java", "parallel", "grid", "vm")
+_CHOICES = {
+    "universe": _UNIVERSES,
+    "should_transfer_files": ("yes", "no", "if_needed", "true", "false"),
+    "when_to_transfer_output": ("on_exit", "on_exit_or_evict", "on_success", "never"),
+    "notification": ("never", "always", "complete", "error", "start"),
+}
+_INSTEAD_OF_EXECUTABLE = (
+    "executable",
+    "shell",
+    "docker_image",
+    "container_image",
+    "grid_resource",
+    "vm_type",
+)
+_SIZES = ("request_memory", "request_disk")
+CHECKED = (*_CHOICES, *_INSTEAD_OF_EXECUTABLE, *_SIZES, "arguments", "environment", "transfer_input_files")
+
+
+def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
+    """Macros that nothing defines, and definitions that nothing reads. `variables` is in lower case."""
+    defined = {name.lower() for name in commands} | variables | BUILT_IN_MACROS
+    for text in commands.values():
+        names = [match[1] for match in macros.PLAIN_REFERENCE.finditer(text) if match[2] == ")"]
+        names += [call[1] for call in macros.FUNCTION_CALL.finditer(text) if call[0].startswith("$F")]
+        for name in names:
+            if name.lower() not in defined and not name.startswith("htco") and macros.NAME.fullmatch(name):
+                hint = _closest(name, defined, 0.7) or "Define it, or pass NAME=VALUE."
+                yield warning(f"$({name}) is not defined, so it expands to nothing. {hint}")
+    used = commands.reach(commands.values())
+    for name in commands:
+        is_known = name.lower() in COMMANDS | used | BUILT_IN_MACROS or "." in name
+        if not is_known and (hint := _closest(name, COMMANDS, 0.85 if is_command(name) else 0.8)):
+            yield warning(f"{name} is not a standard submit command, and no macro uses it. {hint}")
+
+
+def check_environment(commands: Commands, environment: Mapping[str, str]) -> Iterator[Finding]:
+    for text in commands.values():
+        for match in macros.ENV_REFERENCE.finditer(text):
+            if match[1] not in environment and match[2] is None:
+                yield warning(f"{match[1]} is not set, so {match[0]} expands to UNDEFINED. Export it first.")
+
+
+def check_values(job: Mapping[str, str]) -> Iterator[tuple[str, Finding]]:
+    """What HTCondor would refuse in one job's expanded commands, each with the command's name."""
+    if not any(name in job for name in _INSTEAD_OF_EXECUTABLE):
+        yield "executable", error("There is no executable. Add `executable = PROGRAM`.")
+    for name, choices in _CHOICES.items():
+        value = job.get(name, choices[0]).strip().lower()
+        if value not in choices and not value.isdigit():
+            yield name, error(f"{name} = {job[name]} is not one of {', '.join(choices)}.")
+    for name in ("arguments", "environment"):
+        text = job.get(name, "").strip()
+        if (name == "arguments" or text.startswith('"')) and not quoting.has_valid_quotes(text):
+            remedy = "Put double quotes around the whole value and single quotes around a word with spaces."
+            yield name, error(f"HTCondor refuses the quotes in {name} = {text}. {remedy}")
+    if job.get("should_transfer_files", "").strip().lower() == "no" and "transfer_input_files" in job:
+        yield "transfer", error("transfer_input_files needs should_transfer_files = YES or IF_NEEDED.")
+    for name, text in job.items():
+        if is_expression(name) and "$" not in text and not _is_valid(name, text.strip()):
+            yield name, error(f"{name} = {text} is not a valid expression. Text needs double quotes.")
+
+
+def _is_valid(name: str, text: str) -> bool:
+    is_size = name.lower().startswith("request") and parser.size_in_bytes(text, 1) is not None
+    return is_size or not text or parser.is_valid_expression(text)
+
+
+def _closest(name: str, candidates: Iterable[str], cutoff: float) -> str | None:
+    close = difflib.get_close_matches(name.lower(), sorted(candidates), n=1, cutoff=cutoff)
+    return f"Did you mean {close[0]}?" if close else None

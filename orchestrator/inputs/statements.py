@@ -1,0 +1,78 @@
+"""A path, a dict or a Submit object, as queue statements."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from orchestrator.condor import macros, parser
+from orchestrator.condor.macros import Commands
+from orchestrator.errors import InputError
+from orchestrator.inputs.lines import Line
+from orchestrator.inputs.queue import read_queue
+from orchestrator.inputs.submit_file import Statement, one_line, read_submit_file
+from orchestrator.inputs.values import as_text
+
+Source = str | os.PathLike[str] | Mapping[str, Any]  # an htcondor2.Submit is a mapping
+Assignments = Iterable[str] | Mapping[str, object]
+
+
+def read_statements(
+    source: Source, built_in: Mapping[str, str], assignments: Assignments, *, with_items: bool
+) -> list[Statement]:
+    """As in condor_submit, assignments come before the description's first line."""
+    known = _assign(
+        Commands(built_in), assignments if isinstance(assignments, Mapping) else _pairs(assignments)
+    )
+    if isinstance(source, str | os.PathLike):
+        try:
+            return list(read_submit_file(os.fspath(source), known))
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            hint = "Wrap submit text in htcondor2.Submit()." if "\n" in str(source) else "Check the path."
+            raise InputError(
+                f"The submit file {str(source)[:200]} cannot be read: {reason}. {hint}"
+            ) from None
+    if not isinstance(source, Mapping):
+        raise InputError(
+            f"A description is a path, a dict or an htcondor2.Submit, not a {type(source).__name__}."
+        )
+    commands, arguments = parser.take_apart(source) or (source, "")
+    known = _assign(known, commands)
+    if not arguments or not with_items:
+        return [Statement(known, None)]
+    rows = parser.inline_items(source) if "(" in arguments and not arguments.endswith(")") else []
+    if rows:  # they include any row that follows the parenthesis
+        arguments = re.sub(r"(?<![\w$])\([^()]*$", "(", arguments)
+    separator = "\x1f" if re.search(r"\bfrom\b", arguments, re.IGNORECASE) else " "
+    lines = (Line(text, "", 0) for text in [*(separator.join(row.values()) for row in rows), ")"])
+    return [Statement(known, read_queue(arguments, known, lambda: next(lines, None)))]
+
+
+def _pairs(assignments: Iterable[str]) -> dict[str, str]:
+    pairs = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"{assignment!r} is not an assignment. Write NAME=VALUE.")
+        pairs[name] = value
+    return pairs
+
+
+def _assign(known: Commands, values: Mapping[str, object]) -> Commands:
+    lines = []
+    for key, value in values.items():
+        name = str(key).strip()
+        if not macros.NAME.fullmatch(name.removeprefix("+")) or name.lower() == "queue":
+            raise InputError(
+                f"{key!r} is not the name of a submit command or macro. Use A-Z, 0-9 and _, and give items"
+                " separately."
+            )
+        text = one_line(name, as_text(value, f"The value of {name}")).strip()
+        if re.search("[\0\ud800-\udfff]", text):
+            raise InputError(f"The value of {name} is not UTF-8 text. Remove the stray bytes.")
+        lines.append(f"{name} = {macros.shield(text)}")
+    parsed = parser.parse(known, lines)
+    if parsed is None:
+        raise InputError("HTCondor cannot parse these commands. Check their names and macros.")
+    return parsed[0]
