@@ -49,6 +49,9 @@ class Submission:
         for name in dict.fromkeys(name for item in values for name in item):
             self._add_column(name, [item.get(name, self._commands.get(name, "")) for item in values])
 
+    def __len__(self) -> int:
+        return len(self._literals)
+
     def get(self, command: str) -> str | None:
         """The command's unexpanded text, under whichever of its spellings the file uses."""
         return self._commands.text(command)
@@ -71,7 +74,7 @@ class Submission:
 
         Give all jobs a value or none: a job without one inherits the first job's.
         """
-        if len(values) != len(self._literals) or any(map(_BREAKS_A_LINE.search, values)):
+        if len(values) != len(self) or any(map(_BREAKS_A_LINE.search, values)):
             raise ValueError(f"{command} needs one single-line value for each job")
         name = self._commands.spelling(command)
         self._commands.set_aside(name, f"htco_was{len(self._commands)}")
@@ -92,7 +95,7 @@ class Submission:
         self._create_folders()
         submit = htcondor2.Submit()
         submit.update({name: macros.shield(text) for name, text in self._commands.items()})
-        rows = [self._row(position) for position in range(len(self._literals))]
+        rows = [self._row(position) for position in range(len(self))]
         send_credentials(submit, rows[0])
         # The schedd drops a factory that meets the cap, with all its remaining jobs.
         htcondor2.param["SUBMIT_FACTORY_JOBS_BY_DEFAULT"] = "false"
@@ -112,8 +115,8 @@ class Submission:
 
     def _create_folders(self) -> None:
         names = {name: self._commands.spelling(name) for name in paths.PATH_COMMANDS if self.get(name)}
-        folders = set()
-        for position in range(len(self._literals)):
+        folders: set[str] = set()
+        for position in range(len(self)):
             expander = self._at(position)
             job = {name: expander.expand(spelt) or "" for name, spelt in names.items()}
             if os.path.isdir(paths.working_folder(job, self._folder)):  # a wrong initialdir must be reported
@@ -148,7 +151,7 @@ class Submission:
         return self._expander
 
     def _quote_literals(self) -> None:
-        positions = range(len(self._literals))
+        positions = range(len(self))
         for name in [name for name in self._commands if quoting.has_syntax(name)]:
             if not any(self._at(position).quoted(name) for position in positions):
                 continue

@@ -40,8 +40,8 @@ def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
     used = commands.reach(commands.values())
     for name in commands:
         is_known = name.lower() in COMMANDS | used | BUILT_IN_MACROS or "." in name
-        if not is_known and (hint := _closest(name, COMMANDS, 0.85 if is_command(name) else 0.8)):
-            yield warning(f"{name} is not a standard submit command, and no macro uses it. {hint}")
+        if not is_known and (guess := _closest(name, COMMANDS, 0.85 if is_command(name) else 0.8)):
+            yield warning(f"{name} is not a standard submit command, and no macro uses it. {guess}")
 
 
 def check_environment(commands: Commands, environment: Mapping[str, str]) -> Iterator[Finding]:
