@@ -120,7 +120,7 @@ debian_sources() {
 # Downloads packages, and what they need beyond the given dpkg status, with a private apt state.
 download() {
   local apt=$1/apt status=$2 sources=$3
-  sed 's|.*|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] & main|' \
+  awk '{ print "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]", $0, "main" }' \
     <<<"$sources" >"$apt/sources.list"
   cp "$status" "$apt/status"
   local options=(-qq -o Dir::Etc::sourcelist="$apt/sources.list" -o Dir::Etc::sourceparts=-
@@ -137,22 +137,33 @@ launcher() {
 }
 
 unpack() {
-  local prefix=$1 root=$1/root sources deb program libraries
+  local prefix=$1 root=$1/root sources deb program libraries path environment
   sources=$(debian_sources)
   # shellcheck disable=SC2086
   download "$prefix" /var/lib/dpkg/status "$sources" $3
   for deb in "$prefix"/apt/archives/*.deb; do dpkg-deb -x "$deb" "$root"; done
-  libraries=$(echo "$root"/{usr/,}lib/"$(uname -m)"-linux-gnu{,/pulseaudio,/systemd} | tr ' ' :)
+  libraries=$(printf %s: "$root"/{usr/,}lib/"$(uname -m)"-linux-gnu{,/pulseaudio,/systemd})
   for program in $2; do
-    if [[ $program == chromium ]]; then
-      # Debian's own launcher and font configuration name absolute paths.
-      echo "<fontconfig><dir>$root/usr/share/fonts</dir><cachedir>$prefix/fonts</cachedir></fontconfig>" \
-        >"$prefix/fonts.conf"
-      launcher "$prefix/bin/chromium" env LD_LIBRARY_PATH="$libraries" FONTCONFIG_FILE="$prefix/fonts.conf" \
-        "$root/usr/lib/chromium/chromium"
-    else
-      launcher "$prefix/bin/$program" env LD_LIBRARY_PATH="$libraries" "$root/usr/bin/$program"
-    fi
+    path=$root/usr/bin/$program
+    environment=(LD_LIBRARY_PATH="${libraries%:}")
+    # Some of Debian's builds look for their data under absolute paths.
+    case $program in
+      chromium)
+        echo "<fontconfig><dir>$root/usr/share/fonts</dir><cachedir>$prefix/fonts</cachedir></fontconfig>" \
+          >"$prefix/fonts.conf"
+        environment+=(FONTCONFIG_FILE="$prefix/fonts.conf")
+        path=$root/usr/lib/chromium/chromium
+        ;;
+      prometheus-alertmanager)
+        # No option moves its templates, so our copy gets a relative path of the same length.
+        LC_ALL=C sed -i 's|/usr/share/prometheus/alertmanager|usr//share/prometheus/alertmanager|g' "$path"
+        environment=(-C "$root" "${environment[@]}")
+        ;;
+      systemd-analyze)
+        environment+=(SYSTEMD_UNIT_PATH="$(printf %s: "$root"/{usr/,}lib/systemd/{system,user})")
+        ;;
+    esac
+    launcher "$prefix/bin/$program" env "${environment[@]}" "$path"
   done
 }
 

@@ -1,6 +1,7 @@
 """The files under deploy/, checked by the programs that will read them."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -46,6 +47,8 @@ def test_systemd_accepts_the_unit(unit, scope, tmp_path):
     # It insists that the program exists, and htco is not installed where the unit says.
     text = (CHECKOUT / "deploy/systemd" / unit).read_text()
     (tmp_path / unit).write_text(re.sub(r"(?m)^ExecStart=\S+/bin/htco ", "ExecStart=/bin/true ", text))
+    if not Path("/run/systemd").is_dir():
+        scope = "--user"  # the same parser; the system scope would have to create that folder
     verify = ["env", f"XDG_RUNTIME_DIR={tmp_path}", "systemd-analyze", scope, "verify", tmp_path / unit]
     result = run(verify)
     assert unit not in result.stdout + result.stderr  # a misspelt key is only a warning
