@@ -104,7 +104,9 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
             return None
         inputs = (get("transfer_input_files") or "").strip()
         inputs = inputs[1:-1] if inputs[:1] == inputs[-1:] == '"' else inputs
-        commands["transfer_input_files"] = ",".join(filter(None, [inputs, str(script), sent and program]))
+        commands["transfer_input_files"] = ",".join(
+            filter(None, [inputs, str(script), program if sent else ""])
+        )
     return commands
 
 
