@@ -1,5 +1,6 @@
 """One item's commands, expanded by HTCondor as its job would get them. Needs no schedd."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 
@@ -15,6 +16,7 @@ DEFERRED = "\x0e"
 # A Submit object never frees a value that was overwritten.
 _ITEMS_PER_SUBMIT = 10_000
 _JOB_ID = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w*\([^()]*\)|(?<![\w.])(?:MY\.)?(ProcId|ClusterId)\b', re.I)
+_FULL_PATH = re.compile(r"(?<!\$)\$F([pnxdqabwu]*)f([pnxdqabwu]*)\(([^()$]*)\)")
 _MATCH_TIME = re.compile(r"\$\$\((?:(?:MY\.)?(ProcId|ClusterId)|\[(.*?)\])\)", re.I)
 
 
@@ -70,11 +72,14 @@ def apply_change(commands: Commands, command: str, text: str) -> None:
 class Expander:
     """Expands a set of commands for one item after another."""
 
-    def __init__(self, commands: Commands, environment: Mapping[str, str]) -> None:
+    def __init__(self, commands: Commands, description: Description) -> None:
+        environment = description.environment
         self._commands = Commands(
             {name: macros.fill_environment(t, environment) for name, t in commands.items()}
         )
+        self._folder = description.folder
         self._defer_cluster()
+        self._full_paths = self._take_full_paths()
         self._in_functions = self._commands.reach(
             call[0] for text in commands.values() for call in macros.FUNCTION_CALL.finditer(text)
         )
@@ -102,6 +107,17 @@ class Expander:
             {k: macros.FUNCTION_CALL.sub(defer, text) for k, text in self._commands.items()}
         )
         self._commands.update({name: f"{DEFERRED}({name})" for name in unknown})
+
+    def _take_full_paths(self) -> dict[str, str]:
+        """`$Ff(x)` needs the job's folder, which the bindings know only during a submit."""
+        spares: dict[str, str] = {}
+
+        def take(call: re.Match[str]) -> str:
+            spare = spares.setdefault(call[3], f"htco_path{len(spares)}")
+            return f"$F{call[1]}{call[2]}({spare})" if call[1] or call[2] else f"$({spare})"
+
+        self._commands.update({name: _FULL_PATH.sub(take, text) for name, text in self._commands.items()})
+        return spares
 
     def select(self, values: Mapping[str, str], literals: Mapping[str, str]) -> None:
         """Move to an item: its macros, and those among them that came from a table, as they came."""
@@ -136,6 +152,13 @@ class Expander:
         return quoting.restore(name, text.strip()) if text and quoting.holds_hidden(text) else None
 
     def _expand(self, name: str) -> str | None:
+        for argument, spare in self._full_paths.items():
+            start = self._lookup(self._commands.spelling("initialdir")) or ""
+            path = os.path.join(self._folder, start, (self._lookup(argument) or argument).removeprefix("./"))
+            self._submit[spare] = macros.escape(path)
+        return self._lookup(name)
+
+    def _lookup(self, name: str) -> str | None:
         try:
             return str(self._submit.expand(name))
         except (KeyError, UnicodeDecodeError):  # empty; or $SUBSTR cut through a character
@@ -160,7 +183,7 @@ def expand_item(
     written.update(values)
     for command, text in (changes or {}).items():
         apply_change(written, command, text)
-    expander = Expander(written, description.environment)
+    expander = Expander(written, description)
     unchanged = {name: value for name, value in values.items() if written[name] == value}
     expander.select(unchanged, row.params if description.blocks[row.block].literal else {})
     expanded = {command: expander.expand(written.spelling(command)) for command in commands}

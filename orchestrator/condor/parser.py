@@ -8,6 +8,7 @@ import htcondor2
 
 from orchestrator.condor import macros
 from orchestrator.condor.macros import Commands
+from orchestrator.condor.quoting import CLASSAD_STRING
 
 
 def parse(known: Mapping[str, str], lines: Iterable[str]) -> tuple[Commands, str] | None:
@@ -52,7 +53,7 @@ def integer(expression: str) -> int | None:
 
 def is_valid_expression(text: str) -> bool:
     try:
-        classad2.ExprTree(text)
+        classad2.ExprTree(CLASSAD_STRING.sub('""', text))
     except (classad2.ClassAdException, ValueError):
         return False
     return True

@@ -20,7 +20,8 @@ _HARMLESS = re.compile(r"[\w@%+=:,./-]+")
 
 _NEW_STYLE_WORD = re.compile(r"(?:'[^']*'|[^ \t'])+")
 _QUOTED_PART = re.compile(r"'((?:[^']|'')*)'")
-_CLASSAD_STRING = re.compile(r'("(?:[^"\\]|\\.)*")')
+# Submit reads old ClassAd syntax: a backslash only escapes a quote, and not the one that ends the text.
+CLASSAD_STRING = re.compile(r'("(?:\\"(?!$)|[^"])*+")')
 _SHELL_PART = re.compile(rf"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|{_START}[^{_END}]*{_END}|[{_STAND_INS}]""")
 
 
@@ -53,9 +54,7 @@ def restore(command: str, text: str) -> str:
         case "shell":
             return _SHELL_PART.sub(lambda part: _for_shell(part[0]), text).translate(_SHOW)
     # Outside a string, as in `+Mass = $(mass)`, the file asks for the value to be an expression.
-    parts = _CLASSAD_STRING.split(text)
-    parts[1::2] = [part.replace("\x05", "\\\\").replace("\x04", '\\"') for part in parts[1::2]]
-    return "".join(parts).translate(_SHOW)
+    return CLASSAD_STRING.sub(_for_classad, text).translate(_SHOW)
 
 
 def split_arguments(text: str) -> list[str]:
@@ -83,6 +82,13 @@ def _rejoin(text: str, words: list[str]) -> str:
     if text.startswith('"') and not has_valid_quotes(text):
         return text.translate(_SHOW)  # the file's own mistake, for HTCondor to report
     return join_arguments(word.translate(_SHOW) for word in words)
+
+
+def _for_classad(string: re.Match[str]) -> str:
+    text = string[0].replace("\x04", '\\"').translate(_SHOW)
+    if text.endswith('\\"') and string.end() < len(string.string):
+        return f'substr({text[:-1]} ", 0, -1)'  # the backslash would escape the closing quote
+    return text
 
 
 def _for_shell(part: str) -> str:

@@ -18,7 +18,6 @@ from orchestrator.condor.expansion import (
     expand_item,
     item_macros,
 )
-from orchestrator.condor.macros import Commands
 from orchestrator.condor.vocabulary import is_command, main_spelling
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import HtcoError, InputError
@@ -39,7 +38,7 @@ class Submission:
         self, description: Description, items: Sequence[tuple[int, Row]], first_cluster: int | None
     ) -> None:
         block = items[0][1].block
-        self._folder, self._environment = description.folder, description.environment
+        self._description = description
         self._commands = block_commands(description, block, first_cluster)
         self._literals = [row.params if description.blocks[block].literal else {} for _, row in items]
         self._columns: dict[str, list[str]] = {}
@@ -115,12 +114,13 @@ class Submission:
 
     def _create_folders(self) -> None:
         names = {name: self._commands.spelling(name) for name in paths.PATH_COMMANDS if self.get(name)}
+        start = self._description.folder
         folders: set[str] = set()
         for position in range(len(self)):
             expander = self._at(position)
             job = {name: expander.expand(spelt) or "" for name, spelt in names.items()}
-            if os.path.isdir(paths.working_folder(job, self._folder)):  # a wrong initialdir must be reported
-                folders.update(map(os.path.dirname, paths.written_files(job, self._folder).values()))
+            if os.path.isdir(paths.working_folder(job, start)):  # a wrong initialdir must be reported
+                folders.update(map(os.path.dirname, paths.written_files(job, start).values()))
         for folder in folders:
             if DEFERRED not in folder:
                 with contextlib.suppress(OSError):  # HTCondor holds the job, and says why
@@ -141,7 +141,7 @@ class Submission:
 
     def _at(self, position: int) -> Expander:
         if self._expander is None:
-            self._expander = Expander(Commands(self._commands), self._environment)
+            self._expander = Expander(self._commands, self._description)
         literals = {
             self._column_of[name.lower()]: value
             for name, value in self._literals[position].items()
@@ -153,9 +153,13 @@ class Submission:
     def _quote_literals(self) -> None:
         positions = range(len(self))
         for name in [name for name in self._commands if quoting.has_syntax(name)]:
-            if not any(self._at(position).quoted(name) for position in positions):
+            is_quoted = any(self._at(n).quoted(name) for n in positions if self._literals[n])
+            is_arguments = main_spelling(name) == "arguments"
+            if not is_quoted and not is_arguments:
                 continue
-            texts = [self._at(position).expand(name) or "" for position in positions]
-            if main_spelling(name) == "arguments":  # one cluster cannot mix the old syntax and the new
-                texts = [text if text.startswith('"') else quoting.restore(name, text) for text in texts]
-            self.set_each(name, texts)
+            texts = [(self._at(position).expand(name) or "").strip() for position in positions]
+            # In one cluster, a job's arguments in the old syntax lose to the first job's in the new.
+            if is_arguments and len({text.startswith('"') for text in texts}) > 1:
+                self.set_each(name, [t if t.startswith('"') else quoting.restore(name, t) for t in texts])
+            elif is_quoted:
+                self.set_each(name, texts)

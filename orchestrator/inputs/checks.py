@@ -10,6 +10,7 @@ from orchestrator.condor.vocabulary import is_command, is_expression, main_spell
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import command_checks, file_checks
+from orchestrator.inputs.cell_checks import CellChecker
 from orchestrator.inputs.findings import Finding, error, warning
 
 __all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
@@ -28,6 +29,7 @@ class _Jobs:
         self.commands = block_commands(description, row.block, None)
         self.variables = {name.lower() for name in item_macros(description, index, row)}
         self.commands.update({name: "varies" for name in self.variables if is_command(name)})
+        self.used = self.commands.reach(self.commands.values())
         calls = {call[0] for text in self.commands.values() for call in macros.FUNCTION_CALL.finditer(text)}
         self.calls = {f"htco_call{n}": c for n, c in enumerate(sorted(calls)) if c.startswith(_CAN_FAIL)}
         written = macros.Commands({**self.commands, **self.calls})
@@ -40,7 +42,7 @@ class _Jobs:
             for name, spelt in self._names.items()
             if (written.reach([written[spelt]]) | {spelt.lower()}) & self.variables
         }
-        self._expander = Expander(written, description.environment)
+        self._expander = Expander(written, description)
         self._job: dict[str, str] | None = None
 
     def expand(self, index: int, row: Row) -> dict[str, str]:
@@ -71,6 +73,7 @@ class Checker:
         self._writers: dict[str, int] = {}
         self._folders: set[str] = set()
         self._first_job: dict[str, str] = {}
+        self._cells = CellChecker()
 
     def see(self, index: int, row: Row) -> None:
         if index >= CHECKED_ITEMS:
@@ -89,12 +92,14 @@ class Checker:
                 self._note(
                     name, index, [error(f"{call} has no value: it needs a number in range. Fix the item.")]
                 )
-        self._compare_with_first(index, row, job)
+        self._compare_with_first(index, row, job, jobs.used)
         self._check_files(index, job, jobs)
+        if self._description.blocks[row.block].literal:
+            self._cells.see(index, {name: v for name, v in row.params.items() if name.lower() in jobs.used})
 
     def findings(self) -> list[Finding]:
         """Errors first."""
-        findings = []
+        findings = list(self._cells.findings())
         for kind, (index, finding) in self._found.items():
             others = f" and {self._counts[kind] - 1:,} more" if self._counts[kind] > 1 else ""
             prefix = "" if index is None else f"Item {index}{others}: "
@@ -132,12 +137,10 @@ class Checker:
             "names", None, command_checks.check_environment(jobs.commands, self._description.environment)
         )
 
-    def _compare_with_first(self, index: int, row: Row, job: dict[str, str]) -> None:
+    def _compare_with_first(self, index: int, row: Row, job: dict[str, str], used: set[str]) -> None:
         if index == 0:
             self._first_job = job
-            used = macros.Commands(self._description.blocks[0].commands)
-            names = used.reach(used.values())
-            if row.params and not any(name.lower() in names or is_command(name) for name in row.params):
+            if row.params and not any(name.lower() in used or is_command(name) for name in row.params):
                 listed = ", ".join(f"$({name})" for name in list(row.params)[:5])
                 self._note(
                     "unused", None, [warning(f"No command uses any of {listed}. Check their spelling.")]

@@ -69,7 +69,7 @@ def _legacy_encoding(file: IO[bytes]) -> tuple[str, str] | None:
             utf8 += "\ufffd" not in run.decode(errors="replace")
         if runs > 10_000:
             break
-    if utf8 * 2 >= runs:
+    if utf8 * 2 > runs:
         return None  # UTF-8 with damage, or two files joined
     if hanzi >= 0.7 * runs:
         return "gb18030", "GBK"

@@ -59,7 +59,8 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
     """Trimmed lines with continuations joined. Comments are dropped, except from a list of items."""
     reader = io.BufferedReader(file)  # type: ignore[type-var]
     wide = reader.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    stream = io.TextIOWrapper(reader, "utf-16" if wide else "utf-8-sig", "surrogateescape", newline="\n")
+    newline = "\n" if is_list else None  # a stray CR must not split an item in two
+    stream = io.TextIOWrapper(reader, "utf-16" if wide else "utf-8-sig", "surrogateescape", newline)
     limit = MAX_ROW_BYTES if is_list else MAX_SUBMIT_FILE_BYTES
     pending, first, size = "", 0, 0
     try:

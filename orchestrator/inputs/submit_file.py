@@ -25,6 +25,7 @@ _INCLUDE = re.compile(r"@?include(\s[^:=]*)?:\s*(.*)", re.IGNORECASE)
 _INCLUDE_OPTIONS = re.compile(r"\s*(ifexists?\s*)?(command\s*(?:into\s+(\S+)\s*)?)?", re.IGNORECASE)
 _LONG_VALUE = re.compile(r"([^\s=]+)\s*@=\s*(.*)")
 _IF = re.compile(r":?(?:(if)\s.*|endif\b.*)", re.IGNORECASE)
+_TESTS_A_MACRO = re.compile(r":?(el)?if\s.*\$", re.IGNORECASE)
 _DAG = re.compile(r"(JOB|PARENT|SUBDAG|SPLICE|VARS|SCRIPT)\s+[^=\s]")
 
 
@@ -76,6 +77,9 @@ def _parse_to_queue(known: Commands, lines: deque[tuple[Line, int]]) -> tuple[Co
         line, depth = lines.popleft()
         if long_value := _LONG_VALUE.fullmatch(line.text):
             line = _join_long_value(line, long_value[1], long_value[2], lines)
+        if _TESTS_A_MACRO.match(line.text):
+            so_far = _parse(known, chunk, open_ifs)[0]
+            so_far.refuse_loops(so_far.reach([line.text]))
         if condition := _IF.fullmatch(line.text):
             open_ifs += 1 if condition[1] else -1
         include = _INCLUDE.fullmatch(line.text)

@@ -21,6 +21,7 @@ from orchestrator.inputs.values import as_text
 
 Rows = Iterator[tuple[int, list[str]]]
 _ROWS_ABOVE_HEADER = 30
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum(me)?|gesamt|合计|总计):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,10 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) 
             if cells == names:
                 raise InputError(f"{path}, row {number} repeats the header. Remove it.")
             yield number, cells
+        if _TOTAL.fullmatch(cells[0]):
+            warnings.append(
+                f"{path}, row {number} looks like a sum, but runs as an item. Remove it if it is."
+            )
 
     return Table(f"{path}, row", names, body())
 

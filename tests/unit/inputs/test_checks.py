@@ -1,0 +1,105 @@
+"""What `check` reports, and what it must leave alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from orchestrator.inputs import load
+from orchestrator.inputs.checks import Checker
+
+
+@pytest.fixture(autouse=True)
+def _files(write):
+    write("ok.sh", "#!/bin/sh\n")
+    write("crlf.sh", "#!/bin/sh\r\n")
+    write("bare.sh", "echo\n")
+    write("in/0", "")
+
+
+def check(commands, itemdata=None, waits=False, **options):
+    loaded = load({"executable": "ok.sh"} | commands, itemdata, **options)
+    checker = Checker(loaded.description, waits=waits)
+    for index, row in enumerate(loaded.rows):
+        checker.see(index, row)
+    return checker
+
+
+@pytest.mark.parametrize(
+    ("commands", "is_error", "message"),
+    [
+        ({"executable": "nope"}, True, "^The executable .*nope cannot be read.*PATH is not searched"),
+        ({"executable": ""}, True, "no executable"),
+        ({"executable": "crlf.sh"}, True, "CRLF"),
+        ({"executable": "bare.sh"}, False, "no shebang"),
+        ({"executable": "/opt/nope", "transfer_executable": "false"}, False, "every execute node"),
+        ({"input": "in/$(Process)"}, True, "^Item 1 and 1 more: The input file .*in/1 "),
+        ({"transfer_input_files": "in/0, gone"}, True, "gone does not exist"),
+        ({"transfer_input_files": "gone", "skip_filechecks": "true"}, False, "gone does not exist"),
+        (
+            {"transfer_input_files": "in/0", "should_transfer_files": "NO"},
+            True,
+            "needs should_transfer_files",
+        ),
+        ({"initialdir": "gone"}, True, "initialdir"),
+        ({"output": "ok.sh/$(Process)"}, True, "not a folder"),
+        ({"log": "in"}, True, "is a folder"),
+        ({"output": "out.$(Cluster)"}, False, "^Item 1 and 1 more: output would overwrite item 0's"),
+        ({"arguments": "$(Proces)"}, False, r"\$\(Proces\) is not defined.*Did you mean process"),
+        ({"arguments": "$ENV(NOT_SET_ANYWHERE)"}, False, "UNDEFINED"),
+        ({"request_memroy": "2"}, False, "Did you mean request_memory"),
+        ({"argumnets": "2"}, False, "Did you mean arguments"),
+        ({"arguments": 'a "b c"'}, True, "refuses the quotes"),
+        ({"arguments": "-x $CHOICE(Process,a,b)"}, True, r"^Item 2: \$CHOICE"),
+        ({"+Group": "two words"}, True, "not a valid expression"),
+        ({"request_memory": "2 gigs"}, True, "not a valid expression"),
+        ({"universe": "standard"}, True, "not one of vanilla"),
+        ({"universe": "parallel"}, True, "as one job"),
+    ],
+)
+def test_one_finding_for_each_mistake(commands, is_error, message):
+    [finding] = check(commands, [{}] * 3).findings()
+    assert finding.is_error == is_error
+    assert re.search(message, finding.message)
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        {"output": "/dev/null", "log": "shared.log", "request_memory": "1.5 GB", "request_disk": "2*1024"},
+        {"output": "o.$(Process)", "error": "o.$(Process)", "arguments": "$(x:1) $$(Arch) $(DOLLAR)"},
+        {"executable": "run.$$(OpSys)", "transfer_input_files": "osdf:///a/b, in/"},
+        {"executable": "/usr/bin/in-the-image", "container_image": "docker://debian"},
+        {"executable": "crlf.sh", "requirements": 'OpSys == "WINDOWS"', "+Path": '"C:\\data\\"'},
+        {"initialdir": "in", "input": "0", "request_fpga": "1", "site_command": "x"},
+    ],
+)
+def test_no_finding_for_what_works(commands):
+    assert check(commands, [{}] * 3).findings() == []
+
+
+def test_inputs_that_an_earlier_sweep_may_write_only_warn():
+    [finding] = check({"input": "later", "arguments": "$(Manifest)"}, waits=True).findings()
+    assert not finding.is_error
+
+
+def test_folders_are_created_only_on_request():
+    checker = check({"output": "out/$(Item)/o", "log": "log/l"}, ["a", "b"])
+    assert not Path("log").exists()
+    assert checker.create_folders() == [str(Path(name).absolute()) for name in ("log", "out/a", "out/b")]
+    assert Path("out/b").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ("GeV", "among numbers"),
+        ("1,5", "has a comma"),
+        ("1 ", "with a blank"),
+        ("#N/A", "spreadsheet's error"),
+    ],
+)
+def test_a_suspicious_cell_warns(odd, message):
+    [finding] = check({"arguments": "$(m)"}, table=[{"m": value} for value in (odd, 1, 2)]).findings()
+    assert message in finding.message
+    assert not finding.is_error
