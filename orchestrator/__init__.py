@@ -1,1 +1,34 @@
-"""Run large HTCondor sweeps under a queue cap."""
+"""Run large HTCondor sweeps under a queue cap. Only what is named here is public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.views import Attempt, Event, Failure, Item, Logs, Status
+
+if TYPE_CHECKING:
+    from orchestrator.api import Sweep, submit, sweeps
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Attempt",
+    "Event",
+    "Failure",
+    "HtcoError",
+    "InputError",
+    "Item",
+    "Logs",
+    "Status",
+    "Sweep",
+    "UnavailableError",
+    "submit",
+    "sweeps",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that importing the pure core does not bring in the database.
+    if name in __all__:
+        return getattr(import_module("orchestrator.api"), name)
+    raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")

@@ -48,7 +48,8 @@ class JobState(StrEnum):
         return self not in LIVE_JOB_STATES
 
 
-LIVE_JOB_STATES = (JobState.SUBMITTING, JobState.IDLE, JobState.RUNNING, JobState.HELD)
+QUEUED_JOB_STATES = (JobState.IDLE, JobState.RUNNING, JobState.HELD)
+LIVE_JOB_STATES = (JobState.SUBMITTING, *QUEUED_JOB_STATES)
 
 
 class Cause(StrEnum):

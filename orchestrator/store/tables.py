@@ -11,6 +11,7 @@ from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 # SQLite numbers rows by itself only where the key's type is spelt INTEGER.
 SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
 BIG: Any = BigInteger
+DATA: Any = JSON(none_as_null=True)
 
 
 def by_value(enum: type[StrEnum]) -> Any:
@@ -35,10 +36,11 @@ class Schedd(SQLModel, table=True):
     error: str | None = None  # why the last poll failed
     errors_in_a_row: int = 0
     retry_at: float = 0
+    refusal: str | None = None  # why the last submit failed, if not for the cap
     refusals_in_a_row: int = 0
     refused_until: float = 0
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
-    hosts: list[str] = Field(default_factory=list, sa_type=JSON)  # where our jobs have succeeded lately
+    forbids_event_log: bool = False
 
 
 class EventLog(SQLModel, table=True):
@@ -63,12 +65,11 @@ class Sweep(SQLModel, table=True):
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
     reason: str | None = None
     digest: str = ""
-    description: dict[str, Any] = Field(sa_type=JSON)
-    options: dict[str, Any] = Field(sa_type=JSON)
-    changes: dict[str, str] = Field(default_factory=dict, sa_type=JSON)  # submit commands, from `set`
-    needs: dict[str, int] = Field(default_factory=dict, sa_type=JSON)  # requests that items proved to need
+    description: dict[str, Any] = Field(sa_type=DATA)
+    options: dict[str, Any] = Field(sa_type=DATA)
+    changes: dict[str, str] = Field(default_factory=dict, sa_type=DATA)  # submit commands, from `set`
+    needs: dict[str, int] = Field(default_factory=dict, sa_type=DATA)  # requests that items proved to need
     first_cluster: int | None = None
-    judged_from: int = Field(default=0, sa_type=BIG)  # jobs up to this id cannot halt the sweep again
     created_at: float
     finished_at: float | None = None
     credential_expires_at: float | None = None
@@ -80,14 +81,14 @@ class Item(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)
     rank: int  # pending items are submitted in this order
-    row: dict[str, Any] = Field(sa_type=JSON)
+    row: dict[str, Any] = Field(sa_type=DATA)
     state: ItemState = Field(sa_type=by_value(ItemState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None
     not_before: float | None = None
-    changes: dict[str, str] | None = Field(default=None, sa_type=JSON)  # submit commands for its next job
-    spent: dict[str, int] | None = Field(default=None, sa_type=JSON)  # retries used, by budget
-    avoid: list[str] | None = Field(default=None, sa_type=JSON)  # hosts
+    changes: dict[str, str] | None = Field(default=None, sa_type=DATA)  # submit commands for its next job
+    spent: dict[str, int] | None = Field(default=None, sa_type=DATA)  # retries used, by budget
+    avoid: dict[str, int] | None = Field(default=None, sa_type=DATA)  # hosts, and until when
 
 
 class ItemCount(SQLModel, table=True):
@@ -132,16 +133,18 @@ class Job(SQLModel, table=True):
     started_at: float | None = None  # of its current or last run
     changed_at: float  # when it entered its state
     ended_at: float | None = None
-    request_cpus: int | None = None
-    request_gpus: int | None = None
-    request_memory_mib: int | None = None
+    request_cpus: int | None = Field(default=None, sa_type=BIG)
+    request_gpus: int | None = Field(default=None, sa_type=BIG)
+    request_memory_mib: int | None = Field(default=None, sa_type=BIG)
     request_disk_kib: int | None = Field(default=None, sa_type=BIG)
     user: str
     batch_name: str | None = None  # this and the next: watched jobs only
     command: str | None = None
-    trace: dict[str, Any] | None = Field(default=None, sa_type=JSON)  # the diff's memory, while open
+    trace: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # the diff's memory, while open
+    mark: str | None = None  # of the last ad that the diff saw
+    needs_edit: bool = False  # its priority or the hosts to avoid have changed
     undecided: bool = False  # something happened that `recover` has not looked at
-    order: dict[str, Any] | None = Field(default=None, sa_type=JSON)  # what `recover` is doing about it
+    order: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # what `recover` is doing about it
 
     @property
     def job_id(self) -> str | None:

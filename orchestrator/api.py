@@ -1,0 +1,193 @@
+"""The public Python API. The commands are a thin layer over it.
+
+Modules that need the HTCondor bindings or Redis are imported where they are used, so that looking
+at a sweep starts quickly.
+"""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from sqlmodel import Session
+
+from orchestrator import service, steering
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.errors import InputError
+from orchestrator.home import Home
+from orchestrator.settings import Settings, load_settings
+from orchestrator.store import loading, queries, tables
+from orchestrator.store import sweeps as stored
+from orchestrator.store.database import Store
+from orchestrator.views import Event, Failure, Item, Logs, Status
+
+if TYPE_CHECKING:
+    from orchestrator.inputs import Assignments, Grid, ItemData, Source, TableSource
+
+log = logging.getLogger(__name__)
+
+
+def open_state() -> tuple[Home, Settings, Store]:
+    home = Home.locate()
+    settings = load_settings(home)
+    return home, settings, Store.open(home, settings)
+
+
+def submit(
+    description: "Source",
+    itemdata: "ItemData | None" = None,
+    *,
+    name: str | None = None,
+    table: "TableSource | None" = None,
+    grid: "Grid" = (),
+    assignments: "Assignments" = (),
+    schedd: str | None = None,
+    **options: Any,
+) -> "Sweep":
+    """Start a sweep, or attach to it if it was submitted before. It goes on when this program ends.
+
+    `description` is a submit file's path, a dict or an `htcondor2.Submit`. `options` are those of
+    `htco submit`, such as `retries=2` or `max_memory="16G"`.
+    """
+    from orchestrator import inputs, intake
+
+    service.account()
+    home, settings, store = open_state()
+    service.check_can_serve(home, settings)
+    source = inputs.load(description, itemdata, table=table, grid=grid, assignments=assignments)
+    name = intake.name_for(source, name)
+    intake.take_in(home, settings, store, source, name, schedd, options)
+    sweep = Sweep(name)
+    sweep._start_service()
+    return sweep
+
+
+def sweeps() -> list[Status]:
+    """The status of every sweep, oldest first."""
+    with open_state()[2].read() as session:
+        return queries.statuses(session, time.time())
+
+
+class Sweep:
+    """A handle on a sweep. `Sweep(name)` finds one that was submitted earlier, by any program or command."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._home, self._settings, self._store = open_state()
+        with self._store.read() as session:
+            stored.get(session, name)
+
+    def __repr__(self) -> str:
+        return f"Sweep({self.name!r})"
+
+    def status(self) -> Status:
+        with self._store.read() as session:
+            return queries.status(session, stored.get(session, self.name), time.time())
+
+    def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status:
+        """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
+        from orchestrator import following
+
+        return following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+
+    def items(self, *states: ItemState | str) -> Iterator[Item]:
+        """In order of index; only those in `states`, if any are given."""
+        wanted, after = [_member(ItemState, state) for state in states], -1
+        while True:
+            with self._store.read() as session:
+                page = queries.page(session, stored.get(session, self.name), states=wanted, after=after)
+            if not page:
+                return
+            yield from page
+            after = page[-1].index
+
+    def events(
+        self, index: int | None = None, *, last: int | None = None, follow: bool = False
+    ) -> Iterator[Event]:
+        """The story of the sweep or of one item, oldest first. With `follow`, it goes on as things happen."""
+        from orchestrator import following
+
+        return following.events(self._home, self._settings, self._store, self.name, index, last, follow)
+
+    def failures(self) -> list[Failure]:
+        from orchestrator import failures
+
+        return failures.failures(self._store, self.name)
+
+    def logs(self, index: int, *, attempt: int | None = None, lines: int | None = None) -> Logs:
+        """An item's stdout and stderr, or their last `lines`. Attempts count from 1."""
+        from orchestrator import failures
+
+        return failures.logs(self._store, self.name, index, attempt=attempt, lines=lines)
+
+    def pause(self) -> None:
+        """Submit no more jobs. Those in the queue go on."""
+        with self._steer() as (_, sweep):
+            steering.pause(sweep)
+
+    def resume(self) -> int:
+        """Go on after a pause or a halt. A halted sweep's failed items are run again; returns how many."""
+        with self._steer() as (session, sweep):
+            rerun = steering.resume(session, sweep)
+        self._start_service()
+        return rerun
+
+    def cancel(self) -> None:
+        """Cancel every unfinished item. Its jobs are gone by the time `wait` returns."""
+        with self._steer() as (session, sweep):
+            steering.cancel(session, sweep)
+        self._start_service()
+
+    def retry(
+        self,
+        indexes: Iterable[int | range] = (),
+        *,
+        causes: Iterable[Cause | str] = (),
+        changes: Mapping[str, str] | None = None,
+    ) -> int:
+        """Run the failed items again, with submit commands changed as in `changes`; returns how many.
+
+        `indexes` and `causes` choose among the failed, cancelled and unknown items instead.
+        """
+        spans = [span if isinstance(span, range) else range(span, span + 1) for span in indexes]
+        chosen = [_member(Cause, cause) for cause in ([causes] if isinstance(causes, str) else causes)]
+        with self._steer() as (session, sweep):
+            moved = steering.retry(session, sweep, spans, chosen, changes or {})
+        self._start_service()
+        return moved
+
+    def set(self, changes: Mapping[str, str] | None = None, **options: Any) -> None:
+        """Change options, and submit commands for the jobs that are still to be submitted."""
+        with self._steer() as (session, sweep):
+            steering.set_options(session, sweep, options, changes or {})
+
+    def forget(self) -> None:
+        """Delete all that htco knows of the sweep. The files that its jobs wrote stay."""
+        with self._steer() as (session, sweep):
+            steering.hide(session, sweep)
+        loading.erase(self._store, sweep.id)
+
+    @contextmanager
+    def _steer(self) -> Iterator[tuple[Session, tables.Sweep]]:
+        self._home.claim()
+        with self._store.write() as session:
+            sweep = stored.get(session, self.name)
+            yield session, sweep
+        self._home.wake(sweep.schedd)
+
+    def _start_service(self) -> None:
+        status = self.status()
+        if status.state.is_final:
+            return
+        self._home.wake(status.schedd)
+        if service.ensure(self._home, self._settings).settings != service.digest(self._settings):
+            log.warning(
+                "The service was started with other settings. Yours apply once it is restarted: `htco stop`."
+            )
+
+
+def _member(kind: Any, value: str) -> Any:
+    if value not in set(kind):
+        raise InputError(f"{value!r} is none of {', '.join(kind)}.")
+    return kind(value)

@@ -1,0 +1,76 @@
+"""The `htco` command."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from orchestrator import __version__
+from orchestrator.errors import HtcoError, InputError
+from orchestrator.text import harmless
+
+# Each command's module. Only the one in use is imported.
+_SECTIONS = {
+    "Run a sweep": {"run": "start", "submit": "start", "wait": "start"},
+    "Look": {"status": "status", "items": "look", "failures": "look", "logs": "look", "events": "look"},
+    "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
+    "The service": dict.fromkeys(("serve", "stop", "adopt"), "serve"),
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(import_module(f"orchestrator.cli.{_MODULES[cmd_name]}")).values()
+        return next(
+            member for member in members if isinstance(member, click.Command) and member.name == cmd_name
+        )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(str(command.name), command.get_short_help_str(68)) for command in commands]
+                )
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="htco")
+def htco() -> None:
+    """Run any number of jobs through a capped queue, repair what fails, and say why a job is slow."""
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + harmless(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("orchestrator")
+    logger.addHandler(_Notes())
+    logger.setLevel(logging.INFO)
+    for output in (sys.stdout, sys.stderr):
+        output.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        htco(prog_name="htco")
+    except HtcoError as error:
+        print(f"Error: {harmless(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+        print(
+            f"Error: {error.strerror or error}{harmless(where)}. Check its space and permissions.",
+            file=sys.stderr,
+        )
+        sys.exit(1)

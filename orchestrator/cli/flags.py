@@ -1,0 +1,80 @@
+"""Flags and arguments that several commands share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from orchestrator.errors import InputError
+from orchestrator.options import Options
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_METAVARS = {
+    "max_memory": "SIZE",
+    "max_disk": "SIZE",
+    "retry_on": "LIST",
+    "no_retry_on": "LIST",
+    "on_evict": "rerun|resubmit",
+}
+
+
+def sweep_options(command: F) -> F:
+    """A flag for each of `Options`. Values stay text, for the model to judge."""
+    for name, field in reversed(Options.model_fields.items()):
+        flag = name.replace("_", "-")
+        if field.annotation is bool:
+            option = click.option(f"--{flag}/--no-{flag}", name, default=None, help=field.description)
+        else:
+            default = "" if field.default in (None, ()) else f"  [default: {field.default}]"
+            option = click.option(
+                f"--{flag}", name, metavar=_METAVARS.get(name, "N"), help=f"{field.description}{default}"
+            )
+        command = option(command)
+    return command
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were used. `none` takes a limit away."""
+    return {name: None if value == "none" else value for name, value in options.items() if value is not None}
+
+
+def description_arguments(command: F) -> F:
+    """FILE, and the ways to give it items: `file`, `assignments`, `table` and `grid`."""
+    for decorator in (
+        click.option(
+            "--grid",
+            multiple=True,
+            metavar="NAME=VALUES",
+            help="One item for each combination: a=1,2 or b=1..9.",
+        ),
+        click.option(
+            "--table",
+            metavar="FILE",
+            help="One item for each row of a CSV, TSV, JSON, JSON Lines or xlsx file.",
+        ),
+        click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]..."),
+        click.argument("file"),
+    ):
+        command = decorator(command)
+    return command
+
+
+def changes(words: Sequence[str]) -> dict[str, str]:
+    for word in words:
+        if not word.partition("=")[0].strip() or "=" not in word:
+            raise InputError(f"{word!r} is no change of a submit command. Write it as in request_memory=4G.")
+    return {name.strip(): text.strip() for name, _, text in (word.partition("=") for word in words)}
+
+
+def index_ranges(words: Sequence[str]) -> list[range]:
+    """From words such as `3`, `5,8` and `10-19`."""
+    spans = []
+    for word in (part.strip() for words_ in words for part in words_.split(",")):
+        first, dash, last = word.replace("..", "-").partition("-")
+        if not first.isdecimal() or (dash and not (last.isdecimal() and int(last) >= int(first))):
+            raise InputError(f"{word!r} is no item index. Give numbers and ranges, as in 3,7,10-19.")
+        spans.append(range(int(first), int(last or first) + 1))
+    return spans

@@ -1,0 +1,173 @@
+"""`items`, `failures`, `logs` and `events`."""
+
+import csv
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import click
+from rich.text import Text
+
+from orchestrator import api
+from orchestrator.cli import flags
+from orchestrator.cli.output import moment, parameters, print_json, print_json_list, show, table, to_json
+from orchestrator.core import units
+from orchestrator.core.states import ItemState
+from orchestrator.errors import InputError
+from orchestrator.progress import STYLES
+from orchestrator.text import cell, harmless, one_line
+from orchestrator.views import Attempt, Event, Item
+
+_TABLE_ROWS = 1000
+_CSV_FIELDS = (
+    "index",
+    "state",
+    "cause",
+    "reason",
+    "attempts",
+    "job_id",
+    "host",
+    "exit_code",
+    "exit_signal",
+    "run_seconds",
+)
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--state", "states", multiple=True, type=click.Choice(list(map(str, ItemState))), help="Only these."
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a column for each parameter.")
+@flags.as_json
+def items(name: str, states: tuple[str, ...], as_csv: bool, as_json: bool) -> None:
+    """List a sweep's items, with their parameters and attempts."""
+    if as_csv and as_json:
+        raise InputError("Give either --csv or --json.")
+    sweep = api.Sweep(name)
+    found = sweep.items(*states)
+    if as_json:
+        print_json_list(found)
+    elif as_csv:
+        _write_csv(list(dict.fromkeys(key for item in sweep.items(*states) for key in item.params)), found)
+    else:
+        while page := list(islice(found, _TABLE_ROWS)):
+            show(table(("Item", "State", "Attempts", "Job", "Host", "Parameters", "Reason"), map(_row, page)))
+
+
+def _last(item: Item) -> Attempt | None:
+    return item.attempts[-1] if item.attempts else None
+
+
+def _row(item: Item) -> tuple[Text | str | int | None, ...]:
+    last, state = _last(item), Text(item.state, STYLES.get(item.state, ""))
+    where = (last.job_id, last.host) if last else (None, None)
+    return (
+        Text(str(item.index), justify="right"),
+        state,
+        len(item.attempts),
+        *where,
+        parameters(item.params),
+        item.reason,
+    )
+
+
+def _write_csv(names: list[str], found: Iterator[Item]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(
+        [*_CSV_FIELDS, *(cell(f"param_{name}" if name.lower() in _CSV_FIELDS else name) for name in names)]
+    )
+    for item in found:
+        facts: list[object] = [item.index, item.state, item.cause, item.reason, len(item.attempts)]
+        if last := _last(item):
+            seconds = round(last.ended_at - last.started_at) if last.ended_at and last.started_at else None
+            facts += [last.job_id, last.host, last.exit_code, last.exit_signal, seconds]
+        facts += [None] * (len(_CSV_FIELDS) - len(facts)) + [item.params.get(name) for name in names]
+        writer.writerow(["" if fact is None else cell(str(fact)) for fact in facts])
+
+
+@click.command()
+@click.argument("name")
+@flags.as_json
+def failures(name: str, as_json: bool) -> None:
+    """Show what went wrong, grouped by cause."""
+    groups = api.Sweep(name).failures()
+    if as_json:
+        print_json(groups)
+        return
+    if not groups:
+        show(f"No item of {name} has failed.")
+    for group in groups:
+        show(Text(f"{units.counted(group.count, 'item')} {group.state}: {group.cause}", "bold"))
+        if group.hosts:
+            show("  On " + one_line(", ".join(f"{host} ({count:,})" for host, count in group.hosts.items())))
+        for item in group.examples:
+            params = f" ({parameters(item.params)})" if item.params else ""
+            show(one_line(f"  Item {item.index}{params}: {item.reason or 'no reason was given'}"))
+        if group.stderr:
+            show(f"  Item {group.examples[0].index}'s stderr ends with:")
+            show(*(f"    {line[:500]}" for line in harmless(group.stderr).splitlines()))
+        if group.state is ItemState.UNKNOWN:
+            show("  These may have run. Look at their output before you run them again.")
+        show(f"  Run them again: {group.command}", "")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("index", type=int)
+@click.option("--attempt", type=int, help="An earlier attempt, counted from 1.")
+@click.option("--lines", "-n", type=click.IntRange(min=0), default=50, show_default=True, help="0 shows all.")
+@flags.as_json
+def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) -> None:
+    """Show an item's story, and the end of its stdout and stderr."""
+    sweep = api.Sweep(name)
+    found = sweep.logs(index, attempt=attempt, lines=lines or None)
+    if as_json:
+        print_json(found)
+        return
+    show(*map(_told, sweep.events(index)))
+    for stream, command, path, text in (
+        ("stdout", "output", found.stdout_path, found.stdout),
+        ("stderr", "error", found.stderr_path, found.stderr),
+    ):
+        if path is None:
+            show(f"\nNo {stream}: the description names no `{command}` file on this machine.")
+        elif text is None:
+            show(f"\nNo {stream} of this attempt is at {one_line(path)}. It may come when the job ends.")
+        else:
+            show("", Text(f"{stream}: {one_line(path)}", "bold"))
+            print(harmless(text).removesuffix("\n") or "(empty)")
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--index", type=int, help="Only this item's.")
+@click.option(
+    "--last", "-n", type=click.IntRange(min=0), help="Start with this many.  [default: all; with -f, 10]"
+)
+@click.option("--follow", "-f", is_flag=True, help="Go on as things happen. With --json, one object a line.")
+@flags.as_json
+def events(name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool) -> None:
+    """Show transitions and decisions, of one sweep or of all jobs."""
+    from orchestrator import following
+
+    if name is None and index is not None:
+        raise InputError("--index needs the name of a sweep.")
+    found = following.events(*api.open_state(), name, index, 10 if follow and last is None else last, follow)
+    if as_json and not follow:
+        print_json_list(found)
+        return
+    with suppress(KeyboardInterrupt):
+        for event in found:
+            print(to_json(event) if as_json else _told(event), flush=follow)
+
+
+def _told(event: Event) -> str:
+    more = f"+{len(event.indexes) - 1}" if len(event.indexes) > 1 else ""
+    whose = f"{event.sweep}:{event.indexes[0]}{more}" if event.sweep and event.indexes else event.user
+    what = f"htco decided: {event.action}" if event.action else f"{event.old} -> {event.new}"
+    details = (event.host and f"on {event.host}", event.cause and f"[{event.cause}]", event.reason)
+    return one_line(
+        f"{moment(event.time)}  {whose}  {event.job_id or '-'}  {' '.join([what, *filter(None, details)])}"
+    )

@@ -1,0 +1,101 @@
+"""`status`."""
+
+import time
+
+import click
+from rich.text import Text
+
+from orchestrator import api, service
+from orchestrator.cli import flags
+from orchestrator.cli.output import moment, print_json, show, table
+from orchestrator.core import units
+from orchestrator.core.states import ItemState
+from orchestrator.home import Home
+from orchestrator.progress import STYLES, counts_text
+from orchestrator.store import queries
+from orchestrator.views import Status
+
+
+@click.command()
+@click.argument("name", required=False)
+@flags.as_json
+def status(name: str | None, as_json: bool) -> None:
+    """Show one sweep, or all of them and the cap."""
+    if name is None:
+        _overview(as_json)
+    elif as_json:
+        print_json(api.Sweep(name).status())
+    else:
+        _one(api.Sweep(name).status())
+
+
+def _left(sweep: Status) -> str:
+    return "" if sweep.seconds_left is None else f"about {units.duration(round(sweep.seconds_left) or 1)}"
+
+
+def _one(sweep: Status) -> None:
+    facts: dict[str, Text | str] = {
+        "Items": Text.assemble(f"{sweep.total:,}: ", counts_text(sweep)),
+        "Schedd": sweep.schedd,
+        "Started": moment(sweep.created_at),
+        "Ended": moment(sweep.finished_at) if sweep.finished_at else "",
+        "Time left": _left(sweep),
+        "Evictions": f"{sweep.evictions:,}" if sweep.evictions else "",
+        "Resubmissions": f"{sweep.resubmissions:,}" if sweep.resubmissions else "",
+        "Avoiding": ", ".join(sweep.avoided_hosts),
+    }
+    details = table(("", ""), [(label, fact) for label, fact in facts.items() if fact])
+    details.show_header = False
+    show(Text.assemble((sweep.name, "bold"), " is ", (sweep.state, STYLES.get(sweep.state, ""))), details)
+    if sweep.reason:
+        show(sweep.reason)
+    if sweep.counts[ItemState.FAILED] or sweep.counts[ItemState.UNKNOWN]:
+        show(f"`htco failures {sweep.name}` says what went wrong.")
+    _service(Home.locate(), [sweep])
+
+
+def _overview(as_json: bool) -> None:
+    home, _, store = api.open_state()
+    with store.read() as session:
+        sweeps, schedds = queries.statuses(session, time.time()), queries.schedds(session)
+    if as_json:
+        announcement = service.running(home)
+        print_json({"sweeps": sweeps, "schedds": schedds, "url": announcement and announcement.url})
+        return
+    if sweeps:
+        shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
+        rows: list[tuple[Text | str | int, ...]] = [
+            (
+                sweep.name,
+                Text(sweep.state, STYLES.get(sweep.state, "")),
+                *(sweep.counts[state] for state in shown),
+                _left(sweep),
+            )
+            for sweep in sweeps
+        ]
+        show(table(("Sweep", "State", *(state.title() for state in shown), "Time left"), rows), "")
+    else:
+        show("No sweeps yet. Start one with `htco run FILE`.")
+    errors = [schedd.error for schedd in schedds if schedd.error]
+    show(
+        *(
+            f"{sweep.name}: {sweep.reason}"
+            for sweep in sweeps
+            if sweep.reason and not sweep.reason.startswith(tuple(errors))
+        )
+    )
+    for schedd in schedds:
+        if schedd.polled_at is not None:
+            age = units.duration(max(1, round(time.time() - schedd.polled_at)))
+            show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
+    show(*errors)
+    _service(home, sweeps)
+
+
+def _service(home: Home, sweeps: list[Status]) -> None:
+    if not home.is_served_here:
+        show(f"The service belongs to {home.host}.")
+    elif announcement := service.running(home):
+        show(f"Metrics: {announcement.url}/metrics")
+    elif waiting := [sweep.name for sweep in sweeps if not sweep.state.is_final and not sweep.reason]:
+        show(f"The service is not running, so this may be out of date. `htco wait {waiting[0]}` starts it.")

@@ -1,0 +1,106 @@
+"""`pause`, `resume`, `cancel`, `retry`, `set` and `forget`."""
+
+from typing import Any
+
+import click
+
+from orchestrator import api
+from orchestrator.cli import flags
+from orchestrator.cli.output import show
+from orchestrator.core import units
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.errors import InputError, UnavailableError
+
+_CANCEL_SECONDS = 120
+
+_name = click.argument("name")
+_changes = click.argument("changes", nargs=-1, metavar="[COMMAND=VALUE]...")
+
+
+@click.command()
+@_name
+def pause(name: str) -> None:
+    """Submit no more jobs. Those in the queue go on."""
+    api.Sweep(name).pause()
+    show(f"{name} is paused. Its queued jobs go on; `htco resume {name}` submits the rest.")
+
+
+@click.command()
+@_name
+def resume(name: str) -> None:
+    """Go on after a pause or a halt."""
+    rerun = api.Sweep(name).resume()
+    again = f" {units.counted(rerun, 'failed item')} will run again, after the others." if rerun else ""
+    show(f"{name} goes on.{again} Follow it with `htco wait {name}`.")
+
+
+@click.command()
+@_name
+def cancel(name: str) -> None:
+    """Remove a sweep's jobs, and cancel its unfinished items."""
+    sweep = api.Sweep(name)
+    if (before := sweep.status()).state.is_final:
+        show(f"{name} has ended already: it is {before.state}.")
+        return
+    sweep.cancel()
+    try:
+        status = sweep.wait(timeout=_CANCEL_SECONDS, progress=False)
+    except TimeoutError:
+        reason = sweep.status().reason or "The schedd is still stopping them."
+        raise UnavailableError(
+            f"{name} is cancelled, but some of its jobs are still queued. {reason}"
+        ) from None
+    cancelled, done = status.counts[ItemState.CANCELLED], status.counts[ItemState.DONE]
+    show(f"{name}: {units.counted(cancelled, 'item')} cancelled, {done:,} done.")
+
+
+@click.command()
+@_name
+@_changes
+@click.option("--index", "indexes", multiple=True, metavar="LIST", help="These items, as in 3,7,10-19.")
+@click.option(
+    "--cause",
+    "causes",
+    multiple=True,
+    type=click.Choice(list(map(str, Cause))),
+    metavar="CAUSE",
+    help="Those that ended for this cause.",
+)
+def retry(name: str, changes: tuple[str, ...], indexes: tuple[str, ...], causes: tuple[str, ...]) -> None:
+    """Run failed items again, perhaps with changes such as request_memory=4G.
+
+    --index and --cause can also choose cancelled and unknown items. Items that are done never run again.
+    """
+    count = api.Sweep(name).retry(flags.index_ranges(indexes), causes=causes, changes=flags.changes(changes))
+    if count:
+        show(f"{units.counted(count, 'item')} of {name} will run again. Follow them with `htco wait {name}`.")
+    else:
+        show(f"No such item of {name} can be run again. `htco failures {name}` lists those that can.")
+
+
+@click.command("set")
+@_name
+@_changes
+@flags.sweep_options
+def set_(name: str, changes: tuple[str, ...], **options: Any) -> None:
+    """Change a sweep's options, or submit commands for its jobs to come.
+
+    `none` takes a limit away, as in --max-queued none.
+    """
+    if not (changes or flags.given(options)):
+        raise InputError(
+            "Nothing to set. Give an option such as --retries 2, or a change such as request_memory=4G."
+        )
+    api.Sweep(name).set(flags.changes(changes), **flags.given(options))
+    show(
+        f"{name} is changed."
+        + (" Jobs that are queued already keep their submit commands." if changes else "")
+    )
+
+
+@click.command()
+@_name
+def forget(name: str) -> None:
+    """Delete all that htco knows of a sweep. Its jobs' files stay."""
+    api.Sweep(name).forget()
+    show(f"{name} is forgotten.")

@@ -1,0 +1,105 @@
+"""Job ads as typed values."""
+
+from typing import Any
+
+from orchestrator.condor import usage
+from orchestrator.condor.expressions import TOKEN
+from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
+
+_PHASES = {
+    1: Phase.IDLE,
+    2: Phase.RUNNING,
+    3: Phase.REMOVED,
+    4: Phase.FINISHED,
+    5: Phase.HELD,
+    6: Phase.RUNNING,  # transferring output
+    7: Phase.RUNNING,  # suspended
+}
+_HELD = 5
+
+ATTRIBUTES = [
+    *("ClusterId", "ProcId", "Owner", TOKEN, "JobStatus", "LastJobStatus", "EnteredCurrentStatus", "QDate"),
+    *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
+    *("NumJobStarts", "NumShadowStarts", "NumHolds", "LastVacateTime"),
+    *("ExitBySignal", "ExitCode", "ExitSignal", "RemoveReason", "PeriodicRelease"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
+    *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode"),
+    *("RequestCpus", "RequestGPUs", "RequestMemory", "RequestDisk", "JobBatchName", "Cmd"),
+    *usage.ATTRIBUTES,
+]
+
+
+def parse(ad: Any, *, watched: bool = False) -> Ad:
+    phase = _PHASES.get(number(ad, "JobStatus") or 0, Phase.IDLE)
+    tries = number(ad, "NumShadowStarts") or 0
+    host = started_at = None
+    if tries or phase is not Phase.IDLE:  # most ads of a large queue are of jobs that never ran
+        slot = text(ad, "RemoteHost") or text(ad, "LastRemoteHost")
+        host = slot and slot.rpartition("@")[2]
+        times = number(ad, "JobCurrentStartDate"), number(ad, "JobCurrentStartExecutingDate")
+        started_at = max(filter(None, times), default=None)
+    at_rest = phase in (Phase.IDLE, Phase.RUNNING)
+    return Ad(
+        job_id=JobId(ad["ClusterId"], ad["ProcId"]),
+        owner=text(ad, "Owner") or "",
+        token=text(ad, TOKEN),
+        watched=watched,
+        phase=phase,
+        since=number(ad, "EnteredCurrentStatus") or 0,
+        submitted_at=number(ad, "QDate") or 0,
+        host=host,
+        started_at=started_at,
+        starts=number(ad, "NumJobStarts") or 0,
+        tries=tries,
+        holds=number(ad, "NumHolds") or 0,
+        vacated_at=number(ad, "LastVacateTime") if tries else None,
+        exit=None if at_rest else _exit(ad),
+        hold=None if at_rest else _hold(ad, phase),
+        remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else None,
+        has_release_policy=phase is Phase.HELD and ad.get("PeriodicRelease", False) is not False,
+        requests=requests(ad),
+        batch_name=text(ad, "JobBatchName") if watched else None,
+        command=text(ad, "Cmd") if watched else None,
+        sample=usage.sample_from_ad(ad) if phase in (Phase.RUNNING, Phase.FINISHED) else None,
+    )
+
+
+def requests(ad: Any) -> Requests:
+    return Requests(*(number(ad, f"Request{name}") for name in ("Cpus", "GPUs", "Memory", "Disk")))
+
+
+def _exit(ad: Any) -> Exit | None:
+    # Whichever of the two does not apply may be left over from an earlier run.
+    if ad.get("ExitBySignal") is True:
+        signal = number(ad, "ExitSignal")
+        return None if signal is None else Exit(signal=signal)
+    code = number(ad, "ExitCode")
+    return None if code is None else Exit(code=code)
+
+
+def _hold(ad: Any, phase: Phase) -> Hold | None:
+    if phase is Phase.HELD or number(ad, "LastJobStatus") == _HELD:
+        for prefix in ("", "Last"):
+            if (code := number(ad, f"{prefix}HoldReasonCode")) is not None:
+                subcode = number(ad, f"{prefix}HoldReasonSubCode") or 0
+                return Hold(code, subcode, text(ad, f"{prefix}HoldReason") or "")
+    return None
+
+
+def number(ad: Any, name: str) -> int | None:
+    """Users write what they like into their ads. What is no number, or too large to store, is not known."""
+    value = _value(ad, name)
+    return int(value) if type(value) in (int, float) and abs(value) < 2**62 else None
+
+
+def text(ad: Any, name: str) -> str | None:
+    value = _value(ad, name)
+    return value[:2000] if isinstance(value, str) else None
+
+
+def _value(ad: Any, name: str) -> Any:
+    try:
+        value = ad.get(name)
+        return ad.eval(name) if hasattr(value, "eval") and hasattr(ad, "eval") else value
+    except UnicodeDecodeError:  # the bindings cannot return a string that is not UTF-8
+        return "(text that is not UTF-8)"

@@ -1,0 +1,226 @@
+"""The real schedd. Every call runs in a child that a deadline can kill, on a fresh connection."""
+
+import re
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import classad2
+import htcondor2
+
+from orchestrator.condor import ads, expressions
+from orchestrator.condor.amend import Probe, prepare
+from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
+from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.core.causes import OUR_REMOVAL
+from orchestrator.core.evidence import Ad, JobId
+from orchestrator.core.orders import Batch, Edit, Guard
+from orchestrator.core.states import Cause
+from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.processes import call_in_child
+
+T = TypeVar("T")
+
+# The schedd's codes for MAX_JOBS_SUBMITTED, MAX_JOBS_PER_OWNER and MAX_JOBS_PER_SUBMISSION.
+_FULL = re.compile(r"expected next ProcId to be (\d+), but Schedd says -[234]\b")
+_NOT_BEGUN = re.compile(r"Failed to connect to schedd|Failed to create new cluster")
+# The first two come before the commit. A commit that the schedd answered with a reason was not made.
+_REJECTED = re.compile(
+    r"Failed to create (job|a cluster) ad|Unable to commit transaction, .*SCHEDD:\d+:", re.S
+)
+_NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|SECMAN:2010|DENIED|FS:1004")
+_NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
+
+
+def default_name() -> str:
+    """The schedd that condor_submit would use. Known without asking anyone, since it may be down."""
+    param = htcondor2.param
+    return str(param.get("SCHEDD_HOST") or _local_name())
+
+
+def _local_name() -> str:
+    host, name = htcondor2.param["FULL_HOSTNAME"], htcondor2.param.get("SCHEDD_NAME")
+    return str(host if not name else name if "@" in name else f"{name}@{host}")
+
+
+def locate(name: str) -> Any:
+    collector = htcondor2.Collector()
+    if name == default_name():
+        return collector.locate(htcondor2.DaemonType.Schedd)  # from its address file, where it is local
+    found = collector.query(
+        htcondor2.AdType.Schedd, f"Name == {quote(name)}", ["Name", "MyAddress", "CondorVersion"]
+    )
+    if not found:
+        raise UnavailableError(f"The pool knows no schedd {name!r}. `condor_status -schedd` lists them.")
+    return found[0]
+
+
+def explain(name: str, error: Exception) -> str:
+    said = " ".join(str(error).split())
+    if "FS:1004" in said:
+        return (
+            f"The schedd {name} could not authenticate you (FS:1004). That happens when it is older than the "
+            "htcondor bindings. `htco doctor` explains the ways out."
+        )
+    if _NOT_ALLOWED.search(said):
+        return (
+            f"The schedd {name} did not authenticate or authorize you. Renew your ticket or token "
+            f"(kinit, condor_token_fetch), and check with `condor_ping WRITE`. HTCondor says: {said}"
+        )
+    return f"The schedd {name} cannot be reached; check with `condor_q`. HTCondor says: {said}"
+
+
+def check_access(name: str) -> None:
+    """Raises HtcoError if this account may not submit, and UnavailableError if nobody answers."""
+
+    def ping() -> None:
+        try:
+            htcondor2.ping(locate(name), "WRITE")
+        except htcondor2.HTCondorException as error:
+            kind = HtcoError if _NOT_ALLOWED.search(str(error)) else UnavailableError
+            raise kind(explain(name, error)) from None
+
+    call_in_child(ping, seconds=10, what=f"The schedd {name}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RealSchedd:
+    name: str
+    service: str  # stamped on our jobs
+    probe: Probe
+    timeout_seconds: float = 60
+    watched: str | None = None  # a ClassAd expression
+
+    def queue(self, *, owner: str, watch: bool) -> list[Ad]:
+        own = f"Owner =?= {quote(owner)} || {SERVICE} =?= {quote(self.service)}"
+        if not (watch and self.watched):
+            return self._call(lambda schedd: [ads.parse(ad) for ad in schedd.query(own, ads.ATTRIBUTES)])
+
+        def query(schedd: Any) -> list[Ad]:
+            watched = classad2.ExprTree(self.watched)
+            projection = [*ads.ATTRIBUTES, *classad2.ClassAd().externalRefs(watched)]
+            return [
+                ads.parse(ad, watched=ad.get("Owner") != owner or watched.eval(ad) is True)
+                for ad in schedd.query(f"{own} || ({self.watched})", projection)
+            ]
+
+        return self._call(query)
+
+    def history(self, job_ids: Collection[JobId]) -> list[Ad]:
+        return self._history(expressions.jobs(job_ids), match=len(job_ids))
+
+    def newest_record(self, token: str, anchor: JobId | None, before: float) -> Ad | None:
+        older = expressions.jobs([anchor]) if anchor else f"EnteredCurrentStatus < {int(before)}"
+        prefix = f"{token}."
+        found = self._history(
+            f"(substr({TOKEN}, 0, {len(prefix)}) == {quote(prefix)}) =?= true || {older}", 1
+        )
+        return found[0] if found else None
+
+    def _history(self, constraint: str, match: int) -> list[Ad]:
+        def query(schedd: Any) -> list[Ad]:
+            try:
+                return [ads.parse(ad) for ad in schedd.history(constraint, ads.ATTRIBUTES, match=match)]
+            except htcondor2.HTCondorException as error:
+                if _NO_HISTORY.search(str(error)):
+                    return []
+                raise
+
+        return self._call(query)
+
+    def owner_limit(self) -> int | None:
+        def read(_: Any) -> int | None:
+            value = htcondor2.RemoteParam(locate(self.name)).get("MAX_JOBS_PER_OWNER")
+            limit = classad2.ExprTree(value).eval() if value else None
+            return limit if type(limit) is int and limit >= 0 else None
+
+        return self._call(read)
+
+    def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
+        def send(schedd: Any) -> Accepted | Refused | Rejected:
+            try:
+                return Accepted(prepare(batch, self.service, self.probe).send(schedd))
+            except InputError as error:
+                return Rejected(str(error))
+            except htcondor2.HTCondorException as error:
+                if full := _FULL.search(str(error)):
+                    return Refused(int(full[1]))
+                if _NOT_BEGUN.search(str(error)):
+                    return Refused(0, explain(self.name, error))
+                if _REJECTED.search(str(error)):
+                    said = re.split(r"Submit:-1:|SCHEDD:\d+:", str(error), maxsplit=1)[-1]
+                    return Rejected(" ".join(said.split()))
+                raise
+
+        return self._call(send)
+
+    def recount(self) -> None:
+        self._call(lambda schedd: schedd.reschedule())
+
+    def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None:
+        self._act(htcondor2.JobAction.Remove, job_ids, guard, f"{OUR_REMOVAL}{cause}")
+
+    def release(self, job_ids: Collection[JobId]) -> None:
+        self._act(htcondor2.JobAction.Release, job_ids, Guard.HELD, "htco: retry")
+
+    def _act(self, action: Any, job_ids: Collection[JobId], guard: Guard, reason: str) -> None:
+        constraint = f"{self._ours(job_ids)} && {GUARDS[guard]}"
+        # The bindings drop a reason that comes without a code.
+        self._call(lambda schedd: schedd.act(action, constraint, (reason, 1)) and None)
+
+    def edit(self, job_ids: Collection[JobId], edit: Edit) -> None:
+        values = {
+            "RequestMemory": edit.memory_mib,
+            "RequestDisk": edit.disk_kib,
+            "JobPrio": edit.priority,
+            HOST_ALLOWED: None if edit.avoid is None else expressions.host_allowed(edit.avoid),
+        }
+        constraint = self._ours(job_ids)
+
+        def send(schedd: Any) -> None:
+            try:
+                for name, value in values.items():
+                    if value is not None:
+                        schedd.edit(constraint, name, str(value))
+            except htcondor2.HTCondorException:
+                if schedd.query(constraint, ["ProcId"], limit=1):  # it also raises when all have left
+                    raise
+
+        self._call(send)
+
+    def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
+        def query(schedd: Any) -> set[JobId]:
+            staying = set()
+            # The projection brings along whatever the expression refers to.
+            projection = ["ClusterId", "ProcId", "JobStatus", "EnteredCurrentStatus", "PeriodicRelease"]
+            for ad in schedd.query(f"{self._ours(job_ids)} && JobStatus == 5", projection):
+                ad["HtcoReleases"] = classad2.ExprTree("ifThenElse(PeriodicRelease, true, false)")
+                verdicts = [ad.eval("HtcoReleases")]
+                ad["EnteredCurrentStatus"] = int(time.time()) - 86400  # many wait for a while first
+                if True not in (verdict is True for verdict in (*verdicts, ad.eval("HtcoReleases"))):
+                    staying.add(JobId(ad["ClusterId"], ad["ProcId"]))
+            return set(job_ids) - staying
+
+        return self._call(query)
+
+    def machines(self) -> set[str]:
+        def query(_: Any) -> set[str]:
+            slots = htcondor2.Collector().query(htcondor2.AdType.Startd, "DynamicSlot =!= true", ["Machine"])
+            return {slot["Machine"] for slot in slots if "Machine" in slot}
+
+        return self._call(query)
+
+    def _ours(self, job_ids: Collection[JobId]) -> str:
+        """Ids start over when a schedd loses its spool, so an id alone does not make a job ours."""
+        return f"{SERVICE} =?= {quote(self.service)} && ({expressions.jobs(job_ids)})"
+
+    def _call(self, function: Callable[[Any], T]) -> T:
+        def connected() -> T:
+            try:
+                # Located anew each time: a restarted schedd may have another port.
+                return function(htcondor2.Schedd(locate(self.name)))
+            except htcondor2.HTCondorException as error:
+                raise UnavailableError(explain(self.name, error)) from None
+
+        return call_in_child(connected, seconds=self.timeout_seconds, what=f"The schedd {self.name}")

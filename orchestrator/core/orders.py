@@ -1,0 +1,85 @@
+"""What we ask of the schedd. An order is stored before it is sent, and sent until a poll shows its effect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from orchestrator.core.description import Description, Row
+from orchestrator.core.recovery import Action
+from orchestrator.core.states import Cause, JobState
+
+
+class Guard(StrEnum):
+    """The schedd checks this as it acts, so that a job that has moved on since our poll is spared."""
+
+    ANY = "any"
+    HELD = "held"  # and not by a person
+    NOT_HELD = "not_held"
+    IDLE = "idle"
+    NEVER_STARTED = "never_started"
+
+    def admits(self, state: JobState, starts: int, cause: Cause | None) -> bool:
+        return {
+            Guard.ANY: True,
+            Guard.HELD: state is JobState.HELD and cause is not Cause.PERSON,
+            Guard.NOT_HELD: state is not JobState.HELD,
+            Guard.IDLE: state is JobState.IDLE,
+            Guard.NEVER_STARTED: state is JobState.IDLE and starts == 0,
+        }[self]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    action: Action
+    cause: Cause
+    reason: str
+    guard: Guard = Guard.ANY
+    due: float = 0  # of a release, or of the job that replaces this one
+    memory_mib: int | None = None  # to request before the release
+    disk_kib: int | None = None
+    sent_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """New values for a queued job. None leaves one as it is."""
+
+    memory_mib: int | None = None
+    disk_kib: int | None = None
+    priority: int | None = None
+    avoid: tuple[tuple[str, int], ...] | None = None  # hosts, each with the time until which it is avoided
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJob:
+    token: str
+    index: int
+    row: Row
+    avoid: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """One submit transaction, and so one cluster. Its rows have one `cluster_key`."""
+
+    sweep: str
+    description: Description
+    jobs: Sequence[NewJob]
+    changes: Mapping[str, str] = field(default_factory=dict)  # submit commands that replace the file's
+    first_cluster: int | None = None
+    event_log: str | None = None
+    needs: Mapping[str, int] = field(default_factory=dict)  # the least to request: MiB of memory, KiB of disk
+    priority: int | None = None
+    hold_on_failure: bool = False
+    probe: bool = False
+
+
+def checkpoints(description: Description) -> bool:
+    """Whether a job may have progress in the spool, which a new job would lose."""
+    for block in description.blocks:
+        commands = {key.lower(): value.strip().lower() for key, value in block.commands.items()}
+        if commands.get("when_to_transfer_output") == "on_exit_or_evict":
+            return True
+        if commands.keys() & {"checkpoint_exit_code", "my.successcheckpointexitcode"}:
+            return True
+    return False

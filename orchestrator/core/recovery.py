@@ -1,0 +1,211 @@
+"""The recovery policy: one decision from one table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from orchestrator.core.evidence import Exit, Requests
+from orchestrator.core.states import Cause, JobState
+
+MAX_BACKOFF_SECONDS = 1800
+STEER_AFTER = 2  # evictions or holds of one job
+
+
+class Action(StrEnum):
+    RERUN = "rerun"  # HTCondor runs it again by itself
+    LEAVE = "leave"
+    RELEASE = "release"
+    PAUSE = "pause"  # the sweep; the job is released once its credential is good
+    RESUBMIT = "resubmit"
+    FAIL = "fail"
+    CANCEL = "cancel"
+    GIVE_UP = "give_up"
+
+    @property
+    def ends_job(self) -> bool:
+        return self in (Action.RESUBMIT, Action.FAIL, Action.CANCEL, Action.GIVE_UP)
+
+
+class Budget(StrEnum):
+    """Each kind of trouble has retries of its own, so that evictions cannot use up those for crashes."""
+
+    RETRIES = "retries"
+    EVICTIONS = "evictions"
+    HOLDS = "holds"
+    MEMORY = "memory"
+    DISK = "disk"
+    BAD_HOSTS = "bad_hosts"
+    CREDENTIALS = "credentials"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    retries: int = 0
+    retry_on: frozenset[Exit] = frozenset()
+    no_retry_on: frozenset[Exit] = frozenset()
+    eviction_retries: int = 5
+    hold_retries: int = 3
+    resubmit_evicted: bool = False
+    max_memory_mib: int | None = None
+    max_disk_kib: int | None = None
+    backoff_seconds: float = 15
+
+    def allowance(self, budget: Budget) -> float:
+        unbounded = float("inf")
+        return {
+            Budget.RETRIES: self.retries,
+            Budget.EVICTIONS: self.eviction_retries,
+            Budget.HOLDS: self.hold_retries,
+            Budget.MEMORY: unbounded if self.max_memory_mib else 3,  # the maximum ends the doubling
+            Budget.DISK: unbounded if self.max_disk_kib else 3,
+            Budget.BAD_HOSTS: 3,
+            Budget.CREDENTIALS: unbounded,
+        }[budget]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    state: JobState  # idle or running: it was evicted, and is back in the queue
+    cause: Cause
+    reason: str = ""
+    exit: Exit | None = None
+    requests: Requests = Requests()  # noqa: RUF009 (a tuple)
+    spent: Mapping[str, int] = field(default_factory=dict)
+    troubles: int = 0  # evictions and holds of this job so far
+    checkpoints: bool = False
+    releases_itself: bool = False  # its own periodic_release is going to act
+    on_bad_host: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    action: Action
+    cause: Cause
+    reason: str
+    budget: Budget | None = None  # the one that it is charged to
+    delay_seconds: float = 0
+    memory_mib: int | None = None
+    disk_kib: int | None = None
+    steer: bool = False  # keep the item off the hosts where it had trouble
+
+
+@dataclass(frozen=True)
+class _Response:
+    held: Action
+    gone: Action
+    budget: Budget | None = None
+    remedy: str = ""  # for when the budget is spent
+
+
+_RETRY = _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.RETRIES)
+_EVICTION = _Response(Action.RELEASE, Action.RESUBMIT, Budget.EVICTIONS, "Raise --eviction-retries.")
+_FAIL = _Response(Action.FAIL, Action.FAIL)
+
+_RESPONSES: Mapping[Cause, _Response] = {
+    Cause.EXIT_CODE: _RETRY,
+    Cause.SIGNAL: _RETRY,
+    Cause.EVICTED: _EVICTION,
+    Cause.MACHINE_LOST: _EVICTION,
+    Cause.SITE_POLICY: _EVICTION,
+    Cause.MEMORY: _Response(Action.RELEASE, Action.RESUBMIT, Budget.MEMORY, "Raise --max-memory."),
+    Cause.DISK: _Response(Action.RELEASE, Action.RESUBMIT, Budget.DISK, "Raise --max-disk."),
+    Cause.TRANSIENT_HOLD: _Response(Action.RELEASE, Action.RESUBMIT, Budget.HOLDS, "Raise --hold-retries."),
+    Cause.CREDENTIAL: _Response(Action.PAUSE, Action.RESUBMIT, Budget.CREDENTIALS),
+    Cause.BAD_HOST: _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.BAD_HOSTS),
+    Cause.WITHDRAWN: _Response(Action.RESUBMIT, Action.RESUBMIT),
+    Cause.PERMANENT_HOLD: _FAIL,
+    Cause.JOB_POLICY: _FAIL,
+    Cause.REJECTED: _FAIL,
+    Cause.PERSON: _Response(Action.LEAVE, Action.CANCEL),
+    Cause.CANCELLED: _Response(Action.CANCEL, Action.CANCEL),
+    Cause.NO_EVIDENCE: _Response(Action.GIVE_UP, Action.GIVE_UP),
+}
+
+# Failures that a broken machine can bring about.
+HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD)
+
+
+def decide(incident: Incident, policy: Policy) -> Decision:
+    if incident.state in (JobState.IDLE, JobState.RUNNING):
+        return _after_eviction(incident, policy)
+    cause, reason, held = incident.cause, incident.reason, incident.state is JobState.HELD
+    if held and incident.releases_itself and cause is not Cause.PERSON:
+        return Decision(
+            action=Action.LEAVE, cause=cause, reason="The job's own periodic_release comes first."
+        )
+    if incident.on_bad_host and cause in HOST_FAULTS and _has_left(incident, policy, Budget.BAD_HOSTS):
+        cause = Cause.BAD_HOST
+    response = _RESPONSES[cause]
+    action, budget = response.held if held else response.gone, response.budget
+    if budget is None:
+        return Decision(action=action, cause=cause, reason=reason)
+
+    used = incident.spent.get(budget, 0)
+    if not _has_left(incident, policy, budget) or (
+        budget is Budget.RETRIES and _is_final(incident.exit, policy)
+    ):
+        spent = (
+            f" Gave up after {used} {'retry' if used == 1 else 'retries'}. {response.remedy}" if used else ""
+        )
+        return Decision(
+            action=Action.FAIL, cause=cause, reason=f"{reason}.{spent}".strip() if spent else reason
+        )
+    if held and incident.checkpoints and action is Action.RESUBMIT:
+        action = Action.RELEASE  # a new job would start without the checkpoint
+    if budget in (Budget.MEMORY, Budget.DISK):
+        return _with_more(incident, policy, action, response)
+    waits = budget is not Budget.BAD_HOSTS
+    if budget is not Budget.CREDENTIALS:
+        reason = f"{reason}; retry {used + 1} of {policy.allowance(budget)}".lstrip("; ")
+    return Decision(
+        action=action,
+        cause=cause,
+        reason=reason,
+        budget=budget,
+        delay_seconds=min(policy.backoff_seconds * 2 ** min(used, 20), MAX_BACKOFF_SECONDS) if waits else 0,
+        steer=budget in (Budget.EVICTIONS, Budget.HOLDS) and max(incident.troubles, used + 1) >= STEER_AFTER,
+    )
+
+
+def _after_eviction(incident: Incident, policy: Policy) -> Decision:
+    steer = incident.troubles >= STEER_AFTER
+    if policy.resubmit_evicted and not incident.checkpoints and _has_left(incident, policy, Budget.EVICTIONS):
+        return Decision(
+            action=Action.RESUBMIT,
+            cause=incident.cause,
+            reason="Replacing the evicted job, as --on-evict asks.",
+            budget=Budget.EVICTIONS,
+            steer=steer or incident.spent.get(Budget.EVICTIONS, 0) + 1 >= STEER_AFTER,
+        )
+    reason = "It is back in the queue, and HTCondor runs it again."
+    return Decision(action=Action.RERUN, cause=incident.cause, reason=reason, steer=steer)
+
+
+def _with_more(incident: Incident, policy: Policy, action: Action, response: _Response) -> Decision:
+    memory = response.budget is Budget.MEMORY
+    name, unit = ("memory", "MiB") if memory else ("disk", "KiB")
+    request = incident.requests.memory_mib if memory else incident.requests.disk_kib
+    limit = policy.max_memory_mib if memory else policy.max_disk_kib
+    if not request:
+        reason = f"Out of {name}, and its request is not known. Set request_{name}. {incident.reason}"
+        return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
+    more = min(2 * request, limit or 2 * request)
+    if more <= request:
+        reason = f"Out of {name} with {request} {unit}. {response.remedy} {incident.reason}"
+        return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
+    return Decision(
+        action=action,
+        cause=incident.cause,
+        reason=f"Out of {name}: raising the request from {request} to {more} {unit}.",
+        budget=response.budget,
+        memory_mib=more if memory else None,
+        disk_kib=None if memory else more,
+    )
+
+
+def _has_left(incident: Incident, policy: Policy, budget: Budget) -> bool:
+    return incident.spent.get(budget, 0) < policy.allowance(budget)
+
+
+def _is_final(exit: Exit | None, policy: Policy) -> bool:
+    return exit in policy.no_retry_on or (bool(policy.retry_on) and exit not in policy.retry_on)

@@ -1,0 +1,99 @@
+"""What went wrong in a sweep, grouped by cause, and what its jobs wrote."""
+
+import os
+import shlex
+from dataclasses import replace
+
+from sqlalchemy import func
+from sqlmodel import Session, col, select
+
+from orchestrator import outputs, views
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.errors import InputError
+from orchestrator.store import items, queries, sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Attempt, Item, Job, Sweep
+
+_EXAMPLES = 3
+_STDERR_LINES = 8
+_TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
+
+
+def failures(store: Store, name: str) -> list[views.Failure]:
+    """Largest group first. Items that `cancel` ended are no failures."""
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        groups = session.exec(
+            select(Item.state, Item.cause, func.count())
+            .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), Item.cause != Cause.CANCELLED)
+            .group_by(col(Item.state), col(Item.cause))
+        ).all()
+        found = [
+            _failure(session, sweep, ItemState(state), Cause(cause), count)
+            for state, cause, count in groups
+            if cause
+        ]
+    return [
+        replace(failure, stderr=logs(store, name, failure.examples[0].index, lines=_STDERR_LINES).stderr)
+        for failure in sorted(found, key=lambda failure: -failure.count)
+    ]
+
+
+def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, count: int) -> views.Failure:
+    alike = (col(Item.sweep_id) == sweep.id, col(Item.state) == state, col(Item.cause) == cause)
+    # One example for each of the commonest reasons comes first, so that exit code 1 cannot hide exit code 2.
+    firsts = (
+        select(func.min(Item.index)).where(*alike).group_by(col(Item.reason)).order_by(func.count().desc())
+    )
+    others = select(Item.index).where(*alike).order_by(col(Item.rank))
+    indexes = dict.fromkeys([*session.exec(firsts.limit(_EXAMPLES)), *session.exec(others.limit(_EXAMPLES))])
+    examples = [session.get_one(Item, (sweep.id, index)) for index in list(indexes)[:_EXAMPLES]]
+    last_jobs = (
+        select(func.max(Attempt.job)).join(Item, items.OF_ATTEMPT).where(*alike).group_by(col(Attempt.index))
+    )
+    hosts = session.exec(
+        select(Job.host, func.count())
+        .where(col(Job.id).in_(last_jobs), col(Job.host).is_not(None))
+        .group_by(col(Job.host))
+        .order_by(func.count().desc())
+        .limit(20)
+    )
+    return views.Failure(
+        cause=cause,
+        state=state,
+        count=count,
+        reason=examples[0].reason,
+        hosts={str(host): jobs for host, jobs in hosts},
+        examples=queries.with_attempts(session, sweep, examples),
+        stderr=None,
+        command=f"htco retry {shlex.quote(sweep.name)} --cause {cause}",
+    )
+
+
+def logs(
+    store: Store, name: str, index: int, *, attempt: int | None = None, lines: int | None = None
+) -> views.Logs:
+    """Attempts count from 1. Only the latest one's stdout is still there."""
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        item = sweeps.item(session, sweep, index)
+        attempts = [job for _, job in queries.jobs_of(session, sweep, [index])]
+    if attempt is not None and not 1 <= attempt <= len(attempts):
+        raise InputError(
+            f"Item {index} has no attempt {attempt}: it has had {len(attempts)}, counted from 1."
+        )
+    started = [job for job in attempts if job.starts]
+    job = attempts[attempt - 1] if attempt else started[-1] if started else None
+    run = outputs.run_of(sweep, item, job)
+    is_latest = bool(started) and job is started[-1]
+    stdout_path, stderr_path = run.path("output"), run.path("error")
+    stdout = outputs.tail(stdout_path, lines) if stdout_path and is_latest else None
+    stderr = None
+    if stderr_path and os.path.exists(run.kept(stderr_path)):
+        stderr_path = run.kept(stderr_path)
+        stderr = outputs.tail(stderr_path, lines)
+    elif stderr_path and is_latest:
+        stderr = outputs.tail(stderr_path, lines)
+    return views.Logs(
+        job_id=run.job_id, stdout_path=stdout_path, stdout=stdout, stderr_path=stderr_path, stderr=stderr
+    )

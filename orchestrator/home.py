@@ -1,0 +1,102 @@
+"""The state folder: where it is, what is in it, and which host may write to it."""
+
+import os
+import secrets
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from orchestrator.errors import HtcoError, InputError
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "htco"
+        return cls(Path(os.environ.get("HTCO_HOME") or state).expanduser().absolute())
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "service.log"
+
+    @property
+    def id(self) -> str:
+        """Tells this service's jobs and Redis keys from those of any other."""
+        return self._write_once("id", secrets.token_hex(6))
+
+    @property
+    def host(self) -> str:
+        return self._write_once("host", socket.gethostname())
+
+    @property
+    def is_served_here(self) -> bool:
+        return self.host == socket.gethostname()
+
+    def schedd_folder(self, name: str) -> Path:
+        """Holds that schedd's lock, heartbeat and event logs."""
+        folder = self.path / "schedds" / quote(name, safe="@").replace("%", "+")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def wake(self, schedd: str) -> None:
+        """Ask for an early poll."""
+        (self.schedd_folder(schedd) / "wake").touch()
+
+    def prepare(self) -> None:
+        """Whoever can write here can run code as this user, so nobody else may."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            status = self.path.stat()
+            if status.st_uid != os.geteuid():
+                raise InputError(
+                    f"{self.path} belongs to another user. Set HTCO_HOME to a folder of your own."
+                )
+            if status.st_mode & 0o077:
+                self.path.chmod(0o700)
+        except OSError as error:
+            raise InputError(
+                f"The state folder {self.path} cannot be used: {error.strerror}. Set HTCO_HOME to another."
+            ) from error
+
+    def claim(self) -> None:
+        """Login nodes share home folders but not always locks, so only one host may write."""
+        self.prepare()
+        if not self.is_served_here:
+            raise HtcoError(
+                f"The state folder {self.path} is served from {self.host}. Log in there, or, once the "
+                "service there has stopped, move it here with `htco adopt`."
+            )
+
+    def replace(self, name: str, content: str) -> None:
+        self._draft(content).replace(self.path / name)
+
+    def _write_once(self, name: str, content: str) -> str:
+        path = self.path / name
+        if not path.exists():
+            draft = self._draft(content)
+            try:
+                os.link(draft, path)  # atomic, also on NFS
+            except FileExistsError:
+                pass
+            except OSError:  # a file system without hard links
+                if not path.exists():
+                    draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        return path.read_text().strip()
+
+    def _draft(self, content: str) -> Path:
+        draft = self.path / f".draft-{secrets.token_hex(6)}"
+        with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(content + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        return draft

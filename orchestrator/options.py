@@ -1,0 +1,137 @@
+"""A sweep's options. The flags, the Python keywords and `[defaults]` all come from this one model."""
+
+import difflib
+import math
+import re
+import signal
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from orchestrator.core.evidence import Exit
+from orchestrator.core.recovery import Policy
+from orchestrator.errors import InputError
+
+_KIB = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
+
+
+def size_in(unit: str, value: object) -> int | None:
+    """A size as a submit file writes it, such as 4G or 512 MB; a bare number is in `unit` already."""
+    size = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(?:i?b)?)?\s*", str(value).lower())
+    return math.ceil(float(size[1]) * _KIB[size[2] or unit] / _KIB[unit]) if size else None
+
+
+def _size(unit: str) -> BeforeValidator:
+    def parse(value: object) -> int:
+        size = size_in(unit, value)
+        if not size:
+            raise ValueError("give a size such as 512M or 8G")
+        return size
+
+    return BeforeValidator(parse)
+
+
+def _exits(value: Any) -> tuple[str, ...]:
+    words = value if isinstance(value, list | tuple | set) else [value]
+    exits = []
+    for word in filter(None, re.split(r"[,\s]+", ",".join(map(str, words)).upper())):
+        name = word if word.startswith("SIG") else f"SIG{word}"
+        if not (word.isdecimal() or name in signal.Signals.__members__):
+            raise ValueError("give exit codes and signal names, such as 1,75,SIGSEGV")
+        exits.append(word if word.isdecimal() else name)
+    return tuple(exits)
+
+
+def _as_exits(words: Iterable[str]) -> frozenset[Exit]:
+    return frozenset(
+        Exit(int(word)) if word.isdecimal() else Exit(signal=signal.Signals[word]) for word in words
+    )
+
+
+Exits = Annotated[tuple[str, ...], BeforeValidator(_exits)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Positive = Annotated[int, Field(gt=0, lt=2**31)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    weight: float = Field(
+        default=1, ge=0.001, le=1e6, description="Its share of the cap, against other sweeps."
+    )
+    priority: int | None = Field(
+        default=None,
+        gt=-(2**31),
+        lt=2**31,
+        description="Higher goes first, for the cap and as the jobs' priority.",
+    )
+    max_queued: Positive | None = Field(
+        default=None, description="The most jobs that it may have in the queue."
+    )
+    retries: Count = Field(default=0, description="Reruns of an item after a failed exit.")
+    retry_on: Exits = Field(
+        default=(), description="Retry only these exit codes and signals, such as 75,SIGKILL."
+    )
+    no_retry_on: Exits = Field(default=(), description="Never retry these exit codes and signals.")
+    on_evict: Literal["rerun", "resubmit"] = Field(
+        default="rerun", description="Let HTCondor rerun an evicted job, or replace it with a new one."
+    )
+    eviction_retries: Count = Field(default=5, description="Reruns of an item that policy held or removed.")
+    hold_retries: Count = Field(default=3, description="Releases of an item after transient holds.")
+    backoff_seconds: Seconds = Field(
+        default=15, description="The wait before a first retry. It doubles each time."
+    )
+    max_memory: Annotated[int, _size("m")] | None = Field(
+        default=None,
+        description="Double a request for memory up to this size. Without it, up to three times.",
+    )
+    max_disk: Annotated[int, _size("k")] | None = Field(
+        default=None, description="Double a request for disk up to this size. Without it, up to three times."
+    )
+    max_failures: Count | None = Field(
+        default=None, description="Halt when more items than this have failed."
+    )
+    halt_after: Count = Field(
+        default=10, description="Halt when this many first items all fail alike; 0 never does."
+    )
+    probe: bool = Field(
+        default=True, description="Measure each job's CPU, memory and IO on the execute node."
+    )
+
+    def updated(self, changes: Mapping[str, Any]) -> "Options":
+        try:
+            return Options.model_validate({**self.model_dump(), **changes})
+        except ValidationError as error:
+            raise InputError(describe(error, "option", Options.model_fields)) from None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(
+            retries=self.retries,
+            retry_on=_as_exits(self.retry_on),
+            no_retry_on=_as_exits(self.no_retry_on),
+            eviction_retries=self.eviction_retries,
+            hold_retries=self.hold_retries,
+            resubmit_evicted=self.on_evict == "resubmit",
+            max_memory_mib=self.max_memory,
+            max_disk_kib=self.max_disk,
+            backoff_seconds=self.backoff_seconds,
+        )
+
+
+def describe(error: ValidationError, noun: str, known: Iterable[str]) -> str:
+    """The first of pydantic's complaints, as a sentence."""
+    problem = error.errors()[0]
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(problem["loc"][-1]), list(known), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "docs/reference.md lists them."
+        return f"There is no {noun} {name!r}. {hint}"
+    message = problem["msg"].removeprefix("Value error, ")
+    message = message[0].lower() + message[1:]
+    if not name:
+        return f"The {noun}s do not fit together: {message}."
+    shown = "" if name.endswith(("_url", "_token")) else f" {problem['input']!r}"  # they hold secrets
+    return f"The {noun} {name} cannot have the value{shown}: {message}."

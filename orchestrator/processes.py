@@ -1,0 +1,87 @@
+"""Run a call where a hard deadline can kill it."""
+
+import ctypes
+import os
+import pickle
+import select
+import signal
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+from orchestrator.errors import HtcoError, UnavailableError
+
+T = TypeVar("T")
+
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
+
+
+def die_with(parent: int) -> None:
+    """Have the kernel kill this process when its parent dies, even if it is stopped or blocked."""
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def call_in_child(function: Callable[[], T], *, seconds: float, what: str) -> T:
+    """The bindings hold the GIL and can block for minutes; neither a thread nor a signal handler ends that.
+
+    The child inherits the caller's locks, and is dead by the time this returns or raises.
+    """
+    reader, writer = os.pipe()
+    parent, child = os.getpid(), os.fork()
+    if not child:
+        os.close(reader)
+        _answer(function, writer, parent, seconds)
+    os.close(writer)
+    try:
+        answer = _read(reader, time.monotonic() + seconds)
+    finally:
+        os.close(reader)
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+    if answer is None:
+        raise UnavailableError(f"{what} gave no answer within {seconds:g} s.")
+    try:
+        result: T
+        error, result = pickle.loads(answer)
+    except (EOFError, pickle.UnpicklingError):
+        raise UnavailableError(f"{what} was killed before it could answer.") from None
+    if error is not None:
+        raise error
+    return result
+
+
+def _read(reader: int, deadline: float) -> bytes | None:
+    poller = select.poll()
+    poller.register(reader, select.POLLIN)
+    chunks = []
+    while poller.poll(max(0, deadline - time.monotonic()) * 1000):
+        chunks.append(os.read(reader, 1 << 20))
+        if not chunks[-1]:
+            return b"".join(chunks)
+    return None
+
+
+def _answer(function: Callable[[], object], writer: int, parent: int, seconds: float) -> NoReturn:
+    try:
+        die_with(parent)
+        # Should the parent be stopped, the default action of the alarm still ends a blocked C call.
+        for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        signal.alarm(int(seconds) + 2)
+        answer: tuple[Exception | None, object]
+        try:
+            answer = (None, function())
+        except HtcoError as error:
+            answer = (error, None)
+        except Exception:
+            answer = (RuntimeError(traceback.format_exc()), None)
+        with open(writer, "wb") as pipe:
+            pickle.dump(answer, pipe, pickle.HIGHEST_PROTOCOL)
+    finally:
+        os._exit(0)

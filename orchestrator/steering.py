@@ -1,0 +1,134 @@
+"""Change a sweep's course. These only write SQL: the service does what needs the schedd."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, or_
+from sqlmodel import Session, col, select
+
+from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.errors import InputError
+from orchestrator.store import items, jobs, loading, sweeps
+from orchestrator.store.tables import Item, Job, Sweep
+
+_FRESH_START = {"spent": None, "not_before": None, "avoid": None}
+
+
+def pause(sweep: Sweep) -> None:
+    if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED):
+        raise InputError(f"{sweep.name} is {sweep.state}, so there is nothing to pause.")
+    sweep.state, sweep.cause = SweepState.PAUSED, None
+    sweep.reason = f"Its queued jobs go on, and no more are submitted until `htco resume {sweep.name}`."
+
+
+def resume(session: Session, sweep: Sweep) -> int:
+    """Returns how many failed items get another try."""
+    if sweep.state.is_final or sweep.state is SweepState.CANCELLING:
+        raise InputError(f"{sweep.name} is {sweep.state}. `htco retry {sweep.name}` runs items again.")
+    rerun = 0
+    if sweep.state is SweepState.HALTED:
+        # They go last: if they are beyond repair, they must not halt the rest again.
+        last = session.exec(
+            select(func.max(Item.rank)).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
+        )
+        behind = (last.one() or 0) + 1
+        rerun = items.move_all(
+            session, sweep.id, ItemState.FAILED, ItemState.PENDING, rank=behind, **_FRESH_START
+        )
+    _activate(sweep)
+    return rerun
+
+
+def cancel(session: Session, sweep: Sweep) -> None:
+    if not sweep.state.is_final:
+        sweep.state, sweep.cause, sweep.reason = SweepState.CANCELLING, None, None
+        sweeps.cancel_pending(session, sweep)
+
+
+def retry(
+    session: Session,
+    sweep: Sweep,
+    indexes: Collection[range],
+    causes: Collection[Cause],
+    changes: Mapping[str, str],
+) -> int:
+    """Without a choice, the failed items. An item that is done is never run again."""
+    if sweep.state is SweepState.CANCELLING:
+        raise InputError(f"{sweep.name} is still being cancelled. `htco wait {sweep.name}` waits for that.")
+    changes = _checked(session, sweep, changes)
+    chosen: list[ColumnElement[bool]] = [col(Item.cause).in_(causes)] if causes else []
+    if indexes:
+        for span in indexes:
+            sweeps.item(session, sweep, span[0])
+            sweeps.item(session, sweep, span[-1])
+        singles = col(Item.index).in_([span[0] for span in indexes if len(span) == 1])
+        chosen.append(
+            or_(singles, *(col(Item.index).between(span[0], span[-1]) for span in indexes if len(span) > 1))
+        )
+    moved = 0
+    for state in (
+        (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN) if chosen else (ItemState.FAILED,)
+    ):
+        if changes:
+            changed = select(Item).where(
+                Item.sweep_id == sweep.id, Item.state == state, col(Item.changes).is_not(None)
+            )
+            for item in session.exec(changed.where(*chosen)).all():
+                item.changes = (item.changes or {}) | changes
+            unchanged = col(Item.changes).is_(None)
+            moved += items.move_all(
+                session,
+                sweep.id,
+                state,
+                ItemState.PENDING,
+                *chosen,
+                unchanged,
+                changes=changes,
+                **_FRESH_START,
+            )
+        moved += items.move_all(session, sweep.id, state, ItemState.PENDING, *chosen, **_FRESH_START)
+    if moved and sweep.state is not SweepState.PAUSED:
+        _activate(sweep)
+    return moved
+
+
+def set_options(
+    session: Session, sweep: Sweep, options: Mapping[str, Any], changes: Mapping[str, str]
+) -> None:
+    old = sweeps.options_of(sweep)
+    new = old.updated(options)
+    sweep.options = new.model_dump(mode="json")
+    changes = _checked(session, sweep, changes)
+    sweep.changes = sweep.changes | changes
+    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in changes}
+    if new.priority != old.priority:
+        for job in jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id):
+            job.needs_edit = True
+
+
+def hide(session: Session, sweep: Sweep) -> None:
+    """The first half of forgetting: the name is free again, and `loading.erase` can take its time."""
+    if (
+        jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id)
+        or sweep.state is SweepState.ACTIVE
+    ):
+        raise InputError(f"{sweep.name} is still at work. Run `htco cancel {sweep.name}` first.")
+    loading.forget_counters(session, sweep.name)
+    loading.hide(sweep)
+
+
+def _activate(sweep: Sweep) -> None:
+    sweep.state, sweep.cause, sweep.reason, sweep.finished_at = SweepState.ACTIVE, None, None, None
+
+
+def _checked(session: Session, sweep: Sweep, changes: Mapping[str, str]) -> dict[str, str]:
+    # The case of an attribute's name is the user's; that of a command does not matter.
+    changes = {
+        name if name[:1] == "+" or "." in name else name.lower(): str(text) for name, text in changes.items()
+    }
+    if changes:
+        from orchestrator.condor.amend import check_changes  # the bindings are slow to import
+
+        description, row = sweeps.description_of(sweep), sweeps.row_of(sweeps.item(session, sweep, 0))
+        check_changes(description, row, sweep.changes | changes)
+    return changes

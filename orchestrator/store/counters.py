@@ -1,0 +1,60 @@
+"""Counts and rows that are gathered during a transaction, and written in bulk with its commit."""
+
+import json
+from bisect import bisect_left
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session, SQLModel
+
+from orchestrator.core.states import ItemState
+from orchestrator.store.tables import Counter, ItemCount
+
+_JOB_SECONDS = (1, 10, 30, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 24 * 3600, 72 * 3600)
+BUCKETS: dict[str, tuple[float, ...]] = {
+    "htco_wait_seconds": _JOB_SECONDS,
+    "htco_run_seconds": _JOB_SECONDS,
+    "htco_task_seconds": (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
+}
+
+
+def count(session: Session, name: str, sweep: str = "", amount: float = 1, **labels: str) -> None:
+    _pending(session, "counters")[name, sweep, json.dumps(labels, sort_keys=True)] += amount
+
+
+def observe(session: Session, name: str, value: float, sweep: str = "", **labels: str) -> None:
+    """Add to a histogram: to `NAME_sum`, and only to the one `NAME_bucket` that the value falls in."""
+    bounds = [*map(str, BUCKETS[name]), "+Inf"]
+    count(session, f"{name}_bucket", sweep, 1, le=bounds[bisect_left(BUCKETS[name], value)], **labels)
+    count(session, f"{name}_sum", sweep, value, **labels)
+
+
+def count_items(session: Session, sweep_id: int, state: ItemState, amount: int) -> None:
+    _pending(session, "items")[sweep_id, state] += amount
+
+
+def append(session: Session, table: type[SQLModel], **values: Any) -> None:
+    session.info.setdefault("rows", defaultdict(list))[table].append(values)
+
+
+def flush(session: Session) -> None:
+    for table, rows in session.info.pop("rows", {}).items():
+        session.connection().execute(table.__table__.insert(), rows)
+    _add(session, Counter, ("name", "sweep", "labels", "value"), session.info.pop("counters", {}))
+    _add(session, ItemCount, ("sweep_id", "state", "count"), session.info.pop("items", {}))
+
+
+def _pending(session: Session, kind: str) -> dict[Any, float]:
+    pending: dict[Any, float] = session.info.setdefault(kind, defaultdict(int))
+    return pending
+
+
+def _add(session: Session, table: Any, columns: tuple[str, ...], amounts: dict[Any, float]) -> None:
+    rows = [dict(zip(columns, (*key, amount), strict=True)) for key, amount in amounts.items() if amount]
+    if rows:
+        connection = session.connection()
+        insert: Any = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(table)
+        *keys, amount = columns
+        total = {amount: table.__table__.c[amount] + insert.excluded[amount]}
+        connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=total), rows)

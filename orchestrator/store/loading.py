@@ -1,0 +1,104 @@
+"""Store and erase whole sweeps, in short transactions so that other sweeps keep running.
+
+Meanwhile the sweep is hidden under a name that tells which process is at work. If that process
+dies, the next load clears up after it.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from itertools import islice
+
+import psutil
+from sqlalchemy import column, delete, table
+from sqlmodel import Session, col, select
+
+from orchestrator.core.description import Description, Row
+from orchestrator.core.states import ItemState, SweepState
+from orchestrator.store import counters, jobs
+from orchestrator.store.database import Store
+from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Sweep
+
+_CHUNK_ROWS = 20_000
+_CHUNK_BYTES = 8_000_000
+_PAUSE_SECONDS = 0.1  # SQLite's waiters look this often; back-to-back transactions would starve them
+
+# Without types, so that rows are serialized once for both the digest and the insert.
+_ITEM = table("item", *map(column, ("sweep_id", "index", "rank", "row", "state")))
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Digest:
+    """Tells "the same sweep again". The environment is left out: it differs from one login to the next."""
+
+    def __init__(self, description: Description) -> None:
+        self._hash = hashlib.sha256(_encode([description.folder, asdict(description)["blocks"]]).encode())
+
+    def pass_through(self, rows: Iterable[Row]) -> Iterator[str]:
+        for row in rows:
+            text = _encode({name: value for name, value in vars(row).items() if value})
+            self._hash.update(text.encode())
+            yield text
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()
+
+
+def hide(sweep: Sweep) -> None:
+    sweep.name = f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
+    sweep.state = SweepState.LOADING
+
+
+def add_items(store: Store, sweep_id: int, rows: Iterator[str]) -> None:
+    numbered = enumerate(rows)
+    while True:
+        chunk, size = [], 0
+        for index, row in islice(numbered, _CHUNK_ROWS):
+            chunk.append(
+                {"sweep_id": sweep_id, "index": index, "rank": index, "row": row, "state": "pending"}
+            )
+            if (size := size + len(row)) > _CHUNK_BYTES:
+                break
+        if not chunk:
+            return
+        with store.write() as session:
+            session.connection().execute(_ITEM.insert(), chunk)
+            counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
+
+
+def forget_counters(session: Session, name: str) -> None:
+    session.exec(delete(Counter).where(col(Counter.sweep) == name))
+
+
+def erase(store: Store, sweep_id: int) -> None:
+    """Remove a hidden sweep and all that belongs to it."""
+    while True:
+        with store.write() as session:
+            if some_jobs := session.exec(select(Job.id).where(Job.sweep_id == sweep_id).limit(5000)).all():
+                jobs.erase(session, some_jobs)
+            else:
+                mine = col(Item.sweep_id) == sweep_id
+                beyond = session.exec(
+                    select(Item.index).where(mine).order_by(col(Item.index)).offset(5 * _CHUNK_ROWS).limit(1)
+                ).first()
+                session.exec(delete(Item).where(mine, col(Item.index) < (beyond or 2**31 - 1)))
+                if beyond is None:
+                    for owned in (ItemCount, AvoidedHost):
+                        session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
+                    session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
+                    return
+        time.sleep(_PAUSE_SECONDS)
+
+
+def erase_abandoned(store: Store) -> None:
+    with store.read() as session:
+        hidden = session.exec(select(Sweep.id, Sweep.name).where(Sweep.state == SweepState.LOADING)).all()
+    for sweep_id, name in hidden:
+        host, pid, _ = name.split()
+        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
+            erase(store, sweep_id)

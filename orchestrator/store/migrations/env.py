@@ -1,0 +1,6 @@
+"""Alembic's entry point. The store hands in a connection whose transaction it has begun."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], render_as_batch=True)
+context.run_migrations()

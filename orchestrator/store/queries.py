@@ -1,0 +1,136 @@
+"""What users ask about sweeps and items. Each query is bounded, however large the sweep."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, func
+from sqlmodel import Session, col, select
+
+from orchestrator import views
+from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.store import items, sweeps
+from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
+
+_RECENT_JOBS = 200
+_OF_JOB = list(views.Attempt.__dataclass_fields__)
+
+
+def schedds(session: Session) -> list[views.Schedd]:
+    return [
+        views.Schedd(name=row.name, cap=row.cap, used=row.used, polled_at=row.polled_at, error=row.error)
+        for row in session.exec(select(Schedd).order_by(col(Schedd.name)))
+    ]
+
+
+def statuses(session: Session, now: float) -> list[views.Status]:
+    found = session.exec(select(Sweep).where(sweeps.VISIBLE).order_by(col(Sweep.id))).all()
+    return [status(session, sweep, now) for sweep in found]
+
+
+def status(session: Session, sweep: Sweep, now: float) -> views.Status:
+    counts = items.counts(session, sweep.id)
+    names = ("htco_evictions_total", "htco_resubmissions_total")
+    totals = dict(
+        session.exec(
+            select(Counter.name, func.sum(Counter.value))
+            .where(col(Counter.name).in_(names), Counter.sweep == sweep.name)
+            .group_by(col(Counter.name))
+        ).all()
+    )
+    return views.Status(
+        name=sweep.name,
+        state=sweep.state,
+        counts=counts,
+        reason=sweep.reason or _obstacle(session, sweep, counts),
+        schedd=sweep.schedd,
+        created_at=sweep.created_at,
+        finished_at=sweep.finished_at,
+        seconds_left=_seconds_left(session, sweep, counts, now),
+        evictions=int(totals.get(names[0], 0)),
+        resubmissions=int(totals.get(names[1], 0)),
+        avoided_hosts=sorted(sweeps.avoided_hosts(session, sweep, now)),
+        options=sweeps.options_of(sweep).model_dump(mode="json"),
+    )
+
+
+def _obstacle(session: Session, sweep: Sweep, counts: dict[ItemState, int]) -> str | None:
+    if sweep.state.is_final:
+        return None
+    schedd = session.get_one(Schedd, sweep.schedd)
+    if schedd.error:
+        return f"{schedd.error} Nothing is lost; htco keeps trying."
+    if sweep.state is not SweepState.ACTIVE or not counts[ItemState.PENDING]:
+        return None
+    if schedd.refusal:
+        return f"The last submit failed, and will be tried again. {schedd.refusal}"
+    queued = counts[ItemState.IDLE] + counts[ItemState.RUNNING] + counts[ItemState.HELD]
+    if not queued and schedd.cap is not None and (schedd.used or 0) >= schedd.cap - schedd.reserve:
+        return f"Waiting for room: you have {schedd.used} other jobs queued, under a cap of {schedd.cap}."
+    return None
+
+
+def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:
+    """At the pace of its latest jobs."""
+    if sweep.state is not SweepState.ACTIVE:
+        return None
+    recent = session.exec(
+        select(Job.id, Job.state, Job.started_at, Job.ended_at)
+        .where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
+        .order_by(col(Job.ended_at).desc())
+        .limit(_RECENT_JOBS)
+    ).all()
+    ran = [
+        (key, start or end or now, end or now)
+        for key, state, start, end in recent
+        if state in (JobState.DONE, JobState.FAILED)
+    ]
+    if len(ran) < 3:
+        return None
+    # A full window is a steady flow. The first few ends come in a wave, a whole run after their starts.
+    since = ran[-1][2] if len(recent) == _RECENT_JOBS else min(start for _, start, _ in ran)
+    finished = session.exec(
+        select(func.count()).where(col(Attempt.job).in_([key for key, _, _ in ran]))
+    ).one()
+    left = sum(count for state, count in counts.items() if not state.is_final)
+    return left * max(1, now - since) / max(1, finished)
+
+
+def page(
+    session: Session,
+    sweep: Sweep,
+    *where: ColumnElement[bool],
+    states: Collection[ItemState] = (),
+    after: int = -1,
+    limit: int = 1000,
+) -> list[views.Item]:
+    """Items in order of index, behind the index `after`."""
+    query = select(Item).where(Item.sweep_id == sweep.id, Item.index > after, *where)
+    if states:
+        query = query.where(col(Item.state).in_(states))
+    return with_attempts(session, sweep, session.exec(query.order_by(col(Item.index)).limit(limit)).all())
+
+
+def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list[views.Item]:
+    attempts = defaultdict(list)
+    for index, job in jobs_of(session, sweep, [item.index for item in found]):
+        attempts[index].append(views.Attempt(**{name: getattr(job, name) for name in _OF_JOB}))
+    return [
+        views.Item(
+            index=item.index,
+            params=item.row.get("params", {}),
+            state=item.state,
+            cause=item.cause,
+            reason=item.reason,
+            attempts=attempts[item.index],
+        )
+        for item in found
+    ]
+
+
+def jobs_of(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[tuple[int, Job]]:
+    return session.exec(
+        select(Attempt.index, Job)
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(indexes))
+        .order_by(col(Attempt.index), col(Attempt.job))
+    ).all()

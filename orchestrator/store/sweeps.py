@@ -1,0 +1,119 @@
+"""Find a sweep, read what it stores as values, and conclude it."""
+
+import difflib
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import or_
+from sqlmodel import Session, col, select
+
+from orchestrator.core.description import Description, Row
+from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.errors import InputError
+from orchestrator.options import Options
+from orchestrator.store import items, jobs
+from orchestrator.store.tables import AvoidedHost, Item, Job, Schedd, Sweep
+
+VISIBLE = col(Sweep.state) != SweepState.LOADING
+UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
+
+
+def find(session: Session, name: str) -> Sweep | None:
+    return session.exec(select(Sweep).where(Sweep.name == name, VISIBLE)).first()
+
+
+def get(session: Session, name: str) -> Sweep:
+    sweep = find(session, name) if name.isprintable() else None
+    if sweep is None:
+        close = difflib.get_close_matches(name, session.exec(select(Sweep.name).where(VISIBLE)).all(), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`htco status` lists them."
+        raise InputError(f"There is no sweep named {name!r}. {hint}")
+    return sweep
+
+
+def item(session: Session, sweep: Sweep, index: int) -> Item:
+    total = sum(items.counts(session, sweep.id).values())
+    if not 0 <= index < total:
+        raise InputError(f"{sweep.name} has no item {index}. Its items are 0 to {total - 1}.")
+    return session.get_one(Item, (sweep.id, index))
+
+
+def unfinished(session: Session, schedd: str) -> list[Sweep]:
+    return list(session.exec(select(Sweep).where(Sweep.schedd == schedd, UNFINISHED).order_by(col(Sweep.id))))
+
+
+def busy_schedds(session: Session, home: str | None = None) -> set[str]:
+    """Those with work for a service. A sweep that waits for a person, with no job in the queue, is none."""
+    at_work = or_(
+        col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
+        col(Sweep.cause) == Cause.CREDENTIAL,
+        select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
+    )
+    query = select(Sweep.schedd).where(UNFINISHED, at_work)
+    if home is not None:
+        query = query.join(Schedd).where(Schedd.home == home)
+    return set(session.exec(query))
+
+
+def register_schedd(session: Session, name: str, home: str) -> Schedd:
+    schedd = session.get(Schedd, name)
+    if schedd is None:
+        session.add(schedd := Schedd(name=name, home=home))
+        session.flush()
+    return schedd
+
+
+def description_of(sweep: Sweep) -> Description:
+    description: Description = _adapter(Description).validate_python(sweep.description)
+    return description
+
+
+def row_of(item: Item) -> Row:
+    row: Row = _adapter(Row).validate_python(item.row)
+    return row
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def options_of(sweep: Sweep) -> Options:
+    return Options.model_validate(sweep.options)
+
+
+def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
+    return sweep.changes | (item.changes or {})
+
+
+def avoided_hosts(session: Session, sweep: Sweep, now: float) -> dict[str, int]:
+    hosts = session.exec(select(AvoidedHost).where(AvoidedHost.sweep_id == sweep.id, AvoidedHost.until > now))
+    return {host.host: int(host.until) for host in hosts}
+
+
+def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tuple[str, int], ...]:
+    """While the sweep avoids hosts the item's own list rests: together they might exclude the whole pool."""
+    return tuple(
+        sorted((host, until) for host, until in (of_sweep or item.avoid or {}).items() if until > now)
+    )
+
+
+def cancel_pending(session: Session, sweep: Sweep) -> None:
+    items.move_all(session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, cause=Cause.CANCELLED)
+
+
+def halt(sweep: Sweep, reason: str) -> None:
+    sweep.state, sweep.cause, sweep.reason = SweepState.HALTED, None, reason
+
+
+def conclude(session: Session, sweep: Sweep, now: float) -> None:
+    """End the sweep if every item has ended."""
+    counts = items.counts(session, sweep.id)
+    if any(count and not state.is_final for state, count in counts.items()):
+        return
+    if counts[ItemState.DONE] == sum(counts.values()):
+        sweep.state = SweepState.DONE
+    else:
+        sweep.state = SweepState.CANCELLED if sweep.state is SweepState.CANCELLING else SweepState.FAILED
+    sweep.finished_at, sweep.cause, sweep.reason = now, None, None

@@ -1,0 +1,118 @@
+"""What the Python API returns and `--json` prints. Times are seconds since the epoch; None is not known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    name: str
+    state: SweepState
+    counts: dict[ItemState, int]  # every state is there
+    reason: str | None  # why it is paused, halted or not moving
+    schedd: str
+    created_at: float
+    finished_at: float | None
+    seconds_left: float | None
+    evictions: int
+    resubmissions: int
+    avoided_hosts: list[str]
+    options: dict[str, Any]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def finished(self) -> int:
+        return sum(count for state, count in self.counts.items() if state.is_final)
+
+    @property
+    def ok(self) -> bool:
+        """Whether every item is done."""
+        return self.state is SweepState.DONE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedd:
+    name: str
+    cap: int | None
+    used: int | None
+    polled_at: float | None  # the last good poll
+    error: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    job_id: str | None
+    state: JobState
+    cause: Cause | None
+    host: str | None
+    exit_code: int | None
+    exit_signal: int | None
+    evictions: int
+    submitted_at: float
+    started_at: float | None
+    ended_at: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    index: int
+    params: dict[str, str]
+    state: ItemState
+    cause: Cause | None
+    reason: str | None
+    attempts: list[Attempt]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """A transition of a job or, with an `action`, what htco decided about it."""
+
+    id: int
+    time: float
+    schedd: str
+    job_id: str | None
+    user: str
+    sweep: str | None  # None for a watched job
+    indexes: list[int]  # the items that the job runs
+    old: JobState
+    new: JobState
+    action: str | None
+    cause: Cause | None
+    reason: str | None
+    host: str | None
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Event":
+        typed: dict[str, Any] = {"old": JobState(data["old"]), "new": JobState(data["new"])}
+        typed["cause"] = data["cause"] and Cause(data["cause"])
+        return cls(**data | typed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """Items that ended alike, and one of them as an example."""
+
+    cause: Cause
+    state: ItemState
+    count: int
+    reason: str | None
+    hosts: dict[str, int]
+    examples: list[Item]
+    stderr: str | None  # the end of the first example's
+    command: str  # reruns them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logs:
+    """A path is None if the description names no such file, and a text if the file is not there."""
+
+    job_id: str | None
+    stdout_path: str | None
+    stdout: str | None
+    stderr_path: str | None
+    stderr: str | None

@@ -1,0 +1,65 @@
+"""The service's process. `htco serve` becomes it, and other commands start it on demand."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+
+from orchestrator import service
+from orchestrator.errors import HtcoError, InputError
+from orchestrator.home import Home
+from orchestrator.settings import load_settings
+from workers.supervisor import Supervisor
+
+log = logging.getLogger("workers")
+
+
+def serve(*, on_demand: bool) -> None:
+    home = Home.locate()
+    settings = load_settings(home)
+    service.check_can_serve(home, settings)
+    os.chdir("/")
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda *_: stopping.set())
+    while (lock := _take_lock(home, on_demand=on_demand)) is not None:
+        supervisor = Supervisor(home, settings, on_demand=on_demand)
+        supervisor.run(stopping)
+        os.close(lock)
+        # A command may have found us up, and left us work, just as we were leaving.
+        if stopping.is_set() or not supervisor.busy_schedds():
+            return
+
+
+def _take_lock(home: Home, *, on_demand: bool) -> int | None:
+    """None if another service does the job. One that an admin starts replaces one started on demand."""
+    deadline = time.monotonic() + 60
+    while (lock := service.try_lock(home)) is None:
+        other = service.running(home)
+        if other and on_demand:
+            return None
+        if other and other.on_demand:
+            service.stop(home, for_good=False)
+        elif other or time.monotonic() > deadline:
+            who = f"process {other.pid}" if other else "another process"
+            raise HtcoError(f"{home.path} is served already, by {who}. `htco stop` ends it.")
+        time.sleep(0.1)
+    return lock
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    for ours in ("workers", "orchestrator"):
+        logging.getLogger(ours).setLevel(logging.INFO)
+    try:
+        serve(on_demand="--on-demand" in sys.argv)
+    except HtcoError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""The two commits around a submit. Between them a job is `submitting`, and only evidence can say more."""
+
+import logging
+import secrets
+from dataclasses import dataclass
+
+from sqlmodel import Session, col, select
+
+from orchestrator import outputs
+from orchestrator.condor import eventlog
+from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.core.orders import Batch, NewJob, checkpoints
+from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.store import counters, items, jobs, sweeps
+from orchestrator.store.tables import Attempt, EventLog, Item, Job, Sweep
+from workers.context import Context
+
+log = logging.getLogger(__name__)
+
+_LOG_BYTES = 16 * 2**20  # then new jobs get a new event log, and the old one goes with its last job
+
+
+@dataclass(frozen=True)
+class Begun:
+    batch: Batch
+    jobs: list[int]
+    retried: list[outputs.Run]  # earlier runs, whose stderr these jobs would overwrite
+
+
+def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun | None:
+    now = context.clock()
+    ready = session.exec(
+        select(Item).where(items.ready(sweep.id, now)).order_by(col(Item.rank)).limit(size)
+    ).all()
+    if not ready or sweep.state is not SweepState.ACTIVE:
+        return None
+    rows = {item.index: sweeps.row_of(item) for item in ready}
+    options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
+    kinds = [(description.cluster_key(rows[item.index]), item.changes) for item in ready]
+    chosen = [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
+    retried = outputs.last_runs(session, sweep, chosen)
+
+    token, event_log = secrets.token_hex(8), _event_log(context, session)
+    new = [
+        Job(
+            schedd=context.name,
+            sweep_id=sweep.id,
+            user=sweep.user,
+            token=f"{token}.{proc}",
+            event_log_id=event_log.id if event_log else None,
+            state=JobState.SUBMITTING,
+            submitted_at=now,
+            changed_at=now,
+        )
+        for proc in range(len(chosen))
+    ]
+    session.add_all(new)
+    session.flush()
+    for item, job in zip(chosen, new, strict=True):
+        counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id, live=True)
+        items.move(session, item, ItemState.IDLE, item.cause, item.reason)
+    schedd = context.row(session)
+    schedd.used = (schedd.used or 0) + len(new)
+
+    avoided = sweeps.avoided_hosts(session, sweep, now)
+    batch = Batch(
+        sweep=sweep.name,
+        description=description,
+        jobs=[
+            NewJob(
+                token=str(job.token),
+                index=item.index,
+                row=rows[item.index],
+                avoid=sweeps.hosts_to_avoid(avoided, item, now),
+            )
+            for item, job in zip(chosen, new, strict=True)
+        ],
+        changes=sweeps.changes_of(sweep, chosen[0]),
+        first_cluster=sweep.first_cluster,
+        event_log=event_log.path if event_log else None,
+        needs=sweep.needs,
+        priority=options.priority,
+        hold_on_failure=checkpoints(description) and options.retries > 0,
+        probe=options.probe,
+    )
+    return Begun(batch, [job.id for job in new], retried)
+
+
+def finish(context: Context, session: Session, begun: Begun, answer: Accepted | Refused | Rejected) -> None:
+    batch = sorted(jobs.by_ids(session, begun.jobs), key=lambda job: job.id)
+    if isinstance(answer, Accepted):
+        jobs.confirm(session, batch, answer.cluster)
+        first, last = begun.batch.jobs[0].index, begun.batch.jobs[-1].index
+        log.info(
+            "sweep=%s items=%d..%d Submitted %d as cluster %d",
+            begun.batch.sweep,
+            first,
+            last,
+            len(batch),
+            answer.cluster,
+        )
+    else:
+        jobs.take_back(session, batch)
+        schedd = context.row(session)
+        schedd.used = (schedd.used or 0) - len(batch)
+
+
+def _event_log(context: Context, session: Session) -> EventLog | None:
+    if not context.settings.event_log or context.row(session).forbids_event_log:
+        return None
+    newest = session.exec(
+        select(EventLog).where(EventLog.schedd == context.name).order_by(col(EventLog.id).desc())
+    ).first()
+    if newest is None or not newest.intact or newest.offset > _LOG_BYTES:
+        session.add(newest := EventLog(schedd=context.name, **vars(eventlog.create(context.folder))))
+        session.flush()
+    return newest

@@ -1,0 +1,131 @@
+"""Put one job's incident to the recovery policy, and write down what follows from the decision."""
+
+import logging
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from orchestrator.core.evidence import JobId
+from orchestrator.core.orders import Guard, Order, checkpoints
+from orchestrator.core.recovery import Action, Budget, Decision, Incident, decide
+from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.store import counters, items, jobs, sweeps
+from orchestrator.store.tables import Item, Job, Sweep
+
+log = logging.getLogger(__name__)
+
+_FATES = {
+    Action.RESUBMIT: ItemState.PENDING,
+    Action.FAIL: ItemState.FAILED,
+    Action.CANCEL: ItemState.CANCELLED,
+    Action.GIVE_UP: ItemState.UNKNOWN,
+}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    releasing: set[JobId]  # held jobs that their own policy will release
+    machines: set[str]
+
+
+class Decider:
+    def __init__(
+        self, session: Session, sweep: Sweep, outlook: Outlook, now: float, avoid_seconds: float
+    ) -> None:
+        self._session, self._sweep, self._outlook, self._now = session, sweep, outlook, now
+        self._avoid_until = int(now + avoid_seconds)
+        self._policy = sweeps.options_of(sweep).policy
+        self._checkpoints = checkpoints(sweeps.description_of(sweep))
+        self._bad_hosts = sweeps.avoided_hosts(session, sweep, now)
+
+    def handle(self, job: Job, its_items: list[Item]) -> None:
+        job.undecided = False
+        order = jobs.order_of(job)
+        if job.state is JobState.DONE:
+            self._succeed(job, its_items)
+        elif job.state is JobState.REMOVED and order and order.action.ends_job and order.cause is job.cause:
+            self._settle(job, its_items, order)
+        elif job.state.is_final:
+            self._settle(job, its_items, self._decide(job, its_items))
+        elif self._sweep.state is not SweepState.CANCELLING and not (
+            order and job.state is not JobState.HELD
+        ):
+            order = self._decide(job, its_items)
+            jobs.save_order(job, None if order.action in (Action.RERUN, Action.LEAVE) else order)
+
+    def _succeed(self, job: Job, its_items: list[Item]) -> None:
+        proved = {Budget.MEMORY: job.request_memory_mib, Budget.DISK: job.request_disk_kib}
+        for item in its_items:
+            items.move(self._session, item, ItemState.DONE)
+            for budget, amount in proved.items():
+                if budget in (item.spent or {}) and amount and amount > self._sweep.needs.get(budget, 0):
+                    self._sweep.needs = self._sweep.needs | {budget.value: amount}
+        jobs.close(self._session, job)
+
+    def _settle(self, job: Job, its_items: list[Item], order: Order) -> None:
+        """The job is gone for certain, so its items may now have another."""
+        for item in its_items:
+            items.move(self._session, item, _FATES[order.action], order.cause, order.reason)
+            item.not_before = order.due if order.due > self._now else None
+        if order.action is Action.RESUBMIT and order.cause is not Cause.WITHDRAWN:
+            counters.count(self._session, "htco_resubmissions_total", self._sweep.name, user=job.user)
+        if order.cause is Cause.BAD_HOST:
+            job.cause = order.cause
+        jobs.close(self._session, job)
+
+    def _decide(self, job: Job, its_items: list[Item]) -> Order:
+        hosts = jobs.trace_of(job).troubled_hosts
+        incident = Incident(
+            state=job.state,
+            cause=job.cause or Cause.EVICTED,  # a job that is running again has no cause any more
+            reason=job.reason or "",
+            exit=jobs.exit_of(job),
+            requests=jobs.requests(job),
+            spent=its_items[0].spent or {},
+            troubles=len(hosts),
+            checkpoints=self._checkpoints,
+            releases_itself=job.state is JobState.HELD and jobs.job_id(job) in self._outlook.releasing,
+            on_bad_host=job.host in self._bad_hosts,
+        )
+        decision = decide(incident, self._policy)
+        reason = decision.reason
+        if decision.steer and (avoid := self._steer(job, its_items, hosts)):
+            reason += f" Keeping it off {', '.join(avoid)} for a while."
+        self._charge(job, its_items, decision)
+        jobs.note_decision(self._session, job, self._now, decision.action, decision.cause, reason)
+        log.info(
+            "sweep=%s item=%d job=%s action=%s cause=%s %r",
+            *(self._sweep.name, its_items[0].index, job.job_id, decision.action, decision.cause, reason),
+        )
+        return Order(
+            action=decision.action,
+            cause=decision.cause,
+            reason=decision.reason,
+            guard=Guard.HELD if job.state is JobState.HELD else Guard.NOT_HELD,
+            due=self._now + decision.delay_seconds,
+            memory_mib=decision.memory_mib,
+            disk_kib=decision.disk_kib,
+        )
+
+    def _charge(self, job: Job, its_items: list[Item], decision: Decision) -> None:
+        if decision.budget is None:
+            return
+        counters.count(
+            self._session, "htco_retries_total", self._sweep.name, user=job.user, cause=decision.cause
+        )
+        raised = {"request_memory": (decision.memory_mib, "M"), "request_disk": (decision.disk_kib, "K")}
+        changes = {command: f"{amount}{unit}" for command, (amount, unit) in raised.items() if amount}
+        for item in its_items:
+            spent = item.spent or {}
+            item.spent = spent | {decision.budget.value: spent.get(decision.budget, 0) + 1}
+            item.changes = (item.changes or {}) | changes or None
+
+    def _steer(self, job: Job, its_items: list[Item], hosts: list[str]) -> list[str]:
+        earlier = [host for host, until in (its_items[0].avoid or {}).items() if until > self._now]
+        avoid = list(dict.fromkeys(reversed([*earlier, *hosts])))
+        while avoid and not self._outlook.machines - set(avoid):
+            avoid.pop()  # never the whole pool: the host of the oldest trouble gets another chance
+        for item in its_items:
+            item.avoid = dict.fromkeys(reversed(avoid), self._avoid_until) or None
+        job.needs_edit = not job.state.is_final and bool(avoid or earlier)
+        return avoid

@@ -1,0 +1,91 @@
+"""Send the stored orders and edits to the schedd, many jobs a call. Callers hold the lock."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import or_
+from sqlmodel import Session, col
+
+from orchestrator import outputs
+from orchestrator.core.evidence import JobId
+from orchestrator.core.orders import Edit, Guard, Order
+from orchestrator.core.recovery import Action
+from orchestrator.core.states import QUEUED_JOB_STATES, Cause
+from orchestrator.store import items, jobs, sweeps
+from orchestrator.store.tables import Job, Sweep
+from workers.context import Context
+
+_RESEND_SECONDS = 20  # after which a poll that shows no effect means that the order was lost
+_MAX_EDITS = 20  # kinds of edit in one pass; each is a call
+
+
+@dataclass
+class _Calls:
+    edits: dict[Edit, list[JobId]] = field(default_factory=lambda: defaultdict(list))
+    removals: dict[tuple[Guard, Cause], list[JobId]] = field(default_factory=lambda: defaultdict(list))
+    releases: list[JobId] = field(default_factory=list)
+    reruns: list[outputs.Run] = field(default_factory=list)
+    edited: list[int] = field(default_factory=list)
+
+
+def send_orders(context: Context) -> None:
+    now = context.clock()
+    # Marked as sent first: after a crash, a second hold must not be taken for the first.
+    with context.store.write() as session:
+        calls = _gather(session, context.name, context.row(session).polled_at or 0, now)
+    for edit, job_ids in calls.edits.items():
+        context.schedd.edit(job_ids, edit)
+    for (guard, cause), job_ids in calls.removals.items():
+        context.schedd.remove(job_ids, guard, cause)
+    if calls.releases:
+        outputs.keep_stderr(calls.reruns)
+        context.schedd.release(calls.releases)
+    if calls.edited:
+        with context.store.write() as session:
+            for job in jobs.by_ids(session, calls.edited):
+                job.needs_edit = False
+    if calls.removals or calls.releases:
+        context.wake()
+
+
+def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Calls:
+    calls = _Calls()
+    wanted = or_(col(Job.needs_edit), col(Job.order).is_not(None))
+    waiting = jobs.open_jobs(
+        session, schedd, col(Job.sweep_id).is_not(None), col(Job.state).in_(QUEUED_JOB_STATES), wanted
+    )
+    items_of = items.of_jobs(session, (job.id for job in waiting))
+    by_id = {sweep_id: session.get_one(Sweep, sweep_id) for sweep_id in {job.sweep_id for job in waiting}}
+    avoided = {sweep.id: sweeps.avoided_hosts(session, sweep, now) for sweep in by_id.values()}
+    for job in waiting:
+        sweep, job_id, order = by_id[job.sweep_id], jobs.job_id(job), jobs.order_of(job)
+        if order and not _is_due(order, sweep, polled_at, now):
+            order = None
+        edit = Edit(memory_mib=order.memory_mib, disk_kib=order.disk_kib) if order else Edit()
+        if job.needs_edit:
+            avoid = sweeps.hosts_to_avoid(avoided[sweep.id], items_of[job.id][0], now)
+            edit = replace(edit, avoid=avoid, priority=sweeps.options_of(sweep).priority)
+        if edit != Edit():
+            if edit not in calls.edits and len(calls.edits) >= _MAX_EDITS:
+                continue
+            calls.edits[edit].append(job_id)
+            calls.edited.append(job.id)
+        if order is None:
+            continue
+        jobs.save_order(job, replace(order, sent_at=now))
+        if order.action.ends_job:
+            calls.removals[order.guard, order.cause].append(job_id)
+        else:
+            calls.releases.append(job_id)
+            calls.reruns += [outputs.run_of(sweep, item, job) for item in items_of[job.id] if job.starts]
+            jobs.save_trace(job, replace(jobs.trace_of(job), released=True))
+    return calls
+
+
+def _is_due(order: Order, sweep: Sweep, polled_at: float, now: float) -> bool:
+    if order.sent_at is not None:
+        return polled_at - order.sent_at > _RESEND_SECONDS
+    if order.action is Action.PAUSE and (sweep.credential_expires_at or now + 1) <= now:
+        return False
+    # A job that is to be replaced leaves at once. Its item waits out the back-off outside the cap.
+    return order.action.ends_job or order.due <= now

@@ -1,0 +1,178 @@
+"""Poll the schedd, commit what changed, and name the tasks that have work to do."""
+
+import logging
+from pathlib import Path
+
+from sqlalchemy import or_
+from sqlmodel import Session, col, select
+
+from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.errors import UnavailableError
+from orchestrator.store import items, jobs, sweeps, usage
+from orchestrator.store.tables import EventLog, Job, Schedd, Sweep
+from workers import growth
+from workers.context import Context
+from workers.survey import Sighting, Survey, Surveyor
+
+log = logging.getLogger(__name__)
+
+_LIMIT_SECONDS = 300  # how long MAX_JOBS_PER_OWNER is taken as read
+_MAX_BACKOFF_SECONDS = 120
+_ENDING_SECONDS = 10  # how long after its last event a job is expected to leave the queue
+
+
+def poll(context: Context, *, early: bool = False) -> list[str]:
+    """An early poll leaves watched jobs to the next tick."""
+    with context.lock():
+        with context.store.read() as session:
+            schedd = context.row(session)
+        started_at = context.clock()
+        if started_at < schedd.retry_at:
+            return []
+        try:
+            surveyor = Surveyor(context, schedd, watch=not early)
+        except UnavailableError as error:
+            _note_failure(context, str(error))
+            raise
+        growth.keep_quiet(
+            context.redis, context.home, context.name, query_seconds=context.clock() - started_at
+        )
+        limit = _owner_limit(context, schedd)
+        surveyor.resolve_submits()
+        survey = surveyor.survey()
+        with context.store.write() as session:
+            _commit_jobs(session, survey)
+            _commit_schedd(context, session, survey, limit)
+            spent_logs = _commit_logs(session, context.name, survey)
+            tasks = _outstanding(context, session, early=early)
+            if not early:
+                jobs.expire_watched(session, survey.now - context.settings.watched_days * 86400)
+    for path in spent_logs:
+        Path(path).unlink(missing_ok=True)
+    if not survey.exhausted or any(_is_about_to_move(seen, survey.now) for seen in survey.sightings):
+        context.wake()
+    return tasks
+
+
+def _note_failure(context: Context, error: str) -> None:
+    with context.store.write() as session:
+        schedd = context.row(session)
+        schedd.error, schedd.errors_in_a_row = error, schedd.errors_in_a_row + 1
+        pause = min(
+            2 ** min(schedd.errors_in_a_row, 10), 8 * context.settings.poll_seconds, _MAX_BACKOFF_SECONDS
+        )
+        schedd.retry_at = context.clock() + pause
+
+
+def _owner_limit(context: Context, schedd: Schedd) -> tuple[int | None, float | None]:
+    now = context.clock()
+    # After an outage the schedd may have been restarted with another limit.
+    if schedd.error is None and now - (schedd.limit_read_at or 0) < _LIMIT_SECONDS:
+        return schedd.owner_limit, schedd.limit_read_at
+    try:
+        return context.schedd.owner_limit(), now
+    except UnavailableError as error:
+        log.info("MAX_JOBS_PER_OWNER cannot be read, so only refusals will show it. %s", error)
+        return schedd.owner_limit, now
+
+
+def _commit_schedd(
+    context: Context, session: Session, survey: Survey, limit: tuple[int | None, float | None]
+) -> None:
+    schedd = context.row(session)
+    schedd.owner_limit, schedd.limit_read_at = limit
+    schedd.cap, schedd.reserve = context.settings.cap_and_reserve(schedd.owner_limit)
+    schedd.owner, schedd.used, schedd.polled_at = survey.owner, survey.used, survey.now
+    schedd.error, schedd.errors_in_a_row = None, 0
+    gone = [seen.job for seen in survey.sightings if not seen.in_queue and seen.job.state.is_final]
+    # The anchor must stay older than any submit that is still to be explained.
+    if gone and not jobs.open_jobs(session, schedd.name, col(Job.state) == JobState.SUBMITTING):
+        schedd.anchor = gone[-1].job_id
+
+
+def _commit_jobs(session: Session, survey: Survey) -> None:
+    names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
+    for seen in survey.sightings:
+        session.add(seen.job)
+        _update(seen)
+    session.flush()
+    items_of = items.of_jobs(
+        session, (seen.job.id for seen in survey.sightings if seen.job.token and seen.diff.changes)
+    )
+    for seen in survey.sightings:
+        job = seen.job
+        for change in seen.diff.changes:
+            jobs.note_change(session, job, names.get(job.sweep_id or 0, ""), change)
+        if not job.state.is_final:  # an item's end is for `recover` to decide
+            for item in items_of[job.id]:
+                items.move(session, item, ItemState(job.state), job.cause, job.reason)
+        elif job.sweep_id is None:
+            jobs.close(session, job)
+    samples = [(seen.job.id, sample) for seen in survey.sightings for sample in seen.samples]
+    notes = [(seen.job.id, note) for seen in survey.sightings for note in seen.notes]
+    usage.deposit(session, samples, notes, survey.now)
+
+
+def _update(seen: Sighting) -> None:
+    job, record, changes = seen.job, seen.diff.job, seen.diff.changes
+    if job.state is JobState.HELD and changes:
+        job.undecided = False  # that hold is over
+    jobs.save_record(job, record)
+    requests = (
+        seen.ad.requests
+        if seen.ad
+        else next((event.requests for event in seen.events if event.requests), None)
+    )
+    if requests and any(requests) and (seen.ad or job.request_memory_mib is None):
+        job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib = requests
+    # An event that the ad has not caught up with keeps the job among those that the next poll looks at.
+    in_between = record.trace.vacating_at or record.trace.ending_at
+    job.mark = seen.ad.mark if seen.ad and not in_between else None
+    if job.sweep_id is None or not changes:
+        return
+    newly_held = job.state is JobState.HELD
+    job.undecided |= job.state.is_final or newly_held or any(change.is_eviction for change in changes)
+    order = jobs.order_of(job)
+    if (
+        order
+        and not job.state.is_final
+        and (newly_held or not order.guard.admits(job.state, job.starts, job.cause))
+    ):
+        jobs.save_order(job, None)
+
+
+def _is_about_to_move(seen: Sighting, now: float) -> bool:
+    """An event comes a moment before the queue shows it, and no later event may come to wake us."""
+    trace = seen.diff.job.trace
+    latest = max(
+        [trace.vacating_at or 0, trace.ending_at or 0, *(event.time for event in seen.events if event.hold)]
+    )
+    return seen.job.state in (JobState.IDLE, JobState.RUNNING) and abs(now - latest) < _ENDING_SECONDS
+
+
+def _commit_logs(session: Session, schedd: str, survey: Survey) -> list[str]:
+    """Returns the files of logs that no job writes to any more."""
+    in_use = set(session.exec(select(Job.event_log_id).where(Job.schedd == schedd, jobs.OPEN).distinct()))
+    spent = []
+    for log_id, tail in survey.tails.items():
+        row = session.get_one(EventLog, log_id)
+        row.offset, row.fingerprint = tail.cursor.offset, tail.cursor.fingerprint
+        row.intact = row.intact and tail.intact
+        if log_id not in in_use and log_id != max(survey.tails):
+            spent.append(row.path)
+            session.delete(row)
+    return spent
+
+
+def _outstanding(context: Context, session: Session, *, early: bool) -> list[str]:
+    """Read from SQL, not from this poll's news, so that a task lost with Redis is sent again."""
+    unfinished = sweeps.unfinished(session, context.name)
+    open_jobs = select(Job.id).where(Job.schedd == context.name, jobs.OPEN).limit(1)
+    troubled = or_(col(Job.undecided), col(Job.needs_edit), col(Job.order).is_not(None))
+    wanted = {
+        "recover": session.exec(open_jobs.where(col(Job.sweep_id).is_not(None), troubled)).first()
+        or any(not early or sweep.state is SweepState.CANCELLING for sweep in unfinished),
+        "top_up": any(sweep.state is SweepState.ACTIVE for sweep in unfinished),
+        "record_usage": not early,  # until then, what was deposited is read from its inbox
+    }
+    return [task for task, is_wanted in wanted.items() if is_wanted]

@@ -1,0 +1,80 @@
+"""Settle the jobs that ended, repair those in trouble, and judge each sweep as a whole."""
+
+import logging
+
+from sqlmodel import Session, col
+
+from orchestrator.condor import credentials
+from orchestrator.core.orders import Guard, Order, checkpoints
+from orchestrator.core.recovery import Action
+from orchestrator.core.states import QUEUED_JOB_STATES, Cause, JobState, SweepState
+from orchestrator.errors import UnavailableError
+from orchestrator.store import items, jobs, sweeps
+from orchestrator.store.tables import Job, Sweep
+from workers import dispatch, sweep_health
+from workers.context import Context
+from workers.decisions import Decider, Outlook
+
+log = logging.getLogger(__name__)
+
+_CANCEL = Order(action=Action.CANCEL, cause=Cause.CANCELLED, reason="The sweep was cancelled.")
+
+
+def recover(context: Context) -> None:
+    with context.lock():
+        with context.store.read() as session:
+            undecided = jobs.open_jobs(session, context.name, col(Job.undecided).is_(True))
+            unfinished = sweeps.unfinished(session, context.name)
+        expiries = {sweep.id: credentials.expires_at(sweeps.description_of(sweep)) for sweep in unfinished}
+        outlook = _outlook(context, undecided)
+        with context.store.write() as session:
+            with_news = {job.sweep_id for job in undecided}
+            for sweep in sweeps.unfinished(session, context.name):
+                _recover_sweep(context, session, sweep, outlook, has_news=sweep.id in with_news)
+                if sweep.id in expiries:
+                    sweep_health.follow_credential(session, sweep, expiries[sweep.id], context.clock())
+        dispatch.send_orders(context)
+
+
+def _outlook(context: Context, undecided: list[Job]) -> Outlook:
+    """Ask the pool what a decision needs to know, since no transaction may span a call."""
+    traces = {job.id: jobs.trace_of(job) for job in undecided}
+    held = [job for job in undecided if job.state is JobState.HELD and traces[job.id].has_release_policy]
+    releasing = context.schedd.releasing_themselves(list(map(jobs.job_id, held))) if held else set()
+    machines: set[str] = set()
+    if any(traces[job.id].troubled_hosts and job.state is not JobState.DONE for job in undecided):
+        try:
+            machines = context.schedd.machines()
+        except UnavailableError as error:
+            log.info("Not steering jobs off hosts, since the pool's machines are not known. %s", error)
+    return Outlook(releasing, machines)
+
+
+def _recover_sweep(
+    context: Context, session: Session, sweep: Sweep, outlook: Outlook, *, has_news: bool
+) -> None:
+    now, mine = context.clock(), col(Job.sweep_id) == sweep.id
+    if has_news:
+        sweep_health.avoid_bad_hosts(session, sweep, now, context.settings.avoid_seconds)
+        undecided = jobs.open_jobs(session, sweep.schedd, mine, col(Job.undecided).is_(True))
+        items_of = items.of_jobs(session, (job.id for job in undecided))
+        decider = Decider(session, sweep, outlook, now, context.settings.avoid_seconds)
+        for job in undecided:
+            decider.handle(job, items_of[job.id])
+        sweep_health.halt_if_broken(session, sweep)
+
+    if sweep.state is SweepState.CANCELLING:
+        sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some
+        for job in jobs.open_jobs(session, sweep.schedd, mine, col(Job.state).in_(QUEUED_JOB_STATES)):
+            if (order := jobs.order_of(job)) is None or order.action is not Action.CANCEL:
+                jobs.give_order(session, job, _CANCEL, now)
+    elif sweep.state is SweepState.HALTED:
+        # A job that has started before may have a checkpoint to lose.
+        guard = Guard.NEVER_STARTED if checkpoints(sweeps.description_of(sweep)) else Guard.IDLE
+        order = Order(
+            action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep has halted.", guard=guard
+        )
+        for job in jobs.open_jobs(session, sweep.schedd, mine, col(Job.order).is_(None)):
+            if guard.admits(job.state, job.starts, job.cause):
+                jobs.give_order(session, job, order, now)
+    sweeps.conclude(session, sweep, now)
