@@ -140,6 +140,7 @@ class Board:
         for number, panel in enumerate(panels, 1):
             builder.with_panel(panel.id(number))
         built = json.loads(JSONEncoder().encode(builder.build()))
+        built["annotations"] = {"list": []}
         for link in built["links"]:
             del link["placement"]  # the SDK's default hides the links in a menu
         return json.dumps(built, indent=1, sort_keys=True, ensure_ascii=False) + "\n"

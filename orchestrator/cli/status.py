@@ -7,12 +7,14 @@ from rich.text import Text
 
 from orchestrator import api, service
 from orchestrator.cli import flags
+from orchestrator.cli.group import show_group
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
 from orchestrator.home import Home
 from orchestrator.progress import STYLES, counts_text
 from orchestrator.store import queries
+from orchestrator.store.group import watched_users
 from orchestrator.views import Status
 
 
@@ -20,7 +22,7 @@ from orchestrator.views import Status
 @click.argument("name", required=False)
 @flags.as_json
 def status(name: str | None, as_json: bool) -> None:
-    """Show one sweep, or all of them and the cap."""
+    """Show one sweep, or all of them, the watched users and the cap."""
     if name is None:
         _overview(as_json)
     elif as_json:
@@ -55,13 +57,18 @@ def _one(sweep: Status) -> None:
 
 
 def _overview(as_json: bool) -> None:
-    home, _, store = api.open_state()
+    home, settings, store = api.open_state()
+    now = time.time()
     with store.read() as session:
-        sweeps, schedds = queries.statuses(session, time.time()), queries.schedds(session)
+        sweeps, schedds = queries.statuses(session, now), queries.schedds(session)
+        users = watched_users(session, now=now, period_seconds=settings.period_seconds)
     if as_json:
         announcement = service.running(home)
-        print_json({"sweeps": sweeps, "schedds": schedds, "url": announcement and announcement.url})
+        url = announcement and announcement.url
+        print_json({"sweeps": sweeps, "users": users, "schedds": schedds, "url": url})
         return
+    if watching := bool(users or settings.watches):
+        show_group(users, now)
     if sweeps:
         shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
         rows: list[tuple[Text | str | int, ...]] = [
@@ -74,7 +81,7 @@ def _overview(as_json: bool) -> None:
             for sweep in sweeps
         ]
         show(table(("Sweep", "State", *(state.title() for state in shown), "Time left"), rows), "")
-    else:
+    elif not watching:
         show("No sweeps yet. Start one with `htco run FILE`.")
     errors = [schedd.error for schedd in schedds if schedd.error]
     show(
@@ -86,16 +93,18 @@ def _overview(as_json: bool) -> None:
     )
     for schedd in schedds:
         if schedd.polled_at is not None:
-            age = units.duration(max(1, round(time.time() - schedd.polled_at)))
+            age = units.duration(max(1, round(now - schedd.polled_at)))
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
     show(*errors)
-    _service(home, sweeps)
+    _service(home, sweeps, watching=watching)
 
 
-def _service(home: Home, sweeps: list[Status]) -> None:
+def _service(home: Home, sweeps: list[Status], *, watching: bool = False) -> None:
     if not home.is_served_here:
         show(f"The service belongs to {home.host}.")
     elif announcement := service.running(home):
         show(f"Metrics: {announcement.url}/metrics")
     elif waiting := [sweep.name for sweep in sweeps if not sweep.state.is_final and not sweep.reason]:
         show(f"The service is not running, so this may be out of date. `htco wait {waiting[0]}` starts it.")
+    elif watching:
+        show("The service is not running, so no job is being watched. `htco serve` starts it.")

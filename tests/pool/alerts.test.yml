@@ -201,13 +201,13 @@ tests:
     interval: 1m
     input_series:
       - { series: 'up{job="htco"}', values: 1x90 }
-      - { series: 'htco_job_cpu_seconds_total{job_id="5.0",mode="user"}', values: 0x19 610x19 1810x19 3010x30 }
+      - { series: 'htco_job_cpu_user_seconds_total{job_id="5.0"}', values: 0x19 610x19 1810x19 3010x30 }
       - { series: 'htco_job_sample_timestamp_seconds{job_id="5.0"}', values: 0x19 610x19 1810x19 3010x30 }
       - { series: 'htco_running_jobs{user="ada",verdict="not_enough_data"}', values: 1x19 stale }
       - { series: 'htco_running_jobs{user="ada",verdict="healthy"}', values: _x20 1x70 }
     promql_expr_test:
       - eval_time: 55m
-        expr: sum(rate(htco_job_cpu_seconds_total[10m]))
+        expr: sum(rate(htco_job_cpu_user_seconds_total[10m]))
         exp_samples: [value: 0]
       - { eval_time: 90m, expr: "count_over_time(ALERTS[2h])", exp_samples: [] }
 

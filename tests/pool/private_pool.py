@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +16,14 @@ from tests.waiting import wait_for
 CHECKOUT = Path(__file__).parents[2]
 SECOND_SCHEDD = "s2@localhost"
 SECOND_HOST = "hostb"
+MEMBER = "bob"
+# With these a pool also takes jobs from MEMBER, whom it knows by a token: see Pool.as_member.
+MEMBER_KNOBS = {
+    "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, IDTOKENS",
+    "SEC_TOKEN_POOL_SIGNING_KEY_FILE": "$(SEC_PASSWORD_DIRECTORY)/POOL",
+    "TRUST_DOMAIN": "localhost",
+    "ALLOW_WRITE": f"$(ALLOW_WRITE) {MEMBER}@localhost",
+}
 
 
 def run(command, *, check=True, **options):
@@ -45,6 +54,19 @@ class Pool:
 
     def run(self, *command, **options):
         return run(command, env=self.env, **options)
+
+    def as_member(self):
+        """The same pool as a second user reaches it. The schedd makes that user the Owner of their jobs."""
+        token = self.folder / MEMBER / "token"
+        token.parent.mkdir(mode=0o700, exist_ok=True)
+        token.touch(mode=0o600)
+        token.write_text(self.run("condor_token_create", "-identity", f"{MEMBER}@localhost").stdout)
+        member = copy(self)
+        member._variables = self._variables | {
+            "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
+            "_CONDOR_SEC_TOKEN_DIRECTORY": str(token.parent),
+        }
+        return member
 
     def submit(self, description, *arguments, cwd=None):
         """Submit as a person would, with condor_submit. Return the cluster's id."""

@@ -1,0 +1,68 @@
+"""The watched jobs, summed up by user."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from sqlalchemy import func, select
+from sqlmodel import Session, col
+
+from orchestrator.core.states import Cause, JobState
+from orchestrator.store.snapshot import JobRow, take_snapshot
+from orchestrator.store.tables import Job
+
+_ENDED_SECONDS = 86400
+_STATES = [state for state in JobState if state != JobState.SUBMITTING]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trouble:
+    """Jobs that are in trouble alike, and the oldest of them."""
+
+    kind: str  # "held", "slow" or a verdict
+    cause: Cause | None  # of a hold
+    count: int
+    schedd: str
+    job_id: str
+
+
+@dataclass(kw_only=True)
+class WatchedUser:
+    user: str
+    # Jobs in the queue, and those that ended in the last day.
+    counts: dict[JobState, int] = field(default_factory=lambda: dict.fromkeys(_STATES, 0))
+    idle_since: float | None = None  # of the job that has waited longest
+    troubles: list[Trouble] = field(default_factory=list)
+
+
+def watched_users(session: Session, *, now: float, period_seconds: float) -> list[WatchedUser]:
+    snapshot = take_snapshot(session, now=now, period_seconds=period_seconds)
+    users: dict[str, WatchedUser] = {}
+
+    def add(name: str, state: JobState, jobs: int) -> WatchedUser:
+        user = users.get(name) or users.setdefault(name, WatchedUser(user=name))
+        user.counts[state] += jobs
+        return user
+
+    for idle in snapshot.idle:
+        if idle.sweep_id is None:
+            user = add(idle.user, JobState.IDLE, idle.jobs)
+            user.idle_since = min(idle.oldest_since, user.idle_since or idle.oldest_since)
+    troubled: dict[tuple[str, str, Cause | None], list[JobRow]] = defaultdict(list)
+    for job in snapshot.jobs:
+        if job.sweep_id is None:
+            add(job.user, job.state, 1)
+            for kind, cause in snapshot.troubles(job):
+                troubled[job.user, kind, cause].append(job)
+    for (name, kind, cause), jobs in troubled.items():
+        trouble = Trouble(
+            kind=kind, cause=cause, count=len(jobs), schedd=jobs[0].schedd, job_id=jobs[0].job_id
+        )
+        users[name].troubles.append(trouble)
+    ended = (
+        select(col(Job.user), col(Job.state), func.count())
+        .where(col(Job.sweep_id).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS)
+        .group_by(col(Job.user), col(Job.state))
+    )
+    for name, state, count in session.connection().execute(ended):
+        add(name, state, count)
+    return [users[name] for name in sorted(users)]

@@ -1,0 +1,55 @@
+"""Rows for the exporter to read, written directly so that a test can have any state and any number."""
+
+import time
+from itertools import count
+
+from orchestrator.core.diagnosis import Verdict
+from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.store.counters import count_items
+from orchestrator.store.tables import Attempt, Job, Schedd, Sweep
+from orchestrator.store.usage_tables import Usage
+from workers.exporter.jobs import METRIC_OF_FIGURE
+
+SCHEDD = "ap1"
+ALL_FIGURES = {figure: 1234.5 + position for position, figure in enumerate(METRIC_OF_FIGURE)}
+_clusters = count(1)
+
+
+def _added(session, row):
+    session.add(row)
+    session.flush()
+    return row
+
+
+def add_schedd(session, home, name=SCHEDD, **columns):
+    return _added(session, Schedd(name=name, home=home.id, **{"polled_at": time.time()} | columns))
+
+
+def add_sweep(session, name, **columns):
+    usual = {"schedd": SCHEDD, "user": "ada", "state": SweepState.ACTIVE, "created_at": 0}
+    return _added(session, Sweep(name=name, description={}, options={}, **usual | columns))
+
+
+def add_jobs(session, number, *, sweep=None, verdict=Verdict.HEALTHY, figures=None, **columns):
+    """Running jobs of one cluster, unless the columns say otherwise. Without a sweep they are watched."""
+    now = time.time()
+    usual = {
+        "schedd": SCHEDD,
+        "user": "ada",
+        "state": JobState.RUNNING,
+        "cluster": next(_clusters),
+        "host": "n1",
+    }
+    usual |= {"submitted_at": now, "changed_at": now, "started_at": now}
+    usual |= {"request_cpus": 1, "request_memory_mib": 2048, "sweep_id": sweep and sweep.id}
+    jobs = [Job(proc=proc, **usual | columns) for proc in range(number)]
+    session.add_all(jobs)
+    session.flush()
+    for job in jobs:
+        if figures is not None:
+            current = {"started_at": job.started_at, "source": "probe", "sampled_at": now, "figures": figures}
+            session.add(Usage(job=job.id, verdict=verdict, current=current))
+        if sweep:
+            session.add(Attempt(sweep_id=sweep.id, index=job.id, job=job.id))
+            count_items(session, sweep.id, ItemState(job.state), 1)
+    return jobs
