@@ -69,6 +69,22 @@ def sweeps() -> list[Status]:
         return queries.statuses(session, time.time())
 
 
+def resources(job: str) -> dict[str, Any]:
+    """What a job uses, as `htco resources --json` prints it. `job` is CLUSTER.PROC or NAME:INDEX."""
+    from orchestrator.explain import resources
+
+    _, settings, store = open_state()
+    return resources.resources(store, settings, job)
+
+
+def diagnose(job: str, *, against: str | None = None) -> dict[str, Any]:
+    """Why a job is slow, as `htco diagnose --json` prints it. `against` is another job, or a sweep."""
+    from orchestrator.explain import diagnose
+
+    _, settings, store = open_state()
+    return diagnose.diagnose(store, settings, job, against=against)
+
+
 class Sweep:
     """A handle on a sweep. `Sweep(name)` finds one that was submitted earlier, by any program or command."""
 
@@ -120,6 +136,20 @@ class Sweep:
         from orchestrator import failures
 
         return failures.logs(self._store, self.name, index, attempt=attempt, lines=lines)
+
+    def resources(self, index: int) -> dict[str, Any]:
+        """What the item's latest job uses, as `htco resources --json` prints it."""
+        return resources(f"{self.name}:{index}")
+
+    def diagnose(self, index: int, *, against: str | None = None) -> dict[str, Any]:
+        """Why the item's latest job is slow, as `htco diagnose --json` prints it."""
+        return diagnose(f"{self.name}:{index}", against=against)
+
+    def report(self) -> dict[str, Any]:
+        """What the finished jobs used and wasted, as `htco report --json` prints it."""
+        from orchestrator.explain import report
+
+        return report.report(self._store, self._settings, self.name)
 
     def pause(self) -> None:
         """Submit no more jobs. Those in the queue go on."""

@@ -78,6 +78,7 @@ class Settings(BaseSettings):
     watched_days: Interval = 7
     sample_seconds: Interval = 30
     period_seconds: Interval = 600
+    period_days: Interval = 30
     probe_folder: Path | None = None
     redis_url: Annotated[str, Field(pattern=r"^(rediss?|unix)://")] | None = None
     database_url: str | None = None

@@ -16,6 +16,7 @@ _SECTIONS = {
     "Run a sweep": {"run": "start", "submit": "start", "wait": "start"},
     "Look": {"status": "status", "items": "look", "failures": "look", "logs": "look", "events": "look"},
     "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
+    "Explain": {name: name for name in ("resources", "diagnose", "report")},
     "The service": dict.fromkeys(("serve", "stop", "adopt"), "serve"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

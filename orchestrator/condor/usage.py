@@ -34,6 +34,7 @@ ATTRIBUTES: tuple[str, ...] = (
     "JobCurrentStartExecutingDate",
     "StatsLifetimeStarter",
     "NumShadowStarts",
+    "MemoryProvisioned",
     "BytesRecvd",
     "BytesSent",
     "TransferInStarted",
@@ -99,6 +100,9 @@ def sample_from_ad(ad: Mapping[str, Any]) -> Sample | None:
         if seconds > age + 1 or (age < FIRST_UPDATE_SECONDS and not figures.get("cpu_user_seconds")):
             return None
     figures |= transfers_in(ad, run)
+    # The default request is an expression that follows the usage, so it is no limit to compare with.
+    if number(ad, "RequestMemory") is None and (granted := number(ad, "MemoryProvisioned")):
+        figures["granted_memory_bytes"] = granted * MIB
     return Sample(
         source=Source.JOB_AD, time=origin + seconds, origin=origin, run=int(run), final=final, figures=figures
     )

@@ -28,7 +28,6 @@ NORMAL_SHARE = 0.7  # of the requested cores
 ALWAYS_RUNNABLE = 0.8  # cores: a thread that wants this much is not waiting for IO
 OVERSUBSCRIBED_SHARE = 1.5
 MEMORY_SHARE = 0.9
-SMALLEST_SLOT_BYTES = 128 * MIB  # HTCondor rounds requests up to this, its own default of 1 MiB included
 SWAPPING_FAULTS_PER_SECOND = 100
 BUSY_BYTES_PER_SECOND, BUSY_OPS_PER_SECOND = MIB, 100
 QUIET_CORES, QUIET_WAIT_CORES, QUIET_BYTES_PER_SECOND = 0.02, 0.1, 16 * KIB
@@ -146,7 +145,7 @@ def _waits_for_io(window: Span) -> bool:
 
 def _is_near_memory_limit(case: Case) -> bool:
     used, requested = case.memory_used_bytes, case.memory_bytes
-    return bool(used and requested and used >= MEMORY_SHARE * max(requested, SMALLEST_SLOT_BYTES))
+    return bool(used and requested and used >= MEMORY_SHARE * requested)
 
 
 def _is_transfer_bound(case: Case) -> bool:

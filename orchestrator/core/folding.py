@@ -83,7 +83,7 @@ class Run:
         ranked = sorted(
             self.tracks.values(),
             key=lambda track: (
-                not (track.last.final and newest - track.last.time < _patience(track, period_seconds)),
+                not track.last.final,
                 newest - track.last.time > _patience(track, period_seconds),
                 list(Source).index(track.last.source),
             ),
@@ -104,6 +104,10 @@ class Run:
         if job_ad and slot_ad and slot_ad.end > job_ad.end:
             job_ad = max(job_ad, slot_ad, key=lambda span: span.cpu_cores or 0)
         return windows.get(Source.PROBE) or job_ad or slot_ad
+
+    def trusted_until(self, source: Source, period_seconds: float) -> float:
+        track = self.tracks[source]
+        return track.last.time + _patience(track, period_seconds)
 
     def latest(self, period_seconds: float) -> tuple[Span, dict[str, float]] | None:
         """The freshest step, and the run's totals with that step's levels and CPU rate."""
@@ -144,6 +148,21 @@ def _step(last: Sample | None, sample: Sample) -> Span | None:
         for name, value in sample.figures.items()
     }
     return Span(source=sample.source, end=sample.time, seconds=max(0, sample.time - start), figures=figures)
+
+
+def without_overlaps(periods: list[Span]) -> list[Span]:
+    """Oldest first. Where a better source spoke up later, its account of the same time stands."""
+    kept: list[Span] = []
+    for source in Source:
+        better = list(kept)
+        kept += [
+            period
+            for period in periods
+            if period.source is source
+            and period.seconds > 0
+            and not any(other.start < period.end - period.seconds / 2 < other.end for other in better)
+        ]
+    return sorted(kept, key=lambda period: period.end)
 
 
 def condensed(summary: Summary) -> Summary:

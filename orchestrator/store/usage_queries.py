@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func
+from pydantic_core import from_json
+from sqlalchemy import Text, cast, func
 from sqlmodel import Session, col, select
 
 from orchestrator.core.diagnosis import Verdict, is_straggler
 from orchestrator.core.states import JobState
+from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.usage_tables import Usage, UsageGroup
 
@@ -48,17 +50,20 @@ def group_of(job: Job) -> str:
 def current_usage(session: Session, *, now: float, period_seconds: float) -> dict[int, Current]:
     """Every running job, by `Job.id`."""
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
-    columns = (Job.id, Job.started_at, Usage.verdict, Usage.current)
+    columns = (Job.id, Job.started_at, Usage.verdict, cast(col(Usage.current), Text))
     group = (Job.sweep_id, Job.schedd, Job.user, Job.batch_name, Job.cluster)
     query = (
         select(*columns, *group)  # type: ignore[call-overload]
         .outerjoin(Usage, col(Usage.job) == Job.id)
-        .where(col(Job.open), Job.state == JobState.RUNNING)
+        .where(OPEN, Job.state == JobState.RUNNING)
     )
     found = {}
-    for job, started_at, verdict, current, *siblings in session.exec(query):
-        if not current or current["started_at"] != started_at:  # nothing yet of this run
+    for job, started_at, verdict, text, *siblings in session.connection().execute(query):
+        current = from_json(text) if text else None  # several times faster than the column's own decoding
+        if not current or current["sampled_at"] < (started_at or 0):  # nothing yet of this run
             verdict, current = Verdict.NOT_ENOUGH_DATA, {}
+        elif now > current["trusted_until"]:
+            verdict = Verdict.NOT_ENOUGH_DATA
         usual_seconds = usual.get(group_key(*siblings))
         found[job] = Current(
             verdict=verdict,

@@ -1,0 +1,65 @@
+"""`diagnose`."""
+
+from typing import Any
+
+import click
+from rich.text import Text
+
+from orchestrator import api
+from orchestrator.cli import flags
+from orchestrator.cli.figures import headline, requested
+from orchestrator.cli.output import moment, print_json, show
+from orchestrator.core.units import counted
+from orchestrator.text import one_line
+
+_STYLES = {"healthy": "bold green", "not_enough_data": "bold", "waiting": "bold"}
+_REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
+
+
+@click.command()
+@click.argument("job")
+@click.option("--against", metavar="JOB|NAME", help="Compare with this job or sweep instead of its siblings.")
+@flags.as_json
+def diagnose(job: str, against: str | None, as_json: bool) -> None:
+    """Say why a job is slow, and what to do about it.
+
+    JOB is CLUSTER.PROC or NAME:INDEX.
+    """
+    found = api.diagnose(job, against=against)
+    if as_json:
+        print_json(found)
+        return
+    show(headline(found["job"]))
+    show(*(f"  {label:<10} {one_line(text)}" for label, text in _facts(found["job"]).items() if text))
+    show("", Text.assemble("Verdict: ", (found["verdict"], _STYLES.get(found["verdict"], "bold yellow"))))
+    _indented(found["evidence"])
+    show("", Text("What to do", "bold"))
+    _indented(found["advice"])
+    for comparison in found["comparisons"]:
+        several = f" (the median of {comparison['jobs']})" if comparison["jobs"] > 1 else ""
+        show("", Text(one_line(f"Against {comparison['against']}{several}"), "bold"))
+        so_far = " so far" if found["job"]["state"] == "running" else ""
+        if comparison["slowdown"] is not None:
+            show(f"  {comparison['slowdown']:.1f}× the run time{so_far}.")
+        _indented(comparison["differences"] or ["Nothing differs much."])
+
+
+def _facts(job: dict[str, Any]) -> dict[str, str | None]:
+    attempts = [
+        f"{attempt['job_id']} {attempt['state']}" + (f" on {attempt['host']}" if attempt["host"] else "")
+        for attempt in job["attempts"]
+    ]
+    evictions = f"; this job had {counted(job['evictions'], 'eviction')}" if job["evictions"] else ""
+    return {
+        "Command": job["command"],
+        "Requests": ", ".join(text + _REQUESTS.get(name, "") for name, text in requested(job).items()),
+        **{
+            name.title(): job[f"{name}_at"] and moment(job[f"{name}_at"])
+            for name in ("submitted", "started", "ended")
+        },
+        "Attempts": ", ".join(attempts) + evictions,
+    }
+
+
+def _indented(lines: list[str]) -> None:
+    show(*(f"  {one_line(line)}" for line in lines))

@@ -1,0 +1,89 @@
+"""`report`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+from rich.text import Text
+
+from orchestrator import api
+from orchestrator.cli import flags
+from orchestrator.cli.figures import sparkline
+from orchestrator.cli.output import print_json, show, table
+from orchestrator.core.units import counted, duration, size
+from orchestrator.text import one_line
+
+_POINTS = ("min", "median", "p90", "max")
+_RESOURCES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU"}
+_LINES = 10
+
+
+@click.command()
+@click.argument("name")
+@flags.as_json
+def report(name: str, as_json: bool) -> None:
+    """Sum up what a sweep used and wasted, and what to request next time."""
+    found = api.Sweep(name).report()
+    if as_json:
+        print_json(found)
+        return
+    if not found["jobs"]:
+        show(f"No job of {name} has finished yet.")
+        return
+    show(f"{name}: {'' if found['complete'] else 'the last '}{counted(found['jobs'], 'finished job')}")
+    if found["no_probe"]:
+        show(f"IO is not measured: {found['no_probe']}.")
+    rows = [
+        (
+            label,
+            *(form(spread[point]) for point in _POINTS),
+            sparkline([n or None for n in spread["histogram"]]),
+        )
+        for label, key, form in (
+            ("Run time", "run_seconds", duration),
+            ("Peak memory", "peak_memory_bytes", size),
+        )
+        if (spread := found[key])
+    ]
+    if rows:
+        show("", table(("", "Min", "Median", "90%", "Max", "Distribution"), rows))
+    show("", *_totals(found))
+    for title, lines in (
+        ("Slow hosts", list(map(_slow, found["slow_hosts"]))),
+        ("Hosts crowded by IO-heavy jobs", list(map(_crowded, found["crowded_hosts"]))),
+        ("Sent again and again; stage these once", list(map(_repeated, found["repeated_inputs"]))),
+        ("Next time", [f"{command} = {value}" for command, value in found["requests"].items()]),
+    ):
+        if lines:
+            more = [f"and {len(lines) - _LINES} more"] if len(lines) > _LINES else []
+            show("", Text(title, "bold"), *(f"  {one_line(line)}" for line in lines[:_LINES] + more))
+
+
+def _totals(found: dict[str, Any]) -> Iterator[str]:
+    if used := found["efficiency"]:
+        yield "Used of what was requested: " + ", ".join(
+            f"{_RESOURCES[name]} {used[name]:.0%}" for name in used
+        )
+    lost = ", ".join(f"{duration(seconds)} to {name}" for name, seconds in found["lost_seconds"].items())
+    yield f"Useful run time: {duration(found['useful_seconds'])}. Lost: {lost}"
+    yield "Verdicts: " + ", ".join(f"{count:,} {verdict}" for verdict, count in found["verdicts"].items())
+
+
+def _slow(host: dict[str, Any]) -> str:
+    return (
+        f"{host['host']}: {duration(host['median_seconds'])} against "
+        f"{duration(host['others_median_seconds'])} "
+        f"elsewhere, over {counted(host['jobs'], 'job')}"
+    )
+
+
+def _crowded(host: dict[str, Any]) -> str:
+    elsewhere = host["uncrowded_bytes_per_second"]
+    against = f" against {size(elsewhere)}/s elsewhere" if elsewhere else ""
+    return f"{host['host']}: {host['most_at_once']} at once, {size(host['bytes_per_second'])}/s each{against}"
+
+
+def _repeated(file: dict[str, Any]) -> str:
+    return (
+        f"{file['path']}: {size(file['bytes'])} × {file['times']:,} = {size(file['bytes'] * file['times'])}"
+    )

@@ -1,0 +1,245 @@
+"""A verdict in words: the evidence for it, and what to do about it."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.diagnosis import (
+    NORMAL_SHARE,
+    Case,
+    Verdict,
+    blocked_share,
+    demand_cores,
+    io_bytes_per_second,
+    is_doing_io,
+    is_quiet,
+)
+from orchestrator.core.units import MIB, counted, duration, size
+from orchestrator.core.usage import Picture, Source, Span
+
+SOURCE_NAMES = {
+    Source.PROBE: "the probe",
+    Source.EVENT_LOG: "the event log",
+    Source.JOB_AD: "job ads",
+    Source.SLOT_AD: "slot ads",
+}
+STATES = {"R": "running", "S": "sleeping", "D": "blocked in the kernel", "T": "stopped", "Z": "ended"}
+# Parts of the kernel's wait reasons, whose full names change from release to release.
+WAIT_REASONS = (
+    (("nanosleep",), "a timer: the program sleeps"),
+    (("wait_for_partner", "fifo_open"), "the other end of a named pipe to be opened"),
+    (("pipe_",), "the other end of a pipe"),
+    (("locks_", "flock", "setlk"), "a file lock that another process holds"),
+    (("futex",), "another thread: a deadlock, if all of them do"),
+    (("nfs", "rpc_", "ptlrpc", "ceph", "afs", "fuse", "request_wait_answer"), "a network file system"),
+    (("folio_wait", "wait_on_page", "io_schedule", "jbd2", "submit_bio"), "storage"),
+    (("sk_wait", "inet_", "unix_stream", "wait_woken", "skb_"), "data from a socket"),
+    (("poll", "select"), "a socket, a pipe or a timeout"),
+    (("do_wait", "sigsuspend"), "a child process"),
+)
+HEADROOM = 1.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What the words need besides the figures."""
+
+    job_id: str
+    host: str | None
+    schedd: str | None  # only where HTCondor's tools would not pick it themselves
+    sweep: str | None
+    no_probe: str | None  # why, if the probe has not reported
+    periods: Sequence[Span] = ()
+    picture: Picture | None = None
+    now: float
+
+    @property
+    def condor_id(self) -> str:
+        return f"-name {shlex.quote(self.schedd)} {self.job_id}" if self.schedd else self.job_id
+
+    def change(self, line: str) -> str:
+        if self.sweep is None:
+            return f"put `{line.replace('=', ' = ')}` in the submit file"
+        return f"`htco set {shlex.quote(self.sweep)} {line}`"
+
+
+def memory_request(peak_bytes: float) -> str:
+    """With headroom, in HTCondor's default steps of 128 MiB."""
+    return f"{math.ceil(peak_bytes * HEADROOM / (128 * MIB)) * 128}M"
+
+
+def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
+    span = case.window or case.summary.cpu
+    lines = ["It ran out of memory."] if case.out_of_memory else []
+    if span is None or span.cpu_cores is None or span.seconds <= 0:
+        return [*lines, "No usage has been reported for this run."]
+    whole = "the whole run" if case.finished or case.window is None else "the last"
+    age = "" if case.finished else f", as of {duration(max(0, setting.now - span.end))} ago"
+    covered = f"{whole}{' ' if whole == 'the last' else ', '}{duration(span.seconds)}"
+    lines.append(f"Measured by {SOURCE_NAMES[span.source]} over {covered}{age}.")
+    lines.append(f"CPU: {span.cpu_cores:.2f} of {counted(case.cpus, 'requested core')}{_waiting(span)}.")
+    if (used := case.memory_used_bytes) is not None:
+        requested = f" of {size(case.memory_bytes)} requested" if case.memory_bytes else ""
+        lines.append(f"Memory: up to {size(used)}{requested}.")
+    if (swap := span.figures.get("max_swap_bytes")) is not None:
+        faults = span.rate("major_faults") or 0
+        lines.append(
+            f"Swap: {size(swap)}, with {faults:,.0f} major page faults a second." if swap else "Swap: none."
+        )
+    lines += _io(span, setting.periods, case.cpus)
+    if (share := case.gpu_share) is not None:
+        lines.append(f"GPU: {share:.0%} of {counted(case.gpus, 'requested GPU')}.")
+    if verdict is Verdict.TRANSFER_BOUND:
+        moved = sum(case.summary.get(f"transfer_{way}_bytes") or 0 for way in ("in", "out"))
+        took = duration(case.summary.get("transfer_seconds") or 0)
+        lines.append(
+            f"File transfer took {took}{f' for {size(moved)}' if moved else ''}, longer than the job ran."
+        )
+    if verdict in (Verdict.STALLED, Verdict.IO_BOUND, Verdict.LOW_CPU) and setting.picture:
+        lines += _picture(setting.picture)
+    return lines
+
+
+def _waiting(span: Span) -> str:
+    waiting, threads = span.rate("cpu_wait_seconds"), span.figures.get("max_threads")
+    if waiting is None or not threads:
+        return ""
+    return f"; of up to {counted(threads, 'thread')}, {waiting:.2f} on average waited for a core"
+
+
+def _io(span: Span, periods: Sequence[Span], cpus: int) -> list[str]:
+    moved = io_bytes_per_second(span)
+    if moved is None:
+        return ["IO and swap: not known, since only the probe measures them."]
+    calls = span.rate("read_ops", "write_ops") or 0
+    lines = [
+        f"IO: {size(moved)}/s in {calls:,.0f} calls a second; "
+        f"blocked in the kernel in {blocked_share(span):.0%} of the samples."
+    ]
+    probed = [period for period in periods if period.source is Source.PROBE]
+    low = [period for period in probed if (period.cpu_cores or 0) < NORMAL_SHARE * cpus]
+    if len(probed) > 1 and low:
+        lines.append(
+            f"CPU was low in {len(low)} of {counted(len(probed), 'period')}: IO was high in "
+            f"{sum(map(is_doing_io, low))} of those, and nothing happened in {sum(map(is_quiet, low))}."
+        )
+        active = [period for period in probed if not is_quiet(period)]
+        if active and active[-1] is not probed[-1]:
+            lines.append(
+                f"It last did something {duration(probed[-1].end - active[-1].end)} before the last sample."
+            )
+    return lines
+
+
+def _picture(picture: Picture) -> list[str]:
+    lines = [
+        f"Process {pid} ({name}): {STATES.get(state, state)}, {counted(threads, 'thread')}."
+        for pid, name, state, threads in picture.processes
+    ]
+    for state, reason, threads in picture.waits:
+        meaning = next((text for parts, text in WAIT_REASONS if any(part in reason for part in parts)), None)
+        where = f" in {reason}" if reason else ""
+        why = f", waiting for {meaning}" if meaning else ""
+        lines.append(f"{counted(threads, 'thread')} {STATES.get(state, state)} ({state}){where}{why}.")
+    return lines
+
+
+def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
+    window = case.window
+    demand = demand_cores(window) if window else 0
+    host = setting.host or "its host"
+    match verdict:
+        case Verdict.HEALTHY:
+            return ["Nothing to do: it uses what it asked for."]
+        case Verdict.SWAPPING | Verdict.MEMORY_PRESSURE:
+            swapped = window.figures.get("max_swap_bytes", 0) if window else 0
+            need = max((case.memory_used_bytes or 0) + swapped, case.memory_bytes or 0)
+            if verdict is Verdict.SWAPPING and need == case.memory_bytes:
+                return [f"It is within its request, so {host} is short of memory. Tell the pool's admin."]
+            return [
+                f"Ask for more memory: {setting.change(f'request_memory={memory_request(need * 1.25)}')}.",
+                f"If memory grows in every period, look for a leak: `htco resources {setting.job_id}`.",
+            ]
+        case Verdict.IO_BOUND:
+            calls = (window and window.rate("read_ops", "write_ops")) or 0
+            each = ((window and io_bytes_per_second(window)) or 0) / max(calls, 1)
+            small = [f"A call moves only {size(each)} on average: buffer reads and writes."] * (each < 16_384)
+            return [
+                *small,
+                "Work in the node's own $_CONDOR_SCRATCH_DIR rather than on shared storage, and run fewer "
+                "such jobs at once. More cores will not help.",
+            ]
+        case Verdict.STALLED:
+            hangs = window is not None and blocked_share(window) >= 0.5
+            first = (
+                f"It is blocked in the kernel, so a file system on {host} probably hangs. Tell the "
+                f"pool's admin."
+                if hangs
+                else "It waits for an event that may never come. Its output shows what it did last."
+            )
+            return [first] if case.finished else [first, *_ways_in(setting)]
+        case Verdict.OVERSUBSCRIBED:
+            return [
+                f"It keeps {demand:.1f} threads busy. Ask for as many cores: "
+                f"{setting.change(f'request_cpus={round(demand)}')}.",
+                f"Or limit it to {counted(case.cpus, 'thread')}, through its own option or OMP_NUM_THREADS.",
+            ]
+        case Verdict.UNUSED_CPUS:
+            return [
+                f"Ask for fewer cores, and it starts sooner: "
+                f"{setting.change(f'request_cpus={max(1, round(demand))}')}.",
+                f"Or tell the program to use {counted(case.cpus, 'thread')}.",
+            ]
+        case Verdict.STARVED:
+            return [
+                f"It is ready to run, but {host} gives it no core. Tell the pool's admin, or keep "
+                f"off that host "
+                f'with `requirements = Machine != "{host}"`.'
+            ]
+        case Verdict.TRANSFER_BOUND:
+            return [
+                "Give each job more work, compress its files, or stage large inputs once on storage that "
+                "the nodes can read."
+            ]
+        case Verdict.GPU_IDLE:
+            return [
+                "Check that the program sees the GPU (CUDA_VISIBLE_DEVICES, a build with CUDA) and "
+                "that loading "
+                f"data keeps up with it. If it needs none: {setting.change('request_gpus=0')}."
+            ]
+        case Verdict.LOW_CPU if window is not None and window.source is Source.PROBE:
+            first = "It often waits, but not for files: look at timers, locks and the network."
+            return [first] if case.finished else [first, *_ways_in(setting)]
+        case Verdict.LOW_CPU:
+            first = f"Ads cannot tell IO from a stall. The probe could, but is silent: {setting.no_probe}."
+            return [first] if case.finished else [first, *_ways_in(setting)]
+    period = duration(case.period_seconds)
+    if case.finished:
+        return [
+            f"It ran for less than one period ({period}). Lower `period_seconds` to judge such short jobs."
+        ]
+    if setting.no_probe:
+        return [
+            f"A verdict needs {period} of recent samples, and ads can lag by 20 minutes. Ask again later.",
+            f"The probe would be quicker, but is silent: {setting.no_probe}.",
+        ]
+    return [f"A verdict needs {period} of recent samples. Ask again later, or lower `period_seconds`."]
+
+
+def _ways_in(setting: Setting) -> list[str]:
+    pids = [str(process[0]) for process in setting.picture.processes] if setting.picture else []
+    lines = [
+        f"Open a shell beside it on {setting.host or 'its host'}: `condor_ssh_to_job {setting.condor_id}`"
+    ]
+    listed = ",".join(pids) or "${_CONDOR_JOB_PIDS// /,}"
+    last = pids[-1] if pids else "${_CONDOR_JOB_PIDS%% *}"
+    return [
+        *lines,
+        f"Threads and what they wait for: `ps -L -o pid,tid,stat,pcpu,wchan:32,args -p {listed}`",
+        f"CPU and memory, live: `top -H -p {listed}`",
+        f"IO, live (needs root): `iotop {' '.join(f'-p {pid}' for pid in pids or [last])}`",
+        f"Kernel stacks (needs root): `cat "
+        f"{' '.join(f'/proc/{pid}/task/*/stack' for pid in pids or [last])}`",
+        f"To start it afresh: `condor_vacate_job {setting.condor_id}`",
+    ]

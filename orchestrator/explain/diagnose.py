@@ -1,0 +1,189 @@
+"""Why one job is slow: a verdict with its evidence and remedy, and how it differs from others."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import median
+from typing import Any
+
+from sqlmodel import Session, col, select
+
+from orchestrator.condor import slots
+from orchestrator.condor.schedd import default_name
+from orchestrator.core import explanation
+from orchestrator.core.comparison import Profile, compare, profile
+from orchestrator.core.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
+from orchestrator.core.states import Cause, JobState
+from orchestrator.core.units import counted, duration
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.explain.subject import Subject, find_subject, names_a_job, records
+from orchestrator.settings import Settings
+from orchestrator.store import sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Job
+from orchestrator.store.usage_records import Record
+from orchestrator.store.usage_upkeep import KEPT_RUN_TIMES
+
+EARLIER_ATTEMPTS = 3
+UNITS = {"Cpus": "cores", "Memory": "MiB of memory", "Disk": "KiB of disk", "GPUs": "GPUs"}
+
+
+def diagnose(
+    store: Store, settings: Settings, job: str, *, against: str | None = None, ask_pool: bool = True
+) -> dict[str, Any]:
+    """`against` names another job or a sweep. Only a waiting job makes it ask the pool, for matches."""
+    now = time.time()
+    with store.read() as session:
+        subject = find_subject(session, settings, job)
+        siblings = records(session, settings, _siblings(session, subject.job))
+        earlier = [one for one in subject.attempts if one.id < subject.job.id and one.started_at]
+        groups = {"finished siblings": siblings}
+        for record in records(session, settings, earlier[-EARLIER_ATTEMPTS:]):
+            groups[f"earlier attempt {record.job.job_id}"] = [record]
+        if against is not None:
+            groups = {against: _named(session, settings, against, subject.job)}
+
+    verdict, evidence, advice = _verdict(subject, settings, now, ask_pool=ask_pool)
+    mine = _profile(subject.record, now)
+    seconds = mine.measures.get("run_seconds")
+    times = [record.run_seconds for record in siblings if record.run_seconds is not None]
+    usual = median(times) if len(times) >= MIN_SIBLINGS else None
+    straggler = seconds is not None and is_straggler(seconds, usual, settings.period_seconds)
+    if straggler:
+        evidence.append(
+            f"It is a straggler: {duration(seconds or 0)}, where its siblings take {duration(usual or 0)}."
+        )
+    return {
+        "job": subject.describe(),
+        "verdict": verdict,
+        "evidence": evidence,
+        "advice": advice,
+        "straggler": straggler,
+        "comparisons": [
+            asdict(compare(mine, [_profile(record, now) for record in group], name))
+            for name, group in groups.items()
+            if group and seconds is not None
+        ],
+    }
+
+
+def _verdict(
+    subject: Subject, settings: Settings, now: float, *, ask_pool: bool
+) -> tuple[Verdict, list[str], list[str]]:
+    job, case = subject.job, subject.record.case(now)
+    setting = explanation.Setting(
+        job_id=job.job_id or "",
+        host=job.host,
+        schedd=None if job.schedd == default_name() else job.schedd,
+        sweep=subject.sweep.name if subject.sweep else None,
+        no_probe=subject.no_probe(),
+        periods=subject.periods,
+        picture=subject.record.run.picture,
+        now=now,
+    )
+    since = duration(max(0, now - job.changed_at))
+    if job.state is JobState.HELD:
+        evidence = [f"Held for {since}: {job.reason or 'HTCondor gives no reason'}"]
+        if job.cause is Cause.MEMORY:
+            return Verdict.HELD, evidence, explanation.advice(Verdict.MEMORY_PRESSURE, case, setting)
+        if subject.sweep and job.cause is not Cause.PERSON:
+            name = shlex.quote(subject.sweep.name)
+            return (
+                Verdict.HELD,
+                evidence,
+                [f"htco repairs or fails it by itself; `htco failures {name}` tells which."],
+            )
+        first = "A person held it, so it stays held" if job.cause is Cause.PERSON else "Remove the cause"
+        return Verdict.HELD, evidence, [f"{first}. To go on: `condor_release {setting.condor_id}`"]
+    if job.state in (JobState.IDLE, JobState.SUBMITTING):
+        evidence = [
+            f"Waiting for {since}"
+            + (f", after {counted(job.evictions, 'eviction')}." if job.evictions else ".")
+        ]
+        found, advice = _matches(job, settings, setting) if ask_pool else ([], [])
+        analyze = f"HTCondor's own analysis: `condor_q -better-analyze {setting.condor_id}`"
+        return Verdict.WAITING, evidence + found, [*advice, analyze]
+    verdict = judge(case)
+    evidence = explanation.evidence(verdict, case, setting)
+    if job.state.is_final and job.state is not JobState.DONE:
+        evidence.insert(0, f"It ended as {job.state}: {job.reason or job.cause}")
+    if job.started_at is None:
+        return verdict, evidence, ["It never started, so there is nothing to measure."]
+    return verdict, evidence, explanation.advice(verdict, case, setting)
+
+
+def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tuple[list[str], list[str]]:
+    try:
+        found = slots.matches(job.schedd, job.cluster or 0, job.proc or 0, settings.schedd_timeout_seconds)
+    except UnavailableError as error:
+        return [f"Whether any machine matches is not known. {error}"], []
+    if found is None:
+        return ["It has left the queue since the last poll."], []
+    if not found.suitable:
+        evidence = [f"No machine matches its requirements, of {found.machines} in the pool."]
+        evidence += [
+            f"It asks for {asked:,} {UNITS[name]}; the largest slot has {most:,}."
+            for name, (asked, most) in found.too_large.items()
+        ]
+        return evidence, [
+            "Lower its requests or loosen its requirements, unless this pool adds machines on demand."
+        ]
+    evidence = [
+        f"Of {counted(found.machines, 'machine')}, {found.suitable} could run it, {found.willing} "
+        f"would by their "
+        f"own policy, and {found.free} of those have room now."
+    ]
+    if not found.willing:
+        return evidence, [
+            "The machines' START policy refuses it. Ask the pool's admin what jobs must declare."
+        ]
+    if not found.free:
+        return evidence, [
+            "The pool is busy. Smaller requests start sooner; `condor_userprio` shows your turn."
+        ]
+    return evidence, ["It should start within minutes, unless a quota or a concurrency limit holds it back."]
+
+
+def _siblings(session: Session, job: Job) -> Sequence[Job]:
+    if job.sweep_id is not None:
+        return _latest_done(session, job, Job.sweep_id == job.sweep_id)
+    alike = (
+        [Job.batch_name == job.batch_name]
+        if job.batch_name
+        else [Job.cluster == job.cluster, Job.schedd == job.schedd]
+    )
+    return _latest_done(session, job, col(Job.sweep_id).is_(None), Job.user == job.user, *alike)
+
+
+def _latest_done(session: Session, but: Job, *where: Any) -> Sequence[Job]:
+    query = select(Job).where(
+        *where, col(Job.ended_at).is_not(None), Job.state == JobState.DONE, Job.id != but.id
+    )
+    return session.exec(query.order_by(col(Job.ended_at).desc()).limit(KEPT_RUN_TIMES)).all()
+
+
+def _named(session: Session, settings: Settings, name: str, but: Job) -> list[Record]:
+    if names_a_job(name) and sweeps.find(session, name) is None:
+        found = [find_subject(session, settings, name).record]
+    else:
+        found = records(
+            session, settings, _latest_done(session, but, Job.sweep_id == sweeps.get(session, name).id)
+        )
+    if not any(record.job.started_at for record in found):
+        raise InputError(
+            f"{name} has no run to compare with yet. Name a job that started, or a sweep with done items."
+        )
+    return found
+
+
+def _profile(record: Record, now: float) -> Profile:
+    job = record.job
+    running = job.state is JobState.RUNNING and job.started_at is not None
+    return profile(
+        record.summary,
+        host=job.host,
+        run_seconds=max(0, now - (job.started_at or now)) if running else record.run_seconds,
+        queue_seconds=job.started_at and max(0, job.started_at - job.submitted_at - job.evicted_seconds),
+        evictions=job.evictions,
+    )

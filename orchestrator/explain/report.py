@@ -1,0 +1,116 @@
+"""What a sweep's finished jobs teach about the next one."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sqlmodel import Session, col, select
+
+from orchestrator.condor import paths
+from orchestrator.condor.wrap import why_not
+from orchestrator.core import report as lessons
+from orchestrator.core.diagnosis import judge
+from orchestrator.core.states import JobState
+from orchestrator.core.units import MIB
+from orchestrator.explain.subject import item_commands, records
+from orchestrator.settings import Settings
+from orchestrator.store import sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Item, Job, Sweep
+from orchestrator.store.usage_records import Record
+
+LATEST_JOBS = 20_000
+JOBS_PER_READ = 2000  # a reader holds up the service's commits
+ITEMS_COMPARED = 10  # from each end of the sweep
+FILES_PER_FOLDER = 10_000
+NOTABLE_INPUT_BYTES = MIB
+
+
+def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        ended = select(Job.id).where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
+        ids = session.exec(ended.order_by(col(Job.ended_at).desc()).limit(LATEST_JOBS + 1)).all()
+        items = _some_items(session, sweep)
+    found: list[Record] = []
+    for first in range(0, min(len(ids), LATEST_JOBS), JOBS_PER_READ):
+        with store.read() as session:
+            chunk = col(Job.id).in_(ids[first : first + JOBS_PER_READ])
+            found += records(session, settings, session.exec(select(Job).where(chunk)).all())
+    ran = [record for record in found if record.run_seconds is not None]
+    jobs = [_finished(record) for record in ran]
+    run_times = lessons.distribution([job.seconds for job in jobs if job.succeeded])
+    memory = lessons.distribution(lessons.figure(jobs, "peak_memory_bytes"))
+    transfers = lessons.figure(jobs, "transfer_seconds")
+    sent = [size for size in lessons.figure(jobs, "transfer_in_bytes") if size]
+    probe = sweeps.options_of(sweep).probe
+    return {
+        "name": sweep.name,
+        "jobs": len(jobs),
+        "complete": len(ids) <= LATEST_JOBS,
+        "no_probe": why_not(sweeps.description_of(sweep)) if probe else "the sweep runs with --no-probe",
+        "run_seconds": run_times and asdict(run_times),
+        "peak_memory_bytes": memory and asdict(memory),
+        "efficiency": lessons.efficiency(jobs),
+        "verdicts": dict(Counter(judge(record.case(0)) for record in ran).most_common()),
+        "useful_seconds": sum(job.seconds for job in jobs if job.succeeded),
+        "lost_seconds": {
+            "evictions": sum(record.job.evicted_seconds for record in found),
+            "failures": sum(record.run_seconds or 0 for record in ran if record.job.state is JobState.FAILED),
+            **({"transfer": sum(transfers)} if transfers else {}),
+        },
+        "slow_hosts": list(map(asdict, lessons.slow_hosts(jobs))),
+        "crowded_hosts": list(map(asdict, lessons.crowded_hosts(jobs))),
+        "repeated_inputs": [
+            {"path": path, "bytes": size, "times": times}
+            for path, size in _shared_inputs(sweep, items if len(sent) > 1 else [])
+            if (times := sum(total >= size for total in sent)) > 1
+        ],
+        "requests": lessons.next_requests(jobs),
+    }
+
+
+def _finished(record: Record) -> lessons.Finished:
+    job = record.job
+    return lessons.Finished(
+        host=job.host,
+        started_at=job.started_at or 0,
+        ended_at=job.ended_at or 0,
+        succeeded=job.state is JobState.DONE,
+        cpus=max(1, job.request_cpus or 1),
+        gpus=job.request_gpus or 0,
+        memory_bytes=record.memory_limit_bytes,
+        summary=record.summary,
+    )
+
+
+def _some_items(session: Session, sweep: Sweep) -> list[Item]:
+    query = select(Item).where(Item.sweep_id == sweep.id).limit(ITEMS_COMPARED)
+    ends = (col(Item.index).asc(), col(Item.index).desc())
+    return [item for order in ends for item in session.exec(query.order_by(order))]
+
+
+def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]:
+    """The large files that all these items send, largest first."""
+    folder, shared = sweeps.description_of(sweep).folder, None
+    for item in items:
+        job = item_commands(sweep, item, ("transfer_input_files", "input", "initialdir", "executable"))
+        names = [*job.get("transfer_input_files", "").strip('" ').split(","), job.get("input", "")]
+        start = paths.working_folder(job, folder)
+        own = {os.path.join(start, name.strip()) for name in names if name.strip() and paths.is_local(name)}
+        own |= {os.path.join(folder, job["executable"])} if "executable" in job else set()
+        shared = own if shared is None else shared & own
+    sizes = [(path, _size(Path(path))) for path in shared or ()]
+    return sorted((pair for pair in sizes if pair[1] >= NOTABLE_INPUT_BYTES), key=lambda pair: -pair[1])
+
+
+def _size(path: Path) -> int:
+    try:
+        files = islice(path.rglob("*"), FILES_PER_FOLDER) if path.is_dir() else [path]
+        return sum(file.stat().st_size for file in files if file.is_file())
+    except OSError:
+        return 0

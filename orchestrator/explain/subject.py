@@ -1,0 +1,150 @@
+"""Find the job that a person means, with all that is known of it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlmodel import Session, col, select
+
+from orchestrator.condor.expansion import expand_item
+from orchestrator.condor.usage import sample_from_note
+from orchestrator.condor.wrap import why_not
+from orchestrator.core.units import KIB, MIB
+from orchestrator.core.usage import Source, Span
+from orchestrator.errors import InputError
+from orchestrator.settings import Settings
+from orchestrator.store import sweeps
+from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.store.usage_records import Record, load_records
+
+_JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?", re.ASCII)
+_ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    record: Record
+    periods: list[Span]
+    sweep: Sweep | None
+    item: Item | None
+    attempts: Sequence[Job]  # the item's jobs, oldest first
+
+    @property
+    def job(self) -> Job:
+        return self.record.job
+
+    def no_probe(self) -> str | None:
+        """Why the probe has not reported, if it has not."""
+        if any(span.source is Source.PROBE for span in self.record.summary.spans):
+            return None
+        if self.sweep is None:
+            return "htco did not submit this job"
+        if not sweeps.options_of(self.sweep).probe:
+            return "the sweep runs with --no-probe"
+        if reason := why_not(sweeps.description_of(self.sweep)):
+            return reason
+        if self.job.started_at is None:
+            return "the job has not started"
+        return (
+            "its first report may still be on its way; otherwise the node lacks Python 3.6, "
+            "cannot read `probe_folder`, or forbids chirp"
+        )
+
+    def describe(self) -> dict[str, Any]:
+        job = self.job
+        requests = {
+            "cpus": job.request_cpus,
+            "gpus": job.request_gpus,
+            "memory_bytes": job.request_memory_mib and job.request_memory_mib * MIB,
+            "disk_bytes": job.request_disk_kib and job.request_disk_kib * KIB,
+        }
+        return {
+            "job_id": job.job_id,
+            "sweep": self.sweep and self.sweep.name,
+            "index": self.item and self.item.index,
+            "user": job.user,
+            "state": job.state,
+            "host": job.host,
+            "command": self._command(),
+            "requests": {name: value for name, value in requests.items() if value},
+            "submitted_at": job.submitted_at,
+            "started_at": job.started_at,
+            "ended_at": job.ended_at,
+            "evictions": job.evictions,
+            "attempts": [
+                {"job_id": one.job_id, "host": one.host, "state": one.state} for one in self.attempts
+            ],
+        }
+
+    def _command(self) -> str | None:
+        if self.sweep is None or self.item is None:
+            return self.job.command
+        commands = item_commands(self.sweep, self.item, ("executable", "arguments", "shell"))
+        return " ".join(commands.values()) or None
+
+
+def item_commands(sweep: Sweep, item: Item, commands: Sequence[str]) -> dict[str, str]:
+    return expand_item(
+        sweeps.description_of(sweep),
+        item.index,
+        sweeps.row_of(item),
+        commands,
+        first_cluster=sweep.first_cluster,
+        changes=sweeps.changes_of(sweep, item),
+    )
+
+
+def records(session: Session, settings: Settings, jobs: Sequence[Job]) -> list[Record]:
+    return load_records(session, jobs, settings.period_seconds, sample_from_note)
+
+
+def names_a_job(text: str) -> bool:
+    return bool(_JOB_ID.fullmatch(text) or _ITEM.fullmatch(text))
+
+
+def find_subject(session: Session, settings: Settings, text: str) -> Subject:
+    """`text` is CLUSTER.PROC, or NAME:INDEX for that item's latest job."""
+    item: Item | None
+    if match := _JOB_ID.fullmatch(text):
+        job = _by_id(session, int(match[1]), int(match[2] or 0))
+        attempt = session.exec(select(Attempt).where(Attempt.job == job.id)).first()
+        item = session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
+        attempts = _attempts(session, item) if item else [job]
+    elif match := _ITEM.fullmatch(text):
+        item = session.get(Item, (sweeps.get(session, match[1]).id, int(match[2])))
+        if item is None:
+            raise InputError(f"{match[1]} has no item {match[2]}. `htco items {match[1]}` lists them.")
+        attempts = _attempts(session, item)
+        if not attempts:
+            raise InputError(
+                f"{text} is {item.state} and has had no job. `htco status {match[1]}` shows the sweep."
+            )
+        job = attempts[-1]
+    else:
+        raise InputError(
+            f"{text!r} is not a job. Write CLUSTER.PROC or NAME:INDEX, such as 1234.0 or scan:17."
+        )
+    (record,) = records(session, settings, [job])
+    sweep = None if job.sweep_id is None else session.get(Sweep, job.sweep_id)
+    return Subject(record=record, periods=record.periods(session), sweep=sweep, item=item, attempts=attempts)
+
+
+def _by_id(session: Session, cluster: int, proc: int) -> Job:
+    """Where schedds share an id, our own job comes first, then one in a queue, then the latest."""
+    found = session.exec(select(Job).where(Job.cluster == cluster, Job.proc == proc)).all()
+    if not found:
+        raise InputError(
+            f"htco knows no job {cluster}.{proc}. It knows the jobs of its sweeps, and those of "
+            f"`watch_users`."
+        )
+    return max(found, key=lambda job: (job.sweep_id is not None, job.open, job.id))
+
+
+def _attempts(session: Session, item: Item) -> Sequence[Job]:
+    return session.exec(
+        select(Job)
+        .join(Attempt, col(Attempt.job) == Job.id)
+        .where(Attempt.sweep_id == item.sweep_id, Attempt.index == item.index, col(Job.cluster).is_not(None))
+        .order_by(col(Job.id))
+    ).all()

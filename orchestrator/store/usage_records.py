@@ -1,0 +1,139 @@
+"""One job's usage in memory, the inbox included, so that readers never wait for `record_usage`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import TypeAdapter
+from sqlmodel import Session, col, select
+
+from orchestrator.core.diagnosis import Case
+from orchestrator.core.folding import NEARLY, Run, without_overlaps
+from orchestrator.core.states import Cause, JobState
+from orchestrator.core.units import MIB
+from orchestrator.core.usage import Sample, Source, Span, Summary
+from orchestrator.store.packing import unpack
+from orchestrator.store.tables import Job
+from orchestrator.store.usage import SAMPLE
+from orchestrator.store.usage_tables import Usage, UsageInbox, UsagePeriod
+
+NoteReader = Callable[[str], Sample | None]
+
+RUN = TypeAdapter(Run)
+REAL_REQUEST_MIB = 16  # less is HTCondor's default, the size of the executable
+CLOCK_SLACK_SECONDS = 3600  # between the access point and an execute node
+
+
+@dataclass(kw_only=True)
+class Record:
+    job: Job
+    period_seconds: float
+    run: Run = field(default_factory=Run)
+    settled: Summary | None = None
+    closed: list[Span] = field(default_factory=list)  # periods that are not stored yet
+
+    @classmethod
+    def of(cls, job: Job, usage: Usage | None, period_seconds: float) -> "Record":
+        record = cls(job=job, period_seconds=period_seconds)
+        if usage and usage.run:
+            record.run = RUN.validate_json(usage.run)
+        elif usage and usage.summary is not None:
+            record.settled = Summary(tuple(unpack(usage.summary)))
+        return record
+
+    def take(self, letters: Iterable[UsageInbox], read_note: NoteReader) -> None:
+        samples = []
+        for letter in letters:
+            sample = SAMPLE.validate_json(letter.sample) if letter.sample else read_note(letter.note or "")
+            if sample is None:
+                continue
+            if sample.source is Source.EVENT_LOG and sample.origin is None:  # older schedds do not say
+                sample = replace(sample, origin=min(self.job.started_at or sample.time, sample.time))
+            earliest = self.job.submitted_at - CLOCK_SLACK_SECONDS
+            times = [time for time in (sample.origin, sample.run, sample.time) if time is not None]
+            if earliest <= min(times) and max(times) <= letter.received_at + CLOCK_SLACK_SECONDS:
+                samples.append(sample)
+        for sample in sorted(samples, key=lambda sample: (sample.time, sample.final)):
+            if self.settled is None or sample.final:
+                self.closed += self.run.add(sample, self.period_seconds)
+
+    @property
+    def summary(self) -> Summary:
+        fresh = self.run.summary(self.period_seconds)
+        if self.settled is None:
+            return fresh if self.is_of_this_run else Summary()
+        known = {span.source for span in self.settled.spans}
+        late = [span for span in fresh.spans if span.source not in known]
+        probed = [span for span in late if span.source is Source.PROBE]
+        return Summary((*probed, *self.settled.spans, *(span for span in late if span not in probed)))
+
+    @property
+    def is_of_this_run(self) -> bool:
+        started_at = self.job.started_at if self.job.state is JobState.RUNNING else None
+        return any(track.last.time >= (started_at or 0) for track in self.run.tracks.values())
+
+    @property
+    def memory_limit_bytes(self) -> float | None:
+        requested = self.job.request_memory_mib or 0
+        return self.summary.get("granted_memory_bytes") or (
+            requested * MIB if requested >= REAL_REQUEST_MIB else None
+        )
+
+    @property
+    def run_seconds(self) -> float | None:
+        """Of a finished job."""
+        job = self.job
+        return (
+            None if job.started_at is None or job.ended_at is None else max(0, job.ended_at - job.started_at)
+        )
+
+    def case(self, now: float) -> Case:
+        job, summary = self.job, self.summary
+        finished = job.state is not JobState.RUNNING
+        if finished:
+            window = (
+                summary.cpu if summary.cpu and summary.cpu.seconds >= NEARLY * self.period_seconds else None
+            )
+        else:
+            window = self.run.window(self.period_seconds, now) if self.is_of_this_run else None
+        return Case(
+            window=window,
+            summary=summary,
+            cpus=max(1, job.request_cpus or 1),
+            gpus=job.request_gpus or 0,
+            memory_bytes=self.memory_limit_bytes,
+            finished=finished,
+            killed_for_memory=finished and job.cause is Cause.MEMORY,
+            period_seconds=self.period_seconds,
+        )
+
+    def periods(self, session: Session) -> list[Span]:
+        """Of all the job's runs, as far as they have not expired."""
+        stored = session.exec(select(UsagePeriod.span).where(UsagePeriod.job == self.job.id))
+        periods = [span for text in stored for span in unpack(text)] + self.closed + self.run.open_periods()
+        whole = self.summary.cpu
+        if whole and whole.seconds < 2 * self.period_seconds:
+            periods.append(whole)  # dropped again where real periods cover it
+        unique = {(period.source, round(period.end)): period for period in reversed(periods)}
+        return without_overlaps(list(unique.values()))
+
+
+def load_records(
+    session: Session, jobs: Sequence[Job], period_seconds: float, read_note: NoteReader
+) -> list[Record]:
+    records = []
+    for first in range(0, len(jobs), 500):
+        chunk = jobs[first : first + 500]
+        ids = [job.id for job in chunk]
+        usages = {usage.job: usage for usage in session.exec(select(Usage).where(col(Usage.job).in_(ids)))}
+        letters = letters_by_job(session.exec(select(UsageInbox).where(col(UsageInbox.job).in_(ids))))
+        for job in chunk:
+            records.append(Record.of(job, usages.get(job.id), period_seconds))
+            records[-1].take(letters.get(job.id, ()), read_note)
+    return records
+
+
+def letters_by_job(letters: Iterable[UsageInbox]) -> dict[int, list[UsageInbox]]:
+    grouped: dict[int, list[UsageInbox]] = {}
+    for letter in letters:
+        grouped.setdefault(letter.job, []).append(letter)
+    return grouped

@@ -1,0 +1,148 @@
+"""`resources`, `diagnose` and `report` on real workloads, through the real service."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.waiting import wait_for
+
+FAST = {"sample_seconds": 0.5, "period_seconds": 2, "poll_seconds": 1}
+JOB = f"""
+executable = {sys.executable}
+transfer_executable = false
+arguments = -IS {Path(__file__).with_name("workload.py")} $(kind) $(seconds:6)
+request_cpus = $(cpus:1)
+request_memory = 256M
+output = $(SUBMIT_FILE).$(Process).out
+"""
+SPIN, IO, GROW, SERIAL, THREADS = range(5)
+
+
+def submit(htco, name, text, *options):
+    htco("submit", htco.write(f"{name}.sub", JOB + text).name, *options)
+
+
+def diagnosed(htco, job, *verdicts):
+    def diagnosis():
+        result = htco("diagnose", job, "--json", check=False)  # fails until the item has a job
+        found = json.loads(result.stdout) if result.returncode == 0 else {}
+        return found.get("verdict") in verdicts and found
+
+    return wait_for(diagnosis, f"{job} to be {verdicts}", every_seconds=1)
+
+
+@pytest.fixture(scope="module")
+def htco(pool, make_htco):
+    htco = make_htco(pool, **FAST)
+    submit(htco, "stuck", "queue kind in sleep fifo")
+    submit(htco, "bare", "queue kind in sleep", "--no-probe")
+    submit(htco, "huge", "kind = spin\nrequest_memory = 900G\nqueue")
+    submit(htco, "held", "kind = spin\nhold = true\nqueue")
+    submit(htco, "work", "queue kind,cpus from (\nspin 1\nio 1\ngrow 1\nspin 4\nthreads 1\n)")
+    htco("wait", "work")
+    return htco
+
+
+def truth(htco, index):
+    return json.loads((htco.work / f"work.sub.{index}.out").read_text())
+
+
+@pytest.mark.parametrize(
+    ("index", "figure"),
+    [(SPIN, "cpu_seconds"), (THREADS, "cpu_seconds"), (IO, "write_bytes"), (GROW, "peak_memory_bytes")],
+)
+def test_figures_are_within_a_tenth_of_what_the_workload_measured(htco, index, figure):
+    found = htco.json("resources", f"work:{index}")
+    assert found["summary"][figure] == pytest.approx(truth(htco, index)[figure], rel=0.1)
+    assert found["sources"][figure]["source"] == "probe"
+    assert len(found["periods"]) >= 2
+    assert sum(period["cpu_seconds"] for period in found["periods"]) == pytest.approx(
+        found["summary"]["cpu_seconds"], abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("index", "verdict"),
+    [(IO, "io_bound"), (GROW, "memory_pressure"), (SERIAL, "unused_cpus"), (THREADS, "oversubscribed")],
+)
+def test_finished_workloads_get_their_verdicts(htco, index, verdict):
+    found = htco.json("diagnose", f"work:{index}")
+    assert found["verdict"] == verdict, found
+    assert found["comparisons"][0]["jobs"] == 4
+
+
+def test_a_spinning_job_is_healthy_unless_the_host_starves_it(htco):
+    cores, verdict = truth(htco, SPIN)["cpu_cores"], htco.json("diagnose", f"work:{SPIN}")["verdict"]
+    assert (verdict == "healthy" and cores > 0.65) or (verdict == "starved" and cores < 0.75)
+
+
+@pytest.mark.parametrize(("index", "reason"), [(0, "the program sleeps"), (1, "named pipe")])
+def test_a_stalled_job_shows_what_it_waits_for_and_the_way_in(htco, index, reason):
+    found = diagnosed(htco, f"stuck:{index}", "stalled")
+    assert reason in " ".join(found["evidence"])
+    advice = " ".join(found["advice"])
+    assert f"condor_ssh_to_job {found['job']['job_id']}" in advice
+    pid = advice.split("top -H -p ")[1].split("`")[0]
+    assert ("100000", "fifo")[index] in Path(f"/proc/{pid}/cmdline").read_text()
+
+
+def test_the_service_keeps_verdicts_for_metrics(htco):
+    wait_for(lambda: htco.get("/metrics").count('verdict="stalled"') >= 2, every_seconds=1)
+
+
+def test_ads_alone_say_low_cpu_and_report_no_io(htco):
+    assert "--no-probe" in diagnosed(htco, "bare:0", "low_cpu")["advice"][0]
+    found = htco.json("resources", "bare:0")
+    assert found["sources"]["cpu_cores"]["source"] == "job_ad"
+    assert not {"read_bytes", "write_bytes", "swap_bytes"} & set(found["summary"])
+
+
+def test_jobs_that_do_not_run_say_why(htco):
+    assert "condor_release" in diagnosed(htco, "held:0", "held")["advice"][0]
+    evidence = " ".join(diagnosed(htco, "huge:0", "waiting")["evidence"])
+    assert "No machine matches" in evidence
+    assert "921,600 MiB of memory" in evidence
+
+
+def test_a_job_is_compared_with_another(htco):
+    (comparison,) = htco.json("diagnose", f"work:{IO}", "--against", f"work:{SPIN}")["comparisons"]
+    assert any(line.startswith("IO: ") for line in comparison["differences"])
+
+
+def test_the_report_gives_requests_that_fit_the_largest_job(htco):
+    found = htco.json("report", "work")
+    assert found["jobs"] == found["run_seconds"]["jobs"] == 5
+    assert found["peak_memory_bytes"]["max"] == pytest.approx(truth(htco, GROW)["peak_memory_bytes"], rel=0.1)
+    assert found["requests"]["request_memory"] == "384M"
+
+
+def test_the_commands_speak_to_people_too(htco):
+    assert "Written" in htco("resources", f"work:{IO}").stdout
+    assert "stalled" in htco("diagnose", "stuck:0").stdout
+    assert "request_memory = 384M" in htco("report", "work").stdout
+    for job in ("work:99", "999.0", "work"):
+        result = htco("resources", job, check=False)
+        assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+
+
+def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htco):
+    """The ad of a working job reads zero here for 15 minutes; the probe reports through files."""
+    pool = start_pool(ENABLE_CHIRP="false", STARTER_UPDATE_INTERVAL=300, SHADOW_QUEUE_UPDATE_INTERVAL=900)
+    htco = make_htco(pool, **FAST)
+    (htco.work / "table").write_bytes(bytes(3 * 2**20))
+    submit(htco, "bare", "seconds = 100\nqueue kind in spin", "--no-probe")
+    submit(
+        htco,
+        "sent",
+        "seconds = 3\nshould_transfer_files = YES\ntransfer_input_files = table\nqueue 2 kind in io",
+    )
+    htco("wait", "sent")
+    assert wait_for(lambda: htco.json("resources", "sent:0")["summary"].get("write_bytes")) > 2**20
+    found = htco.json("diagnose", "bare:0")
+    assert (found["job"]["state"], found["verdict"]) == ("running", "not_enough_data")
+    htco("cancel", "bare")
+    assert htco.json("report", "sent")["repeated_inputs"] == [
+        {"path": str(htco.work / "table"), "bytes": 3 * 2**20, "times": 2}
+    ]

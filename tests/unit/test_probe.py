@@ -1,0 +1,185 @@
+"""The packed launcher on this machine, without a pool; cgroups and GPUs from hand-made files."""
+
+import ast
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator import probe
+from orchestrator.condor import launcher
+from orchestrator.condor.usage import sample_from_note
+from orchestrator.condor.wrap import BOOTSTRAP
+from orchestrator.probe import gpus, notes, procfs, tree
+from orchestrator.store.packing import ORDER
+from tests.waiting import wait_for
+
+SMI = (
+    "0, GPU-1a2b3c4d-0000-1111, 97, 30210\n1, GPU-5e6f7a8b-2222-3333, 3, 512\n2, GPU-9c9c9c9c-4, [N/A], 80\n"
+)
+
+
+class Launch:
+    """No chirp here, so reports arrive as files."""
+
+    def __init__(self, folder, *command, edit=lambda text: text, **environment):
+        self.notes = folder / launcher.NOTES
+        script = launcher.install(folder)
+        script.write_text(edit(script.read_text()))
+        self.process = subprocess.Popen(
+            ["/bin/sh", "-c", BOOTSTRAP, script, f"there:0.2:0.2:log:{self.notes}", *command],
+            env={"PATH": "/usr/bin:/bin"} | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def samples(self):
+        found = [sample_from_note(path.read_text()) for path in self.notes.glob("0.0-*")]
+        return sorted(found, key=lambda sample: (sample.time, sample.final))
+
+    def end(self):
+        output, _ = self.process.communicate()
+        return self.process.returncode, output
+
+
+def test_the_probe_is_python_3_6_and_imports_nothing_of_ours():
+    for path in Path(probe.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 6))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+            assert set(names) <= sys.stdlib_module_names - {"__future__", "dataclasses"}, path
+
+
+def test_work_of_orphans_and_of_ended_children_is_counted(tmp_path):
+    orphan = f"(head -c 30000000 /dev/zero > {tmp_path}/big; echo > {tmp_path}/done) &"
+    os.mkfifo(tmp_path / "done")
+    launch = Launch(
+        tmp_path, "/bin/sh", "-c", f"({orphan}); head -c 20000000 /dev/zero > /dev/null; cat {tmp_path}/done"
+    )
+    assert launch.end() == (0, "\n")
+    figures = launch.samples()[-1].figures
+    assert figures["write_bytes"] == pytest.approx(50e6, rel=0.01)
+    assert figures["probe_memory_bytes"] < 15e6
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGRTMIN + 1])
+def test_a_signal_reaches_the_job_and_ends_the_launcher_alike(tmp_path, number):
+    launch = Launch(tmp_path, "/bin/sleep", "600")
+    wait_for(launch.samples, every_seconds=0.05)
+    launch.process.send_signal(number)
+    assert launch.end() == (-number, "")
+    assert launch.samples()[-1].final
+
+
+def test_a_job_that_signals_its_own_group_hears_it_once(tmp_path):
+    launch = Launch(tmp_path, "/bin/sh", "-c", "trap 'echo heard' USR1; kill -USR1 0; sleep 0.3")
+    assert launch.end() == (0, "heard\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            "for _htco_python in /usr/bin/python3 /usr/libexec/platform-python python3",
+            "for _htco_python in /none",
+        ),
+        ("def save(", "def broken("),
+        ("def find_own_cgroup(", "def broken("),
+        ("tally.add(", "1 / 0; tally.add("),
+    ],
+    ids=["no Python", "a Python that fails", "failing before the job starts", "failing beside the job"],
+)
+def test_a_failing_probe_does_not_fail_the_job(tmp_path, old, new):
+    assert old in launcher.launcher_text()
+    launch = Launch(
+        tmp_path, "/bin/sh", "-c", "echo $0; exit 4", "a b", edit=lambda text: text.replace(old, new)
+    )
+    assert launch.end() == (4, "a b\n")
+    assert not launch.samples()
+
+
+def test_a_node_that_cannot_see_the_launcher_runs_the_job_bare():
+    result = subprocess.run(
+        ["/bin/sh", "-c", BOOTSTRAP, "/none/.htco-0", "config", "/bin/echo", "a"], capture_output=True
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"a\n", b"")
+
+
+def test_gpus_are_read_from_nvidia_smi_whose_own_io_is_not_the_jobs(tmp_path):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text(f"#!/bin/sh\nhead -c 9000000 /dev/zero > /dev/null\nprintf '{SMI}'\n")
+    smi.chmod(0o755)
+    launch = Launch(
+        tmp_path / "probe", "/bin/sleep", "600", PATH=f"{tmp_path}:/bin", _CONDOR_AssignedGPUs="GPU-1a2b3c4d"
+    )
+    first = wait_for(launch.samples, every_seconds=0.05)[0].figures
+    launch.process.terminate()
+    launch.end()
+    assert (first["gpus_busy"], first["gpu_memory_bytes"]) == (0.97, 30210 * 2**20)
+    assert launch.samples()[-1].figures["write_bytes"] < 1e6
+
+
+def test_only_the_assigned_gpus_count_and_an_unknown_figure_is_left_out():
+    assert gpus.parse(SMI, ["CUDA0", "GPU-5e6f7a8b"]) == {"gpus_busy": 1.0, "gpu_memory_bytes": 30722 * 2**20}
+    assert gpus.parse(SMI, ["GPU-9c9c9c9c"]) == {"gpu_memory_bytes": 80 * 2**20}
+    assert gpus.parse("NVIDIA-SMI has failed", ["CUDA0"]) == gpus.parse(SMI, [""]) == {}
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "files"),
+    [
+        (
+            "0::/htcondor/job",
+            "htcondor/job",
+            {
+                "memory.stat": "anon 900\nfile 500\nshmem 100",
+                "memory.swap.current": "7\n",
+                "memory.events": "oom_kill 1",
+            },
+        ),
+        (
+            "5:cpu:/\n4:memory:/job\n0::/",
+            "memory/job",
+            {
+                "memory.stat": "total_rss 900\ntotal_cache 500\ntotal_shmem 100\ntotal_swap 7",
+                "memory.oom_control": "under_oom 0\noom_kill 1",
+            },
+        ),
+    ],
+    ids=["v2", "v1"],
+)
+def test_a_cgroup_is_read_only_if_it_is_the_jobs_own(tmp_path, membership, folder, files):
+    group = tmp_path / folder
+    group.mkdir(parents=True)
+    for name, text in {**files, "cgroup.procs": f"{os.getpid()}\n", "membership": membership}.items():
+        (group / name).write_text(text)
+    found = procfs.find_own_cgroup(str(group / "membership"), str(tmp_path))
+    assert procfs.read_cgroup(found) == {
+        "memory_bytes": 1000,
+        "cache_bytes": 400,
+        "swap_bytes": 7,
+        "oom_kills": 1,
+    }
+    (group / "cgroup.procs").write_text(f"{os.getpid()}\n2\n")
+    assert procfs.find_own_cgroup(str(group / "membership"), str(tmp_path)) is None
+
+
+def test_children_are_found_where_the_kernel_does_not_list_them():
+    assert str(os.getpid()) in tree.children_by_parent()[str(os.getppid())]
+
+
+def test_the_largest_note_fits_chirp_and_all_its_figures_can_be_stored():
+    note = notes.usage_note(
+        (2**33, 2.0**33, 1e8, True),
+        dict.fromkeys(notes.FIGURES, 1e13),
+        [(4_194_304, f"{n} naïve:name, that is long", "S", 9999) for n in range(50)],
+        {("S", f"{n}" + "x" * 80): 9999 for n in range(50)},
+    )
+    assert len(note) < 990
+    sample = sample_from_note(note)
+    assert len(sample.picture.processes) == 6
+    assert set(sample.figures) == set(notes.FIGURES) <= set(ORDER)

@@ -1,0 +1,97 @@
+"""Fold new samples into periods, keep each running job's verdict, and expire old periods."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from sqlmodel import col, select
+
+from orchestrator.condor import launcher, slots
+from orchestrator.condor.usage import sample_from_note
+from orchestrator.errors import UnavailableError
+from orchestrator.store import usage, usage_upkeep
+from orchestrator.store.jobs import OPEN
+from orchestrator.store.tables import Job
+from workers.context import Context
+
+log = logging.getLogger(__name__)
+
+WORK_SECONDS = 5  # then the poll has its turn; the next tick sends this task again
+SETTLING_SECONDS = 60  # until then a slot's CPU figure is a placeholder
+NOTES_PER_PASS = 2000
+_NOTE_NAME = re.compile(r"(\d{1,9})\.(\d{1,9})-\w+", re.ASCII)
+
+
+def record_usage(context: Context) -> None:
+    """Never calls the schedd, so it needs no lock."""
+    settings, started_at = context.settings, context.clock()
+    _collect_note_files(context)
+    if _is_due(context.folder / "usage", started_at, settings.period_seconds / 2):
+        _sample_slots(context)
+        with context.store.write() as session:
+            usage_upkeep.expire(session, started_at - settings.period_days * 86400)
+    while context.clock() - started_at < WORK_SECONDS:
+        with context.store.read() as session:
+            if not usage_upkeep.outstanding(session):
+                return
+        with context.store.write() as session:
+            usage_upkeep.fold(session, settings.period_seconds, context.clock(), sample_from_note)
+
+
+def _is_due(stamp: Path, now: float, every_seconds: float) -> bool:
+    if stamp.exists() and 0 <= now - stamp.stat().st_mtime < every_seconds:
+        return False
+    stamp.touch()
+    os.utime(stamp, (now, now))
+    return True
+
+
+def _sample_slots(context: Context) -> None:
+    now = context.clock()
+    with context.store.read() as session:
+        jobs = usage_upkeep.unprobed(session, context.name, started_before=now - SETTLING_SECONDS)
+    if not jobs:
+        return
+    try:
+        found = slots.slot_samples(context.name, {job.user for job in jobs}, seconds=WORK_SECONDS * 2)
+    except UnavailableError as error:
+        log.info("No slot ads this time, so usage may lag. %s", error)
+        return
+    samples = [
+        (job.id, sample)
+        for job in jobs
+        if (sample := found.get(job.job_id)) and sample.time >= job.started_at + SETTLING_SECONDS
+    ]
+    with context.store.write() as session:
+        known = set(session.exec(select(Job.id).where(Job.schedd == context.name, OPEN)))
+        usage.deposit(session, [pair for pair in samples if pair[0] in known], (), now)
+
+
+def _collect_note_files(context: Context) -> None:
+    """Probes leave these where chirp is off. A file goes only after the commit; twice does no harm."""
+    folder = (context.settings.probe_folder or context.home.path / "probe") / launcher.NOTES
+    names = os.listdir(folder) if folder.is_dir() else []
+    matches = list(filter(None, map(_NOTE_NAME.fullmatch, names)))[:NOTES_PER_PASS]
+    if not matches:
+        return
+    texts = [(match, _read(folder / match[0])) for match in matches]
+    with context.store.write() as session:
+        ours = select(Job.id).where(Job.schedd == context.name, col(Job.sweep_id).is_not(None))
+        notes = [
+            (job, text)
+            for match, text in texts
+            for job in session.exec(ours.where(Job.cluster == int(match[1]), Job.proc == int(match[2])))
+        ]
+        usage.deposit(session, (), notes, context.clock())
+    for match in matches:
+        (folder / match[0]).unlink(missing_ok=True)
+
+
+def _read(path: Path) -> str:
+    """A job may have put anything here, a pipe or a link included."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            return (file.read(1024) or b"").decode("ascii", "replace")
+    except OSError:
+        return ""
