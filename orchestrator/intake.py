@@ -66,7 +66,7 @@ def take_in(
     sweep = _begin(home, settings, store, source, schedd or settings.schedd or condor.default_name(), options)
     kept = False
     try:
-        loading.add_items(store, sweep.id, digest.pass_through(_checked(source)))
+        loading.add_items(store, sweep.id, digest.pass_through(_checked(source, sweep.schedd)))
         with store.write() as session:
             if twin := sweeps.find(session, name):  # the same command, started twice at once
                 _attach(session, twin, source, digest, schedd, options)
@@ -114,8 +114,8 @@ def _begin(
     return sweep
 
 
-def _checked(source: Input) -> Iterator[Row]:
-    checker = Checker(source.description)
+def _checked(source: Input, schedd: str) -> Iterator[Row]:
+    checker = Checker(source.description, schedd=schedd)
     for index, row in enumerate(source.rows):
         checker.see(index, row)
         yield row
@@ -124,6 +124,7 @@ def _checked(source: Input) -> Iterator[Row]:
         log.warning("%s", message)
     if errors := [finding.message for finding in findings if finding.is_error]:
         raise InputError("\n".join([*errors, "Nothing was submitted."]))
+    checker.send_credentials()
     checker.create_folders()
 
 

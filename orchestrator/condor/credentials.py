@@ -12,9 +12,11 @@ import htcondor2
 from cryptography import x509
 
 from orchestrator.condor.expansion import expand_item
+from orchestrator.condor.macros import Commands
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
 
+PROXY = "X.509 proxy"
 _TICKET_LINE = re.compile(r"[\d/]+ [\d:]+ +([\d/]+ [\d:]+) +krbtgt/")
 
 
@@ -29,8 +31,20 @@ class Credential:
 def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str]) -> None:
     """Store the site's Kerberos credential and the job's tokens in the credd, which `submit()` omits."""
     submit.update(first_row)  # a token's name may come from an item
-    if url := submit.issue_credentials():
-        raise InputError(f"The jobs need a token that you have not granted yet. Visit {url} and resume.")
+    try:
+        url = submit.issue_credentials()
+    except htcondor2.HTCondorException as error:
+        said = " ".join(str(error).split())
+        raise InputError(
+            f"The jobs' credentials could not be stored. Renew your ticket or token. HTCondor says: {said}"
+        ) from None
+    if url:
+        raise InputError(f"The jobs need a token that you have not granted yet. Visit {url} first.")
+
+
+def has_credentials_to_send(commands: Commands) -> bool:
+    knobs = ("SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER")
+    return bool(commands.text("use_oauth_services")) or any(map(htcondor2.param.get, knobs))
 
 
 def expires_at(description: Description) -> float | None:
@@ -69,7 +83,7 @@ def proxy(path: Path) -> Credential:
         moment = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
     except (OSError, ValueError):
         moment = None
-    return Credential("X.509 proxy", str(path), moment, "Run voms-proxy-init.")
+    return Credential(PROXY, str(path), moment, "Run voms-proxy-init.")
 
 
 def ticket(environment: Mapping[str, str]) -> Credential:

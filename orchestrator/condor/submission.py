@@ -92,10 +92,8 @@ class Submission:
         """Submit the batch and return its cluster id. The bindings' exceptions pass through."""
         self._quote_literals()
         self._create_folders()
-        submit = htcondor2.Submit()
-        submit.update({name: macros.shield(text) for name, text in self._commands.items()})
+        submit = self.with_credentials()
         rows = [self._row(position) for position in range(len(self))]
-        send_credentials(submit, rows[0])
         # The schedd drops a factory that meets the cap, with all its remaining jobs.
         htcondor2.param["SUBMIT_FACTORY_JOBS_BY_DEFAULT"] = "false"
         # The constant ends keep a row from being read as a comment, the list's end or half a line.
@@ -111,6 +109,13 @@ class Submission:
             self._expander = None
             self._create_folders()
         return int(result.cluster())
+
+    def with_credentials(self) -> htcondor2.Submit:
+        """Store the jobs' credentials, which may add a command. An InputError means that they were not."""
+        submit = htcondor2.Submit()
+        submit.update({name: macros.shield(text) for name, text in self._commands.items()})
+        send_credentials(submit, self._row(0))
+        return submit
 
     def _create_folders(self) -> None:
         names = {name: self._commands.spelling(name) for name in paths.PATH_COMMANDS if self.get(name)}

@@ -131,7 +131,7 @@ def _rows(
 
 def resolve(params: dict[str, str], commands: Mapping[str, str], source: str, number: int) -> dict[str, str]:
     """Check a row whose values are submit language, and give it the environment as it is now."""
-    if any("$" in value for value in params.values()):
+    if "$" in "".join(params.values()):
         params = {name: macros.fill_environment(value, os.environ) for name, value in params.items()}
         try:
             Commands({**commands, **params}).refuse_loops(params)

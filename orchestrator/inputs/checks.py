@@ -5,18 +5,23 @@ from collections import Counter
 from collections.abc import Iterable
 
 from orchestrator.condor import macros, paths
+from orchestrator.condor.credentials import has_credentials_to_send
 from orchestrator.condor.expansion import DEFERRED, Expander, block_commands, item_macros
+from orchestrator.condor.submission import Submission
 from orchestrator.condor.vocabulary import is_command, is_expression, main_spelling
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.inputs import command_checks, file_checks
+from orchestrator.inputs import command_checks, file_checks, site_checks
 from orchestrator.inputs.cell_checks import CellChecker
 from orchestrator.inputs.findings import Finding, error, warning
+from orchestrator.processes import call_in_child
 
 __all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
 
 # Each item costs file lookups, which are slow on shared storage.
 CHECKED_ITEMS = 20_000
+_KINDS_OF_REQUEST = 10  # each is matched against every machine
+_LOGIN_SECONDS = 600
 _CAN_FAIL = ("$INT(", "$REAL(", "$CHOICE(")
 
 
@@ -60,10 +65,12 @@ class _Jobs:
 class Checker:
     """Looks at the first `CHECKED_ITEMS` items, and reports each kind of mistake once.
 
-    With `waits`, the sweep starts after others that may yet write its inputs.
+    With `schedd`, it asks the pool as well. With `waits`, the sweep starts after others that may yet write
+    its inputs.
     """
 
-    def __init__(self, description: Description, *, waits: bool = False) -> None:
+    def __init__(self, description: Description, *, schedd: str | None = None, waits: bool = False) -> None:
+        self._schedd = schedd
         self._description = description
         self._waits = waits
         self._block: tuple[int, _Jobs] | None = None
@@ -73,6 +80,8 @@ class Checker:
         self._writers: dict[str, int] = {}
         self._folders: set[str] = set()
         self._first_job: dict[str, str] = {}
+        self._first_row = Row()
+        self._requests: dict[tuple[str, ...], tuple[int, dict[str, str]]] = {}
         self._cells = CellChecker()
 
     def see(self, index: int, row: Row) -> None:
@@ -94,6 +103,9 @@ class Checker:
                 )
         self._compare_with_first(index, row, job, jobs.used)
         self._check_files(index, job, jobs)
+        if len(self._requests) < _KINDS_OF_REQUEST and (requests := site_checks.requests(job)):
+            own = {name[len("MY.") :]: text for name, text in job.items() if name.lower().startswith("my.")}
+            self._requests.setdefault(tuple(requests.values()), (index, requests | own))
         if self._description.blocks[row.block].literal:
             self._cells.see(index, {name: v for name, v in row.params.items() if name.lower() in jobs.used})
 
@@ -104,7 +116,17 @@ class Checker:
             others = f" and {self._counts[kind] - 1:,} more" if self._counts[kind] > 1 else ""
             prefix = "" if index is None else f"Item {index}{others}: "
             findings.append(Finding(finding.is_error, prefix + finding.message))
+        if self._schedd and not any(finding.is_error for finding in findings):
+            findings += site_checks.check_credentials(self._description)
+            findings += site_checks.check_spooling(self._schedd, self._first_job, self._description.folder)
+            findings += site_checks.check_matching(dict(self._requests.values()))
         return sorted(findings, key=lambda finding: not finding.is_error)
+
+    def send_credentials(self) -> None:
+        """Each batch sends them too, but only now is somebody there to log in for a token."""
+        if has_credentials_to_send(macros.Commands(self._description.blocks[0].commands)):
+            first = Submission(self._description, [(0, self._first_row)], None)
+            call_in_child(lambda: bool(first.with_credentials()), seconds=_LOGIN_SECONDS, what="The credd")
 
     def missing_folders(self) -> list[str]:
         return sorted(folder for folder in self._folders if not os.path.isdir(folder))
@@ -139,7 +161,7 @@ class Checker:
 
     def _compare_with_first(self, index: int, row: Row, job: dict[str, str], used: set[str]) -> None:
         if index == 0:
-            self._first_job = job
+            self._first_job, self._first_row = job, row
             if row.params and not any(name.lower() in used or is_command(name) for name in row.params):
                 listed = ", ".join(f"$({name})" for name in list(row.params)[:5])
                 self._note(

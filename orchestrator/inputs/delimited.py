@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
+from functools import partial
 from itertools import islice
 from typing import IO
 
@@ -69,7 +70,7 @@ def read_rows(text: IO[str], path: str, wanted: Set[str]) -> Iterator[tuple[int,
 
 def _lines(text: IO[str], path: str) -> Iterator[str]:
     limit = 2 * MAX_ROW_BYTES  # doubled quotes make a line longer than its values
-    for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
+    for number, line in enumerate(iter(partial(text.readline, limit), ""), 1):
         if len(line) == limit:
             raise row_too_long(f"{path}, row {number}")
         yield line

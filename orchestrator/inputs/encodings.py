@@ -21,7 +21,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def decode(file: IO[bytes], path: str, warnings: list[str]) -> tuple[IO[str], int]:
-    """The file as text, checked from end to end, and its number of lines that are not blank."""
+    """The file as text, checked from end to end, and a lower bound on its lines that are not blank."""
     start = file.read(4096)
     encoding = next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8")
     if encoding == "utf-8" and start.count(0) > len(start) // 8:
@@ -50,7 +50,9 @@ def _scan(file: IO[bytes], encoding: str) -> tuple[int, bool]:
     lines = 0
     try:
         for chunk in _chunks(file):
-            lines += len(re.findall(r"[^\s,;]\r?\n", decoder.decode(chunk)))
+            text = decoder.decode(chunk)
+            # Rather too few than too many; counting is much faster than matching.
+            lines += text.count("\n") - 2 * sum(map(text.count, ("\n\n", "\n\r", "\n,", "\n;", "\n\t")))
         decoder.decode(b"", final=True)
     except UnicodeError:
         return lines, False

@@ -87,7 +87,7 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
 
 
 def _checked(line: Line) -> Line:
-    if _UNDECODED.search(line.text):
+    if not line.text.isprintable() and _UNDECODED.search(line.text):
         raise InputError(
             f"{line.place} is not UTF-8 text, which HTCondor's bindings need outside comments."
             " Save the file as UTF-8."

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from math import prod
 from typing import Any
 
@@ -14,7 +14,7 @@ from orchestrator.errors import InputError
 from orchestrator.inputs import columns
 from orchestrator.inputs.blocks import Part, make_block, resolve
 from orchestrator.inputs.grid import Axis, Grid, product, read_grid
-from orchestrator.inputs.limits import MAX_COLUMNS, refuse_too_many
+from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ITEMS, refuse_too_many
 from orchestrator.inputs.tables import Table, from_records, read_table
 from orchestrator.inputs.values import as_text, refuse_uncarriable
 
@@ -49,9 +49,11 @@ def from_parameters(
 
 def _repeat(rows: Iterable[dict[str, str]], count: int) -> Iterator[Row]:
     for number, params in enumerate(rows, 1):
-        refuse_too_many(number * count)
-        for _ in range(count):
-            yield Row(params=params)
+        if number * count > MAX_ITEMS:
+            refuse_too_many(number * count)
+        yield (row := Row(params=params))
+        if count > 1:
+            yield from repeat(row, count - 1)
 
 
 def _table_and_grid(
@@ -74,7 +76,10 @@ def _table_and_grid(
         for number, cells in table.rows:
             params = dict(zip(names, cells, strict=False))
             refuse_uncarriable(params, table.row_name, number, literal=True)
-            yield from product(axes, params)
+            if axes:
+                yield from product(axes, params)
+            else:
+                yield params
 
     return names, rows()
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import IO
 
 from orchestrator.condor import parser
@@ -41,14 +42,17 @@ class Queue:
     @property
     def size(self) -> int:
         """The number of items."""
-        return self.count * (sum(1 for _ in self._selected()) if self.variables else 1)
+        if self.blank_lines:
+            return self.count * sum(1 for _ in self._selected())
+        return self.count * (len(range(self.lines)[self.selection]) if self.variables else 1)
 
     def store(self, rows: Iterable[str]) -> None:
         self.spool = tempfile.SpooledTemporaryFile(1 << 20, "w+", encoding="utf-8", newline="\n")  # noqa: SIM115
-        for row in rows:
-            self.spool.write(row + "\n")
-            self.lines += 1
-            self.blank_lines += not row
+        remaining = iter(rows)
+        while some := list(islice(remaining, 200)):
+            self.spool.write("\n".join(some) + "\n")
+            self.lines += len(some)
+            self.blank_lines += some.count("")
             refuse_too_many(self.lines)
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:

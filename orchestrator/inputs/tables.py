@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from orchestrator.core.units import counted
 from orchestrator.errors import InputError
 from orchestrator.inputs import delimited, spreadsheet
 from orchestrator.inputs.encodings import decode
@@ -81,8 +82,7 @@ def _read(file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]) -> 
 
 
 def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) -> Table:
-    rows = (row for row in rows if any(cell.strip() for cell in row[1]))
-    head = list(islice(rows, _ROWS_ABOVE_HEADER))
+    head = list(islice((row for row in rows if "".join(row[1]).strip()), _ROWS_ABOVE_HEADER))
     position = delimited.find_header([cells for _, cells in head], wanted)
     if position + 1 >= len(head):
         raise InputError(f"{path} has no rows below a header. Its first row must name the columns.")
@@ -96,17 +96,18 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) 
     names = [header[column] for column in named]
 
     def body() -> Rows:
+        tidy_width = width if len(named) == width else -1
         for number, cells in chain(head[position + 1 :], rows):
-            if len(cells) != len(named):
+            if not "".join(cells).strip():
+                continue
+            if len(cells) != tidy_width:
                 cells = _fit(cells, named, width, f"{path}, row {number}")
-            elif len(named) != width:
-                raise _ragged(f"{path}, row {number}", len(cells), width)
             if cells == names:
                 raise InputError(f"{path}, row {number} repeats the header. Remove it.")
-            yield number, cells
-        if _TOTAL.fullmatch(cells[0]):
+            yield (last := (number, cells))
+        if _TOTAL.fullmatch(last[1][0]):
             warnings.append(
-                f"{path}, row {number} looks like a sum, but runs as an item. Remove it if it is."
+                f"{path}, row {last[0]} looks like a sum, but runs as an item. Remove it if it is."
             )
 
     return Table(f"{path}, row", names, body())
@@ -123,7 +124,7 @@ def _ragged(place: str, cells: int, width: int) -> InputError:
     remedy = "Put quotes around a value that holds the separator."
     if cells < width:
         remedy = "Fill in the row, or remove it if it is a note."
-    return InputError(f"{place} has {cells} cells, but the header has {width}. {remedy}")
+    return InputError(f"{place} has {counted(cells, 'cell')}, but the header has {width}. {remedy}")
 
 
 def from_records(row_name: str, records: Iterable[tuple[int, object]], header: Iterable[str] = ()) -> Table:

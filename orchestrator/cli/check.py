@@ -1,0 +1,62 @@
+"""`check`."""
+
+import shlex
+import sys
+
+import click
+from rich.text import Text
+
+from orchestrator.cli import flags
+from orchestrator.cli.output import parameters, print_json, show
+from orchestrator.core import units
+from orchestrator.home import Home
+from orchestrator.settings import load_settings
+from orchestrator.text import harmless
+
+
+@click.command()
+@flags.description_arguments
+@click.option("--jobs", type=click.IntRange(0), default=3, show_default=True, help="How many jobs to show.")
+@click.option("--schedd", metavar="NAME", help="The schedd to ask, if not the usual one.")
+@flags.as_json
+def check(
+    file: str,
+    assignments: tuple[str, ...],
+    table: str | None,
+    grid: tuple[str, ...],
+    jobs: int,
+    schedd: str | None,
+    as_json: bool,
+) -> None:
+    """Show what a file would run, and what is wrong with it.
+
+    Submits nothing. Exits with 2 if something is certain to fail.
+    """
+    from orchestrator import inputs  # the bindings are slow to import, and --help lists this command
+    from orchestrator.preview import preview
+
+    schedd = schedd or load_settings(Home.locate()).schedd
+    found = preview(inputs.load(file, table=table, grid=grid, assignments=assignments), schedd, jobs)
+    if as_json:
+        print_json(found)
+        sys.exit(2 if found.errors else 0)
+    lines: list[Text | str] = [f"{file}: {units.counted(found.items, 'item')}."]
+    for job in found.jobs:
+        commands = dict(job.commands)
+        program = commands.pop("shell", None) or shlex.join([commands.pop("executable", ""), *job.arguments])
+        lines += [
+            "",
+            Text(harmless(f"Item {job.index}  {parameters(job.params)}".strip()), "bold"),
+            f"  {program}",
+        ]
+        lines += [f"  {name} = {text}" for name, text in commands.items()]
+    lines.append("")
+    if folders := found.missing_folders:
+        more = f" and {len(folders) - 3:,} more" if len(folders) > 3 else ""
+        lines.append(f"Folders to be created: {', '.join(folders[:3])}{more}.")
+    lines += [Text.assemble(("Warning: ", "yellow"), harmless(message)) for message in found.warnings]
+    lines += [Text.assemble(("Error: ", "red"), harmless(message)) for message in found.errors]
+    scope = f" in the first {found.checked_items:,} items" if found.checked_items < found.items else ""
+    counts = (units.counted(len(found.errors), "error"), units.counted(len(found.warnings), "warning"))
+    show(*lines, f"{' and '.join(counts)}{scope}.")
+    sys.exit(2 if found.errors else 0)

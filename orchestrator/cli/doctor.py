@@ -1,0 +1,33 @@
+"""`doctor`."""
+
+import sys
+
+import click
+from rich.text import Text
+
+from orchestrator.cli import flags
+from orchestrator.cli.output import print_json, show
+from orchestrator.text import one_line
+
+_STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@click.command()
+@click.option("--schedd", metavar="NAME", help="The schedd to ask, if not the usual one.")
+@flags.as_json
+def doctor(schedd: str | None, as_json: bool) -> None:
+    """Check the schedd, credentials, Redis and the state folder.
+
+    Exits with 1 if something keeps sweeps from running.
+    """
+    from orchestrator.doctor import examine  # the bindings are slow to import, and --help lists this command
+
+    results = []
+    for result in examine(schedd):
+        results.append(result)
+        if not as_json:
+            level = (f"{result.level:<8}", _STYLES[result.level])
+            show(Text.assemble(level, (f"{result.check:<16}", "bold"), one_line(result.message)))
+    if as_json:
+        print_json(results)
+    sys.exit(1 if any(result.level == "error" for result in results) else 0)

@@ -1,0 +1,95 @@
+"""`try`."""
+
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+import click
+from rich.text import Text
+
+from orchestrator.cli import flags
+from orchestrator.cli.output import print_json, show
+from orchestrator.core import units
+from orchestrator.core.states import ItemState
+from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.trial import Trial
+
+_USAGE = (
+    ("seconds", "run time", units.duration),
+    ("cpu_seconds", "CPU time", units.duration),
+    ("peak_memory_bytes", "peak memory", units.size),
+    ("read_bytes", "read", units.size),
+    ("write_bytes", "written", units.size),
+)
+
+
+class _WithCommand(click.Command):
+    """Click drops `--`, but here it parts the assignments from the command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@click.command("try", cls=_WithCommand)
+@flags.description_arguments
+@click.option("--interactive", is_flag=True, help="Open a shell on a node instead, with condor_submit -i.")
+@click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one.")
+@flags.as_json
+def try_(
+    file: str,
+    assignments: tuple[str, ...],
+    table: str | None,
+    grid: tuple[str, ...],
+    interactive: bool,
+    schedd: str | None,
+    as_json: bool,
+    command: list[str],
+) -> None:
+    """Run the first item on an execute node, and show the result.
+
+    COMMAND runs in its place, with the same requests, environment and input files. Ctrl-C removes the job.
+    """
+    from orchestrator import inputs, trial  # the bindings are slow to import, and --help lists this command
+
+    if interactive and (command or as_json):
+        raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
+    if stray := next((word for word in assignments if "=" not in word), None):
+        raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
+    source = inputs.load(file, table=table, grid=grid, assignments=assignments)
+    if interactive:
+        sys.exit(trial.interactive(source, schedd))
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C
+        signal.signal(number, signal.default_int_handler)
+    result = trial.try_out(source, command, schedd)
+    if as_json:
+        print_json(result)
+    else:
+        show(*_lines(result))
+    sys.exit(0 if result.state is ItemState.DONE else 1)
+
+
+def _lines(result: "Trial") -> list[Text | str]:
+    lines: list[Text | str] = []
+    for name, text in (("stdout", result.stdout), ("stderr", result.stderr)):
+        if text:
+            lines += [Text(name, "bold"), text.removesuffix("\n"), ""]
+    if result.exit_signal is not None:
+        ending = f"was killed by signal {result.exit_signal}"
+    else:
+        ending = "did not finish" if result.exit_code is None else f"exited with {result.exit_code}"
+    job = f"Job {result.job_id}" if result.job_id else "The job"
+    lines.append(f"{job} {ending}{f' on {result.host}' if result.host else ''}.")
+    if result.reason and result.state is not ItemState.DONE:
+        lines.append(result.reason)
+    if result.attempts > 1:
+        lines.append(f"It took {result.attempts} attempts: it was evicted, or needed more than it requests.")
+    figures = [f"{label} {word(result.usage[key])}" for key, label, word in _USAGE if key in result.usage]
+    return lines + ([f"Usage: {', '.join(figures)}."] if figures else [])
