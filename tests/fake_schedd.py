@@ -1,0 +1,268 @@
+"""A schedd in memory, with the real one's quirks. tests/pool/test_contract.py holds both to one contract.
+
+It writes real event logs, so the service reads them with HTCondor's own parser.
+"""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from orchestrator.condor.eventlog import TOKEN_NOTE
+from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.core.causes import OUR_REMOVAL
+from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
+from orchestrator.core.orders import Guard
+from orchestrator.errors import UnavailableError
+from orchestrator.options import size_in
+
+USER = "tester"
+BY_A_PERSON = f"via condor_rm (by user {USER})"
+BY_THE_SITE = "The system macro SYSTEM_PERIODIC_REMOVE expression 'Evicted' evaluated to TRUE"
+BY_THE_JOB = "The job attribute PeriodicRemove expression 'true' evaluated to TRUE"
+PERSONS_HOLD = Hold(1, 0, f"via condor_hold (by user {USER})")
+RECOUNT_SECONDS = 5
+
+_USAGE = "\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {} Remote Usage\n\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {} Local Usage\n"
+_RUN = _USAGE.format("Run", "Run")
+
+
+class Crash(BaseException):
+    """The task's process is killed here."""
+
+
+class Clock:
+    def __init__(self):
+        self.now = float(int(time.time()))
+
+    def __call__(self):
+        return self.now
+
+
+@dataclass
+class FakeJob:
+    ad: Ad
+    sweep: str | None = None
+    index: int | None = None
+    log: str | None = None
+    avoid: tuple = ()
+    priority: int = 0
+    releases_itself: bool = False
+
+
+class FakeSchedd:
+    def __init__(self, clock, limit=None):
+        self.clock, self.limit = clock, limit
+        self.jobs = {}
+        self.records = []  # history, oldest first
+        self.hosts = {"a", "b"}
+        self.is_down = False
+        self.keeps_history = True
+        self.next_submit = None  # "crash before", "crash after", "error before" or "error after"
+        self.rejects = lambda batch: None
+        self.calls = Counter()
+        self.batches = []
+        self._cluster = 0
+        self._counted, self._counted_at, self._recount_wanted = 0, float("-inf"), False
+
+    # What the service calls
+
+    def queue(self, *, owner, watch):
+        self._call("queue")
+        return [job.ad for job in self.jobs.values() if job.ad.owner == owner or (watch and job.ad.watched)]
+
+    def history(self, job_ids):
+        self._call("history")
+        return [ad for ad in reversed(self.records) if ad.job_id in job_ids]
+
+    def newest_record(self, token, anchor, before):
+        self._call("history")
+        for ad in reversed(self.records):
+            if (ad.token or "").startswith(f"{token}.") or (
+                ad.job_id == anchor if anchor else ad.since < before
+            ):
+                return ad
+        return None
+
+    def owner_limit(self):
+        self._call("limit")
+        return self.limit
+
+    def submit(self, batch):
+        self._call("submit")
+        fault, self.next_submit = self.next_submit, None
+        self._fail_if(fault, "before")
+        self._cluster += 1
+        if self.limit is not None and self._counted + len(batch.jobs) > self.limit:
+            return Refused(max(0, self.limit - self._counted))
+        if reason := self.rejects(batch):
+            return Rejected(reason)
+        commands = batch.description.blocks[batch.jobs[0].row.block].commands | dict(batch.changes)
+        memory = max(size_in("m", commands.get("request_memory", 128)), batch.needs.get("memory", 0))
+        disk = max(size_in("k", commands.get("request_disk", 1024)), batch.needs.get("disk", 0))
+        for proc, new in enumerate(batch.jobs):
+            job = self._add(proc, token=new.token, requests=Requests(1, None, memory, disk))
+            job.sweep, job.index, job.avoid, job.log = batch.sweep, new.index, new.avoid, batch.event_log
+            job.priority, job.releases_itself = (
+                batch.priority or 0,
+                commands.get("periodic_release") == "true",
+            )
+            self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n    {TOKEN_NOTE}{new.token}\n")
+        self.batches.append(batch)
+        self._recount_wanted = True
+        self._fail_if(fault, "after")
+        return Accepted(self._cluster)
+
+    def recount(self):
+        self._recount_wanted = True
+        self._call("recount")
+
+    def remove(self, job_ids, guard, cause):
+        self._call("act")
+        for job_id in self._admitted(job_ids, guard):
+            self.take_out(job_id, f"{OUR_REMOVAL}{cause} (by user {USER})")
+
+    def release(self, job_ids):
+        self._call("act")
+        for job_id in self._admitted(job_ids, Guard.HELD):
+            self.let_go(job_id)
+
+    def edit(self, job_ids, edit):
+        self._call("edit")
+        for job in (self.jobs[job_id] for job_id in self._admitted(job_ids, Guard.ANY)):
+            old = job.ad.requests
+            new = old._replace(
+                memory_mib=edit.memory_mib or old.memory_mib, disk_kib=edit.disk_kib or old.disk_kib
+            )
+            job.ad = replace(job.ad, requests=new)
+            job.avoid = job.avoid if edit.avoid is None else edit.avoid
+            job.priority = job.priority if edit.priority is None else edit.priority
+
+    def releasing_themselves(self, job_ids):
+        self._call("query")
+        held = self._admitted(job_ids, Guard.HELD)
+        return {job_id for job_id in job_ids if job_id not in held or self.jobs[job_id].releases_itself}
+
+    def machines(self):
+        return set(self.hosts)
+
+    # What the pool and its people do
+
+    def submit_by_hand(self, count, owner=USER):
+        self._cluster += 1
+        return [self._add(proc, owner=owner, watched=owner != USER).ad.job_id for proc in range(count)]
+
+    def in_phase(self, phase, sweep=None):
+        return [
+            job_id
+            for job_id, job in self.jobs.items()
+            if job.ad.phase is phase and sweep in (None, job.sweep)
+        ]
+
+    def allows(self, job_id, host):
+        return not any(name == host and until >= self.clock() for name, until in self.jobs[job_id].avoid)
+
+    def start(self, job_id, host="a"):
+        ad = self.jobs[job_id].ad
+        self._enter(
+            job_id,
+            Phase.RUNNING,
+            host=host,
+            started_at=self.clock(),
+            starts=ad.starts + 1,
+            tries=ad.tries + 1,
+        )
+        self._log(self.jobs[job_id], 1, f"Job executing on host: <127.0.0.1:2?alias={host}>\n")
+
+    def finish(self, job_id, exit=Exit(0)):  # noqa: B008
+        self._enter(job_id, Phase.FINISHED, exit=exit)
+        how = f"(1) Normal termination (return value {exit.code})"
+        if exit.signal is not None:
+            how = f"(0) Abnormal termination (signal {exit.signal})\n\t(0) No core file"
+        self._log(self.jobs[job_id], 5, f"Job terminated.\n\t{how}\n{_RUN}{_USAGE.format('Total', 'Total')}")
+        self._leave(job_id)
+
+    def evict(self, job_id):
+        self._vacate(job_id)
+        self._enter(job_id, Phase.IDLE)
+
+    def hold(self, job_id, hold, exit=None):
+        self._vacate(job_id)
+        job = self.jobs[job_id]
+        self._enter(
+            job_id,
+            Phase.HELD,
+            hold=hold,
+            exit=exit,
+            holds=job.ad.holds + 1,
+            has_release_policy=job.releases_itself,
+        )
+        self._log(job, 12, f"Job was held.\n\t{hold.reason}\n\tCode {hold.code} Subcode {hold.subcode}\n")
+
+    def let_go(self, job_id):
+        self._enter(job_id, Phase.IDLE, hold=None, exit=None)
+        self._log(self.jobs[job_id], 13, "Job was released.\n\tby someone\n")
+
+    def take_out(self, job_id, reason):
+        self._vacate(job_id)
+        self._enter(job_id, Phase.REMOVED, remove_reason=reason)
+        self._log(self.jobs[job_id], 9, f"Job was aborted.\n\t{reason}\n")
+        self._leave(job_id)
+
+    def _call(self, name):
+        if self.is_down:
+            raise UnavailableError("The schedd is down.")
+        self.calls[name] += 1
+        if self._recount_wanted and self.clock() - self._counted_at >= RECOUNT_SECONDS:
+            self._counted = sum(job.ad.owner == USER for job in self.jobs.values())
+            self._counted_at, self._recount_wanted = self.clock(), False
+
+    @staticmethod
+    def _fail_if(fault, moment):
+        if fault == f"crash {moment}":
+            raise Crash
+        if fault == f"error {moment}":
+            raise UnavailableError("The schedd gave no answer.")
+
+    def _add(self, proc, owner=USER, **fields):
+        job_id, now = JobId(self._cluster, proc), self.clock()
+        self.jobs[job_id] = FakeJob(
+            Ad(job_id=job_id, owner=owner, phase=Phase.IDLE, since=now, submitted_at=now, **fields)
+        )
+        self._counted += owner == USER
+        return self.jobs[job_id]
+
+    def _admitted(self, job_ids, guard):
+        def admits(ad):
+            return {
+                Guard.ANY: True,
+                Guard.HELD: ad.phase is Phase.HELD and ad.hold.code not in (1, 15, 16),
+                Guard.NOT_HELD: ad.phase is not Phase.HELD,
+                Guard.IDLE: ad.phase is Phase.IDLE,
+                Guard.NEVER_STARTED: ad.phase is Phase.IDLE and not ad.starts,
+            }[guard]
+
+        ours = (self.jobs[job_id].ad for job_id in job_ids if job_id in self.jobs)
+        return [ad.job_id for ad in ours if ad.token and admits(ad)]
+
+    def _enter(self, job_id, phase, **fields):
+        job = self.jobs[job_id]
+        job.ad = replace(job.ad, phase=phase, since=self.clock(), **fields)
+
+    def _vacate(self, job_id):
+        job = self.jobs[job_id]
+        if job.ad.phase is Phase.RUNNING:
+            job.ad = replace(job.ad, vacated_at=self.clock())
+            self._log(job, 4, f"Job was evicted.\n\t(0) CPU times\n{_RUN}")
+
+    def _leave(self, job_id):
+        job = self.jobs.pop(job_id)
+        if self.keeps_history:
+            self.records.append(job.ad)
+
+    def _log(self, job, number, text):
+        if job.log:
+            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.clock()))
+            with open(job.log, "a") as file:
+                file.write(
+                    f"{number:03} ({job.ad.job_id.cluster:03}.{job.ad.job_id.proc:03}.000) {when} {text}...\n"
+                )

@@ -1,0 +1,133 @@
+"""The service's tasks, run by hand against the fake schedd, fakeredis and a real database."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
+
+import fakeredis
+from sqlmodel import select
+
+from orchestrator import steering
+from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.evidence import Exit, Phase
+from orchestrator.core.states import ItemState, SweepState
+from orchestrator.errors import UnavailableError
+from orchestrator.home import Home
+from orchestrator.settings import Settings
+from orchestrator.store import items, loading, queries, story, sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Item, Sweep
+from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
+from workers.app import TASKS, run_task
+from workers.context import Context
+
+SCHEDD = "fake"
+SUCCESS = Exit(0)
+
+
+class Rig:
+    def __init__(self, folder, *, limit=None, **settings):
+        self.folder, self.clock = folder, Clock()
+        self.home, self.settings = Home(folder / "home"), Settings(**settings)
+        self.store = Store.open(self.home, self.settings)
+        self.schedd = FakeSchedd(self.clock, limit)
+        self.redis = fakeredis.FakeRedis(decode_responses=True)
+        with self.store.write() as session:
+            sweeps.register_schedd(session, SCHEDD, self.home.id)
+        parts = {
+            name: getattr(self, name) for name in ("home", "settings", "store", "redis", "schedd", "clock")
+        }
+        self.context = Context(name=SCHEDD, user=USER, **parts)
+
+    def add(self, name, count, commands=None, **options):
+        block = Block(commands={"executable": "/bin/true", "request_memory": "128"} | (commands or {}))
+        description = Description(folder=str(self.folder), environment={}, blocks=(block,))
+        options = self.settings.defaults.updated(options).model_dump(mode="json")
+        sweep = Sweep(
+            name=name,
+            schedd=SCHEDD,
+            user=USER,
+            state=SweepState.ACTIVE,
+            description=asdict(description),
+            options=options,
+            created_at=self.clock(),
+        )
+        with self.store.write() as session:
+            session.add(sweep)
+        rows = (Row(params={"n": str(index)}) for index in range(count))
+        loading.add_items(self.store, sweep.id, loading.Digest(description).pass_through(rows))
+
+    def run(self, task, **arguments):
+        """Unlike the service, this lets a task's unexpected errors through."""
+        with suppress(Crash, UnavailableError):
+            return TASKS[task](self.context, **arguments) or []
+        return []
+
+    def tick(self, times=1, seconds=5):
+        for _ in range(times):
+            self.clock.now += seconds
+            for task in self.run("poll"):
+                self.run(task)
+
+    def tick_as_the_worker(self):
+        self.clock.now += 5
+        for task in run_task(self.context, "poll"):
+            run_task(self.context, task)
+
+    def start_all(self, host="a", sweep=None):
+        idle = [
+            job_id for job_id in self.schedd.in_phase(Phase.IDLE, sweep) if self.schedd.jobs[job_id].sweep
+        ]
+        started = [job_id for job_id in idle if self.schedd.allows(job_id, host)]
+        for job_id in started:
+            self.schedd.start(job_id, host)
+        return started
+
+    def run_out(self, exit_of=lambda job: SUCCESS, host="a", rounds=200):
+        """Let every job run until no sweep is active."""
+        for _ in range(rounds):
+            self.start_all(host)
+            for job_id in self.schedd.in_phase(Phase.RUNNING):
+                self.schedd.finish(job_id, exit_of(self.schedd.jobs[job_id]))
+            self.tick(seconds=20)
+            with self.store.read() as session:
+                if not sweeps.busy_schedds(session):
+                    return
+        raise AssertionError("The sweeps do not end.")
+
+    def only_job(self):
+        (job_id,) = self.schedd.jobs
+        return job_id
+
+    def queued(self):
+        return Counter(job.sweep for job in self.schedd.jobs.values())
+
+    def steer(self, name, verb, *arguments):
+        with self.store.write() as session:
+            return getattr(steering, verb)(session, sweeps.get(session, name), *arguments)
+
+    def status(self, name="s"):
+        with self.store.read() as session:
+            return queries.status(session, sweeps.get(session, name), self.clock())
+
+    def counts(self, name="s"):
+        return {str(state): count for state, count in self.status(name).counts.items() if count}
+
+    def items(self, name="s"):
+        with self.store.read() as session:
+            return queries.page(session, sweeps.get(session, name), limit=10**6)
+
+    def story(self, index=0, name="s"):
+        """Each line as "old>new", or as the action that was decided."""
+        with self.store.read() as session:
+            events = story.events(session, sweep_id=sweeps.get(session, name).id, index=index)
+        return [event.action or f"{event.old}>{event.new}" for event in events]
+
+    def event_logs(self):
+        return sorted(self.context.folder.glob("*.log"))
+
+    def check_counts(self):
+        with self.store.read() as session:
+            for sweep in session.exec(select(Sweep)).all():
+                actual = Counter(session.exec(select(Item.state).where(Item.sweep_id == sweep.id)))
+                assert items.counts(session, sweep.id) == {state: actual[state] for state in ItemState}

@@ -1,0 +1,138 @@
+"""Crashes, outages and lost evidence delay work, and neither lose nor repeat it."""
+
+import pytest
+
+from orchestrator import stream
+from orchestrator.core.evidence import Exit, Phase
+from workers import batches
+
+
+def submitted(rig):
+    return sorted(job.index for batch in rig.schedd.batches for job in batch.jobs)
+
+
+def finish_all(rig):
+    for job_id in rig.start_all():
+        rig.schedd.finish(job_id)
+
+
+@pytest.mark.parametrize("fault", ["crash before", "crash after", "error before", "error after"])
+@pytest.mark.parametrize("jobs_end_unseen", [False, True])
+def test_an_interrupted_submit_is_settled_from_evidence(either_rig, fault, jobs_end_unseen):
+    rig = either_rig
+    rig.add("s", 25)
+    rig.tick()
+    finish_all(rig)
+    rig.schedd.next_submit = fault
+    rig.tick()
+    if jobs_end_unseen:
+        finish_all(rig)
+    rig.run_out()
+    assert rig.counts() == {"done": 25}
+    assert submitted(rig) == list(range(25))
+
+
+def test_an_intact_event_log_proves_that_nothing_was_submitted(rig):
+    rig.schedd.keeps_history, rig.schedd.next_submit = False, "crash before"
+    rig.add("s", 5)
+    rig.run_out()
+    assert rig.counts() == {"done": 5}
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("")])
+@pytest.mark.parametrize(("keeps_history", "state"), [(True, "done"), (False, "unknown")])
+@pytest.mark.parametrize("fault", [None, "crash after"])
+def test_without_evidence_an_item_is_unknown_and_never_run_again(rig, damage, keeps_history, state, fault):
+    rig.schedd.keeps_history, rig.schedd.next_submit = keeps_history, fault
+    rig.add("s", 5)
+    rig.tick()
+    finish_all(rig)
+    damage(*rig.event_logs())
+    rig.run_out()
+    assert rig.counts() == {state: 5}
+    assert submitted(rig) == list(range(5))
+
+
+def test_a_truncated_log_that_has_grown_again_is_read_from_its_start(rig):
+    rig.schedd.keeps_history = False
+    rig.add("s", 10)
+    rig.tick(2)
+    rig.event_logs()[0].write_text("")
+    finish_all(rig)
+    rig.tick()
+    assert rig.counts() == {"done": 10}
+
+
+def test_garbage_in_the_log_does_not_hide_the_events_behind_it(rig):
+    rig.schedd.keeps_history = False
+    rig.add("s", 3)
+    rig.tick(2)
+    with rig.event_logs()[0].open("a") as file:
+        file.write("\0\0garbage\n...\n")
+    rig.run_out()
+    assert rig.counts() == {"done": 3}
+
+
+def test_spent_event_logs_are_deleted(rig, monkeypatch):
+    monkeypatch.setattr(batches, "_LOG_BYTES", 1000)
+    rig.add("s", 60)
+    rig.run_out()
+    rig.tick()
+    assert len({batch.event_log for batch in rig.schedd.batches}) == 6
+    assert len(rig.event_logs()) == 1
+
+
+def test_a_schedd_that_is_down_is_asked_less_and_less_and_loses_nothing(rig):
+    rig.add("s", 15)
+    rig.tick()
+    finish_all(rig)
+    rig.schedd.is_down, asked, queue = True, [], rig.schedd.queue
+    rig.schedd.queue = lambda **arguments: asked.append(1) or queue(**arguments)
+    rig.tick(60, seconds=1)
+    assert len(asked) == 5
+    assert "The schedd is down." in rig.status().reason
+    assert rig.counts() == {"idle": 10, "pending": 5}
+    rig.schedd.is_down = False
+    rig.run_out()
+    assert rig.status().ok
+
+
+def test_tasks_that_were_lost_with_redis_are_sent_again(rig):
+    rig.add("s", 1)
+    rig.tick()
+    rig.schedd.finish(*rig.start_all(), Exit(3))
+    assert "recover" in rig.run("poll", early=True)
+    assert "recover" in rig.run("poll", early=True)
+    rig.run("recover")
+    rig.run("recover")
+    assert rig.story() == ["submitting>idle", "idle>running", "running>failed", "fail"]
+    assert rig.run("poll", early=True) == []
+
+
+def test_the_stream_has_each_transition_once_also_after_a_flush(rig):
+    rig.add("s", 2)
+    rig.tick_as_the_worker()
+    rig.start_all()
+    rig.tick_as_the_worker()
+    before = stream.read(rig.redis, rig.home, 0)
+    assert [(event.indexes, event.new) for event in before] == [
+        ([0], "idle"),
+        ([1], "idle"),
+        ([0], "running"),
+        ([1], "running"),
+    ]
+    rig.redis.flushall()
+    rig.tick_as_the_worker()
+    assert stream.read(rig.redis, rig.home, 0) == before
+
+
+def test_a_job_that_took_one_of_our_ids_is_not_taken_for_ours(rig):
+    rig.add("s", 1)
+    rig.tick()
+    rig.schedd.jobs.clear()
+    rig.schedd._cluster = 0  # the schedd has lost its spool
+    (other,) = rig.schedd.submit_by_hand(1)
+    rig.steer("s", "cancel")
+    rig.tick(10)
+    assert rig.counts() == {"unknown": 1}
+    assert rig.schedd.in_phase(Phase.IDLE) == [other]
