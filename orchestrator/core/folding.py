@@ -73,6 +73,11 @@ class Run:
     def open_periods(self) -> list[Span]:
         return [self.tracks[self.period_source].period] if self.period_source else []
 
+    def is_one_period(self, period_seconds: float) -> bool:
+        return all(
+            not track.index and track.total.seconds < 2 * period_seconds for track in self.tracks.values()
+        )
+
     @property
     def picture(self) -> Picture | None:
         return self.tracks[Source.PROBE].last.picture if Source.PROBE in self.tracks else None

@@ -3,9 +3,9 @@
 sh adds PWD or SHLVL and drops exported functions; Python adds LC_CTYPE and ignores SIGPIPE.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import binascii
 import os
-import signal
 import sys
 import zlib
 

@@ -3,9 +3,9 @@
 All measuring happens in another thread, so a probe that fails or hangs cannot fail the job.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import _thread
 import os
-import signal
 
 from .heritage import CANNOT_EXECUTE, become, run_bare
 

@@ -108,13 +108,17 @@ class Record:
 
     def periods(self, session: Session) -> list[Span]:
         """Of all the job's runs, as far as they have not expired."""
-        stored = session.exec(select(UsagePeriod.span).where(UsagePeriod.job == self.job.id))
-        periods = [span for text in stored for span in unpack(text)] + self.closed + self.run.open_periods()
-        whole = self.summary.cpu
-        if whole and whole.seconds < 2 * self.period_seconds:
-            periods.append(whole)  # dropped again where real periods cover it
-        unique = {(period.source, round(period.end)): period for period in reversed(periods)}
-        return without_overlaps(list(unique.values()))
+        stored = session.exec(select(UsagePeriod).where(UsagePeriod.job == self.job.id))
+        periods = [replace(span, end=row.ended_at) for row in stored for span in unpack(row.span)]
+        periods += self.closed + self.run.open_periods()
+        whole = self.summary.cpu  # stands in for a run of one period, which is not stored twice
+        if (
+            whole
+            and whole.seconds < 2 * self.period_seconds
+            and not any(period.end > whole.start + 1 for period in periods)
+        ):
+            periods.append(whole)
+        return without_overlaps(periods)
 
 
 def load_records(

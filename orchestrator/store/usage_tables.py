@@ -42,7 +42,7 @@ class UsagePeriod(SQLModel, table=True):
     __table_args__ = (Index("usage_period_by_age", "ended_at"), {"sqlite_with_rowid": False})
 
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
-    ended_at: int = Field(primary_key=True, sa_type=BIG)
+    ended_at: float = Field(primary_key=True)
     span: str  # packed
 
 

@@ -52,7 +52,7 @@ def _save(session: Session, record: Record, row: Usage | None, now: float) -> No
         row.summary, row.current, row.run = pack(condensed(record.summary).spans), None, None
         if record.settled is None:
             _count(session, record, now)
-            if any(track.index for track in record.run.tracks.values()):
+            if not record.run.is_one_period(record.period_seconds):
                 periods += record.run.open_periods()
     else:
         row.run = RUN.dump_json(record.run, exclude_defaults=True).decode()
@@ -67,8 +67,9 @@ def _save(session: Session, record: Record, row: Usage | None, now: float) -> No
                 "figures": figures,
             }
     session.add(row)
-    for period in {round(period.end): period for period in periods}.values():
-        session.merge(UsagePeriod(job=row.job, ended_at=round(period.end), span=pack([period])))
+    for period in periods:
+        session.merge(UsagePeriod(job=row.job, ended_at=period.end, span=pack([period])))
+        session.flush()  # so that the next merge sees it
 
 
 def _count(session: Session, record: Record, now: float) -> None:

@@ -281,7 +281,7 @@ def upgrade() -> None:
     op.create_table(
         "usage_period",
         sa.Column("job", sa.BigInteger(), nullable=False),
-        sa.Column("ended_at", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.Float(), nullable=False),
         sa.Column("span", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(
             ["job"],
