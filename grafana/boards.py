@@ -210,7 +210,7 @@ ONE_JOB = Board(
                 "bytes",
                 {
                     "used": f"htco_job_memory_bytes{JOB}",
-                    "peak": f"htco_job_max_memory_bytes{JOB}",
+                    "peak": f"htco_job_peak_memory_bytes{JOB}",
                     "requested": f"htco_job_request_memory_bytes{JOB}",
                 },
             ),
@@ -233,6 +233,7 @@ ONE_JOB = Board(
                 "short",
                 {
                     "busy": f"htco_job_gpus_busy{JOB}",
+                    "mean of the run": f"htco_job_lifetime_gpus_busy{JOB}",
                     "requested": f"htco_job_request_gpus{JOB}",
                 },
             ),

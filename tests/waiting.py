@@ -1,7 +1,7 @@
 import time
 
 
-def wait_for(condition, what="", *, timeout_seconds=120, every_seconds=0.25):
+def wait_for(condition, what="", *, timeout_seconds=120, every_seconds=0.5):
     """Return the condition's first true value. The timeout is generous: it only ever ends a failing test."""
     deadline = time.monotonic() + timeout_seconds
     while not (value := condition()):

@@ -34,8 +34,9 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
     def healthz() -> ResponseReturnValue:
         with store.read() as session:
             schedds = session.exec(select(Schedd).where(Schedd.home == home.id)).all()
-        states = {schedd.name: _health(schedd, settings, time.time()) for schedd in schedds}
-        ok = all(state == "ok" for state in states.values())
+        polled = [schedd for schedd in schedds if schedd.polled_at is not None or schedd.error]
+        states = {schedd.name: _health(schedd, settings, time.time()) for schedd in polled}
+        ok = bool(states) and all(state == "ok" for state in states.values())
         return {"ok": ok, "schedds": states}, 200 if ok else 503
 
     @app.errorhandler(HtcoError)

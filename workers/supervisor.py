@@ -24,7 +24,7 @@ from orchestrator.settings import Settings
 from orchestrator.store import sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Schedd
-from workers import app, http, private_redis
+from workers import app, http, private_redis, watching
 from workers.children import Child, is_stopped
 from workers.context import Context, task_seconds
 
@@ -52,6 +52,7 @@ class Supervisor:
                 schedd.retry_at, schedd.limit_read_at = 0, None
                 if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
                     schedd.polled_at = schedd.error = None
+        watching.start_over_if_changed(home, self._store, self._configured, self._watched)
         self._socket = _listen(settings.address, any_port=on_demand)
         self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"

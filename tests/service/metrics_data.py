@@ -47,7 +47,7 @@ def add_jobs(session, number, *, sweep=None, verdict=Verdict.HEALTHY, figures=No
     session.flush()
     for job in jobs:
         if figures is not None:
-            current = {"started_at": job.started_at, "source": "probe", "sampled_at": now, "figures": figures}
+            current = {"trusted_until": now + 3600, "source": "probe", "sampled_at": now, "figures": figures}
             session.add(Usage(job=job.id, verdict=verdict, current=current))
         if sweep:
             session.add(Attempt(sweep_id=sweep.id, index=job.id, job=job.id))

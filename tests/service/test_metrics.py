@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from orchestrator.condor import usage
 from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.states import Cause, JobState, SweepState
 from orchestrator.home import Home
+from orchestrator.probe import notes
 from orchestrator.settings import Settings
 from orchestrator.store import counters
 from orchestrator.store.database import Store
@@ -15,6 +17,7 @@ from orchestrator.store.tables import AvoidedHost
 from orchestrator.store.usage_tables import UsageGroup
 from tests.service.metrics_data import add_jobs, add_schedd, add_sweep
 from workers.exporter.catalog import CATALOG
+from workers.exporter.jobs import METRIC_OF_FIGURE
 from workers.http import create_app
 
 CHECKOUT = Path(__file__).parents[2]
@@ -72,6 +75,12 @@ def test_rules_and_dashboards_name_only_metrics_that_exist(pattern):
     names = {name for path in CHECKOUT.glob(pattern) for name in re.findall(r"htco_\w+", path.read_text())}
     assert names
     assert {name.removesuffix("_bucket") for name in names} <= set(CATALOG)
+
+
+def test_every_figure_is_one_that_a_source_reports():
+    from_ads = {name for _, name, _ in usage.AD_FIGURES} | {"cpu_cores"}
+    transfers = {"transfer_in_bytes", "transfer_out_bytes", "transfer_seconds"}
+    assert set(METRIC_OF_FIGURE) <= {*notes.FIGURES, *from_ads, *transfers}
 
 
 def test_what_is_not_known_is_left_out(store, scrape):
@@ -164,10 +173,12 @@ def test_health_names_each_schedd_that_is_not_polled(home, store, get, scrape):
     )
     with store.write() as session:
         add_schedd(session, home, "down", error="no answer", polled_at=None)
+        add_schedd(session, home, "dropped", polled_at=None, cap=500)
         add_schedd(session, home, "stale", polled_at=time.time() - 3600)
     assert get("/healthz").status_code == 503
     assert get("/healthz").json["schedds"] == {"ap1": "ok", "down": "unreachable", "stale": "not_polled"}
     assert scrape()("htco_schedd_up", "schedd") == {"ap1": 1, "down": 0, "stale": 1}
+    assert scrape()("htco_cap_jobs", "schedd") == {"ap1": 500}
 
 
 @pytest.mark.parametrize("path", ["/metrics", "/healthz"])

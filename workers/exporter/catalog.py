@@ -73,7 +73,7 @@ JOBS = _metrics(
         "htco_job_sample_timestamp_seconds source": "When its figures were measured.",
         "htco_job_request_cpus": "Cores requested.",
         "htco_job_request_gpus": "GPUs requested.",
-        "htco_job_request_memory_bytes": "Memory requested.",
+        "htco_job_request_memory_bytes": "Memory requested or, where the request follows the usage, granted.",
     },
 )
 
@@ -87,7 +87,8 @@ FIGURES = _metrics(
         "htco_job_cpu_wait_seconds_total": "Time that its threads were runnable but had no core.",
         "htco_job_threads": "Threads.",
         "htco_job_memory_bytes": "Memory in use.",
-        "htco_job_max_memory_bytes": "Peak memory.",
+        "htco_job_peak_memory_bytes": "Peak memory.",
+        "htco_job_peak_disk_bytes": "Peak size of its scratch folder.",
         "htco_job_cache_bytes": "Page cache charged to its cgroup.",
         "htco_job_swap_bytes": "Swap in use.",
         "htco_job_major_faults_total": "Page faults that needed the disk.",
@@ -99,6 +100,7 @@ FIGURES = _metrics(
         "htco_job_read_ops_total": "System calls that read.",
         "htco_job_write_ops_total": "System calls that wrote.",
         "htco_job_gpus_busy": "GPU use, where 1 is one fully busy GPU.",
+        "htco_job_lifetime_gpus_busy": "The mean of that over the run, from the site's GPU monitor.",
         "htco_job_gpu_memory_bytes": "GPU memory in use.",
         "htco_job_transfer_in_bytes": "Input that HTCondor transferred.",
         "htco_job_transfer_out_bytes": "Output that HTCondor transferred.",

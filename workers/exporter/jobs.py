@@ -68,6 +68,7 @@ def _add_job(series: Series, snapshot: Snapshot, job: JobRow) -> None:
     series.set("htco_job_start_timestamp_seconds", key, job.started_at)
     series.set("htco_job_usual_run_seconds", key, usage.usual_seconds)
     series.set("htco_job_sample_timestamp_seconds", (*key, usage.source or ""), usage.sampled_at)
+    series.set("htco_job_request_memory_bytes", key, usage.figures.get("granted_memory_bytes"))
     for figure, name in METRIC_OF_FIGURE.items():
         series.set(name, key, usage.figures.get(figure))
 

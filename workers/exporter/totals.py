@@ -9,8 +9,9 @@ from workers.exporter.series import Series
 def add_schedds(series: Series, snapshot: Snapshot) -> None:
     for schedd in snapshot.schedds:
         labels = (schedd.name,)
-        if schedd.error or schedd.polled_at is not None:
-            series.set("htco_schedd_up", labels, not schedd.error)
+        if schedd.polled_at is None and not schedd.error:
+            continue  # not polled yet, or no longer
+        series.set("htco_schedd_up", labels, not schedd.error)
         series.set("htco_last_poll_timestamp_seconds", labels, schedd.polled_at)
         series.set("htco_cap_jobs", labels, schedd.cap)
         series.set("htco_cap_used_jobs", labels, schedd.used)

@@ -1,0 +1,107 @@
+"""Real Prometheus and Alertmanager on the shipped configuration, but with short timers and a webhook."""
+
+import json
+import re
+import subprocess
+from contextlib import contextmanager
+from threading import Thread
+from urllib.parse import urlencode
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import psutil
+import yaml
+from flask import Flask, request
+
+from tests.pool.command import get
+from tests.pool.private_pool import CHECKOUT
+from tests.waiting import wait_for
+
+SHIPPED = CHECKOUT / "deploy/prometheus"
+
+
+class _Quiet(WSGIRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(app):
+    """Yield the address at which a thread serves the app."""
+    with make_server("127.0.0.1", 0, app, handler_class=_Quiet) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _running(folder, program, *flags):
+    log = folder / f"{program}.log"
+    with log.open("w") as file:
+        process = subprocess.Popen([program, "--web.listen-address=127.0.0.1:0", *flags], stderr=file)
+
+    def address():
+        assert process.poll() is None, log.read_text()
+        sockets = psutil.Process(process.pid).net_connections()
+        return next((f"127.0.0.1:{each.laddr.port}" for each in sockets if each.status == "LISTEN"), None)
+
+    try:
+        yield wait_for(address, program)
+    finally:
+        process.kill()
+        process.wait()
+
+
+class Monitoring:
+    def __init__(self, stack, folder, targets):
+        self.notifications = []
+        hook = Flask(__name__)
+        hook.post("/")(lambda: self.notifications.append(request.json) or "")
+        alertmanager = self._start_alertmanager(stack, folder, stack.enter_context(serving(hook)))
+
+        rules = re.sub(r"(?m)^( +for): .*", r"\1: 1s", (SHIPPED / "alerts.yml").read_text())
+        (folder / "alerts.yml").write_text(rules)
+        config = yaml.safe_load((SHIPPED / "prometheus.yml").read_text())
+        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
+        config["scrape_configs"][0]["static_configs"][0]["targets"] = targets
+        (folder / "prometheus.yml").write_text(yaml.dump(config))
+        flags = (f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb")
+        self._address = stack.enter_context(_running(folder, "prometheus", *flags))
+        wait_for(lambda: "ready to receive" in (folder / "prometheus.log").read_text(), "Prometheus")
+
+    @staticmethod
+    def _start_alertmanager(stack, folder, hook):
+        text = re.sub(
+            r"(group_wait|group_interval): .*", r"\1: 1s", (SHIPPED / "alertmanager.yml").read_text()
+        )
+        config = yaml.safe_load(text)
+        del config["global"]
+        config["receivers"] = [
+            {"name": receiver["name"], "webhook_configs": [{"url": f"http://{hook}/"}]}
+            for receiver in config["receivers"]
+        ]
+        (folder / "alertmanager.yml").write_text(yaml.dump(config))
+        flags = (f"--config.file={folder}/alertmanager.yml", f"--storage.path={folder}/alerts")
+        return stack.enter_context(
+            _running(folder, "prometheus-alertmanager", "--cluster.listen-address=", *flags)
+        )
+
+    def api(self, path, **parameters):
+        return json.loads(get(f"http://{self._address}/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
+    def query(self, expression):
+        """Pairs of labels and value."""
+        return [
+            (row["metric"], float(row["value"][1])) for row in self.api("query", query=expression)["result"]
+        ]
+
+    def received(self, receiver, alertname, status):
+        """The notifications that the webhook has had."""
+        return [
+            each
+            for each in self.notifications
+            if (each["receiver"], each["groupLabels"]["alertname"], each["status"])
+            == (receiver, alertname, status)
+        ]
