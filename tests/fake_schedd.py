@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from orchestrator.condor import eventlog
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.causes import OUR_REMOVAL
@@ -22,8 +23,10 @@ BY_THE_JOB = "The job attribute PeriodicRemove expression 'true' evaluated to TR
 PERSONS_HOLD = Hold(1, 0, f"via condor_hold (by user {USER})")
 RECOUNT_SECONDS = 5
 
-_USAGE = "\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {} Remote Usage\n\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {} Local Usage\n"
-_RUN = _USAGE.format("Run", "Run")
+_RUN, _TOTAL = (
+    "".join(f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage\n" for side in ("Remote", "Local"))
+    for span in ("Run", "Total")
+)
 
 
 class Crash(BaseException):
@@ -69,6 +72,9 @@ class FakeSchedd:
     def queue(self, *, owner, watch):
         self._call("queue")
         return [job.ad for job in self.jobs.values() if job.ad.owner == owner or (watch and job.ad.watched)]
+
+    def read_log(self, cursor):
+        return eventlog.read(cursor)
 
     def history(self, job_ids):
         self._call("history")
@@ -178,7 +184,7 @@ class FakeSchedd:
         how = f"(1) Normal termination (return value {exit.code})"
         if exit.signal is not None:
             how = f"(0) Abnormal termination (signal {exit.signal})\n\t(0) No core file"
-        self._log(self.jobs[job_id], 5, f"Job terminated.\n\t{how}\n{_RUN}{_USAGE.format('Total', 'Total')}")
+        self._log(self.jobs[job_id], 5, f"Job terminated.\n\t{how}\n{_RUN}{_TOTAL}")
         self._leave(job_id)
 
     def evict(self, job_id):

@@ -5,7 +5,6 @@ That order leaves no gap, since a job is written to the log and to history befor
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 
 from sqlmodel import col, select
@@ -18,7 +17,6 @@ from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
 from orchestrator.core.states import JobState
 from orchestrator.core.usage import Sample
 from orchestrator.errors import UnavailableError
-from orchestrator.processes import call_in_child
 from orchestrator.store import jobs
 from orchestrator.store.tables import EventLog, Job, Schedd
 from workers.context import Context
@@ -85,8 +83,7 @@ class Surveyor:
         cursor = eventlog.Cursor(log.path, log.offset, log.fingerprint)
         if eventlog.is_unchanged(cursor):
             return eventlog.Tail([], cursor, intact=True, exhausted=True)
-        seconds = self._context.settings.schedd_timeout_seconds
-        return call_in_child(partial(eventlog.read, cursor), seconds=seconds, what=f"Reading {log.path}")
+        return self._context.schedd.read_log(cursor)
 
     def _is_intact(self, log: int | None) -> bool:
         return log in self._logs and self._logs[log].intact and self._tails[log].intact

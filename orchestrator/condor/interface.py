@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestrator.condor.eventlog import Cursor, Tail
 from orchestrator.core.evidence import Ad, JobId
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.states import Cause
@@ -34,6 +35,9 @@ class Schedd(Protocol):
 
     def queue(self, *, owner: str, watch: bool) -> list[Ad]:
         """The account's jobs and, with `watch`, the watched ones, from one query."""
+
+    def read_log(self, cursor: Cursor) -> Tail:
+        """What the schedd and its shadows have added to one of our event logs."""
 
     def history(self, job_ids: Collection[JobId]) -> list[Ad]:
         """The records of those jobs that history has. A disabled history has none."""

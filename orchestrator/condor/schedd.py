@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, expressions
+from orchestrator.condor import ads, eventlog, expressions
 from orchestrator.condor.amend import Probe, prepare
 from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
@@ -76,7 +76,14 @@ def check_access(name: str) -> None:
 
     def ping() -> None:
         try:
-            htcondor2.ping(locate(name), "WRITE")
+            location = locate(name)
+            try:
+                htcondor2.ping(location, "WRITE")
+            except htcondor2.HTCondorException:
+                # A failed ping gives no cause. This query authenticates too, and does give one.
+                mine = htcondor2.QueryOpt.DefaultMyJobsOnly
+                htcondor2.Schedd(location).query("false", ["ProcId"], opts=mine)
+                raise htcondor2.HTCondorException("WRITE access was DENIED.") from None
         except htcondor2.HTCondorException as error:
             kind = HtcoError if _NOT_ALLOWED.search(str(error)) else UnavailableError
             raise kind(explain(name, error)) from None
@@ -106,6 +113,10 @@ class RealSchedd:
             ]
 
         return self._call(query)
+
+    def read_log(self, cursor: eventlog.Cursor) -> eventlog.Tail:
+        what = f"Reading {cursor.path}"
+        return call_in_child(lambda: eventlog.read(cursor), seconds=self.timeout_seconds, what=what)
 
     def history(self, job_ids: Collection[JobId]) -> list[Ad]:
         return self._history(expressions.jobs(job_ids), match=len(job_ids))

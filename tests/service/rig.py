@@ -1,10 +1,14 @@
 """The service's tasks, run by hand against the fake schedd, fakeredis and a real database."""
 
+import tempfile
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 
 import fakeredis
+from sqlalchemy import event
 from sqlmodel import select
 
 from orchestrator import steering
@@ -25,11 +29,22 @@ SCHEDD = "fake"
 SUCCESS = Exit(0)
 
 
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        Store.open(Home(Path(folder)), Settings())
+        return Path(folder, "state.db").read_bytes()
+
+
 class Rig:
-    def __init__(self, folder, *, limit=None, **settings):
+    def __init__(self, folder, *, limit=None, records_usage=False, **settings):
+        self.records_usage = records_usage
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
+        self.home.prepare()
+        (self.home.path / "state.db").write_bytes(_empty_database())
         self.store = Store.open(self.home, self.settings)
+        event.listen(self.store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
         self.schedd = FakeSchedd(self.clock, limit)
         self.redis = fakeredis.FakeRedis(decode_responses=True)
         with self.store.write() as session:
@@ -67,7 +82,8 @@ class Rig:
         for _ in range(times):
             self.clock.now += seconds
             for task in self.run("poll"):
-                self.run(task)
+                if task != "record_usage" or self.records_usage:
+                    self.run(task)
 
     def tick_as_the_worker(self):
         self.clock.now += 5
@@ -121,7 +137,7 @@ class Rig:
         """Each line as "old>new", or as the action that was decided."""
         with self.store.read() as session:
             events = story.events(session, sweep_id=sweeps.get(session, name).id, index=index)
-        return [event.action or f"{event.old}>{event.new}" for event in events]
+        return [line.action or f"{line.old}>{line.new}" for line in events]
 
     def event_logs(self):
         return sorted(self.context.folder.glob("*.log"))

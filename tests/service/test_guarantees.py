@@ -1,4 +1,4 @@
-"""A seeded storm of evictions, holds, removals, refusals and crashes. The guarantees hold after every step."""
+"""A seeded storm of evictions, holds, removals, refusals and crashes. The guarantees hold at every step."""
 
 import tempfile
 from collections import Counter
