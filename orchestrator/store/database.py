@@ -59,6 +59,7 @@ class Store:
             yield session
             session.flush()
             counters.flush(session)
+            session.commit()
             connection.commit()
 
     @contextmanager

@@ -40,7 +40,8 @@ def move_all(
     moved = session.connection().execute(statement).rowcount
     counters.count_items(session, sweep_id, old, -moved)
     counters.count_items(session, sweep_id, new, moved)
-    session.expire_all()
+    for loaded in [row for row in session if isinstance(row, Item)]:
+        session.expire(loaded)
     return moved
 
 
