@@ -24,6 +24,8 @@ class Trace:
     hold: Hold | None = None  # the hold that the ad last showed
     logged_hold: Hold | None = None  # the hold that the event log last showed
     released: bool = False  # since that hold
+    hold_is_told: bool = False  # so its events, when they come, are no news
+    lost: bool = False  # its last run ended with its machine, and has been counted
     has_release_policy: bool = False
     holds: int = 0
     tries: int = 0
@@ -99,13 +101,13 @@ class Diff:
             case EventKind.STARTED:
                 self._confirm_eviction()
                 trace.exit = trace.ending_at = trace.logged_hold = trace.launch_failure = None
-                trace.logged_starts += 1
+                trace.logged_starts, trace.lost = trace.logged_starts + 1, False
                 self.job.starts = max(self.job.starts, trace.logged_starts)
                 self.job.host, self.job.started_at = event.host or self.job.host, event.time
-            case EventKind.VACATED:
+            case EventKind.VACATED if not trace.lost:
                 trace.vacating_at = event.time
             case EventKind.MACHINE_LOST:
-                trace.vacating_at = None
+                trace.vacating_at, trace.lost = None, True
                 self._evict(event.time, Cause.MACHINE_LOST, event.text)
             case EventKind.REQUEUED:
                 trace.exit = trace.ending_at = None
@@ -215,16 +217,16 @@ class Diff:
         if cause is not Cause.PERSON:
             self._blame_host()
         self._move(JobState.HELD, time, cause, causes.explain_hold(hold, exit, cause))
-        self._trace.hold, self._trace.released = hold, False
+        self._trace.hold, self._trace.released, self._trace.hold_is_told = hold, False, True
 
     def _replay_hold(self, time: float) -> None:
         """A hold that came and went between two polls still belongs in the story."""
         hold, self._trace.logged_hold = self._trace.logged_hold, None
-        if hold is not None and self.job.state is not JobState.HELD and not self._trace.released:
+        if hold is not None and self.job.state is not JobState.HELD and not self._trace.hold_is_told:
             self._show_run()
             self._hold(hold, None, time)
             self._enter(JobState.IDLE, time)
-        self._trace.released = self.job.state is JobState.HELD
+        self._trace.released, self._trace.hold_is_told = self.job.state is JobState.HELD, False
 
     def _finish(self, exit: Exit, time: float) -> None:
         self._enter(JobState.RUNNING, self.job.started_at or time)
