@@ -12,6 +12,7 @@ dependencies:
   - pip
   - python-htcondor >=24.12
   - valkey-server
+  - cryptography
   - markupsafe
   - psutil >=5.9
   - pydantic >=2.7
