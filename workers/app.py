@@ -53,8 +53,13 @@ def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
 
 
 def heartbeat(home: Home, schedd: str) -> Path:
-    """Names the process that runs the schedd's tasks, and is touched after each poll, good or not."""
+    """Names the process that runs the schedd's tasks, and bears the time at which its last one ended."""
     return home.schedd_folder(schedd) / "heartbeat"
+
+
+def _expect_pulse(pulse: Path, seconds: float) -> None:
+    with suppress(OSError):
+        os.utime(pulse, (time.time() + seconds,) * 2)
 
 
 def _create(redis_url: str, settings: Settings) -> Celery:
@@ -94,9 +99,9 @@ def run_worker(context: Context, redis_url: str) -> None:
 
     def register(name: str) -> None:
         def task(**arguments: Any) -> None:
+            _expect_pulse(pulse, task_seconds(context.settings))
             following = run_task(context, name, **arguments)
-            if name == "poll":
-                pulse.touch()
+            _expect_pulse(pulse, 0)
             for other in following:
                 app.send_task(other, queue=queue, expires=_EXPIRES_SECONDS)
 

@@ -75,3 +75,4 @@ class Child:
             self._process.terminate()
             self._process.join(seconds)
             self.kill("it did not stop in time")
+            self._process = None

@@ -26,7 +26,7 @@ from orchestrator.store.database import Store
 from orchestrator.store.tables import Schedd
 from workers import app, http, private_redis, watching
 from workers.children import Child, is_stopped
-from workers.context import Context, task_seconds
+from workers.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,10 @@ class Supervisor:
 
     def _redis_answers(self) -> bool:
         with suppress(RedisError), stream.connect(self._redis_url) as redis:
-            redis.ping()
+            if redis.set(f"htco:{self._home.id}:served", 1, nx=True):
+                # Restarted or flushed. A worker does not always find its way back by itself.
+                for child in (self._beat, *self._workers.values()):
+                    child.stop(3)
             self._redis_answered_at = time.monotonic()
             return True
         return False
@@ -162,11 +165,11 @@ class Supervisor:
         self._home.claim()  # ends the service if another host has adopted the folder
         with suppress(OSError):
             os.utime(self._home.path / "service.json")
-        if self._redis and not self._redis_answers() and time.monotonic() - self._redis_answered_at > 15:
+        if not self._redis_answers() and self._redis and time.monotonic() - self._redis_answered_at > 15:
             self._redis.kill("it does not answer")
             self._redis_answered_at = time.monotonic()
-        # A Celery worker can stop consuming and still answer pings, so only finished polls count.
-        patience = 3 * self._settings.poll_seconds + task_seconds(self._settings)
+        # A Celery worker can stop consuming and still answer pings, so only finished tasks count.
+        patience = 3 * self._settings.poll_seconds + 30
         for name, worker in self._workers.items():
             pulse = app.heartbeat(self._home, name)
             with suppress(OSError, ValueError):
