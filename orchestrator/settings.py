@@ -6,7 +6,15 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -26,6 +34,12 @@ _PREFIX = "HTCO_"
 
 def _names(value: Any) -> Any:
     return re.findall(r"""[^\s,\[\]"']+""", value) if isinstance(value, str) else value
+
+
+def _absolute(path: Path) -> Path:
+    if not (path := Path(os.path.expanduser(path))).is_absolute():
+        raise ValueError("it must be an absolute path")
+    return path
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)]
@@ -79,7 +93,7 @@ class Settings(BaseSettings):
     sample_seconds: Interval = 30
     period_seconds: Interval = 600
     period_days: Interval = 30
-    probe_folder: Path | None = None
+    probe_folder: Annotated[Path, AfterValidator(_absolute)] | None = None
     redis_url: Annotated[str, Field(pattern=r"^(rediss?|unix)://")] | None = None
     database_url: str | None = None
     defaults: Options = Options()

@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.core.units import counted, size
 
 BARS = "▁▂▃▄▅▆▇█"
-SPARKLINE_WIDTH = 24
+SPARKLINE_WIDTH = 16
 
 
 def sparkline(values: Sequence[float | None]) -> str:

@@ -30,7 +30,8 @@ _BYPASSES = (
     *("MY.TransferExecutable", "MY.ShouldTransferFiles", "MY.PreserveRelativeExecutable", "MY.JobUniverse"),
 )
 _WINDOWS = re.compile(r'OpSys\w*\s*(?:==|=\?=|is)\s*"WIN|"WIN\w*"\s*(?:==|=\?=|is)\s*(?:\w+\.)?OpSys', re.I)
-_UNLISTABLE = re.compile(r'[,"\x00-\x1f]|\$\$|://|\s$')  # in transfer_input_files
+_UNSPEAKABLE = re.compile(r"[\x00-\x1f]|\$\$|://")  # in any command
+_UNLISTABLE = re.compile(rf'{_UNSPEAKABLE.pattern}|[,"]|\s$')  # in transfer_input_files
 
 
 def why_not(description: Description) -> str | None:
@@ -91,6 +92,8 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     program = os.path.join(os.getcwd() if sent else ".", executable)
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfer = (get("should_transfer_files") or default).lower()
+    if _UNSPEAKABLE.search(program):
+        return None
     if sent and not os.access(program, os.R_OK if transfer in ("yes", "true") else os.X_OK):
         return None  # HTCondor's own hold says it best
     prefix = join_arguments(

@@ -25,6 +25,7 @@ SOURCE_NAMES = {
     Source.SLOT_AD: "slot ads",
 }
 STATES = {"R": "running", "S": "sleeping", "D": "blocked in the kernel", "T": "stopped", "Z": "ended"}
+SOCKET_WAITS = ("sk_wait", "inet_", "unix_stream", "wait_woken", "skb_", "poll", "select")
 # Parts of the kernel's wait reasons, whose full names change from release to release.
 WAIT_REASONS = (
     (("nanosleep",), "a timer: the program sleeps"),
@@ -34,10 +35,11 @@ WAIT_REASONS = (
     (("futex",), "another thread: a deadlock, if all of them do"),
     (("nfs", "rpc_", "ptlrpc", "ceph", "afs", "fuse", "request_wait_answer"), "a network file system"),
     (("folio_wait", "wait_on_page", "io_schedule", "jbd2", "submit_bio"), "storage"),
-    (("sk_wait", "inet_", "unix_stream", "wait_woken", "skb_"), "data from a socket"),
     (("poll", "select"), "a socket, a pipe or a timeout"),
+    (SOCKET_WAITS, "data from a socket"),
     (("do_wait", "sigsuspend"), "a child process"),
 )
+WAITS = (Verdict.STALLED, Verdict.IO_BOUND, Verdict.LOW_CPU)
 HEADROOM = 1.2
 
 
@@ -74,10 +76,9 @@ def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
     lines = ["It ran out of memory."] if case.out_of_memory else []
     if span is None or span.cpu_cores is None or span.seconds <= 0:
         return [*lines, "No usage has been reported for this run."]
-    whole = "the whole run" if case.finished or case.window is None else "the last"
+    covered = "the whole run of" if case.finished else "the last"
     age = "" if case.finished else f", as of {duration(max(0, setting.now - span.end))} ago"
-    covered = f"{whole}{' ' if whole == 'the last' else ', '}{duration(span.seconds)}"
-    lines.append(f"Measured by {SOURCE_NAMES[span.source]} over {covered}{age}.")
+    lines.append(f"Measured by {SOURCE_NAMES[span.source]} over {covered} {duration(span.seconds)}{age}.")
     lines.append(f"CPU: {span.cpu_cores:.2f} of {counted(case.cpus, 'requested core')}{_waiting(span)}.")
     if (used := case.memory_used_bytes) is not None:
         requested = f" of {size(case.memory_bytes)} requested" if case.memory_bytes else ""
@@ -87,7 +88,7 @@ def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
         lines.append(
             f"Swap: {size(swap)}, with {faults:,.0f} major page faults a second." if swap else "Swap: none."
         )
-    lines += _io(span, setting.periods, case.cpus)
+    lines += _io(span, setting.periods if verdict in WAITS else (), case.cpus)
     if (share := case.gpu_share) is not None:
         lines.append(f"GPU: {share:.0%} of {counted(case.gpus, 'requested GPU')}.")
     if verdict is Verdict.TRANSFER_BOUND:
@@ -96,16 +97,15 @@ def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
         lines.append(
             f"File transfer took {took}{f' for {size(moved)}' if moved else ''}, longer than the job ran."
         )
-    if verdict in (Verdict.STALLED, Verdict.IO_BOUND, Verdict.LOW_CPU) and setting.picture:
+    if verdict in WAITS and setting.picture:
         lines += _picture(setting.picture)
     return lines
 
 
 def _waiting(span: Span) -> str:
-    waiting, threads = span.rate("cpu_wait_seconds"), span.figures.get("max_threads")
-    if waiting is None or not threads:
-        return ""
-    return f"; of up to {counted(threads, 'thread')}, {waiting:.2f} on average waited for a core"
+    waiting, threads = span.rate("cpu_wait_seconds") or 0, span.figures.get("max_threads") or 0
+    text = f", with up to {threads:.0f} threads" if threads > 1 else ""
+    return text + (f"; it would have used {waiting:.2f} more, had they been free" if waiting >= 0.05 else "")
 
 
 def _io(span: Span, periods: Sequence[Span], cpus: int) -> list[str]:
@@ -178,6 +178,9 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
                 if hangs
                 else "It waits for an event that may never come. Its output shows what it did last."
             )
+            reasons = " ".join(reason for _, reason, _ in setting.picture.waits) if setting.picture else ""
+            if any(part in reasons for part in SOCKET_WAITS):
+                first += " Network traffic is not measured, so rule out a slow download: `ss -tip`."
             return [first] if case.finished else [first, *_ways_in(setting)]
         case Verdict.OVERSUBSCRIBED:
             return [

@@ -13,11 +13,10 @@ SILENT_SECONDS = {Source.PROBE: 120, Source.JOB_AD: 2700, Source.SLOT_AD: 900}
 class Track:
     """What one source has said about the run."""
 
-    began: float
     last: Sample
     total: Span
     period: Span  # the open one
-    index: int  # of that period
+    closes_at: float  # when that period does
     recent: list[Span]  # just enough to cover a period
 
 
@@ -41,15 +40,16 @@ class Run:
             return closed
         if track is None:
             self.tracks[sample.source] = Track(
-                began=step.start, last=sample, total=step, period=step, index=0, recent=[step]
+                last=sample, total=step, period=step, closes_at=step.start + period_seconds, recent=[step]
             )
             return closed
-        index = int((step.end - step.seconds / 2 - track.began) // period_seconds)
+        middle = step.end - step.seconds / 2
         # A run's last moments are too short to be a period of their own.
-        if index > track.index and not (sample.final and step.seconds < period_seconds / 10):
+        if middle >= track.closes_at and not (sample.final and step.seconds < period_seconds / 10):
             if sample.source is self.period_source:
                 closed.append(track.period)
-            track.period, track.index = step, index
+            track.period = step
+            track.closes_at += ((middle - track.closes_at) // period_seconds + 1) * period_seconds
         else:
             track.period = track.period.then(step)
         track.last, track.total = sample, track.total.then(step)
@@ -75,7 +75,7 @@ class Run:
 
     def is_one_period(self, period_seconds: float) -> bool:
         return all(
-            not track.index and track.total.seconds < 2 * period_seconds for track in self.tracks.values()
+            track.period.seconds == track.total.seconds < 2 * period_seconds for track in self.tracks.values()
         )
 
     @property

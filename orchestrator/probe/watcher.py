@@ -19,10 +19,22 @@ class Tally:
     def __init__(self) -> None:
         self.counters = dict.fromkeys(("samples", "low_samples", "blocked_samples"), 0.0)
         self.levels: dict[str, list[float]] = {}
+        self.lost: dict[str, float] = {}
+        self.dropped: set[str] = set()
         self.seconds = self.cpu_seconds = self.peak_bytes = 0.0
 
     def add(self, look: Look, seconds: float, is_sample: bool) -> None:
         for name, value in look.counters.items():
+            value += self.lost.get(name, 0)
+            drop = self.counters.get(name, 0) - value
+            # Once is a process caught as it ended. Twice is one that no parent waited for, which
+            # takes its counts along; unless we make up for them, its successors look idle.
+            if drop > 0 and name in self.dropped:
+                self.lost[name] = self.lost.get(name, 0) + drop
+            if drop > 0 and name not in self.dropped:
+                self.dropped.add(name)
+            else:
+                self.dropped.discard(name)
             self.counters[name] = max(value, self.counters.get(name, 0))
         self.peak_bytes = max(self.peak_bytes, look.peak_bytes)
         if not is_sample:

@@ -13,7 +13,7 @@ from orchestrator import probe
 from orchestrator.condor import launcher
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.condor.wrap import BOOTSTRAP
-from orchestrator.probe import gpus, notes, procfs, tree
+from orchestrator.probe import gpus, notes, procfs, tree, watcher
 from orchestrator.store.packing import ORDER
 from tests.waiting import wait_for
 
@@ -166,6 +166,19 @@ def test_a_cgroup_is_read_only_if_it_is_the_jobs_own(tmp_path, membership, folde
     }
     (group / "cgroup.procs").write_text(f"{os.getpid()}\n2\n")
     assert procfs.find_own_cgroup(str(group / "membership"), str(tmp_path)) is None
+
+
+@pytest.mark.parametrize(
+    ("seen", "counted"),
+    [([100, 0, 130, 160], [100, 100, 130, 160]), ([100, 10, 40, 70], [100, 100, 100, 130])],
+    ids=["missed once", "ended without being waited for"],
+)
+def test_a_process_that_takes_its_counts_along_does_not_hide_later_work(seen, counted):
+    tally, totals = watcher.Tally(), []
+    for n, cpu in enumerate(seen, 1):
+        tally.add(tree.Look({"cpu_user_seconds": cpu, "cpu_system_seconds": 0}), 30 * n, is_sample=True)
+        totals.append(tally.take()["cpu_user_seconds"])
+    assert totals == counted
 
 
 def test_children_are_found_where_the_kernel_does_not_list_them():
