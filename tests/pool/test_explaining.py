@@ -2,10 +2,20 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from orchestrator.condor import slots
+from orchestrator.condor.schedd import default_name
+from orchestrator.errors import InputError
+from orchestrator.explain.diagnose import diagnose
+from orchestrator.explain.report import report
+from orchestrator.explain.resources import resources
+from orchestrator.home import Home
+from orchestrator.settings import Settings
+from orchestrator.store.database import Store
 from tests.waiting import wait_for
 
 FAST = {"sample_seconds": 0.5, "period_seconds": 2, "poll_seconds": 1}
@@ -17,6 +27,18 @@ request_cpus = $(cpus:1)
 request_memory = 256M
 output = $(SUBMIT_FILE).$(Process).out
 """
+STUCK = """
+queue kind in sleep fifo
+kind = spin
+request_memory = 900G
+queue
+request_memory = 256M
+hold = true
+queue
+hold = false
+executable = /only/on/some/nodes
+queue
+"""
 SPIN, IO, GROW, SERIAL, THREADS = range(5)
 
 
@@ -24,23 +46,28 @@ def submit(htco, name, text, *options):
     htco("submit", htco.write(f"{name}.sub", JOB + text).name, *options)
 
 
-def diagnosed(htco, job, *verdicts):
-    def diagnosis():
-        result = htco("diagnose", job, "--json", check=False)  # fails until the item has a job
-        found = json.loads(result.stdout) if result.returncode == 0 else {}
-        return found.get("verdict") in verdicts and found
+def ask(htco, question, *arguments, **options):
+    """What the command prints with --json, without the second that it takes to start."""
+    settings = Settings(**FAST)
+    with htco.pool.aimed():
+        return question(Store.open(Home(htco.home), settings), settings, *arguments, **options)
 
-    return wait_for(diagnosis, f"{job} to be {verdicts}", every_seconds=1)
+
+def diagnosed(htco, job, verdict):
+    def diagnosis():
+        with suppress(InputError):  # until the item has a job
+            found = ask(htco, diagnose, job)
+            return found["verdict"] == verdict and found
+
+    return wait_for(diagnosis, f"{job} to be {verdict}", every_seconds=0.5)
 
 
 @pytest.fixture(scope="module")
 def htco(pool, make_htco):
     htco = make_htco(pool, **FAST)
-    submit(htco, "stuck", "queue kind in sleep fifo")
-    submit(htco, "bare", "queue kind in sleep", "--no-probe")
-    submit(htco, "huge", "kind = spin\nrequest_memory = 900G\nqueue")
-    submit(htco, "held", "kind = spin\nhold = true\nqueue")
     submit(htco, "work", "queue kind,cpus from (\nspin 1\nio 1\ngrow 1\nspin 4\nthreads 1\n)")
+    submit(htco, "stuck", STUCK)
+    submit(htco, "bare", "queue kind in sleep", "--no-probe")
     htco("wait", "work")
     return htco
 
@@ -54,7 +81,7 @@ def truth(htco, index):
     [(SPIN, "cpu_seconds"), (THREADS, "cpu_seconds"), (IO, "write_bytes"), (GROW, "peak_memory_bytes")],
 )
 def test_figures_are_within_a_tenth_of_what_the_workload_measured(htco, index, figure):
-    found = htco.json("resources", f"work:{index}")
+    found = ask(htco, resources, f"work:{index}")
     assert found["summary"][figure] == pytest.approx(truth(htco, index)[figure], rel=0.1)
     assert found["sources"][figure]["source"] == "probe"
     assert len(found["periods"]) >= 2
@@ -68,13 +95,13 @@ def test_figures_are_within_a_tenth_of_what_the_workload_measured(htco, index, f
     [(IO, "io_bound"), (GROW, "memory_pressure"), (SERIAL, "unused_cpus"), (THREADS, "oversubscribed")],
 )
 def test_finished_workloads_get_their_verdicts(htco, index, verdict):
-    found = htco.json("diagnose", f"work:{index}")
+    found = ask(htco, diagnose, f"work:{index}")
     assert found["verdict"] == verdict, found
     assert found["comparisons"][0]["jobs"] == 4
 
 
 def test_a_spinning_job_is_healthy_unless_the_host_starves_it(htco):
-    cores, verdict = truth(htco, SPIN)["cpu_cores"], htco.json("diagnose", f"work:{SPIN}")["verdict"]
+    cores, verdict = truth(htco, SPIN)["cpu_cores"], ask(htco, diagnose, f"work:{SPIN}")["verdict"]
     assert (verdict == "healthy" and cores > 0.65) or (verdict == "starved" and cores < 0.75)
 
 
@@ -94,25 +121,25 @@ def test_the_service_keeps_verdicts_for_metrics(htco):
 
 def test_ads_alone_say_low_cpu_and_report_no_io(htco):
     assert "--no-probe" in diagnosed(htco, "bare:0", "low_cpu")["advice"][0]
-    found = htco.json("resources", "bare:0")
+    found = ask(htco, resources, "bare:0")
     assert found["sources"]["cpu_cores"]["source"] == "job_ad"
     assert not {"read_bytes", "write_bytes", "swap_bytes"} & set(found["summary"])
 
 
 def test_jobs_that_do_not_run_say_why(htco):
-    assert "condor_release" in diagnosed(htco, "held:0", "held")["advice"][0]
-    evidence = " ".join(diagnosed(htco, "huge:0", "waiting")["evidence"])
+    assert "condor_release" in diagnosed(htco, "stuck:3", "held")["advice"][0]
+    evidence = " ".join(diagnosed(htco, "stuck:2", "waiting")["evidence"])
     assert "No machine matches" in evidence
     assert "921,600 MiB of memory" in evidence
 
 
 def test_a_job_is_compared_with_another(htco):
-    (comparison,) = htco.json("diagnose", f"work:{IO}", "--against", f"work:{SPIN}")["comparisons"]
+    (comparison,) = ask(htco, diagnose, f"work:{IO}", against=f"work:{SPIN}")["comparisons"]
     assert any(line.startswith("IO: ") for line in comparison["differences"])
 
 
 def test_the_report_gives_requests_that_fit_the_largest_job(htco):
-    found = htco.json("report", "work")
+    found = ask(htco, report, "work")
     assert found["jobs"] == found["run_seconds"]["jobs"] == 5
     assert found["peak_memory_bytes"]["max"] == pytest.approx(truth(htco, GROW)["peak_memory_bytes"], rel=0.1)
     assert found["requests"]["request_memory"] == "384M"
@@ -122,9 +149,30 @@ def test_the_commands_speak_to_people_too(htco):
     assert "Written" in htco("resources", f"work:{IO}").stdout
     assert "stalled" in htco("diagnose", "stuck:0").stdout
     assert "request_memory = 384M" in htco("report", "work").stdout
-    for job in ("work:99", "999.0", "work"):
-        result = htco("resources", job, check=False)
-        assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert htco.json("report", "work") == ask(htco, report, "work")
+
+
+@pytest.mark.parametrize("job", ["work:99", "999.0", "work", "nosuch:0", "1" * 30, "work:-1"])
+def test_what_is_no_job_is_refused(htco, job):
+    with pytest.raises(InputError):
+        ask(htco, resources, job)
+
+
+def test_a_program_that_the_node_lacks_fails_its_item_for_good(htco):
+    wait_for(lambda: ask(htco, resources, "stuck:4")["job"]["state"] == "failed")
+    (item,) = wait_for(lambda: htco.json("items", "stuck", "--state", "failed"))
+    assert (item["cause"], len(item["attempts"])) == ("permanent_hold", 1)
+    assert "'/only/on/some/nodes': No such file" in item["reason"]
+
+
+def test_the_collector_knows_running_jobs_and_free_machines(htco):
+    job = diagnosed(htco, "bare:0", "low_cpu")["job"]
+    with htco.pool.aimed():
+        samples = wait_for(lambda: slots.slot_samples(default_name(), [job["user"]], 60).get(job["job_id"]))
+        assert not slots.slot_samples(default_name(), ['some"one'], 60)
+        (found,) = slots.matches_for([{"Requirements": "TARGET.Cpus >= RequestCpus", "RequestCpus": "8"}], 60)
+    assert samples.figures["cpu_cores"] < 0.5
+    assert (found.machines, found.suitable, found.willing, found.free) == (1, 1, 1, 0)
 
 
 def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htco):
@@ -139,10 +187,10 @@ def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htc
         "seconds = 3\nshould_transfer_files = YES\ntransfer_input_files = table\nqueue 2 kind in io",
     )
     htco("wait", "sent")
-    assert wait_for(lambda: htco.json("resources", "sent:0")["summary"].get("write_bytes")) > 2**20
-    found = htco.json("diagnose", "bare:0")
+    assert wait_for(lambda: ask(htco, resources, "sent:0")["summary"].get("write_bytes")) > 2**20
+    found = ask(htco, diagnose, "bare:0")
     assert (found["job"]["state"], found["verdict"]) == ("running", "not_enough_data")
-    htco("cancel", "bare")
-    assert htco.json("report", "sent")["repeated_inputs"] == [
+    pool.clear()
+    assert ask(htco, report, "sent")["repeated_inputs"] == [
         {"path": str(htco.work / "table"), "bytes": 3 * 2**20, "times": 2}
     ]

@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 import sys
 from contextlib import chdir
+from itertools import groupby
 
 import htcondor2
 import pytest
@@ -13,6 +15,8 @@ from orchestrator.condor.submission import Submission
 from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_from_note
 from orchestrator.condor.wrap import wrap
 from orchestrator.core.usage import Source
+from tests.pool import test_same_jobs
+from tests.pool.oracle import argv
 from tests.waiting import wait_for
 
 EVENTS = htcondor2.JobEventType
@@ -48,7 +52,7 @@ CASES = {
     "transfer": SHOWN
     + "should_transfer_files = YES\narguments = \"'a b' '' \"\"q\"\" 'it''s' $HOME 中文 *\"",
     "shared": SHOWN + "should_transfer_files = NO\narguments = a\\\"b it''s $$([1 + 2]) $(Process)",
-    "default": SHOWN,
+    "default": SHOWN + "arguments = cluster=$INT(Cluster,%d) cluster=$(Cluster)",
     "as_input": SHOWN
     + "should_transfer_files = YES\ntransfer_executable = false\ntransfer_input_files = show it",
     "crash": "executable = crash",
@@ -96,7 +100,7 @@ class Case:
     def left_behind(self):
         """Files by name and content, without what differs between any two jobs."""
         texts = {path.name: path.read_text() for path in self.folder.iterdir() if "log" not in path.name}
-        varying = rf'{self.folder}|dir_\d+|slot1_\d+|"_CONDOR_ANCESTOR_[^"]*", '
+        varying = rf'{self.folder}|dir_\d+|slot1_\d+|cluster={self.cluster}|"_CONDOR_ANCESTOR_[^"]*", '
         return {name: re.sub(varying, "", text) for name, text in texts.items()}
 
 
@@ -160,3 +164,44 @@ def test_without_our_event_log_the_report_reaches_history(cases, pool):
     assert (sample.source, sample.final) == (Source.PROBE, True)
     assert "read_bytes" in sample.figures
     assert not case.notes
+
+
+REWRITTEN = re.compile(
+    "Cmd|Args|Arguments|TransferExecutable|TransferInput|JobDescription|WantRemoteUpdates|ClusterId|GlobalJobId"
+    "|QDate|EnteredCurrentStatus|ServerTime|JobStatus|LastJobStatus|(Image|Executable)Size.*|DiskUsage.*"
+    "|AutoCluster.*|Schedd.*"
+)
+SKIPPED = {"container", "windows"}
+
+
+@pytest.mark.parametrize("name", sorted(test_same_jobs.FILES.keys() - {"from stdin"}))
+def test_every_feature_of_the_language_gives_the_same_ads_under_the_launcher(pool, tmp_path, name):
+    """The other half of the proof, that the bare ads are condor_submit's, is in test_same_jobs.py."""
+    folder = shutil.copytree(test_same_jobs.CASES, tmp_path / "cases")
+    (folder / "show.sh").chmod(0o755)
+    (folder / "rows.txt").write_text("1 one\n2,it's two\n")
+    (folder / "awkward.txt").write_text("# x\n) y\nz \\\n w\n$(Process) $(DOLLAR)(a)\n")
+    (folder / "case.sub").write_text(f"{test_same_jobs.HEAD}{test_same_jobs.FILES[name]}\n")
+    with pool.aimed(), chdir(folder):
+        loaded, schedd, ads = inputs.load("case.sub"), htcondor2.Schedd(), {False: [], True: []}
+        for _, group in groupby(enumerate(loaded.rows), lambda item: loaded.description.cluster_key(item[1])):
+            items = list(group)
+            for probe in ads:
+                submission = Submission(loaded.description, items, 77)
+                submission.set("hold", "true")
+                if probe:
+                    wrap(submission, folder=tmp_path, sample_seconds=30, period_seconds=600)
+                cluster = f"ClusterId == {submission.send(schedd)}"
+                ads[probe] += sorted(schedd.query(cluster), key=lambda ad: ad["ProcId"])
+                schedd.act(htcondor2.JobAction.Remove, cluster)
+    assert ads[False]
+    for bare, wrapped in zip(ads[False], ads[True], strict=True):
+        names = [
+            key
+            for key in {*bare, *wrapped}
+            if (name in SKIPPED and key == "Cmd") or not REWRITTEN.fullmatch(key)
+        ]
+        assert [str(wrapped.lookup(key)) for key in names] == [str(bare.lookup(key)) for key in names], names
+        if name not in SKIPPED:
+            assert argv(wrapped)[4:] == [bare["Cmd"], *argv(bare)]
+            assert wrapped["TransferInput"].startswith(bare.get("TransferInput", ""))
