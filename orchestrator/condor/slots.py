@@ -33,15 +33,16 @@ class Matches:
 
 def slot_samples(schedd: str, users: Collection[str], seconds: float) -> dict[str, Sample]:
     """One query for the slots that run these users' jobs, by job id."""
-    constraint = (
-        f'split(GlobalJobId, "#")[0] == {quote(schedd)} && '
-        f"member(splitUserName(RemoteUser)[0], {{{', '.join(map(quote, sorted(users)))}}})"
-    )
+    theirs = f"member(splitUserName(RemoteUser)[0], {{{', '.join(map(quote, sorted(users)))}}})"
     projection = ["JobId", "MyCurrentTime", *(attribute for attribute, _, _ in SLOT_FIGURES)]
 
     def query() -> dict[str, Sample]:
+        try:
+            name = locate(schedd).get("Name", schedd)  # a personal schedd puts its user before its host
+        except htcondor2.HTCondorException as error:
+            raise UnavailableError(explain(schedd, error)) from None
         samples = {}
-        for slot in _slots(constraint, projection):
+        for slot in _slots(f'split(GlobalJobId, "#")[0] == {quote(name)} && {theirs}', projection):
             time, figures = number(slot, "MyCurrentTime"), figures_in(slot, SLOT_FIGURES)
             if time and "cpu_cores" in figures:
                 samples[ads.text(slot, "JobId") or ""] = Sample(
