@@ -12,7 +12,7 @@ from sqlmodel import Session
 
 from orchestrator import service, steering
 from orchestrator.condor import schedd as condor
-from orchestrator.condor.environment import CREDENTIAL_VARIABLES
+from orchestrator.condor.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.wrap import why_not
 from orchestrator.core.description import Row
 from orchestrator.core.states import SweepState
@@ -143,6 +143,7 @@ def _attach(
             f"There is a sweep named {sweep.name} already, with {other}. Give this one another name with "
             f"--name, or drop the old one with {first}`htco forget {sweep.name}`."
         )
+    _compare_environment(sweep, source)
     steering.set_options(session, sweep, options, {})
     # Each login has its own Kerberos cache.
     fresh = {
@@ -150,3 +151,16 @@ def _attach(
     }
     sweep.description = sweep.description | {"environment": sweep.description["environment"] | fresh}
     log.info("Attached to %s, which was submitted earlier.", sweep.name)
+
+
+def _compare_environment(sweep: Sweep, source: Input) -> None:
+    """`SAMPLE=b htco run` must not pass for the sweep that ran with SAMPLE=a."""
+    then, now = sweep.description["environment"], source.description.environment
+    names = named_variables(source.description.blocks) - set(CREDENTIAL_VARIABLES)
+    if changed := ", ".join(f"$ENV({name})" for name in sorted(names) if then.get(name) != now.get(name)):
+        if sweep.state.is_final:
+            raise InputError(
+                f"{sweep.name} has run already, with another {changed}. Give this one another name with "
+                f"--name, or drop the old one with `htco forget {sweep.name}`."
+            )
+        log.warning("%s keeps the %s that it was submitted with.", sweep.name, changed)

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import htcondor2
@@ -22,7 +22,7 @@ _CONNECTION = re.compile(
 )
 
 
-def capture(blocks: Iterable[Block], environment: Mapping[str, str]) -> dict[str, str]:
+def capture(blocks: Sequence[Block], environment: Mapping[str, str]) -> dict[str, str]:
     is_used = _usage(blocks)
     return {
         name: value for name, value in environment.items() if is_used(name) or name in CREDENTIAL_VARIABLES
@@ -53,13 +53,18 @@ def _reseed() -> None:
     ctypes.CDLL(None).srand48(ctypes.c_long(secrets.randbits(31)))
 
 
-def _usage(blocks: Iterable[Block]) -> Callable[[str], bool]:
+def named_variables(blocks: Iterable[Block]) -> set[str]:
+    """Those that `$ENV()` reads."""
+    texts = (text for block in blocks for text in block.commands.values())
+    return {match[1] for text in texts for match in macros.ENV_REFERENCE.finditer(text)}
+
+
+def _usage(blocks: Sequence[Block]) -> Callable[[str], bool]:
     """A test for whether `getenv` or `$ENV()` can see a variable."""
-    named: set[str] = set()
+    named = named_variables(blocks)
     lists: set[str] = set()
     for block in blocks:
         for text in block.commands.values():
-            named.update(match[1] for match in macros.ENV_REFERENCE.finditer(text))
             if "$ENV(" in macros.ENV_REFERENCE.sub("", text):  # its name is itself a macro
                 lists.add("true")
         if getenv := Commands(block.commands).text("getenv"):

@@ -15,7 +15,8 @@ from dataclasses import asdict
 from itertools import islice
 
 import psutil
-from sqlalchemy import column, delete, table
+from pydantic_core import to_json
+from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
 from orchestrator.core.description import Description, Row
@@ -28,22 +29,22 @@ _CHUNK_ROWS = 20_000
 _CHUNK_BYTES = 8_000_000
 _PAUSE_SECONDS = 0.1  # SQLite's waiters look this often; back-to-back transactions would starve them
 
-# Without types, so that rows are serialized once for both the digest and the insert.
-_ITEM = table("item", *map(column, ("sweep_id", "index", "rank", "row", "state")))
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+# Plain SQL, so that rows are serialized once for both the digest and the insert. SQLAlchemy's handling
+# of parameters would also take longer than the inserts themselves.
+_INSERT = 'INSERT INTO item (sweep_id, "index", rank, "row", state) VALUES (?, ?, ?, ?, ?)'
 
 
 class Digest:
     """Tells "the same sweep again". The environment is left out: it differs from one login to the next."""
 
     def __init__(self, description: Description) -> None:
-        self._hash = hashlib.sha256(_encode([description.folder, asdict(description)["blocks"]]).encode())
+        self._hash = hashlib.sha256(json.dumps([description.folder, asdict(description)["blocks"]]).encode())
 
     def pass_through(self, rows: Iterable[Row]) -> Iterator[str]:
         for row in rows:
-            text = _encode({name: value for name, value in vars(row).items() if value})
-            self._hash.update(text.encode())
-            yield text
+            data = to_json({name: value for name, value in vars(row).items() if value})
+            self._hash.update(data)
+            yield data.decode()
 
     def __str__(self) -> str:
         return self._hash.hexdigest()
@@ -55,19 +56,18 @@ def hide(sweep: Sweep) -> None:
 
 
 def add_items(store: Store, sweep_id: int, rows: Iterator[str]) -> None:
+    insert = _INSERT if store.engine.dialect.paramstyle == "qmark" else _INSERT.replace("?", "%s")
     numbered = enumerate(rows)
     while True:
         chunk, size = [], 0
         for index, row in islice(numbered, _CHUNK_ROWS):
-            chunk.append(
-                {"sweep_id": sweep_id, "index": index, "rank": index, "row": row, "state": "pending"}
-            )
+            chunk.append((sweep_id, index, index, row, "pending"))
             if (size := size + len(row)) > _CHUNK_BYTES:
                 break
         if not chunk:
             return
         with store.write() as session:
-            session.connection().execute(_ITEM.insert(), chunk)
+            session.connection().exec_driver_sql(insert, chunk)
             counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
 
 
