@@ -10,16 +10,17 @@ from sqlmodel import Session, col, select
 from orchestrator import outputs, views
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-from orchestrator.store import items, queries, sweeps
+from orchestrator.store import queries, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _EXAMPLES = 3
 _STDERR_LINES = 8
+_LOOKED_AT = 2000  # items of a group, for its examples and hosts: a long read would hold up the poll
 _TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
 
 
-def failures(store: Store, name: str) -> list[views.Failure]:
+def failures(store: Store, name: str, *, follow_link: bool = True) -> list[views.Failure]:
     """Largest group first. Items that `cancel` ended are no failures."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
@@ -34,22 +35,35 @@ def failures(store: Store, name: str) -> list[views.Failure]:
             if cause
         ]
     return [
-        replace(failure, stderr=logs(store, name, failure.examples[0].index, lines=_STDERR_LINES).stderr)
+        replace(
+            failure,
+            stderr=logs(
+                store, name, failure.examples[0].index, lines=_STDERR_LINES, follow_link=follow_link
+            ).stderr,
+        )
         for failure in sorted(found, key=lambda failure: -failure.count)
     ]
 
 
 def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, count: int) -> views.Failure:
     alike = (col(Item.sweep_id) == sweep.id, col(Item.state) == state, col(Item.cause) == cause)
+    first = select(Item.index).where(*alike).order_by(col(Item.index))
+    looked_at = first.limit(_LOOKED_AT)
     # One example for each of the commonest reasons comes first, so that exit code 1 cannot hide exit code 2.
-    firsts = (
-        select(func.min(Item.index)).where(*alike).group_by(col(Item.reason)).order_by(func.count().desc())
+    of_reasons = (
+        select(func.min(Item.index))
+        .where(Item.sweep_id == sweep.id, col(Item.index).in_(looked_at))
+        .group_by(col(Item.reason))
+        .order_by(func.count().desc())
     )
-    others = select(Item.index).where(*alike).order_by(col(Item.rank))
-    indexes = dict.fromkeys([*session.exec(firsts.limit(_EXAMPLES)), *session.exec(others.limit(_EXAMPLES))])
+    indexes = dict.fromkeys(
+        [*session.exec(of_reasons.limit(_EXAMPLES)), *session.exec(first.limit(_EXAMPLES))]
+    )
     examples = [session.get_one(Item, (sweep.id, index)) for index in list(indexes)[:_EXAMPLES]]
     last_jobs = (
-        select(func.max(Attempt.job)).join(Item, items.OF_ATTEMPT).where(*alike).group_by(col(Attempt.index))
+        select(func.max(Attempt.job))
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(looked_at))
+        .group_by(col(Attempt.index))
     )
     hosts = session.exec(
         select(Job.host, func.count())
@@ -71,7 +85,13 @@ def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, cou
 
 
 def logs(
-    store: Store, name: str, index: int, *, attempt: int | None = None, lines: int | None = None
+    store: Store,
+    name: str,
+    index: int,
+    *,
+    attempt: int | None = None,
+    lines: int | None = None,
+    follow_link: bool = True,
 ) -> views.Logs:
     """Attempts count from 1. Only the latest one's stdout is still there."""
     with store.read() as session:
@@ -87,13 +107,13 @@ def logs(
     run = outputs.run_of(sweep, item, job)
     is_latest = bool(started) and job is started[-1]
     stdout_path, stderr_path = run.path("output"), run.path("error")
-    stdout = outputs.tail(stdout_path, lines) if stdout_path and is_latest else None
+    stdout = outputs.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
     stderr = None
     if stderr_path and os.path.exists(run.kept(stderr_path)):
         stderr_path = run.kept(stderr_path)
-        stderr = outputs.tail(stderr_path, lines)
+        stderr = outputs.tail(stderr_path, lines, follow_link=follow_link)
     elif stderr_path and is_latest:
-        stderr = outputs.tail(stderr_path, lines)
+        stderr = outputs.tail(stderr_path, lines, follow_link=follow_link)
     return views.Logs(
         job_id=run.job_id, stdout_path=stdout_path, stdout=stdout, stderr_path=stderr_path, stderr=stderr
     )

@@ -30,11 +30,11 @@ class Home:
     @property
     def id(self) -> str:
         """Tells this service's jobs and Redis keys from those of any other."""
-        return self._write_once("id", secrets.token_hex(6))
+        return self.write_once("id", secrets.token_hex(6))
 
     @property
     def host(self) -> str:
-        return self._write_once("host", socket.gethostname())
+        return self.write_once("host", socket.gethostname())
 
     @property
     def is_served_here(self) -> bool:
@@ -78,7 +78,7 @@ class Home:
     def replace(self, name: str, content: str) -> None:
         self._draft(content).replace(self.path / name)
 
-    def _write_once(self, name: str, content: str) -> str:
+    def write_once(self, name: str, content: str) -> str:
         path = self.path / name
         if not path.exists():
             draft = self._draft(content)

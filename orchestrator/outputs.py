@@ -84,10 +84,11 @@ def keep_stderr(runs: Iterable[Run]) -> None:
             log.warning("item=%d job=%s Its stderr cannot be kept: %s", run.index, run.job_id, error)
 
 
-def tail(path: str, lines: int | None) -> str | None:
+def tail(path: str, lines: int | None, *, follow_link: bool = True) -> str | None:
     """The last lines of a regular file, from at most its last MiB; all of it without `lines`."""
+    flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow_link else os.O_NOFOLLOW)  # a FIFO would block
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # a FIFO would block
+        with open(os.open(path, flags), "rb") as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 return None

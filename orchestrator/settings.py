@@ -85,6 +85,7 @@ class Settings(BaseSettings):
     hold_rules: tuple[SiteRule, ...] = ()
     listen: str = "127.0.0.1:19618"
     metrics_job_limit: Count = 1000
+    metrics_need_token: bool = False
     watch_users: Names = ()
     watch_groups: Names = ()
     watch_constraint: str | None = None
@@ -126,6 +127,11 @@ class Settings(BaseSettings):
     @property
     def watches(self) -> bool:
         return bool(self.watch_users or self.watch_groups or self.watch_constraint)
+
+    @property
+    def overdue_seconds(self) -> float:
+        """A last good poll that is older than this means trouble."""
+        return 3 * self.poll_seconds + self.schedd_timeout_seconds
 
     def cap_and_reserve(self, owner_limit: int | None) -> tuple[int, int]:
         cap = self.cap if owner_limit is None else min(self.cap, owner_limit)

@@ -101,7 +101,7 @@ class Failure:
     state: ItemState
     count: int
     reason: str | None
-    hosts: dict[str, int]
+    hosts: dict[str, int]  # of the first 2,000 items
     examples: list[Item]
     stderr: str | None  # the end of the first example's
     command: str  # reruns them

@@ -1,32 +1,40 @@
-"""The service's HTTP endpoint: /metrics and /healthz. It only reads."""
+"""The service's HTTP endpoint: /metrics, /healthz and the status page. It only reads."""
 
 import socket
 import time
+from contextlib import suppress
+from typing import Any
 
-import waitress
 from flask import Flask, Response
 from flask.typing import ResponseReturnValue
 from sqlmodel import select
+from waitress.server import create_server
 
+from orchestrator import access
 from orchestrator.errors import HtcoError
 from orchestrator.home import Home
 from orchestrator.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Schedd
+from workers import page
 from workers.exporter import scrape
+from workers.page import gate
 
-_INDEX = '<!doctype html><title>htco</title><a href="metrics">Metrics</a> <a href="healthz">Health</a>'
+_CONNECTIONS = 200
 
 
 def create_app(home: Home, settings: Settings, store: Store) -> Flask:
     app = Flask(__name__, static_folder=None)
-
-    @app.get("/")
-    def index() -> str:
-        return _INDEX
+    page.add_page(app, home, settings, store)
+    if settings.metrics_need_token:
+        with suppress(HtcoError):  # each scrape will say why
+            access.token(home, "metrics")  # so that its file is there for Prometheus to read
 
     @app.get("/metrics")
     def metrics() -> Response:
+        if settings.metrics_need_token and not gate.has_bearer(home, "metrics"):
+            message = "Send the token in the state folder's file metrics-token as a bearer token.\n"
+            return Response(message, 401, gate.CHALLENGE, mimetype="text/plain")
         text = scrape(store, settings, time.time())
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
@@ -43,7 +51,7 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
     def unavailable(error: HtcoError) -> Response:
         """A failed scrape tells Prometheus the truth; an empty one would resolve every alert."""
         app.logger.error("%s", error)
-        return Response("htco cannot read its database. See its log.\n", 503, mimetype="text/plain")
+        return Response("htco cannot read its state. See its log.\n", 503, mimetype="text/plain")
 
     return app
 
@@ -51,10 +59,29 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
 def _health(schedd: Schedd, settings: Settings, now: float) -> str:
     if schedd.error:
         return "unreachable"
-    patience_seconds = 3 * settings.poll_seconds + settings.schedd_timeout_seconds
-    return "ok" if schedd.polled_at and now - schedd.polled_at <= patience_seconds else "not_polled"
+    return "ok" if schedd.polled_at and now - schedd.polled_at <= settings.overdue_seconds else "not_polled"
 
 
 def serve(app: Flask, sock: socket.socket) -> None:
-    """Answer on a bound socket until the process ends."""
-    waitress.serve(app, sockets=[sock], ident="htco", max_request_body_size=1024)
+    """Answer on a bound socket until the process ends.
+
+    Waitress gives a request a thread only once it has arrived whole, and buffers the answer, so a slow
+    client holds nothing but its connection. When those run out, the one silent for longest is dropped.
+    """
+    channels: dict[int, Any] = {}
+    server: Any = create_server(
+        app,
+        channels,
+        sockets=[sock],
+        ident="htco",
+        threads=page.THREADS + 4,
+        connection_limit=2 * _CONNECTIONS,
+        max_request_body_size=1024,
+        log_socket_errors=False,
+    )
+    while True:
+        server.asyncore.loop(timeout=1, use_poll=True, map=channels, count=1)
+        if len(channels) > _CONNECTIONS:
+            waiting = [channel for channel in server.active_channels.values() if not channel.requests]
+            if waiting:
+                min(waiting, key=lambda channel: channel.last_activity).handle_close()

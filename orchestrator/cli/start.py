@@ -6,7 +6,7 @@ from typing import Any
 import click
 from rich.text import Text
 
-from orchestrator import api, service
+from orchestrator import access, api, service
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
@@ -79,8 +79,10 @@ def _submit(
     click.echo(
         f"{sweep.name}: {units.counted(status.total, 'item')} for the schedd {status.schedd}.", err=True
     )
-    if announcement := service.running(Home.locate()):
-        click.echo(f"Metrics: {announcement.url}/metrics", err=True)
+    if announcement := service.running(home := Home.locate()):
+        click.echo(
+            access.addresses(home, announcement.url, sweep.name, on_terminal=sys.stderr.isatty()), err=True
+        )
     return sweep
 
 

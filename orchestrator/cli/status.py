@@ -1,11 +1,12 @@
 """`status`."""
 
+import sys
 import time
 
 import click
 from rich.text import Text
 
-from orchestrator import api, service
+from orchestrator import access, api, service
 from orchestrator.cli import flags
 from orchestrator.cli.group import show_group
 from orchestrator.cli.output import moment, print_json, show, table
@@ -53,7 +54,7 @@ def _one(sweep: Status) -> None:
         show(sweep.reason)
     if sweep.counts[ItemState.FAILED] or sweep.counts[ItemState.UNKNOWN]:
         show(f"`htco failures {sweep.name}` says what went wrong.")
-    _service(Home.locate(), [sweep])
+    _service(Home.locate(), [sweep], name=sweep.name)
 
 
 def _overview(as_json: bool) -> None:
@@ -99,12 +100,14 @@ def _overview(as_json: bool) -> None:
     _service(home, sweeps, watching=watching)
 
 
-def _service(home: Home, sweeps: list[Status], *, watching: bool = False) -> None:
+def _service(home: Home, sweeps: list[Status], *, name: str | None = None, watching: bool = False) -> None:
     if not home.is_served_here:
         show(f"The service belongs to {home.host}.")
     elif announcement := service.running(home):
-        show(f"Metrics: {announcement.url}/metrics")
+        show(access.addresses(home, announcement.url, name, on_terminal=sys.stdout.isatty()))
     elif waiting := [sweep.name for sweep in sweeps if not sweep.state.is_final and not sweep.reason]:
         show(f"The service is not running, so this may be out of date. `htco wait {waiting[0]}` starts it.")
     elif watching:
         show("The service is not running, so no job is being watched. `htco serve` starts it.")
+    elif sweeps:
+        show("The status page needs the service, which is not running. `htco serve` starts it.")

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlmodel import Session, col
 
 from orchestrator.core.states import Cause, JobState
-from orchestrator.store.snapshot import JobRow, take_snapshot
+from orchestrator.store.snapshot import JobRow, Snapshot, take_snapshot
 from orchestrator.store.tables import Job
 
 _ENDED_SECONDS = 86400
@@ -35,7 +35,24 @@ class WatchedUser:
 
 
 def watched_users(session: Session, *, now: float, period_seconds: float) -> list[WatchedUser]:
-    snapshot = take_snapshot(session, now=now, period_seconds=period_seconds)
+    return users_of(session, take_snapshot(session, now=now, period_seconds=period_seconds), now)
+
+
+def troubles_by_owner(snapshot: Snapshot) -> defaultdict[int | str, list[Trouble]]:
+    """By the id of a sweep, or the name of a watched user."""
+    alike: dict[tuple[int | str, str, Cause | None], list[JobRow]] = defaultdict(list)
+    for job in snapshot.jobs:
+        for kind, cause in snapshot.troubles(job):
+            alike[job.sweep_id or job.user, kind, cause].append(job)
+    troubles = defaultdict(list)
+    for (owner, kind, cause), jobs in alike.items():
+        troubles[owner].append(
+            Trouble(kind=kind, cause=cause, count=len(jobs), schedd=jobs[0].schedd, job_id=jobs[0].job_id)
+        )
+    return troubles
+
+
+def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUser]:
     users: dict[str, WatchedUser] = {}
 
     def add(name: str, state: JobState, jobs: int) -> WatchedUser:
@@ -47,17 +64,10 @@ def watched_users(session: Session, *, now: float, period_seconds: float) -> lis
         if idle.sweep_id is None:
             user = add(idle.user, JobState.IDLE, idle.jobs)
             user.idle_since = min(idle.oldest_since, user.idle_since or idle.oldest_since)
-    troubled: dict[tuple[str, str, Cause | None], list[JobRow]] = defaultdict(list)
+    troubles = troubles_by_owner(snapshot)
     for job in snapshot.jobs:
         if job.sweep_id is None:
-            add(job.user, job.state, 1)
-            for kind, cause in snapshot.troubles(job):
-                troubled[job.user, kind, cause].append(job)
-    for (name, kind, cause), jobs in troubled.items():
-        trouble = Trouble(
-            kind=kind, cause=cause, count=len(jobs), schedd=jobs[0].schedd, job_id=jobs[0].job_id
-        )
-        users[name].troubles.append(trouble)
+            add(job.user, job.state, 1).troubles = troubles[job.user]
     ended = (
         select(col(Job.user), col(Job.state), func.count())
         .where(col(Job.sweep_id).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS)

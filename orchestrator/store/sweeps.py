@@ -12,7 +12,7 @@ from orchestrator.core.description import Description, Row
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
 from orchestrator.options import Options
-from orchestrator.store import items, jobs
+from orchestrator.store import items, jobs, trend
 from orchestrator.store.tables import AvoidedHost, Item, Job, Schedd, Sweep
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
@@ -108,8 +108,9 @@ def halt(sweep: Sweep, reason: str) -> None:
 
 
 def conclude(session: Session, sweep: Sweep, now: float) -> None:
-    """End the sweep if every item has ended."""
+    """Note how far the sweep has come, and end it if every item has ended."""
     counts = items.counts(session, sweep.id)
+    trend.note(session, sweep, counts, now)
     if any(count and not state.is_final for state, count in counts.items()):
         return
     if counts[ItemState.DONE] == sum(counts.values()):

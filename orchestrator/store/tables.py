@@ -76,7 +76,11 @@ class Sweep(SQLModel, table=True):
 
 
 class Item(SQLModel, table=True):
-    __table_args__ = (Index("item_by_state", "sweep_id", "state", "rank"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        Index("item_by_state", "sweep_id", "state", "rank"),
+        partial("item_by_cause", "sweep_id", "state", "cause", "index", where="cause IS NOT NULL"),
+        {"sqlite_with_rowid": False},
+    )
 
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)

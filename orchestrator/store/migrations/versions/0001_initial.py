@@ -123,6 +123,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("sweep_id", "index"),
         sqlite_with_rowid=False,
     )
+    op.create_index(
+        "item_by_cause",
+        "item",
+        ["sweep_id", "state", "cause", "index"],
+        unique=False,
+        sqlite_where=sa.text("cause IS NOT NULL"),
+        postgresql_where=sa.text("cause IS NOT NULL"),
+    )
     op.create_index("item_by_state", "item", ["sweep_id", "state", "rank"], unique=False)
     op.create_table(
         "item_count",
@@ -198,6 +206,15 @@ def upgrade() -> None:
         unique=False,
         sqlite_where=sa.text("open"),
         postgresql_where=sa.text("open"),
+    )
+    op.create_table(
+        "trend_point",
+        sa.Column("sweep_id", sa.Integer(), nullable=False),
+        sa.Column("time", sa.Float(), nullable=False),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweep.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("sweep_id", "time"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "attempt",

@@ -1,0 +1,272 @@
+"""The status page's answers, over states that the real tasks reach against the fake schedd."""
+
+import re
+from html import unescape
+
+import pytest
+
+from orchestrator import access
+from orchestrator.core.evidence import Exit, Hold
+from orchestrator.core.states import ItemState, JobState
+from orchestrator.store import search, sweeps, trend
+from orchestrator.store.tables import Item
+from tests.service.rig import Rig
+from workers.http import create_app
+
+MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
+
+
+def browser(rig):
+    client = create_app(rig.home, rig.settings, rig.store).test_client()
+    client.get("/", query_string={"token": access.token(rig.home, "page")})
+    return client
+
+
+def text(response):
+    """What a person reads."""
+    body = response.text.partition("<main>")[2]
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def listed(response):
+    return [int(index) for index in re.findall(r'<td><a href="/jobs/\w+:(\d+)"', response.text)]
+
+
+def turn(client, response, label):
+    return client.get(unescape(re.search(rf'href="([^"]+)">{label}<', response.text)[1]))
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    """Of 120 items, 0 to 9 are done, 10 and 11 have failed, 12 is held, and the rest run or wait."""
+    rig = Rig(tmp_path_factory.mktemp("page"), cap=20, watch_users=("bea",))
+    rig.clock.now -= 300
+    rig.add("s", 120, {"output": "out.$(n)", "error": "err.$(n)"}, retries=0)
+    rig.schedd.submit_by_hand(3, owner="bea")
+    with rig.store.write() as session:
+        session.get_one(Item, (1, 10)).row = {"params": {"n": "10", MARKUP: MARKUP + "\u202e", "p": "100%_é"}}
+    rig.tick(2)
+    started = rig.start_all("node7")
+    rig.tick(seconds=60)
+    for index, job_id in enumerate(started[:12]):
+        rig.schedd.finish(job_id, Exit(0 if index < 10 else 3))
+    rig.schedd.hold(started[12], Hold(1, 0, MARKUP))
+    rig.tick(2, seconds=30)
+    (rig.folder / "out.10").write_text("early\n" + "line\n" * 200 + MARKUP)
+    (rig.folder / "err.10").write_bytes(b"\xff\x1b[31m" + MARKUP.encode())
+    return rig
+
+
+@pytest.fixture(scope="module")
+def client(busy):
+    return browser(busy)
+
+
+@pytest.mark.parametrize("path", ["/", "/sweeps/s", "/jobs/s:1", "/sweeps/none", "/static/page.css"])
+@pytest.mark.parametrize("given", ["", "wrong", "é"])
+def test_nothing_shows_without_the_token(busy, path, given):
+    stranger = create_app(busy.home, busy.settings, busy.store).test_client()
+    answer = stranger.get(path, query_string={"token": given})
+    assert answer.status_code == 401
+    assert text(answer).startswith("This page needs its token")
+    assert "Set-Cookie" not in answer.headers
+
+
+def test_the_token_leaves_the_address_and_is_not_the_cookie(busy):
+    token = access.token(busy.home, "page")
+    client = create_app(busy.home, busy.settings, busy.store).test_client()
+    answer = client.get("/sweeps/s", query_string={"state": "held", "token": token})
+    assert answer.location == "/sweeps/s?state=held"
+    assert "HttpOnly" in answer.headers["Set-Cookie"]
+    assert token not in str(answer.headers) + client.get(answer.location).text
+    assert access.token_path(busy.home, "page").stat().st_mode & 0o777 == 0o600
+    assert client.post("/", data={"token": token + "\n"}).location == "/"
+    assert (
+        client.get(
+            "/",
+            base_url="http://localhost",
+            environ_overrides={"PATH_INFO": "//x"},
+            query_string={"token": token},
+        ).location
+        == "/x"
+    )
+
+
+def test_deleting_the_token_revokes_cookies_and_an_empty_one_admits_nobody(tmp_path):
+    rig = Rig(tmp_path)
+    client, path = browser(rig), access.token_path(rig.home, "page")
+    assert client.get("/").status_code == 200
+    path.unlink()
+    assert client.get("/").status_code == 401
+    assert client.get("/", headers={"Authorization": f"Bearer {path.read_text().strip()}"}).status_code == 200
+    path.write_text("")
+    assert client.get("/", headers={"Authorization": "Bearer "}).status_code == 503
+
+
+def test_metrics_can_need_a_token_of_their_own(tmp_path):
+    rig = Rig(tmp_path, metrics_need_token=True)
+    rig.tick()
+    client = create_app(rig.home, rig.settings, rig.store).test_client()
+    of_metrics = {"Authorization": f"Bearer {(rig.home.path / 'metrics-token').read_text().strip()}"}
+    of_page = {"Authorization": f"Bearer {access.token(rig.home, 'page')}"}
+    assert [client.get("/metrics", headers=one).status_code for one in ({}, of_page, of_metrics)] == [
+        401,
+        401,
+        200,
+    ]
+    assert client.get("/", headers=of_metrics).status_code == 401
+    assert client.get("/healthz").status_code == 200
+
+
+def test_the_overview_begins_with_what_needs_attention(client):
+    attention, _, rest = text(client.get("/")).partition("Queue")
+    assert "s 2 items failed" in attention
+    assert "s 1 job held (person)" in attention
+    assert "20 of a cap of 20 jobs" in rest
+    assert re.search(r"10 done 2 failed 7 running 1 held 12 idle 88 pending 10% about \d+ min left", rest)
+    assert "bea 0 3 0" in rest
+
+
+def test_a_sweep_shows_its_past_and_its_failures(client):
+    answer = client.get("/sweeps/s")
+    assert "2 items: exit code" in text(answer)
+    assert "htco retry s --cause exit_code" in text(answer)
+    assert "median 60 s" in text(answer)
+    for counts in ("running: 20\npending: 100<", "done: 10\nfailed: 2<"):
+        assert counts in answer.text
+
+
+@pytest.mark.parametrize(
+    ("query", "indexes"),
+    [
+        ({"state": "failed"}, [10, 11]),
+        ({"cause": "person"}, [12]),
+        ({"state": "unknown"}, []),
+        ({"q": "n=11"}, [11]),
+        ({"q": "N=11"}, []),
+        ({"q": "%_é"}, [10]),
+        ({"q": "params"}, []),
+        ({"q": "11", "state": "pending", "from": "117"}, [117, 118, 119]),
+        ({"from": "9" * 30}, []),
+    ],
+)
+def test_items_are_filtered(client, query, indexes):
+    answer = client.get("/sweeps/s", query_string=query)
+    assert (answer.status_code, listed(answer)) == (200, indexes)
+
+
+def test_items_are_paged_both_ways(client, monkeypatch):
+    monkeypatch.setattr(search, "_WINDOW_ITEMS", 30)
+    second = turn(client, first := client.get("/sweeps/s?state=pending"), "Next")
+    assert listed(first) + listed(second) == list(range(32, 120))
+    assert '">Next<' not in second.text
+    assert listed(turn(client, second, "Previous")) == listed(first)
+    assert listed(turn(client, first, "Last")) == list(range(70, 120))
+
+
+def test_a_search_that_runs_out_of_time_says_how_far_it_came(busy, monkeypatch):
+    monkeypatch.setattr(search, "_WINDOW_ITEMS", 30)
+    with busy.store.read() as session:
+        sweep = sweeps.get(session, "s")
+    wanted = search.Filter(state=ItemState.FAILED)
+    found = search.find(busy.store, sweep, wanted, range(120), seconds=0)
+    assert ([item.index for item in found.items], found.searched, found.gave_up) == (
+        [10, 11],
+        range(30),
+        True,
+    )
+    assert search.find(busy.store, sweep, wanted, range(120), seconds=0, backwards=True).searched == range(
+        90, 120
+    )
+
+
+@pytest.mark.parametrize("path", ["/sweeps/s", "/jobs/s:10", "/jobs/s:12", f"/sweeps/s?q={MARKUP}"])
+def test_users_text_stays_text(client, path):
+    answer = client.get(path)
+    assert MARKUP in unescape(answer.text)
+    assert not re.search("<script>|<img|\u202e|\x1b", answer.text)
+    assert MARKUP not in unescape(client.get("/metrics").text)
+
+
+def test_a_job_shows_only_the_end_of_its_output(client):
+    shown = text(client.get("/jobs/s:10"))
+    assert (shown.count("line "), "early" in shown) == (99, False)
+
+
+def test_a_link_left_as_output_is_not_followed(busy, client):
+    for name in ("out.11", "err.11"):
+        (busy.folder / name).symlink_to(access.token_path(busy.home, "page"))
+    answer = client.get("/jobs/s:11")
+    assert answer.status_code == 200
+    assert access.token(busy.home, "page") not in answer.text
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "words"),
+    [
+        ("/jobs/s:100", 200, "It has had no job yet"),
+        ("/jobs/s:25", 200, "Waiting"),
+        ("/jobs/1.0", 200, "only watches this job"),
+        ("/sweeps/ss", 404, "Did you mean s?"),
+        ("/sweeps/%00", 404, "There is no sweep"),
+        ("/jobs/s:120", 404, "Its items are 0 to 119"),
+        ("/jobs/nonsense", 404, "is not a job"),
+        ("/elsewhere", 404, "no page at this address"),
+        ("/sweeps/s?state=bored", 400, "is no value for state"),
+    ],
+)
+def test_empty_and_wrong_pages_explain_themselves(busy, client, path, code, words):
+    calls = dict(busy.schedd.calls)
+    answer = client.get(path)
+    assert answer.status_code == code
+    assert words in text(answer)
+    assert busy.schedd.calls == calls
+
+
+def test_the_overview_from_empty_to_broken(tmp_path):
+    rig = Rig(tmp_path, cap=20)
+    client = browser(rig)
+    assert "Nothing needs you" in text(client.get("/"))
+    assert "No sweeps yet" in text(client.get("/"))
+    rig.add("s", 100)
+    assert "No job has finished yet" in text(client.get("/sweeps/s"))
+    rig.run_out(lambda job: Exit(1))
+    assert "s is halted" in text(client.get("/"))
+    rig.schedd.is_down = True
+    rig.tick()
+    assert "fake cannot be polled The schedd is down." in text(client.get("/"))
+    (rig.home.path / "state.db").write_text("not a database" * 100)
+    answer = client.get("/")
+    assert answer.status_code == 503
+    assert "Check its disk space" in text(answer)
+
+
+def test_a_month_of_changes_makes_few_points_and_the_last_is_kept(tmp_path):
+    rig = Rig(tmp_path)
+    rig.add("s", 1)
+    with rig.store.write() as session:
+        sweep, age = sweeps.get(session, "s"), 1.0
+        while (age := age * 1.005) < 30 * 86400:
+            trend.note(session, sweep, {ItemState.RUNNING: int(age)}, sweep.created_at + age)
+        trend.note(session, sweep, {ItemState.DONE: 1}, sweep.created_at + 30 * 86400)
+        session.flush()
+        points = trend.points(session, sweep)
+    assert 500 < len(points) < 2000
+    assert points[-1].counts == {"done": 1}
+
+
+def test_many_run_times_are_sampled_from_the_whole_sweep(tmp_path, monkeypatch):
+    monkeypatch.setattr(trend, "SAMPLE", 20)
+    rig = Rig(tmp_path, cap=40)
+    rig.add("s", 80)
+    for seconds in (100, 900):
+        rig.tick(2)
+        started = rig.start_all()
+        rig.tick(seconds=seconds)
+        for job_id in started:
+            rig.schedd.finish(job_id)
+    rig.tick()
+    with rig.store.read() as session:
+        found = trend.run_times(session, sweeps.get(session, "s"))
+    assert (found.is_sample, len(found.seconds[JobState.DONE])) == (True, 20)
+    assert set(found.seconds[JobState.DONE]) == {100, 900}
