@@ -191,6 +191,8 @@ class Sweep:
         """Change options, and submit commands for the jobs that are still to be submitted."""
         with self._steer() as (session, sweep):
             steering.set_options(session, sweep, options, changes or {})
+        if options.get("allow_partial"):
+            self._start_service()
 
     def forget(self) -> None:
         """Delete all that htco knows of the sweep. The files that its jobs wrote stay."""

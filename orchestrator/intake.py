@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlmodel import Session
 
-from orchestrator import service, steering
+from orchestrator import arranging, service, steering
 from orchestrator.condor import schedd as condor
 from orchestrator.condor.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.wrap import why_not
@@ -20,6 +20,7 @@ from orchestrator.errors import InputError, UnavailableError
 from orchestrator.home import Home
 from orchestrator.inputs import Input
 from orchestrator.inputs.checks import Checker
+from orchestrator.options import Options
 from orchestrator.settings import Settings
 from orchestrator.store import loading, sweeps
 from orchestrator.store.database import Store
@@ -52,10 +53,12 @@ def take_in(
     schedd: str | None,
     options: Mapping[str, Any],
 ) -> None:
-    settings.defaults.updated(options)  # a bad option is reported before a long load
     loading.erase_abandoned(store)
     with store.read() as session:
-        exists = sweeps.find(session, name) is not None
+        exists = sweeps.find(session, name)
+    # A bad option is reported before a long load.
+    chosen = (sweeps.options_of(exists) if exists else settings.defaults).updated(options)
+    source = arranging.with_parents(store, source, name, chosen)
     digest = Digest(source.description)
     if exists:
         deque(digest.pass_through(source.rows), maxlen=0)
@@ -63,21 +66,19 @@ def take_in(
             _attach(session, sweeps.get(session, name), source, digest, schedd, options)
         return
 
-    sweep = _begin(home, settings, store, source, schedd or settings.schedd or condor.default_name(), options)
+    arranging.check_placement(source.description, chosen)
+    sweep = _begin(home, settings, store, source, schedd or settings.schedd or condor.default_name(), chosen)
     kept = False
     try:
-        loading.add_items(store, sweep.id, digest.pass_through(_checked(source, sweep.schedd)))
+        loading.add_items(store, sweep.id, digest.pass_through(_checked(source, sweep.schedd, chosen)))
+        arranging.arrange(store, sweep)
         with store.write() as session:
             if twin := sweeps.find(session, name):  # the same command, started twice at once
                 _attach(session, twin, source, digest, schedd, options)
                 return
             sweep = session.get_one(Sweep, sweep.id)
-            sweep.name, sweep.state, sweep.digest, sweep.created_at = (
-                name,
-                SweepState.ACTIVE,
-                str(digest),
-                time.time(),
-            )
+            sweep.name, sweep.digest = name, str(digest)
+            sweep.state, sweep.created_at = SweepState.ACTIVE, time.time()
             kept = True
     finally:
         if not kept:
@@ -89,7 +90,7 @@ def take_in(
 
 
 def _begin(
-    home: Home, settings: Settings, store: Store, source: Input, schedd: str, options: Mapping[str, Any]
+    home: Home, settings: Settings, store: Store, source: Input, schedd: str, options: Options
 ) -> Sweep:
     try:
         condor.check_access(schedd)
@@ -104,7 +105,7 @@ def _begin(
         schedd=schedd,
         user=service.account(),
         description=asdict(source.description),
-        options=settings.defaults.updated(options).model_dump(mode="json"),
+        options=options.model_dump(mode="json"),
         created_at=time.time(),
     )
     loading.hide(sweep)
@@ -114,8 +115,8 @@ def _begin(
     return sweep
 
 
-def _checked(source: Input, schedd: str) -> Iterator[Row]:
-    checker = Checker(source.description, schedd=schedd)
+def _checked(source: Input, schedd: str, options: Options) -> Iterator[Row]:
+    checker = Checker(source.description, schedd=schedd, waits=bool(options.after))
     for index, row in enumerate(source.rows):
         checker.see(index, row)
         yield row

@@ -5,15 +5,19 @@ import math
 import re
 import signal
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from orchestrator.core.evidence import Exit
 from orchestrator.core.recovery import Policy
 from orchestrator.errors import InputError
 
 _KIB = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+# They shape the items, or are checked against the pool, when the sweep is submitted.
+FIXED = ("longest_first", "after", "fan_in", "per_host", "whole_machine")
 
 
 def size_in(unit: str, value: object) -> int | None:
@@ -30,6 +34,17 @@ def _size(unit: str) -> BeforeValidator:
         return size
 
     return BeforeValidator(parse)
+
+
+def _seconds(value: object) -> int:
+    span = re.fullmatch(r"\s*(\d+(?:\.\d*)?)\s*(s|m|min|h|d)?\s*", str(value).lower())
+    if not span:
+        raise ValueError("give a time such as 90, 20m or 12h")
+    return math.ceil(float(span[1]) * _SECONDS[(span[2] or "s")[0]])
+
+
+def _names(value: Any) -> Any:
+    return tuple(dict.fromkeys([value] if isinstance(value, str) else value))
 
 
 def _exits(value: Any) -> tuple[str, ...]:
@@ -99,6 +114,37 @@ class Options(BaseModel):
     probe: bool = Field(
         default=True, description="Measure each job's CPU, memory and IO on the execute node."
     )
+
+    timeout: Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_seconds)] | None = Field(
+        default=None, description="The longest that one attempt may run, such as 90, 20m or 12h."
+    )
+    longest_first: str | None = Field(
+        default=None, description="Order items by this column, or by the run times of this earlier sweep."
+    )
+    restart_stragglers: bool = Field(
+        default=False, description="Move a job that is far behind, if it is starved or stalled; once an item."
+    )
+    after: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        default=(), description="Wait until this sweep is done. May be repeated."
+    )
+    allow_partial: bool = Field(default=False, description="Go on without the parents' failed items.")
+    fan_in: Positive | None = Field(default=None, description="Make one item for every N of the parents'.")
+    per_host: Positive | None = Field(default=None, description="The most jobs that may share one machine.")
+    whole_machine: bool = Field(default=False, description="Give each job a machine to itself.")
+    max_running: Positive | None = Field(default=None, description="The most jobs that may run at once.")
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if (self.fan_in or self.allow_partial) and not self.after:
+            raise ValueError("fan_in and allow_partial need a parent, from --after")
+        if self.per_host and self.whole_machine:
+            raise ValueError("give either per_host or whole_machine")
+        return self
+
+    @property
+    def most_queued(self) -> int | None:
+        """Any queued job may start at any moment, so a bound on running jobs is one on queued jobs."""
+        return min(filter(None, (self.max_queued, self.max_running)), default=None)
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         try:

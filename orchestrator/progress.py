@@ -24,6 +24,7 @@ STYLES = {
     "done": "green",
     "held": "yellow",
     "paused": "yellow",
+    "waiting": "yellow",
     "failed": "red",
     "halted": "red",
     "unknown": "magenta",

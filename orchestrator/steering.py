@@ -8,14 +8,13 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
-from orchestrator.store import items, jobs, loading, sweeps
+from orchestrator.options import FIXED
+from orchestrator.store import items, jobs, loading, parents, sweeps
 from orchestrator.store.tables import Item, Job, Sweep
-
-_FRESH_START = {"spent": None, "not_before": None, "avoid": None}
 
 
 def pause(sweep: Sweep) -> None:
-    if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED):
+    if sweep.state not in (SweepState.ACTIVE, SweepState.WAITING, SweepState.PAUSED):
         raise InputError(f"{sweep.name} is {sweep.state}, so there is nothing to pause.")
     sweep.state, sweep.cause = SweepState.PAUSED, None
     sweep.reason = f"Its queued jobs go on, and no more are submitted until `htco resume {sweep.name}`."
@@ -33,7 +32,7 @@ def resume(session: Session, sweep: Sweep) -> int:
         )
         behind = (last.one() or 0) + 1
         rerun = items.move_all(
-            session, sweep.id, ItemState.FAILED, ItemState.PENDING, rank=behind, **_FRESH_START
+            session, sweep.id, ItemState.FAILED, ItemState.PENDING, rank=behind, **_fresh_start(sweep)
         )
     _activate(sweep)
     return rerun
@@ -84,9 +83,9 @@ def retry(
                 *chosen,
                 unchanged,
                 changes=changes,
-                **_FRESH_START,
+                **_fresh_start(sweep),
             )
-        moved += items.move_all(session, sweep.id, state, ItemState.PENDING, *chosen, **_FRESH_START)
+        moved += items.move_all(session, sweep.id, state, ItemState.PENDING, *chosen, **_fresh_start(sweep))
     if moved and sweep.state is not SweepState.PAUSED:
         _activate(sweep)
     return moved
@@ -97,6 +96,13 @@ def set_options(
 ) -> None:
     old = sweeps.options_of(sweep)
     new = old.updated(options)
+    if fixed := [name for name in FIXED if getattr(old, name) != getattr(new, name)]:
+        raise InputError(
+            f"{fixed[0]} cannot change once a sweep is submitted. Submit it anew, under another name or "
+            f"after `htco cancel {sweep.name}` and `htco forget {sweep.name}`."
+        )
+    if sweep.state is SweepState.WAITING and new.allow_partial != old.allow_partial:
+        _activate(sweep)
     sweep.options = new.model_dump(mode="json")
     changes = _checked(session, sweep, changes)
     sweep.changes = sweep.changes | changes
@@ -113,8 +119,17 @@ def hide(session: Session, sweep: Sweep) -> None:
         or sweep.state is SweepState.ACTIVE
     ):
         raise InputError(f"{sweep.name} is still at work. Run `htco cancel {sweep.name}` first.")
+    if needing := [
+        child.name for child in parents.children(session, sweep.name) if child.state is not SweepState.DONE
+    ]:
+        raise InputError(f"{needing[0]} comes after {sweep.name} and is not done. Forget {needing[0]} first.")
     loading.forget_counters(session, sweep.name)
     loading.hide(sweep)
+
+
+def _fresh_start(sweep: Sweep) -> dict[str, Any]:
+    """A merge waits for its parents again, and so gets a manifest that is up to date."""
+    return {"spent": None, "not_before": None, "avoid": None, "waits": bool(sweeps.options_of(sweep).after)}
 
 
 def _activate(sweep: Sweep) -> None:

@@ -132,6 +132,11 @@ class FakeSchedd:
         for job_id in self._admitted(job_ids, Guard.HELD):
             self.let_go(job_id)
 
+    def vacate(self, job_ids):
+        self._call("act")
+        for job_id in set(self._admitted(job_ids, Guard.ANY)) & set(self.in_phase(Phase.RUNNING)):
+            self.evict(job_id)
+
     def edit(self, job_ids, edit):
         self._call("edit")
         for job in (self.jobs[job_id] for job_id in self._admitted(job_ids, Guard.ANY)):

@@ -23,6 +23,7 @@ from orchestrator.processes import die_with
 from orchestrator.settings import Settings
 from workers import growth
 from workers.context import Context, task_seconds
+from workers.tasks.merge import merge
 from workers.tasks.poll import poll
 from workers.tasks.record_usage import record_usage
 from workers.tasks.recover import recover
@@ -31,7 +32,7 @@ from workers.tasks.top_up import top_up
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, top_up, record_usage)
+    task.__name__: task for task in (poll, recover, merge, top_up, record_usage)
 }
 _EXPIRES_SECONDS = 60
 

@@ -24,6 +24,7 @@ class _Calls:
     edits: dict[Edit, list[JobId]] = field(default_factory=lambda: defaultdict(list))
     removals: dict[tuple[Guard, Cause], list[JobId]] = field(default_factory=lambda: defaultdict(list))
     releases: list[JobId] = field(default_factory=list)
+    vacates: list[JobId] = field(default_factory=list)
     reruns: list[outputs.Run] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
 
@@ -37,6 +38,8 @@ def send_orders(context: Context) -> None:
         context.schedd.edit(job_ids, edit)
     for (guard, cause), job_ids in calls.removals.items():
         context.schedd.remove(job_ids, guard, cause)
+    if calls.vacates:
+        context.schedd.vacate(calls.vacates)
     if calls.releases:
         outputs.keep_stderr(calls.reruns)
         context.schedd.release(calls.releases)
@@ -75,6 +78,9 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
         jobs.save_order(job, replace(order, sent_at=now))
         if order.action.ends_job:
             calls.removals[order.guard, order.cause].append(job_id)
+        elif order.action is Action.VACATE:
+            calls.vacates.append(job_id)
+            jobs.save_order(job, None)  # once is enough: a second might hit its next run
         else:
             calls.releases.append(job_id)
             calls.reruns += [outputs.run_of(sweep, item, job) for item in items_of[job.id] if job.starts]

@@ -13,6 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _METAVARS = {
+    "timeout": "TIME",
+    "longest_first": "COLUMN",
     "max_memory": "SIZE",
     "max_disk": "SIZE",
     "retry_on": "LIST",
@@ -27,6 +29,8 @@ def sweep_options(command: F) -> F:
         flag = name.replace("_", "-")
         if field.annotation is bool:
             option = click.option(f"--{flag}/--no-{flag}", name, default=None, help=field.description)
+        elif name == "after":
+            option = click.option("--after", multiple=True, metavar="NAME", help=field.description)
         else:
             default = "" if field.default in (None, ()) else f"  [default: {field.default}]"
             option = click.option(
@@ -38,7 +42,9 @@ def sweep_options(command: F) -> F:
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that were used. `none` takes a limit away."""
-    return {name: None if value == "none" else value for name, value in options.items() if value is not None}
+    return {
+        name: None if value == "none" else value for name, value in options.items() if value not in (None, ())
+    }
 
 
 def description_arguments(command: F) -> F:

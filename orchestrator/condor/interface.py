@@ -61,6 +61,8 @@ class Schedd(Protocol):
     def release(self, job_ids: Collection[JobId]) -> None:
         """Spares jobs that a person has put on hold."""
 
+    def vacate(self, job_ids: Collection[JobId]) -> None: ...
+
     def edit(self, job_ids: Collection[JobId], edit: Edit) -> None: ...
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:

@@ -175,6 +175,9 @@ class RealSchedd:
     def release(self, job_ids: Collection[JobId]) -> None:
         self._act(htcondor2.JobAction.Release, job_ids, Guard.HELD, "htco: retry")
 
+    def vacate(self, job_ids: Collection[JobId]) -> None:
+        self._act(htcondor2.JobAction.Vacate, job_ids, Guard.NOT_HELD, "htco: straggler")
+
     def _act(self, action: Any, job_ids: Collection[JobId], guard: Guard, reason: str) -> None:
         constraint = f"{self._ours(job_ids)} && {GUARDS[guard]}"
         # The bindings drop a reason that comes without a code.

@@ -11,6 +11,7 @@ from orchestrator.condor import ads
 from orchestrator.condor.expressions import quote
 from orchestrator.condor.schedd import explain, locate
 from orchestrator.condor.usage import figures_in, number
+from orchestrator.core.placement import Slot
 from orchestrator.core.units import KIB
 from orchestrator.core.usage import Sample, Source
 from orchestrator.errors import UnavailableError
@@ -49,6 +50,23 @@ def slot_samples(schedd: str, users: Collection[str], seconds: float) -> dict[st
                     source=Source.SLOT_AD, time=time, origin=None, run=None, figures=figures
                 )
         return samples
+
+    return call_in_child(query, seconds=seconds, what="The collector")
+
+
+def layout(seconds: float) -> list[Slot]:
+    """How the pool's machines are cut up."""
+
+    def query() -> list[Slot]:
+        return [
+            Slot(
+                machine=ads.text(slot, "Machine") or "",
+                startd=(ads.text(slot, "MyAddress") or ""),
+                cpus=ads.number(slot, "TotalSlotCpus") or 0,
+                machine_cpus=ads.number(slot, "TotalCpus") or 0,
+            )
+            for slot in _slots("DynamicSlot =!= true", ["Machine", "MyAddress", "TotalSlotCpus", "TotalCpus"])
+        ]
 
     return call_in_child(query, seconds=seconds, what="The collector")
 

@@ -43,7 +43,8 @@ _HOLD_RULES = (
     HoldRule(Cause.MEMORY, (*_POLICIES, 34), message=r"memory|\boom\b|\brss\b|ResidentSetSize"),
     HoldRule(Cause.DISK, (*_POLICIES, 34), message=r"disk|scratch"),
     HoldRule(Cause.MEMORY, (34,)),  # without a subcode, as older versions report a cgroup's kill
-    HoldRule(Cause.JOB_POLICY, (3, 5, 46, 47)),
+    HoldRule(Cause.TIMEOUT, (46, 47)),
+    HoldRule(Cause.JOB_POLICY, (3, 5)),
     HoldRule(Cause.SITE_POLICY, (21, 26, 27)),
     HoldRule(Cause.PERMANENT_HOLD, (12, 13), subcode=_ENOENT),
     HoldRule(Cause.PERMANENT_HOLD, (6, 7, 8, 9, 10, 14, 20, 22, 23, 25, 32, 33, 35)),

@@ -16,6 +16,7 @@ class Action(StrEnum):
     LEAVE = "leave"
     RELEASE = "release"
     PAUSE = "pause"  # the sweep; the job is released once its credential is good
+    VACATE = "vacate"  # it goes on from its checkpoint on another machine
     RESUBMIT = "resubmit"
     FAIL = "fail"
     CANCEL = "cancel"
@@ -36,6 +37,7 @@ class Budget(StrEnum):
     DISK = "disk"
     BAD_HOSTS = "bad_hosts"
     CREDENTIALS = "credentials"
+    STRAGGLERS = "stragglers"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,7 @@ class Policy:
             Budget.DISK: unbounded if self.max_disk_kib else 3,
             Budget.BAD_HOSTS: 3,
             Budget.CREDENTIALS: unbounded,
+            Budget.STRAGGLERS: 1,
         }[budget]
 
 
@@ -104,6 +107,7 @@ _FAIL = _Response(Action.FAIL, Action.FAIL)
 _RESPONSES: Mapping[Cause, _Response] = {
     Cause.EXIT_CODE: _RETRY,
     Cause.SIGNAL: _RETRY,
+    Cause.TIMEOUT: _RETRY,
     Cause.EVICTED: _EVICTION,
     Cause.MACHINE_LOST: _EVICTION,
     Cause.SITE_POLICY: _EVICTION,
@@ -113,6 +117,8 @@ _RESPONSES: Mapping[Cause, _Response] = {
     Cause.CREDENTIAL: _Response(Action.PAUSE, Action.RESUBMIT, Budget.CREDENTIALS),
     Cause.BAD_HOST: _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.BAD_HOSTS),
     Cause.WITHDRAWN: _Response(Action.RESUBMIT, Action.RESUBMIT),
+    Cause.STRAGGLER: _Response(Action.RELEASE, Action.RESUBMIT),
+    Cause.PARENT: _FAIL,
     Cause.PERMANENT_HOLD: _FAIL,
     Cause.JOB_POLICY: _FAIL,
     Cause.REJECTED: _FAIL,

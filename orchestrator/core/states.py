@@ -6,6 +6,7 @@ from enum import StrEnum
 class SweepState(StrEnum):
     LOADING = "loading"  # its items are being stored; invisible to users and to top-up
     ACTIVE = "active"
+    WAITING = "waiting"  # for its parents
     PAUSED = "paused"
     HALTED = "halted"
     CANCELLING = "cancelling"
@@ -68,6 +69,9 @@ class Cause(StrEnum):
     CREDENTIAL = "credential"
     PERSON = "person"
     BAD_HOST = "bad_host"
+    TIMEOUT = "timeout"
+    STRAGGLER = "straggler"
+    PARENT = "parent"  # a sweep waits, because items of its parent have failed
     REJECTED = "rejected"  # HTCondor would not take the job
     WITHDRAWN = "withdrawn"  # we took back a job that never started
     CANCELLED = "cancelled"

@@ -153,7 +153,7 @@ class Checker:
         return is_new
 
     def _check_block(self, jobs: _Jobs) -> None:
-        known = jobs.variables | ({"manifest"} if self._waits else set())
+        known = jobs.variables
         self._note("names", None, command_checks.check_names(jobs.commands, known))
         self._note(
             "names", None, command_checks.check_environment(jobs.commands, self._description.environment)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, or_, update
+from sqlalchemy import ColumnElement, and_, func, or_, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core.states import Cause, ItemState
@@ -51,12 +51,19 @@ def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
     return dict.fromkeys(ItemState, 0) | {ItemState(state): count for state, count in rows}
 
 
-def ready(sweep_id: int, now: float) -> ColumnElement[bool]:
+def pending(sweep_id: int, *, waits: bool) -> ColumnElement[bool]:
     return and_(
-        col(Item.sweep_id) == sweep_id,
-        col(Item.state) == ItemState.PENDING,
-        or_(col(Item.not_before).is_(None), col(Item.not_before) <= now),
+        col(Item.sweep_id) == sweep_id, col(Item.state) == ItemState.PENDING, col(Item.waits) == waits
     )
+
+
+def ready(sweep_id: int, now: float) -> ColumnElement[bool]:
+    return pending(sweep_id, waits=False) & or_(col(Item.not_before).is_(None), col(Item.not_before) <= now)
+
+
+def count_ready(session: Session, sweep_id: int, now: float, most: int) -> int:
+    some = select(Item.index).where(ready(sweep_id, now)).limit(most).subquery()
+    return session.exec(select(func.count()).select_from(some)).one()
 
 
 def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:

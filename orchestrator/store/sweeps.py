@@ -8,7 +8,9 @@ from pydantic import TypeAdapter
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
+from orchestrator.core import placement
 from orchestrator.core.description import Description, Row
+from orchestrator.core.orders import checkpoints
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
 from orchestrator.options import Options
@@ -47,6 +49,7 @@ def busy_schedds(session: Session, home: str | None = None) -> set[str]:
     """Those with work for a service. A sweep that waits for a person, with no job in the queue, is none."""
     at_work = or_(
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
+        (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
         col(Sweep.cause) == Cause.CREDENTIAL,
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
@@ -84,7 +87,16 @@ def options_of(sweep: Sweep) -> Options:
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
-    return sweep.changes | (item.changes or {})
+    """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
+    changes, options = sweep.changes | (item.changes or {}), options_of(sweep)
+    if options.timeout:
+        # A checkpoint starts the execute duration anew. The job's duration also counts file transfer.
+        clock = "job" if checkpoints(description_of(sweep)) else "execute"
+        changes[f"allowed_{clock}_duration"] = str(options.timeout)
+    if options.per_host or options.whole_machine:
+        own = changes.get("request_cpus", "$(request_cpus:1)")
+        changes["request_cpus"] = placement.request_cpus(own, options.per_host)
+    return changes
 
 
 def avoided_hosts(session: Session, sweep: Sweep, now: float) -> dict[str, int]:

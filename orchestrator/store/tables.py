@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, text
+from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, false, text
 from sqlmodel import Field, SQLModel
 
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
@@ -77,14 +77,15 @@ class Sweep(SQLModel, table=True):
 
 class Item(SQLModel, table=True):
     __table_args__ = (
-        Index("item_by_state", "sweep_id", "state", "rank"),
+        Index("item_by_state", "sweep_id", "state", "waits", "rank"),
         partial("item_by_cause", "sweep_id", "state", "cause", "index", where="cause IS NOT NULL"),
         {"sqlite_with_rowid": False},
     )
 
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)
-    rank: int  # pending items are submitted in this order
+    rank: float  # pending items are submitted in this order
+    waits: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # for its parents
     row: dict[str, Any] = Field(sa_type=DATA)
     state: ItemState = Field(sa_type=by_value(ItemState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))

@@ -11,12 +11,13 @@ import fakeredis
 from sqlalchemy import event
 from sqlmodel import select
 
-from orchestrator import steering
+from orchestrator import arranging, steering
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.home import Home
+from orchestrator.inputs import Input
 from orchestrator.settings import Settings
 from orchestrator.store import items, loading, queries, story, sweeps
 from orchestrator.store.database import Store
@@ -57,20 +58,23 @@ class Rig:
     def add(self, name, count, commands=None, **options):
         block = Block(commands={"executable": "/bin/true", "request_memory": "128"} | (commands or {}))
         description = Description(folder=str(self.folder), environment={}, blocks=(block,))
-        options = self.settings.defaults.updated(options).model_dump(mode="json")
+        rows = (Row(params={"n": str(index)}) for index in range(count))
+        options = self.settings.defaults.updated(options)
+        source = Input(description=description, rows=rows, name=name, warnings=[])
+        source = arranging.with_parents(self.store, source, name, options)
         sweep = Sweep(
             name=name,
             schedd=SCHEDD,
             user=USER,
             state=SweepState.ACTIVE,
-            description=asdict(description),
-            options=options,
+            description=asdict(source.description),
+            options=options.model_dump(mode="json"),
             created_at=self.clock(),
         )
         with self.store.write() as session:
             session.add(sweep)
-        rows = (Row(params={"n": str(index)}) for index in range(count))
-        loading.add_items(self.store, sweep.id, loading.Digest(description).pass_through(rows))
+        loading.add_items(self.store, sweep.id, loading.Digest(description).pass_through(source.rows))
+        arranging.arrange(self.store, sweep)
 
     def run(self, task, **arguments):
         """Unlike the service, this lets a task's unexpected errors through."""

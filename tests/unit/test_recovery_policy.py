@@ -22,7 +22,7 @@ from orchestrator.options import Options
         (Hold(26, 0, "scratch space exceeded"), None, "disk"),
         (Hold(26, 0, "No room at the inn"), None, "site_policy"),
         (Hold(3, 0, "PeriodicHold"), None, "job_policy"),
-        (Hold(47), None, "job_policy"),
+        (Hold(47), None, "timeout"),
         (Hold(4), None, "credential"),
         (Hold(13, 0, "the proxy has expired"), None, "credential"),
         (Hold(6, 2), None, "permanent_hold"),
@@ -104,6 +104,7 @@ def test_without_a_maximum_a_request_is_doubled_three_times():
     assert [action(2), action(3)] == ["release", "fail"]
 
 
+OUR_OWN_DOING = (Cause.WITHDRAWN, Cause.STRAGGLER)
 incidents = st.builds(
     Incident,
     state=st.sampled_from([state for state in JobState if state not in (JobState.SUBMITTING, JobState.DONE)]),
@@ -133,7 +134,7 @@ def test_no_decision_breaks_a_rule(incident, policy):
         assert decision.action is (Action.CANCEL if is_gone else Action.LEAVE)
     if incident.checkpoints and not is_gone and incident.cause is not Cause.WITHDRAWN:
         assert decision.action is not Action.RESUBMIT
-    if decision.action in (Action.RELEASE, Action.RESUBMIT) and incident.cause is not Cause.WITHDRAWN:
+    if decision.action in (Action.RELEASE, Action.RESUBMIT) and incident.cause not in OUR_OWN_DOING:
         assert incident.spent.get(decision.budget, 0) < policy.allowance(decision.budget)
     if decision.memory_mib:
         assert incident.requests.memory_mib < decision.memory_mib <= (policy.max_memory_mib or 10**6)

@@ -172,7 +172,8 @@ def _outstanding(context: Context, session: Session, *, early: bool) -> list[str
     wanted = {
         "recover": session.exec(open_jobs.where(col(Job.sweep_id).is_not(None), troubled)).first()
         or any(not early or sweep.state is SweepState.CANCELLING for sweep in unfinished),
-        "top_up": any(sweep.state is SweepState.ACTIVE for sweep in unfinished),
+        "merge": any(sweep.options.get("after") for sweep in unfinished),
+        "top_up": any(sweep.state in (SweepState.ACTIVE, SweepState.WAITING) for sweep in unfinished),
         "record_usage": not early,  # until then, what was deposited is read from its inbox
     }
     return [task for task, is_wanted in wanted.items() if is_wanted]

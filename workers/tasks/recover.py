@@ -11,7 +11,7 @@ from orchestrator.core.states import QUEUED_JOB_STATES, Cause, JobState, SweepSt
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Job, Sweep
-from workers import dispatch, sweep_health
+from workers import dispatch, stragglers, sweep_health
 from workers.context import Context
 from workers.decisions import Decider, Outlook
 
@@ -33,6 +33,7 @@ def recover(context: Context) -> None:
                 _recover_sweep(context, session, sweep, outlook, has_news=sweep.id in with_news)
                 if sweep.id in expiries:
                     sweep_health.follow_credential(session, sweep, expiries[sweep.id], context.clock())
+        stragglers.restart_stragglers(context, unfinished)
         dispatch.send_orders(context)
 
 

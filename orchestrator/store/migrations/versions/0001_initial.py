@@ -107,7 +107,8 @@ def upgrade() -> None:
         "item",
         sa.Column("sweep_id", sa.Integer(), nullable=False),
         sa.Column("index", sa.Integer(), nullable=False),
-        sa.Column("rank", sa.Integer(), nullable=False),
+        sa.Column("rank", sa.Float(), nullable=False),
+        sa.Column("waits", sa.Boolean(), server_default=sa.text("0"), nullable=False),
         sa.Column("row", sa.JSON(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("cause", sa.String(32), nullable=True),
@@ -131,7 +132,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("cause IS NOT NULL"),
         postgresql_where=sa.text("cause IS NOT NULL"),
     )
-    op.create_index("item_by_state", "item", ["sweep_id", "state", "rank"], unique=False)
+    op.create_index("item_by_state", "item", ["sweep_id", "state", "waits", "rank"], unique=False)
     op.create_table(
         "item_count",
         sa.Column("sweep_id", sa.Integer(), nullable=False),

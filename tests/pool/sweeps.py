@@ -1,0 +1,71 @@
+"""Looking at sweeps, their ledgers and their logs from a test."""
+
+import re
+import time
+from collections import Counter
+
+from orchestrator.home import Home
+from orchestrator.settings import Settings
+from orchestrator.store import queries, story, sweeps
+from orchestrator.store.database import Store
+from tests.waiting import wait_for
+
+SMALL = "request_memory = 32\nrequest_disk = 1M\nshould_transfer_files = NO\n"
+
+
+class Watch:
+    """Reads the database as the commands do, without the second that each takes to start."""
+
+    def __init__(self, htco, name):
+        self.htco, self.name = htco, name
+        self.store = Store.open(Home(htco.home), Settings())
+
+    def status(self):
+        with self.store.read() as session:
+            return queries.status(session, sweeps.get(session, self.name), time.time())
+
+    def counts(self):
+        return {str(state): count for state, count in self.status().counts.items() if count}
+
+    def items(self):
+        with self.store.read() as session:
+            return queries.page(session, sweeps.get(session, self.name), limit=10**6)
+
+    def story(self, index):
+        with self.store.read() as session:
+            return story.events(session, sweep_id=sweeps.get(session, self.name).id, index=index)
+
+    def decisions(self, index):
+        return [(line.action, line.cause) for line in self.story(index) if line.action]
+
+    def until(self, index, *states):
+        """The item, once it is in one of the states."""
+
+        def reached():
+            item = self.items()[index]
+            assert item.state in states or not item.state.is_final, (item, self.story(index))
+            return item.state in states and item
+
+        return wait_for(reached, f"{self.name}:{index} to be {' or '.join(states)}")
+
+    def until_ended(self):
+        wait_for(lambda: self.status().state.is_final, f"the end of {self.name}", timeout_seconds=240)
+        return self.status()
+
+
+def ledger(path):
+    """How often each line is there. Jobs append one as their last act."""
+    return Counter(path.read_text().split()) if path.exists() else Counter()
+
+
+def once_each(count):
+    return Counter(map(str, range(count)))
+
+
+def most_queued(log):
+    """The most jobs that were queued at once, by HTCondor's own record in the user's log."""
+    queued, most = set(), 0
+    for number, job in re.findall(r"^(000|005|009) \(([\d.]+)\)", log.read_text(), re.MULTILINE):
+        (queued.add if number == "000" else queued.discard)(job)
+        most = max(most, len(queued))
+    return most

@@ -1,0 +1,145 @@
+"""Whole sweeps through the real service, Redis, Celery and schedd. Jobs append to a ledger."""
+
+import json
+import os
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.pool.sweeps import SMALL, Watch, ledger, most_queued, once_each
+from tests.waiting import wait_for
+
+# Items from GATE on wait for the file `go`, so that a test decides when the sweep may go on.
+JOB = '#!/bin/sh\ntest "$1" -lt "$2" || until test -e go; do sleep 0.2; done\necho "$1" >> ledger\n'
+
+
+def write_sweep(htco, count, gate=10**6):
+    htco.write("job.sh", JOB)
+    htco.write(
+        "s.sub", f"executable = job.sh\narguments = $(Process) {gate}\nlog = user.log\n{SMALL}queue {count}\n"
+    )
+
+
+def service_processes(htco):
+    supervisor = psutil.Process(htco.service["pid"])
+    return [supervisor, *supervisor.children(recursive=True)]
+
+
+@pytest.fixture(scope="module")
+def own_pool(start_pool):
+    return start_pool(MAX_JOBS_PER_OWNER=20)
+
+
+def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco):
+    htco = make_htco(own_pool)
+    write_sweep(htco, 120)
+    result = htco("run", "s.sub", "--no-probe")
+    assert result.stdout.startswith("s finished after")
+    assert "120 done" in result.stdout
+    assert "s: 120/120; 120 done" in result.stderr or "pending" in result.stderr
+    assert ledger(htco.work / "ledger") == once_each(120)
+    assert most_queued(htco.work / "user.log") == 20
+    assert {len(item["attempts"]) for item in htco.json("items", "s")} == {1}
+
+    metrics = htco.get("/metrics")
+    assert 'state="done",sweep="s"' in metrics
+    assert "Attached to s" in htco("run", "s.sub").stderr
+    write_sweep(htco, 121)
+    refused = htco("run", "s.sub", check=False)
+    assert (refused.returncode, "htco forget s" in refused.stderr) == (2, True)
+    assert ledger(htco.work / "ledger") == once_each(120)
+    htco("stop")
+
+
+def test_our_own_cap_counts_jobs_submitted_by_hand_and_an_eviction_is_not_duplicated(own_pool, make_htco):
+    htco = make_htco(own_pool, cap=8)
+    held = f"executable = /bin/true\nhold = true\nlog = {htco.work}/user.log\nqueue 3"
+
+    def submit_by_hand():
+        own_pool.run("condor_reschedule")  # the schedd may still count the jobs of an earlier test
+        return own_pool.run("condor_submit", "-terse", input=held, check=False).stdout
+
+    by_hand = int(wait_for(submit_by_hand, every_seconds=1).split(".")[0])
+    write_sweep(htco, 16, gate=0)
+    htco("submit", "s.sub")
+    follower, sweep = htco.start("events", "s", "--follow", "--json"), Watch(htco, "s")
+    wait_for(lambda: sweep.counts() == {"running": 5, "pending": 11})
+    wait_for(
+        lambda: "\n001 (" in (htco.work / "user.log").read_text() and sweep.items()[0].attempts[0].started_at
+    )
+    wait_for(
+        lambda: all(ad["NumJobStarts"] for ad in own_pool.queue("NumJobStarts", constraint="JobStatus == 2"))
+    )
+    wait_for(follower.output.read_text, "the follower to have read the past")
+    own_pool.run("condor_vacate_job", sweep.items()[0].attempts[0].job_id)
+    wait_for(lambda: sweep.status().evictions == 1)
+    (htco.work / "go").touch()
+    status = htco.json("wait", "s")
+
+    assert (status["state"], status["evictions"], status["resubmissions"]) == ("done", 1, 0)
+    assert ledger(htco.work / "ledger") == once_each(16)
+    assert most_queued(htco.work / "user.log") == 8
+    assert [attempt.evictions for attempt in sweep.items()[0].attempts] == [1]
+    assert [ad["ClusterId"] for ad in own_pool.queue()] == [by_hand] * 3
+
+    def followed():
+        return [json.loads(line) for line in follower.output.read_text().split("\n")[:-1]]
+
+    wait_for(lambda: sum(event["new"] == "done" for event in followed()) == 16)
+    assert [
+        event["indexes"] for event in followed() if event["cause"] == "evicted" and not event["action"]
+    ] == [[0]]
+    assert len({event["id"] for event in followed()}) == len(followed())
+    own_pool.clear()
+    htco("stop")
+
+
+def test_after_kill_9_of_everything_the_same_command_finishes_the_sweep(own_pool, make_htco):
+    htco = make_htco(own_pool, cap=10)
+    write_sweep(htco, 30, gate=12)
+    run = htco.start("run", "s.sub")
+    wait_for(lambda: ledger(htco.work / "ledger").total() >= 12 and htco.service)
+    run.kill()
+    for process in service_processes(htco):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    (htco.work / "go").touch()
+    wait_for(lambda: not own_pool.queue(), "the queued jobs to end unseen")
+    assert "The service is not running" in htco("status", "s").stdout
+
+    assert "30 done" in htco("run", "s.sub").stdout
+    assert ledger(htco.work / "ledger") == once_each(30)
+    assert most_queued(htco.work / "user.log") <= 10
+    htco("stop")
+
+
+def test_a_frozen_or_restarted_schedd_and_a_lost_redis_only_delay_work(own_pool, make_htco):
+    htco = make_htco(own_pool, cap=6, poll_seconds=1, schedd_timeout_seconds=5)
+    write_sweep(htco, 18, gate=6)
+    server = htco.serve()
+    htco("submit", "s.sub")
+    sweep = Watch(htco, "s")
+    wait_for(lambda: sweep.counts() == {"done": 6, "running": 6, "pending": 6})
+
+    schedd = own_pool.pid("schedd")
+    os.kill(schedd, signal.SIGSTOP)
+    try:
+        wait_for(lambda: "gave no answer" in (sweep.status().reason or ""))
+    finally:
+        os.kill(schedd, signal.SIGCONT)
+    own_pool.run("condor_restart", "-fast", "-schedd")
+    (redis,) = [process for process in service_processes(htco) if process.name().endswith("-server")]
+    redis.kill()
+    (htco.work / "go").touch()
+
+    assert sweep.until_ended().ok
+    # HTCondor itself reruns the jobs that it could not reconnect to.
+    assert set(ledger(htco.work / "ledger")) == set(once_each(18))
+    assert {len(item.attempts) for item in sweep.items()} == {1}
+    processes = service_processes(htco)
+    server.terminate()
+    assert server.wait() == 0
+    wait_for(lambda: not any(process.is_running() and process.status() != "zombie" for process in processes))
+    assert htco.service == {}
