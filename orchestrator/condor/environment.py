@@ -23,6 +23,9 @@ _CONNECTION = re.compile(
 
 
 def capture(blocks: Sequence[Block], environment: Mapping[str, str]) -> dict[str, str]:
+    for name in named_variables(blocks):
+        if re.search("[\n\r\ud800-\udfff]", environment.get(name, "")):
+            raise InputError(f"$ENV({name}) has a line break or is not UTF-8. Pass it with getenv instead.")
     is_used = _usage(blocks)
     return {
         name: value for name, value in environment.items() if is_used(name) or name in CREDENTIAL_VARIABLES

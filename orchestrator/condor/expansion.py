@@ -10,6 +10,7 @@ from orchestrator.condor import macros, quoting
 from orchestrator.condor.macros import Commands
 from orchestrator.condor.vocabulary import CLUSTER_MACROS, is_command, is_expression
 from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
 
 # Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.
 DEFERRED = "\x0e"
@@ -149,7 +150,12 @@ class Expander:
         self._submit.update(hidden)
         text = self._expand(name)
         self._submit.update({column: self._values[column] for column in hidden})
-        return quoting.restore(name, text.strip()) if text and quoting.holds_hidden(text) else None
+        if not text or not quoting.holds_hidden(text):
+            return None
+        restored = quoting.restore(name, text.strip())
+        if restored.count("$$(") > text.count("$$("):
+            raise InputError(f"Values join into `$$(` in {name} = {restored}, which HTCondor cannot carry.")
+        return restored
 
     def _expand(self, name: str) -> str | None:
         for argument, spare in self._full_paths.items():

@@ -92,7 +92,10 @@ class Checker:
             self._block = row.block, _Jobs(self._description, index, row)
             self._check_block(self._block[1])
         jobs = self._block[1]
-        job = jobs.expand(index, row)
+        try:
+            job = jobs.expand(index, row)
+        except InputError as problem:
+            raise InputError(f"Item {index}: {problem}") from None
         for name, finding in command_checks.check_values(job):
             if is_first or name in jobs.varying:
                 self._note(name, index if name in jobs.varying else None, [finding])

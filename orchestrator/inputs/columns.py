@@ -7,6 +7,7 @@ from orchestrator.condor import macros
 from orchestrator.condor.macros import Commands
 from orchestrator.condor.vocabulary import CLUSTER_MACROS, is_command
 from orchestrator.errors import InputError
+from orchestrator.inputs.delimited import tidy_name
 from orchestrator.inputs.limits import MAX_COLUMNS
 
 _RESERVED = re.compile(
@@ -27,7 +28,9 @@ def name_columns(headers: Iterable[str], commands: Commands, warnings: list[str]
     used = mentioned(commands)
     names: dict[str, str] = {}
     for header in headers:
-        name = re.sub(r"[\s-]+", "_", header.strip())
+        name = tidy_name(header)
+        if not name.isprintable():
+            raise InputError(f"The column name {name!r} holds an invisible character. Type it again.")
         name = used.get(name.lower(), name)
         if name.lower() in names:
             raise InputError(f"Two columns are named {name}; macro names ignore case. Rename one.")

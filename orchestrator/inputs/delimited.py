@@ -16,12 +16,13 @@ _NO_SEPARATOR = "\x1f"
 _SAMPLE_LINES = 50
 
 
-def _key(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+def tidy_name(header: str) -> str:
+    """NumPy starts a header with `#`."""
+    return re.sub(r"[\s-]+", "_", header.strip().removeprefix("#").strip() or header.strip())
 
 
 def hits(cells: Sequence[str], wanted: Set[str]) -> int:
-    return len(wanted & set(map(_key, cells)))
+    return len(wanted & {tidy_name(cell).lower() for cell in cells})
 
 
 def _width(cells: Sequence[str]) -> int:

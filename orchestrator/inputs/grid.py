@@ -81,6 +81,8 @@ def _from_text(text: str) -> Axis:
 def _from_values(name: str, values: Iterable[object]) -> Axis:
     if isinstance(values, str):
         return _from_text(f"{name}={values}")
+    if not isinstance(values, Iterable):
+        raise InputError(f"The grid's {name} is a single value. Give it a list.")
     texts: list[str] = []
     for value in values:
         texts.append(as_text(value, f"The grid's {name}"))

@@ -87,7 +87,8 @@ def _table_and_grid(
 def _records(source: Iterable[Any]) -> Iterable[Any]:
     """A pandas DataFrame or a dict would iterate over its column names."""
     if hasattr(source, "itertuples") and hasattr(source, "to_dict"):
-        return source.to_dict("records")  # type: ignore[no-any-return]
+        frame: Any = source
+        return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
     if isinstance(source, Mapping | str | bytes) or not isinstance(source, Iterable):
         raise InputError(f"Items are a list or other iterable of dicts, not one {type(source).__name__}.")
     return source

@@ -36,7 +36,8 @@ def read_sheet(
         for number, (cells, written) in enumerate(zip(sheet.iter_rows(), twin.iter_rows(), strict=True), 1):
             texts = [_text(cell, source, path) for cell, source in zip_longest(cells, written)]
             width = max(width, len(texts))
-            yield number, texts + [""] * (width - len(texts))
+            if any(texts):
+                yield number, texts + [""] * (width - len(texts))
     except _DAMAGE as error:
         raise InputError(
             f"{path} is not a readable xlsx workbook ({error}). Save it as xlsx or CSV."

@@ -27,6 +27,8 @@ def read_statements(
     if isinstance(source, str | os.PathLike):
         try:
             return list(read_submit_file(os.fspath(source), known))
+        except UnicodeError:
+            raise InputError(f"{source} reads a variable that is not UTF-8 with $ENV(). Change it.") from None
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             hint = "Wrap submit text in htcondor2.Submit()." if "\n" in str(source) else "Check the path."
@@ -35,7 +37,7 @@ def read_statements(
             ) from None
     if not isinstance(source, Mapping):
         raise InputError(
-            f"A description is a path, a dict or an htcondor2.Submit, not a {type(source).__name__}."
+            f"A description is a path, a dict or an htcondor2.Submit, not {type(source).__name__}."
         )
     commands, arguments = parser.take_apart(source) or (source, "")
     known = _assign(known, commands)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -82,7 +82,8 @@ def _read(file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]) -> 
 
 
 def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) -> Table:
-    head = list(islice((row for row in rows if "".join(row[1]).strip()), _ROWS_ABOVE_HEADER))
+    rows = dropwhile(lambda row: _is_blank(row[1]), rows)
+    head = list(islice((row for row in rows if row[1] == [""] or not _is_blank(row[1])), _ROWS_ABOVE_HEADER))
     position = delimited.find_header([cells for _, cells in head], wanted)
     if position + 1 >= len(head):
         raise InputError(f"{path} has no rows below a header. Its first row must name the columns.")
@@ -96,21 +97,28 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) 
     names = [header[column] for column in named]
 
     def body() -> Rows:
+        last = head[position]
         tidy_width = width if len(named) == width else -1
         for number, cells in chain(head[position + 1 :], rows):
-            if not "".join(cells).strip():
+            if _is_blank(cells) and (cells != [""] or width > 1):  # `""` alone is an empty value
                 continue
             if len(cells) != tidy_width:
                 cells = _fit(cells, named, width, f"{path}, row {number}")
             if cells == names:
                 raise InputError(f"{path}, row {number} repeats the header. Remove it.")
             yield (last := (number, cells))
+        if last is head[position]:
+            raise InputError(f"{path} has no rows below its header. Give it at least one.")
         if _TOTAL.fullmatch(last[1][0]):
             warnings.append(
                 f"{path}, row {last[0]} looks like a sum, but runs as an item. Remove it if it is."
             )
 
     return Table(f"{path}, row", names, body())
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
 
 
 def _fit(cells: list[str], named: list[int], width: int, place: str) -> list[str]:

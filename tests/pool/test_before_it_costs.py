@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.pool.private_pool import run
 from tests.waiting import wait_for
 
 SCRIPT = '#!/bin/sh\necho "got $1 with $MINE"; echo oops >&2; exit 3\n'
@@ -20,7 +21,7 @@ queue x in a b c d
 
 @pytest.fixture(scope="module")
 def htco(pool, make_htco):
-    htco = make_htco(pool)
+    htco = make_htco(pool, poll_seconds=2)
     htco.write("job.sh", SCRIPT)
     htco.write("sweep.sub", SWEEP)
     wait_for(lambda: pool.run("condor_status", "-af", "Name").stdout, "a machine")
@@ -56,6 +57,14 @@ def test_an_error_stops_check_and_submit(htco):
         assert result.returncode == 2
         assert "missing.dat does not exist" in result.stdout + result.stderr
     assert htco.json("status")["sweeps"] == []
+
+
+def test_a_load_that_is_killed_midway_starts_nothing(pool, htco):
+    items = "(os.kill(os.getpid(), 9) if n == 25_000 else n for n in range(30_000))"
+    script = f"import orchestrator, os; orchestrator.submit({{'executable': 'job.sh'}}, {items}, name='half')"
+    result = run([sys.executable, "-c", script], env=htco.env, cwd=htco.work, check=False)
+    assert result.returncode == -9
+    assert (htco.json("status")["sweeps"], pool.queue()) == ([], [])
 
 
 def test_try_runs_the_first_item_and_leaves_nothing(pool, htco):

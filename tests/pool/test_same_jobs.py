@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from orchestrator.inputs import load
 from tests.pool.oracle import argv, assert_same_jobs, submit_in_batches
+from tests.unit.inputs.test_credentials import proxy
 
 CASES = Path(__file__).parents[1] / "submit_cases"
 HEAD = "executable = show.sh\n"
@@ -171,6 +172,16 @@ def test_expressions_see_the_items_number_as_procid(folder):
     )
     ads, _ = submit_in_batches(htcondor2.Schedd(), load(htcondor2.Submit(commands)))
     assert (ads[3]["Args"], ads[3].eval("N"), ads[3]["S"]) == ("$$([3+1]) 3", 6, "ProcId")
+
+
+def test_credentials_are_sent_as_condor_submit_sends_them(pool, folder, monkeypatch):
+    (folder / "proxy").write_bytes(proxy(24, 48))
+    (folder / "proxy").chmod(0o600)
+    (folder / "case.sub").write_text(HEAD + "x509userproxy = proxy\nqueue 3\n")
+    assert assert_same_jobs(pool, "case.sub") == 3
+    monkeypatch.setitem(htcondor2.param, "SEC_CREDENTIAL_PRODUCER", "CREDENTIAL_ALREADY_STORED")
+    ads, _ = submit_in_batches(htcondor2.Schedd(), load("case.sub"))
+    assert [(ad["SendCredential"], ad["x509userproxy"]) for ad in ads] == [(True, str(folder / "proxy"))] * 3
 
 
 def test_a_files_factory_limits_become_ours(folder):

@@ -140,6 +140,13 @@ def test_an_item_expands_in_the_sweeps_environment_and_folder(monkeypatch):
     assert expanded(loaded) == [f"then {folder}/x.dat"]
 
 
+@pytest.mark.parametrize("value", ["a\nb", "caf\udce9"])
+def test_a_variable_that_cannot_be_expanded_is_refused(monkeypatch, value):
+    monkeypatch.setenv("SAMPLE", value)
+    with pytest.raises(InputError, match=r"\$ENV\(SAMPLE\)"):
+        load({"arguments": "$ENV(SAMPLE)"})
+
+
 def test_the_clock_is_not_part_of_the_blocks():
     description = load({"arguments": "$(SUBMIT_TIME)"}).description
     assert description.blocks[0].commands == {"arguments": "$(SUBMIT_TIME)"}

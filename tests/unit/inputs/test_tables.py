@@ -35,6 +35,7 @@ SAVED = {
     "padded title": "Scan,\n" + CSV,
     "untidy header": CSV.replace("name,mass", " Name ,MASS"),
     "typed by hand": 'name, mass\n"样本, 一", 007\nb, 1.10\n',
+    "numpy's header": "# " + CSV,
     "pandas index": ',name,mass\n0,"样本, 一",007\n1,b,1.10\n',
     "last separator": CSV.replace("\n", ",\n"),
     "json": '[{"name": "样本, 一", "mass": "007"}, {"mass": 1.10, "name": "b"}]',
@@ -57,6 +58,16 @@ def test_a_single_column_is_not_split(write):
     assert params(table=write("t.csv", "name\na,b\nc;d\n")) == [{"name": "a,b"}, {"name": "c;d"}]
 
 
+def test_a_single_columns_quoted_empty_value_is_an_item(write):
+    assert params(table=write("t.csv", 'name\n""\n\na\n""\n')) == [{"name": name} for name in ("", "a", "")]
+
+
+def test_values_cannot_join_into_a_match_time_macro():
+    loaded = load({"arguments": "$(a)$(b)"}, table=[{"a": "$", "b": "$(Arch)"}])
+    with pytest.raises(InputError, match="cannot carry"):
+        expand_item(loaded.description, 0, next(loaded.rows), ["arguments"], first_cluster=1)
+
+
 def test_a_sum_row_is_pointed_out(write):
     loaded = load(COMMANDS, table=write("t.csv", CSV + "Total,8.1\n"))
     assert len(list(loaded.rows)) == 3
@@ -73,6 +84,8 @@ def test_a_sum_row_is_pointed_out(write):
         ("name,mass\na,1\nb\n", "row 3 has 1 cell"),
         ("name,mass\na,1\nname,mass\n", "row 3 repeats the header"),
         ('name,mass\n"a,1\nb,2\n', "row 2 has a quote"),
+        ('[{"\\ud800": 1}]', "invisible character"),
+        ('name,mass\n""\n', "no rows"),
         ("name,Name\na,b\n", "Two columns"),
         ("a;b,c\n1;2,3\n", "could be separated by"),
         ('name,mass\n"a\nqueue 9",1\n', "row 2, column name: .* a line break"),
@@ -158,6 +171,7 @@ def test_grids_multiply_a_table_and_the_count(write):
     ("grid", "message"),
     [
         (["x"], "has no name"),
+        ({"x": 1}, "single value"),
         (["x="], "no values"),
         (["x=5..1"], "needs a step"),
         (["x=0.1..0.5"], "needs a step"),
