@@ -3,14 +3,14 @@
 #   micromamba create -y -p ~/.local/share/htco -f deploy/environment.yml
 #   ~/.local/share/htco/bin/pip install .
 #
-# Everything with compiled code comes from here, so pip adds pure Python only.
+# What has compiled code comes from here, so pip needs no compiler.
 name: htco
 channels:
   - conda-forge
 dependencies:
   - python >=3.11
   - pip
-  - python-htcondor >=24.12
+  - python-htcondor >=25.3
   - valkey-server
   - cryptography
   - markupsafe
