@@ -1,4 +1,4 @@
-"""What the collector knows: the usage of claimed slots, and whether any machine would take a job."""
+"""Questions to the pool beyond the poll: claimed slots' usage, matching machines, transfers under way."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +30,13 @@ class Matches:
     willing: int  # of those, the ones whose own policy takes the job
     free: int  # of those, the ones with room now
     too_large: dict[str, tuple[int, int]]  # by resource: the request, and the most that any slot has
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transfer:
+    files: str  # "input" or "output"
+    since: float | None
+    queued: bool  # behind other transfers of the access point
 
 
 def slot_samples(schedd: str, users: Collection[str], seconds: float) -> dict[str, Sample]:
@@ -75,10 +82,7 @@ def matches(schedd: str, cluster: int, proc: int, seconds: float) -> Matches | N
     """None if the job has left the queue."""
 
     def query() -> Matches | None:
-        try:
-            jobs = htcondor2.Schedd(locate(schedd)).query(f"ClusterId == {cluster} && ProcId == {proc}")
-        except htcondor2.HTCondorException as error:
-            raise UnavailableError(explain(schedd, error)) from None
+        jobs = _queued(schedd, cluster, proc, [])
         return _match([jobs[0]])[0] if jobs else None
 
     return call_in_child(query, seconds=seconds, what="The pool")
@@ -135,6 +139,31 @@ def _count(job: Any, slots: list[Any]) -> Matches:
             if slots and asked > largest[name]
         },
     )
+
+
+def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> Transfer | None:
+    """Unlike its usage, a job's ad shows this within seconds."""
+    starts = {"input": "JobCurrentStartDate", "output": "JobCurrentStartTransferOutputDate"}
+
+    def query() -> Transfer | None:
+        projection = ["TransferringInput", "TransferringOutput", "TransferQueued", *starts.values()]
+        for job in _queued(schedd, cluster, proc, projection):
+            for files, start in starts.items():
+                if job.get(f"Transferring{files.title()}") is True:
+                    since = number(job, start)
+                    since = since if (since or 0) >= (number(job, starts["input"]) or 0) else None
+                    return Transfer(files=files, since=since, queued=job.get("TransferQueued") is True)
+        return None
+
+    return call_in_child(query, seconds=seconds, what=f"The schedd {schedd}")
+
+
+def _queued(schedd: str, cluster: int, proc: int, projection: list[str]) -> list[Any]:
+    try:
+        constraint = f"ClusterId == {cluster} && ProcId == {proc}"
+        return list(htcondor2.Schedd(locate(schedd)).query(constraint, projection))
+    except htcondor2.HTCondorException as error:
+        raise UnavailableError(explain(schedd, error)) from None
 
 
 def _slots(constraint: str, projection: list[str]) -> list[Any]:

@@ -173,8 +173,8 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
         case Verdict.STALLED:
             hangs = window is not None and blocked_share(window) >= 0.5
             first = (
-                f"It is blocked in the kernel, so a file system on {host} probably hangs. Tell the "
-                f"pool's admin."
+                f"It is blocked in the kernel, so a file system on {host} probably hangs. "
+                "Tell the pool's admin."
                 if hangs
                 else "It waits for an event that may never come. Its output shows what it did last."
             )
@@ -196,9 +196,8 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
             ]
         case Verdict.STARVED:
             return [
-                f"It is ready to run, but {host} gives it no core. Tell the pool's admin, or keep "
-                f"off that host "
-                f'with `requirements = Machine != "{host}"`.'
+                f"It is ready to run, but {host} gives it no core. Tell the pool's admin, "
+                f'or keep off that host with `requirements = Machine != "{host}"`.'
             ]
         case Verdict.TRANSFER_BOUND:
             return [
@@ -207,17 +206,20 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
             ]
         case Verdict.GPU_IDLE:
             return [
-                "Check that the program sees the GPU (CUDA_VISIBLE_DEVICES, a build with CUDA) and "
-                "that loading "
-                f"data keeps up with it. If it needs none: {setting.change('request_gpus=0')}."
+                "Check that the program sees the GPU (CUDA_VISIBLE_DEVICES, a build with CUDA), "
+                "and that loading data keeps up with it.",
+                f"If it needs none: {setting.change('request_gpus=0')}.",
             ]
         case Verdict.LOW_CPU if window is not None and window.source is Source.PROBE:
             first = "It often waits, but not for files: look at timers, locks and the network."
             return [first] if case.finished else [first, *_ways_in(setting)]
         case Verdict.LOW_CPU:
-            first = f"Ads cannot tell IO from a stall. The probe could, but is silent: {setting.no_probe}."
+            why = setting.no_probe or "it has stopped reporting"
+            first = f"Ads cannot tell IO from a stall. The probe could, but is silent: {why}."
             return [first] if case.finished else [first, *_ways_in(setting)]
     period = duration(case.period_seconds)
+    if case.finished and case.summary.cpu is None:
+        return ["Its run ended without a report. The probe, or htco's event log, would have given one."]
     if case.finished:
         return [
             f"It ran for less than one period ({period}). Lower `period_seconds` to judge such short jobs."
@@ -231,18 +233,15 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
 
 
 def _ways_in(setting: Setting) -> list[str]:
-    pids = [str(process[0]) for process in setting.picture.processes] if setting.picture else []
-    lines = [
-        f"Open a shell beside it on {setting.host or 'its host'}: `condor_ssh_to_job {setting.condor_id}`"
-    ]
-    listed = ",".join(pids) or "${_CONDOR_JOB_PIDS// /,}"
-    last = pids[-1] if pids else "${_CONDOR_JOB_PIDS%% *}"
+    """Without the probe's picture, the ids come from the variable that condor_ssh_to_job sets."""
+    known = [str(process[0]) for process in setting.picture.processes] if setting.picture else []
+    pids = known or ["${_CONDOR_JOB_PIDS%% *}"]
+    listed, stacks = ",".join(pids), " ".join(f"/proc/{pid}/task/*/stack" for pid in pids)
     return [
-        *lines,
+        f"Open a shell beside it on {setting.host or 'its host'}: `condor_ssh_to_job {setting.condor_id}`",
         f"Threads and what they wait for: `ps -L -o pid,tid,stat,pcpu,wchan:32,args -p {listed}`",
         f"CPU and memory, live: `top -H -p {listed}`",
-        f"IO, live (needs root): `iotop {' '.join(f'-p {pid}' for pid in pids or [last])}`",
-        f"Kernel stacks (needs root): `cat "
-        f"{' '.join(f'/proc/{pid}/task/*/stack' for pid in pids or [last])}`",
+        f"IO, live (needs root): `iotop -p {' -p '.join(pids)}`",
+        f"Kernel stacks (needs root): `cat {stacks}`",
         f"To start it afresh: `condor_vacate_job {setting.condor_id}`",
     ]

@@ -79,6 +79,10 @@ class Run:
         )
 
     @property
+    def has_ended(self) -> bool:
+        return any(track.last.final for track in self.tracks.values())
+
+    @property
     def picture(self) -> Picture | None:
         return self.tracks[Source.PROBE].last.picture if Source.PROBE in self.tracks else None
 

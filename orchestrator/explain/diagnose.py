@@ -32,7 +32,7 @@ UNITS = {"Cpus": "cores", "Memory": "MiB of memory", "Disk": "KiB of disk", "GPU
 def diagnose(
     store: Store, settings: Settings, job: str, *, against: str | None = None, ask_pool: bool = True
 ) -> dict[str, Any]:
-    """`against` names another job or a sweep. Only a waiting job makes it ask the pool, for matches."""
+    """`against` is a job or a sweep. It asks the pool only about a job that waits, or has no samples."""
     now = time.time()
     with store.read() as session:
         subject = find_subject(session, settings, job)
@@ -108,9 +108,28 @@ def _verdict(
     evidence = explanation.evidence(verdict, case, setting)
     if job.state.is_final and job.state is not JobState.DONE:
         evidence.insert(0, f"It ended as {job.state}: {job.reason or job.cause}")
+    # Nothing measures a job before its program starts, or after that has ended.
+    unmeasured = verdict is Verdict.NOT_ENOUGH_DATA or subject.record.run.has_ended
+    if ask_pool and unmeasured and job.state is JobState.RUNNING and (moving := _transfer(job, settings)):
+        seconds = max(0, now - (moving.since or now))
+        doing = "waiting for its turn to transfer" if moving.queued else "transferring"
+        evidence.append(
+            f"It is {doing} its {moving.files}" + (f", for {duration(seconds)} now." if seconds else ".")
+        )
+        if seconds >= settings.period_seconds:
+            verdict = Verdict.TRANSFER_BOUND
     if job.started_at is None:
         return verdict, evidence, ["It never started, so there is nothing to measure."]
     return verdict, evidence, explanation.advice(verdict, case, setting)
+
+
+def _transfer(job: Job, settings: Settings) -> slots.Transfer | None:
+    try:
+        return slots.transfer_under_way(
+            job.schedd, job.cluster or 0, job.proc or 0, settings.schedd_timeout_seconds
+        )
+    except UnavailableError:
+        return None
 
 
 def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tuple[list[str], list[str]]:

@@ -88,7 +88,8 @@ class Channel:
         if self.to_event_log and chirp("ulog", note):
             return
         quoted = '"' + note.replace("\\", "\\\\").replace('"', '\\"') + '"'
-        if not chirp("set_job_attr_delayed", ATTRIBUTE, quoted):
+        # With an event log nobody looks in history, which is the only place that the ad's last note reaches.
+        if not chirp("set_job_attr_delayed", ATTRIBUTE, quoted) or self.to_event_log:
             self._leave(note)
 
     def _leave(self, note: str) -> None:

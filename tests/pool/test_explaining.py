@@ -38,6 +38,17 @@ queue
 hold = false
 executable = /only/on/some/nodes
 queue
+executable = /bin/true
+should_transfer_files = YES
+transfer_plugins = slow=plugin
+transfer_input_files = slow://x/y
+queue
+"""
+PLUGIN = """#!/bin/sh
+test "$1" = -classad && exit
+sleep 6
+until test -e {work}/go; do sleep 0.5; done
+echo '[TransferSuccess = true; TransferUrl = "slow://x/y"]' > "$4"
 """
 SPIN, IO, GROW, SERIAL, THREADS = range(5)
 
@@ -66,6 +77,7 @@ def diagnosed(htco, job, verdict):
 def htco(pool, make_htco):
     htco = make_htco(pool, **FAST)
     submit(htco, "work", "queue kind,cpus from (\nspin 1\nio 1\ngrow 1\nspin 4\nthreads 1\n)")
+    htco.write("plugin", PLUGIN.format(work=htco.work))
     submit(htco, "stuck", STUCK)
     submit(htco, "bare", "queue kind in sleep", "--no-probe")
     htco("wait", "work")
@@ -131,6 +143,13 @@ def test_jobs_that_do_not_run_say_why(htco):
     evidence = " ".join(diagnosed(htco, "stuck:2", "waiting")["evidence"])
     assert "No machine matches" in evidence
     assert "921,600 MiB of memory" in evidence
+
+
+def test_a_slow_transfer_shows_while_it_lasts_and_afterwards(htco):
+    assert "transferring its input" in diagnosed(htco, "stuck:5", "transfer_bound")["evidence"][-1]
+    (htco.work / "go").touch()
+    wait_for(lambda: ask(htco, resources, "stuck:5")["job"]["state"] == "done")
+    assert "longer than the job ran" in diagnosed(htco, "stuck:5", "transfer_bound")["evidence"][-1]
 
 
 def test_a_job_is_compared_with_another(htco):

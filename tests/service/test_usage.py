@@ -57,7 +57,9 @@ def test_a_verdict_follows_the_job_and_lapses_when_the_probe_goes_silent(rig):
         (1200, 600, "stalled"),
     ]:
         hear(rig, 1, seconds, cpu)
-        assert diagnose(rig.store, rig.settings, "s:0")["verdict"] == verdict  # before the task has run
+        assert (
+            diagnose(rig.store, rig.settings, "s:0", ask_pool=False)["verdict"] == verdict
+        )  # before the task has run
         rig.run("record_usage")
         assert current(rig)[1].verdict == verdict
     assert (current(rig)[1].sampled_at, current(rig)[1].figures["cpu_cores"]) == (rig.started_at + 1200, 0)
