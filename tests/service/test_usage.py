@@ -21,6 +21,7 @@ IDLE_IO = {"read_bytes": 0, "write_bytes": 0, "cpu_system_seconds": 0, "peak_mem
 @pytest.fixture
 def rig(make_rig):
     rig = make_rig(cap=10, period_days=1)
+    rig.records_usage = True
     rig.add("s", 4)
     rig.tick()
     rig.start_all()
