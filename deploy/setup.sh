@@ -81,6 +81,10 @@ need() {
         provide prometheus "prometheus promtool prometheus-alertmanager amtool" \
           "prometheus prometheus-alertmanager$([[ $(debian_release) == bookworm ]] || echo " promtool")"
         ;;
+      postgresql)
+        PATH+=$(printf :%s /usr/lib/postgresql/*/bin)
+        provide postgresql "initdb postgres" postgresql
+        ;;
       systemd) provide systemd systemd-analyze systemd ;;
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
     esac
@@ -159,6 +163,7 @@ unpack() {
         LC_ALL=C sed -i 's|/usr/share/prometheus/alertmanager|usr//share/prometheus/alertmanager|g' "$path"
         environment=(-C "$root" "${environment[@]}")
         ;;
+      initdb | postgres) path=$(echo "$root"/usr/lib/postgresql/*/bin/"$program") ;;
       systemd-analyze)
         environment+=(SYSTEMD_UNIT_PATH="$(printf %s: "$root"/{usr/,}lib/systemd/{system,user})")
         ;;

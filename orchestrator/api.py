@@ -17,7 +17,7 @@ from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.settings import Settings, load_settings
-from orchestrator.store import loading, queries, tables
+from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Store
 from orchestrator.views import Event, Failure, Item, Logs, Status
@@ -210,8 +210,9 @@ class Sweep:
 
     def _start_service(self) -> None:
         status = self.status()
-        if status.state.is_final:
-            return
+        with self._store.read() as session:
+            if status.state.is_final or schedds.served_elsewhere(session, status.schedd, self._home):
+                return
         self._home.wake(status.schedd)
         if service.ensure(self._home, self._settings).settings != service.digest(self._settings):
             log.warning(

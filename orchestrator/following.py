@@ -42,19 +42,18 @@ def wait(
                 show(status)
                 if is_over:
                     return status
-                if home.is_served_here and not service.running(home):
+                if home.is_served_here and not service.running(home) and _has_work(home, store, status):
                     if service.stopped_at(home) != stopped_at:
                         raise HtcoError(f"The service was stopped. `htco wait {name}` starts it and goes on.")
-                    if _has_work(store, status):
-                        service.ensure(home, settings)
+                    service.ensure(home, settings)
             if timeout is not None and time.monotonic() - started > timeout:
                 raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
             time.sleep(_LOOK_SECONDS)
 
 
-def _has_work(store: Store, status: Status) -> bool:
+def _has_work(home: Home, store: Store, status: Status) -> bool:
     with store.read() as session:
-        return status.schedd in sweeps.busy_schedds(session)
+        return status.schedd in sweeps.busy_schedds(session, home.id)
 
 
 def _is_over(session: Session, sweep: Sweep) -> bool:
@@ -99,7 +98,7 @@ def events(
         seen = event.id
     seen = max(seen, newest)
     while follow:
-        fresh = _from_stream(home, settings, seen)
+        fresh = _from_stream(home, settings, store, seen)
         if fresh is None or (fresh and fresh[-1].id - seen > len(fresh)):
             for event in stored(seen):
                 yield event
@@ -110,7 +109,7 @@ def events(
             seen = max(seen, event.id)
 
 
-def _from_stream(home: Home, settings: Settings, after: int) -> list[Event] | None:
+def _from_stream(home: Home, settings: Settings, store: Store, after: int) -> list[Event] | None:
     """None while Redis is out of reach."""
     announcement = service.running(home)
     url = settings.redis_url or (
@@ -118,6 +117,6 @@ def _from_stream(home: Home, settings: Settings, after: int) -> list[Event] | No
     )
     if url:
         with suppress(RedisError), stream.connect(url) as redis:
-            return stream.read(redis, home, after)
+            return stream.read(redis, stream.key(home, store), after)
     time.sleep(1)
     return None

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,10 +28,14 @@ class Home:
     def log(self) -> Path:
         return self.path / "service.log"
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Tells this service's jobs and Redis keys from those of any other."""
         return self.write_once("id", secrets.token_hex(6))
+
+    @property
+    def has_id(self) -> bool:
+        return (self.path / "id").exists()
 
     @property
     def host(self) -> str:

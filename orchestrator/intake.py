@@ -22,7 +22,7 @@ from orchestrator.inputs import Input
 from orchestrator.inputs.checks import Checker
 from orchestrator.options import Options
 from orchestrator.settings import Settings
-from orchestrator.store import loading, sweeps
+from orchestrator.store import loading, schedds, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.loading import Digest
 from orchestrator.store.tables import Schedd, Sweep
@@ -92,13 +92,17 @@ def take_in(
 def _begin(
     home: Home, settings: Settings, store: Store, source: Input, schedd: str, options: Options
 ) -> Sweep:
-    try:
-        condor.check_access(schedd)
-    except UnavailableError as error:
-        with store.read() as session:
-            if schedd != (settings.schedd or condor.default_name()) and not session.get(Schedd, schedd):
+    with store.read() as session:
+        known = session.get(Schedd, schedd)
+    if known and known.home != home.id:
+        log.info("The service on %s submits its jobs, from its next poll on.", known.host)
+    else:
+        try:
+            condor.check_access(schedd)
+        except UnavailableError as error:
+            if schedd != (settings.schedd or condor.default_name()) and not known:
                 raise  # probably misspelt, and the sweep would wait for good
-        log.warning("%s The sweep will start when it is back.", error)
+            log.warning("%s The sweep will start when it is back.", error)
     sweep = Sweep(
         name="",
         state=SweepState.LOADING,
@@ -110,7 +114,7 @@ def _begin(
     )
     loading.hide(sweep)
     with store.write() as session:
-        sweeps.register_schedd(session, schedd, home.id)
+        schedds.register(session, schedd, home)
         session.add(sweep)
     return sweep
 

@@ -96,7 +96,7 @@ class Settings(BaseSettings):
     period_days: Interval = 30
     probe_folder: Annotated[Path, AfterValidator(_absolute)] | None = None
     redis_url: Annotated[str, Field(pattern=r"^(rediss?|unix)://")] | None = None
-    database_url: str | None = None
+    database_url: Annotated[str, Field(pattern=r"^postgres(ql)?(\+psycopg)?://")] | None = None
     defaults: Options = Options()
 
     @classmethod

@@ -38,6 +38,7 @@ class Status:
 @dataclass(frozen=True, kw_only=True)
 class Schedd:
     name: str
+    host: str  # of the service that polls it
     cap: int | None
     used: int | None
     polled_at: float | None  # the last good poll

@@ -62,6 +62,7 @@ class FakeSchedd:
         self.keeps_history = True
         self.next_submit = None  # "crash before", "crash after", "error before" or "error after"
         self.rejects = lambda batch: None
+        self.after_submit = lambda: None
         self.calls = Counter()
         self.batches = []
         self._cluster = 0
@@ -115,6 +116,7 @@ class FakeSchedd:
             self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n    {TOKEN_NOTE}{new.token}\n")
         self.batches.append(batch)
         self._recount_wanted = True
+        self.after_submit()
         self._fail_if(fault, "after")
         return Accepted(self._cluster)
 

@@ -40,7 +40,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     chosen = [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
     retried = outputs.last_runs(session, sweep, chosen)
 
-    token, event_log = secrets.token_hex(8), _event_log(context, session)
+    token, event_log = context.home.id + secrets.token_hex(6), _event_log(context, session)
     new = [
         Job(
             schedd=context.name,

@@ -10,6 +10,7 @@ from redis import Redis
 from sqlmodel import Session
 
 from orchestrator.condor.interface import Schedd
+from orchestrator.errors import HtcoError
 from orchestrator.home import Home
 from orchestrator.settings import Settings
 from orchestrator.store import tables
@@ -38,7 +39,10 @@ class Context:
         return schedd_lock(self.folder / "lock", task_seconds(self.settings))
 
     def row(self, session: Session) -> tables.Schedd:
-        return session.get_one(tables.Schedd, self.name)
+        schedd = session.get_one(tables.Schedd, self.name)
+        if schedd.home != self.home.id:
+            raise HtcoError(f"The schedd {self.name} is served from {schedd.host} now.")
+        return schedd
 
     def wake(self) -> None:
         self.home.wake(self.name)

@@ -12,7 +12,6 @@ from functools import partial
 
 import psutil
 from redis import RedisError
-from sqlmodel import select
 
 from orchestrator import service, stream
 from orchestrator.condor import expressions
@@ -21,9 +20,8 @@ from orchestrator.condor.schedd import RealSchedd, default_name
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.home import Home
 from orchestrator.settings import Settings
-from orchestrator.store import sweeps
+from orchestrator.store import schedds, sweeps
 from orchestrator.store.database import Store
-from orchestrator.store.tables import Schedd
 from workers import app, http, private_redis, watching
 from workers.children import Child, is_stopped
 from workers.context import Context
@@ -43,15 +41,10 @@ class Supervisor:
         self._watched = expressions.watched(
             settings.watch_users, settings.watch_groups, settings.watch_constraint
         )
+        # Its own looks must not wait for a database that a stopped child holds.
+        self._glance = Store(self._store.engine.url, busy_seconds=1)
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
-        with self._store.write() as session:
-            for name in self._configured:
-                sweeps.register_schedd(session, name, home.id)
-            busy = sweeps.busy_schedds(session)
-            for schedd in session.exec(select(Schedd).where(Schedd.home == home.id)):
-                schedd.retry_at, schedd.limit_read_at = 0, None
-                if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
-                    schedd.polled_at = schedd.error = None
+        self._register()
         watching.start_over_if_changed(home, self._store, self._configured, self._watched)
         self._socket = _listen(settings.address, any_port=on_demand)
         self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
@@ -64,11 +57,28 @@ class Supervisor:
         self._beat = Child("beat", lambda: app.run_beat(home, settings, list(self._workers), self._redis_url))
         self._redis_answered_at = time.monotonic()
 
+    def _register(self) -> None:
+        with self._store.write() as session:
+            for name in self._configured:
+                if (schedd := schedds.register(session, name, self._home)).home != self._home.id:
+                    log.warning(
+                        "The schedd %s is left to the service on %s. `htco adopt --schedd %s` moves it here.",
+                        *(name, schedd.host, name),
+                    )
+            busy = sweeps.busy_schedds(session, self._home.id)
+            for schedd in schedds.served_by(session, self._home):
+                schedd.host, schedd.retry_at, schedd.limit_read_at = self._home.host, 0, None
+                schedd.overdue_at = time.time() + self._settings.overdue_seconds
+                if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
+                    schedd.polled_at = schedd.error = None
+
     def run(self, stopping: threading.Event) -> None:
         """Until `stopping` is set or, if started on demand, there has been no work for a minute."""
         gc.freeze()  # so that the children's collector does not copy the pages that they share
         try:
             self._start_redis()
+            with suppress(RedisError), stream.connect(self._redis_url) as redis:
+                redis.delete(stream.key(self._home, self._store))  # it may be ahead of a restored database
             self._announce()
             busy_at, checked_at = time.monotonic(), float("-inf")
             while not stopping.is_set():
@@ -91,14 +101,19 @@ class Supervisor:
             return sweeps.busy_schedds(session, self._home.id)
 
     def _follow_work(self) -> bool:
-        """Give each schedd a worker. Returns whether there is work."""
+        """Give each of our schedds a worker. Returns whether there is work."""
         try:
-            busy = self.busy_schedds()
-        except UnavailableError as error:
-            log.warning("%s", error)
-            return True
-        for name in {*self._configured, *busy} - self._workers.keys():
-            self._workers[name] = Child(f"worker of {name}", partial(self._run_worker, name))
+            with self._glance.read() as session:
+                busy = sweeps.busy_schedds(session, self._home.id)
+                ours = {schedd.name for schedd in schedds.served_by(session, self._home)}
+        except UnavailableError:
+            return True  # the workers report it
+        wanted = {*self._configured, *busy, *self._workers} & ours
+        for name in wanted ^ self._workers.keys():
+            if name in wanted:
+                self._workers[name] = Child(f"worker of {name}", partial(self._run_worker, name))
+            else:
+                self._workers.pop(name).stop(3)
             self._beat.stop(1)  # it starts again with the new schedule
         return bool(busy)
 

@@ -19,6 +19,7 @@ from orchestrator.core.usage import Sample
 from orchestrator.errors import UnavailableError
 from orchestrator.store import jobs
 from orchestrator.store.tables import EventLog, Job, Schedd
+from workers import receipt
 from workers.context import Context
 
 _HISTORY_JOBS = 2000  # in one query
@@ -55,6 +56,7 @@ class Survey:
     owner: str | None
     tails: dict[int, eventlog.Tail]
     sightings: list[Sighting]
+    stray: str | None  # a live job of ours that no attempt accounts for
 
     @property
     def exhausted(self) -> bool:
@@ -92,13 +94,14 @@ class Surveyor:
         """Settle the submits that were never confirmed. Their submitter is dead, since we hold its lock."""
         batches: dict[str, list[Job]] = defaultdict(list)
         for job in self._unconfirmed:
-            batches[_batch_of(job.token)].append(job)
+            batches[jobs.batch_of(job.token)].append(job)
         if not batches:
             return
         submits = (event for event in self._events if event.kind is EventKind.SUBMITTED)
-        clusters = {_batch_of(event.text): event.job_id.cluster for event in submits}
+        clusters = {jobs.batch_of(event.text): event.job_id.cluster for event in submits}
+        clusters |= receipt.read(self._context.folder)
         clusters |= {
-            _batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
+            jobs.batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
         }
         for token, batch in batches.items():
             found: int | Verdict = clusters.get(token) or self._search(token, batch[0])
@@ -125,36 +128,40 @@ class Surveyor:
         except UnavailableError:
             search = Search.FAILED
         else:
-            if record is not None and _batch_of(record.token) == token:
+            if record is not None and jobs.batch_of(record.token) == token:
                 return record.job_id.cluster
             search = Search.INCOMPLETE if record is None else Search.COMPLETE
-        log_is_complete = self._is_intact(job.event_log_id) and not self._has_strays(job)
+        log_is_complete = self._is_intact(job.event_log_id) and not self._has_unknown_clusters(job)
         return absence.judge_unconfirmed(
             search, log_is_complete, self._now - (trace.missing_since or self._now)
         )
 
-    def _has_strays(self, job: Job) -> bool:
+    def _has_unknown_clusters(self, job: Job) -> bool:
         """Events of a cluster that we don't know: the schedd died between a commit and its submit events."""
         clusters = {event.job_id.cluster for event in self._events}
         with self._context.store.write() as session:
             known = (
                 select(Job.cluster).where(Job.schedd == job.schedd, col(Job.cluster).in_(clusters)).distinct()
             )
-            strays = bool(clusters - set(session.exec(known)))
-            if strays:
+            unknown = bool(clusters - set(session.exec(known)))
+            if unknown:
                 session.get_one(EventLog, job.event_log_id).intact = False
-        return strays
+        return unknown
 
     def survey(self) -> Survey:
-        sightings, owner = self._sight()
+        sightings, owner, unclaimed = self._sight()
         missing = [seen for seen in sightings if not seen.in_queue and not seen.diff.job.state.is_final]
         if missing and self._exhausted:
             self._ask_history(missing)
         account = owner or self._context.user
         used = sum(ad.owner == account or not ad.watched for ad in self._ads.values())
-        return Survey(self._now, used, owner, self._tails, sightings)
+        stamp = self._context.home.id
+        strays = (ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp))
+        stray = next((str(ad.job_id) for ad in strays), None)
+        return Survey(self._now, used, owner, self._tails, sightings, stray)
 
-    def _sight(self) -> tuple[list[Sighting], str | None]:
+    def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
+        """Also gives our account's name on the schedd, and the live jobs that were not known."""
         events: dict[JobId, list[Event]] = defaultdict(list)
         for event in self._events:
             events[event.job_id].append(event)
@@ -178,10 +185,9 @@ class Surveyor:
         sightings = [
             self._follow(job, news[job.id], events[jobs.job_id(job)] if job.token else []) for job in changed
         ]
-        for ad in unclaimed.values():
-            if ad.watched and ad.phase not in (Phase.REMOVED, Phase.FINISHED):
-                sightings.append(self._follow(jobs.watched(self._schedd.name, ad), ad, []))
-        return sightings, owner
+        new = [ad for ad in unclaimed.values() if ad.phase not in (Phase.REMOVED, Phase.FINISHED)]
+        sightings += [self._follow(jobs.watched(self._schedd.name, ad), ad, []) for ad in new if ad.watched]
+        return sightings, owner, new
 
     def _follow(self, job: Job, ad: Ad | None, events: list[Event]) -> Sighting:
         diff = Diff(
@@ -226,10 +232,6 @@ class Surveyor:
                 is Verdict.UNKNOWN
             ):
                 seen.diff.give_up(_NO_RECORD)
-
-
-def _batch_of(token: str | None) -> str:
-    return (token or "").partition(".")[0]
 
 
 def _newest_first(ad: Ad) -> int:

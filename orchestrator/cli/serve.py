@@ -4,8 +4,9 @@ import os
 
 import click
 
-from orchestrator import service
+from orchestrator import api, service
 from orchestrator.home import Home
+from orchestrator.store import schedds
 
 
 @click.command()
@@ -28,13 +29,20 @@ def stop() -> None:
 
 
 @click.command()
-def adopt() -> None:
+@click.option("--schedd", metavar="NAME", help="Instead, take this schedd over from another state folder.")
+def adopt(schedd: str | None) -> None:
     """Move the state folder to this host. Stop the service on the old one first."""
-    home = Home.locate()
-    home.prepare()
+    home, _, store = api.open_state()
     previous = home.host
-    service.adopt(home)
+    if schedd is None:
+        service.adopt(home)
+    home.claim()
+    with store.write() as session:
+        for served in schedds.served_by(session, home):
+            served.host = home.host
+        if schedd is not None:
+            previous = schedds.take_over(session, schedd, home)
     click.echo(
-        f"{home.path} is served from {home.host}"
-        + (" already." if previous == home.host else f" now, not {previous}.")
+        f"{schedd or home.path} is served from {home.host}"
+        + ("." if previous == home.host else f" now, not {previous}.")
     )

@@ -136,6 +136,11 @@ def give_order(session: Session, job: Job, order: Order, now: float) -> None:
     note_decision(session, job, now, order.action, order.cause, order.reason)
 
 
+def batch_of(token: str | None) -> str:
+    """A job's token is its batch's, a dot and its number. A batch's begins with the service's id."""
+    return (token or "").partition(".")[0]
+
+
 def confirm(session: Session, batch: Sequence[Job], cluster: int) -> None:
     """A submit is atomic and numbers its jobs in order, so one of them tells the ids of all."""
     sweep = session.get_one(Sweep, batch[0].sweep_id)

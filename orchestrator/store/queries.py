@@ -12,12 +12,13 @@ from orchestrator.store import items, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
 _RECENT_JOBS = 200
+_START_SECONDS = 120  # for a service to take a new sweep up
 _OF_JOB = list(views.Attempt.__dataclass_fields__)
 
 
 def schedds(session: Session) -> list[views.Schedd]:
     return [
-        views.Schedd(name=row.name, cap=row.cap, used=row.used, polled_at=row.polled_at, error=row.error)
+        views.Schedd(**{name: getattr(row, name) for name in views.Schedd.__dataclass_fields__})
         for row in session.exec(select(Schedd).order_by(col(Schedd.name)))
     ]
 
@@ -41,7 +42,7 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         name=sweep.name,
         state=sweep.state,
         counts=counts,
-        reason=sweep.reason or _obstacle(session, sweep, counts),
+        reason=sweep.reason or _obstacle(session, sweep, counts, now),
         schedd=sweep.schedd,
         created_at=sweep.created_at,
         finished_at=sweep.finished_at,
@@ -53,14 +54,25 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
     )
 
 
-def _obstacle(session: Session, sweep: Sweep, counts: dict[ItemState, int]) -> str | None:
+def _obstacle(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> str | None:
     if sweep.state.is_final:
         return None
     schedd = session.get_one(Schedd, sweep.schedd)
     if schedd.error:
         return f"{schedd.error} Nothing is lost; htco keeps trying."
-    if sweep.state is not SweepState.ACTIVE or not counts[ItemState.PENDING]:
+    if sweep.state is not SweepState.ACTIVE:
         return None
+    if now > max(schedd.overdue_at, sweep.created_at + _START_SECONDS):
+        return (
+            f"Nothing polls {schedd.name}. Start the service on {schedd.host}, with `htco wait {sweep.name}`."
+        )
+    if not counts[ItemState.PENDING]:
+        return None
+    if schedd.stray:
+        return (
+            f"Job {schedd.stray} is this service's, but the database does not know it, as after a restored "
+            "backup. Nothing is submitted until all such jobs have ended or were removed."
+        )
     if schedd.refusal:
         return f"The last submit failed, and will be tried again. {schedd.refusal}"
     queued = counts[ItemState.IDLE] + counts[ItemState.RUNNING] + counts[ItemState.HELD]

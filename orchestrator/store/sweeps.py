@@ -45,26 +45,17 @@ def unfinished(session: Session, schedd: str) -> list[Sweep]:
     return list(session.exec(select(Sweep).where(Sweep.schedd == schedd, UNFINISHED).order_by(col(Sweep.id))))
 
 
-def busy_schedds(session: Session, home: str | None = None) -> set[str]:
-    """Those with work for a service. A sweep that waits for a person, with no job in the queue, is none."""
+def busy_schedds(session: Session, home: str) -> set[str]:
+    """Those with work for that service. A sweep that waits for a person, with no job queued, is none."""
     at_work = or_(
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
         (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
         col(Sweep.cause) == Cause.CREDENTIAL,
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
-    query = select(Sweep.schedd).where(UNFINISHED, at_work)
-    if home is not None:
-        query = query.join(Schedd).where(Schedd.home == home)
-    return set(session.exec(query))
-
-
-def register_schedd(session: Session, name: str, home: str) -> Schedd:
-    schedd = session.get(Schedd, name)
-    if schedd is None:
-        session.add(schedd := Schedd(name=name, home=home))
-        session.flush()
-    return schedd
+    return set(
+        session.exec(select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work))
+    )
 
 
 def description_of(sweep: Sweep) -> Description:

@@ -26,6 +26,7 @@ def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index
 class Schedd(SQLModel, table=True):
     name: str = Field(primary_key=True)
     home: str  # the id of the state folder whose service polls it
+    host: str  # where that service runs
     owner: str | None = None  # our account's name there, where it is not the Unix name
     owner_limit: int | None = None  # MAX_JOBS_PER_OWNER
     limit_read_at: float | None = None
@@ -33,12 +34,14 @@ class Schedd(SQLModel, table=True):
     reserve: int = 0
     used: int | None = None  # the account's jobs at the last poll, and ours submitted since
     polled_at: float | None = None  # the last good poll
+    overdue_at: float = 0  # by then there should have been another
     error: str | None = None  # why the last poll failed
     errors_in_a_row: int = 0
     retry_at: float = 0
     refusal: str | None = None  # why the last submit failed, if not for the cap
     refusals_in_a_row: int = 0
     refused_until: float = 0
+    stray: str | None = None  # a live job that carries our stamp and that no attempt accounts for
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
     forbids_event_log: bool = False
 

@@ -22,7 +22,9 @@ def _added(session, row):
 
 
 def add_schedd(session, home, name=SCHEDD, **columns):
-    return _added(session, Schedd(name=name, home=home.id, **{"polled_at": time.time()} | columns))
+    return _added(
+        session, Schedd(name=name, home=home.id, host=home.host, **{"polled_at": time.time()} | columns)
+    )
 
 
 def add_sweep(session, name, **columns):

@@ -19,7 +19,7 @@ from orchestrator.errors import UnavailableError
 from orchestrator.home import Home
 from orchestrator.inputs import Input
 from orchestrator.settings import Settings
-from orchestrator.store import items, loading, queries, story, sweeps
+from orchestrator.store import items, loading, queries, schedds, story, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Item, Sweep
 from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
@@ -43,13 +43,15 @@ class Rig:
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         self.home.prepare()
-        (self.home.path / "state.db").write_bytes(_empty_database())
+        if not self.settings.database_url:
+            (self.home.path / "state.db").write_bytes(_empty_database())
         self.store = Store.open(self.home, self.settings)
-        event.listen(self.store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+        if not self.store.is_shared:
+            event.listen(self.store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
         self.schedd = FakeSchedd(self.clock, limit)
         self.redis = fakeredis.FakeRedis(decode_responses=True)
         with self.store.write() as session:
-            sweeps.register_schedd(session, SCHEDD, self.home.id)
+            schedds.register(session, SCHEDD, self.home)
         parts = {
             name: getattr(self, name) for name in ("home", "settings", "store", "redis", "schedd", "clock")
         }
@@ -111,7 +113,7 @@ class Rig:
                 self.schedd.finish(job_id, exit_of(self.schedd.jobs[job_id]))
             self.tick(seconds=20)
             with self.store.read() as session:
-                if not sweeps.busy_schedds(session):
+                if not sweeps.busy_schedds(session, self.home.id):
                     return
         raise AssertionError("The sweeps do not end.")
 

@@ -1,16 +1,22 @@
-import sqlite3
-from contextlib import closing
+import shutil
 from importlib import import_module
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import inspect
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import SQLModel, select
 
-from orchestrator.errors import HtcoError
+from orchestrator import steering
+from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.home import Home
+from orchestrator.settings import Settings, load_settings
+from orchestrator.store import schedds, sweeps
 from orchestrator.store.database import MIGRATIONS, Store
 from orchestrator.store.tables import Attempt
+from tests.fake_schedd import BY_A_PERSON
+from tests.service.rig import SCHEDD, Rig
 
 
 def test_the_migrations_yield_the_models_schema(rig):
@@ -30,11 +36,87 @@ def test_the_database_refuses_a_second_live_attempt(rig):
 
 
 def test_a_database_from_a_newer_release_is_refused_untouched(rig):
-    path = rig.home.path / "state.db"
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = '9999'")
-    before = path.read_bytes()
+    def contents():
+        with rig.store.engine.connect() as connection:
+            names = inspect(connection).get_table_names()
+            return {name: connection.exec_driver_sql(f'SELECT * FROM "{name}"').all() for name in names}
+
+    rig.add("s", 2)
+    with rig.store.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    before = contents()
     with pytest.raises(HtcoError, match="newer htco"):
         Store.open(rig.home, rig.settings)
-    assert path.read_bytes() == before
-    path.write_bytes(before.replace(b"9999", b"0001"))
+    assert contents() == before
+
+
+def test_a_writer_that_cannot_have_its_turn_says_so_and_changes_nothing(rig):
+    impatient = Store(rig.store.engine.url, busy_seconds=0.05)
+    with rig.store.write(), pytest.raises(UnavailableError, match="cannot be used"), impatient.write():
+        pass
+
+
+def test_a_database_restored_alone_gives_its_folder_the_id_that_its_jobs_carry(tmp_path):
+    rig, new = Rig(tmp_path), Home(tmp_path / "new")
+    new.prepare()
+    shutil.copy(rig.home.path / "state.db", new.path)
+    Store.open(new, Settings())
+    assert new.id == rig.home.id
+
+
+def test_after_a_restored_backup_nothing_is_submitted_beside_the_jobs_that_it_lacks(tmp_path):
+    rig = Rig(tmp_path, cap=10)
+    rig.add("s", 3)
+    backup = (rig.home.path / "state.db").read_bytes()
+    rig.tick()
+    (rig.home.path / "state.db").write_bytes(backup)
+    rig.tick(3)
+    assert len(rig.schedd.jobs) == 3
+    assert "restored backup" in rig.status().reason
+    for job_id in list(rig.schedd.jobs):
+        rig.schedd.take_out(job_id, BY_A_PERSON)
+    rig.run_out()
+    assert rig.counts() == {"done": 3}
+
+
+def test_a_schedd_moves_to_another_service_only_without_jobs_and_the_old_one_then_submits_none(rig, tmp_path):
+    other = Home(tmp_path / "other")
+    other.prepare()
+    rig.add("s", 12)
+    rig.tick()
+    with pytest.raises(HtcoError, match="still follows 10 jobs"), rig.store.write() as session:
+        schedds.take_over(session, SCHEDD, other)
+    with rig.store.write() as session:
+        steering.pause(sweeps.get(session, "s"))
+    rig.run_out()
+    rig.steer("s", "resume")
+    with rig.store.write() as session:
+        schedds.take_over(session, SCHEDD, other)
+    for task in ("poll", "top_up"):
+        with pytest.raises(HtcoError, match="is served from"):
+            rig.run(task)
+    assert not rig.schedd.jobs
+
+
+def test_a_sweep_says_so_when_nothing_polls_its_schedd(rig):
+    rig.add("s", 1)
+    rig.tick()
+    assert rig.status().reason is None
+    rig.clock.now += 600
+    assert "Nothing polls fake" in rig.status().reason
+
+
+@pytest.mark.parametrize(
+    ("url", "error", "remedy"),
+    [
+        ("mysql://htco:secret@/db", InputError, "database_url"),
+        ("postgresql://htco:secret@localhost:port/db", InputError, "must look like"),
+        ("postgresql://htco:secret@/db?host={folder}", UnavailableError, "server is up"),
+    ],
+)
+def test_a_bad_database_url_gets_its_remedy_without_the_password(tmp_path, monkeypatch, url, error, remedy):
+    monkeypatch.setenv("HTCO_DATABASE_URL", url.format(folder=tmp_path))
+    home = Home(tmp_path)
+    with pytest.raises(error, match=remedy) as raised:
+        Store.open(home, load_settings(home))
+    assert "secret" not in str(raised.value)

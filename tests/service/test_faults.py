@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator import stream
 from orchestrator.core.evidence import Exit, Phase
+from orchestrator.errors import UnavailableError
 from workers import batches
 
 
@@ -50,6 +51,23 @@ def test_without_evidence_an_item_is_unknown_and_never_run_again(rig, damage, ke
     damage(*rig.event_logs())
     rig.run_out()
     assert rig.counts() == {state: 5}
+    assert submitted(rig) == list(range(5))
+
+
+def test_a_disk_that_fills_during_a_submit_does_not_make_it_look_undone(rig, monkeypatch):
+    def no_space(*_):
+        raise UnavailableError("The database cannot be used: database or disk is full.")
+
+    rig.schedd.keeps_history = False
+    rig.add("s", 5)
+    with monkeypatch.context() as full:
+        full.setattr(rig.schedd, "_log", lambda *_: None)
+        rig.schedd.after_submit = lambda: full.setattr(rig.store, "write", no_space)
+        rig.tick()
+        finish_all(rig)
+    rig.schedd.after_submit = lambda: None
+    rig.run_out()
+    assert rig.counts() == {"unknown": 5}
     assert submitted(rig) == list(range(5))
 
 
@@ -114,7 +132,7 @@ def test_the_stream_has_each_transition_once_also_after_a_flush(rig):
     rig.tick_as_the_worker()
     rig.start_all()
     rig.tick_as_the_worker()
-    before = stream.read(rig.redis, rig.home, 0)
+    before = stream.read(rig.redis, stream.key(rig.home, rig.store), 0)
     assert [(event.indexes, event.new) for event in before] == [
         ([0], "idle"),
         ([1], "idle"),
@@ -123,7 +141,7 @@ def test_the_stream_has_each_transition_once_also_after_a_flush(rig):
     ]
     rig.redis.flushall()
     rig.tick_as_the_worker()
-    assert stream.read(rig.redis, rig.home, 0) == before
+    assert stream.read(rig.redis, stream.key(rig.home, rig.store), 0) == before
 
 
 def test_a_job_that_took_one_of_our_ids_is_not_taken_for_ours(rig):

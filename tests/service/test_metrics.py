@@ -29,11 +29,12 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def store(home):
-    store = Store.open(home, Settings())
+def store(home, database_url):
+    store = Store.open(home, Settings(database_url=database_url))
     with store.write() as session:
         add_schedd(session, home, cap=500, used=3)
-    return store
+    yield store
+    store.engine.dispose()
 
 
 @pytest.fixture
@@ -181,6 +182,7 @@ def test_health_names_each_schedd_that_is_not_polled(home, store, get, scrape):
     assert scrape()("htco_cap_jobs", "schedd") == {"ap1": 500}
 
 
+@pytest.mark.parametrize("database_url", [None])
 @pytest.mark.parametrize("path", ["/metrics", "/healthz"])
 def test_an_unreadable_database_fails_the_request(home, get, path):
     (home.path / "state.db").write_text("not a database" * 100)

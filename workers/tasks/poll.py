@@ -83,7 +83,8 @@ def _commit_schedd(
     schedd.owner_limit, schedd.limit_read_at = limit
     schedd.cap, schedd.reserve = context.settings.cap_and_reserve(schedd.owner_limit)
     schedd.owner, schedd.used, schedd.polled_at = survey.owner, survey.used, survey.now
-    schedd.error, schedd.errors_in_a_row = None, 0
+    schedd.error, schedd.errors_in_a_row, schedd.stray = None, 0, survey.stray
+    schedd.overdue_at = survey.now + context.settings.overdue_seconds
     gone = [seen.job for seen in survey.sightings if not seen.in_queue and seen.job.state.is_final]
     # The anchor must stay older than any submit that is still to be explained.
     if gone and not jobs.open_jobs(session, schedd.name, col(Job.state) == JobState.SUBMITTING):

@@ -16,7 +16,7 @@ from orchestrator.core.states import LIVE_JOB_STATES, Cause, ItemState, JobState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
-from workers import batches, dispatch
+from workers import batches, dispatch, receipt
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def top_up(context: Context) -> None:
 
 
 def _is_fresh(context: Context, schedd: Schedd) -> bool:
-    if schedd.error or schedd.polled_at is None:
+    if schedd.error or schedd.stray or schedd.polled_at is None:
         return False
     if context.clock() - schedd.polled_at > FRESH_SECONDS:
         context.wake()
@@ -110,6 +110,7 @@ def _submit(context: Context, sweep_id: int, count: int) -> bool:
         if begun is None:
             return True
         outputs.keep_stderr(begun.retried)
+        receipt.make_room(context.folder)
         try:
             answer = _send(context, begun)
         except UnavailableError as error:
@@ -122,6 +123,8 @@ def _submit(context: Context, sweep_id: int, count: int) -> bool:
                 _pause(context, context.row(session), str(error))
             context.wake()
             return False
+        if isinstance(answer, Accepted):
+            receipt.write(context.folder, {jobs.batch_of(begun.batch.jobs[0].token): answer.cluster})
 
         with context.store.write() as session:
             batches.finish(context, session, begun, answer)
