@@ -35,6 +35,8 @@ def recover(context: Context) -> None:
                     sweep_health.follow_credential(session, sweep, expiries[sweep.id], context.clock())
         stragglers.restart_stragglers(context, unfinished)
         dispatch.send_orders(context)
+        if any(job.state is JobState.IDLE for job in undecided):
+            context.schedd.recount()  # a quiet schedd takes minutes to tell the negotiator of an evicted job
 
 
 def _outlook(context: Context, undecided: list[Job]) -> Outlook:
