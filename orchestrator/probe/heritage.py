@@ -11,6 +11,7 @@ import zlib
 
 LONGEST_VARIABLE = 128_000  # Linux refuses to start a program with a longer one
 CANNOT_EXECUTE = 127
+BUNDLE = "htco-bundles-need-python3"  # stands for the program; without Python, sh reports it as not found
 
 
 def save(shell_pid: str) -> None:
@@ -23,15 +24,33 @@ def save(shell_pid: str) -> None:
         sys.stdout.buffer.write(saved)
 
 
-def become(command: "list[str]", blocked: "set[int]") -> str:
-    """Replace this process with the job. Returns only on failure, with its cause."""
+def inherited() -> "tuple[int, dict[bytes, bytes]]":
+    """The mask of ignored signals, and the environment."""
     ignored, *entries = zlib.decompress(binascii.a2b_base64(os.environ["_HTCO_SAVED"])).split(b"\0")
     pairs = (entry.partition(b"=") for entry in entries)
+    return int(ignored, 16), {name: value for name, equals, value in pairs if name and equals}
+
+
+def become(command: "list[str]", blocked: "set[int]") -> str:
+    """Replace this process with the job. Returns only on failure, with its cause."""
+    if command == [BUNDLE]:
+        try:
+            from .runner import main
+
+            main(blocked)
+        except Exception as error:
+            os.write(2, f"htco: {type(error).__name__}: {error!s}\n".encode(errors="replace"))
+        os._exit(CANNOT_EXECUTE)
+    return execute(command, inherited()[1], blocked)
+
+
+def execute(command: "list[str]", environment: "dict[bytes, bytes]", blocked: "set[int]") -> str:
+    ignored = inherited()[0]
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_IGN if int(ignored, 16) >> (number - 1) & 1 else signal.SIG_DFL)
+        signal.signal(number, signal.SIG_IGN if ignored >> (number - 1) & 1 else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
     try:
-        os.execve(command[0], command, {name: value for name, equals, value in pairs if name and equals})
+        os.execve(command[0], command, environment)
     except OSError as error:
         failure = f"Failed to execute {command[0]!a}: {error.strerror}"
     os.write(2, f"htco: {failure}\n".encode())

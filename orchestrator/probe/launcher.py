@@ -22,6 +22,8 @@ CATCHABLE = set(range(1, signal.NSIG)) - {signal.SIGKILL, signal.SIGSTOP, 32, 33
 
 def main(config: str, command: "list[str]") -> None:
     blocked = CATCHABLE - signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
+    if not config:  # a bundle without the probe
+        return run_bare(command, blocked)
     try:
         from .family import Family
 
