@@ -89,7 +89,7 @@ def requests(job: Job) -> Requests:
     return Requests(job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib)
 
 
-def exit_of(job: Job) -> Exit | None:
+def exit_of(job: Job | Attempt) -> Exit | None:
     return None if job.exit_code is None and job.exit_signal is None else Exit(job.exit_code, job.exit_signal)
 
 
@@ -201,7 +201,7 @@ def expire_watched(session: Session, before: float) -> None:
 
 def note_change(session: Session, job: Job, sweep: str, change: Change) -> None:
     facts = {name: value for name, value in vars(change).items() if name != "seconds"}
-    counters.append(session, Transition, job=job.id, action=None, **facts)
+    counters.append(session, Transition, job=job.id, action=None, item=None, **facts)
     counters.count(session, "htco_transitions_total", sweep, user=job.user, state=change.new)
     if change.is_eviction:
         counters.count(session, "htco_evictions_total", sweep, user=job.user)
@@ -214,12 +214,15 @@ def note_change(session: Session, job: Job, sweep: str, change: Change) -> None:
         counters.observe(session, "htco_run_seconds", seconds, sweep, user=job.user)
 
 
-def note_decision(session: Session, job: Job, now: float, action: Action, cause: Cause, reason: str) -> None:
+def note_decision(
+    session: Session, job: Job, now: float, action: Action, cause: Cause, reason: str, item: int | None = None
+) -> None:
     counters.append(
         session,
         Transition,
         job=job.id,
         action=action,
+        item=item,
         time=now,
         old=job.state,
         new=job.state,

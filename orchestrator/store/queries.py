@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator import views
 from orchestrator.core.states import ItemState, JobState, SweepState
-from orchestrator.store import items, sweeps
+from orchestrator.store import attempts, items, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
 _RECENT_JOBS = 200
@@ -123,9 +123,10 @@ def page(
 
 
 def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list[views.Item]:
-    attempts = defaultdict(list)
-    for index, job in jobs_of(session, sweep, [item.index for item in found]):
-        attempts[index].append(views.Attempt(**{name: getattr(job, name) for name in _OF_JOB}))
+    shown = defaultdict(list)
+    for attempt, job in jobs_of(session, sweep, [item.index for item in found]):
+        facts = {name: getattr(job, name) for name in _OF_JOB} | attempts.own_facts(attempt, job)
+        shown[attempt.index].append(views.Attempt(**facts))
     return [
         views.Item(
             index=item.index,
@@ -133,15 +134,15 @@ def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list
             state=item.state,
             cause=item.cause,
             reason=item.reason,
-            attempts=attempts[item.index],
+            attempts=shown[item.index],
         )
         for item in found
     ]
 
 
-def jobs_of(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[tuple[int, Job]]:
+def jobs_of(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[tuple[Attempt, Job]]:
     return session.exec(
-        select(Attempt.index, Job)
+        select(Attempt, Job)
         .join(Job, col(Job.id) == Attempt.job)
         .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(indexes))
         .order_by(col(Attempt.index), col(Attempt.job))

@@ -38,7 +38,8 @@ def events(
     )
     if index is not None:
         query = query.where(
-            col(Job.id).in_(select(Attempt.job).where(Attempt.sweep_id == sweep_id, Attempt.index == index))
+            col(Job.id).in_(select(Attempt.job).where(Attempt.sweep_id == sweep_id, Attempt.index == index)),
+            func.coalesce(Transition.item, index) == index,
         )
     elif sweep_id is not None:
         # The sum hides the index, which would have every transition of a large sweep sorted first.
@@ -57,7 +58,7 @@ def events(
             job_id=None if row.cluster is None else f"{row.cluster}.{row.proc}",
             user=row.user,
             sweep=row.name,
-            indexes=sorted(indexes[row.job]),
+            indexes=sorted(indexes[row.job]) if row.item is None else [row.item],
             **{name: getattr(row, name) for name in _FACTS},
         )
         for row in rows

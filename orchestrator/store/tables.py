@@ -89,6 +89,7 @@ class Item(SQLModel, table=True):
     index: int = Field(primary_key=True)
     rank: float  # pending items are submitted in this order
     waits: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # for its parents
+    alone: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # never in a bundle
     row: dict[str, Any] = Field(sa_type=DATA)
     state: ItemState = Field(sa_type=by_value(ItemState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
@@ -127,6 +128,7 @@ class Job(SQLModel, table=True):
     event_log_id: int | None = None
     cluster: int | None = None
     proc: int | None = None
+    bundled: bool = False  # it runs several items
     open: bool = True  # until it has left the queue and its items' fate is settled
     state: JobState = Field(sa_type=by_value(JobState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
@@ -171,6 +173,12 @@ class Attempt(SQLModel, table=True):
     index: int = Field(primary_key=True)
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
     live: bool = True
+    # In a bundle, how the item itself ended. Elsewhere its job tells.
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
 
 
 class Transition(SQLModel, table=True):
@@ -184,6 +192,7 @@ class Transition(SQLModel, table=True):
     old: JobState = Field(sa_type=by_value(JobState))
     new: JobState = Field(sa_type=by_value(JobState))
     action: str | None = None
+    item: int | None = None  # the index, if the decision is about one item of a bundle
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None
     host: str | None = None

@@ -8,6 +8,7 @@ from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from orchestrator.core.states import ItemState, JobState
+from orchestrator.store import attempts
 from orchestrator.store.tables import Attempt, Job, Sweep
 from orchestrator.store.trend_tables import TrendPoint
 
@@ -45,21 +46,23 @@ def points(session: Session, sweep: Sweep) -> list[Point]:
 
 
 def run_times(session: Session, sweep: Sweep) -> RunTimes:
-    """Of every job that has ended or, where those are many, of the jobs of items drawn at random."""
-    execute = session.connection().execute
-    columns = select(Job.id, Job.state, Job.started_at, Job.ended_at)
-    ended = (col(Job.sweep_id) == sweep.id, col(Job.ended_at).is_not(None))
-    beyond = select(Job.id).where(*ended).offset(SAMPLE).limit(1)
+    """Of every attempt that has ended or, where those are many, of those of items drawn at random."""
+    mine = col(Attempt.sweep_id) == sweep.id
+    query = (
+        select(attempts.SUCCEEDED, attempts.SECONDS)
+        .join_from(Attempt, Job, col(Job.id) == Attempt.job)
+        .where(
+            mine, ~col(Attempt.live), col(Job.bundled) | col(Job.state).in_((JobState.DONE, JobState.FAILED))
+        )
+    )
+    beyond = select(Attempt.job).where(mine, ~col(Attempt.live)).offset(SAMPLE).limit(1)
     if is_sample := session.exec(beyond).first() is not None:
         # Not the latest jobs: items often come in an order that their run time follows.
-        reached = session.exec(select(func.max(Attempt.index)).where(Attempt.sweep_id == sweep.id)).one() + 1
+        reached = session.exec(select(func.max(Attempt.index)).where(mine)).one() + 1
         drawn = random.Random(sweep.id).sample(range(reached), min(SAMPLE, reached))
-        jobs = select(Attempt.job).where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(drawn))
-        rows = execute(columns.where(col(Job.id).in_(jobs)))
-    else:
-        rows = execute(columns.where(*ended))
+        query = query.where(col(Attempt.index).in_(drawn))
     seconds: dict[JobState, list[float]] = {JobState.DONE: [], JobState.FAILED: []}
-    for _, state, start, end in rows:
-        if state in seconds and start is not None and end is not None:
-            seconds[state].append(max(0, end - start))
+    for succeeded, took in session.connection().execute(query):
+        if took is not None:
+            seconds[JobState.DONE if succeeded else JobState.FAILED].append(max(0, took))
     return RunTimes(seconds, is_sample)

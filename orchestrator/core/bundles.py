@@ -1,0 +1,82 @@
+"""How many items to put in each job, and how an item of a bundle ended."""
+
+import math
+from dataclasses import dataclass
+
+from orchestrator.core.evidence import Exit
+from orchestrator.core.states import Cause
+
+MAX_ITEMS = 1000
+MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
+MIN_SECONDS = 2  # a shorter bundle costs more to start than it evens out
+RESERVE = 1.5  # a bundle takes its slot's share of the rest divided by this, to leave some for evening out
+TRIAL_ITEMS = 16
+TRIAL_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Cut:
+    items: int
+    seconds: float | None = None  # after which the job starts no further item, and hands the rest back
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """What a sweep's jobs show of its items and of the pool."""
+
+    item_seconds: float | None = None  # None until some are done
+    most_running: int = 0  # lately
+    idle_jobs: int = 0
+    idle_items: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    cause: Cause | None  # None if the item is done
+    reason: str | None
+    exit: Exit | None
+    started_at: float
+    ended_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """What a bundle that has left the queue proves. Items are named by their index."""
+
+    outcomes: dict[int, Outcome]
+    complete: bool = False  # it ended of its own accord, and never started the items without an outcome
+    interrupted: int | None = None  # the item that was running when it was stopped
+    complaint: str = ""  # the launcher's own last words
+
+
+def cut_evenly(pending: int, size: int, limit: int) -> list[Cut]:
+    return [Cut(min(size, pending - first)) for first in range(0, min(pending, size * limit), size)]
+
+
+def cut_to_pace(
+    pending: int, pace: Pace, limit: int, *, job_seconds: float, ahead_seconds: float
+) -> list[Cut]:
+    """Guided self-scheduling: each bundle takes a share of what is left, so the last ones are short.
+
+    Only enough is cut to keep every slot fed for `ahead_seconds`. Later cuts will know more.
+    """
+    # With no job waiting, the pool may have more to give.
+    slots = max(MIN_SLOTS, pace.most_running * (1 if pace.idle_jobs else 2))
+    if pace.item_seconds is None:
+        size = max(1, min(TRIAL_ITEMS, pending // (8 * slots)))
+        trials = cut_evenly(pending, size, min(limit, 2 * slots - pace.idle_jobs))
+        return [Cut(trial.items, TRIAL_SECONDS) for trial in trials]
+    each = max(pace.item_seconds, 0.001)
+    largest = max(1, min(MAX_ITEMS, int(job_seconds / each)))
+    if largest == 1:
+        return cut_evenly(pending, 1, limit)
+    cuts: list[Cut] = []
+    waiting = pace.idle_items
+    while pending and len(cuts) < limit:
+        if pace.idle_jobs + len(cuts) >= 2 * slots and waiting * each >= slots * ahead_seconds:
+            break
+        share = max(math.ceil(pending / (RESERVE * slots)), int(MIN_SECONDS / each))
+        size = min(share, largest, pending)
+        cuts.append(Cut(size, 2 * size * each + MIN_SECONDS))
+        pending, waiting = pending - size, waiting + size
+    return cuts

@@ -1,0 +1,63 @@
+"""An attempt is one item in one job. In a bundle it has an outcome and times of its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, case, delete, update
+from sqlmodel import Session, col
+
+from orchestrator.core.bundles import Outcome
+from orchestrator.core.states import Cause, JobState
+from orchestrator.store.tables import Attempt, Job
+
+_OWN = ("exit_code", "exit_signal", "started_at", "ended_at")
+
+# For queries that join an attempt to its job. A bundle's own run time is none of its items'.
+SECONDS: Any = case(
+    (col(Job.bundled), col(Attempt.ended_at) - Attempt.started_at), else_=col(Job.ended_at) - Job.started_at
+)
+SUCCEEDED: Any = case(
+    (col(Job.bundled), col(Attempt.ended_at).is_not(None) & col(Attempt.cause).is_(None)),
+    else_=col(Job.state) == JobState.DONE,
+)
+
+
+def record(session: Session, job: Job, outcomes: Mapping[int, Outcome]) -> None:
+    rows = [
+        {
+            "item": index,
+            "cause": outcome.cause,
+            "exit_code": outcome.exit and outcome.exit.code,
+            "exit_signal": outcome.exit and outcome.exit.signal,
+            "started_at": outcome.started_at,
+            "ended_at": outcome.ended_at,
+        }
+        for index, outcome in outcomes.items()
+    ]
+    if rows:
+        mine = (col(Attempt.sweep_id) == job.sweep_id, col(Attempt.job) == job.id)
+        session.connection().execute(
+            update(Attempt).where(*mine, col(Attempt.index) == bindparam("item")), rows
+        )
+
+
+def erase(session: Session, job: Job, indexes: Sequence[int]) -> None:
+    """For items that a bundle handed back without having started them."""
+    if indexes:
+        session.exec(delete(Attempt).where(col(Attempt.job) == job.id, col(Attempt.index).in_(indexes)))
+
+
+def own_facts(attempt: Attempt, job: Job) -> dict[str, Any]:
+    """Those that replace its job's."""
+    if not job.bundled:
+        return {}
+    facts = {name: getattr(attempt, name) for name in _OWN}
+    if attempt.ended_at is not None:
+        return facts | {"state": JobState.FAILED if attempt.cause else JobState.DONE, "cause": attempt.cause}
+    if job.state is JobState.DONE:  # which says nothing of this item
+        return facts | (
+            {"state": JobState.RUNNING}
+            if job.open
+            else {"state": JobState.UNKNOWN, "cause": Cause.NO_EVIDENCE}
+        )
+    return facts
