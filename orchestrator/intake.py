@@ -11,6 +11,7 @@ from typing import Any
 from sqlmodel import Session
 
 from orchestrator import arranging, service, steering
+from orchestrator.condor import bundle_rules
 from orchestrator.condor import schedd as condor
 from orchestrator.condor.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.wrap import why_not
@@ -121,7 +122,10 @@ def _begin(
 
 def _checked(source: Input, schedd: str, options: Options) -> Iterator[Row]:
     checker = Checker(source.description, schedd=schedd, waits=bool(options.after))
-    for index, row in enumerate(source.rows):
+    rows = source.rows
+    if options.bundle != 1:
+        rows = bundle_rules.checked(source.description, enumerate(rows), {})
+    for index, row in enumerate(rows):
         checker.see(index, row)
         yield row
     findings = checker.findings()

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from orchestrator.core.bundles import MAX_ITEMS
 from orchestrator.core.evidence import Exit
 from orchestrator.core.recovery import Policy
 from orchestrator.errors import InputError
@@ -43,6 +44,13 @@ def _seconds(value: object) -> int:
     return math.ceil(float(span[1]) * _SECONDS[(span[2] or "s")[0]])
 
 
+def _bundle(value: object) -> int | str:
+    word = "1" if value is None else str(value).strip().lower()
+    if word != "auto" and not (word.isdecimal() and 1 <= int(word) <= MAX_ITEMS):
+        raise ValueError(f"give auto, or a number of items from 1 to {MAX_ITEMS}")
+    return word if word == "auto" else int(word)
+
+
 def _names(value: Any) -> Any:
     return tuple(dict.fromkeys([value] if isinstance(value, str) else value))
 
@@ -67,6 +75,7 @@ def _as_exits(words: Iterable[str]) -> frozenset[Exit]:
 Exits = Annotated[tuple[str, ...], BeforeValidator(_exits)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
+Duration = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_seconds)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -115,7 +124,11 @@ class Options(BaseModel):
         default=True, description="Measure each job's CPU, memory and IO on the execute node."
     )
 
-    timeout: Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_seconds)] | None = Field(
+    bundle: Annotated[int | Literal["auto"], BeforeValidator(_bundle)] = Field(
+        default=1, description="Run this many items in one job, or as many as their run time suggests."
+    )
+    bundle_seconds: Duration = Field(default=300, description="The job length that --bundle auto aims at.")
+    timeout: Duration | None = Field(
         default=None, description="The longest that one attempt may run, such as 90, 20m or 12h."
     )
     longest_first: str | None = Field(

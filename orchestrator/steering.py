@@ -1,5 +1,6 @@
 """Change a sweep's course. These only write SQL: the service does what needs the schedd."""
 
+from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from orchestrator.errors import InputError
 from orchestrator.options import FIXED
 from orchestrator.store import items, jobs, loading, parents, sweeps
 from orchestrator.store.tables import Item, Job, Sweep
+
+_ITEMS_CHECKED = 5000  # in the transaction; top-up runs any later ones singly if they do not fit
 
 
 def pause(sweep: Sweep) -> None:
@@ -106,6 +109,8 @@ def set_options(
     sweep.options = new.model_dump(mode="json")
     changes = _checked(session, sweep, changes)
     sweep.changes = sweep.changes | changes
+    if new.bundle != 1 and (old.bundle == 1 or changes):
+        _check_bundles(session, sweep)
     sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in changes}
     if new.priority != old.priority:
         for job in jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id):
@@ -134,6 +139,15 @@ def _fresh_start(sweep: Sweep) -> dict[str, Any]:
 
 def _activate(sweep: Sweep) -> None:
     sweep.state, sweep.cause, sweep.reason, sweep.finished_at = SweepState.ACTIVE, None, None, None
+
+
+def _check_bundles(session: Session, sweep: Sweep) -> None:
+    from orchestrator.condor import bundle_rules  # the bindings are slow to import
+
+    pending = select(Item).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
+    some = session.exec(pending.order_by(col(Item.waits), col(Item.rank)).limit(_ITEMS_CHECKED)).all()
+    rows = ((item.index, sweeps.row_of(item)) for item in some)
+    deque(bundle_rules.checked(sweeps.description_of(sweep), rows, sweep.changes), maxlen=0)
 
 
 def _checked(session: Session, sweep: Sweep, changes: Mapping[str, str]) -> dict[str, str]:

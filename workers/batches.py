@@ -12,7 +12,8 @@ from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.orders import Batch, NewJob, checkpoints
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.store import counters, items, jobs, sweeps
-from orchestrator.store.tables import Attempt, EventLog, Item, Job, Sweep
+from orchestrator.store.tables import Attempt, EventLog, Job, Sweep
+from workers import bundle_results, bundling
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -29,15 +30,11 @@ class Begun:
 
 def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun | None:
     now = context.clock()
-    ready = session.exec(
-        select(Item).where(items.ready(sweep.id, now)).order_by(col(Item.rank)).limit(size)
-    ).all()
-    if not ready or sweep.state is not SweepState.ACTIVE:
+    loads = bundling.next_loads(context, session, sweep, size) if sweep.state is SweepState.ACTIVE else []
+    if not loads:
         return None
-    rows = {item.index: sweeps.row_of(item) for item in ready}
+    chosen = [item for load, _ in loads for item in load]
     options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
-    kinds = [(description.cluster_key(rows[item.index]), item.changes) for item in ready]
-    chosen = [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
     retried = outputs.last_runs(session, sweep, chosen)
 
     token, event_log = context.home.id + secrets.token_hex(6), _event_log(context, session)
@@ -48,17 +45,19 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
             user=sweep.user,
             token=f"{token}.{proc}",
             event_log_id=event_log.id if event_log else None,
+            bundled=len(load) > 1,
             state=JobState.SUBMITTING,
             submitted_at=now,
             changed_at=now,
         )
-        for proc in range(len(chosen))
+        for proc, (load, _) in enumerate(loads)
     ]
     session.add_all(new)
     session.flush()
-    for item, job in zip(chosen, new, strict=True):
-        counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id, live=True)
-        items.move(session, item, ItemState.IDLE, item.cause, item.reason)
+    for (load, _), job in zip(loads, new, strict=True):
+        for item in load:
+            counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id, live=True)
+            items.move(session, item, ItemState.IDLE, item.cause, item.reason)
     schedd = context.row(session)
     schedd.used = (schedd.used or 0) + len(new)
 
@@ -70,10 +69,12 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
             NewJob(
                 token=str(job.token),
                 index=item.index,
-                row=rows[item.index],
+                row=sweeps.row_of(item),
                 avoid=sweeps.hosts_to_avoid(avoided, item, now),
+                further=[(other.index, sweeps.row_of(other)) for other in further],
+                seconds=seconds,
             )
-            for item, job in zip(chosen, new, strict=True)
+            for ((item, *further), seconds), job in zip(loads, new, strict=True)
         ],
         changes=sweeps.changes_of(sweep, chosen[0]),
         first_cluster=sweep.first_cluster,
@@ -82,6 +83,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         priority=options.priority,
         hold_on_failure=checkpoints(description) and options.retries > 0,
         probe=options.probe,
+        bundle_folder=str(bundle_results.folder_of(context, sweep)) if new[0].bundled else None,
     )
     return Begun(batch, [job.id for job in new], retried)
 
@@ -90,7 +92,7 @@ def finish(context: Context, session: Session, begun: Begun, answer: Accepted | 
     batch = sorted(jobs.by_ids(session, begun.jobs), key=lambda job: job.id)
     if isinstance(answer, Accepted):
         jobs.confirm(session, batch, answer.cluster)
-        first, last = begun.batch.jobs[0].index, begun.batch.jobs[-1].index
+        first, last = begun.batch.jobs[0].index, begun.batch.jobs[-1].items[-1][0]
         log.info(
             "sweep=%s items=%d..%d Submitted %d as cluster %d",
             begun.batch.sweep,

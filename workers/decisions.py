@@ -1,15 +1,16 @@
 """Put one job's incident to the recovery policy, and write down what follows from the decision."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlmodel import Session
 
+from orchestrator.core.bundles import Outcome, Results
 from orchestrator.core.evidence import JobId
 from orchestrator.core.orders import Guard, Order, checkpoints
 from orchestrator.core.recovery import Action, Budget, Decision, Incident, decide
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
-from orchestrator.store import counters, items, jobs, sweeps
+from orchestrator.store import attempts, counters, items, jobs, sweeps
 from orchestrator.store.tables import Item, Job, Sweep
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ _FATES = {
 class Outlook:
     releasing: set[JobId]  # held jobs that their own policy will release
     machines: set[str]
+    results: dict[int, Results] = field(default_factory=dict)  # of bundles that have left the queue, by job
 
 
 class Decider:
@@ -39,10 +41,19 @@ class Decider:
         self._bad_hosts = sweeps.avoided_hosts(session, sweep, now)
 
     def handle(self, job: Job, its_items: list[Item]) -> None:
+        if job.bundled and job.state.is_final:
+            if job.id not in self._outlook.results:
+                return  # its turn comes in the next pass
+            its_items = self._settle_each(job, its_items, self._outlook.results[job.id])
         job.undecided = False
         order = jobs.order_of(job)
-        if job.state is JobState.DONE:
+        if not its_items:
+            jobs.close(self._session, job)
+        elif job.state is JobState.DONE and job.bundled:
+            self._settle(job, its_items, self._give_up(job, its_items))
+        elif job.state is JobState.DONE:
             self._succeed(job, its_items)
+            jobs.close(self._session, job)
         elif job.state is JobState.REMOVED and order and order.action.ends_job and order.cause is job.cause:
             self._settle(job, its_items, order)
         elif job.state.is_final:
@@ -60,10 +71,69 @@ class Decider:
             for budget, amount in proved.items():
                 if budget in (item.spent or {}) and amount and amount > self._sweep.needs.get(budget, 0):
                     self._sweep.needs = self._sweep.needs | {budget.value: amount}
-        jobs.close(self._session, job)
+
+    def _settle_each(self, job: Job, its_items: list[Item], results: Results) -> list[Item]:
+        """Settle the items that a bundle's results speak for. The others share the job's fate."""
+        attempts.record(self._session, job, results.outcomes)
+        rest = [item for item in its_items if item.index not in results.outcomes]
+        for item in its_items:
+            if (outcome := results.outcomes.get(item.index)) is None:
+                continue
+            if outcome.cause is None:
+                self._succeed(job, [item])
+            else:
+                self._fail_in_bundle(job, item, outcome)
+        if not results.complete:
+            return rest
+        attempts.erase(self._session, job, [item.index for item in rest])
+        for item in rest:
+            items.move(self._session, item, ItemState.PENDING)
+        return []
+
+    def _fail_in_bundle(self, job: Job, item: Item, outcome: Outcome) -> None:
+        assert outcome.cause is not None
+        incident = Incident(
+            state=JobState.FAILED,
+            cause=outcome.cause,
+            reason=outcome.reason or "",
+            exit=outcome.exit,
+            spent=item.spent or {},
+            on_bad_host=job.host in self._bad_hosts,
+        )
+        decision = decide(incident, self._policy)
+        self._charge(job, [item], decision)
+        self._note(job, item, decision, decision.reason, only_it=True)
+        items.move(self._session, item, _FATES[decision.action], decision.cause, decision.reason)
+        item.alone, item.not_before = (
+            True,
+            self._now + decision.delay_seconds if decision.delay_seconds else None,
+        )
+        if decision.action is Action.RESUBMIT:
+            counters.count(self._session, "htco_resubmissions_total", self._sweep.name, user=job.user)
+        if decision.cause is Cause.BAD_HOST and job.state is JobState.FAILED:
+            job.cause = decision.cause
+
+    def _give_up(self, job: Job, its_items: list[Item]) -> Order:
+        """A bundle's exit code says only that some of its items did well."""
+        complaint = self._outlook.results[job.id].complaint
+        reason = f"Its bundle ended without telling of this item. {complaint}".strip()
+        decision = Decision(action=Action.GIVE_UP, cause=Cause.NO_EVIDENCE, reason=reason)
+        self._note(job, its_items[0], decision, reason)
+        return Order(action=decision.action, cause=decision.cause, reason=reason)
+
+    def _split(self, job: Job, its_items: list[Item]) -> None:
+        """The bundle's troubles say nothing of any one item, so each starts afresh."""
+        culprit = self._outlook.results[job.id].interrupted
+        suspects = [item for item in its_items if item.index == culprit] or its_items
+        for item in its_items:
+            item.spent = None
+        for item in suspects:
+            item.alone = True
 
     def _settle(self, job: Job, its_items: list[Item], order: Order) -> None:
         """The job is gone for certain, so its items may now have another."""
+        if order.split:
+            self._split(job, its_items)
         for item in its_items:
             items.move(self._session, item, _FATES[order.action], order.cause, order.reason)
             item.not_before = order.due if order.due > self._now else None
@@ -88,15 +158,18 @@ class Decider:
             on_bad_host=job.host in self._bad_hosts,
         )
         decision = decide(incident, self._policy)
+        results = self._outlook.results.get(job.id)
+        # No item is failed, or charged a retry, for what happened to its bundle.
+        split = job.bundled and (decision.action is Action.FAIL or decision.budget is Budget.RETRIES)
+        if split:
+            said = " ".join(filter(None, (job.reason, results.complaint if results else None)))
+            reason = f"Its bundle failed ({said}). Items that may be to blame go on in jobs of their own."
+            decision = Decision(action=Action.RESUBMIT, cause=incident.cause, reason=reason)
         reason = decision.reason
         if decision.steer and (avoid := self._steer(job, its_items, hosts)):
             reason += f" Keeping it off {', '.join(avoid)} for a while."
         self._charge(job, its_items, decision)
-        jobs.note_decision(self._session, job, self._now, decision.action, decision.cause, reason)
-        log.info(
-            "sweep=%s item=%d job=%s action=%s cause=%s %r",
-            *(self._sweep.name, its_items[0].index, job.job_id, decision.action, decision.cause, reason),
-        )
+        self._note(job, its_items[0], decision, reason)
         return Order(
             action=decision.action,
             cause=decision.cause,
@@ -105,6 +178,15 @@ class Decider:
             due=self._now + decision.delay_seconds,
             memory_mib=decision.memory_mib,
             disk_kib=decision.disk_kib,
+            split=split,
+        )
+
+    def _note(self, job: Job, item: Item, decision: Decision, reason: str, *, only_it: bool = False) -> None:
+        index = item.index if only_it else None
+        jobs.note_decision(self._session, job, self._now, decision.action, decision.cause, reason, index)
+        log.info(
+            "sweep=%s item=%d job=%s action=%s cause=%s %r",
+            *(self._sweep.name, item.index, job.job_id, decision.action, decision.cause, reason),
         )
 
     def _charge(self, job: Job, its_items: list[Item], decision: Decision) -> None:
@@ -115,6 +197,8 @@ class Decider:
         )
         raised = {"request_memory": (decision.memory_mib, "M"), "request_disk": (decision.disk_kib, "K")}
         changes = {command: f"{amount}{unit}" for command, (amount, unit) in raised.items() if amount}
+        if job.bundled and decision.action is Action.RELEASE:
+            changes = {}  # only the job gets more: it may be one item that needs it
         for item in its_items:
             spent = item.spent or {}
             item.spent = spent | {decision.budget.value: spent.get(decision.budget, 0) + 1}

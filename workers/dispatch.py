@@ -83,7 +83,8 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
             jobs.save_order(job, None)  # once is enough: a second might hit its next run
         else:
             calls.releases.append(job_id)
-            calls.reruns += [outputs.run_of(sweep, item, job) for item in items_of[job.id] if job.starts]
+            if job.starts and not job.bundled:  # a bundle keeps the stderr of those items that it runs again
+                calls.reruns += [outputs.run_of(sweep, item, job) for item in items_of[job.id]]
             jobs.save_trace(job, replace(jobs.trace_of(job), released=True))
     return calls
 

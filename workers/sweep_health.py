@@ -66,6 +66,12 @@ def _run(job: Job, index: int | None) -> Run:
     )
 
 
+def _failed_run(attempt: Attempt, job: Job) -> Run:
+    if attempt.cause is None:
+        return _run(job, None)
+    return replace(_run(job, None), failure=f"{attempt.cause} {jobs.exit_of(attempt)}")
+
+
 def _rerun_victims(session: Session, sweep: Sweep, host: str, now: float, reason: str) -> None:
     there = (col(Job.sweep_id) == sweep.id, col(Job.host) == host)
     last_success = session.exec(
@@ -117,13 +123,23 @@ def halt_if_broken(session: Session, sweep: Sweep) -> None:
 
 def _failed_alike(session: Session, sweep: Sweep) -> bool:
     failed = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.FAILED).limit(2000)
-    last = select(func.max(Attempt.job)).where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(failed))
-    last_jobs = session.exec(select(Job).where(col(Job.id).in_(last.group_by(col(Attempt.index)))))
+    last = (
+        select(Attempt.index, func.max(Attempt.job).label("job"))
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(failed))
+        .group_by(col(Attempt.index))
+        .subquery()
+    )
+    last_attempts = session.exec(
+        select(Attempt, Job)
+        .join(last, (last.c["index"] == Attempt.index) & (last.c.job == Attempt.job))
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(Attempt.sweep_id == sweep.id)
+    )
     running = jobs.open_jobs(
         session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
     )
     return health.first_jobs_failed_alike(
-        [_run(job, None) for job in last_jobs],
+        [_failed_run(attempt, job) for attempt, job in last_attempts],
         [_run(job, None) for job in running],
         sweeps.options_of(sweep).halt_after,
     )

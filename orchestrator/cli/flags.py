@@ -13,6 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _METAVARS = {
+    "bundle": "N|auto",
+    "bundle_seconds": "TIME",
     "timeout": "TIME",
     "longest_first": "COLUMN",
     "max_memory": "SIZE",

@@ -1,12 +1,13 @@
 """What htco adds to the user's description when it submits a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import htcondor2
 
 from orchestrator.condor import expressions, macros
+from orchestrator.condor.bundle import bundle
 from orchestrator.condor.environment import adopt
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.expressions import HOST_ALLOWED, SERVICE, TOKEN, quote
@@ -32,11 +33,7 @@ class Probe:
 def prepare(batch: Batch, service: str, probe: Probe) -> Submission:
     """Changes this process's folder, environment and HTCondor configuration: call it in a child."""
     adopt(batch.description)
-    submission = Submission(
-        batch.description, [(job.index, job.row) for job in batch.jobs], batch.first_cluster
-    )
-    for command, text in batch.changes.items():
-        submission.set(command, text)
+    submission = _described(batch, [(job.index, job.row) for job in batch.jobs])
     _stamp(submission, batch, service)
     _steer(submission, batch)
     for resource, least in batch.needs.items():
@@ -47,8 +44,19 @@ def prepare(batch: Batch, service: str, probe: Probe) -> Submission:
         # A job that leaves the queue takes its checkpoint with it. A held one can be retried in place.
         submission.set("on_exit_hold", "ExitBySignal || ExitCode != 0")
         submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
-    if batch.probe:
+    if batch.bundle_folder:
+        items = _described(batch, [item for job in batch.jobs for item in job.items])
+        bundle(submission, items, batch, **vars(probe))
+    elif batch.probe:
         wrap(submission, **vars(probe))
+    return submission
+
+
+def _described(batch: Batch, items: Sequence[tuple[int, Row]]) -> Submission:
+    """Whatever alters an item's own arguments or files belongs here, so that bundled items get it too."""
+    submission = Submission(batch.description, items, batch.first_cluster)
+    for command, text in batch.changes.items():
+        submission.set(command, text)
     return submission
 
 

@@ -91,7 +91,7 @@ class Submission:
     def send(self, schedd: htcondor2.Schedd) -> int:
         """Submit the batch and return its cluster id. The bindings' exceptions pass through."""
         self._quote_literals()
-        self._create_folders()
+        self.create_folders()
         submit = self.with_credentials()
         rows = [self._row(position) for position in range(len(self))]
         # The schedd drops a factory that meets the cap, with all its remaining jobs.
@@ -107,7 +107,7 @@ class Submission:
         if "Cluster" not in self._commands:  # a folder may be named after it
             self._commands.update(dict.fromkeys(("Cluster", "ClusterId"), str(result.cluster())))
             self._expander = None
-            self._create_folders()
+            self.create_folders()
         return int(result.cluster())
 
     def with_credentials(self) -> htcondor2.Submit:
@@ -117,7 +117,7 @@ class Submission:
         send_credentials(submit, self._row(0))
         return submit
 
-    def _create_folders(self) -> None:
+    def create_folders(self) -> None:
         names = {name: self._commands.spelling(name) for name in paths.PATH_COMMANDS if self.get(name)}
         start = self._description.folder
         folders: set[str] = set()

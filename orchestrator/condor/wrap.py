@@ -30,8 +30,8 @@ _BYPASSES = (
     *("MY.TransferExecutable", "MY.ShouldTransferFiles", "MY.PreserveRelativeExecutable", "MY.JobUniverse"),
 )
 _WINDOWS = re.compile(r'OpSys\w*\s*(?:==|=\?=|is)\s*"WIN|"WIN\w*"\s*(?:==|=\?=|is)\s*(?:\w+\.)?OpSys', re.I)
-_UNSPEAKABLE = re.compile(r"[\x00-\x1f]|\$\$|://")  # in any command
-_UNLISTABLE = re.compile(rf'{_UNSPEAKABLE.pattern}|[,"]|\s$')  # in transfer_input_files
+UNSPEAKABLE = re.compile(r"[\x00-\x1f]|\$\$|://")  # in any command
+UNLISTABLE = re.compile(rf'{UNSPEAKABLE.pattern}|[,"]|\s$')  # in transfer_input_files
 
 
 def why_not(description: Description) -> str | None:
@@ -64,8 +64,7 @@ def wrap(submission: Submission, *, folder: Path, sample_seconds: float, period_
         script = launcher.install(folder)
     except OSError:
         return
-    route = "log" if submission.get("dagman_log") else "ad"
-    config = f"{sample_seconds:g}:{period_seconds:g}:{route}:{folder / launcher.NOTES}"
+    config = probe_config(submission, folder, sample_seconds, period_seconds)
     jobs = []
     for position in range(len(submission)):
         job = _wrapped(lambda command: submission.expand(position, command), script, config)  # noqa: B023
@@ -79,20 +78,29 @@ def wrap(submission: Submission, *, folder: Path, sample_seconds: float, period_
         submission.set_each(command, [job[command] for job in jobs])
     submission.set("executable", "/bin/sh")
     submission.set("transfer_executable", "false")
-    if route == "log" and submission.get("MY.WantRemoteUpdates") is None:
+    let_probe_report(submission)
+
+
+def probe_config(submission: Submission, folder: Path, sample_seconds: float, period_seconds: float) -> str:
+    route = "log" if submission.get("dagman_log") else "ad"
+    return f"{sample_seconds:g}:{period_seconds:g}:{route}:{folder / launcher.NOTES}"
+
+
+def let_probe_report(submission: Submission) -> None:
+    if submission.get("dagman_log") and submission.get("MY.WantRemoteUpdates") is None:
         submission.set("MY.WantRemoteUpdates", "true")
 
 
 def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     """One job's new commands."""
     executable, arguments = get("executable"), (get("arguments") or "").strip()
-    if not executable or _obstacle(get) or not has_valid_quotes(arguments) or _UNLISTABLE.search(str(script)):
+    if not executable or _obstacle(get) or not has_valid_quotes(arguments) or UNLISTABLE.search(str(script)):
         return None
     sent = not (get("transfer_executable") or "true").lower().startswith("f")
     program = os.path.join(os.getcwd() if sent else ".", executable)
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfer = (get("should_transfer_files") or default).lower()
-    if _UNSPEAKABLE.search(program):
+    if UNSPEAKABLE.search(program):
         return None
     if sent and not os.access(program, os.R_OK if transfer in ("yes", "true") else os.X_OK):
         return None  # HTCondor's own hold says it best
@@ -103,7 +111,7 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     if not get("description"):  # what condor_q shows instead of the command
         commands["description"] = os.path.basename(executable)
     if transfer not in ("no", "false"):
-        if sent and _UNLISTABLE.search(program):
+        if sent and UNLISTABLE.search(program):
             return None
         inputs = (get("transfer_input_files") or "").strip()
         inputs = inputs[1:-1] if inputs[:1] == inputs[-1:] == '"' else inputs

@@ -37,6 +37,7 @@ class Order:
     due: float = 0  # of a release, or of the job that replaces this one
     memory_mib: int | None = None  # to request before the release
     disk_kib: int | None = None
+    split: bool = False  # a bundle's items that may be to blame go on in jobs of their own
     sent_at: float | None = None
 
 
@@ -56,6 +57,12 @@ class NewJob:
     index: int
     row: Row
     avoid: tuple[tuple[str, int], ...] = ()
+    further: Sequence[tuple[int, Row]] = ()  # a bundle's other items
+    seconds: float | None = None  # after which a bundle starts no further item
+
+    @property
+    def items(self) -> list[tuple[int, Row]]:
+        return [(self.index, self.row), *self.further]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +79,7 @@ class Batch:
     priority: int | None = None
     hold_on_failure: bool = False
     probe: bool = False
+    bundle_folder: str | None = None  # set if the jobs are bundles: a batch has only those, or none
 
 
 def checkpoints(description: Description) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from statistics import median
+from statistics import fmean, median
 
 from orchestrator.core.diagnosis import (
     GPU_IDLE_SHARE,
@@ -21,6 +21,8 @@ BINS = 12
 SLOW_HOST_FACTOR = 1.5
 SLOW_HOST_SECONDS = 2  # times are whole seconds
 CROWD = 3
+SHORT_SECONDS = 60  # starting a job takes seconds on an idle pool, and up to a minute on a busy one
+MANY_JOBS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +35,17 @@ class Finished:
     gpus: int
     memory_bytes: float | None
     summary: Summary
+    items: Sequence[tuple[bool, float]] | None = (
+        None  # of a bundle: whether each one succeeded, and its seconds
+    )
 
     @property
     def seconds(self) -> float:
         return max(0, self.ended_at - self.started_at)
+
+    def run_times(self, *, succeeded: bool = True) -> list[float]:
+        runs = [(self.succeeded, self.seconds)] if self.items is None else self.items
+        return [seconds for outcome, seconds in runs if outcome == succeeded]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +88,11 @@ def distribution(values: Sequence[float]) -> Distribution | None:
     )
 
 
+def would_gain_from_bundles(jobs: Sequence[Finished]) -> bool:
+    times = [job.seconds for job in jobs if job.succeeded and job.items is None]
+    return len(times) >= MANY_JOBS and median(times) < SHORT_SECONDS
+
+
 def figure(jobs: Sequence[Finished], name: str) -> list[float]:
     return [value for job in jobs if (value := job.summary.get(name)) is not None]
 
@@ -103,16 +117,21 @@ def efficiency(jobs: Sequence[Finished]) -> dict[str, float]:
 
 
 def slow_hosts(jobs: Sequence[Finished]) -> list[SlowHost]:
-    done = sorted((job for job in jobs if job.succeeded and job.host), key=lambda job: job.seconds)
+    """A bundle counts as one job, of its items' mean run time."""
+    by_host = {
+        host: [fmean(job.run_times()) for job in own]
+        for host, own in _by_host([job for job in jobs if job.run_times()]).items()
+    }
+    done = sorted((seconds, host) for host, own in by_host.items() for seconds in own)
     if not done:
         return []
     # With many hosts, leaving one out hardly moves the median, and would cost a pass for each.
-    overall, slow = median(job.seconds for job in done), []
-    for host, own in _by_host(done).items():
+    overall, slow = median(seconds for seconds, _ in done), []
+    for host, own in by_host.items():
         if min(len(own), len(done) - len(own)) < MIN_SIBLINGS:
             continue
-        mine = median(job.seconds for job in own)
-        others = overall if len(own) < len(done) / 20 else median(j.seconds for j in done if j.host != host)
+        mine = median(own)
+        others = overall if len(own) < len(done) / 20 else median(s for s, other in done if other != host)
         if mine >= max(SLOW_HOST_FACTOR * others, others + SLOW_HOST_SECONDS):
             slow.append(SlowHost(host=host, jobs=len(own), median_seconds=mine, others_median_seconds=others))
     return sorted(slow, key=lambda host: -host.median_seconds)
@@ -121,7 +140,9 @@ def slow_hosts(jobs: Sequence[Finished]) -> list[SlowHost]:
 def crowded_hosts(jobs: Sequence[Finished]) -> list[CrowdedHost]:
     """Hosts that ran several of the sweep's IO-heavy jobs at once."""
     heavy = _by_host([job for job in jobs if _io_rate(job)])
-    peaks = {host: _most_at_once(own) for host, own in heavy.items()}
+    peaks = {
+        host: most_at_once([(job.started_at, job.ended_at) for job in own]) for host, own in heavy.items()
+    }
     uncrowded = [_io_rate(job) for host, own in heavy.items() if peaks[host] < CROWD for job in own]
     crowded = [
         CrowdedHost(
@@ -144,9 +165,9 @@ def _io_rate(job: Finished) -> float:
     return io_bytes_per_second(span) or 0
 
 
-def _most_at_once(jobs: Sequence[Finished]) -> int:
-    changes = sorted(change for job in jobs for change in ((job.started_at, 1), (job.ended_at, -1)))
-    return max(accumulate(step for _, step in changes))
+def most_at_once(spans: Sequence[tuple[float, float]]) -> int:
+    changes = sorted(change for start, end in spans for change in ((start, 1), (end, -1)))
+    return max(accumulate(step for _, step in changes), default=0)
 
 
 def _by_host(jobs: Sequence[Finished]) -> dict[str, list[Finished]]:

@@ -1,22 +1,29 @@
 """Settle the jobs that ended, repair those in trouble, and judge each sweep as a whole."""
 
 import logging
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
 
 from sqlmodel import Session, col
 
 from orchestrator.condor import credentials
+from orchestrator.core.bundles import Results
 from orchestrator.core.orders import Guard, Order, checkpoints
 from orchestrator.core.recovery import Action
 from orchestrator.core.states import QUEUED_JOB_STATES, Cause, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Job, Sweep
-from workers import dispatch, stragglers, sweep_health
+from workers import bundle_results, dispatch, stragglers, sweep_health
 from workers.context import Context
 from workers.decisions import Decider, Outlook
 
 log = logging.getLogger(__name__)
 
+_COLLECT_SECONDS = 5  # a pass; polls wait meanwhile
+_COLLECT_ITEMS = 5000  # bounds one transaction
 _CANCEL = Order(action=Action.CANCEL, cause=Cause.CANCELLED, reason="The sweep was cancelled.")
 
 
@@ -26,20 +33,53 @@ def recover(context: Context) -> None:
             undecided = jobs.open_jobs(session, context.name, col(Job.undecided).is_(True))
             unfinished = sweeps.unfinished(session, context.name)
         expiries = {sweep.id: credentials.expires_at(sweeps.description_of(sweep)) for sweep in unfinished}
-        outlook = _outlook(context, undecided)
+        folders = {sweep.id: bundle_results.folder_of(context, sweep) for sweep in unfinished}
+        outlook = _outlook(context, undecided, _collect(context, undecided, folders))
+        untidy = {sweep_id: folder for sweep_id, folder in folders.items() if os.path.isdir(folder)}
         with context.store.write() as session:
             with_news = {job.sweep_id for job in undecided}
             for sweep in sweeps.unfinished(session, context.name):
                 _recover_sweep(context, session, sweep, outlook, has_news=sweep.id in with_news)
+                if sweep.id not in untidy:
+                    sweeps.conclude(session, sweep, context.clock())
                 if sweep.id in expiries:
                     sweep_health.follow_credential(session, sweep, expiries[sweep.id], context.clock())
+        for sweep_id, folder in untidy.items():
+            _tidy_and_conclude(context, sweep_id, folder)
         stragglers.restart_stragglers(context, unfinished)
         dispatch.send_orders(context)
         if any(job.state is JobState.IDLE for job in undecided):
             context.schedd.recount()  # a quiet schedd takes minutes to tell the negotiator of an evicted job
 
 
-def _outlook(context: Context, undecided: list[Job]) -> Outlook:
+def _collect(context: Context, undecided: list[Job], folders: Mapping[int, Path]) -> dict[int, Results]:
+    """The results of bundles that have left the queue; of as many as one pass has time for."""
+    results: dict[int, Results] = {}
+    deadline, room = time.monotonic() + _COLLECT_SECONDS, _COLLECT_ITEMS
+    for job in undecided:
+        if job.bundled and job.state.is_final and (folder := folders.get(job.sweep_id or 0)):
+            if room <= 0 or time.monotonic() > deadline:
+                context.wake()
+                break
+            results[job.id] = bundle_results.collect(folder / str(job.token), job.state)
+            room -= len(results[job.id].outcomes)
+    return results
+
+
+def _tidy_and_conclude(context: Context, sweep_id: int, folder: Path) -> None:
+    """In that order, since nothing looks at a sweep again once it has ended."""
+    with context.store.read() as session:
+        bundles = jobs.open_jobs(
+            session, context.name, col(Job.sweep_id) == sweep_id, col(Job.bundled).is_(True)
+        )
+    bundle_results.tidy(folder, {job.token for job in bundles})
+    with context.store.write() as session:
+        for sweep in sweeps.unfinished(session, context.name):
+            if sweep.id == sweep_id:
+                sweeps.conclude(session, sweep, context.clock())
+
+
+def _outlook(context: Context, undecided: list[Job], results: dict[int, Results]) -> Outlook:
     """Ask the pool what a decision needs to know, since no transaction may span a call."""
     traces = {job.id: jobs.trace_of(job) for job in undecided}
     held = [job for job in undecided if job.state is JobState.HELD and traces[job.id].has_release_policy]
@@ -50,7 +90,7 @@ def _outlook(context: Context, undecided: list[Job]) -> Outlook:
             machines = context.schedd.machines()
         except UnavailableError as error:
             log.info("Not steering jobs off hosts, since the pool's machines are not known. %s", error)
-    return Outlook(releasing, machines)
+    return Outlook(releasing, machines, results)
 
 
 def _recover_sweep(
@@ -80,4 +120,3 @@ def _recover_sweep(
         for job in jobs.open_jobs(session, sweep.schedd, mine, col(Job.order).is_(None)):
             if guard.admits(job.state, job.starts, job.cause):
                 jobs.give_order(session, job, order, now)
-    sweeps.conclude(session, sweep, now)

@@ -3,8 +3,7 @@
 import logging
 from dataclasses import replace
 
-from sqlalchemy import func
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col
 
 from orchestrator import outputs
 from orchestrator.condor.interface import Accepted, Refused, Rejected
@@ -16,7 +15,7 @@ from orchestrator.core.states import LIVE_JOB_STATES, Cause, ItemState, JobState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
-from workers import batches, dispatch, receipt
+from workers import batches, bundling, dispatch, receipt
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ def _plan(context: Context, session: Session, schedd: Schedd) -> sharing.Plan:
     now, cap = context.clock(), schedd.cap
     queued = jobs.tally(session, schedd.name)
     claims = [
-        _claim(session, sweep, queued[sweep.id], cap, now)
+        _claim(context, session, sweep, queued[sweep.id], cap)
         for sweep in sweeps.unfinished(session, schedd.name)
     ]
     # A poll leaves jobs unconfirmed only after it has found that they are not in the queue.
@@ -75,13 +74,12 @@ def _plan(context: Context, session: Session, schedd: Schedd) -> sharing.Plan:
     return plan
 
 
-def _claim(session: Session, sweep: Sweep, queued: list[jobs.Tally], cap: int, now: float) -> Claim:
+def _claim(context: Context, session: Session, sweep: Sweep, queued: list[jobs.Tally], cap: int) -> Claim:
     options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
     ready = 0
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     if sweep.state is SweepState.ACTIVE and all(group.state is not JobState.SUBMITTING for group in queued):
-        some = select(Item.index).where(items.ready(sweep.id, now)).limit(cap).subquery()
-        ready = session.exec(select(func.count()).select_from(some)).one()
+        ready = bundling.jobs_ready(context, session, sweep, cap)
     live = [group for group in queued if group.state in LIVE_JOB_STATES]
     idle = [group for group in live if group.state is JobState.IDLE]
     return Claim(
@@ -93,7 +91,7 @@ def _claim(session: Session, sweep: Sweep, queued: list[jobs.Tally], cap: int, n
         leaving=sum(group.jobs for group in idle if group.ordered),
         weight=options.weight,
         priority=options.priority or 0,
-        max_queued=min(filter(None, (options.max_queued, description.max_queued)), default=None),
+        max_queued=min(filter(None, (options.most_queued, description.max_queued)), default=None),
         max_idle=description.max_idle,
     )
 
@@ -135,6 +133,8 @@ def _submit(context: Context, sweep_id: int, count: int) -> bool:
                     schedd.refusal, schedd.refusals_in_a_row = None, 0
                 case Refused():
                     _pause(context, schedd, answer.reason)
+                case Rejected() if len(begun.jobs) == 1 and begun.batch.bundle_folder:
+                    _unbundle(session, sweep, begun, answer.reason)
                 case Rejected() if len(begun.jobs) > 1:
                     size = len(begun.jobs) // 2  # close in on the item that it objects to
                 case Rejected():
@@ -180,6 +180,13 @@ def _is_pausing(context: Context, schedd: Schedd) -> bool:
     if 0 < left <= sharing.REFUSAL_PAUSE_SECONDS:
         context.wake()  # with an empty queue, no event would
     return left > 0
+
+
+def _unbundle(session: Session, sweep: Sweep, begun: batches.Begun, reason: str) -> None:
+    """In jobs of their own, only the items that HTCondor objects to are lost."""
+    log.warning("sweep=%s A bundle was rejected, so its items run singly. %s", sweep.name, reason)
+    for index, _ in begun.batch.jobs[0].items:
+        session.get_one(Item, (sweep.id, index)).alone = True
 
 
 def _reject(session: Session, sweep: Sweep, begun: batches.Begun, reason: str, *, halt: bool) -> None:
