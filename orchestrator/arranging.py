@@ -13,11 +13,10 @@ from orchestrator.condor import slots
 from orchestrator.condor.macros import Commands
 from orchestrator.core import placement
 from orchestrator.core.description import Description
-from orchestrator.core.states import JobState
 from orchestrator.errors import InputError
 from orchestrator.inputs import Input
 from orchestrator.options import Options
-from orchestrator.store import parents, sweeps
+from orchestrator.store import attempts, parents, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
@@ -137,10 +136,8 @@ def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
 
 def _run_times(session: Session, sweep: Sweep, first: int, last: int) -> dict[int, float]:
     done = session.exec(
-        select(Attempt.index, Job.started_at, Job.ended_at)
+        select(Attempt.index, attempts.SECONDS)
         .join(Job, col(Job.id) == Attempt.job)
-        .where(
-            Attempt.sweep_id == sweep.id, col(Attempt.index).between(first, last), Job.state == JobState.DONE
-        )
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).between(first, last), attempts.SUCCEEDED)
     )
-    return {index: end - start for index, start, end in done if start and end}
+    return {index: seconds for index, seconds in done if seconds is not None}

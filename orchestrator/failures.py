@@ -61,13 +61,15 @@ def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, cou
     )
     examples = [session.get_one(Item, (sweep.id, index)) for index in list(indexes)[:_EXAMPLES]]
     last_jobs = (
-        select(func.max(Attempt.job))
+        select(func.max(Attempt.job).label("job"))
         .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(looked_at))
         .group_by(col(Attempt.index))
+        .subquery()
     )
     hosts = session.exec(
         select(Job.host, func.count())
-        .where(col(Job.id).in_(last_jobs), col(Job.host).is_not(None))
+        .join(last_jobs, last_jobs.c.job == Job.id)  # a bundle counts once for each of its items
+        .where(col(Job.host).is_not(None))
         .group_by(col(Job.host))
         .order_by(func.count().desc())
         .limit(20)

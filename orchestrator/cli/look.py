@@ -60,6 +60,14 @@ def _last(item: Item) -> Attempt | None:
     return item.attempts[-1] if item.attempts else None
 
 
+def _seconds(attempt: Attempt) -> float | None:
+    """Only an item of a bundle has fractions."""
+    if attempt.started_at is None or attempt.ended_at is None:
+        return None
+    seconds = round(attempt.ended_at - attempt.started_at, 3)
+    return int(seconds) if seconds == int(seconds) else seconds
+
+
 def _row(item: Item) -> tuple[Text | str | int | None, ...]:
     last, state = _last(item), Text(item.state, STYLES.get(item.state, ""))
     where = (last.job_id, last.host) if last else (None, None)
@@ -81,7 +89,7 @@ def _write_csv(names: list[str], found: Iterator[Item]) -> None:
     for item in found:
         facts: list[object] = [item.index, item.state, item.cause, item.reason, len(item.attempts)]
         if last := _last(item):
-            seconds = round(last.ended_at - last.started_at) if last.ended_at and last.started_at else None
+            seconds = _seconds(last)
             facts += [last.job_id, last.host, last.exit_code, last.exit_signal, seconds]
         facts += [None] * (len(_CSV_FIELDS) - len(facts)) + [item.params.get(name) for name in names]
         writer.writerow(["" if fact is None else cell(str(fact)) for fact in facts])

@@ -57,6 +57,8 @@ def report(name: str, as_json: bool) -> None:
         if lines:
             more = [f"and {len(lines) - _LINES} more"] if len(lines) > _LINES else []
             show("", Text(title, "bold"), *(f"  {one_line(line)}" for line in lines[:_LINES] + more))
+    if found["should_bundle"]:
+        show("", "These jobs are so short that starting them takes much of the time. Use --bundle auto.")
 
 
 def _totals(found: dict[str, Any]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What a sweep's finished jobs teach about the next one."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import islice
@@ -10,21 +10,24 @@ from typing import Any
 
 from sqlmodel import Session, col, select
 
-from orchestrator.condor import paths
+from orchestrator.condor import bundle_rules, paths
 from orchestrator.condor.wrap import why_not
 from orchestrator.core import report as lessons
 from orchestrator.core.diagnosis import judge
 from orchestrator.core.states import JobState
 from orchestrator.core.units import MIB
+from orchestrator.errors import InputError
 from orchestrator.explain.subject import item_commands, records
 from orchestrator.settings import Settings
-from orchestrator.store import sweeps
+from orchestrator.store import attempts, sweeps
 from orchestrator.store.database import Store
-from orchestrator.store.tables import Item, Job, Sweep
+from orchestrator.store.tables import Attempt, Item, Job, Sweep
 from orchestrator.store.usage_records import Record
 
 LATEST_JOBS = 20_000
+LATEST_BUNDLED_ITEMS = 100_000
 JOBS_PER_READ = 2000  # a reader holds up the service's commits
+BUNDLES_PER_READ = 20
 ITEMS_COMPARED = 10  # from each end of the sweep
 FILES_PER_FOLDER = 10_000
 NOTABLE_INPUT_BYTES = MIB
@@ -41,9 +44,12 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
         with store.read() as session:
             chunk = col(Job.id).in_(ids[first : first + JOBS_PER_READ])
             found += records(session, settings, session.exec(select(Job).where(chunk)).all())
+    bundled = _bundled_runs(store, [record.job for record in found if record.job.bundled])
+    found = [record for record in found if not record.job.bundled or record.job.id in bundled]
     ran = [record for record in found if record.run_seconds is not None]
-    jobs = [_finished(record) for record in ran]
-    run_times = lessons.distribution([job.seconds for job in jobs if job.succeeded])
+    jobs = [_finished(record, bundled.get(record.job.id)) for record in ran]
+    useful = [seconds for job in jobs for seconds in job.run_times()]
+    run_times = lessons.distribution(useful)
     memory = lessons.distribution(lessons.figure(jobs, "peak_memory_bytes"))
     transfers = lessons.figure(jobs, "transfer_seconds")
     sent = [size for size in lessons.figure(jobs, "transfer_in_bytes") if size]
@@ -51,16 +57,20 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
     return {
         "name": sweep.name,
         "jobs": len(jobs),
-        "complete": len(ids) <= LATEST_JOBS,
+        "complete": len(ids) <= min(len(found), LATEST_JOBS),
         "no_probe": why_not(sweeps.description_of(sweep)) if probe else "the sweep runs with --no-probe",
         "run_seconds": run_times and asdict(run_times),
         "peak_memory_bytes": memory and asdict(memory),
         "efficiency": lessons.efficiency(jobs),
         "verdicts": dict(Counter(judge(record.case(0)) for record in ran).most_common()),
-        "useful_seconds": sum(job.seconds for job in jobs if job.succeeded),
+        "useful_seconds": sum(useful),
         "lost_seconds": {
             "evictions": sum(record.job.evicted_seconds for record in found),
-            "failures": sum(record.run_seconds or 0 for record in ran if record.job.state is JobState.FAILED),
+            "failures": sum(
+                sum(job.run_times(succeeded=False))
+                for job, record in zip(jobs, ran, strict=True)
+                if record.job.bundled or record.job.state is JobState.FAILED
+            ),
             **({"transfer": sum(transfers)} if transfers else {}),
         },
         "slow_hosts": list(map(asdict, lessons.slow_hosts(jobs))),
@@ -71,10 +81,42 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
             if (times := sum(total >= size for total in sent)) > 1
         ],
         "requests": lessons.next_requests(jobs),
+        "should_bundle": lessons.would_gain_from_bundles(jobs) and _could_bundle(sweep, items),
     }
 
 
-def _finished(record: Record) -> lessons.Finished:
+def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[bool, float]]]:
+    """How the items of each bundle fared. Older bundles are left out where there are too many items."""
+    ids = [job.id for job in sorted(bundles, key=lambda job: -(job.ended_at or 0))]
+    runs: dict[int, list[tuple[bool, float]]] = {}
+    read = 0
+    for first in range(0, len(ids), BUNDLES_PER_READ):
+        if read >= LATEST_BUNDLED_ITEMS:
+            break
+        chunk = ids[first : first + BUNDLES_PER_READ]
+        runs |= {job: [] for job in chunk}
+        with store.read() as session:
+            for job, succeeded, seconds in session.exec(
+                select(Attempt.job, attempts.SUCCEEDED, attempts.SECONDS)
+                .join(Job, col(Job.id) == Attempt.job)
+                .where(col(Job.id).in_(chunk), col(Attempt.ended_at).is_not(None))
+            ):
+                runs[job].append((bool(succeeded), seconds))
+                read += 1
+    return runs
+
+
+def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
+    """Whether it is not bundled, although nothing in these items stands in the way."""
+    rows = ((item.index, sweeps.row_of(item)) for item in items)
+    try:
+        deque(bundle_rules.checked(sweeps.description_of(sweep), rows, sweep.changes), maxlen=0)
+    except InputError:
+        return False
+    return sweeps.options_of(sweep).bundle == 1
+
+
+def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> lessons.Finished:
     job = record.job
     return lessons.Finished(
         host=job.host,
@@ -85,6 +127,7 @@ def _finished(record: Record) -> lessons.Finished:
         gpus=job.request_gpus or 0,
         memory_bytes=record.memory_limit_bytes,
         summary=record.summary,
+        items=items,
     )
 
 

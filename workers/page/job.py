@@ -79,6 +79,7 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         "job": used["job"],
         "sweep": used["job"]["sweep"],
         "item": None,
+        "bundled": None,
         "outputs": [],
         # Asking the pool which machines match would let a browser's reloads reach the schedd.
         "diagnosis": diagnose(store, settings, name, ask_pool=False),
@@ -97,6 +98,8 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         streams = (("stdout", logs.stdout_path, logs.stdout), ("stderr", logs.stderr_path, logs.stderr))
         outputs = [(stream, path, text and text[-_OUTPUT_CHARACTERS:]) for stream, path, text in streams]
         page |= {"item": shown, "outputs": outputs}
+        if subject.job.bundled:
+            page["bundled"] = shown.attempts[attempt - 1]
     return page
 
 

@@ -52,10 +52,16 @@ def span(seconds: float) -> str:
     return units.duration(max(1, round(seconds)))
 
 
+def run_time(seconds: float) -> str:
+    """HTCondor's times are whole seconds, and a bundle's are exact."""
+    return units.duration(seconds) if 0 < seconds < 1 else span(seconds)
+
+
 FILTERS: dict[str, Callable[..., str]] = {
     "counted": units.counted,
     "moment": moment,
     "name": name,
+    "run_time": run_time,
     "number": "{:,.0f}".format,
     "prose": prose,
     "size": units.size,
