@@ -16,9 +16,9 @@ from redis import RedisError
 from orchestrator import service, stream
 from orchestrator.condor import credentials, site
 from orchestrator.condor.amend import Probe
-from orchestrator.condor.schedd import RealSchedd, default_name, explain
+from orchestrator.condor.schedd import RealSchedd, default_name
 from orchestrator.core import units
-from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.errors import HtcoError
 from orchestrator.home import Home
 from orchestrator.settings import Settings, load_settings
 from orchestrator.store.database import Store
@@ -83,10 +83,7 @@ def _run(check: str, test: Callable[[], Answer]) -> Result:
 
 
 def _version(name: str) -> Answer:
-    try:
-        ours, theirs = site.bindings_version(), site.schedd_version(name, _SECONDS)
-    except UnavailableError as error:
-        return "error", explain(name, error)
+    ours, theirs = site.bindings_version(), site.schedd_version(name, _SECONDS)
     text = f"bindings {'.'.join(map(str, ours))}, schedd {name} {'.'.join(map(str, theirs)) or 'unknown'}"
     if theirs and abs(ours[0] - theirs[0]) > 1:
         return (
@@ -99,9 +96,9 @@ def _version(name: str) -> Answer:
 def _authentication(name: str) -> Answer:
     try:
         identity = site.identity(name, _SECONDS)
-    except UnavailableError as error:
+    except HtcoError as error:
         is_fs = "FS:1004" in str(error) and site.checks_channel_binding()
-        return "error", _FS_1004.format(knob=site.CHANNEL_BINDING) if is_fs else explain(name, error)
+        return "error", _FS_1004.format(knob=site.CHANNEL_BINDING) if is_fs else str(error)
     note = "" if site.checks_channel_binding() else f", with {site.CHANNEL_BINDING} turned off"
     return "ok", f"{identity.user} by {identity.method}{note}"
 

@@ -11,7 +11,7 @@ from typing import Any
 from sqlmodel import Session
 
 from orchestrator import arranging, service, steering
-from orchestrator.condor import bundle_rules
+from orchestrator.condor import bundle_rules, site
 from orchestrator.condor import schedd as condor
 from orchestrator.condor.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.wrap import why_not
@@ -99,7 +99,7 @@ def _begin(
         log.info("The service on %s submits its jobs, from its next poll on.", known.host)
     else:
         try:
-            condor.check_access(schedd)
+            site.identity(schedd, seconds=10)
         except UnavailableError as error:
             if schedd != (settings.schedd or condor.default_name()) and not known:
                 raise  # probably misspelt, and the sweep would wait for good

@@ -17,7 +17,7 @@ from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, JobId
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.states import Cause
-from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.errors import InputError, UnavailableError
 from orchestrator.processes import call_in_child
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _NOT_BEGUN = re.compile(r"Failed to connect to schedd|Failed to create new clust
 _REJECTED = re.compile(
     r"Failed to create (job|a cluster) ad|Unable to commit transaction, .*SCHEDD:\d+:", re.S
 )
-_NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|SECMAN:2010|DENIED|FS:1004")
+NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|SECMAN:2010|DENIED|FS:1004")
 _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
 
 
@@ -63,32 +63,12 @@ def explain(name: str, error: Exception) -> str:
             f"The schedd {name} could not authenticate you (FS:1004). That happens when it is older than the "
             "htcondor bindings. `htco doctor` explains the ways out."
         )
-    if _NOT_ALLOWED.search(said):
+    if NOT_ALLOWED.search(said):
         return (
             f"The schedd {name} did not authenticate or authorize you. Renew your ticket or token "
             f"(kinit, condor_token_fetch), and check with `condor_ping WRITE`. HTCondor says: {said}"
         )
     return f"The schedd {name} cannot be reached; check with `condor_q`. HTCondor says: {said}"
-
-
-def check_access(name: str) -> None:
-    """Raises HtcoError if this account may not submit, and UnavailableError if nobody answers."""
-
-    def ping() -> None:
-        try:
-            location = locate(name)
-            try:
-                htcondor2.ping(location, "WRITE")
-            except htcondor2.HTCondorException:
-                # A failed ping gives no cause. This query authenticates too, and does give one.
-                mine = htcondor2.QueryOpt.DefaultMyJobsOnly
-                htcondor2.Schedd(location).query("false", ["ProcId"], opts=mine)
-                raise htcondor2.HTCondorException("WRITE access was DENIED.") from None
-        except htcondor2.HTCondorException as error:
-            kind = HtcoError if _NOT_ALLOWED.search(str(error)) else UnavailableError
-            raise kind(explain(name, error)) from None
-
-    call_in_child(ping, seconds=10, what=f"The schedd {name}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Questions to the schedd that `check` and `doctor` ask. Each has a deadline."""
+"""Questions to the schedd that `submit`, `check` and `doctor` ask. Each has a deadline."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor.schedd import locate
-from orchestrator.errors import UnavailableError
+from orchestrator.condor.schedd import NOT_ALLOWED, explain, locate
+from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.processes import call_in_child
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def schedd_version(name: str, seconds: float) -> Version:
 
 
 def identity(name: str, seconds: float) -> Identity:
-    """Whom the schedd takes us for. Fails unless it lets us submit."""
+    """Whom the schedd takes us for. Raises HtcoError if we may not submit, UnavailableError if it is away."""
 
     def ping(location: Any) -> Identity:
         try:
@@ -45,14 +45,14 @@ def identity(name: str, seconds: float) -> Identity:
         except htcondor2.HTCondorException:
             # A failed ping does not say why; a query that needs authentication does.
             htcondor2.Schedd(location).query("false", ["ProcId"], opts=htcondor2.QueryOpt.DefaultMyJobsOnly)
-            raise UnavailableError("DENIED: it answers queries, but allows you no submit.") from None
+            answer = {"AuthorizationSucceeded": False}
         if answer.get("AuthorizationSucceeded") is False:
-            raise UnavailableError(f"DENIED: {answer.get('MyRemoteUserName')} may not write.")
+            raise htcondor2.HTCondorException("WRITE access was DENIED.")
         return Identity(
             str(answer.get("MyRemoteUserName")), str(answer.get("AuthMethods", "no authentication"))
         )
 
-    return _ask(name, seconds, ping)
+    return _ask(name, seconds, ping, refusal=HtcoError)
 
 
 def spooling_rule(name: str, job: Mapping[str, str], seconds: float) -> str | None:
@@ -73,14 +73,15 @@ def spooling_rule(name: str, job: Mapping[str, str], seconds: float) -> str | No
     return _ask(name, seconds, find)
 
 
-def _ask(name: str, seconds: float, question: Callable[[Any], T]) -> T:
-    """The error's text is HTCondor's own; `schedd.explain` words it."""
-
+def _ask(
+    name: str, seconds: float, question: Callable[[Any], T], refusal: type[HtcoError] = UnavailableError
+) -> T:
     def ask() -> T:
         try:
             return question(locate(name))
         except (htcondor2.HTCondorException, classad2.ClassAdException, OSError) as error:
-            raise UnavailableError(" ".join(str(error).split())) from None
+            kind = refusal if NOT_ALLOWED.search(str(error)) else UnavailableError
+            raise kind(explain(name, error)) from None
 
     return call_in_child(ask, seconds=seconds, what=f"The schedd {name}")
 
