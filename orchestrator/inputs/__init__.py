@@ -38,11 +38,11 @@ def load(
     """Read a submit file, dict or `htcondor2.Submit` against the current folder and environment."""
     path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
     built_in = _built_in_macros(path)
-    statements = read_statements(description, built_in, assignments, with_items=itemdata is None)
+    warnings: list[str] = []
+    statements = read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
     max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
     max_idle = [blocks.take_limit(statement.commands, "max_idle") for statement in statements]
     parts = [(_without(built_in, statement.commands), statement.queue or Queue()) for statement in statements]
-    warnings: list[str] = []
     if itemdata is not None or table is not None or grid:
         block, rows = parameters.from_parameters(parts, itemdata, table, grid, warnings)
         made = [block]

@@ -10,6 +10,11 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _SUSPECTS = (
     (re.compile(r"\s.*|.*\s"), "begins or ends with a blank, which the job gets too"),
     (re.compile(r"-?\d{1,3}([.\s]\d{3})*,\d+(\.\d+)?"), "has a comma, which few programs read in a number"),
+    (re.compile(r".*[\xa0\u200b\u202f\ufeff].*"), "has an invisible character, which the job gets too"),
+    (
+        re.compile(r"(?=.*[\u2212\uff10-\uff19])[-\u2212]?[\d.]+"),
+        "has a typographic minus or digit, which few programs read in a number",
+    ),
     (re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)"), "is a spreadsheet's error"),
 )
 

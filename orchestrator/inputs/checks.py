@@ -75,7 +75,8 @@ class Checker:
         self._waits = waits
         self._block: tuple[int, _Jobs] | None = None
         self._found: dict[str, tuple[int | None, Finding]] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()  # of items
+        self._last_noted: dict[str, int | None] = {}
         self._looked_at: set[tuple[str, str]] = set()
         self._writers: dict[str, int] = {}
         self._folders: set[str] = set()
@@ -148,7 +149,8 @@ class Checker:
         for finding in findings:
             key = finding.message if index is None else f"{kind} {finding.is_error}"
             self._found.setdefault(key, (index, finding))
-            self._counts[key] += 1
+            self._counts[key] += self._last_noted.get(key) != index
+            self._last_noted[key] = index
 
     def _is_new(self, role: str, path: str) -> bool:
         is_new = (role, path) not in self._looked_at
@@ -156,8 +158,8 @@ class Checker:
         return is_new
 
     def _check_block(self, jobs: _Jobs) -> None:
-        known = jobs.variables
-        self._note("names", None, command_checks.check_names(jobs.commands, known))
+        self._note("names", None, command_checks.check_names(jobs.commands, jobs.variables))
+        self._note("names", None, command_checks.check_slips(jobs.commands))
         self._note(
             "names", None, command_checks.check_environment(jobs.commands, self._description.environment)
         )
@@ -204,6 +206,13 @@ class Checker:
             if "$(Cluster" not in parent and self._is_new(command, parent):
                 self._folders.add(parent)
                 note(f"{command} initialdir", file_checks.check_writable(path))
-            if command != "log" and (other := self._writers.setdefault(path, index)) != index:
-                message = f"{command} would overwrite item {other}'s {path}. Put $(Process) in its name."
-                self._note(f"overwrite {command}", index, [warning(message)])
+            if command != "log":
+                self._check_overwriting(index, command, path, "Put $(Process) in its name.")
+        for path in file_checks.returned_files(job, folder):
+            remedy = "Give each item its own name for it, with transfer_output_remaps."
+            self._check_overwriting(index, "transfer_output_files", path, remedy)
+
+    def _check_overwriting(self, index: int, command: str, path: str, remedy: str) -> None:
+        if (other := self._writers.setdefault(path, index)) != index:
+            message = f"{command} would overwrite item {other}'s {path}. {remedy}"
+            self._note(f"overwrite {command}", index, [warning(message)])

@@ -1,11 +1,12 @@
 """Mistakes that show in the commands themselves."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 
 from orchestrator.condor import macros, parser, quoting
 from orchestrator.condor.macros import Commands
-from orchestrator.condor.vocabulary import BUILT_IN_MACROS, COMMANDS, is_command, is_expression
+from orchestrator.condor.vocabulary import BUILT_IN_MACROS, COMMANDS, is_command, is_expression, main_spelling
 from orchestrator.inputs.findings import Finding, error, warning
 
 _UNIVERSES = ("vanilla", "container", "docker", "local", "scheduler", "java", "parallel", "grid", "vm")
@@ -25,6 +26,35 @@ _INSTEAD_OF_EXECUTABLE = (
 )
 _SIZES = ("request_memory", "request_disk")
 CHECKED = (*_CHOICES, *_INSTEAD_OF_EXECUTABLE, *_SIZES, "arguments", "environment", "transfer_input_files")
+
+_PATHS = "executable|initialdir|input|output|error|log|transfer_input_files"
+# What HTCondor takes as it stands, but was probably meant otherwise: the commands, their text, the reason.
+_SLIPS = (
+    (r"(?!shell$).*", r"""^[^"']*\s#(\s|$)""", "has no comment: HTCondor keeps `#` and what follows it."),
+    (
+        ".*",
+        r"[\u2018-\u201f\xa0\u200b]|(^|\s)[\u2013\u2014\u2212]\w",
+        "has a word processor's quote, dash or blank. Type it again.",
+    ),
+    (
+        _PATHS,
+        r"(^|,)\s*~|\$\{?(HOME|USER|PWD)\b",
+        "is not expanded by a shell. Write $ENV(HOME) or the like.",
+    ),
+    ("request_memory", r"^([2-9]|1[0-5])$", "asks for that many MiB. Add a unit, such as GB."),
+    (
+        r"my\..*",
+        r"^(?!true$|false$|undefined$)[a-z]\w*$",
+        "names another attribute. Text needs double quotes.",
+    ),
+)
+
+
+def check_slips(commands: Commands) -> Iterator[Finding]:
+    for name, text in commands.items():
+        for names, pattern, reason in _SLIPS:
+            if re.fullmatch(names, main_spelling(name)) and re.search(pattern, text):
+                yield warning(f"`{name} = {text}` {reason}")
 
 
 def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:

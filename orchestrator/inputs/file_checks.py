@@ -14,6 +14,9 @@ CHECKED = (
     "transfer_executable",
     "skip_filechecks",
     "requirements",
+    "transfer_output_files",
+    "transfer_output_remaps",
+    "preserve_relative_paths",
 )
 _NOT_RUN_DIRECTLY = ("java", "vm", "grid")
 
@@ -24,6 +27,21 @@ def input_files(job: Mapping[str, str], folder: str) -> list[str]:
         names.append(job.get("input", ""))
     start = working_folder(job, folder)
     return [os.path.join(start, name.strip()) for name in names if name.strip() and is_local(name.strip())]
+
+
+def returned_files(job: Mapping[str, str], folder: str) -> list[str]:
+    """Where the files land that the job is known to send back."""
+    if "output_destination" in job or is_false(job.get("should_transfer_files")):
+        return []
+    pairs = (pair.partition("=") for pair in job.get("transfer_output_remaps", "").strip('" ').split(";"))
+    remaps = {name.strip(): target.strip() for name, _, target in pairs}
+    names = [name.strip() for name in job.get("transfer_output_files", "").strip('" ').split(",")]
+    if is_false(job.get("preserve_relative_paths", "false")):
+        names = [os.path.basename(name) for name in names]
+    targets = remaps | {name: remaps.get(name, name) for name in names}
+    # Several jobs may well fill one folder, and only an extension tells a file from a folder.
+    files = (target for target in targets.values() if os.path.splitext(target)[1] and is_local(target))
+    return [os.path.join(working_folder(job, folder), file) for file in files]
 
 
 def check_executable(job: Mapping[str, str], folder: str) -> Iterator[Finding]:

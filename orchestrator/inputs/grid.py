@@ -11,6 +11,9 @@ from orchestrator.inputs.values import as_text
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})\.\.({_NUMBER})(?:\.\.({_NUMBER}))?", re.ASCII)
+# How other languages write a range, or a slip of the finger.
+_NEARLY_A_RANGE = re.compile(r"[{\[]?-?\d[\d.eE]*\s*\.\.+\s*-?\d[-\d.eE\s]*[}\]]?", re.ASCII)
+_MAYBE_A_RANGE = re.compile(r"\d+[-:]\d+", re.ASCII)
 
 Grid = Iterable[str] | Mapping[str, Iterable[object]]
 
@@ -52,10 +55,17 @@ class _Range:
         return (f"{self._first + n * self._step:f}".zfill(self._width) for n in range(self.size))
 
 
-def read_grid(grid: Grid) -> list[Axis]:
+def read_grid(grid: Grid, warnings: list[str]) -> list[Axis]:
     if isinstance(grid, Mapping):
-        return [_from_values(name, values) for name, values in grid.items()]
-    return [_from_text(text) for text in ([grid] if isinstance(grid, str) else grid)]
+        axes = [_from_values(name, values) for name, values in grid.items()]
+    else:
+        axes = [_from_text(text) for text in ([grid] if isinstance(grid, str) else grid)]
+    for axis in axes:
+        if axis.size == 1 and any(map(_MAYBE_A_RANGE.fullmatch, axis.words())):
+            warnings.append(
+                f"The grid's {axis.name} is the one value {axis.words()[0]}. A range is FIRST..LAST."
+            )
+    return axes
 
 
 def product(axes: Sequence[Axis], start: dict[str, str]) -> Iterator[dict[str, str]]:
@@ -75,6 +85,11 @@ def _from_text(text: str) -> Axis:
         fields = next(csv.reader([values], skipinitialspace=True, strict=True), [])
     except csv.Error:
         raise InputError(f'The quotes in {text!r} do not pair up. Quote whole values: "a,b",c.') from None
+    for field in fields:
+        if _NEARLY_A_RANGE.fullmatch(field) and not _RANGE.fullmatch(field):
+            raise InputError(
+                f"{field} is not a range. Write FIRST..LAST or FIRST..LAST..STEP, in plain digits."
+            )
     return Axis(name.strip(), [_Range(m) if (m := _RANGE.fullmatch(field)) else field for field in fields])
 
 

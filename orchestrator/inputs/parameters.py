@@ -42,7 +42,7 @@ def from_parameters(
     if itemdata is not None:
         names, rows = _item_data(commands, itemdata)
     else:
-        names, rows = _table_and_grid(commands, table, read_grid(grid), queue.count, warnings)
+        names, rows = _table_and_grid(commands, table, read_grid(grid, warnings), queue.count, warnings)
     block = make_block(commands, names, repeat=queue.count, literal=itemdata is None)
     return block, _repeat(rows, queue.count)
 

@@ -18,15 +18,19 @@ Assignments = Iterable[str] | Mapping[str, object]
 
 
 def read_statements(
-    source: Source, built_in: Mapping[str, str], assignments: Assignments, *, with_items: bool
+    source: Source,
+    built_in: Mapping[str, str],
+    assignments: Assignments,
+    warnings: list[str],
+    *,
+    with_items: bool,
 ) -> list[Statement]:
     """As in condor_submit, assignments come before the description's first line."""
-    known = _assign(
-        Commands(built_in), assignments if isinstance(assignments, Mapping) else _pairs(assignments)
-    )
+    assigned = assignments if isinstance(assignments, Mapping) else _pairs(assignments)
+    known = _assign(Commands(built_in), assigned)
     if isinstance(source, str | os.PathLike):
         try:
-            return list(read_submit_file(os.fspath(source), known))
+            return list(read_submit_file(os.fspath(source), known, map(str.strip, assigned), warnings))
         except UnicodeError:
             raise InputError(f"{source} reads a variable that is not UTF-8 with $ENV(). Change it.") from None
         except (OSError, ValueError) as error:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.condor import parser
-from orchestrator.condor.macros import Commands
-from orchestrator.condor.vocabulary import main_spelling
+from orchestrator.condor.macros import Commands, attribute_form
+from orchestrator.condor.vocabulary import is_command, main_spelling
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_INCLUDE_DEPTH
 from orchestrator.inputs.lines import Line, open_source, read_lines
@@ -35,14 +35,29 @@ class Statement:
     queue: Queue | None  # None where the description has no queue statement
 
 
-def read_submit_file(path: str, known: Commands) -> Iterator[Statement]:
-    """`known` holds what was defined before the file's first line."""
+def read_submit_file(
+    path: str, known: Commands, assigned: Iterable[str], warnings: list[str]
+) -> Iterator[Statement]:
+    """`known` holds what was defined before the file's first line; `assigned` names the user's part of it."""
     with open(path, "rb") as file:
-        lines = deque((line, 0) for line in read_lines(file, path))
+        seen = list(read_lines(file, path))
+    lines = deque((line, 0) for line in seen)
+    ignored = {name: known[name] for name in assigned if name in known}
+    unused = [name for name in ignored if not is_command(attribute_form(name))]
     found = False
     while True:
-        known, line = _parse_to_queue(known, lines)
+        before = known
+        known, line = _parse_to_queue(known, lines, seen)
+        if line is None and found:
+            if late := [name for name in known if is_command(name) and known[name] != before.get(name)]:
+                warnings.append(
+                    f"{path} sets {', '.join(late)} after its last queue statement, where no job gets it."
+                    " Move that statement to the end."
+                )
+            break
+        ignored = {name: text for name, text in ignored.items() if text not in known.get(name, "")}
         if line is None:
+            yield Statement(known, None)
             break
         match = _QUEUE.fullmatch(line.text)
         assert match
@@ -54,8 +69,14 @@ def read_submit_file(path: str, known: Commands) -> Iterator[Statement]:
         found = True
         for name in queue.variables:
             known.pop(name, None)
-    if not found:
-        yield Statement(known, None)
+    for name in ignored:
+        warnings.append(
+            f"{path} sets {name} itself, so the value given for it is ignored, as by condor_submit. To make"
+            f" the file's a default, write `{name} = $({name}:VALUE)`."
+        )
+    for name in unused:
+        if not any(name.lower() in line.text.lower() for line in seen):
+            warnings.append(f"{path} never mentions {name}, so its value does nothing. Check its spelling.")
 
 
 def one_line(name: str, value: str) -> str:
@@ -69,8 +90,13 @@ def one_line(name: str, value: str) -> str:
     return " ".join(lines)
 
 
-def _parse_to_queue(known: Commands, lines: deque[tuple[Line, int]]) -> tuple[Commands, Line | None]:
-    """Consume lines, each with its include depth, up to the next queue statement that HTCondor reaches."""
+def _parse_to_queue(
+    known: Commands, lines: deque[tuple[Line, int]], seen: list[Line]
+) -> tuple[Commands, Line | None]:
+    """Consume lines, each with its include depth, up to the next queue statement that HTCondor reaches.
+
+    Included lines are added to `seen`.
+    """
     chunk: list[Line] = []
     open_ifs = 0
     while lines:
@@ -90,7 +116,9 @@ def _parse_to_queue(known: Commands, lines: deque[tuple[Line, int]]) -> tuple[Co
         if not reached:
             continue
         if include:
-            lines.extendleft(reversed([(new, depth + 1) for new in _include(line, include, commands, depth)]))
+            included = _include(line, include, commands, depth)
+            seen += included
+            lines.extendleft((new, depth + 1) for new in reversed(included))
         elif depth or open_ifs:
             raise InputError(
                 f"{line.place}: HTCondor allows no queue statement inside an `if` or an included file."
@@ -131,23 +159,23 @@ def _join_long_value(line: Line, name: str, tag: str, lines: deque[tuple[Line, i
     raise InputError(f"{line.place}: the value of {name} is never closed. End it with a line `@{tag}`.")
 
 
-def _include(line: Line, include: re.Match[str], commands: Commands, depth: int) -> Iterable[Line]:
+def _include(line: Line, include: re.Match[str], commands: Commands, depth: int) -> list[Line]:
     options = _INCLUDE_OPTIONS.fullmatch(include[1] or "")
     if not options:
         raise InputError(f"{line.place}: write `include [ifexist] [command [into FILE]] : NAME`.")
     if depth + 1 >= MAX_INCLUDE_DEPTH:
         raise InputError(f"{line.place}: includes nest {MAX_INCLUDE_DEPTH} deep. Does a file include itself?")
-    optional, is_command, name = bool(options[1]), bool(options[2]), parser.expand(commands, include[2])
+    optional, runs, name = bool(options[1]), bool(options[2]), parser.expand(commands, include[2])
     try:
         if options[3]:
             cache = parser.expand(commands, options[3])
             if not Path(cache).exists():
                 with open_source(name, is_command=True) as output, open(cache, "wb") as copy:
                     shutil.copyfileobj(output, copy)
-            name, is_command = cache, False
-        if optional and not (shutil.which(name.split()[0]) if is_command and name else Path(name).exists()):
+            name, runs = cache, False
+        if optional and not (shutil.which(name.split()[0]) if runs and name else Path(name).exists()):
             return []
-        with open_source(name, is_command=is_command) as file:
+        with open_source(name, is_command=runs) as file:
             return list(read_lines(file, name))
     except (InputError, OSError) as error:
         raise InputError(f"{line.place}: {error}") from None

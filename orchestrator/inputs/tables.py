@@ -93,6 +93,8 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) 
     if all(re.fullmatch(r"[-+\d.,eE ]*", cell) for cell in header) and not wanted & set(header):
         raise InputError(f"{path}, row {number} holds numbers, not names. Add a row that names the columns.")
     named = [column for column, cell in enumerate(header) if cell.strip()]
+    if len(named) == 1 and delimited.hits(header[named[0]].split(), wanted) > 1:
+        raise InputError(f"{path} has blanks between its columns. Separate them with commas or tabs.")
     width = named[-1] + 1
     names = [header[column] for column in named]
 
@@ -165,6 +167,11 @@ def _read_json(text: IO[str], path: str, *, is_array: bool, size: int) -> Table:
     if is_array and size > MAX_JSON_BYTES:
         raise InputError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MB. Save it as JSON Lines or CSV.")
     array = _parse_json(text.read(), path, 1) if is_array else None
+    if not is_array and _is_one_object(text.read(8 * MAX_ROW_BYTES)):
+        raise InputError(
+            f"{path} is one JSON object, but a table is an array of objects, or one object a line. From"
+            ' pandas, use to_json(orient="records").'
+        )
 
     def records() -> Iterator[tuple[int, Any]]:
         if array is not None:
@@ -184,6 +191,17 @@ def _read_json(text: IO[str], path: str, *, is_array: bool, size: int) -> Table:
     if not header:
         raise InputError(f"{path} has no rows. Give it at least one object.")
     return from_records(row_name, records(), header)
+
+
+def _is_one_object(text: str) -> bool:
+    """Spread over lines, or with a list or object for each column."""
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(found, dict) and (
+        "\n" in text.strip() or all(isinstance(value, dict | list) for value in found.values())
+    )
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

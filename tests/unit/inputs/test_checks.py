@@ -53,6 +53,17 @@ def check(commands, itemdata=None, waits=False, **options):
         ({"arguments": "-x $CHOICE(Process,a,b)"}, True, r"^Item 2: \$CHOICE"),
         ({"+Group": "two words"}, True, "not a valid expression"),
         ({"request_memory": "2 gigs"}, True, "not a valid expression"),
+        ({"arguments": "3 # events"}, False, "has no comment"),
+        ({"arguments": "\u2013n 3"}, False, "word processor's"),
+        ({"log": "~/log"}, False, "not expanded by a shell"),
+        ({"request_memory": "4"}, False, "that many MiB"),
+        ({"+JobFlavour": "longlunch"}, False, "needs double quotes"),
+        (
+            {"transfer_output_files": "a/fit.root, b.txt"},
+            False,
+            "^Item 1 and 1 more: .* item 0's .*/fit.root",
+        ),
+        ({"transfer_output_remaps": '"fit.root = out/$(Cluster).root"'}, False, "would overwrite"),
         ({"universe": "standard"}, True, "not one of vanilla"),
         ({"universe": "parallel"}, True, "as one job"),
     ],
@@ -71,6 +82,8 @@ def test_one_finding_for_each_mistake(commands, is_error, message):
         {"executable": "run.$$(OpSys)", "transfer_input_files": "osdf:///a/b, in/"},
         {"executable": "/usr/bin/in-the-image", "container_image": "docker://debian"},
         {"executable": "crlf.sh", "requirements": 'OpSys == "WINDOWS"', "+Path": '"C:\\data\\"'},
+        {"transfer_output_files": "a/f.root, plots", "transfer_output_remaps": '"f.root = $(Process).root"'},
+        {"arguments": "\"'a # b' -c #ff0000 $HOME\"", "+Who": "Owner", "+Yes": "true", "request_memory": "1"},
         {"initialdir": "in", "input": "0", "request_fpga": "1", "site_command": "x"},
     ],
 )
@@ -78,8 +91,24 @@ def test_no_finding_for_what_works(commands):
     assert check(commands, [{}] * 3).findings() == []
 
 
+@pytest.mark.parametrize(
+    ("text", "given", "message"),
+    [
+        ("queue\nrequest_memory = 2G\nspare = 1", {}, "sets request_memory after its last queue"),
+        ("n = 1\nqueue $(n)", {"n": 3}, "sets n itself"),
+        ("queue", {"sede": 3}, "never mentions sede"),
+        ("n = $(n:1)\nqueue $(n)", {"n": 3, "request_memory": "1G", "+Tag": 1}, None),
+        ("include : inc\nqueue\nn = 2\nqueue", {"n": 3}, None),
+    ],
+)
+def test_a_value_that_no_job_gets_is_pointed_out(write, text, given, message):
+    write("inc", "arguments = $(N)")
+    warnings = load(write("a.sub", text), assignments=given).warnings
+    assert [message in warning for warning in warnings] == [True] * bool(message)
+
+
 def test_inputs_that_an_earlier_sweep_may_write_only_warn():
-    [finding] = check({"input": "later", "arguments": "$(Manifest)"}, waits=True).findings()
+    [finding] = check({"input": "later"}, waits=True).findings()
     assert not finding.is_error
 
 
@@ -96,6 +125,8 @@ def test_folders_are_created_only_on_request():
         ("GeV", "among numbers"),
         ("1,5", "has a comma"),
         ("1 ", "with a blank"),
+        ("1\xa0200", "invisible character"),
+        ("\u22123.5", "typographic minus"),
         ("#N/A", "spreadsheet's error"),
     ],
 )

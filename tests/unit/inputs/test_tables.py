@@ -100,6 +100,9 @@ def test_a_sum_row_is_pointed_out(write):
         ('[{"name": [1]}]', "row 1, column name is a list"),
         ('{"name": 1}\n{"name": }\n', "line 2 is not valid JSON"),
         ('{"name": 1, "name": 2}\n', "same key twice"),
+        ("# name mass\n1.0 2.0\n", "blanks between its columns"),
+        ('{"name": {"0": 1}, "mass": {"0": 2}}', 'orient="records"'),
+        ('{\n "name": "a"\n}', "one JSON object"),
         (b"PK\3\4 broken", "not a readable xlsx"),
     ],
 )
@@ -162,6 +165,10 @@ def test_an_axis(axis, values):
     assert [row["x"] for row in params(grid=[axis])] == values
 
 
+def test_another_languages_range_is_pointed_out():
+    assert "one value 1-100" in load(COMMANDS, grid=["x=1-100"]).warnings[0]
+
+
 def test_grids_multiply_a_table_and_the_count(write):
     rows = params(write("a.sub", "queue 2"), table=[{"t": "p"}, {"t": "q"}], grid={"a": [1], "b": range(2)})
     assert ["".join(row.values()) for row in rows] == ["p10", "p10", "p11", "p11", "q10", "q10", "q11", "q11"]
@@ -175,6 +182,7 @@ def test_grids_multiply_a_table_and_the_count(write):
         (["x="], "no values"),
         (["x=5..1"], "needs a step"),
         (["x=0.1..0.5"], "needs a step"),
+        *(([f"x={text}"], "not a range") for text in ("1...3", "1..1e3", "{1..3}", "1 .. 3")),
         (["x=1", "X=2"], "Two columns"),
         (["x=1..9999", "y=1..9999"], "more than 10,000,000"),
     ],
