@@ -16,6 +16,7 @@ from orchestrator.errors import HtcoError, UnavailableError
 T = TypeVar("T")
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_NAME = 15
 _libc = ctypes.CDLL(None)
 
 
@@ -24,6 +25,11 @@ def die_with(parent: int) -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def set_title(title: str) -> None:
+    """What `top` and `ps -e` show."""
+    _libc.prctl(_PR_SET_NAME, title.encode())
 
 
 def call_in_child(function: Callable[[], T], *, seconds: float, what: str) -> T:

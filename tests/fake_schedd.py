@@ -194,6 +194,9 @@ class FakeSchedd:
         self._log(self.jobs[job_id], 5, f"Job terminated.\n\t{how}\n{_RUN}{_TOTAL}")
         self._leave(job_id)
 
+    def note(self, job_id, text):
+        self._log(self.jobs[job_id], 8, f"{text}\n")
+
     def evict(self, job_id):
         self._vacate(job_id)
         self._enter(job_id, Phase.IDLE)

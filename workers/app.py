@@ -54,7 +54,7 @@ def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
 
 
 def heartbeat(home: Home, schedd: str) -> Path:
-    """Names the process that runs the schedd's tasks, and bears the time at which its last one ended."""
+    """Bears the time at which the schedd's last task ended, or by which the running one must."""
     return home.schedd_folder(schedd) / "heartbeat"
 
 
@@ -81,6 +81,7 @@ def _create(redis_url: str, settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 10},
         worker_prefetch_multiplier=1,
+        worker_lost_wait=0.5,  # there is no result to wait for
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
         worker_max_memory_per_child=1_000_000,  # KiB
@@ -111,7 +112,7 @@ def run_worker(context: Context, redis_url: str) -> None:
     def on_start(**_: Any) -> None:
         die_with(parent)
         with suppress(OSError):  # a full disk must not keep the worker from starting
-            pulse.write_text(str(os.getpid()))
+            pulse.touch()
 
     for name in TASKS:
         register(name)

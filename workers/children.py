@@ -7,10 +7,11 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from orchestrator.processes import die_with
+from orchestrator.processes import die_with, set_title
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +19,22 @@ _MAX_PAUSE_SECONDS = 30
 _SETTLED_SECONDS = 60
 
 
-def is_stopped(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+def _is_stopped(pid: int) -> bool:
+    """It, or a child of its own. psutil would look at every process of a login node to find those."""
+    with suppress(psutil.Error, OSError):
+        if psutil.Process(pid).status() == psutil.STATUS_STOPPED:
+            return True
+        return any(
+            _is_stopped(int(child)) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        )
     return False
+
+
+def _kill_group(pid: int | None) -> None:
+    """What was stopped before it could ask to die with its parent would hold the service's lock for good."""
+    with suppress(OSError):
+        if pid:
+            os.killpg(pid, signal.SIGKILL)
 
 
 class Child:
@@ -40,11 +53,12 @@ class Child:
 
     def keep_alive(self) -> None:
         if (pid := self.pid) is not None:
-            if is_stopped(pid):
-                self.kill("it is stopped")
+            if _is_stopped(pid):
+                self.kill("it, or a child of it, is stopped")
             return
         if self._process is not None:
             log.warning("The %s ended with status %s; starting it again", self.name, self._process.exitcode)
+            _kill_group(self._process.pid)
             self._process.close()
             self._process = None
             self._deaths = 0 if time.time() - self.started_at > _SETTLED_SECONDS else self._deaths + 1
@@ -58,6 +72,7 @@ class Child:
 
     def _main(self, supervisor: int) -> None:
         die_with(supervisor)
+        set_title(f"htco-{self.name.split()[0].lower()}")
         os.setpgid(0, 0)  # Ctrl-C is for the supervisor alone
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -67,6 +82,7 @@ class Child:
     def kill(self, reason: str) -> None:
         if self._process and self.pid:
             log.warning("Killing the %s, since %s", self.name, reason)
+            _kill_group(self._process.pid)
             self._process.kill()
             self._process.join(10)
 

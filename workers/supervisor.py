@@ -23,7 +23,7 @@ from orchestrator.settings import Settings
 from orchestrator.store import schedds, sweeps
 from orchestrator.store.database import Store
 from workers import app, http, private_redis, watching
-from workers.children import Child, is_stopped
+from workers.children import Child
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -186,16 +186,14 @@ class Supervisor:
         # A Celery worker can stop consuming and still answer pings, so only finished tasks count.
         patience = 3 * self._settings.poll_seconds + 30
         for name, worker in self._workers.items():
-            pulse = app.heartbeat(self._home, name)
-            with suppress(OSError, ValueError):
+            with suppress(OSError):
+                pulse = app.heartbeat(self._home, name)
                 if (
                     time.time() - max(worker.started_at, pulse.stat().st_mtime if pulse.exists() else 0)
                     > patience
                 ):
                     worker.kill("it has stopped polling")
                     self._beat.kill("polls have stopped")
-                elif is_stopped(pid := int(pulse.read_text())) and _parent_of(pid) == worker.pid:
-                    worker.kill("its task is stopped")
         if self._on_demand:
             self._bound_log()
 
@@ -218,12 +216,6 @@ class Supervisor:
         if self._home.is_served_here:
             service.Announcement.withdraw(self._home)
         log.info("Stopped")
-
-
-def _parent_of(pid: int) -> int | None:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).ppid()
-    return None
 
 
 def _listen(address: tuple[str, int], *, any_port: bool) -> socket.socket:

@@ -8,6 +8,7 @@ from orchestrator.home import Home
 from orchestrator.settings import Settings
 from orchestrator.store import queries, story, sweeps
 from orchestrator.store.database import Store
+from orchestrator.store.tables import Schedd
 from tests.waiting import wait_for
 
 SMALL = "request_memory = 32\nrequest_disk = 1M\nshould_transfer_files = NO\n"
@@ -18,11 +19,15 @@ class Watch:
 
     def __init__(self, htco, name):
         self.htco, self.name = htco, name
-        self.store = Store.open(Home(htco.home), Settings())
+        self.store = Store.open(Home(htco.home), Settings(database_url=htco.env.get("HTCO_DATABASE_URL")))
 
     def status(self):
         with self.store.read() as session:
             return queries.status(session, sweeps.get(session, self.name), time.time())
+
+    def schedd(self):
+        with self.store.read() as session:
+            return session.get_one(Schedd, sweeps.get(session, self.name).schedd)
 
     def counts(self):
         return {str(state): count for state, count in self.status().counts.items() if count}

@@ -31,22 +31,24 @@ case $1 in
   hopeless) printf 'no \\033[31mluck\\n' >&2; exit 2 ;;
   crash) kill -SEGV $$ ;;
   silent) exit 0 ;;
+  removed) grep -qx "ClusterId = $3" "$_CONDOR_JOB_AD" && wait_for "$@" ;;
+  held_*) grep -q '^NumHolds = [1-9]' "$_CONDOR_JOB_AD" || wait_for "$@" ;;
   *) wait_for "$@" ;;
 esac
 echo "$1" > result
 """
+HOLDS = {"held_by_site": 1, "held_for_disk": 120, "held_for_now": 121, "held_for_credential": 122}
 ZOO = [
-    *("flaky", "hopeless", "crash", "silent", "removed", "person_removes", "person_holds"),
-    *(
-        "person_holds_site_removes",
-        "own_policy",
-        "site_holds",
-        "site_code",
-        "evicted",
-        "transient",
-        "credential",
-    ),
+    *("flaky", "hopeless", "crash", "silent", "removed", "own_policy", "evicted"),
+    *("person_removes", "person_holds", "person_holds_site_removes", *HOLDS),
 ]
+# A running job's policies are evaluated by its shadow, which never hears of condor_qedit.
+TRIGGERS = """
++Ran = JobStatus == 2 && time() - JobCurrentStartExecutingDate > 1
++SiteRemoves = "$(kind)" == "removed" && ClusterId == $(Cluster) && Ran
++SiteHolds = ifThenElse(Ran && (NumHolds ?: 0) == 0, $(subcode), 0)
+periodic_remove = "$(kind)" == "own_policy" && Ran
+"""
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +77,13 @@ class Zoo:
 
     def __init__(self, htco):
         self.htco, self.pool = htco, htco.pool
+        rows = "".join(f"{kind} {HOLDS.get(kind, 0)}\n" for kind in ZOO)
         self.sweep = submit(
             htco,
             "zoo",
-            f"executable = job.sh\narguments = $(kind) {htco.work}\nerror = err.$(kind)\n"
+            f"executable = job.sh\narguments = $(kind) {htco.work} $(Cluster)\nerror = err.$(kind)\n"
             f"{SMALL}should_transfer_files = YES\ntransfer_output_files = result\n"
-            "periodic_remove = MY.Enough =?= true\n"
-            f"queue kind in {' '.join(ZOO)}\n",
+            f"{TRIGGERS}queue kind,subcode from (\n{rows})\n",
             *("--retries", "1", "--retry-on", "75", "--halt-after", "0"),
         )
 
@@ -99,13 +101,6 @@ class Zoo:
 
     def decisions(self, kind):
         return self.sweep.decisions(ZOO.index(kind))
-
-    def hold(self, kind, subcode):
-        """As site policy does, once."""
-        job_id = self.started(kind)
-        self.pool.run("condor_qedit", job_id, "SiteHolds", f"ifThenElse(NumHolds > 0 =?= true, 0, {subcode})")
-        wait_for(lambda: self.decisions(kind))
-        return job_id
 
 
 @pytest.fixture(scope="module")
@@ -128,8 +123,6 @@ def test_a_hold_for_missing_output_reports_the_crash_behind_it(zoo):
 
 
 def test_removals_by_the_site_are_resubmitted_and_all_others_stand(zoo):
-    zoo.pool.run("condor_qedit", zoo.started("removed"), "SiteRemoves", "true")
-    zoo.pool.run("condor_qedit", zoo.started("own_policy"), "Enough", "true")
     zoo.pool.run("condor_rm", zoo.started("person_removes"))
     zoo.pool.run("condor_hold", zoo.started("person_holds"))
     both = zoo.started("person_holds_site_removes")
@@ -139,35 +132,24 @@ def test_removals_by_the_site_are_resubmitted_and_all_others_stand(zoo):
     assert zoo.ended("own_policy", "failed").cause == "job_policy"
     assert zoo.ended("person_removes", "cancelled").cause == "person"
     assert zoo.ended("person_holds_site_removes", "cancelled").cause == "person"
-    zoo.started("removed", 2)
-    assert [attempt.state for attempt in zoo.finish("removed").attempts] == ["removed", "done"]
+    assert [attempt.state for attempt in zoo.ended("removed", "done").attempts] == ["removed", "done"]
     assert zoo.decisions("removed") == [("resubmit", "site_policy")]
     assert zoo.decisions("person_holds") == [("leave", "person")]
 
 
 def test_holds_by_policy_are_released_in_place_as_the_sites_rules_say(zoo):
-    holds = {
-        "site_holds": (1, "site_policy"),
-        "site_code": (120, "disk"),
-        "transient": (121, "transient_hold"),
-    }
-    job_ids = {kind: zoo.hold(kind, subcode) for kind, (subcode, _) in holds.items()}
-    for kind, (_, cause) in holds.items():
-        assert zoo.started(kind, 2) == job_ids[kind]
+    causes = {"held_by_site": "site_policy", "held_for_disk": "disk", "held_for_now": "transient_hold"}
+    for kind, cause in causes.items():
+        assert len(zoo.ended(kind, "done").attempts) == 1
         assert zoo.decisions(kind) == [("release", cause)]
-    assert zoo.pool.run("condor_q", job_ids["site_code"], "-af", "RequestDisk").stdout.strip() == "2048"
-    for kind in holds:
-        zoo.finish(kind)
+    job_id = zoo.ended("held_for_disk", "done").attempts[0].job_id
+    assert zoo.pool.run("condor_history", job_id, "-af", "RequestDisk").stdout.strip() == "2048"
 
 
 def test_a_hold_for_a_credential_pauses_the_sweep_until_a_release_works(zoo):
-    zoo.hold("credential", 122)
-    wait_for(
-        lambda: zoo.sweep.status().state == "paused" or ledger(zoo.htco.work / "starts")["credential"] > 1
-    )
-    zoo.started("credential", 2)
+    zoo.ended("held_for_credential", "done")
     wait_for(lambda: zoo.sweep.status().state == "active")
-    assert zoo.decisions("credential") == [("pause", "credential")]
+    assert zoo.decisions("held_for_credential") == [("pause", "credential")]
     assert "sweep=zoo Paused" in (zoo.htco.home / "service.log").read_text()
 
 
@@ -200,7 +182,7 @@ def test_the_commands_explain_and_steer_the_rest(zoo, htco):
     for kind in ("hopeless", "crash", "silent"):
         zoo.ended(kind, "failed")
     report = htco("failures", "zoo").stdout
-    assert "(kind=hopeless): exit code 2" in report
+    assert "(kind=hopeless subcode=0): exit code 2" in report
     assert "no \\x1b[31mluck" in report
     assert "htco retry zoo --cause exit_code" in report
 
@@ -224,7 +206,7 @@ def test_memory_is_doubled_and_later_items_start_from_it(htco):
 
 
 CHECKPOINTING = """#!/bin/sh
-test -e state || { echo saved > state; exit 85; }
+test -e state || { echo x >> "$1/fresh"; echo saved > state; exit 85; }
 echo "$(cat state)" >> "$1/resumed"
 until test -e "$1/go.checkpoint"; do sleep 0.2; done
 test -e "$1/failed.once" || { touch "$1/failed.once"; exit 1; }
@@ -232,7 +214,7 @@ test -e "$1/failed.once" || { touch "$1/failed.once"; exit 1; }
 
 
 def test_a_checkpointing_job_is_repaired_in_place_and_resumes_on_another_machine(htco):
-    htco.write("steps.sh", CHECKPOINTING.replace("echo saved >", 'echo x >> "$1/fresh"; echo saved >'))
+    htco.write("steps.sh", CHECKPOINTING)
     text = (
         f"executable = steps.sh\narguments = {htco.work}\ncheckpoint_exit_code = 85\n"
         f"{SMALL}should_transfer_files = YES\ntransfer_checkpoint_files = state\nqueue\n"

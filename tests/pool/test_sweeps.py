@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -38,7 +39,7 @@ def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco):
     result = htco("run", "s.sub", "--no-probe")
     assert result.stdout.startswith("s finished after")
     assert "120 done" in result.stdout
-    assert "s: 120/120; 120 done" in result.stderr or "pending" in result.stderr
+    assert re.search(r"^s: \d+/120; \d+ pending", result.stderr, re.MULTILINE)
     assert ledger(htco.work / "ledger") == once_each(120)
     assert most_queued(htco.work / "user.log") == 20
     assert {len(item["attempts"]) for item in htco.json("items", "s")} == {1}

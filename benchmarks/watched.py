@@ -1,0 +1,68 @@
+"""The CPU time of one poll of 20,000 watched jobs on the real schedd, the child that queries it included.
+
+The baseline is the same query through the bindings alone.
+"""
+
+import resource
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from time import time
+
+import htcondor2
+
+from benchmarks.cap import pool_with
+from orchestrator.condor import ads
+from orchestrator.condor.amend import Probe
+from orchestrator.condor.schedd import RealSchedd, default_name
+from tests.service.rig import Rig
+from workers.app import run_task
+
+JOBS = 20_000
+CLUSTERS = 40
+CHANGED = 500
+
+
+def cpu_seconds(function: Callable[[], object]) -> float:
+    def used() -> float:
+        return sum(
+            sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+
+    before = used()
+    function()
+    return used() - before
+
+
+def main() -> None:
+    with pool_with() as (pool, folder), pool.aimed():
+        for _ in range(CLUSTERS):
+            pool.submit(f"executable = /bin/true\nrequirements = false\nqueue {JOBS // CLUSTERS}")
+        rig = Rig(folder, watch_users=("*",))
+        schedd = RealSchedd(name=default_name(), service="", probe=Probe(Path(), 0, 0), watched="true")
+        context = replace(rig.context, schedd=schedd, clock=time)
+
+        def poll() -> None:
+            assert run_task(context, "poll")
+
+        def after_changes(cluster: int) -> float:
+            pool.run("condor_hold", cluster)
+            return cpu_seconds(poll)
+
+        baseline = median(
+            cpu_seconds(lambda: htcondor2.Schedd().query("true", ads.ATTRIBUTES)) for _ in range(3)
+        )
+        times = {
+            "The bindings' query alone": baseline,
+            "The first poll, to which all are new": cpu_seconds(poll),
+            "A poll without news": median(cpu_seconds(poll) for _ in range(3)),
+            f"A poll after {CHANGED} jobs have changed": median(map(after_changes, (1, 2, 3))),
+        }
+    print(f"| {JOBS:,} jobs | CPU time | Against the query |\n|---|---|---|")
+    for label, seconds in times.items():
+        print(f"| {label} | {seconds:.2f} s | {seconds / baseline:.1f}× |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Faults against the real service on a real pool. Run it with deploy/faults."""

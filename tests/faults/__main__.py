@@ -1,0 +1,78 @@
+"""Throw seeded faults at the real service while it runs three sweeps on a private pool, then audit."""
+
+import argparse
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from tests.faults.audit import audit
+from tests.faults.kinds import KINDS
+from tests.faults.scene import Scene
+
+_NAMESPACE = ["unshare", "--user", "--map-current-user", "--mount", "--keep-caps"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="deploy/faults", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--items", type=int, default=5000)
+    parser.add_argument("--faults", type=int, default=200, help=f"{len(KINDS)} gives one of each kind")
+    parser.add_argument("--cap", type=int, default=40)
+    parser.add_argument("--longest-seconds", type=float, default=75, help="of one outage in twenty")
+    parser.add_argument("--folder", type=Path, help="keep the pool, the ledger and the logs here")
+    parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    # In a mount namespace of its own, the state folder can be a small file system that really fills up.
+    if not options.own_mounts and subprocess.run([*_NAMESPACE, "true"], capture_output=True).returncode == 0:
+        os.execvp("unshare", [*_NAMESPACE, sys.executable, "-m", __package__, *sys.argv[1:], "--own-mounts"])
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    with tempfile.TemporaryDirectory(prefix="htco-faults.") as temporary:
+        folder = options.folder or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        with closing(Scene(folder.resolve(), options.cap, own_disk=options.own_mounts)) as scene:
+            sys.exit(0 if storm(scene, options) else 1)
+
+
+def plan(seed, count, longest_seconds):
+    """Every kind as often as any other. The seed fixes the order and the lengths, not what they meet."""
+    chance, kinds = random.Random(seed), []
+    while len(kinds) < count:
+        kinds += chance.sample(sorted(KINDS), len(KINDS))
+    for kind in kinds[:count]:
+        seconds = longest_seconds if chance.random() < 0.05 else chance.uniform(1, min(8, longest_seconds))
+        yield kind, seconds, chance.uniform(0, 1), chance.random() < 0.5
+
+
+def storm(scene, options):
+    started_at, thrown = time.monotonic(), Counter()
+    scene.start(options.items)
+    for kind, seconds, delay, lets_it_recover in plan(options.seed, options.faults, options.longest_seconds):
+        scene.allow(options.items * (thrown.total() + 1) // (options.faults + 5))
+        time.sleep(delay)
+        KINDS[kind](scene, seconds)
+        thrown[kind] += 1
+        print(f"{time.strftime('%T')} {thrown.total():4} {kind}; {len(scene.runs())} runs so far", flush=True)
+        if lets_it_recover:
+            scene.wait_for_progress()
+    scene.finish()
+
+    states, violations = audit(scene)
+    print(
+        f"\n{thrown.total()} faults of {len(thrown)} kinds, seed {options.seed}, "
+        f"{time.monotonic() - started_at:.0f} s. Items: {dict(states)}. "
+        f"Runs that HTCondor repeated: {len(scene.runs()) - len(set(scene.runs()))}. "
+        f"Most queued: {scene.most_queued} of {options.cap}. "
+        f"A full disk was {'a full tmpfs' if scene.has_own_disk else 'a file size limit'}."
+    )
+    print("\n".join(violations) or "No item was lost or had two jobs, and the cap held.")
+    return not violations
+
+
+main()

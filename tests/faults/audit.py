@@ -1,0 +1,57 @@
+"""Hold what htco says against the jobs' ledger and the user's event log, neither of which it writes."""
+
+from collections import Counter, defaultdict
+
+import htcondor2
+
+from tests.faults.scene import BY_HAND
+from tests.pool.sweeps import most_queued
+
+_SLACK_SECONDS = 5  # the log's times are whole seconds, and a daemon takes a moment to read its configuration
+
+
+def audit(scene):
+    """The items by state, and every violation as a sentence."""
+    log = scene.htco.work / "user.log"
+    ended_at = {
+        f"{event.cluster}.{event.proc}": event.timestamp
+        for event in htcondor2.JobEventLog(str(log)).events(stop_after=0)
+        if event.type in (htcondor2.JobEventType.JOB_TERMINATED, htcondor2.JobEventType.JOB_ABORTED)
+    }
+    ran_in = defaultdict(set)
+    for item, job in scene.runs():
+        ran_in[item].add(job)
+
+    states, violations = Counter(), []
+    for name, sweep in scene.sweeps.items():
+        items = sweep.items()
+        if len(items) != scene.sizes[name]:
+            violations.append(f"{name} has {len(items)} items of {scene.sizes[name]}.")
+        for item in items:
+            states[str(item.state)] += 1
+            jobs = ran_in[f"{name}:{item.index}"]
+            if problem := _judge(item, jobs, ended_at, scene.damage):
+                violations.append(f"{name}:{item.index} {problem}. It ran in {sorted(jobs)}. {item}")
+    scene.most_queued = max(scene.most_queued, most_queued(log) + BY_HAND)
+    if scene.most_queued > scene.cap:
+        violations.append(f"The queue held {scene.most_queued} jobs, under a cap of {scene.cap}.")
+    return states, violations
+
+
+def _judge(item, jobs, ended_at, damage):
+    # No job here fails, so nothing but a mistake would give an item that has run another.
+    if len(jobs) > 1:
+        return "ran in two jobs"
+    if item.state == "done":
+        return None if jobs == {item.attempts[-1].job_id} else "is done, but that job did not run it"
+    if item.state != "unknown":
+        return f"is {item.state}"
+    last = item.attempts[-1]
+    left_at = min((ended_at[job] for job in jobs if job in ended_at), default=last.submitted_at)
+    for evidence in ("log", "history"):
+        since = last.submitted_at if evidence == "log" else left_at
+        if not any(
+            start <= last.ended_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]
+        ):
+            return f"is unknown, though its {evidence} was spared"
+    return None

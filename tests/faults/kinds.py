@@ -1,0 +1,219 @@
+"""The faults. Each takes the scene and a length in seconds, and returns once it has struck."""
+
+import errno
+import os
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+import psutil
+from redis import RedisError
+
+from orchestrator import stream
+from tests.faults.scene import STALL_SECONDS
+from tests.waiting import wait_for
+
+ROLES = ("supervisor", "beat", "worker", "task", "call", "http", "redis")
+SIGNALS = {"kill -9": signal.SIGKILL, "SIGSTOP": signal.SIGSTOP}
+
+
+def _strike(attempt, what):
+    """Try until the moment has come: an earlier fault may have taken the target away."""
+
+    def guarded():
+        with suppress(psutil.NoSuchProcess, KeyError, RedisError, sqlite3.OperationalError):
+            return attempt()
+
+    return wait_for(guarded, what, timeout_seconds=STALL_SECONDS, every_seconds=0.005)
+
+
+def _signal(process, number):
+    if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED):
+        return None
+    process.send_signal(number)
+    return process
+
+
+def _resume(process):
+    with suppress(psutil.NoSuchProcess):
+        process.resume()
+
+
+def hit_process(role, number, scene, seconds):
+    """The service must deal with a stopped child by itself."""
+
+    def hit():
+        return _strike(lambda: _signal(scene.processes()[role], number), f"the {role}")
+
+    if (role, number) == ("supervisor", signal.SIGSTOP):
+        scene.outage(role, seconds, hit, _resume)
+    else:
+        hit()
+
+
+def _during_a_submit(scene, act):
+    """Call `act` with the task's process while an attempt is committed and not confirmed."""
+    since, task, looked_at = time.time(), None, 0
+
+    def attempt():
+        nonlocal task, looked_at
+        if time.time() - looked_at > 1:
+            looked_at, task = time.time(), scene.processes().get("task")
+            scene.allow(min(scene.allowed, len(scene.runs())) + 1)  # so that there will be room to fill
+        with closing(sqlite3.connect(scene.htco.home / "state.db", timeout=0)) as database:
+            fresh = "SELECT 1 FROM job WHERE open AND state = 'submitting' AND submitted_at > ?"
+            return task and database.execute(fresh, [since]).fetchone() and act(task)
+
+    return _strike(attempt, "a submit")
+
+
+def hit_before_submit(number, scene, _):
+    """The read lock that we hold keeps it from confirming, and its submitter needs longer than we do."""
+    _during_a_submit(scene, partial(_signal, number=number))
+
+
+def hit_before_confirm(number, scene, _):
+    def act(task):
+        deadline = time.monotonic() + 1
+        while not (submitters := task.children()) and time.monotonic() < deadline:
+            pass
+        if not submitters:
+            return False
+        task.suspend()
+        with suppress(psutil.NoSuchProcess):
+            while submitters[0].status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.005)
+            task.send_signal(number)
+        return True
+
+    _during_a_submit(scene, act)
+
+
+def flush_redis(scene, _):
+    def flush():
+        with stream.connect(f"unix://{scene.htco.service['redis_socket']}") as redis:
+            return redis.flushall()
+
+    _strike(flush, "Redis")
+
+
+def _hit_daemon(scene, name, number):
+    return _strike(lambda: (pid := scene.pool.pid(name)) and _signal(psutil.Process(pid), number), name)
+
+
+def freeze_schedd(scene, seconds):
+    scene.outage("schedd", seconds, partial(_hit_daemon, scene, "schedd", signal.SIGSTOP), _resume)
+
+
+def _set_history(scene, path):
+    with scene.pool.config.open("a") as config:
+        config.write(f"HISTORY = {path}\n")
+    if pid := scene.pool.pid("schedd"):  # one that is down reads it as it starts
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGHUP)
+
+
+def disable_history(scene, seconds):
+    begin, end = partial(_set_history, scene, ""), lambda _: _set_history(scene, "$(SPOOL)/history")
+    scene.outage("history", 3 * seconds, begin, end, destroys="history")
+
+
+def rotate_history_away(scene, _):
+    def begin():
+        for path in scene.pool.folder.glob("spool/history*"):
+            path.unlink(missing_ok=True)
+        _set_history(scene, "$(SPOOL)/history")
+
+    scene.outage("history", 0, begin, lambda _: None, destroys="history")
+
+
+def damage_event_logs(damage, scene, _):
+    def begin():
+        for path in _strike(lambda: list(scene.htco.home.glob("schedds/*/*.log")) or _nudge(scene), "a log"):
+            with suppress(FileNotFoundError):
+                damage(path)
+
+    scene.outage("log", 0, begin, lambda _: None, destroys="log")
+
+
+def _nudge(scene):
+    scene.allow(len(scene.runs()) + 1)
+
+
+def fill_disk(scene, seconds, *, during_a_submit=False):
+    filler = scene.htco.home / "filler"
+
+    def fill(_=None):
+        if not scene.has_own_disk:
+            return _limit_files(scene, 0)
+        with filler.open("ab", buffering=0) as file:
+            try:
+                while True:
+                    file.write(bytes(2**20))
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+        return True
+
+    def free(_):
+        filler.unlink(missing_ok=True)
+        _limit_files(scene, resource.RLIM_INFINITY)
+
+    begin = partial(_during_a_submit, scene, fill) if during_a_submit else fill
+    scene.outage("disk", seconds, begin, free, destroys="log")
+
+
+def _limit_files(scene, size):
+    """Where we cannot mount, the service's own writes fail all the same. The schedd's do not."""
+    for process in scene.processes().values():
+        with suppress(psutil.Error):
+            process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    return True
+
+
+def lock_database(scene, seconds):
+    def lock():
+        database = sqlite3.connect(
+            scene.htco.home / "state.db", isolation_level=None, check_same_thread=False
+        )
+        return database.execute("BEGIN EXCLUSIVE").connection
+
+    scene.outage("database", seconds, partial(_strike, lock, "the database"), sqlite3.Connection.close)
+
+
+def start_two_services(scene, _):
+    scene.replace_supervisor(2)
+    wait_for(lambda: len(scene.supervisors()) == 1, "one to give way", timeout_seconds=STALL_SECONDS)
+
+
+KINDS = {
+    **{
+        f"{verb} of the {role}": partial(hit_process, role, number)
+        for verb, number in SIGNALS.items()
+        for role in ROLES
+    },
+    **{
+        f"{verb} between {moment}": partial(hit, number)
+        for verb, number in SIGNALS.items()
+        for moment, hit in (
+            ("commit and submit", hit_before_submit),
+            ("submit and confirm", hit_before_confirm),
+        )
+    },
+    "Redis flushed": flush_redis,
+    "schedd killed": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGKILL),
+    "schedd restarted": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGQUIT),
+    "schedd frozen": freeze_schedd,
+    "startd killed": lambda scene, _: _hit_daemon(scene, "startd2", signal.SIGKILL),
+    "history disabled": disable_history,
+    "history rotated away": rotate_history_away,
+    "event log truncated": partial(damage_event_logs, lambda path: os.truncate(path, 0)),
+    "event log deleted": partial(damage_event_logs, os.unlink),
+    "disk full": fill_disk,
+    "disk full during a submit": partial(fill_disk, during_a_submit=True),
+    "database locked": lock_database,
+    "two services started at once": start_two_services,
+}

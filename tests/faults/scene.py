@@ -1,0 +1,149 @@
+"""The pool, the service and the sweeps that the faults hit."""
+
+import json
+import shutil
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import ExitStack, closing, suppress
+
+import psutil
+
+from tests.pool.command import Htco
+from tests.pool.private_pool import Pool, run
+from tests.pool.sweeps import SMALL, Watch
+from tests.waiting import wait_for
+
+SWEEPS = {"plain": [], "heavy": ["--weight", "2", "--no-probe"], "bounded": ["--max-queued", "12"]}
+BY_HAND = 2
+STALL_SECONDS = 420  # longer than the longest outage and the deadlines and back-offs behind it
+
+# Jobs wait for an allowance, so that the sweeps last as long as the faults do.
+JOB = """#!/bin/sh
+until read -r allowed < allowance && test "$(wc -l < ledger)" -lt "$allowed"; do sleep 0.5; done
+echo "$1 $(sed -n 's/^GlobalJobId = .*#\\(.*\\)#.*/\\1/p' "$_CONDOR_JOB_AD")" >> ledger
+"""
+KNOBS = {
+    "NUM_CPUS": 4,
+    "MASTER_BACKOFF_CONSTANT": 1,
+    "MASTER_BACKOFF_CEILING": 2,
+    "JOB_DEFAULT_LEASE_DURATION": 20,
+    "MAX_HISTORY_LOG": 2_000_000,
+    "MAX_HISTORY_ROTATIONS": 50,
+}
+
+
+class Scene:
+    def __init__(self, folder, cap, *, own_disk):
+        self.cap, self.most_queued, self.allowed = cap, 0, 0
+        self.damage = defaultdict(list)  # spans of time in which the "log" or the "history" lost evidence
+        self._outages, self._stack, self._closing = {}, ExitStack(), threading.Event()
+        self._supervisors, self._starting = [], threading.Lock()
+        self.pool = Pool(folder / "pool", second_startd=True, **KNOBS)
+        self._stack.callback(self.pool.stop)
+        self.htco = Htco(self.pool, folder, cap=cap, reserve=0, poll_seconds=2, schedd_timeout_seconds=5)
+        self.htco.home.mkdir()
+        mount = ["mount", "-t", "tmpfs", "-o", "size=64m,mode=700", "state", self.htco.home]
+        self.has_own_disk = own_disk and run(mount, check=False).returncode == 0
+        if self.has_own_disk:
+            self._stack.callback(run, ["umount", "--lazy", self.htco.home])
+            self._stack.callback(shutil.copytree, self.htco.home, folder / "last-state")
+        self._stack.enter_context(closing(self.htco))
+
+    def start(self, items):
+        self.sizes = {name: len(range(number, items, len(SWEEPS))) for number, name in enumerate(SWEEPS)}
+        self.htco.write("job.sh", JOB)
+        self.htco.write("ledger", "")
+        self.allow(0)
+        self.pool.submit(f"executable = /bin/true\nhold = true\nqueue {BY_HAND}")
+        self._supervisors.append(self.htco.serve())
+        for name, options in SWEEPS.items():
+            text = f"executable = job.sh\narguments = {name}:$(Process)\nlog = user.log\n{SMALL}"
+            self.htco("submit", self.htco.write(f"{name}.sub", f"{text}queue {self.sizes[name]}"), *options)
+        self.sweeps = {name: Watch(self.htco, name) for name in SWEEPS}
+        for duty in (self._restart_supervisor, self._count_queue):
+            thread = threading.Thread(target=self._repeat, args=(duty,))
+            thread.start()
+            self._stack.callback(thread.join)
+
+    def _repeat(self, duty):
+        while not self._closing.wait(0.5):
+            duty()
+
+    def _restart_supervisor(self):
+        """As systemd would. This is the only help that the service gets."""
+        with self._starting:
+            if not self.supervisors():
+                self._supervisors.append(self.htco.start("serve"))
+
+    def _count_queue(self):
+        with suppress(subprocess.TimeoutExpired):
+            listed = self.pool.run("condor_q", "-af", "ProcId", check=False, timeout=3)
+            self.most_queued = max(self.most_queued, len(listed.stdout.split()) * (not listed.returncode))
+
+    def supervisors(self):
+        return [process for process in self._supervisors if process.poll() is None]
+
+    def replace_supervisor(self, count):
+        with self._starting:
+            for process in self.supervisors():
+                process.kill()
+                process.wait()
+            self._supervisors = [self.htco.start("serve") for _ in range(count)]
+
+    def processes(self):
+        """The service's, by role. `call` is the child that is talking to the schedd, if there is one."""
+        found = {}
+        with suppress(psutil.Error, KeyError, json.JSONDecodeError):
+            pid = self.htco.service["pid"]
+            if pid in [process.pid for process in self.supervisors()]:
+                found["supervisor"] = psutil.Process(pid)
+                for child in found["supervisor"].children():
+                    name = child.name()
+                    found["redis" if name.endswith("-server") else name.removeprefix("htco-")] = child
+                for parent, role in (("worker", "task"), ("task", "call")):
+                    found[role] = next(iter(found[parent].children()), None) or found[role]
+        return found
+
+    def runs(self):
+        """Each run that reached its end, as its item and its job."""
+        return [tuple(line.split()) for line in (self.htco.work / "ledger").read_text().splitlines()]
+
+    def allow(self, runs):
+        self.allowed = max(self.allowed, runs)
+        self.htco.write("allowance.new", f"{self.allowed}\n").rename(self.htco.work / "allowance")
+
+    def wait_for_progress(self):
+        what = f"{self.allowed} runs, with no help from a person"
+        wait_for(lambda: len(self.runs()) >= self.allowed, what, timeout_seconds=STALL_SECONDS)
+
+    def outage(self, name, seconds, begin, end, *, destroys=None):
+        """It goes on beside later faults. One of a kind at a time."""
+        if name in self._outages:
+            self._outages[name].join()
+        began_at = time.time()
+        state = begin()
+
+        def ending():
+            end(state)
+            self.damage[destroys].append((began_at, time.time()))
+
+        self._outages[name] = threading.Timer(seconds, ending)
+        self._outages[name].start()
+
+    def finish(self):
+        for outage in self._outages.values():
+            outage.join()
+        self.allow(10**9)
+        for name, sweep in self.sweeps.items():
+            ended = lambda sweep=sweep: sweep.status().state.is_final  # noqa: E731
+            wait_for(ended, f"the end of {name}", timeout_seconds=STALL_SECONDS)
+        # A second job that htco knows nothing of would now run, and show in the ledger.
+        wait_for(lambda: self.pool.run("condor_q", "-af", "ProcId", check=False).stdout.split() == ["0", "1"])
+
+    def close(self):
+        self._closing.set()
+        for outage in self._outages.values():
+            outage.join()
+        self._stack.close()
