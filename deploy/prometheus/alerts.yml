@@ -12,8 +12,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }} held, cause {{ $labels.cause }}'
           description: >-
             Held jobs do no work and count against the queue limit. For HTCondor's reason and the remedy, run:
-            htco diagnose {{ with printf "htco_job_held{user=%q,cause=%q}" $labels.user $labels.cause | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_held{instance=%q,user=%q,cause=%q}" $labels.instance $labels.user $labels.cause | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobsheld
 
       - alert: HtcoJobsSlow
@@ -25,8 +25,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} far slower than finished siblings'
           description: >-
             To see what differs from the siblings, run:
-            htco diagnose {{ with printf "htco_job_slow{user=%q,sweep=%q}" $labels.user $labels.sweep | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_slow{instance=%q,user=%q,sweep=%q}" $labels.instance $labels.user $labels.sweep | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobsslow
 
       # These read htco's verdicts and never rate() of a job's CPU time. Job ads refresh every 15 to 20 minutes,
@@ -40,8 +40,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} stalled'
           description: >-
             No CPU use and no IO: they are waiting for an event. Run:
-            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobsstalled
 
       - alert: HtcoJobsLowCpu
@@ -53,8 +53,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} low on CPU, verdict {{ $labels.verdict }}'
           description: >-
             They use far less CPU than they requested. Run:
-            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobslowcpu
 
       - alert: HtcoJobsSwapping
@@ -66,8 +66,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} swapping'
           description: >-
             They spend their time paging and need more memory. Run:
-            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobsswapping
 
       - alert: HtcoJobsNearMemoryLimit
@@ -79,8 +79,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} near the memory limit'
           description: >-
             They may be held or killed if they grow. Run:
-            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcojobsnearmemorylimit
 
       - alert: HtcoGpusIdle
@@ -92,8 +92,8 @@ groups:
           summary: '{{ $value }} job(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} leaving GPUs idle'
           description: >-
             They hold GPUs that they hardly use. Run:
-            htco diagnose {{ with printf "htco_job_verdict{user=%q,sweep=%q,verdict=%q}" $labels.user $labels.sweep $labels.verdict | query }}
-            {{- . | first | label "job_id" }}{{ else }}JOB{{ end }}
+            htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
+            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
           runbook_url: docs/runbooks.md#htcogpusidle
 
       - alert: HtcoJobsWaitingTooLong
@@ -194,7 +194,7 @@ groups:
         annotations:
           summary: 'htco at {{ $labels.instance }} cannot reach schedd {{ $labels.schedd }}'
           description: >-
-            Work there is delayed, not lost. For the error, run: htco doctor
+            Work there is delayed, not lost. For the error, run: htco doctor --schedd {{ $labels.schedd }}
           runbook_url: docs/runbooks.md#htcoscheddunreachable
 
       # A vanished series resolves every other alert in silence.

@@ -23,7 +23,7 @@ _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
 def diagnose(job: str, against: str | None, as_json: bool) -> None:
     """Say why a job is slow, and what to do about it.
 
-    JOB is CLUSTER.PROC or NAME:INDEX.
+    JOB is CLUSTER.PROC, CLUSTER.PROC@SCHEDD or NAME:INDEX.
     """
     found = api.diagnose(job, against=against)
     if as_json:

@@ -29,5 +29,5 @@ def show_group(users: list[WatchedUser], now: float) -> None:
 def _told(user: str, trouble: Trouble) -> str:
     what = f"{trouble.kind} ({trouble.cause})" if trouble.cause else trouble.kind
     return one_line(
-        f"{user}: {units.counted(trouble.count, 'job')} {what}. See `htco diagnose {trouble.job_id}`."
+        f"{user}: {units.counted(trouble.count, 'job')} {what}. See `htco diagnose {trouble.job}`."
     )

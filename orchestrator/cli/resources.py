@@ -80,7 +80,7 @@ _COLUMNS: tuple[tuple[str, Format, str], ...] = (
 def resources(job: str, as_json: bool) -> None:
     """Show a job's CPU, memory, IO and GPU use, period by period.
 
-    JOB is CLUSTER.PROC or NAME:INDEX.
+    JOB is CLUSTER.PROC, CLUSTER.PROC@SCHEDD or NAME:INDEX.
     """
     found = api.resources(job)
     if as_json:

@@ -18,7 +18,7 @@ from orchestrator.store import sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 from orchestrator.store.usage_records import Record, load_records
 
-_JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?", re.ASCII)
+_JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+))?", re.ASCII)
 _ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
 
 
@@ -61,6 +61,7 @@ class Subject:
         }
         return {
             "job_id": job.job_id,
+            "schedd": job.schedd,
             "sweep": self.sweep and self.sweep.name,
             "index": self.item and self.item.index,
             "user": job.user,
@@ -104,10 +105,10 @@ def names_a_job(text: str) -> bool:
 
 
 def find_subject(session: Session, settings: Settings, text: str) -> Subject:
-    """`text` is CLUSTER.PROC, or NAME:INDEX for that item's latest job."""
+    """`text` is CLUSTER.PROC[@SCHEDD], or NAME:INDEX for that item's latest job."""
     item: Item | None
     if match := _JOB_ID.fullmatch(text):
-        job = _by_id(session, int(match[1]), int(match[2] or 0))
+        job = _by_id(session, int(match[1]), int(match[2] or 0), match[3])
         attempt = session.exec(select(Attempt).where(Attempt.job == job.id)).first()
         item = session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
         attempts = _attempts(session, item) if item else [job]
@@ -130,15 +131,22 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     return Subject(record=record, periods=record.periods(session), sweep=sweep, item=item, attempts=attempts)
 
 
-def _by_id(session: Session, cluster: int, proc: int) -> Job:
-    """Where schedds share an id, our own job comes first, then one in a queue, then the latest."""
-    found = session.exec(select(Job).where(Job.cluster == cluster, Job.proc == proc)).all()
-    if not found:
+def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job:
+    """Each schedd numbers its jobs by itself, and starts over when it loses its spool."""
+    alike = session.exec(select(Job).where(Job.cluster == cluster, Job.proc == proc)).all()
+    latest = {job.schedd: job for job in sorted(alike, key=lambda job: (job.open, job.id))}
+    if schedd in latest:
+        return latest[schedd]
+    if schedd is None and len(latest) == 1:
+        return latest.popitem()[1]
+    choices = " or ".join(f"{job.job_id}@{name} ({job.user}, {job.state})" for name, job in latest.items())
+    if not latest:
         raise InputError(
             f"htco knows no job {cluster}.{proc}. It knows the jobs of its sweeps, and those of "
             f"`watch_users`."
         )
-    return max(found, key=lambda job: (job.sweep_id is not None, job.open, job.id))
+    problem = f"htco knows no such job on {schedd}" if schedd else "Several schedds have a job with that id"
+    raise InputError(f"{problem}. Write {choices}.")
 
 
 def _attempts(session: Session, item: Item) -> Sequence[Job]:

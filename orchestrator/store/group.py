@@ -24,6 +24,11 @@ class Trouble:
     schedd: str
     job_id: str
 
+    @property
+    def job(self) -> str:
+        """As commands take it."""
+        return f"{self.job_id}@{self.schedd}"
+
 
 @dataclass(kw_only=True)
 class WatchedUser:

@@ -167,7 +167,8 @@ tests:
       - { series: 'htco_held_jobs{schedd="ap1",user="ada",sweep="scan",cause="memory"}', values: 300x10 }
       - { series: 'htco_held_jobs{schedd="ap2",user="ada",cause="memory"}', values: 200x10 }
       - { series: 'htco_job_held{job_id="7.0",user="bob",cause="memory"}', values: 1x10 }
-      - { series: 'htco_job_held{job_id="12.10",user="ada",sweep="scan",cause="memory"}', values: 1x10 }
+      - { series: 'htco_job_held{instance="another",job_id="1.0",user="ada",cause="memory"}', values: 1x10 }
+      - { series: 'htco_job_held{schedd="ap1",job_id="12.10",user="ada",sweep="scan",cause="memory"}', values: 1x10 }
     alert_rule_test:
       - eval_time: 10m
         alertname: HtcoJobsHeld
@@ -177,7 +178,7 @@ tests:
               summary: 500 job(s) of ada held, cause memory
               description: >-
                 Held jobs do no work and count against the queue limit. For HTCondor's reason and the
-                remedy, run: htco diagnose 12.10
+                remedy, run: htco diagnose 12.10@ap1
               runbook_url: docs/runbooks.md#htcojobsheld
 
   - name: A watched job has no sweep, and a name with a quote stays text
@@ -185,7 +186,7 @@ tests:
     input_series:
       - { series: 'htco_running_jobs{user="o\"neil",verdict="stalled"}', values: 1x15 }
       - { series: 'htco_job_verdict{job_id="3.0",user="o\"neil",sweep="scan",verdict="stalled"}', values: 1x15 }
-      - { series: 'htco_job_verdict{job_id="4.0",user="o\"neil",verdict="stalled"}', values: 1x15 }
+      - { series: 'htco_job_verdict{schedd="ap2",job_id="4.0",user="o\"neil",verdict="stalled"}', values: 1x15 }
     alert_rule_test:
       - eval_time: 15m
         alertname: HtcoJobsStalled
@@ -193,7 +194,7 @@ tests:
           - exp_labels: { user: o"neil, verdict: stalled, severity: warning }
             exp_annotations:
               summary: 1 job(s) of o"neil stalled
-              description: "No CPU use and no IO: they are waiting for an event. Run: htco diagnose 4.0"
+              description: "No CPU use and no IO: they are waiting for an event. Run: htco diagnose 4.0@ap2"
               runbook_url: docs/runbooks.md#htcojobsstalled
 
   # A busy one-core job as its ad shows it: no CPU at first, then flat between refreshes.

@@ -99,7 +99,7 @@ def test_another_users_held_jobs_make_one_notification_for_the_admin_and_one_for
         (alert,) = notification["alerts"]
         assert alert["annotations"]["summary"] == f"{HELD_JOBS} job(s) of {MEMBER} held, cause permanent_hold"
     assert notification["groupLabels"]["user"] == MEMBER
-    job = re.search(rf"htco diagnose ({scene.held}\.\d+)$", alert["annotations"]["description"])[1]
+    job = re.search(rf"htco diagnose ({scene.held}\.\d+@localhost)$", alert["annotations"]["description"])[1]
     assert scene.htco.json("diagnose", job)["verdict"] == "held"
 
 
@@ -107,7 +107,7 @@ def test_our_stalled_job_is_notified_with_the_command_that_explains_it(scene):
     notification = wait_for(lambda: scene.monitoring.received("admin", "HtcoJobsStalled", "firing"))[-1]
     (alert,) = notification["alerts"]
     assert alert["annotations"]["summary"] == f"1 job(s) of {ME} (sweep scan) stalled"
-    assert alert["annotations"]["description"].endswith(f"htco diagnose {stalled_job(scene)}")
+    assert alert["annotations"]["description"].endswith(f"htco diagnose {stalled_job(scene)}@localhost")
     assert scene.htco.json("diagnose", stalled_job(scene))["verdict"] == "stalled"
 
 

@@ -69,6 +69,16 @@ def test_status_shows_the_selected_jobs_of_both_schedds_by_user(scene):
     assert f"{MEMBER}: 5 jobs held (person). See `htco diagnose " in text
 
 
+def test_an_id_that_both_schedds_use_needs_the_schedds_name(scene):
+    job = f"{scene.jobs.running}.0"
+    assert scene.jobs.running == scene.jobs.elsewhere
+    refused = scene.htco("diagnose", job, check=False)
+    assert refused.returncode == 2
+    assert f"{job}@{SECOND_SCHEDD} ({MEMBER}, held)" in refused.stderr
+    for schedd, state in (("localhost", "running"), (SECOND_SCHEDD, "held")):
+        assert scene.htco.json("resources", f"{job}@{schedd}")["job"]["state"] == state
+
+
 def test_a_watched_job_is_measured_and_diagnosed_from_its_ads(scene):
     job = f"{scene.jobs.running}.0"
     wait_for(lambda: metric(scene, f'htco_job_verdict{{job_id="{job}".*verdict="low_cpu"'), "a verdict")

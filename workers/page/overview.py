@@ -87,7 +87,7 @@ def _of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...]
 
 
 def _of_jobs(owner: str, trouble: group.Trouble, *, is_sweep: bool) -> Concern:
-    link = url_for(".show_job", name=trouble.job_id)
+    link = url_for(".show_job", name=trouble.job)
     if is_sweep and trouble.kind == "held" and trouble.count > 1:
         link = url_for(".show_sweep", name=owner, state="held", cause=trouble.cause, _anchor="items")
     why = f" ({wording.name(trouble.cause)})" if trouble.cause else ""
