@@ -45,7 +45,7 @@ class Supervisor:
         self._glance = Store(self._store.engine.url, busy_seconds=1)
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
         self._register()
-        watching.start_over_if_changed(home, self._store, self._configured, self._watched)
+        watching.forget_unwatched(home, settings, self._store, [*self._configured, *self.busy_schedds()])
         self._socket = _listen(settings.address, any_port=on_demand)
         self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
