@@ -194,8 +194,7 @@ class Supervisor:
                 ):
                     worker.kill("it has stopped polling")
                     self._beat.kill("polls have stopped")
-        if self._on_demand:
-            self._bound_log()
+        self._bound_log()
 
     def _bound_log(self) -> None:
         # Every process appends to it through an inherited descriptor, so it is copied, not renamed.
