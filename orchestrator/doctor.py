@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ import psutil
 from redis import RedisError
 
 from orchestrator import service, stream
-from orchestrator.condor import credentials, site
+from orchestrator.condor import credentials, expressions, site
 from orchestrator.condor.amend import Probe
 from orchestrator.condor.schedd import RealSchedd, default_name
 from orchestrator.core import units
@@ -63,6 +64,9 @@ def examine(schedd: str | None) -> Iterator[Result]:
         yield (authentication := _run("authentication", lambda: _authentication(name)))
         if authentication.level != "error":
             yield _run("cap", lambda: _cap(name, settings))
+    if settings.watches or settings.watch_schedds:
+        for watched in dict.fromkeys([name] if schedd else [name, *settings.watch_schedds]):
+            yield _run("watching", partial(_watching, watched, settings))
     yield _run("kerberos", lambda: _expiry(credentials.ticket(os.environ), credentials.site_uses_kerberos()))
     yield _run("proxy", lambda: _expiry(credentials.proxy(credentials.default_proxy(os.environ)), False))
     yield _run("redis", lambda: _redis(settings))
@@ -111,6 +115,18 @@ def _cap(name: str, settings: Settings) -> Answer:
     origin = "the schedd's MAX_JOBS_PER_OWNER" if cap < settings.cap else "the setting `cap`"
     text = f"{cap:,} jobs ({origin}), {reserve:,} kept for hand submits, {queued:,} in the queue"
     return ("ok", text) if queued < cap else ("warning", f"{text}. Nothing is submitted until some leave.")
+
+
+def _watching(name: str, settings: Settings) -> Answer:
+    choice = expressions.watched(settings.watch_users, settings.watch_groups, settings.watch_constraint)
+    if choice is None:
+        return "warning", f"Nothing is watched on {name}. Set watch_users, watch_groups or watch_constraint."
+    probe = Probe(Path(), 0, 0)
+    schedd = RealSchedd(name=name, service="", probe=probe, timeout_seconds=_SECONDS, watched=choice)
+    owners = [ad.owner for ad in schedd.queue(owner=service.account(), watch=True) if ad.watched]
+    if not owners:
+        return "warning", f"No job on {name} matches now. Compare with `condor_q -allusers -name {name}`."
+    return "ok", f"{units.counted(len(owners), 'job')} of {units.counted(len(set(owners)), 'user')} on {name}"
 
 
 def _expiry(credential: credentials.Credential, is_needed: bool) -> Answer:

@@ -69,6 +69,11 @@ def test_status_shows_the_selected_jobs_of_both_schedds_by_user(scene):
     assert f"{MEMBER}: 5 jobs held (person). See `htco diagnose " in text
 
 
+def test_doctor_counts_what_is_selected_on_each_schedd(scene):
+    found = [result["message"] for result in scene.htco.json("doctor") if result["check"] == "watching"]
+    assert found == ["5 jobs of 2 users on localhost", f"3 jobs of 1 user on {SECOND_SCHEDD}"]
+
+
 def test_an_id_that_both_schedds_use_needs_the_schedds_name(scene):
     job = f"{scene.jobs.running}.0"
     assert scene.jobs.running == scene.jobs.elsewhere
