@@ -56,7 +56,9 @@ class Subject:
         requests = {
             "cpus": job.request_cpus,
             "gpus": job.request_gpus,
-            "memory_bytes": job.request_memory_mib and job.request_memory_mib * MIB,
+            # HTCondor's default request only follows the usage.
+            "memory_bytes": self.record.summary.get("granted_memory_bytes")
+            or (job.request_memory_mib and job.request_memory_mib * MIB),
             "disk_bytes": job.request_disk_kib and job.request_disk_kib * KIB,
         }
         return {

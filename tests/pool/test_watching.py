@@ -89,6 +89,12 @@ def test_a_watched_job_is_measured_and_diagnosed_from_its_ads(scene):
     wait_for(lambda: metric(scene, f'htco_job_verdict{{job_id="{job}".*verdict="low_cpu"'), "a verdict")
     assert scene.htco.json("diagnose", f"{scene.jobs.held}.1")["verdict"] == "held"
     wait_for(lambda: metric(scene, f'htco_job_peak_memory_bytes{{job_id="{job}"'), "its memory")
+    granted = metric(scene, f'htco_job_request_memory_bytes{{job_id="{job}",schedd="localhost"')
+    assert (
+        scene.htco.json("resources", f"{job}@localhost")["job"]["requests"]["memory_bytes"]
+        == granted
+        == 2**27
+    )
     assert metric(scene, f'htco_job_read_bytes_total{{job_id="{job}"') is None  # an ad's IO is a false zero
     assert metric(scene, r'htco_job_info{batch="fit \[red\]"') == 1
 
