@@ -1,6 +1,7 @@
 """The service's HTTP endpoint: /metrics, /healthz and the status page. It only reads."""
 
 import socket
+import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -30,12 +31,16 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
         with suppress(HtcoError):  # each scrape will say why
             access.token(home, "metrics")  # so that its file is there for Prometheus to read
 
+    # SQLite's readers in one process share a lock: overlapping scrapes could hold off a poll's commit.
+    turn = threading.Lock()
+
     @app.get("/metrics")
     def metrics() -> Response:
         if settings.metrics_need_token and not gate.has_bearer(home, "metrics"):
             message = "Send the token in the state folder's file metrics-token as a bearer token.\n"
             return Response(message, 401, gate.CHALLENGE, mimetype="text/plain")
-        text = scrape(store, settings, time.time())
+        with turn:
+            text = scrape(store, settings, time.time())
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
     @app.get("/healthz")
