@@ -25,9 +25,21 @@ receivers:
     email_configs:
       - to: admin@example.org
         send_resolved: true
+        headers: &headers
+          Subject: "htco, {{ .Status }}: {{ or .CommonAnnotations.summary .GroupLabels.alertname }}"
+        html: ""
+        text: &text |
+          {{ range .Alerts }}{{ .Annotations.summary }}{{ if eq .Status "resolved" }}: resolved{{ else }}
+          {{ .Annotations.description }}
+          See {{ .Annotations.runbook_url }}{{ end }}
+
+          {{ end }}
   - name: member
     email_configs:
       - to: "{{ .GroupLabels.user }}@example.org"
+        headers: *headers
+        html: ""
+        text: *text
 
 inhibit_rules:
   # While polls fail, what htco says of jobs is old.
