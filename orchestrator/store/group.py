@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.states import Cause, JobState
@@ -81,3 +81,24 @@ def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUs
     for name, state, count in session.connection().execute(ended):
         add(name, state, count)
     return [users[name] for name in sorted(users)]
+
+
+def jobs_of(
+    session: Session, snapshot: Snapshot, user: str, state: JobState | None, *, now: float, limit: int
+) -> list[Job]:
+    """Troubled jobs, then running ones, then the rest of the queue, then those that ended in the last day."""
+    theirs = (job for job in reversed(snapshot.jobs) if job.sweep_id is None and job.user == user)
+    troubled = [job.id for job in theirs if state in (None, job.state) and snapshot.troubles(job)][:limit]
+    rank = case(
+        (col(Job.id).in_(troubled), 0),
+        (col(Job.state) == JobState.RUNNING, 1),
+        (col(Job.ended_at).is_(None), 2),
+        else_=3,
+    )
+    query = select(Job).where(
+        col(Job.sweep_id).is_(None),
+        col(Job.user) == user,
+        or_(col(Job.ended_at).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS),
+        col(Job.state).in_([state] if state else _STATES),
+    )
+    return list(session.scalars(query.order_by(rank, col(Job.id).desc()).limit(limit)))

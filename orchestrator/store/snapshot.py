@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.diagnosis import Verdict
@@ -83,14 +83,17 @@ class Snapshot:
         return (*bad_verdict, ("slow", None)) if usage.straggler else bad_verdict
 
 
-def take_snapshot(session: Session, *, now: float, period_seconds: float) -> Snapshot:
+def take_snapshot(
+    session: Session, *only: ColumnElement[bool], now: float, period_seconds: float
+) -> Snapshot:
+    """`only` narrows the jobs."""
     rows = session.connection().execute
     recent = or_(col(Sweep.finished_at).is_(None), col(Sweep.finished_at) > now - FINISHED_SWEEP_SECONDS)
     shown = select(*(getattr(Sweep, name) for name in SweepRow._fields)).where(
         col(Sweep.state) != SweepState.LOADING, recent
     )
     ids, names = (shown.with_only_columns(column) for column in (col(Sweep.id), col(Sweep.name)))
-    queued = (OPEN, or_(col(Job.sweep_id).is_(None), col(Job.sweep_id).in_(ids)))
+    queued = (OPEN, or_(col(Job.sweep_id).is_(None), col(Job.sweep_id).in_(ids)), *only)
     group = (col(Job.schedd), col(Job.sweep_id), col(Job.user))
 
     items = select(col(ItemCount.sweep_id), col(ItemCount.state), col(ItemCount.count))
@@ -113,7 +116,7 @@ def take_snapshot(session: Session, *, now: float, period_seconds: float) -> Sna
         idle=[IdleJobs(*row) for row in rows(idle.group_by(*group))],
         jobs=sorted(map(JobRow._make, rows(jobs))),
         first_items=dict(rows(first_items.group_by(col(Attempt.job))).all()),
-        usage=current_usage(session, now=now, period_seconds=period_seconds),
+        usage=current_usage(session, *only, now=now, period_seconds=period_seconds),
         efficiency=efficiency(session),
         counts=[
             Count(row.name, json.loads(row.labels) | {"sweep": row.sweep}, row.value) for row in rows(counts)

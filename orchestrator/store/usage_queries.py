@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pydantic_core import from_json
-from sqlalchemy import Text, cast, func
+from sqlalchemy import ColumnElement, Text, cast, func
 from sqlmodel import Session, col, select
 
 from orchestrator.core.diagnosis import Verdict, is_straggler
@@ -47,7 +47,9 @@ def group_of(job: Job) -> str:
     return group_key(job.sweep_id, job.schedd, job.user, job.batch_name, job.cluster)
 
 
-def current_usage(session: Session, *, now: float, period_seconds: float) -> dict[int, Current]:
+def current_usage(
+    session: Session, *where: ColumnElement[bool], now: float, period_seconds: float
+) -> dict[int, Current]:
     """Every running job, by `Job.id`."""
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
     columns = (Job.id, Job.started_at, Usage.verdict, cast(col(Usage.current), Text))
@@ -55,7 +57,7 @@ def current_usage(session: Session, *, now: float, period_seconds: float) -> dic
     query = (
         select(*columns, *group)  # type: ignore[call-overload]
         .outerjoin(Usage, col(Usage.job) == Job.id)
-        .where(OPEN, Job.state == JobState.RUNNING)
+        .where(OPEN, Job.state == JobState.RUNNING, *where)
     )
     found = {}
     for job, started_at, verdict, text, *siblings in session.connection().execute(query):

@@ -1,17 +1,22 @@
 """The status page's answers, over states that the real tasks reach against the fake schedd."""
 
 import re
+import time
+from functools import partial
 from html import unescape
 
 import pytest
 
 from orchestrator import access
+from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.evidence import Exit, Hold
 from orchestrator.core.states import ItemState, JobState
 from orchestrator.store import search, sweeps, trend
 from orchestrator.store.tables import Item
-from tests.service.rig import Rig
+from tests.service.metrics_data import add_jobs
+from tests.service.rig import SCHEDD, Rig
 from workers.http import create_app
+from workers.page import user
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
@@ -62,7 +67,9 @@ def client(busy):
     return browser(busy)
 
 
-@pytest.mark.parametrize("path", ["/", "/sweeps/s", "/jobs/s:1", "/sweeps/none", "/static/page.css"])
+@pytest.mark.parametrize(
+    "path", ["/", "/sweeps/s", "/jobs/s:1", "/users/bea", "/sweeps/none", "/static/page.css"]
+)
 @pytest.mark.parametrize("given", ["", "wrong", "é"])
 def test_nothing_shows_without_the_token(busy, path, given):
     stranger = create_app(busy.home, busy.settings, busy.store).test_client()
@@ -121,7 +128,7 @@ def test_metrics_can_need_a_token_of_their_own(tmp_path):
 def test_the_overview_begins_with_what_needs_attention(client):
     attention, _, rest = text(client.get("/")).partition("Queue")
     assert "s 2 items failed" in attention
-    assert "s 1 job held (person)" in attention
+    assert "s 1 job held by a person" in attention
     assert "20 of a cap of 20 jobs" in rest
     assert re.search(r"10 done 2 failed 7 running 1 held 12 idle 88 pending 10% about \d+ min left", rest)
     assert "bea 0 3 0" in rest
@@ -129,7 +136,8 @@ def test_the_overview_begins_with_what_needs_attention(client):
 
 def test_a_sweep_shows_its_past_and_its_failures(client):
     answer = client.get("/sweeps/s")
-    assert "2 items: exit code" in text(answer)
+    assert "1 job held by a person" in text(answer)
+    assert "2 items: exit code exit code 3 Item 10 n= 10" in text(answer)
     assert "htco retry s --cause exit_code" in text(answer)
     assert "median 60 s" in text(answer)
     for counts in ("running: 20\npending: 100<", "done: 10\nfailed: 2<"):
@@ -205,8 +213,13 @@ def test_a_link_left_as_output_is_not_followed(busy, client):
     ("path", "code", "words"),
     [
         ("/jobs/s:100", 200, "It has had no job yet"),
+        ("/jobs/s:10", 200, "Item 10 has failed: exit code 3 See its output htco retry s --index 10"),
         ("/jobs/s:25", 200, "Waiting"),
         ("/jobs/1.0", 200, "only watches this job"),
+        ("/jobs/1.0@fake", 200, "only watches this job"),
+        ("/jobs/1.0@other", 404, "Write 1.0@fake (bea, idle)"),
+        ("/users/bea?state=held", 200, "No job is held"),
+        ("/users/nobody", 404, "No watched job of nobody"),
         ("/sweeps/ss", 404, "Did you mean s?"),
         ("/sweeps/%00", 404, "There is no sweep"),
         ("/jobs/s:120", 404, "Its items are 0 to 119"),
@@ -221,6 +234,25 @@ def test_empty_and_wrong_pages_explain_themselves(busy, client, path, code, word
     assert answer.status_code == code
     assert words in text(answer)
     assert busy.schedd.calls == calls
+
+
+def test_a_users_jobs_begin_with_the_troubled_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(user, "_JOBS", 4)
+    rig, now = Rig(tmp_path), time.time()
+    with rig.store.write() as session:
+        add = partial(add_jobs, session, 1, schedd=SCHEDD, user="bea")
+        add(cluster=1, verdict=Verdict.LOW_CPU, figures={}, batch_name=MARKUP)
+        add(cluster=2, figures={})
+        add(cluster=3, state=JobState.IDLE)
+        for cluster, ended_at in ((4, now), (5, now), (6, now - 2 * 86400)):
+            add(cluster=cluster, state=JobState.DONE, open=False, ended_at=ended_at)
+        add(cluster=7, user="eve", state=JobState.HELD)
+    client = browser(rig)
+    answer = client.get(re.search('href="(/users/bea)"', client.get("/").text)[1])
+    assert re.findall(r'<td><a href="/jobs/(\d)', answer.text) == ["1", "2", "3", "5"]
+    assert all(words in text(answer) for words in ("1 job low on CPU", "4 of 5 jobs", MARKUP))
+    assert "<img" not in answer.text
+    assert re.findall(r'<td><a href="/jobs/(\d)', client.get("/users/bea?state=done").text) == ["5", "4"]
 
 
 def test_the_overview_from_empty_to_broken(tmp_path):

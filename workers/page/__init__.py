@@ -17,7 +17,7 @@ from orchestrator.errors import HtcoError, InputError
 from orchestrator.home import Home
 from orchestrator.settings import Settings
 from orchestrator.store.database import Store
-from workers.page import gate, job, overview, sweep, wording
+from workers.page import gate, job, overview, sweep, user, wording
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,11 @@ def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
 
     @page.get("/sweeps/<name>")
     def show_sweep(name: str) -> str:
-        return render_template("sweep.html", **sweep.gather(store, name, request.args, g.now))
+        return render_template("sweep.html", **sweep.gather(store, settings, name, request.args, g.now))
+
+    @page.get("/users/<name>")
+    def show_user(name: str) -> str:
+        return render_template("user.html", **user.gather(store, settings, name, request.args, g.now))
 
     @page.get("/jobs/<name>")
     def show_job(name: str) -> str:

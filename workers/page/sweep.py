@@ -8,14 +8,18 @@ from statistics import median
 from typing import Any, TypeVar
 
 from flask import url_for
+from sqlmodel import col
 from werkzeug.exceptions import BadRequest
 
 from orchestrator import failures, views
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.core.units import duration
-from orchestrator.store import queries, search, sweeps, trend
+from orchestrator.settings import Settings
+from orchestrator.store import group, queries, search, sweeps, trend
 from orchestrator.store.database import Store
-from workers.page import charts
+from orchestrator.store.snapshot import take_snapshot
+from orchestrator.store.tables import Job
+from workers.page import charts, concerns
 from workers.page.charts import Chart, Column, Series
 from workers.page.wording import moment
 
@@ -24,21 +28,26 @@ T = TypeVar("T")
 # From the bottom of a chart, and from the left of a progress bar.
 STATES = tuple(map(ItemState, "done failed unknown cancelled running held idle pending".split()))  # noqa: SIM905
 _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
-_COLUMNS, _BINS = 100, 24
+_COLUMNS, _BINS, _TICKS = 100, 24, 4
 _TEXT_CHARACTERS = 200
 
 
-def gather(store: Store, name: str, asked: Mapping[str, str], now: float) -> dict[str, Any]:
+def gather(
+    store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float
+) -> dict[str, Any]:
     wanted = search.Filter(
-        state=_argument(asked, "state", ItemState),
-        cause=_argument(asked, "cause", Cause),
+        state=argument(asked, "state", ItemState),
+        cause=argument(asked, "cause", Cause),
         text=asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS],
     )
-    start, before = _argument(asked, "from", int), _argument(asked, "before", int)
+    start, before = argument(asked, "from", int), argument(asked, "before", int)
     with store.read() as session:
         sweep = sweeps.get(session, name)
         status, points = queries.status(session, sweep, now), trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
+        queue = take_snapshot(
+            session, col(Job.sweep_id) == sweep.id, now=now, period_seconds=settings.period_seconds
+        )
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if wanted.state and not status.counts[wanted.state]:
         among = range(0)
@@ -54,6 +63,7 @@ def gather(store: Store, name: str, asked: Mapping[str, str], now: float) -> dic
     seconds = sorted(time for times in run_times.seconds.values() for time in times)
     return {
         "sweep": status,
+        "concerns": concerns.of_jobs(name, group.troubles_by_owner(queue)[sweep.id], is_sweep=True),
         "progress_chart": charts.draw(columns, _series(STATES), charts.COUNT, top=status.total),
         "queue_chart": charts.draw(columns, _series(_QUEUED), charts.COUNT),
         "histogram": _histogram(run_times, seconds[0], seconds[-1]) if seconds else None,
@@ -78,7 +88,7 @@ def gather(store: Store, name: str, asked: Mapping[str, str], now: float) -> dic
     }
 
 
-def _argument(asked: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
+def argument(asked: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
     try:
         return parse(asked[name]) if asked.get(name) else None
     except ValueError:
@@ -113,14 +123,15 @@ def _histogram(run_times: trend.RunTimes, shortest: float, longest: float) -> Ch
         edges = [low * (longest / low) ** (n / _BINS) for n in range(_BINS + 1)]
     else:  # whole seconds, as HTCondor's times are: other widths would make a comb
         width = math.ceil((math.floor(longest) - math.floor(shortest) + 1) / _BINS)
-        edges = range(math.floor(shortest), math.floor(shortest) + (_BINS + 1) * width, width)
-    bins = [Counter[str]() for _ in range(_BINS)]
+        count = _TICKS * (math.floor((longest - math.floor(shortest)) / width / _TICKS) + 1)
+        edges = range(math.floor(shortest), math.floor(shortest) + (count + 1) * width, width)
+    bins = [Counter[str]() for _ in edges[1:]]
     for state, times in run_times.seconds.items():
         for seconds in times:
-            bins[bisect_right(edges, seconds, 1, _BINS) - 1][state] += 1
+            bins[bisect_right(edges, seconds, 1, len(bins)) - 1][state] += 1
     columns = [
         Column(n, n + 1, f"{duration(edges[n])} to {duration(edges[n + 1])}", counts)
         for n, counts in enumerate(bins)
     ]
-    ticks = [(100 * n / _BINS, duration(edges[n])) for n in range(0, _BINS + 1, _BINS // 4)]
+    ticks = [(100 * n / len(bins), duration(edges[n])) for n in range(0, len(edges), len(bins) // _TICKS)]
     return charts.draw(columns, _series(list(run_times.seconds)), charts.COUNT, x_ticks=ticks, gap=0.3)
