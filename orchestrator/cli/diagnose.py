@@ -37,10 +37,8 @@ def diagnose(job: str, against: str | None, as_json: bool) -> None:
     _indented(found["advice"])
     for comparison in found["comparisons"]:
         several = f" (the median of {comparison['jobs']})" if comparison["jobs"] > 1 else ""
-        show("", Text(one_line(f"Against {comparison['against']}{several}"), "bold"))
-        so_far = " so far" if found["job"]["state"] == "running" else ""
-        if comparison["slowdown"] is not None:
-            show(f"  {comparison['slowdown']:.1f}× the run time{so_far}.")
+        so_far = ", so far" if found["job"]["state"] == "running" else ""
+        show("", Text(one_line(f"Against {comparison['against']}{several}{so_far}"), "bold"))
         _indented(comparison["differences"] or ["Nothing differs much."])
 
 

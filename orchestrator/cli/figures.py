@@ -9,12 +9,15 @@ BARS = "▁▂▃▄▅▆▇█"
 SPARKLINE_WIDTH = 16
 
 
-def sparkline(values: Sequence[float | None]) -> str:
-    """From zero to the largest value. Where several share a place, the largest shows; a gap is unknown."""
+def sparkline(values: Sequence[float | None], least_top: float = 0) -> str:
+    """From zero to the largest value, or to `least_top`, which keeps noise low.
+
+    Where several values share a place, the largest shows; a gap is unknown.
+    """
     width = min(len(values), SPARKLINE_WIDTH)
     places = [values[n * len(values) // width : (n + 1) * len(values) // width] for n in range(width)]
     shown = [max((value for value in place if value is not None), default=None) for place in places]
-    top = max(filter(None, shown), default=1)
+    top = max(filter(None, [*shown, least_top]), default=1)
     return "".join(" " if value is None else BARS[round(value / top * (len(BARS) - 1))] for value in shown)
 
 

@@ -66,8 +66,8 @@ def _totals(found: dict[str, Any]) -> Iterator[str]:
         yield "Used of what was requested: " + ", ".join(
             f"{_RESOURCES[name]} {used[name]:.0%}" for name in used
         )
-    lost = ", ".join(f"{duration(seconds)} to {name}" for name, seconds in found["lost_seconds"].items())
-    yield f"Useful run time: {duration(found['useful_seconds'])}. Lost: {lost}"
+    lost = ", ".join(f"{duration(time)} to {name}" for name, time in found["lost_seconds"].items() if time)
+    yield f"Useful run time: {duration(found['useful_seconds'])}. Lost: {lost or 'none'}"
     yield "Verdicts: " + ", ".join(f"{count:,} {verdict}" for verdict, count in found["verdicts"].items())
 
 

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import click
+from rich.table import Table
 
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.figures import headline, requested, sparkline
 from orchestrator.cli.output import moment, print_json, show, table
-from orchestrator.core.units import duration, size
+from orchestrator.core.units import MIB, counted, duration, size
 
 Figures = dict[str, Any]
 Format = Callable[[float], str]
@@ -18,6 +20,7 @@ Format = Callable[[float], str]
 _cores: Format = "{:.2f}".format
 _whole: Format = "{:,.0f}".format
 _share: Format = "{:.0%}".format
+_calls: Format = partial(counted, noun="call")
 
 # Label, format, the keys of the mean and of the maximum (the first that is known), and the request.
 _LEVELS: tuple[tuple[str, Format, str, tuple[str, ...], str], ...] = (
@@ -42,19 +45,19 @@ _TOTALS: tuple[tuple[str, Format, str, tuple[tuple[str, Format, str], ...]], ...
         "Read",
         size,
         "read_bytes",
-        (("{} calls", _whole, "read_ops"), ("{} from disk", size, "disk_read_bytes")),
+        (("{}", _calls, "read_ops"), ("{} from disk", size, "disk_read_bytes")),
     ),
     (
         "Written",
         size,
         "write_bytes",
-        (("{} calls", _whole, "write_ops"), ("{} to disk", size, "disk_write_bytes")),
+        (("{}", _calls, "write_ops"), ("{} to disk", size, "disk_write_bytes")),
     ),
     ("Transferred in", size, "transfer_in_bytes", ()),
     ("Transferred out", size, "transfer_out_bytes", ()),
     ("Transfer time", duration, "transfer_seconds", ()),
     (
-        "The probe's cost",
+        "Probe's cost",
         duration,
         "probe_cpu_seconds",
         (("{} of a core", "{:.2%}".format, "probe_cpu_cores"), ("{}", size, "probe_memory_bytes")),
@@ -94,9 +97,9 @@ def resources(job: str, as_json: bool) -> None:
     if found["summary"].get("out_of_memory"):
         show("It ran out of memory.")
     if levels := list(_levels(found)):
-        show("", table(("", "Average", "Max", "Requested", "By period", "Source"), levels))
+        show("", _filled(("", "Average", "Max", "Requested", "By period", "Source"), levels))
     if totals := list(_totals(found)):
-        show("", table(("", "Total", "", "By period", "Source"), totals))
+        show("", _filled(("", "Total", "", "By period", "Source"), totals))
     if periods := found["periods"]:
         columns = [column for column in _COLUMNS if any(column[2] in period for period in periods)]
         rows = [
@@ -106,13 +109,19 @@ def resources(job: str, as_json: bool) -> None:
         show("", table(("Period", *(header for header, _, _ in columns)), rows))
 
 
+def _filled(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
+    kept = [n for n in range(len(headers)) if any(row[n] for row in rows)]
+    return table([headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
+
+
 def _levels(found: Figures) -> Iterator[tuple[str, ...]]:
     summary, asked = found["summary"], requested(found["job"])
     for label, form, mean, maxima, request in _LEVELS:
         highest = next((key for key in maxima if key in summary), "")
         if key := mean if mean in summary else highest:
             cells = (_shown(summary, form, mean), _shown(summary, form, highest), asked.get(request, ""))
-            yield label, *cells, _trend(found, key), _source(found, key)
+            least_top = MIB if form is size else found["job"]["requests"].get(request, 1)
+            yield label, *cells, _trend(found, key, least_top), _source(found, key)
 
 
 def _totals(found: Figures) -> Iterator[tuple[str, ...]]:
@@ -122,7 +131,7 @@ def _totals(found: Figures) -> Iterator[tuple[str, ...]]:
             more = ", ".join(
                 text.format(how(summary[name])) for text, how, name in details if name in summary
             )
-            trend = _trend(found, key, per_second=True) if key in ("read_bytes", "write_bytes") else ""
+            trend = _trend(found, key, MIB, per_second=True) if key in ("read_bytes", "write_bytes") else ""
             yield label, form(summary[key]), more, trend, _source(found, key)
 
 
@@ -130,13 +139,14 @@ def _shown(figures: Figures, form: Format, key: str) -> str:
     return form(figures[key]) if key in figures else ""
 
 
-def _trend(found: Figures, key: str, *, per_second: bool = False) -> str:
+def _trend(found: Figures, key: str, least_top: float, *, per_second: bool = False) -> str:
     periods = found["periods"] if len(found["periods"]) > 1 else []
     return sparkline(
         [
             period[key] / (period["seconds"] if per_second else 1) if key in period else None
             for period in periods
-        ]
+        ],
+        least_top,
     )
 
 

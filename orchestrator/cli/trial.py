@@ -10,7 +10,7 @@ from rich.text import Text
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
-from orchestrator.core.states import ItemState
+from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _lines(result: "Trial") -> list[Text | str]:
         ending = "did not finish" if result.exit_code is None else f"exited with {result.exit_code}"
     job = f"Job {result.job_id}" if result.job_id else "The job"
     lines.append(f"{job} {ending}{f' on {result.host}' if result.host else ''}.")
-    if result.reason and result.state is not ItemState.DONE:
+    if result.reason and result.state is not ItemState.DONE and result.cause is not Cause.EXIT_CODE:
         lines.append(result.reason)
     if result.attempts > 1:
         lines.append(f"It took {result.attempts} attempts: it was evicted, or needed more than it requests.")

@@ -12,13 +12,13 @@ from orchestrator.condor.expressions import quote
 from orchestrator.condor.schedd import explain, locate
 from orchestrator.condor.usage import figures_in, number
 from orchestrator.core.placement import Slot
-from orchestrator.core.units import KIB
+from orchestrator.core.units import KIB, MIB, size
 from orchestrator.core.usage import Sample, Source
 from orchestrator.errors import UnavailableError
 from orchestrator.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
-RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
+RESOURCES = {"Cpus": None, "GPUs": None, "Memory": MIB, "Disk": KIB}  # with the unit of a size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Matches:
     suitable: int  # meet the job's requirements, once they are empty
     willing: int  # of those, the ones whose own policy takes the job
     free: int  # of those, the ones with room now
-    too_large: dict[str, tuple[int, int]]  # by resource: the request, and the most that any slot has
+    too_large: list[str]  # each request that exceeds every slot, in words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,12 +133,18 @@ def _count(job: Any, slots: list[Any]) -> Matches:
         suitable=len(suitable),
         willing=len(willing),
         free=len(free),
-        too_large={
-            name: (asked, largest[name])
+        too_large=[
+            _too_large(name, asked, largest[name])
             for name, asked in requests.items()
             if slots and asked > largest[name]
-        },
+        ],
     )
+
+
+def _too_large(resource: str, asked: int, most: int) -> str:
+    unit_bytes = RESOURCES[resource]
+    shown = [size(amount * unit_bytes) if unit_bytes else amount for amount in (asked, most)]
+    return f"request_{resource.lower()} is {shown[0]}, and the largest has {shown[1]}"
 
 
 def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> Transfer | None:

@@ -16,12 +16,14 @@ AD_FIGURES = (
     ("RemoteSysCpu", "cpu_system_seconds", 1),
     ("ResidentSetSize_RAW", "peak_memory_bytes", KIB),
     ("DiskUsage_RAW", "peak_disk_bytes", KIB),
+    ("CpusProvisioned", "granted_cpus", 1),
     ("GPUsAverageUsage", "lifetime_gpus_busy", 1),
     ("GPUsMemoryUsage", "max_gpu_memory_bytes", MIB),
 )
 EVENT_FIGURES = (
     ("MemoryUsage", "peak_memory_bytes", MIB),
     ("DiskUsage", "peak_disk_bytes", KIB),
+    ("Cpus", "granted_cpus", 1),
     ("GPUsUsage", "lifetime_gpus_busy", 1),
     ("GPUsMemoryUsage", "max_gpu_memory_bytes", MIB),
     ("ReceivedBytes", "transfer_in_bytes", 1),
@@ -75,6 +77,8 @@ def figures_in(ad: Mapping[str, Any], table: tuple[tuple[str, str, int], ...]) -
     figures = {name: value * unit for key, name, unit in table if (value := number(ad, key)) is not None}
     if not figures.get("peak_memory_bytes"):
         figures.pop("peak_memory_bytes", None)  # the job ended before anyone looked
+    if figures.get("granted_cpus") == 1:
+        del figures["granted_cpus"]  # it says nothing new, and every finished job would store it
     return figures
 
 

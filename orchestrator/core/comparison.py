@@ -11,6 +11,7 @@ NOTABLE_FACTOR = 1.3
 # Each measure with its name, how to show it, and the smallest difference worth a line.
 MEASURES: dict[str, tuple[str, Callable[[float], str], float]] = {
     "run_seconds": ("Run time", duration, 2),
+    "cpu_cores": ("CPU use", "{:.2f} cores".format, 0.1),
     "cpu_seconds": ("CPU time", duration, 2),
     "cpu_wait_seconds": ("Waiting for a core", duration, 2),
     "io_bytes": ("IO", size, 10 * MIB),
@@ -47,6 +48,7 @@ def profile(
     measures = {
         "run_seconds": run_seconds,
         "cpu_seconds": summary.cpu.cpu_seconds if summary.cpu else None,
+        "cpu_cores": summary.cpu.cpu_cores if summary.cpu and (run_seconds or 0) >= 10 else None,
         "io_bytes": io.total("read_bytes", "write_bytes") if io else None,
         "queue_seconds": queue_seconds,
         "evictions": evictions,
@@ -66,7 +68,10 @@ def compare(job: Profile, others: Sequence[Profile], against: str) -> Comparison
         if name == "run_seconds" and usual > 0:
             slowdown = mine / usual
         if abs(mine - usual) >= smallest and max(mine, usual) >= NOTABLE_FACTOR * min(mine, usual):
-            differences.append(f"{label}: {show(mine)} against {show(usual)}.")
+            factor = (
+                f", {slowdown:.1f} times as long" if name == "run_seconds" and (slowdown or 0) > 1 else ""
+            )
+            differences.append(f"{label}: {show(mine)} against {show(usual)}{factor}.")
     hosts = sorted({other.host for other in others if other.host})
     if job.host and hosts and job.host not in hosts:
         more = f" and {len(hosts) - 3} more" if len(hosts) > 3 else ""

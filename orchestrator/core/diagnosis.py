@@ -31,6 +31,7 @@ MEMORY_SHARE = 0.9
 SWAPPING_FAULTS_PER_SECOND = 100
 BUSY_BYTES_PER_SECOND, BUSY_OPS_PER_SECOND = MIB, 100
 QUIET_CORES, QUIET_WAIT_CORES, QUIET_BYTES_PER_SECOND = 0.02, 0.1, 16 * KIB
+QUIET_MEMORY_BYTES = 5 * MIB  # between the mean and the maximum
 GPU_IDLE_SHARE = 0.15
 SHORTEST_TRANSFER_SECONDS = 5
 STRAGGLER_FACTOR = 3
@@ -53,6 +54,11 @@ class Case:
     @property
     def out_of_memory(self) -> bool:
         return self.killed_for_memory or bool(self.summary.get("oom_kills"))
+
+    @property
+    def granted_cpus(self) -> float:
+        """More than requested where the job has a whole machine, or a share of one."""
+        return max(self.cpus, self.summary.get("granted_cpus") or 0)
 
     @property
     def memory_used_bytes(self) -> float | None:
@@ -96,7 +102,14 @@ def is_quiet(span: Span) -> bool:
         and not is_doing_io(span)
         and (span.cpu_cores or 0) < QUIET_CORES
         and (span.rate("cpu_wait_seconds") or 0) < QUIET_WAIT_CORES
+        and not is_memory_changing(span)
     )
+
+
+def is_memory_changing(span: Span) -> bool:
+    """Steady growth puts the mean at half the maximum or more; a brief peak before a long wait does not."""
+    mean, most = span.figures.get("memory_bytes", 0), span.figures.get("max_memory_bytes", 0)
+    return most / 4 <= mean <= most - QUIET_MEMORY_BYTES
 
 
 def judge(case: Case) -> Verdict:
@@ -115,7 +128,7 @@ def judge(case: Case) -> Verdict:
     if window.figures.get("oom_kills") or _is_near_memory_limit(case):
         return Verdict.MEMORY_PRESSURE
     gpu_share = case.gpu_share
-    if demand > OVERSUBSCRIBED_SHARE * case.cpus and not (cores < normal and _waits_for_io(window)):
+    if demand > OVERSUBSCRIBED_SHARE * case.granted_cpus and not (cores < normal and _waits_for_io(window)):
         return Verdict.OVERSUBSCRIBED
     if gpu_share is not None and gpu_share >= GPU_IDLE_SHARE:
         return Verdict.HEALTHY  # its cores may well wait for the GPU

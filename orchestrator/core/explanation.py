@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from orchestrator.core.diagnosis import (
     NORMAL_SHARE,
+    QUIET_MEMORY_BYTES,
     Case,
     Verdict,
     blocked_share,
     demand_cores,
     io_bytes_per_second,
     is_doing_io,
+    is_memory_changing,
     is_quiet,
 )
 from orchestrator.core.units import MIB, counted, duration, size
@@ -41,6 +43,7 @@ WAIT_REASONS = (
 )
 WAITS = (Verdict.STALLED, Verdict.IO_BOUND, Verdict.LOW_CPU)
 HEADROOM = 1.2
+GROWING_PERIODS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +53,7 @@ class Setting:
     job_id: str
     host: str | None
     schedd: str | None  # only where HTCondor's tools would not pick it themselves
-    sweep: str | None
+    sweep: str | None  # only while it has jobs to submit
     no_probe: str | None  # why, if the probe has not reported
     periods: Sequence[Span] = ()
     picture: Picture | None = None
@@ -63,7 +66,7 @@ class Setting:
     def change(self, line: str) -> str:
         if self.sweep is None:
             return f"put `{line.replace('=', ' = ')}` in the submit file"
-        return f"`htco set {shlex.quote(self.sweep)} {line}`"
+        return f"`htco set {shlex.quote(self.sweep)} {line}`, for the jobs to come"
 
 
 def memory_request(peak_bytes: float) -> str:
@@ -79,16 +82,20 @@ def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
     covered = "the whole run of" if case.finished else "the last"
     age = "" if case.finished else f", as of {duration(max(0, setting.now - span.end))} ago"
     lines.append(f"Measured by {SOURCE_NAMES[span.source]} over {covered} {duration(span.seconds)}{age}.")
-    lines.append(f"CPU: {span.cpu_cores:.2f} of {counted(case.cpus, 'requested core')}{_waiting(span)}.")
+    granted = f" ({case.granted_cpus:.0f} granted)" if case.granted_cpus > case.cpus else ""
+    lines.append(
+        f"CPU: {span.cpu_cores:.2f} of {counted(case.cpus, 'requested core')}{granted}{_waiting(span)}."
+    )
     if (used := case.memory_used_bytes) is not None:
         requested = f" of {size(case.memory_bytes)} requested" if case.memory_bytes else ""
-        lines.append(f"Memory: up to {size(used)}{requested}.")
+        lines.append(f"Memory: up to {size(used)}{requested}.{_growth(setting.periods)}")
     if (swap := span.figures.get("max_swap_bytes")) is not None:
         faults = span.rate("major_faults") or 0
         lines.append(
             f"Swap: {size(swap)}, with {faults:,.0f} major page faults a second." if swap else "Swap: none."
         )
-    lines += _io(span, setting.periods if verdict in WAITS else (), case.cpus)
+    waits = verdict in WAITS or is_quiet(span)  # a job near its memory limit may be stalled as well
+    lines += _io(span, setting.periods if waits else (), case.cpus)
     if (share := case.gpu_share) is not None:
         lines.append(f"GPU: {share:.0%} of {counted(case.gpus, 'requested GPU')}.")
     if verdict is Verdict.TRANSFER_BOUND:
@@ -97,7 +104,7 @@ def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
         lines.append(
             f"File transfer took {took}{f' for {size(moved)}' if moved else ''}, longer than the job ran."
         )
-    if verdict in WAITS and setting.picture:
+    if waits and setting.picture:
         lines += _picture(setting.picture)
     return lines
 
@@ -108,22 +115,33 @@ def _waiting(span: Span) -> str:
     return text + (f"; it would have used {waiting:.2f} more, had they been free" if waiting >= 0.05 else "")
 
 
+def _growth(periods: Sequence[Span]) -> str:
+    peaks = [peak for period in periods if (peak := period.figures.get("max_memory_bytes"))]
+    first = len(peaks) - 1
+    while first > 0 and peaks[first] >= peaks[first - 1] + QUIET_MEMORY_BYTES:
+        first -= 1
+    if len(peaks) - first < GROWING_PERIODS:
+        return ""
+    return (
+        f" It grew from {size(peaks[first])} to {size(peaks[-1])} over the last {len(peaks) - first} periods."
+    )
+
+
 def _io(span: Span, periods: Sequence[Span], cpus: int) -> list[str]:
     moved = io_bytes_per_second(span)
     if moved is None:
         return ["IO and swap: not known, since only the probe measures them."]
     calls = span.rate("read_ops", "write_ops") or 0
     lines = [
-        f"IO: {size(moved)}/s in {calls:,.0f} calls a second; "
+        f"IO: {size(moved)}/s in {counted(round(calls), 'call')} a second; "
         f"blocked in the kernel in {blocked_share(span):.0%} of the samples."
     ]
     probed = [period for period in periods if period.source is Source.PROBE]
     low = [period for period in probed if (period.cpu_cores or 0) < NORMAL_SHARE * cpus]
     if len(probed) > 1 and low:
-        lines.append(
-            f"CPU was low in {len(low)} of {counted(len(probed), 'period')}: IO was high in "
-            f"{sum(map(is_doing_io, low))} of those, and nothing happened in {sum(map(is_quiet, low))}."
-        )
+        counts = {"IO was high": sum(map(is_doing_io, low)), "nothing happened": sum(map(is_quiet, low))}
+        details = "".join(f"; {what} in {count} of those" for what, count in counts.items() if count)
+        lines.append(f"CPU was low in {len(low)} of {counted(len(probed), 'period')}{details}.")
         active = [period for period in probed if not is_quiet(period)]
         if active and active[-1] is not probed[-1]:
             lines.append(
@@ -157,18 +175,23 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
             need = max((case.memory_used_bytes or 0) + swapped, case.memory_bytes or 0)
             if verdict is Verdict.SWAPPING and need == case.memory_bytes:
                 return [f"It is within its request, so {host} is short of memory. Tell the pool's admin."]
-            return [
-                f"Ask for more memory: {setting.change(f'request_memory={memory_request(need * 1.25)}')}.",
-                f"If memory grows in every period, look for a leak: `htco resources {setting.job_id}`.",
+            lines = [
+                f"Ask for more memory: {setting.change(f'request_memory={memory_request(need * 1.25)}')}."
             ]
+            if _growth(setting.periods):
+                lines.append("Its memory keeps growing, so look for a leak first.")
+            if window and is_quiet(window) and not case.finished:
+                lines += ["It also does nothing, and may be stalled.", *_ways_in(setting)]
+            return lines
         case Verdict.IO_BOUND:
             calls = (window and window.rate("read_ops", "write_ops")) or 0
             each = ((window and io_bytes_per_second(window)) or 0) / max(calls, 1)
             small = [f"A call moves only {size(each)} on average: buffer reads and writes."] * (each < 16_384)
             return [
                 *small,
-                "Work in the node's own $_CONDOR_SCRATCH_DIR rather than on shared storage, and run fewer "
-                "such jobs at once. More cores will not help.",
+                "If its files are on shared storage, work in the node's own $_CONDOR_SCRATCH_DIR instead.",
+                "Run fewer such jobs at once: --max-running spares shared storage, and --per-host a node's "
+                "disk. More cores will not help.",
             ]
         case Verdict.STALLED:
             hangs = window is not None and blocked_share(window) >= 0.5
@@ -196,7 +219,7 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
             ]
         case Verdict.STARVED:
             return [
-                f"It is ready to run, but {host} gives it no core. Tell the pool's admin, "
+                f"It is ready to run, but {host} has too few free cores. Tell the pool's admin, "
                 f'or keep off that host with `requirements = Machine != "{host}"`.'
             ]
         case Verdict.TRANSFER_BOUND:
@@ -212,6 +235,8 @@ def advice(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
             ]
         case Verdict.LOW_CPU if window is not None and window.source is Source.PROBE:
             first = "It often waits, but not for files: look at timers, locks and the network."
+            if is_memory_changing(window):
+                first += " Its memory changes, so it is not stuck."
             return [first] if case.finished else [first, *_ways_in(setting)]
         case Verdict.LOW_CPU:
             why = setting.no_probe or "it has stopped reporting"

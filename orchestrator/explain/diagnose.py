@@ -26,7 +26,6 @@ from orchestrator.store.usage_records import Record
 from orchestrator.store.usage_upkeep import KEPT_RUN_TIMES
 
 EARLIER_ATTEMPTS = 3
-UNITS = {"Cpus": "cores", "Memory": "MiB of memory", "Disk": "KiB of disk", "GPUs": "GPUs"}
 
 
 def diagnose(
@@ -54,6 +53,8 @@ def diagnose(
         evidence.append(
             f"It is a straggler: {duration(seconds or 0)}, where its siblings take {duration(usual or 0)}."
         )
+        if verdict is Verdict.HEALTHY:
+            advice = ["It computes, so it has more work than its siblings or it loops. Look at its output."]
     return {
         "job": subject.describe(),
         "verdict": verdict,
@@ -76,7 +77,7 @@ def _verdict(
         job_id=job.job_id or "",
         host=job.host,
         schedd=None if job.schedd == default_name() else job.schedd,
-        sweep=subject.sweep.name if subject.sweep else None,
+        sweep=subject.sweep.name if subject.sweep and not subject.sweep.state.is_final else None,
         no_probe=subject.no_probe(),
         periods=subject.periods,
         picture=subject.record.run.picture,
@@ -140,18 +141,14 @@ def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tupl
     if found is None:
         return ["It has left the queue since the last poll."], []
     if not found.suitable:
-        evidence = [f"No machine matches its requirements, of {found.machines} in the pool."]
-        evidence += [
-            f"It asks for {asked:,} {UNITS[name]}; the largest slot has {most:,}."
-            for name, (asked, most) in found.too_large.items()
-        ]
+        reason = "; ".join(found.too_large) or "none meets its requirements"
+        evidence = [f"No machine matches, of {found.machines} in the pool: {reason}."]
         return evidence, [
             "Lower its requests or loosen its requirements, unless this pool adds machines on demand."
         ]
     evidence = [
-        f"Of {counted(found.machines, 'machine')}, {found.suitable} could run it, {found.willing} "
-        f"would by their "
-        f"own policy, and {found.free} of those have room now."
+        f"Of {counted(found.machines, 'machine')}, {found.suitable} could run it, {found.willing} would by"
+        f" their own policy, and {found.free} of those have room now."
     ]
     if not found.willing:
         return evidence, [

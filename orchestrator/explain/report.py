@@ -123,7 +123,7 @@ def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> les
         started_at=job.started_at or 0,
         ended_at=job.ended_at or 0,
         succeeded=job.state is JobState.DONE,
-        cpus=max(1, job.request_cpus or 1),
+        cpus=record.cpus,
         gpus=job.request_gpus or 0,
         memory_bytes=record.memory_limit_bytes,
         summary=record.summary,

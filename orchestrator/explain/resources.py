@@ -46,6 +46,6 @@ def _figures(span: Span) -> dict[str, float]:
         "cpu_system_cores": span.rate("cpu_system_seconds"),
         "cpu_wait_cores": span.rate("cpu_wait_seconds"),
         "low_cpu_ratio": span.figures.get("low_samples", 0) / samples if samples else None,
-        "probe_cpu_cores": span.rate("probe_cpu_seconds"),
+        "probe_cpu_cores": span.rate("probe_cpu_seconds") if samples else None,  # else only its start
     }
     return {name: round(value, 5) for name, value in (span.figures | derived).items() if value is not None}

@@ -1,6 +1,7 @@
 """Find the job that a person means, with all that is known of it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from sqlmodel import Session, col, select
 
 from orchestrator.condor.expansion import expand_item
+from orchestrator.condor.quoting import split_arguments
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.condor.wrap import why_not
 from orchestrator.core.units import KIB, MIB
@@ -84,7 +86,8 @@ class Subject:
         if self.sweep is None or self.item is None:
             return self.job.command
         commands = item_commands(self.sweep, self.item, ("executable", "arguments", "shell"))
-        return " ".join(commands.values()) or None
+        words = [commands.get("executable", ""), *split_arguments(commands.get("arguments", "").strip())]
+        return commands.get("shell") or (shlex.join(words) if commands else None)
 
 
 def item_commands(sweep: Sweep, item: Item, commands: Sequence[str]) -> dict[str, str]:

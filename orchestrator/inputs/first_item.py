@@ -48,6 +48,10 @@ def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Inpu
     if command:
         changes |= dict.fromkeys(_OF_THE_PROGRAM, "") | _running(command, description, row)
     description, row = _changed(description, row, changes)
+    commands = Commands(description.blocks[0].commands)
+    used = commands.reach([*commands.values(), *row.params.values(), *row.macros.values()])
+    if command and used.isdisjoint(map(str.lower, row.params)):  # no mistake, as the check would think
+        row = replace(row, params={})
     return replace(source, description=description, rows=iter([row]))
 
 

@@ -15,7 +15,6 @@ from orchestrator.inputs.findings import Finding, error, warning
 # A check must not hold up a submit for long; the sweep waits for an unreachable pool anyway.
 _SECONDS = 10
 _SOON_SECONDS = 6 * 3600
-_RESOURCES = {"Cpus": None, "GPUs": None, "Memory": units.MIB, "Disk": units.KIB}
 _NEEDS_NO_MACHINE = ("local", "scheduler", "grid")
 
 
@@ -24,7 +23,7 @@ def requests(job: Mapping[str, str]) -> dict[str, str] | None:
     if job.get("universe", "").strip().lower() in _NEEDS_NO_MACHINE:
         return None
     attributes, clauses = {}, [job.get("requirements", "true")]
-    for resource, unit_bytes in _RESOURCES.items():
+    for resource, unit_bytes in slots.RESOURCES.items():
         if text := job.get(f"request_{resource.lower()}"):
             size = parser.size_in_bytes(text, unit_bytes) if unit_bytes else None
             attributes[f"Request{resource}"] = (
@@ -40,19 +39,12 @@ def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
     with suppress(UnavailableError):
         for index, matches in zip(jobs, slots.matches_for(list(jobs.values()), _SECONDS), strict=True):
             if matches.machines and not matches.suitable:
-                reasons = [_too_large(resource, *sizes) for resource, sizes in matches.too_large.items()]
-                reason = "; ".join(reasons) or "none meets its requirements"
+                reason = "; ".join(matches.too_large) or "none meets its requirements"
                 prefix = f"Item {index}: " if len(jobs) > 1 else ""
                 yield warning(
                     f"{prefix}No machine in the pool can match the job, so it would stay idle: {reason}."
                 )
                 return
-
-
-def _too_large(resource: str, asked: int, most: int) -> str:
-    unit_bytes = _RESOURCES[resource]
-    shown = [units.size(amount * unit_bytes) if unit_bytes else amount for amount in (asked, most)]
-    return f"request_{resource.lower()} is {shown[0]}, and the largest has {shown[1]}"
 
 
 def check_spooling(schedd: str, job: Mapping[str, str], folder: str) -> Iterator[Finding]:

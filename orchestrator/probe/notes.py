@@ -43,6 +43,7 @@ FIGURES = (
     "max_gpus_busy",
     "gpu_memory_bytes",
     "max_gpu_memory_bytes",
+    "granted_cpus",
 )
 CHIRP_SECONDS = 2.0
 
@@ -82,6 +83,7 @@ class Channel:
         lines = (line.partition(" = ") for line in read(os.environ.get("_CONDOR_JOB_AD", "")).splitlines())
         ad = {name: value for name, _, value in lines if value.isdigit()}
         self.run = int(ad.get("JobCurrentStartDate", 0))
+        self.granted_cpus = int(ad.get("CpusProvisioned", 1))
         self.job_id = ad.get("ClusterId", "0") + "." + ad.get("ProcId", "0")
 
     def send(self, note: str) -> None:

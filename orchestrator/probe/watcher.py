@@ -83,6 +83,8 @@ def watch(config: str, family: Family) -> None:
         if final or seconds >= report_at - sample_seconds / 2:
             figures = tally.take()
             figures["probe_cpu_seconds"] = cost_seconds(family)
+            if channel.granted_cpus > 1:
+                figures["granted_cpus"] = channel.granted_cpus
             memory_kib = numbers("/proc/self/status").get("VmHWM")
             if memory_kib:
                 figures["probe_memory_bytes"] = memory_kib * 1024

@@ -11,7 +11,7 @@ transfer_seconds read_bytes write_bytes read_ops write_ops disk_read_bytes disk_
 probe_cpu_seconds probe_memory_bytes samples low_samples blocked_samples cpu_wait_seconds max_cpu_cores
 memory_bytes max_memory_bytes swap_bytes max_swap_bytes threads max_threads cache_bytes max_cache_bytes
 oom_kills gpus_busy max_gpus_busy gpu_memory_bytes max_gpu_memory_bytes lifetime_gpus_busy cpu_cores
-granted_memory_bytes
+granted_memory_bytes granted_cpus
 """
 ORDER = _ORDER.split()
 SOURCES = {source.value[0]: source for source in Source}

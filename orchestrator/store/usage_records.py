@@ -72,6 +72,11 @@ class Record:
         return any(track.last.time >= (started_at or 0) for track in self.run.tracks.values())
 
     @property
+    def cpus(self) -> int:
+        """A request such as `TARGET.Cpus` has no value until the job runs."""
+        return max(1, self.job.request_cpus or int(self.summary.get("granted_cpus") or 1))
+
+    @property
     def memory_limit_bytes(self) -> float | None:
         requested = self.job.request_memory_mib or 0
         return self.summary.get("granted_memory_bytes") or (
@@ -98,7 +103,7 @@ class Record:
         return Case(
             window=window,
             summary=summary,
-            cpus=max(1, job.request_cpus or 1),
+            cpus=self.cpus,
             gpus=job.request_gpus or 0,
             memory_bytes=self.memory_limit_bytes,
             finished=finished,

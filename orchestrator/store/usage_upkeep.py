@@ -81,7 +81,7 @@ def _count(session: Session, record: Record, now: float) -> None:
     group.updated_at = now
     if summary.cpu and summary.cpu.cpu_seconds is not None:
         group.cpu_seconds += summary.cpu.cpu_seconds
-        group.requested_cpu_seconds += summary.cpu.seconds * max(1, job.request_cpus or 1)
+        group.requested_cpu_seconds += summary.cpu.seconds * record.cpus
     if (peak := summary.get("peak_memory_bytes")) and (limit := record.memory_limit_bytes):
         group.memory_bytes += peak
         group.requested_memory_bytes += limit

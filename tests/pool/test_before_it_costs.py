@@ -81,7 +81,9 @@ def test_try_runs_the_first_item_and_leaves_nothing(pool, htco):
 def test_try_runs_a_command_with_the_same_requests(htco):
     code = "import os\nad = open(os.environ['_CONDOR_JOB_AD']).read()\n"
     code += "print(os.environ['MINE'], 'RequestMemory = 48' in ad, '$$(x) `')"
-    output = htco("try", "sweep.sub", "--", sys.executable, "-c", code).stdout
+    result = htco("try", "sweep.sub", "--", sys.executable, "-c", code)
+    output = result.stdout
+    assert "Warning" not in result.stderr
     assert "here True $$(x) `\n" in output
     assert "exited with 0 on " in output
 

@@ -110,6 +110,9 @@ def test_finished_workloads_get_their_verdicts(htco, index, verdict):
     found = ask(htco, diagnose, f"work:{index}")
     assert found["verdict"] == verdict, found
     assert found["comparisons"][0]["jobs"] == 4
+    assert ask(htco, resources, f"work:{index}")["summary"].get("granted_cpus") == (
+        4 if index == SERIAL else None
+    )
 
 
 def test_a_spinning_job_is_healthy_unless_the_host_starves_it(htco):
@@ -142,7 +145,7 @@ def test_jobs_that_do_not_run_say_why(htco):
     assert "condor_release" in diagnosed(htco, "stuck:3", "held")["advice"][0]
     evidence = " ".join(diagnosed(htco, "stuck:2", "waiting")["evidence"])
     assert "No machine matches" in evidence
-    assert "921,600 MiB of memory" in evidence
+    assert "request_memory is 900 GiB" in evidence
 
 
 def test_a_slow_transfer_shows_while_it_lasts_and_afterwards(htco):

@@ -63,7 +63,8 @@ def test_a_comparison_names_only_what_differs():
     )
     assert found.slowdown == 4
     assert found.differences == [
-        "Run time: 7 min against 100 s.",
+        "Run time: 7 min against 100 s, 4.0 times as long.",
+        "CPU use: 0.25 cores against 1.00 cores.",
         "Evictions: 2 against 0.",
         "Host: b against a.",
     ]

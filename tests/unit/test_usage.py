@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.cli.figures import sparkline
 from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_from_note
 from orchestrator.condor.wrap import why_not
 from orchestrator.core import explanation
@@ -13,7 +14,7 @@ from orchestrator.core.description import Block, Description
 from orchestrator.core.diagnosis import Case, Verdict, is_straggler, judge
 from orchestrator.core.folding import Run, condensed
 from orchestrator.core.units import GIB, MIB
-from orchestrator.core.usage import Sample, Source, Span, Summary
+from orchestrator.core.usage import Picture, Sample, Source, Span, Summary
 from orchestrator.store.packing import pack, unpack
 
 START, PERIOD = 1_700_000_000, 600
@@ -64,6 +65,10 @@ def window(cores, wait=0.0, *, source=Source.PROBE, system=0.0, moved=0, calls=0
         ("unused_cpus", case_of(window(0.49, 0.46), cpus=4)),
         ("unused_cpus", case_of(window(1.0, source=Source.JOB_AD), cpus=4)),
         ("oversubscribed", case_of(window(0.66, 6.0))),
+        ("healthy", case_of(window(60.0, granted_cpus=64))),
+        ("healthy", case_of(window(1.0, granted_cpus=64))),
+        ("low_cpu", case_of(window(0, memory_bytes=90 * MIB, max_memory_bytes=100 * MIB))),
+        ("stalled", case_of(window(0, memory_bytes=9 * MIB, max_memory_bytes=100 * MIB))),
         ("io_bound", case_of(window(0.04, 0.4, moved=188 * MIB, blocked_samples=18))),
         ("io_bound", case_of(window(0.09, 0.59, calls=3000))),
         ("io_bound", case_of(window(0.01, moved=50_000, blocked_samples=20))),
@@ -90,6 +95,32 @@ def test_each_kind_of_job_gets_its_verdict_with_evidence_and_advice(verdict, cas
     assert all(words)
     assert "None" not in str(words)
     assert ("A verdict needs" in str(words)) == (verdict == "not_enough_data")
+
+
+def test_a_leak_and_a_stall_both_show_behind_memory_pressure():
+    periods = [window(0, max_memory_bytes=n * MIB) for n in (900, 300, 600, 1000)]
+    picture = Picture(((42, "fit", "S", 1),), (("S", "futex_wait", 1),))
+    setting = explanation.Setting(
+        job_id="7.0",
+        host="n1",
+        schedd=None,
+        sweep=None,
+        no_probe=None,
+        periods=periods,
+        picture=picture,
+        now=START,
+    )
+    case = case_of(periods[-1])
+    assert judge(case) == "memory_pressure"
+    evidence = " ".join(explanation.evidence(judge(case), case, setting))
+    assert "grew from 300 MiB to 1.0 GiB over the last 3 periods" in evidence
+    assert "deadlock" in evidence
+    advice = " ".join(explanation.advice(judge(case), case, setting))
+    assert all(words in advice for words in ("in the submit file", "a leak", "top -H -p 42"))
+
+
+def test_a_sparkline_keeps_noise_low():
+    assert (sparkline([0.01, None, 0.02], 1), sparkline([0, 2, 4], 1)) == ("▁ ▁", "▁▅█")
 
 
 @pytest.mark.parametrize("phase", range(0, 900, 150))
