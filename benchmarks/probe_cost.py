@@ -24,7 +24,7 @@ def cpu_seconds(command: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default="/usr/bin/python3", help="the execute node's")
-    parser.add_argument("--seconds", type=int, default=300, help="length of the long job")
+    parser.add_argument("--seconds", type=int, default=150, help="length of the long job")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         script, notes = launcher.install(Path(name)), Path(name) / launcher.NOTES

@@ -32,3 +32,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module("orchestrator.api"), name)
     raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -34,6 +34,11 @@ class Status:
         """Whether every item is done."""
         return self.state is SweepState.DONE
 
+    def __repr__(self) -> str:
+        """Short, since a notebook shows it after each `wait`."""
+        counts = ", ".join(f"{count:,} {state}" for state, count in self.counts.items() if count)
+        return f"<Status of {self.name}: {self.state}; {counts}>"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedd:

@@ -77,8 +77,10 @@ def memory_request(peak_bytes: float) -> str:
 def evidence(verdict: Verdict, case: Case, setting: Setting) -> list[str]:
     span = case.window or case.summary.cpu
     lines = ["It ran out of memory."] if case.out_of_memory else []
-    if span is None or span.cpu_cores is None or span.seconds <= 0:
+    if span is None or span.cpu_cores is None:
         return [*lines, "No usage has been reported for this run."]
+    if span.seconds <= 0:
+        return [*lines, f"The only sample, from {SOURCE_NAMES[span.source]}, has {span.cpu_cores:.2f} cores."]
     covered = "the whole run of" if case.finished else "the last"
     age = "" if case.finished else f", as of {duration(max(0, setting.now - span.end))} ago"
     lines.append(f"Measured by {SOURCE_NAMES[span.source]} over {covered} {duration(span.seconds)}{age}.")

@@ -203,13 +203,23 @@ def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htc
     htco = make_htco(pool, **FAST)
     (htco.work / "table").write_bytes(bytes(3 * 2**20))
     submit(htco, "bare", "seconds = 100\nqueue kind in spin", "--no-probe")
-    submit(
-        htco,
-        "sent",
-        "seconds = 3\nshould_transfer_files = YES\ntransfer_input_files = table\nqueue 2 kind in io",
-    )
-    htco("wait", "sent")
+    sent = "seconds = 4\nshould_transfer_files = YES\ntransfer_input_files = table\nqueue kind in io spin"
+    submit(htco, "sent", sent)
+    verdicts = set()
+
+    def has_ended():
+        with suppress(InputError):
+            verdicts.update(
+                ask(htco, diagnose, job, ask_pool=False)["verdict"] for job in ("sent:1", "bare:0")
+            )
+        return ask(htco, report, "sent")["jobs"] == 2
+
+    wait_for(has_ended, "both jobs", every_seconds=0.5)
+    assert verdicts <= {"waiting", "not_enough_data", "healthy", "starved"}
     assert wait_for(lambda: ask(htco, resources, "sent:0")["summary"].get("write_bytes")) > 2**20
+    wait_for(
+        lambda: ask(htco, diagnose, "sent:1")["verdict"] in ("healthy", "starved"), "the probe's verdict"
+    )
     found = ask(htco, diagnose, "bare:0")
     assert (found["job"]["state"], found["verdict"]) == ("running", "not_enough_data")
     pool.clear()
