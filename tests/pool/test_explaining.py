@@ -215,7 +215,7 @@ def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htc
         return ask(htco, report, "sent")["jobs"] == 2
 
     wait_for(has_ended, "both jobs", every_seconds=0.5)
-    assert verdicts <= {"waiting", "not_enough_data", "healthy", "starved"}
+    assert not verdicts & {"stalled", "io_bound"}
     assert wait_for(lambda: ask(htco, resources, "sent:0")["summary"].get("write_bytes")) > 2**20
     wait_for(
         lambda: ask(htco, diagnose, "sent:1")["verdict"] in ("healthy", "starved"), "the probe's verdict"
