@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections import deque
-from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -38,14 +37,14 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfers = (submission.expand(0, "should_transfer_files") or default).lower() not in ("no", "false")
     item_seconds = _limit_each_item(submission, batch)
-    root, positions = Path(batch.bundle_folder), count()
+    root, expanded = Path(batch.bundle_folder), items.expand_all(bundle_rules.OF_ITEM)
     jobs = []
     try:
         items.create_folders()
         root.mkdir(mode=0o700, exist_ok=True)
         script = launcher.install(root)
         for job in batch.jobs:
-            plans = [_plan(items, next(positions), index) for index, _ in job.items]
+            plans = [_plan(next(expanded), index) for index, _ in job.items]
             limits = {"seconds": job.seconds, "item_seconds": item_seconds}
             jobs.append((plans[0], _pack(root / job.token, plans, limits, transfers=transfers)))
     except OSError as error:
@@ -79,16 +78,17 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
 
 def _limit_each_item(submission: Submission, batch: Batch) -> int | None:
     """The runner enforces a job's time limit, as from --timeout, on each item. HTCondor's backs it up."""
-    limit = (submission.expand(0, "allowed_execute_duration") or "").strip()
-    if not limit.isdecimal():
-        return None
-    sums = (len(job.items) * (int(limit) + 1) + _SET_UP_SECONDS for job in batch.jobs)
-    submission.set_each("allowed_execute_duration", [str(min(total, 2**31 - 1)) for total in sums])
-    return int(limit)
+    limits = []
+    for command in ("allowed_job_duration", "allowed_execute_duration"):
+        if (text := (submission.expand(0, command) or "").strip()).isdecimal():
+            limits.append(int(text))
+            sums = (len(job.items) * (int(text) + 1) + _SET_UP_SECONDS for job in batch.jobs)
+            submission.set_each(command, [str(min(total, 2**31 - 1)) for total in sums])
+    return min(limits, default=None)
 
 
-def _plan(items: Submission, position: int, index: int) -> dict[str, Any]:
-    job = {name: (items.expand(position, name) or "").strip() for name in bundle_rules.OF_ITEM}
+def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
+    job = {name: commands.get(name, "").strip() for name in bundle_rules.OF_ITEM}
     for name in ("arguments", "environment"):
         if (name == "arguments" or job[name].startswith('"')) and not quoting.has_valid_quotes(job[name]):
             raise InputError(f"Item {index} has a stray quote in {name}.")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import htcondor2
 
@@ -88,6 +88,13 @@ class Submission:
         """
         return self._at(position).expand(self._commands.spelling(command))
 
+    def expand_all(self, commands: Sequence[str]) -> Iterator[dict[str, str]]:
+        """For each job in turn, those of the commands that the file sets. Much faster than `expand`."""
+        names = {name: self._commands.spelling(name) for name in commands if self.get(name)}
+        for position in range(len(self)):
+            expander = self._at(position)
+            yield {name: expander.expand(spelt) or "" for name, spelt in names.items()}
+
     def send(self, schedd: htcondor2.Schedd) -> int:
         """Submit the batch and return its cluster id. The bindings' exceptions pass through."""
         self._quote_literals()
@@ -118,12 +125,9 @@ class Submission:
         return submit
 
     def create_folders(self) -> None:
-        names = {name: self._commands.spelling(name) for name in paths.PATH_COMMANDS if self.get(name)}
         start = self._description.folder
         folders: set[str] = set()
-        for position in range(len(self)):
-            expander = self._at(position)
-            job = {name: expander.expand(spelt) or "" for name, spelt in names.items()}
+        for job in self.expand_all(paths.PATH_COMMANDS):
             if os.path.isdir(paths.working_folder(job, start)):  # a wrong initialdir must be reported
                 folders.update(map(os.path.dirname, paths.written_files(job, start).values()))
         for folder in folders:

@@ -10,7 +10,6 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core import placement
 from orchestrator.core.description import Description, Row
-from orchestrator.core.orders import checkpoints
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
 from orchestrator.options import Options
@@ -81,9 +80,8 @@ def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
     """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
     changes, options = sweep.changes | (item.changes or {}), options_of(sweep)
     if options.timeout:
-        # A checkpoint starts the execute duration anew. The job's duration also counts file transfer.
-        clock = "job" if checkpoints(description_of(sweep)) else "execute"
-        changes[f"allowed_{clock}_duration"] = str(options.timeout)
+        # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
+        changes["allowed_job_duration"] = str(options.timeout)
     if options.per_host or options.whole_machine:
         own = changes.get("request_cpus", "$(request_cpus:1)")
         changes["request_cpus"] = placement.request_cpus(own, options.per_host)
