@@ -8,9 +8,9 @@ from orchestrator.core.states import Cause
 
 MAX_ITEMS = 1000
 MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
-MIN_SECONDS = 2  # a shorter bundle costs more to start than it evens out
-RESERVE = 1.5  # a bundle takes its slot's share of the rest divided by this, to leave some for evening out
-TRIAL_ITEMS = 16
+MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
+SHARE = 0.75  # of what is left, for one round of bundles; the rest is for evening out
+TRIAL_ITEMS = 50
 TRIAL_SECONDS = 10
 
 
@@ -56,7 +56,7 @@ def cut_evenly(pending: int, size: int, limit: int) -> list[Cut]:
 def cut_to_pace(
     pending: int, pace: Pace, limit: int, *, job_seconds: float, ahead_seconds: float
 ) -> list[Cut]:
-    """Guided self-scheduling: each bundle takes a share of what is left, so the last ones are short.
+    """Rounds of one bundle a slot. Each takes a share of what is left, so the last ones are short.
 
     Only enough is cut to keep every slot fed for `ahead_seconds`. Later cuts will know more.
     """
@@ -64,8 +64,8 @@ def cut_to_pace(
     slots = max(MIN_SLOTS, pace.most_running * (1 if pace.idle_jobs else 2))
     if pace.item_seconds is None:
         size = max(1, min(TRIAL_ITEMS, pending // (8 * slots)))
-        trials = cut_evenly(pending, size, min(limit, 2 * slots - pace.idle_jobs))
-        return [Cut(trial.items, TRIAL_SECONDS) for trial in trials]
+        wanted = 2 * slots - pace.idle_jobs if 2 * pace.idle_jobs < slots else 0
+        return [Cut(trial.items, TRIAL_SECONDS) for trial in cut_evenly(pending, size, min(limit, wanted))]
     each = max(pace.item_seconds, 0.001)
     largest = max(1, min(MAX_ITEMS, int(job_seconds / each)))
     if largest == 1:
@@ -75,8 +75,12 @@ def cut_to_pace(
     while pending and len(cuts) < limit:
         if pace.idle_jobs + len(cuts) >= 2 * slots and waiting * each >= slots * ahead_seconds:
             break
-        share = max(math.ceil(pending / (RESERVE * slots)), int(MIN_SECONDS / each))
-        size = min(share, largest, pending)
-        cuts.append(Cut(size, 2 * size * each + MIN_SECONDS))
-        pending, waiting = pending - size, waiting + size
+        if len(cuts) % slots == 0:
+            even = pending / slots
+            is_last = (1 - SHARE) * even * each < MIN_SECONDS
+            size = min(largest, math.ceil(even if is_last else SHARE * even))
+            # A slow machine gives up when the others will have ended, or after twice the time.
+            seconds = min(even, 2 * size) * each + MIN_SECONDS
+        cuts.append(Cut(min(size, pending), seconds))
+        pending, waiting = pending - cuts[-1].items, waiting + cuts[-1].items
     return cuts

@@ -31,6 +31,13 @@ def inherited() -> "tuple[int, dict[bytes, bytes]]":
     return int(ignored, 16), {name: value for name, equals, value in pairs if name and equals}
 
 
+def restore_dispositions() -> None:
+    """Of the signals that Python changes."""
+    ignored = inherited()[0]
+    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_IGN if ignored >> (number - 1) & 1 else signal.SIG_DFL)
+
+
 def become(command: "list[str]", blocked: "set[int]") -> str:
     """Replace this process with the job. Returns only on failure, with its cause."""
     if command == [BUNDLE]:
@@ -41,16 +48,10 @@ def become(command: "list[str]", blocked: "set[int]") -> str:
         except Exception as error:
             os.write(2, f"htco: {type(error).__name__}: {error!s}\n".encode(errors="replace"))
         os._exit(CANNOT_EXECUTE)
-    return execute(command, inherited()[1], blocked)
-
-
-def execute(command: "list[str]", environment: "dict[bytes, bytes]", blocked: "set[int]") -> str:
-    ignored = inherited()[0]
-    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_IGN if ignored >> (number - 1) & 1 else signal.SIG_DFL)
+    restore_dispositions()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
     try:
-        os.execve(command[0], command, environment)
+        os.execve(command[0], command, inherited()[1])
     except OSError as error:
         failure = f"Failed to execute {command[0]!a}: {error.strerror}"
     os.write(2, f"htco: {failure}\n".encode())

@@ -9,7 +9,7 @@ import json
 import os
 import time
 
-from .heritage import CANNOT_EXECUTE, execute, inherited
+from .heritage import CANNOT_EXECUTE, inherited, restore_dispositions
 from .launcher import CATCHABLE, end_like
 from .notes import Channel
 from .workplace import INBOX, OUTBOX, Sandbox, Workplace
@@ -42,6 +42,7 @@ def main(blocked: "set[int]") -> None:
 
     write(run=runs + 1)
     environment = inherited()[1]
+    restore_dispositions()  # for the items; here, all signals stay blocked
     deadline = time.monotonic() + (plan["seconds"] or float("inf"))
     failures, any_done = [], bool(done)
     for item in plan["items"]:
@@ -103,30 +104,57 @@ def run(
     place: Workplace, environment: "dict[bytes, bytes]", blocked: "set[int]", limit: "float | None"
 ) -> "dict[str, Any]":
     result: dict[str, Any] = {"started_at": time.time(), "seconds": 0}
-    result["error"] = place.prepare()
+    clock = time.monotonic()
+    result["error"] = place.prepare() or place.enter()
     if not result["error"]:
-        clock = time.monotonic()
-        failures, failures_in = os.pipe()
-        child = os.fork()
-        if not child:
-            try:
-                os.setsid()
-                failure = place.enter() or execute(place.command, place.environment(environment), blocked)
-                os.write(failures_in, failure.encode())
-            finally:
-                os._exit(CANNOT_EXECUTE)
-        os.close(failures_in)
-        status, result["timed_out"] = wait_for(child, clock + (limit or float("inf")))
-        result["seconds"] = round(time.monotonic() - clock, 4)
-        result["error"] = os.read(failures, 1000).decode()
-        os.close(failures)
-        if os.WIFSIGNALED(status):
-            result["signal"] = os.WTERMSIG(status)
-        elif not result["error"]:
-            result["code"] = os.WEXITSTATUS(status)
+        try:
+            child = spawn(place.command, place.environment(environment), place.descriptors, blocked)
+        except OSError as error:
+            result["error"] = f"Failed to execute {place.command[0]!a}: {error.strerror}"
+        else:
+            status, result["timed_out"] = wait_for(child, time.monotonic() + (limit or float("inf")))
+            if os.WIFSIGNALED(status):
+                result["signal"] = os.WTERMSIG(status)
+            else:
+                result["code"] = os.WEXITSTATUS(status)
+    result["seconds"] = round(time.monotonic() - clock, 4)
     missing = place.leave()
     result["error"] = result["error"] or missing
     return result
+
+
+def spawn(
+    command: "list[str]", environment: "dict[bytes, bytes]", streams: "list[int]", blocked: "set[int]"
+) -> int:
+    """Start a program in a session of its own. Forking Python would cost three times as much."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, []) - blocked
+    try:
+        actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
+        return os.posix_spawn(
+            command[0], command, environment, file_actions=actions, setsid=True, setsigmask=mask
+        )
+    except (AttributeError, NotImplementedError):
+        pass  # before Python 3.8 or glibc 2.26
+    errors, errors_in = os.pipe()
+    child = os.fork()
+    if not child:
+        try:
+            os.setsid()
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            os.execve(command[0], command, environment)
+        except OSError as error:
+            os.write(errors_in, str(error.errno).encode())
+        finally:
+            os._exit(CANNOT_EXECUTE)
+    os.close(errors_in)
+    errno = int(os.read(errors, 100) or 0)
+    os.close(errors)
+    if errno:
+        os.waitpid(child, 0)
+        raise OSError(errno, os.strerror(errno))
+    return child
 
 
 def wait_for(child: int, deadline: float) -> "tuple[int, bool]":

@@ -22,6 +22,7 @@ class Workplace:
         self.folder: str = item["folder"]
         self.command: list[str] = [os.path.join(self.folder, item["program"]), *item["arguments"]]
         self.streams: list[str] = [item["input"], item["output"], item["error"]]
+        self.descriptors: list[int] = []
         self.spoilt = False  # it has changed what later items need
 
     def prepare(self) -> str:
@@ -29,12 +30,14 @@ class Workplace:
         return ""
 
     def enter(self) -> str:
-        """Call in the item's own process."""
+        """Change to its folder, and open its streams."""
+        opened = self.descriptors
         try:
             os.chdir(self.folder)
-            os.dup2(os.open(self.streams[0], os.O_RDONLY), 0)
-            os.dup2(os.open(self.streams[1], WRITE, 0o666), 1)
-            os.dup2(1 if self.streams[2] == self.streams[1] else os.open(self.streams[2], WRITE, 0o666), 2)
+            opened.append(os.open(self.streams[0], os.O_RDONLY))
+            opened.append(os.open(self.streams[1], WRITE, 0o666))
+            is_same = self.streams[2] == self.streams[1]
+            opened.append(os.dup(opened[1]) if is_same else os.open(self.streams[2], WRITE, 0o666))
         except OSError as error:
             return f"Failed to open {error.filename!a}: {error.strerror}"
         return ""
@@ -51,6 +54,9 @@ class Workplace:
         return environment
 
     def leave(self) -> str:
+        os.chdir(self.job_scratch)
+        for descriptor in self.descriptors:
+            os.close(descriptor)
         shutil.rmtree(self.scratch, ignore_errors=True)
         return ""
 
