@@ -13,9 +13,11 @@ from time import time
 import htcondor2
 
 from benchmarks.cap import pool_with
+from orchestrator import stream
 from orchestrator.condor import ads
 from orchestrator.condor.amend import Probe
 from orchestrator.condor.schedd import RealSchedd, default_name
+from tests.redis_server import real_redis
 from tests.service.rig import Rig
 from workers.app import run_task
 
@@ -36,12 +38,12 @@ def cpu_seconds(function: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    with pool_with() as (pool, folder), pool.aimed():
+    with pool_with() as (pool, folder), pool.aimed(), real_redis() as redis_url:
         for _ in range(CLUSTERS):
             pool.submit(f"executable = /bin/true\nrequirements = false\nqueue {JOBS // CLUSTERS}")
         rig = Rig(folder, watch_users=("*",))
         schedd = RealSchedd(name=default_name(), service="", probe=Probe(Path(), 0, 0), watched="true")
-        context = replace(rig.context, schedd=schedd, clock=time)
+        context = replace(rig.context, schedd=schedd, clock=time, redis=stream.connect(redis_url))
 
         def poll() -> None:
             assert run_task(context, "poll")

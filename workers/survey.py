@@ -186,7 +186,9 @@ class Surveyor:
             self._follow(job, news[job.id], events[jobs.job_id(job)] if job.token else []) for job in changed
         ]
         new = [ad for ad in unclaimed.values() if ad.phase not in (Phase.REMOVED, Phase.FINISHED)]
-        sightings += [self._follow(jobs.watched(self._schedd.name, ad), ad, []) for ad in new if ad.watched]
+        sightings += [
+            self._follow(jobs.draft_watched(self._schedd.name, ad), ad, []) for ad in new if ad.watched
+        ]
         return sightings, owner, new
 
     def _follow(self, job: Job, ad: Ad | None, events: list[Event]) -> Sighting:

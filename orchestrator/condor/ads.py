@@ -1,5 +1,7 @@
 """Job ads as typed values."""
 
+import re
+import secrets
 from typing import Any
 
 from orchestrator.condor import usage
@@ -16,6 +18,7 @@ _PHASES = {
     7: Phase.RUNNING,  # suspended
 }
 _HELD = 5
+_SERVER_TIME = re.compile(r"ServerTime = \d+")
 
 ATTRIBUTES = [
     *("ClusterId", "ProcId", "Owner", TOKEN, "JobStatus", "LastJobStatus", "EnteredCurrentStatus", "QDate"),
@@ -62,6 +65,14 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         command=text(ad, "Cmd") if watched else None,
         sample=usage.sample_from_ad(ad) if phase in (Phase.RUNNING, Phase.FINISHED) else None,
     )
+
+
+def digest(ad: Any) -> int:
+    """Equal for ads that say the same. Only this process and its forks agree on it."""
+    try:
+        return hash(_SERVER_TIME.sub("", repr(ad)))
+    except UnicodeDecodeError:
+        return secrets.randbits(64)
 
 
 def requests(ad: Any) -> Requests:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import classad2
@@ -78,21 +78,28 @@ class RealSchedd:
     probe: Probe
     timeout_seconds: float = 60
     watched: str | None = None  # a ClassAd expression
+    # Most ads of a large queue are as at the last tick, and parsing one costs more than fetching it.
+    _parsed: dict[int, Ad] = field(default_factory=dict, init=False)
 
     def queue(self, *, owner: str, watch: bool) -> list[Ad]:
         own = f"Owner =?= {quote(owner)} || {SERVICE} =?= {quote(self.service)}"
         if not (watch and self.watched):
             return self._call(lambda schedd: [ads.parse(ad) for ad in schedd.query(own, ads.ATTRIBUTES)])
 
-        def query(schedd: Any) -> list[Ad]:
+        def query(schedd: Any) -> list[tuple[int, Ad | None]]:
             watched = classad2.ExprTree(self.watched)
             projection = [*ads.ATTRIBUTES, *classad2.ClassAd().externalRefs(watched)]
-            return [
-                ads.parse(ad, watched=ad.get("Owner") != owner or watched.eval(ad) is True)
-                for ad in schedd.query(f"{own} || ({self.watched})", projection)
-            ]
 
-        return self._call(query)
+            def parse(ad: Any) -> Ad:
+                return ads.parse(ad, watched=ad.get("Owner") != owner or watched.eval(ad) is True)
+
+            found = ((ads.digest(ad), ad) for ad in schedd.query(f"{own} || ({self.watched})", projection))
+            return [(digest, None if digest in self._parsed else parse(ad)) for digest, ad in found]
+
+        parsed = {digest: ad or self._parsed[digest] for digest, ad in self._call(query)}
+        self._parsed.clear()
+        self._parsed.update(parsed)
+        return list(parsed.values())
 
     def read_log(self, cursor: eventlog.Cursor) -> eventlog.Tail:
         what = f"Reading {cursor.path}"

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, delete, func, literal_column, text, update
+from sqlalchemy import ColumnElement, delete, func, insert, literal_column, text, update
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
@@ -23,6 +24,7 @@ OPEN: Any = text("open")
 
 _RECORD_FIELDS = [field.name for field in fields(JobRecord) if field.name != "trace"]
 _BLANK_TRACE = vars(Trace())
+_DEFAULTS = {name: field.default for name, field in Job.model_fields.items()}
 
 
 def open_jobs(session: Session, schedd: str, *where: ColumnElement[bool]) -> list[Job]:
@@ -65,18 +67,23 @@ def tally(session: Session, schedd: str) -> dict[int, list[Tally]]:
     return tallies
 
 
-def watched(schedd: str, ad: Ad) -> Job:
-    return Job(
-        schedd=schedd,
-        cluster=ad.job_id.cluster,
-        proc=ad.job_id.proc,
-        state=JobState.SUBMITTING,
-        submitted_at=ad.submitted_at,
-        changed_at=ad.submitted_at,
-        user=ad.owner,
-        batch_name=ad.batch_name,
-        command=ad.command,
-    )
+def draft_watched(schedd: str, ad: Ad) -> Job:
+    """Stands in for a job until `insert_drafts`: the ORM would take ten seconds over a large queue."""
+    draft = SimpleNamespace(**_DEFAULTS)
+    draft.schedd, (draft.cluster, draft.proc), draft.state = schedd, ad.job_id, JobState.SUBMITTING
+    draft.submitted_at = draft.changed_at = ad.submitted_at
+    draft.user, draft.batch_name, draft.command = ad.owner, ad.batch_name, ad.command
+    return cast(Job, draft)
+
+
+def insert_drafts(session: Session, drafts: Sequence[Job]) -> None:
+    if drafts:
+        newest = session.exec(select(func.max(Job.id))).one() or 0
+        rows = [{name: value for name, value in vars(draft).items() if name != "id"} for draft in drafts]
+        session.connection().execute(insert(Job), rows)
+        ids = session.exec(select(Job.id).where(Job.id > newest).order_by(col(Job.id)))
+        for draft, key in zip(drafts, ids, strict=True):
+            draft.id = key
 
 
 def job_id(job: Job) -> JobId:

@@ -94,8 +94,10 @@ def _commit_schedd(
 def _commit_jobs(session: Session, survey: Survey) -> None:
     names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
     for seen in survey.sightings:
-        session.add(seen.job)
+        if seen.job.id is not None:
+            session.add(seen.job)
         _update(seen)
+    jobs.insert_drafts(session, [seen.job for seen in survey.sightings if seen.job.id is None])
     session.flush()
     items_of = items.of_jobs(
         session, (seen.job.id for seen in survey.sightings if seen.job.token and seen.diff.changes)
