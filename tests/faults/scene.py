@@ -15,7 +15,7 @@ from tests.pool.private_pool import Pool, run
 from tests.pool.sweeps import SMALL, Watch
 from tests.waiting import wait_for
 
-SWEEPS = {"plain": [], "heavy": ["--weight", "2", "--no-probe"], "bounded": ["--max-queued", "12"]}
+SWEEPS = {"plain": [], "heavy": ["--weight", "2", "--no-probe"], "bundled": ["--bundle", "3"]}
 BY_HAND = 2
 STALL_SECONDS = 420  # longer than the longest outage and the deadlines and back-offs behind it
 

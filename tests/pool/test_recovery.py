@@ -168,14 +168,15 @@ def test_repeated_evictions_steer_a_job_to_the_other_machine(zoo):
         )
     )
     (avoided,) = [host for host in ("localhost", "hostb") if f'"{host}"' in allowed]
-    vacate(3)  # the third run may have begun before the edit
-    zoo.started("evicted", 4)
+    evictions = 2
+    zoo.started("evicted", 3)
+    if zoo.pool.run("condor_q", job_id, "-af", "RemoteHost").stdout.strip().endswith(avoided):
+        vacate(evictions := 3)  # this pool can match a job again before the edit reaches it
+        zoo.started("evicted", 4)
     (attempt,) = zoo.finish("evicted").attempts
-    evicted_from = [
-        line.host for line in zoo.sweep.story(ZOO.index("evicted")) if line.cause == "evicted" and line.host
-    ]
-    assert avoided == evicted_from[1]
-    assert (attempt.evictions, attempt.host != evicted_from[2]) == (3, True)
+    story = zoo.sweep.story(ZOO.index("evicted"))
+    assert [line.host for line in story if line.cause == "evicted" and line.host][1] == avoided
+    assert (attempt.evictions, attempt.host != avoided) == (evictions, True)
 
 
 def test_the_commands_explain_and_steer_the_rest(zoo, htco):

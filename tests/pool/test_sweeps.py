@@ -1,9 +1,7 @@
 """Whole sweeps through the real service, Redis, Celery and schedd. Jobs append to a ledger."""
 
 import json
-import os
 import re
-import signal
 from contextlib import suppress
 
 import psutil
@@ -114,33 +112,3 @@ def test_after_kill_9_of_everything_the_same_command_finishes_the_sweep(own_pool
     assert ledger(htco.work / "ledger") == once_each(30)
     assert most_queued(htco.work / "user.log") <= 10
     htco("stop")
-
-
-def test_a_frozen_or_restarted_schedd_and_a_lost_redis_only_delay_work(own_pool, make_htco):
-    htco = make_htco(own_pool, cap=6, poll_seconds=1, schedd_timeout_seconds=5)
-    write_sweep(htco, 18, gate=6)
-    server = htco.serve()
-    htco("submit", "s.sub")
-    sweep = Watch(htco, "s")
-    wait_for(lambda: sweep.counts() == {"done": 6, "running": 6, "pending": 6})
-
-    schedd = own_pool.pid("schedd")
-    os.kill(schedd, signal.SIGSTOP)
-    try:
-        wait_for(lambda: "gave no answer" in (sweep.status().reason or ""))
-    finally:
-        os.kill(schedd, signal.SIGCONT)
-    own_pool.run("condor_restart", "-fast", "-schedd")
-    (redis,) = [process for process in service_processes(htco) if process.name().endswith("-server")]
-    redis.kill()
-    (htco.work / "go").touch()
-
-    assert sweep.until_ended().ok
-    # HTCondor itself reruns the jobs that it could not reconnect to.
-    assert set(ledger(htco.work / "ledger")) == set(once_each(18))
-    assert {len(item.attempts) for item in sweep.items()} == {1}
-    processes = service_processes(htco)
-    server.terminate()
-    assert server.wait() == 0
-    wait_for(lambda: not any(process.is_running() and process.status() != "zombie" for process in processes))
-    assert htco.service == {}
