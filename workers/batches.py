@@ -18,7 +18,7 @@ from workers.context import Context
 
 log = logging.getLogger(__name__)
 
-_LOG_BYTES = 16 * 2**20  # then new jobs get a new event log, and the old one goes with its last job
+_LOG_BYTES = 4 * 2**20  # then new jobs get a new event log, and the old one goes with its last job
 
 
 @dataclass(frozen=True)

@@ -188,7 +188,7 @@ def take_back(session: Session, batch: Sequence[Job]) -> None:
 def close(session: Session, job: Job) -> None:
     """From here on, the job's items may have another."""
     job.open = job.undecided = job.needs_edit = False
-    job.trace = job.order = job.mark = job.event_log_id = None
+    job.trace = job.order = job.mark = job.event_log_id = job.token = None
     if job.sweep_id is not None:
         session.connection().execute(update(Attempt).where(col(Attempt.job) == job.id).values(live=False))
 
