@@ -7,18 +7,11 @@ from pathlib import Path
 import psutil
 
 from orchestrator.core.evidence import Phase
-from orchestrator.probe.notes import FIGURES, MARK
+from tests.fake_schedd import probes_note
 from tests.service.rig import Rig
 
 ITEMS = 100_000
 STEP = 20_000
-
-
-def probes_note(started_at: float, now: float) -> str:
-    figures = ",".join(
-        "" if "gpu" in name else "123456789" if "bytes" in name else "1234" for name in FIGURES
-    )
-    return f"{MARK} usage {started_at:.0f} {started_at} {now - started_at} 1 {figures} - -"
 
 
 def main() -> None:
@@ -33,7 +26,7 @@ def main() -> None:
             rig.start_all("node042.cluster.example.org")
             rig.tick(seconds=300)
             for job_id in rig.schedd.in_phase(Phase.RUNNING):
-                rig.schedd.note(job_id, probes_note(started_at, rig.clock()))
+                rig.schedd.note(job_id, probes_note(started_at, rig.clock(), final=True))
                 rig.schedd.finish(job_id)
             rig.tick()
             rig.schedd.records.clear()  # the fake's own memory is not the service's

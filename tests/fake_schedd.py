@@ -15,6 +15,7 @@ from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 from orchestrator.core.orders import Guard
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
+from orchestrator.probe.notes import FIGURES, MARK
 
 USER = "tester"
 BY_A_PERSON = f"via condor_rm (by user {USER})"
@@ -27,6 +28,12 @@ _RUN, _TOTAL = (
     "".join(f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage\n" for side in ("Remote", "Local"))
     for span in ("Run", "Total")
 )
+
+
+def probes_note(started_at, now, *, final):
+    """With every figure of a job that has no GPU, each as long as a real one."""
+    figures = ",".join("" if "gpu" in name else "123456789" if "bytes" in name else "600" for name in FIGURES)
+    return f"{MARK} usage {started_at:.0f} {started_at} {now - started_at} {final:d} {figures} - -"
 
 
 class Crash(BaseException):

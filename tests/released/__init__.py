@@ -1,0 +1,1 @@
+"""What releases have promised: the public surface, and databases that they wrote."""

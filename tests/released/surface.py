@@ -1,0 +1,79 @@
+"""Everything that a user's program can name, one line each. `python -m tests.released.surface` prints it."""
+
+import inspect
+import tempfile
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import click
+
+import orchestrator
+from orchestrator import views
+from orchestrator.cli import htco
+from orchestrator.core.diagnosis import Verdict
+from orchestrator.core.recovery import Action
+from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.home import Home
+from orchestrator.options import Options
+from orchestrator.settings import Settings, SiteRule
+from orchestrator.store.database import Store
+from workers.exporter.catalog import CATALOG
+from workers.http import create_app
+
+
+def _commands():
+    context = click.Context(htco)
+    options = {f"--{name.replace('_', '-')}" for name in Options.model_fields}
+    for name in htco.list_commands(context):
+        parameters = htco.get_command(context, name).params
+        arguments = [parameter.name for parameter in parameters if isinstance(parameter, click.Argument)]
+        yield " ".join(["command", name, *arguments])
+        flags = {flag for parameter in parameters for flag in parameter.opts if flag.startswith("-")}
+        if options <= flags:
+            flags = flags - options | {"(sweep options)"}
+        yield from (f"flag {name} {flag}" for flag in flags)
+
+
+def _function(name, function):
+    yield f"python {name}()"
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        place = position if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else "keyword"
+        if parameter.name != "self":
+            yield f"python {name}({place}: {parameter.name})"
+
+
+def _python():
+    for name in orchestrator.__all__:
+        value = getattr(orchestrator, name)
+        if inspect.isfunction(value):
+            yield from _function(name, value)
+            continue
+        yield f"python {name}"
+        for member, inner in vars(value).items():
+            if not member.startswith("_") and inspect.isfunction(inner):
+                yield from _function(f"{name}.{member}", inner)
+            elif isinstance(inner, property):
+                yield f"python {name}.{member}"
+
+
+def _routes():
+    with tempfile.TemporaryDirectory() as folder:
+        home = Home(Path(folder))
+        app = create_app(home, Settings(), Store.open(home, Settings()))
+    return (f"route {rule.rule}" for rule in app.url_map.iter_rules() if "static" not in rule.rule)
+
+
+def surface():
+    lines = {*_commands(), *_python(), *_routes()}
+    for kind, model in (("option", Options), ("setting", Settings), ("hold_rule", SiteRule)):
+        lines |= {f"{kind} {name}" for name in model.model_fields}
+    for view in filter(is_dataclass, vars(views).values()):
+        lines |= {f"json {view.__name__}.{field.name}" for field in fields(view)}
+    for enum in (SweepState, ItemState, JobState, Cause, Action, Verdict):
+        lines |= {f"value {enum.__name__} {member}" for member in enum}
+    lines |= {f"metric {name}{{{','.join(sorted(metric.labels))}}}" for name, metric in CATALOG.items()}
+    return lines
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(surface())))
