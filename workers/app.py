@@ -149,4 +149,4 @@ def _send_early_polls(app: Celery, home: Home, schedds: Sequence[str], redis_url
             except Exception as error:
                 log.debug("No early poll: %s", error)  # the ticks go on
                 time.sleep(1)
-        time.sleep(growth.LOOK_SECONDS)
+        time.sleep(min((watcher.look_seconds for watcher in watchers.values()), default=1))

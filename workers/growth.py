@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from redis import Redis, RedisError
 
 from orchestrator.home import Home
 
-LOOK_SECONDS = 0.1
 MIN_GAP_SECONDS = 1
 _GAP_PER_QUERY_SECOND = 5  # a slow schedd spends at most a fifth of its time on us
 _IN_FLIGHT_SECONDS = 10
@@ -35,9 +35,16 @@ class Watcher:
         self._sizes: dict[str, int] = {}
         self._woken_at = 0
         self._wanted = True  # beat's first tick is a whole interval away
+        self._wanted_at = 0.0
+
+    @property
+    def look_seconds(self) -> float:
+        """Looking ten times a second would be a quarter of what an idle service costs."""
+        return 0.05 if time.monotonic() - self._wanted_at < 10 else 0.5
 
     def should_poll(self) -> bool:
-        self._wanted |= self._has_news()
+        if self._has_news():
+            self._wanted, self._wanted_at = True, time.monotonic()
         # The key holds back the next one until this poll has run and set the true gap.
         if self._wanted and self._redis.set(self._key, 1, nx=True, ex=_IN_FLIGHT_SECONDS):
             self._wanted = False

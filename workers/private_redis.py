@@ -19,7 +19,7 @@ class PrivateRedis:
         if folder.lstat().st_uid != os.geteuid():
             raise SystemExit(f"{folder} now belongs to another user. Restart the service.")
         settings = {"port": 0, "unixsocket": self.socket, "unixsocketperm": 700, "dir": folder}
-        quiet = {"save": "", "appendonly": "no", "loglevel": "warning", "logfile": os.devnull}
+        quiet = {"save": "", "appendonly": "no", "loglevel": "warning", "logfile": os.devnull, "hz": 2}
         arguments = [str(word) for name, value in (settings | quiet).items() for word in (f"--{name}", value)]
         os.execv(self._program, [self._program, *arguments])
 

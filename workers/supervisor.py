@@ -19,6 +19,7 @@ from orchestrator.condor.amend import Probe
 from orchestrator.condor.schedd import RealSchedd, default_name
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.home import Home
+from orchestrator.processes import call_in_child
 from orchestrator.settings import Settings
 from orchestrator.store import schedds, sweeps
 from orchestrator.store.database import Store
@@ -29,14 +30,16 @@ from workers.context import Context
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
-_LOOK_SECONDS = 0.5
-_CHECK_SECONDS = 2
+_LOOK_SECONDS = 1
+_CHECK_SECONDS = 5
 _LOG_BYTES = 10 * 2**20
 
 
 class Supervisor:
     def __init__(self, home: Home, settings: Settings, *, on_demand: bool) -> None:
         self._home, self._settings, self._on_demand = home, settings, on_demand
+        # A child migrates, so that the service does not carry Alembic for the rest of its life.
+        call_in_child(lambda: Store.open(home, settings).is_shared, seconds=86400, what="The migration")
         self._store = Store.open(home, settings)
         self._watched = expressions.watched(
             settings.watch_users, settings.watch_groups, settings.watch_constraint

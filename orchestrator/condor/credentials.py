@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import htcondor2
-from cryptography import x509
 
 from orchestrator.condor.expansion import expand_item
 from orchestrator.condor.macros import Commands
@@ -78,6 +77,8 @@ def default_proxy(environment: Mapping[str, str]) -> Path:
 
 
 def proxy(path: Path) -> Credential:
+    from cryptography import x509  # megabytes that most services never need
+
     try:
         chain = x509.load_pem_x509_certificates(path.read_bytes())
         moment = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
