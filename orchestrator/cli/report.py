@@ -49,8 +49,11 @@ def report(name: str, as_json: bool) -> None:
         show("", table(("", "Min", "Median", "90%", "Max", "Distribution"), rows))
     show("", *_totals(found))
     for title, lines in (
-        ("Slow hosts", list(map(_slow, found["slow_hosts"]))),
-        ("Hosts crowded by IO-heavy jobs", list(map(_crowded, found["crowded_hosts"]))),
+        ("Slow hosts; keep off them with `requirements`", list(map(_slow, found["slow_hosts"]))),
+        (
+            "Hosts crowded by IO-heavy jobs; spread them with --per-host",
+            list(map(_crowded, found["crowded_hosts"])),
+        ),
         ("Sent again and again; stage these once", list(map(_repeated, found["repeated_inputs"]))),
         ("Next time", [f"{command} = {value}" for command, value in found["requests"].items()]),
     ):
