@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -67,7 +68,6 @@ def browser(tmp_path_factory):
     assert all(programs), "chromium and chromedriver must be on PATH; deploy/test installs them"
     options = ChromeOptions()
     options.binary_location = programs[0]
-    options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     for argument in (
         "--headless",
@@ -80,7 +80,8 @@ def browser(tmp_path_factory):
     ):
         options.add_argument(argument)
     environment = os.environ | {"HOME": str(tmp_path_factory.mktemp("chromium"))}
-    with Chrome(options, ChromeService(programs[1], env=environment)) as browser:
+    service = ChromeService(programs[1], env=environment)
+    with mock.patch.dict(os.environ, no_proxy="*"), Chrome(options, service) as browser:
         yield browser
 
 

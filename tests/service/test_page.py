@@ -7,6 +7,7 @@ from html import unescape
 
 import pytest
 
+from benchmarks import page_load
 from orchestrator import access
 from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.evidence import Exit, Hold
@@ -271,6 +272,13 @@ def test_the_overview_from_empty_to_broken(tmp_path):
     answer = client.get("/")
     assert answer.status_code == 503
     assert "Check its disk space" in text(answer)
+
+
+def test_the_benchmarks_rows_make_a_whole_sweep(tmp_path):
+    rig = Rig(tmp_path)
+    page_load.fill(rig, 4000)
+    shown = text(browser(rig).get("/sweeps/s"))
+    assert all(words in shown for words in ("3,500 of 4,000", "350 items: exit code", "a sample of"))
 
 
 def test_a_month_of_changes_makes_few_points_and_the_last_is_kept(tmp_path):
