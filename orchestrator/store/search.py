@@ -61,7 +61,8 @@ def find(
     else:
         searched = among
     with store.read() as session:
-        items = queries.page(session, sweep, col(Item.index).in_(shown)) if shown else []
+        rows = select(Item).where(Item.sweep_id == sweep.id, col(Item.index).in_(shown))
+        items = queries.with_attempts(session, sweep, session.exec(rows.order_by(col(Item.index))).all())
     return Found(items=items, searched=searched, gave_up=bool(left) and not is_full)
 
 

@@ -14,6 +14,8 @@ from orchestrator.store.tables import Attempt, AvoidedHost, Counter, ItemCount, 
 from orchestrator.store.usage_queries import Current, Efficiency, current_usage, efficiency
 
 FINISHED_SWEEP_SECONDS = 7 * 86400  # how long a finished sweep stays in the metrics
+# The sum hides the index of all of a sweep's jobs, which SQLite would prefer to that of the open ones.
+SWEEP_OF_JOB = col(Job.sweep_id) + 0
 _UNTROUBLED = (Verdict.HEALTHY, Verdict.NOT_ENOUGH_DATA)
 
 
@@ -93,7 +95,7 @@ def take_snapshot(
         col(Sweep.state) != SweepState.LOADING, recent
     )
     ids, names = (shown.with_only_columns(column) for column in (col(Sweep.id), col(Sweep.name)))
-    queued = (OPEN, or_(col(Job.sweep_id).is_(None), col(Job.sweep_id).in_(ids)), *only)
+    queued = (OPEN, or_(SWEEP_OF_JOB.is_(None), SWEEP_OF_JOB.in_(ids)), *only)
     group = (col(Job.schedd), col(Job.sweep_id), col(Job.user))
 
     items = select(col(ItemCount.sweep_id), col(ItemCount.state), col(ItemCount.count))

@@ -4,11 +4,13 @@ import re
 import time
 from functools import partial
 from html import unescape
+from itertools import count
 
 import pytest
+from sqlalchemy import event
 
 from benchmarks import page_load
-from orchestrator import access
+from orchestrator import access, failures
 from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.evidence import Exit, Hold
 from orchestrator.core.states import ItemState, JobState
@@ -274,11 +276,30 @@ def test_the_overview_from_empty_to_broken(tmp_path):
     assert "Check its disk space" in text(answer)
 
 
-def test_the_benchmarks_rows_make_a_whole_sweep(tmp_path):
-    rig = Rig(tmp_path)
-    page_load.fill(rig, 4000)
-    shown = text(browser(rig).get("/sweeps/s"))
-    assert all(words in shown for words in ("3,500 of 4,000", "350 items: exit code", "a sample of"))
+def test_pages_and_scrapes_cost_the_database_no_more_for_a_larger_sweep(tmp_path, monkeypatch):
+    """Counted in steps of SQLite's machine, which no load on the host changes."""
+    monkeypatch.setattr(trend, "SAMPLE", 20)
+    monkeypatch.setattr(failures, "_LOOKED_AT", 20)
+    paths = ("/", "/sweeps/s", "/sweeps/s?before=999999", "/jobs/s:17", "/metrics")
+
+    def steps(size):
+        rig, ticks, counted = Rig(tmp_path / str(size)), count(), {}
+        page_load.fill(rig, size)
+        client = browser(rig)
+        event.listen(rig.store.engine, "connect", lambda raw, _: raw.set_progress_handler(tick, 100))
+
+        def tick():
+            next(ticks)
+
+        for path in paths:
+            before = next(ticks)
+            assert client.get(path).status_code == 200
+            counted[path] = next(ticks) - before
+        return counted
+
+    small, large = steps(1000), steps(20_000)
+    # Only the count of failed items may grow, and one item in ten has failed.
+    assert {path: (small[path], large[path]) for path in paths if large[path] > small[path] + 300} == {}
 
 
 def test_a_month_of_changes_makes_few_points_and_the_last_is_kept(tmp_path):

@@ -8,7 +8,6 @@ from statistics import median
 from typing import Any, TypeVar
 
 from flask import url_for
-from sqlmodel import col
 from werkzeug.exceptions import BadRequest
 
 from orchestrator import failures, views
@@ -17,8 +16,7 @@ from orchestrator.core.units import duration
 from orchestrator.settings import Settings
 from orchestrator.store import group, queries, search, sweeps, trend
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import take_snapshot
-from orchestrator.store.tables import Job
+from orchestrator.store.snapshot import SWEEP_OF_JOB, take_snapshot
 from workers.page import charts, concerns
 from workers.page.charts import Chart, Column, Series
 from workers.page.wording import moment
@@ -46,7 +44,7 @@ def gather(
         status, points = queries.status(session, sweep, now), trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(
-            session, col(Job.sweep_id) == sweep.id, now=now, period_seconds=settings.period_seconds
+            session, SWEEP_OF_JOB.in_([sweep.id]), now=now, period_seconds=settings.period_seconds
         )
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if wanted.state and not status.counts[wanted.state]:
