@@ -15,6 +15,7 @@ from orchestrator.home import Home
 from orchestrator.settings import Settings
 from orchestrator.store import tables
 from orchestrator.store.database import Store
+from workers import growth
 from workers.lock import schedd_lock
 from workers.task_tally import TaskTally
 
@@ -45,7 +46,8 @@ class Context:
         return schedd
 
     def wake(self) -> None:
-        self.home.wake(self.name)
+        """Ask for an early poll."""
+        (self.folder / growth.AGAIN).touch()
 
 
 def task_seconds(settings: Settings) -> float:

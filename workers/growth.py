@@ -10,6 +10,7 @@ from redis import Redis, RedisError
 
 from orchestrator.home import Home
 
+AGAIN = "again"  # the file that a task touches, as a command touches "wake"
 MIN_GAP_SECONDS = 1
 _GAP_PER_QUERY_SECOND = 5  # a slow schedd spends at most a fifth of its time on us
 _IN_FLIGHT_SECONDS = 10
@@ -22,46 +23,57 @@ def keep_quiet(redis: Redis, home: Home, schedd: str, *, query_seconds: float) -
     """Call after each queue query. The gap runs from its start."""
     gap = max(MIN_GAP_SECONDS, _GAP_PER_QUERY_SECOND * query_seconds) - query_seconds
     with suppress(RedisError):
-        redis.set(_quiet_key(home, schedd), 1, px=max(1, int(gap * 1000)))
+        redis.set(_key(home, schedd, "quiet"), 1, px=max(1, int(gap * 1000)))
 
 
-def _quiet_key(home: Home, schedd: str) -> str:
-    return f"htco:{home.id}:quiet:{schedd}"
+def let_news_wait(redis: Redis, home: Home, schedd: str, seconds: float) -> None:
+    """A person's command still gets its poll."""
+    with suppress(RedisError):
+        redis.set(_key(home, schedd, "unhurried"), 1, px=int(seconds * 1000))
+
+
+def _key(home: Home, schedd: str, kind: str) -> str:
+    return f"htco:{home.id}:{kind}:{schedd}"
 
 
 class Watcher:
     def __init__(self, redis: Redis, home: Home, schedd: str) -> None:
-        self._redis, self._folder, self._key = redis, home.schedd_folder(schedd), _quiet_key(home, schedd)
+        self._redis, self._folder = redis, home.schedd_folder(schedd)
+        self._quiet, self._unhurried = (_key(home, schedd, kind) for kind in ("quiet", "unhurried"))
         self._sizes: dict[str, int] = {}
-        self._woken_at = 0
-        self._wanted = True  # beat's first tick is a whole interval away
-        self._wanted_at = 0.0
+        self._touched_at = dict.fromkeys(("wake", AGAIN), 0)
+        self._reasons = {"wake"}  # beat's first tick is a whole interval away
+        self._news_at = 0.0
 
     @property
     def look_seconds(self) -> float:
         """Looking ten times a second would be a quarter of what an idle service costs."""
-        return 0.05 if time.monotonic() - self._wanted_at < 10 else 0.5
+        return 0.1 if time.monotonic() - self._news_at < 10 else 0.5
 
     def should_poll(self) -> bool:
-        if self._has_news():
-            self._wanted, self._wanted_at = True, time.monotonic()
+        if news := self._news():
+            self._reasons, self._news_at = self._reasons | news, time.monotonic()
+        if not self._reasons or ("wake" not in self._reasons and self._redis.exists(self._unhurried)):
+            return False
         # The key holds back the next one until this poll has run and set the true gap.
-        if self._wanted and self._redis.set(self._key, 1, nx=True, ex=_IN_FLIGHT_SECONDS):
-            self._wanted = False
-            return True
-        return False
+        if self._redis.set(self._quiet, 1, nx=True, ex=_IN_FLIGHT_SECONDS):
+            self._reasons = set()
+        return not self._reasons
 
-    def _has_news(self) -> bool:
-        news, sizes = False, {}
+    def _news(self) -> set[str]:
+        """The names of the files that have some."""
+        news, sizes = set(), {}
         with os.scandir(self._folder) as entries:
             for entry in entries:
+                name = entry.name
                 with suppress(FileNotFoundError):
-                    if entry.name == "wake":
-                        news |= entry.stat().st_mtime_ns != self._woken_at
-                        self._woken_at = entry.stat().st_mtime_ns
-                    elif entry.name.endswith(".log"):
-                        sizes[entry.name] = entry.stat().st_size
-                        news |= _grew(Path(entry.path), self._sizes.get(entry.name, 0), sizes[entry.name])
+                    if name in self._touched_at and self._touched_at[name] != entry.stat().st_mtime_ns:
+                        self._touched_at[name] = entry.stat().st_mtime_ns
+                        news.add(name)
+                    elif name.endswith(".log"):
+                        sizes[name] = entry.stat().st_size
+                        if _grew(Path(entry.path), self._sizes.get(name, 0), sizes[name]):
+                            news.add(name)
         self._sizes = sizes
         return news
 

@@ -78,28 +78,27 @@ class RealSchedd:
     probe: Probe
     timeout_seconds: float = 60
     watched: str | None = None  # a ClassAd expression
-    # Most ads of a large queue are as at the last tick, and parsing one costs more than fetching it.
-    _parsed: dict[int, Ad] = field(default_factory=dict, init=False)
+    # Most ads of a large queue are as at the last poll, and parsing one costs more than fetching it.
+    _parsed: dict[bool, dict[int, Ad]] = field(default_factory=dict, init=False)
 
     def queue(self, *, owner: str, watch: bool) -> list[Ad]:
         own = f"Owner =?= {quote(owner)} || {SERVICE} =?= {quote(self.service)}"
-        if not (watch and self.watched):
-            return self._call(lambda schedd: [ads.parse(ad) for ad in schedd.query(own, ads.ATTRIBUTES)])
+        watch = watch and self.watched is not None
+        known = self._parsed.get(watch, {})
 
         def query(schedd: Any) -> list[tuple[int, Ad | None]]:
-            watched = classad2.ExprTree(self.watched)
+            watched = classad2.ExprTree(self.watched if watch else "false")
             projection = [*ads.ATTRIBUTES, *classad2.ClassAd().externalRefs(watched)]
 
             def parse(ad: Any) -> Ad:
-                return ads.parse(ad, watched=ad.get("Owner") != owner or watched.eval(ad) is True)
+                return ads.parse(ad, watched=watch and (ad.get("Owner") != owner or watched.eval(ad) is True))
 
-            found = ((ads.digest(ad), ad) for ad in schedd.query(f"{own} || ({self.watched})", projection))
-            return [(digest, None if digest in self._parsed else parse(ad)) for digest, ad in found]
+            found = schedd.query(f"{own} || ({self.watched})" if watch else own, projection)
+            digests = zip(map(ads.digest, found), found, strict=True)
+            return [(digest, None if digest in known else parse(ad)) for digest, ad in digests]
 
-        parsed = {digest: ad or self._parsed[digest] for digest, ad in self._call(query)}
-        self._parsed.clear()
-        self._parsed.update(parsed)
-        return list(parsed.values())
+        self._parsed[watch] = {digest: ad or known[digest] for digest, ad in self._call(query)}
+        return list(self._parsed[watch].values())
 
     def read_log(self, cursor: eventlog.Cursor) -> eventlog.Tail:
         what = f"Reading {cursor.path}"

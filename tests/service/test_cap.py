@@ -1,5 +1,7 @@
 """Top-up: the cap, refusals, rejections and sharing."""
 
+import pytest
+
 from orchestrator.core.evidence import Phase
 from tests.fake_schedd import PERSONS_HOLD
 
@@ -154,3 +156,19 @@ def test_priority_goes_first_and_reaches_queued_jobs(rig):
     rig.steer("urgent", "set_options", {"priority": 9}, {})
     rig.tick()
     assert {(job.sweep, job.priority) for job in rig.schedd.jobs.values()} == {("urgent", 9), ("s", 0)}
+
+
+@pytest.mark.parametrize(
+    ("limit", "items", "waits"), [(None, 900, False), (200, 900, True), (None, 150, True)]
+)
+def test_news_waits_only_while_slots_are_fed_and_no_submit_would_be_taken(make_rig, limit, items, waits):
+    rig = make_rig(cap=200, limit=limit)
+    rig.add("s", items)
+    rig.tick()
+    for _ in range(2):
+        rig.redis.flushall()
+        for job_id in list(rig.schedd.jobs)[:10]:
+            rig.schedd.start(job_id)
+            rig.schedd.finish(job_id)
+        rig.tick(seconds=1)
+    assert bool(rig.redis.keys("*:unhurried:*")) == waits

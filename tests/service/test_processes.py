@@ -80,6 +80,8 @@ def test_only_changes_of_state_bring_an_early_poll_and_not_before_the_gap_is_ove
     assert watcher.should_poll()
     redis.flushall()
     assert not watcher.should_poll()
+    growth.let_news_wait(redis, home, "s", 1000)
+    assert not polls_after("005 (1.1.0) Job terminated.\n...\n")
     home.wake("s")
     assert watcher.should_poll()
 

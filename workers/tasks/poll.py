@@ -1,15 +1,18 @@
 """Poll the schedd, commit what changed, and name the tasks that have work to do."""
 
 import logging
+from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
+from orchestrator.core import sharing
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps, usage
-from orchestrator.store.tables import EventLog, Job, Schedd, Sweep
+from orchestrator.store.tables import EventLog, ItemCount, Job, Schedd, Sweep
 from workers import growth
 from workers.context import Context
 from workers.survey import Sighting, Survey, Surveyor
@@ -45,8 +48,11 @@ def poll(context: Context, *, early: bool = False) -> list[str]:
             _commit_schedd(context, session, survey, limit)
             spent_logs = _commit_logs(session, context.name, survey)
             tasks = _outstanding(context, session, early=early)
+            is_unhurried = _is_unhurried(session, schedd, survey.now)
             if not early:
                 jobs.expire_watched(session, survey.now - context.settings.watched_days * 86400)
+    if is_unhurried and survey.exhausted:
+        growth.let_news_wait(context.redis, context.home, context.name, sharing.RECOUNT_SECONDS)
     for path in spent_logs:
         Path(path).unlink(missing_ok=True)
     if not survey.exhausted or any(_is_about_to_move(seen, survey.now) for seen in survey.sightings):
@@ -151,6 +157,23 @@ def _is_about_to_move(seen: Sighting, now: float) -> bool:
         [trace.vacating_at or 0, trace.ending_at or 0, *(event.time for event in seen.events if event.hold)]
     )
     return seen.job.state in (JobState.IDLE, JobState.RUNNING) and abs(now - latest) < _ENDING_SECONDS
+
+
+def _is_unhurried(session: Session, schedd: Schedd, now: float) -> bool:
+    queued: Counter[JobState] = Counter()
+    for group in chain.from_iterable(jobs.tally(session, schedd.name).values()):
+        queued[group.state] += group.jobs
+    pending = (
+        select(ItemCount.count)
+        .join(Sweep)
+        .where(Sweep.schedd == schedd.name, Sweep.state == SweepState.ACTIVE)
+    )
+    return sharing.can_wait_for_recount(
+        idle=queued[JobState.IDLE],
+        running=queued[JobState.RUNNING],
+        has_pending=any(session.exec(pending.where(ItemCount.state == ItemState.PENDING))),
+        refused_seconds_ago=now - schedd.refused_until,
+    )
 
 
 def _commit_logs(session: Session, schedd: str, survey: Survey) -> list[str]:
