@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+MANIFEST_SUFFIX = ".manifest.jsonl"
 WRITTEN = ("output", "error", "log")
 PATH_COMMANDS = (*WRITTEN, "initialdir", "output_destination", "transfer_output", "transfer_error")
 

@@ -198,6 +198,8 @@ class Checker:
             note("initialdir", [error(f"The initialdir {start} does not exist. Create it.")])
             return
         for path in file_checks.input_files(job, folder):
+            if self._waits and path.endswith(paths.MANIFEST_SUFFIX):
+                continue  # written when the job is due
             if self._is_new("input", path) and not os.path.exists(path):
                 missing = error(f"The input file {path} does not exist. Check the path.")
                 note("input transfer_input_files initialdir", [missing])

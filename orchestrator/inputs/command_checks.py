@@ -66,6 +66,8 @@ def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
         for name in names:
             if name.lower() not in defined and not name.startswith("htco") and macros.NAME.fullmatch(name):
                 hint = _closest(name, defined, 0.7) or "Define it, or pass NAME=VALUE."
+                if name.lower() in ("manifest", "parentoutputs"):
+                    hint = "It has a value in a sweep that is submitted with --after."
                 yield warning(f"$({name}) is not defined, so it expands to nothing. {hint}")
     used = commands.reach(commands.values())
     for name in commands:

@@ -112,6 +112,12 @@ def test_inputs_that_an_earlier_sweep_may_write_only_warn():
     assert not finding.is_error
 
 
+def test_a_manifest_needs_a_parent_but_not_to_be_there_yet():
+    assert check({"transfer_input_files": "m.0.manifest.jsonl"}, waits=True).findings() == []
+    [finding] = check({"arguments": "$(Manifest)"}).findings()
+    assert "--after" in finding.message
+
+
 def test_folders_are_created_only_on_request():
     checker = check({"output": "out/$(Item)/o", "log": "log/l"}, ["a", "b"])
     assert not Path("log").exists()
