@@ -15,6 +15,7 @@ from orchestrator.condor import macros, paths
 from orchestrator.condor.expansion import expand_item
 from orchestrator.condor.macros import Commands
 from orchestrator.core.description import Block, Description, Row
+from orchestrator.errors import InputError
 
 # `manifest` is itself a submit command, and takes a boolean. So the macro goes by another name inside.
 NAME = "htco_manifest"
@@ -35,7 +36,7 @@ def with_manifest(description: Description, sweep: str, *, one_each: bool) -> De
         commands = Commands(
             {name: macros.rename(text, "manifest", NAME) for name, text in block.commands.items()}
         )
-        commands[NAME] = f"{sweep}{'.$(Process)' if one_each else ''}.manifest.jsonl"
+        commands[NAME] = f"{sweep}{'.$(Process)' if one_each else ''}{paths.MANIFEST_SUFFIX}"
         commands.setdefault(OUTPUTS, "")
         if not paths.is_false(commands.text("should_transfer_files")):
             command = commands.spelling("transfer_input_files")
@@ -102,10 +103,28 @@ def write(path: str, entries: Iterable[Mapping[str, Any]]) -> None:
     os.replace(draft, path)
 
 
-def outputs_macro(path: str) -> str:
+def outputs_macro(path: str, description: Description) -> str:
     """For transfer_input_files: each parent item's output files or, if it names none, its stdout."""
     with open(path) as file:
-        names = [
-            name for line in map(json.loads, file) for name in line["outputs"] or [line["stdout"]] if name
-        ]
+        lines = map(json.loads, file)
+        names = dict.fromkeys(name for line in lines for name in line["outputs"] or [line["stdout"]] if name)
+    if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
+        _check_transfer(names)
     return macros.escape(", ".join(names))
+
+
+def _transfers_outputs(commands: Commands) -> bool:
+    return OUTPUTS in commands.reach([commands.text("transfer_input_files") or ""])
+
+
+def _check_transfer(paths_sent: Iterable[str]) -> None:
+    """HTCondor puts all inputs in one folder, where one would silently replace another."""
+    first_of: dict[str, str] = {}
+    for path in paths_sent:
+        first = first_of.setdefault(os.path.basename(path), path)
+        if first != path or "," in path:
+            why = f"{path!r} has a comma" if first == path else f"{first!r} and {path!r} have the same name"
+            raise InputError(
+                f"$(ParentOutputs) cannot be transferred, since {why}. Give the parents' outputs other "
+                "names, or open them by the manifest's paths on shared storage."
+            )

@@ -101,6 +101,18 @@ def test_what_cannot_be_merged_is_refused(rig):
         rig.steer("a", "set_options", {"after": "a"}, {})
 
 
+@pytest.mark.parametrize(
+    ("output", "message"), [("$(n)/out", "have the same name"), ("$(n),out", "has a comma")]
+)
+def test_outputs_that_would_not_arrive_halt_the_merge(rig, output, message):
+    rig.add("a", 2, {"output": output})
+    rig.add("m", 1, {"transfer_input_files": "$(ParentOutputs)"}, after="a")
+    rig.add("shared", 1, {"arguments": "$(ParentOutputs)"}, after="a")
+    rig.run_out()
+    assert (rig.status("m").state, rig.status("shared").state) == ("halted", "done")
+    assert message in rig.status("m").reason
+
+
 def order(rig, sweep):
     return [job.index for job in rig.schedd.jobs.values() if job.sweep == sweep]
 

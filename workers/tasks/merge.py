@@ -30,7 +30,8 @@ def merge(context: Context) -> None:
             except (OSError, InputError) as error:
                 with context.store.write() as session:
                     if (child := session.get_one(Sweep, child.id)).state in _GOING:
-                        sweeps.halt(child, f"Its manifest cannot be written: {error}")
+                        lead = "Its manifest cannot be written: " if isinstance(error, OSError) else ""
+                        sweeps.halt(child, f"{lead}{error}")
 
 
 def _release(context: Context, child: Sweep) -> None:
@@ -55,7 +56,7 @@ def _release(context: Context, child: Sweep) -> None:
         ):
             manifests.write(path, _entries(context.store, its_parents, options.fan_in, index))
         if manifests.uses_outputs(description):
-            outputs[path] = manifests.outputs_macro(path)
+            outputs[path] = manifests.outputs_macro(path, description)
 
     with context.store.write() as session:
         for index, path in paths.items():
