@@ -9,6 +9,7 @@ from contextlib import closing
 from benchmarks.cap import pool_with
 from tests.pool.command import Htco
 from tests.pool.sweeps import SMALL
+from tests.waiting import wait_for
 
 SLOTS = 8
 SECONDS = [2] * 112 + [30] * 2
@@ -17,6 +18,7 @@ SECONDS = [2] * 112 + [30] * 2
 def run(*options: str) -> float:
     with pool_with(NUM_CPUS=SLOTS) as (pool, folder), closing(Htco(pool, folder)) as htco:
         htco.serve()
+        wait_for(lambda: htco.json("status")["schedds"][0]["polled_at"], "the first poll")
         htco.write("costs.csv", "\n".join(["seconds", *map(str, SECONDS)]))
         htco.write("skewed.sub", f"executable = /bin/sleep\narguments = $(seconds)\n{SMALL}queue\n")
         start = time.perf_counter()

@@ -1,10 +1,14 @@
 """Placement, time limits, stragglers and merging, on a real pool with two machines of eight cores."""
 
 import json
+import shlex
+import shutil
 from collections import Counter
 
 import pytest
 
+from tests.pool.command import HTCO
+from tests.pool.private_pool import CHECKOUT, run
 from tests.pool.sweeps import SMALL, Watch, ledger
 from tests.waiting import wait_for
 
@@ -88,25 +92,28 @@ def test_a_stalled_straggler_is_moved_to_the_other_machine_once(htco):
     htco("cancel", "stall")
 
 
-def test_a_manifest_reaches_a_merge_with_and_without_file_transfer(htco):
-    submit(
-        htco,
-        "parts",
-        f"executable = /bin/echo\narguments = $(word)\noutput = $(word).txt\n{SMALL}queue word in a b c\n",
-    )
+def test_a_merge_waits_for_a_repaired_parent_and_gets_its_manifest_with_and_without_file_transfer(htco):
+    htco.write("part.sh", "#!/bin/sh\ntest $1 != c -o -e repaired && echo $1\n")
+    text = f"executable = part.sh\narguments = $(word)\noutput = $(word).txt\n{SMALL}queue word in a b c\n"
+    submit(htco, "words", text)
     shared = submit(
         htco,
         "shared",
         f"executable = /bin/cat\narguments = $(Manifest)\noutput = shared.out\n{SMALL}queue\n",
         "--after",
-        "parts",
+        "words",
     )
     htco.write("pairs.sh", '#!/bin/sh\ntest "$PWD" = "$_CONDOR_SCRATCH_DIR" && wc -l < "$1" && cat ?.txt\n')
     text = (
         f"executable = pairs.sh\narguments = $(Manifest)\noutput = pairs.$(Process).out\n{SMALL}"
         "should_transfer_files = YES\ntransfer_input_files = $(ParentOutputs)\nqueue\n"
     )
-    pairs = submit(htco, "pairs", text, "--after", "parts", "--fan-in", "2")
+    pairs = submit(htco, "pairs", text, "--after", "words", "--fan-in", "2")
+    pairs.until(0, "done")
+    wait_for(lambda: "1 item of words ended without being done" in (shared.status().reason or ""))
+    assert (shared.counts(), pairs.counts()) == ({"pending": 1}, {"done": 1, "pending": 1})
+    (htco.work / "repaired").touch()
+    htco("retry", "words")
     assert shared.until_ended().ok
     assert pairs.until_ended().ok
     lines = map(json.loads, (htco.work / "shared.out").read_text().splitlines())
@@ -117,3 +124,12 @@ def test_a_manifest_reaches_a_merge_with_and_without_file_transfer(htco):
         ["2", "a", "b"],
         ["1", "c"],
     ]
+
+
+def test_the_example_splits_bundles_merges_and_equals_a_serial_run(htco, tmp_path):
+    folder = shutil.copytree(CHECKOUT / "examples/primes", tmp_path / "primes")
+    htco.write("htco", f'#!/bin/sh\nexec {shlex.join(HTCO)} "$@"\n')
+    result = run(["./run.sh"], cwd=folder, env=htco.env | {"PATH": f"{htco.work}:{htco.env['PATH']}"})
+    assert "equals the serial one: 283146 " in result.stdout  # that many primes are below 4,000,000
+    assert "Warning" not in result.stderr
+    assert len({item.attempts[0].job_id for item in Watch(htco, "parts").items()}) == 8
