@@ -159,6 +159,11 @@ class Options(BaseModel):
         """Any queued job may start at any moment, so a bound on running jobs is one on queued jobs."""
         return min(filter(None, (self.max_queued, self.max_running)), default=None)
 
+    @property
+    def intended_job_seconds(self) -> int:
+        """A bundle that runs this long is no straggler, however short the trials before it were."""
+        return self.bundle_seconds if self.bundle == "auto" else 0
+
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         try:
             return Options.model_validate({**self.model_dump(), **changes})

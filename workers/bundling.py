@@ -1,7 +1,7 @@
 """Decide which of a sweep's ready items go in which job."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from sqlalchemy import case, func
 from sqlmodel import Session, col, select
@@ -21,7 +21,7 @@ _RECENT_JOBS = 200
 _JOBS_TIMED = 16
 _ITEMS_TO_LEARN = 3
 
-Load = tuple[list[Item], float | None]  # a job's items, and for how long it may start more of them
+Load = tuple[Sequence[Item], float | None]  # a job's items, and for how long it may start more of them
 
 
 def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> int:
@@ -35,7 +35,7 @@ def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> 
 def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> list[Load]:
     """Up to `limit` jobs that can share a cluster: all of them bundles, or none."""
     ready = select(Item).where(items.ready(sweep.id, context.clock())).order_by(col(Item.rank))
-    if sweeps.options_of(sweep).bundle == 1:
+    if (options := sweeps.options_of(sweep)).bundle == 1:
         return _singly(sweep, session.exec(ready.limit(limit)).all())
     alone, cuts = _survey(context, session, sweep, limit)
     if alone:
@@ -46,13 +46,9 @@ def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> 
         block, changes = sweeps.row_of(found[0]).block, sweeps.changes_of(sweep, found[0])
         if needs_cluster(sweeps.description_of(sweep), block, changes):
             return [(found[:1], None)]
-    loads: list[Load] = []
-    for cut in cuts:
-        load, found = found[: cut.items], found[cut.items :]
-        if not load or (loads and (len(load) > 1) != (len(loads[0][0]) > 1)):
-            break
-        loads.append((load, cut.seconds))
-    return loads
+    loads = bundles.fill(cuts, found, deal=options.longest_first is not None)
+    alike = takewhile(lambda load: (len(load) > 1) == (len(loads[0]) > 1), loads)
+    return [(load, cut.seconds) for load, cut in zip(alike, cuts, strict=False)]
 
 
 def _singly(sweep: Sweep, ready: Sequence[Item]) -> list[Load]:

@@ -1,10 +1,15 @@
 """How many items to put in each job, and how an item of a bundle ended."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeVar
 
 from orchestrator.core.evidence import Exit
 from orchestrator.core.states import Cause
+
+T = TypeVar("T")
 
 MAX_ITEMS = 1000
 MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
@@ -47,6 +52,20 @@ class Results:
     complete: bool = False  # it ended of its own accord, and never started the items without an outcome
     interrupted: int | None = None  # the item that was running when it was stopped
     complaint: str = ""  # the launcher's own last words
+
+
+def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:
+    """Each cut's items, as far as they last. `deal` hands them out in turn among equal cuts, as cards are.
+
+    That is for items in order of cost, where the first bundle would otherwise get all the longest.
+    """
+    loads: list[Sequence[T]] = []
+    for size, equal in groupby(cut.items for cut in cuts):
+        total = size * len(list(equal))
+        share, items = items[:total], items[total:]
+        hands = math.ceil(len(share) / size)
+        loads += [share[hand::hands] if deal else share[hand * size :][:size] for hand in range(hands)]
+    return loads
 
 
 def cut_evenly(pending: int, size: int, limit: int) -> list[Cut]:

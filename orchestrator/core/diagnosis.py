@@ -168,8 +168,11 @@ def _is_transfer_bound(case: Case) -> bool:
     return transfer >= max(cpu.seconds, SHORTEST_TRANSFER_SECONDS, case.period_seconds / 20)
 
 
-def is_straggler(run_seconds: float, usual_seconds: float | None, period_seconds: float) -> bool:
+def is_straggler(
+    run_seconds: float, usual_seconds: float | None, period_seconds: float, intended_seconds: float = 0
+) -> bool:
     """Far beyond its finished siblings' median. The period keeps the noise of short jobs out."""
-    return usual_seconds is not None and run_seconds > max(
-        STRAGGLER_FACTOR * usual_seconds, usual_seconds + period_seconds
-    )
+    if usual_seconds is None:
+        return False
+    expected = max(usual_seconds, intended_seconds)
+    return run_seconds > max(STRAGGLER_FACTOR * expected, expected + period_seconds)

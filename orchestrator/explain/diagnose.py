@@ -48,7 +48,8 @@ def diagnose(
     seconds = mine.measures.get("run_seconds")
     times = [record.run_seconds for record in siblings if record.run_seconds is not None]
     usual = median(times) if len(times) >= MIN_SIBLINGS else None
-    straggler = seconds is not None and is_straggler(seconds, usual, settings.period_seconds)
+    intended = sweeps.options_of(subject.sweep).intended_job_seconds if subject.sweep else 0
+    straggler = seconds is not None and is_straggler(seconds, usual, settings.period_seconds, intended)
     if straggler:
         evidence.append(
             f"It is a straggler: {duration(seconds or 0)}, where its siblings take {duration(usual or 0)}."

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.diagnosis import Verdict, is_straggler
 from orchestrator.core.states import JobState
+from orchestrator.store import sweeps
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.usage_tables import Usage, UsageGroup
@@ -52,6 +53,11 @@ def current_usage(
 ) -> dict[int, Current]:
     """Every running job, by `Job.id`."""
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
+    bundling = select(Job.sweep_id).where(OPEN, col(Job.bundled))
+    intended = {
+        sweep.id: sweeps.options_of(sweep).intended_job_seconds
+        for sweep in session.exec(select(Sweep).where(col(Sweep.id).in_(bundling)))
+    }
     columns = (Job.id, Job.started_at, Usage.verdict, cast(col(Usage.current), Text))
     group = (Job.sweep_id, Job.schedd, Job.user, Job.batch_name, Job.cluster)
     query = (
@@ -72,7 +78,9 @@ def current_usage(
             source=current.get("source"),
             sampled_at=current.get("sampled_at"),
             usual_seconds=usual_seconds,
-            straggler=is_straggler(now - (started_at or now), usual_seconds, period_seconds),
+            straggler=is_straggler(
+                now - (started_at or now), usual_seconds, period_seconds, intended.get(siblings[0], 0)
+            ),
             figures=current.get("figures", {}),
         )
     return found

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from sqlalchemy import event
@@ -9,9 +10,11 @@ from sqlalchemy import event
 from orchestrator import failures
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.errors import InputError
+from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.store import sweeps, trend
+from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
 from workers.tasks import recover
 
@@ -187,6 +190,31 @@ def test_auto_sizes_bundles_by_the_first_items_run_times(make_rig):
         rig.clock.now += 1
     rig.tick()
     assert {len(load) for load in queued(rig)} == {30}
+
+
+def test_a_bundle_of_the_intended_length_is_no_straggler_beside_its_trials(make_rig):
+    rig = make_rig(cap=20, records_usage=True)
+    rig.add("s", 50_000, bundle="auto", bundle_seconds="1h")
+    rig.tick()
+    for job_id in list(rig.schedd.jobs)[:15]:
+        work(rig, job_id, [0], seconds=lambda index: 20)
+    rig.tick()
+    rig.start_all()
+    verdicts = []
+    for seconds in (3600, 3 * 3600):
+        rig.tick(seconds=seconds)
+        with rig.store.read() as session:
+            usage = current_usage(session, now=rig.clock(), period_seconds=600)
+        with mock.patch("time.time", rig.clock):
+            told = diagnose(rig.store, rig.settings, str(next(iter(rig.schedd.jobs))), ask_pool=False)
+        verdicts.append((told["straggler"], {now.straggler for now in usage.values()}))
+    assert verdicts == [(False, {False}), (True, {True})]
+
+
+def test_the_longest_items_are_dealt_over_the_bundles(rig):
+    rig.add("s", 9, bundle=3, longest_first="n")
+    rig.tick()
+    assert list(loads(rig).values()) == [[8, 5, 2], [7, 4, 1], [6, 3, 0]]
 
 
 def test_an_item_that_needs_the_cluster_id_goes_first_and_alone(rig):
