@@ -62,7 +62,8 @@ def htco_run(options: str, pool: Pool, folder: Path) -> Iterator[Callable[[], ob
 @contextmanager
 def dagman(throttle: int, pool: Pool, folder: Path) -> Iterator[Callable[[], object]]:
     (folder / "node.sub").write_text(f"{JOB}queue\n")
-    (folder / "quick").write_text("DAGMAN_USER_LOG_SCAN_INTERVAL = 1\nDAGMAN_MAX_JOBS_IDLE = 0\n")
+    # Strict, it would refuse a folder under /tmp.
+    (folder / "quick").write_text("DAGMAN_USER_LOG_SCAN_INTERVAL = 1\nDAGMAN_USE_STRICT = 0\n")
     (folder / "all.dag").write_text("CONFIG quick\n" + "".join(f"JOB n{n} node.sub\n" for n in range(JOBS)))
     yield partial(pool.run, "condor_submit_dag", "-maxjobs", throttle, "all.dag", cwd=folder)
 

@@ -83,7 +83,7 @@ need() {
         ;;
       postgresql)
         PATH+=$(printf :%s /usr/lib/postgresql/*/bin)
-        provide postgresql "initdb postgres" postgresql
+        provide postgresql "initdb postgres" "postgresql-$([[ $(debian_release) == bookworm ]] && echo 15 || echo 17)"
         ;;
       systemd) provide systemd systemd-analyze systemd ;;
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;

@@ -67,9 +67,10 @@ def cancel(name: str) -> None:
     help="Those that ended for this cause.",
 )
 def retry(name: str, changes: tuple[str, ...], indexes: tuple[str, ...], causes: tuple[str, ...]) -> None:
-    """Run failed items again, perhaps with changes such as request_memory=4G.
+    """Run failed items again, perhaps with changed submit commands.
 
-    --index and --cause can also choose cancelled and unknown items. Items that are done never run again.
+    A change looks like request_memory=4G. --index and --cause can also choose cancelled and unknown items.
+    Items that are done never run again.
     """
     count = api.Sweep(name).retry(flags.index_ranges(indexes), causes=causes, changes=flags.changes(changes))
     if count:
