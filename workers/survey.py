@@ -131,7 +131,9 @@ class Surveyor:
             if record is not None and jobs.batch_of(record.token) == token:
                 return record.job_id.cluster
             search = Search.INCOMPLETE if record is None else Search.COMPLETE
-        log_is_complete = self._is_intact(job.event_log_id) and not self._has_unknown_clusters(job)
+        log_is_complete = None
+        if job.event_log_id is not None:
+            log_is_complete = self._is_intact(job.event_log_id) and not self._has_unknown_clusters(job)
         return absence.judge_unconfirmed(
             search, log_is_complete, self._now - (trace.missing_since or self._now)
         )

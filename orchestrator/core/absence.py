@@ -33,9 +33,13 @@ def judge_missing(search: Search, missing_seconds: float) -> Verdict:
     return Verdict.UNKNOWN if missing_seconds >= patience else Verdict.WAIT
 
 
-def judge_unconfirmed(search: Search, log_is_complete: bool, missing_seconds: float) -> Verdict:
-    """For a submit of unknown outcome that left no trace in the queue, the event log or history."""
-    if search is Search.COMPLETE or (log_is_complete and search is Search.INCOMPLETE):
-        return Verdict.NEVER_SUBMITTED
+def judge_unconfirmed(search: Search, log_is_complete: bool | None, missing_seconds: float) -> Verdict:
+    """For a submit of unknown outcome that left no trace in the queue, the event log or history.
+
+    History that was off for a while looks complete. So its silence counts only where there never was a
+    log (None), and nothing better is to be had.
+    """
     verdict = judge_missing(search, missing_seconds)
-    return Verdict.NEVER_SUBMITTED if verdict is Verdict.UNKNOWN and log_is_complete else verdict
+    if log_is_complete and (search is not Search.FAILED or verdict is Verdict.UNKNOWN):
+        return Verdict.NEVER_SUBMITTED
+    return Verdict.NEVER_SUBMITTED if log_is_complete is None and search is Search.COMPLETE else verdict

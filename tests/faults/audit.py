@@ -48,7 +48,8 @@ def _judge(item, jobs, ended_at, damage):
         return f"is {item.state}"
     last = item.attempts[-1]
     left_at = min((ended_at[job] for job in jobs if job in ended_at), default=last.submitted_at)
-    for evidence in ("log", "history"):
+    # History can tell how a job ended, but not that an interrupted submit made none.
+    for evidence in ("log", "history") if last.job_id or jobs else ("log",):
         since = last.submitted_at if evidence == "log" else left_at
         if not any(
             start <= last.ended_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]

@@ -54,6 +54,20 @@ def test_without_evidence_an_item_is_unknown_and_never_run_again(rig, damage, ke
     assert submitted(rig) == list(range(5))
 
 
+def test_history_that_was_off_for_a_while_does_not_prove_that_nothing_was_submitted(rig):
+    rig.add("s", 15)
+    rig.tick()
+    finish_all(rig)
+    rig.schedd.next_submit, rig.schedd.keeps_history = "crash after", False
+    rig.tick()
+    finish_all(rig)
+    rig.event_logs()[0].write_text("")
+    rig.schedd.keeps_history = True
+    rig.run_out()
+    assert rig.counts() == {"done": 10, "unknown": 5}
+    assert submitted(rig) == list(range(15))
+
+
 def test_a_disk_that_fills_during_a_submit_does_not_make_it_look_undone(rig, monkeypatch):
     def no_space(*_):
         raise UnavailableError("The database cannot be used: database or disk is full.")
