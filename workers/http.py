@@ -1,5 +1,6 @@
 """The service's HTTP endpoint: /metrics, /healthz and the status page. It only reads."""
 
+import logging
 import socket
 import threading
 import time
@@ -73,6 +74,7 @@ def serve(app: Flask, sock: socket.socket) -> None:
     Waitress gives a request a thread only once it has arrived whole, and buffers the answer, so a slow
     client holds nothing but its connection. When those run out, the one silent for longest is dropped.
     """
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # else a line for each request that waits
     channels: dict[int, Any] = {}
     server: Any = create_server(
         app,
