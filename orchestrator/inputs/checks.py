@@ -159,7 +159,7 @@ class Checker:
 
     def _check_block(self, jobs: _Jobs) -> None:
         self._note("names", None, command_checks.check_names(jobs.commands, jobs.variables))
-        self._note("names", None, command_checks.check_slips(jobs.commands))
+        self._note("names", None, command_checks.check_slips(jobs.commands, jobs.variables))
         self._note(
             "names", None, command_checks.check_environment(jobs.commands, self._description.environment)
         )

@@ -50,8 +50,10 @@ _SLIPS = (
 )
 
 
-def check_slips(commands: Commands) -> Iterator[Finding]:
+def check_slips(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
     for name, text in commands.items():
+        if name.lower() in variables:
+            continue
         for names, pattern, reason in _SLIPS:
             if re.fullmatch(names, main_spelling(name)) and re.search(pattern, text):
                 yield warning(f"`{name} = {text}` {reason}")

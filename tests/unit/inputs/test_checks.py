@@ -118,6 +118,10 @@ def test_a_manifest_needs_a_parent_but_not_to_be_there_yet():
     assert "--after" in finding.message
 
 
+def test_an_attribute_that_items_set_is_no_slip():
+    assert check({}, [{"+Mass": 1}, {"+Mass": 2}]).findings() == []
+
+
 def test_folders_are_created_only_on_request():
     checker = check({"output": "out/$(Item)/o", "log": "log/l"}, ["a", "b"])
     assert not Path("log").exists()
