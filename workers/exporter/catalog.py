@@ -85,6 +85,8 @@ FIGURES = _metrics(
         "htco_job_cpu_user_seconds_total": "CPU time in user mode.",
         "htco_job_cpu_system_seconds_total": "CPU time in the kernel.",
         "htco_job_cpu_wait_seconds_total": "Time that its threads were runnable but had no core.",
+        "htco_job_samples_total": "Samples that the probe has taken.",
+        "htco_job_low_samples_total": "Those with under 0.1 cores in use.",
         "htco_job_threads": "Threads.",
         "htco_job_memory_bytes": "Memory in use.",
         "htco_job_peak_memory_bytes": "Peak memory.",
