@@ -59,7 +59,7 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         exit=None if at_rest else _exit(ad),
         hold=None if at_rest else _hold(ad, phase),
         remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else None,
-        has_release_policy=phase is Phase.HELD and ad.get("PeriodicRelease", False) is not False,
+        has_release_policy=phase is Phase.HELD and _has_release_policy(ad),
         requests=requests(ad),
         batch_name=text(ad, "JobBatchName") if watched else None,
         command=text(ad, "Cmd") if watched else None,
@@ -79,9 +79,14 @@ def requests(ad: Any) -> Requests:
     return Requests(*(number(ad, f"Request{name}") for name in ("Cpus", "GPUs", "Memory", "Disk")))
 
 
+def _has_release_policy(ad: Any) -> bool:
+    policy = usage.raw_value(ad, "PeriodicRelease")
+    return policy is not None and policy is not False
+
+
 def _exit(ad: Any) -> Exit | None:
     # Whichever of the two does not apply may be left over from an earlier run.
-    if ad.get("ExitBySignal") is True:
+    if _value(ad, "ExitBySignal") is True:
         signal = number(ad, "ExitSignal")
         return None if signal is None else Exit(signal=signal)
     code = number(ad, "ExitCode")
@@ -114,3 +119,5 @@ def _value(ad: Any, name: str) -> Any:
         return ad.eval(name) if hasattr(value, "eval") and hasattr(ad, "eval") else value
     except UnicodeDecodeError:  # the bindings cannot return a string that is not UTF-8
         return "(text that is not UTF-8)"
+    except SystemError:  # nor a list that holds one
+        return None

@@ -15,7 +15,10 @@ from orchestrator.core.evidence import Event, EventKind, Exit, Hold, JobId
 
 TOKEN_NOTE = "htco-token="
 
-_MAX_EVENTS = 50_000  # in one read, which bounds a poll's memory after a long outage
+_MAX_BYTES = 16 * 2**20  # in one read, which bounds a poll's memory after a long outage
+_END = b"\n...\n"
+_HEADER = re.compile(rb" \(\d{3,}\.\d{3,}\.\d{3,}\) [\d/-]+[ T]\d\d:")
+_NUMBER_BYTES = 3  # the event's type, in front of its header
 _FINGERPRINT_BYTES = 256
 
 _Type = htcondor2.JobEventType
@@ -43,7 +46,7 @@ class Cursor:
 class Tail:
     events: list[Event]
     cursor: Cursor
-    intact: bool  # whether the file still began with what had been read before
+    intact: bool  # the file still began with what had been read before, and no event was damaged
     exhausted: bool
 
 
@@ -76,37 +79,54 @@ def read(cursor: Cursor) -> Tail:
     # The bindings take a truncated or replaced file for one without news.
     intact = _fingerprint(cursor.path, cursor.offset) == cursor.fingerprint
     offset = cursor.offset if intact else 0
+    data = _bytes(cursor.path, offset, _MAX_BYTES)
+    exhausted = len(data) < _MAX_BYTES
+    *records, rest = data.split(_END)  # the rest may still be being written
     events: list[Event] = []
-    size = _size(cursor.path)
-    if size > offset:
+    if records:
         with htcondor2.JobEventLog(cursor.path) as log:
-            log.__setstate__((log.__getstate__()[0], offset))  # the only way to seek
-            # A damaged event ends an iteration early; the next one goes on behind it.
-            while offset < size and len(events) < _MAX_EVENTS:
+            for record in records:
+                start = _last_event_in(record)
+                intact &= start == 0
                 try:
-                    for raw in log.events(stop_after=0):
-                        if (event := _parse(raw)) is not None:
-                            events.append(event)
-                        if len(events) >= _MAX_EVENTS:
-                            break
-                except (htcondor2.HTCondorException, UnicodeDecodeError):
+                    if start is not None and (event := _parse(_event_at(log, offset + start))):
+                        events.append(event)
+                except (htcondor2.HTCondorException, StopIteration, KeyError, ValueError):
                     intact = False
-                before, offset = offset, log.__getstate__()[1]
-                if offset == before:
-                    break
-    cursor = Cursor(cursor.path, offset, _fingerprint(cursor.path, offset))
-    return Tail(events, cursor, intact, exhausted=len(events) < _MAX_EVENTS)
+                offset += len(record) + len(_END)
+    elif not exhausted:
+        offset, intact = offset + len(rest), False
+    return Tail(events, Cursor(cursor.path, offset, _fingerprint(cursor.path, offset)), intact, exhausted)
+
+
+def _last_event_in(record: bytes) -> int | None:
+    """A write that a full disk cut short runs into the next event.
+
+    HTCondor's parser would swallow that one, and could take its text for the first one's reason.
+    """
+    starts = [header.start() - _NUMBER_BYTES for header in _HEADER.finditer(record)]
+    return starts[-1] if starts and starts[-1] >= 0 else None
+
+
+def _event_at(log: Any, offset: int) -> Any:
+    state, position = log.__getstate__()
+    if position != offset:
+        log.__setstate__((state, offset))  # the only way to seek
+    return next(log.events(stop_after=0))
+
+
+def _bytes(path: str, offset: int, count: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(count)
+    except FileNotFoundError:
+        return b""
 
 
 def _fingerprint(path: str, offset: int) -> str:
     start = max(0, offset - _FINGERPRINT_BYTES)
-    try:
-        with open(path, "rb") as file:
-            file.seek(start)
-            last = file.read(offset - start)
-    except FileNotFoundError:
-        last = b""
-    return hashlib.sha256(last).hexdigest()[:16]
+    return hashlib.sha256(_bytes(path, start, offset - start)).hexdigest()[:16]
 
 
 def _parse(raw: Any) -> Event | None:

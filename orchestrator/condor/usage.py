@@ -60,16 +60,16 @@ USAGE_NOTE = re.compile(
 )
 
 
-def _get(ad: Mapping[str, Any], attribute: str) -> Any:
+def raw_value(ad: Mapping[str, Any], attribute: str) -> Any:
     try:
         return ad.get(attribute)
-    except UnicodeDecodeError:
+    except (UnicodeDecodeError, SystemError):  # text that is not UTF-8, alone or in a list
         return None
 
 
 def number(ad: Mapping[str, Any], attribute: str) -> float | None:
     """A job's owner can set these attributes to anything."""
-    value = _get(ad, attribute)
+    value = raw_value(ad, attribute)
     return value if isinstance(value, int | float) and 0 <= value < LARGEST else None
 
 
@@ -88,7 +88,7 @@ def sample_from_ad(ad: Mapping[str, Any]) -> Sample | None:
     if run is None:
         return None
     final = number(ad, "JobStatus") in LEFT_THE_QUEUE
-    note = _get(ad, ATTRIBUTE)
+    note = raw_value(ad, ATTRIBUTE)
     probed = sample_from_note(note) if isinstance(note, str) else None
     if probed and probed.run == run and probed.final >= final:
         if not final:
