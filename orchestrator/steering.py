@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, or_
 from sqlmodel import Session, col, select
 
+from orchestrator.condor.vocabulary import main_spelling
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
 from orchestrator.options import FIXED
@@ -60,13 +61,7 @@ def retry(
     changes = _checked(session, sweep, changes)
     chosen: list[ColumnElement[bool]] = [col(Item.cause).in_(causes)] if causes else []
     if indexes:
-        for span in indexes:
-            sweeps.item(session, sweep, span[0])
-            sweeps.item(session, sweep, span[-1])
-        singles = col(Item.index).in_([span[0] for span in indexes if len(span) == 1])
-        chosen.append(
-            or_(singles, *(col(Item.index).between(span[0], span[-1]) for span in indexes if len(span) > 1))
-        )
+        chosen.append(_among(session, sweep, indexes))
     moved = 0
     for state in (
         (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN) if chosen else (ItemState.FAILED,)
@@ -94,6 +89,19 @@ def retry(
     return moved
 
 
+def _among(session: Session, sweep: Sweep, indexes: Collection[range]) -> ColumnElement[bool]:
+    singles, spans = [], []
+    for span in filter(None, indexes):
+        first, last = (sweeps.item(session, sweep, index).index for index in sorted((span[0], span[-1])))
+        if first == last:
+            singles.append(first)
+        else:
+            spans.append(
+                col(Item.index).between(first, last) & ((col(Item.index) - first) % abs(span.step) == 0)
+            )
+    return or_(col(Item.index).in_(singles), *spans)
+
+
 def set_options(
     session: Session, sweep: Sweep, options: Mapping[str, Any], changes: Mapping[str, str]
 ) -> None:
@@ -109,12 +117,25 @@ def set_options(
     sweep.options = new.model_dump(mode="json")
     changes = _checked(session, sweep, changes)
     sweep.changes = sweep.changes | changes
+    commands = set(map(main_spelling, changes))
+    if commands:
+        _drop_item_changes(session, sweep, commands)
     if new.bundle != 1 and (old.bundle == 1 or changes):
         _check_bundles(session, sweep)
-    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in changes}
+    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
     if new.priority != old.priority:
         for job in jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id):
             job.needs_edit = True
+
+
+def _drop_item_changes(session: Session, sweep: Sweep, commands: Collection[str]) -> None:
+    """What recovery or `retry` gave an item earlier would outrank the newer value."""
+    changed = select(Item).where(
+        Item.sweep_id == sweep.id, Item.state != ItemState.DONE, col(Item.changes).is_not(None)
+    )
+    for item in session.exec(changed).all():
+        own = (item.changes or {}).items()
+        item.changes = {name: text for name, text in own if main_spelling(name) not in commands} or None
 
 
 def hide(session: Session, sweep: Sweep) -> None:
