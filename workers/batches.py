@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 from orchestrator import outputs
 from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.core.orders import Batch, NewJob, checkpoints
+from orchestrator.core.orders import Batch, NewJob, checkpoints, logs_xml
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.store import counters, items, jobs, sweeps
 from orchestrator.store.tables import Attempt, EventLog, Job, Sweep
@@ -37,7 +37,8 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
     retried = outputs.last_runs(session, sweep, chosen)
 
-    token, event_log = context.home.id + secrets.token_hex(6), _event_log(context, session)
+    token, changes = context.home.id + secrets.token_hex(6), sweeps.changes_of(sweep, chosen[0])
+    event_log = None if logs_xml(description, changes) else _event_log(context, session)
     new = [
         Job(
             schedd=context.name,
@@ -76,7 +77,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
             )
             for ((item, *further), seconds), job in zip(loads, new, strict=True)
         ],
-        changes=sweeps.changes_of(sweep, chosen[0]),
+        changes=changes,
         first_cluster=sweep.first_cluster,
         event_log=event_log.path if event_log else None,
         needs=sweep.needs,

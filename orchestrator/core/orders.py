@@ -91,3 +91,13 @@ def checkpoints(description: Description) -> bool:
         if commands.keys() & {"checkpoint_exit_code", "my.successcheckpointexitcode"}:
             return True
     return False
+
+
+def logs_xml(description: Description, changes: Mapping[str, str]) -> bool:
+    """Such a job would write XML into our event log too, among other jobs' plain events."""
+    return any(
+        name.lower().removeprefix("my.").lstrip("+") in ("log_xml", "userlogusexml")
+        and text.strip().lower() != "false"
+        for commands in (changes, *(block.commands for block in description.blocks))
+        for name, text in commands.items()
+    )
