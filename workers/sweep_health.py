@@ -2,15 +2,16 @@
 
 import logging
 from dataclasses import replace
-from datetime import datetime
 
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
+from orchestrator.condor import credentials
 from orchestrator.core import health
 from orchestrator.core.health import Run
-from orchestrator.core.recovery import HOST_FAULTS, Action, Budget
+from orchestrator.core.recovery import HOST_FAULTS, OWN_RELEASE_SECONDS, Action, Budget
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.errors import InputError
 from orchestrator.store import counters, items, jobs, sweeps
 from orchestrator.store.tables import Attempt, AvoidedHost, Item, Job, Sweep
 
@@ -145,6 +146,22 @@ def _failed_alike(session: Session, sweep: Sweep) -> bool:
     )
 
 
+def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
+    """A job that was left to its own periodic_release must not stay held for good if that never acts."""
+    left_alone = (col(Job.state) == JobState.HELD, col(Job.order).is_(None), col(Job.cause) != Cause.PERSON)
+    overdue = col(Job.changed_at) < now - OWN_RELEASE_SECONDS
+    for job in jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id, overdue, *left_alone):
+        job.undecided = True
+
+
+def credential_expiry(sweep: Sweep) -> float | None:
+    """Reads files and may run klist, so it belongs outside a transaction."""
+    try:
+        return credentials.expires_at(sweeps.description_of(sweep), sweep.changes)
+    except InputError:
+        return None  # its submits will say why, and other sweeps must not wait for it
+
+
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
     """Pause while the credential is known to have expired, or while jobs are held for one.
 
@@ -159,7 +176,7 @@ def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, 
                 jobs.save_order(job, replace(order, due=now))
     sweep.credential_expires_at = expires_at
     if expires_at is not None and expires_at <= now:
-        trouble = f"Its credential expired at {datetime.fromtimestamp(expires_at):%Y-%m-%d %H:%M}."
+        trouble = "Its credential has expired, is about to, or is missing."
     else:
         trouble = f"Jobs are held for a credential: {held[0].reason}." if held else ""
     if trouble and sweep.state is SweepState.ACTIVE:

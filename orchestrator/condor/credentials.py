@@ -46,15 +46,25 @@ def has_credentials_to_send(commands: Commands) -> bool:
     return bool(commands.text("use_oauth_services")) or any(map(htcondor2.param.get, knobs))
 
 
-def expires_at(description: Description) -> float | None:
-    """When the first credential that this sweep depends on runs out, as its file says now."""
-    times = [credential.expires_at for credential in needed_by(description)]
-    return min((moment for moment in times if moment is not None), default=None)
+def expires_at(description: Description, changes: Mapping[str, str] | None = None) -> float | None:
+    """From when HTCondor takes no job of this sweep, as its credentials' files say now."""
+    times = []
+    for credential in needed_by(description, changes):
+        if credential.kind == PROXY:  # one that is missing or nearly spent is refused like an expired one
+            times.append(max(0, (credential.expires_at or 0) - _least_proxy_seconds()))
+        elif credential.expires_at is not None:
+            times.append(credential.expires_at)
+    return min(times, default=None)
 
 
-def needed_by(description: Description) -> list[Credential]:
+def _least_proxy_seconds() -> int:
+    seconds = htcondor2.param.get("CRED_MIN_TIME_LEFT")
+    return seconds if isinstance(seconds, int) else 120
+
+
+def needed_by(description: Description, changes: Mapping[str, str] | None = None) -> list[Credential]:
     names = ("x509userproxy", "use_x509userproxy", "send_credential", "MY.SendCredential", "initialdir")
-    job = expand_item(description, 0, Row(), names, first_cluster=None)
+    job = expand_item(description, 0, Row(), names, first_cluster=None, changes=changes)
     environment = description.environment
     credentials = []
     if "x509userproxy" in job:

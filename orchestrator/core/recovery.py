@@ -8,6 +8,7 @@ from orchestrator.core.evidence import Exit, Requests
 from orchestrator.core.states import Cause, JobState
 
 MAX_BACKOFF_SECONDS = 1800
+OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
 STEER_AFTER = 2  # evictions or holds of one job
 
 

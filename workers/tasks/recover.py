@@ -8,10 +8,9 @@ from pathlib import Path
 
 from sqlmodel import Session, col
 
-from orchestrator.condor import credentials
 from orchestrator.core.bundles import Results
 from orchestrator.core.orders import Guard, Order, checkpoints
-from orchestrator.core.recovery import Action
+from orchestrator.core.recovery import OWN_RELEASE_SECONDS, Action
 from orchestrator.core.states import QUEUED_JOB_STATES, Cause, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
@@ -32,7 +31,7 @@ def recover(context: Context) -> None:
         with context.store.read() as session:
             undecided = jobs.open_jobs(session, context.name, col(Job.undecided).is_(True))
             unfinished = sweeps.unfinished(session, context.name)
-        expiries = {sweep.id: credentials.expires_at(sweeps.description_of(sweep)) for sweep in unfinished}
+        expiries = {sweep.id: sweep_health.credential_expiry(sweep) for sweep in unfinished}
         folders = {sweep.id: bundle_results.folder_of(context, sweep) for sweep in unfinished}
         outlook = _outlook(context, undecided, _collect(context, undecided, folders))
         untidy = {sweep_id: folder for sweep_id, folder in folders.items() if os.path.isdir(folder)}
@@ -83,6 +82,7 @@ def _outlook(context: Context, undecided: list[Job], results: dict[int, Results]
     """Ask the pool what a decision needs to know, since no transaction may span a call."""
     traces = {job.id: jobs.trace_of(job) for job in undecided}
     held = [job for job in undecided if job.state is JobState.HELD and traces[job.id].has_release_policy]
+    held = [job for job in held if job.changed_at >= context.clock() - OWN_RELEASE_SECONDS]
     releasing = context.schedd.releasing_themselves(list(map(jobs.job_id, held))) if held else set()
     machines: set[str] = set()
     if any(traces[job.id].troubled_hosts and job.state is not JobState.DONE for job in undecided):
@@ -105,6 +105,7 @@ def _recover_sweep(
         for job in undecided:
             decider.handle(job, items_of[job.id])
         sweep_health.halt_if_broken(session, sweep)
+    sweep_health.reopen_long_holds(session, sweep, now)
 
     if sweep.state is SweepState.CANCELLING:
         sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some

@@ -15,7 +15,7 @@ from orchestrator.core.states import LIVE_JOB_STATES, Cause, ItemState, JobState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
-from workers import batches, bundling, dispatch, receipt
+from workers import batches, bundling, dispatch, receipt, sweep_health
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -123,6 +123,8 @@ def _submit(context: Context, sweep_id: int, count: int) -> bool:
             return False
         if isinstance(answer, Accepted):
             receipt.write(context.folder, {jobs.batch_of(begun.batch.jobs[0].token): answer.cluster})
+        elif isinstance(answer, Rejected) and _pause_if_expired(context, sweep_id, begun, answer):
+            return True
 
         with context.store.write() as session:
             batches.finish(context, session, begun, answer)
@@ -166,6 +168,19 @@ def _send(context: Context, begun: batches.Begun) -> Accepted | Refused | Reject
             with context.store.write() as session:
                 context.row(session).forbids_event_log = True
     return answer
+
+
+def _pause_if_expired(context: Context, sweep_id: int, begun: batches.Begun, answer: Rejected) -> bool:
+    """No item is to blame for a credential that has run out since `recover` last looked."""
+    with context.store.read() as session:
+        sweep = session.get_one(Sweep, sweep_id)
+    expires_at, now = sweep_health.credential_expiry(sweep), context.clock()
+    if expires_at is None or expires_at > now:
+        return False
+    with context.store.write() as session:
+        batches.finish(context, session, begun, answer)
+        sweep_health.follow_credential(session, session.get_one(Sweep, sweep_id), expires_at, now)
+    return True
 
 
 def _pause(context: Context, schedd: Schedd, reason: str | None) -> None:

@@ -46,7 +46,14 @@ def test_a_renewed_proxy_is_noticed(write, monkeypatch, commands):
     monkeypatch.delenv("X509_USER_PROXY")
     for hours in (-1, 12):
         write("proxy", proxy(hours, 9000))
-        assert expires_at(description) == (NOW + timedelta(hours=hours)).timestamp()
+        assert expires_at(description) == (NOW + timedelta(hours=hours, minutes=-2)).timestamp()
+
+
+def test_a_missing_proxy_counts_as_expired_until_another_is_named(write):
+    description = load({"x509userproxy": "proxy"}).description
+    write("other", proxy(1))
+    assert expires_at(description) == 0
+    assert expires_at(description, {"x509userproxy": "other"}) > NOW.timestamp()
 
 
 @pytest.mark.parametrize(("hours", "errors"), [(None, [True]), (-1, [True]), (1, [False]), (24, [])])
