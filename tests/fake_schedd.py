@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from orchestrator.condor import eventlog
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.condor.vocabulary import main_spelling
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 from orchestrator.core.orders import Guard
@@ -67,6 +68,7 @@ class FakeSchedd:
         self.hosts = {"a", "b"}
         self.is_down = False
         self.keeps_history = True
+        self.allows_edits = True
         self.next_submit = None  # "crash before", "crash after", "error before" or "error after"
         self.rejects = lambda batch: None
         self.after_submit = lambda: None
@@ -111,6 +113,7 @@ class FakeSchedd:
         if reason := self.rejects(batch):
             return Rejected(reason)
         commands = batch.description.blocks[batch.jobs[0].row.block].commands | dict(batch.changes)
+        commands = {main_spelling(name): text for name, text in commands.items()}
         memory = max(size_in("m", commands.get("request_memory", 128)), batch.needs.get("memory", 0))
         disk = max(size_in("k", commands.get("request_disk", 1024)), batch.needs.get("disk", 0))
         for proc, new in enumerate(batch.jobs):
@@ -148,6 +151,8 @@ class FakeSchedd:
 
     def edit(self, job_ids, edit):
         self._call("edit")
+        if not self.allows_edits:
+            return False
         for job in (self.jobs[job_id] for job_id in self._admitted(job_ids, Guard.ANY)):
             old = job.ad.requests
             new = old._replace(
@@ -156,6 +161,7 @@ class FakeSchedd:
             job.ad = replace(job.ad, requests=new)
             job.avoid = job.avoid if edit.avoid is None else edit.avoid
             job.priority = job.priority if edit.priority is None else edit.priority
+        return True
 
     def releasing_themselves(self, job_ids):
         self._call("query")

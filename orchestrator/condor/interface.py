@@ -63,7 +63,8 @@ class Schedd(Protocol):
 
     def vacate(self, job_ids: Collection[JobId]) -> None: ...
 
-    def edit(self, job_ids: Collection[JobId], edit: Edit) -> None: ...
+    def edit(self, job_ids: Collection[JobId], edit: Edit) -> bool:
+        """False if the schedd refuses, as it does where a site has made an attribute immutable."""
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         """Those that their own periodic_release has released, or will if it is given time."""

@@ -16,6 +16,7 @@ from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, JobId
 from orchestrator.core.orders import Batch, Edit, Guard
+from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.states import Cause
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.processes import call_in_child
@@ -91,7 +92,8 @@ class RealSchedd:
             projection = [*ads.ATTRIBUTES, *classad2.ClassAd().externalRefs(watched)]
 
             def parse(ad: Any) -> Ad:
-                return ads.parse(ad, watched=watch and (ad.get("Owner") != owner or watched.eval(ad) is True))
+                is_watched = watch and (ads.text(ad, "Owner") != owner or watched.eval(ad) is True)
+                return ads.parse(ad, watched=is_watched)
 
             found = schedd.query(f"{own} || ({self.watched})" if watch else own, projection)
             digests = zip(map(ads.digest, found), found, strict=True)
@@ -169,7 +171,7 @@ class RealSchedd:
         # The bindings drop a reason that comes without a code.
         self._call(lambda schedd: schedd.act(action, constraint, (reason, 1)) and None)
 
-    def edit(self, job_ids: Collection[JobId], edit: Edit) -> None:
+    def edit(self, job_ids: Collection[JobId], edit: Edit) -> bool:
         values = {
             "RequestMemory": edit.memory_mib,
             "RequestDisk": edit.disk_kib,
@@ -178,16 +180,19 @@ class RealSchedd:
         }
         constraint = self._ours(job_ids)
 
-        def send(schedd: Any) -> None:
-            try:
-                for name, value in values.items():
-                    if value is not None:
-                        schedd.edit(constraint, name, str(value))
-            except htcondor2.HTCondorException:
-                if schedd.query(constraint, ["ProcId"], limit=1):  # it also raises when all have left
-                    raise
+        def send(schedd: Any, name: str, value: str) -> bool:
+            # One error stands for a refusal, a dropped connection and jobs that have all left.
+            for _ in range(2):
+                try:
+                    schedd.edit(constraint, name, value)
+                except htcondor2.HTCondorException:
+                    if schedd.query(constraint, ["ProcId"], limit=1):
+                        continue
+                return True
+            return False
 
-        self._call(send)
+        wanted = {name: str(value) for name, value in values.items() if value is not None}
+        return all(self._call(lambda schedd: [send(schedd, *change) for change in wanted.items()]))
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         def query(schedd: Any) -> set[JobId]:
@@ -197,7 +202,7 @@ class RealSchedd:
             for ad in schedd.query(f"{self._ours(job_ids)} && JobStatus == 5", projection):
                 ad["HtcoReleases"] = classad2.ExprTree("ifThenElse(PeriodicRelease, true, false)")
                 verdicts = [ad.eval("HtcoReleases")]
-                ad["EnteredCurrentStatus"] = int(time.time()) - 86400  # many wait for a while first
+                ad["EnteredCurrentStatus"] = int(time.time()) - OWN_RELEASE_SECONDS  # many wait first
                 if True not in (verdict is True for verdict in (*verdicts, ad.eval("HtcoReleases"))):
                     staying.add(JobId(ad["ClusterId"], ad["ProcId"]))
             return set(job_ids) - staying
