@@ -4,25 +4,28 @@ That order leaves no gap, since a job is written to the log and to history befor
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
-from sqlmodel import col, select
+from sqlmodel import Session, col, select
 
 from orchestrator.condor import eventlog
+from orchestrator.condor.expansion import expand_item
 from orchestrator.core import absence
 from orchestrator.core.absence import Search, Verdict
 from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
 from orchestrator.core.states import JobState
 from orchestrator.core.usage import Sample
-from orchestrator.errors import UnavailableError
-from orchestrator.store import jobs
-from orchestrator.store.tables import EventLog, Job, Schedd
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.store import items, jobs, sweeps
+from orchestrator.store.tables import EventLog, Job, Schedd, Sweep
 from workers import receipt
 from workers.context import Context
 
 _HISTORY_JOBS = 2000  # in one query
+_SUCCESS = "success_exit_code"
 _NO_RECORD = "The job has left the queue, and neither the event log nor history says how it ended."
 _NO_TRACE = (
     "A submit was interrupted, and the event log and history are too incomplete to tell if the job ran."
@@ -68,6 +71,7 @@ class Surveyor:
         """Takes the one queue query of this poll, and the event logs' tails."""
         self._context, self._schedd, self._watch = context, schedd, watch
         self._rules = [rule.rule for rule in context.settings.hold_rules]
+        self._success_codes: dict[int, int] = {}
         with context.store.read() as session:
             self._logs = {
                 log.id: log for log in session.exec(select(EventLog).where(EventLog.schedd == schedd.name))
@@ -184,6 +188,7 @@ class Surveyor:
                 if not ad or ad.mark != known.mark or ad.phase is Phase.REMOVED or job_id in events:
                     news[known.id] = ad
             changed = jobs.by_ids(session, list(news))
+            self._success_codes = _success_codes(session, changed)
         sightings = [
             self._follow(job, news[job.id], events[jobs.job_id(job)] if job.token else []) for job in changed
         ]
@@ -199,6 +204,7 @@ class Surveyor:
             now=self._now,
             log_intact=self._is_intact(job.event_log_id),
             rules=self._rules,
+            success_code=self._success_codes.get(job.id, 0),
         )
         for event in events:
             diff.event(event)
@@ -227,7 +233,7 @@ class Surveyor:
         records = {ad.job_id: ad for ad in reversed(found)}
         for seen in due:
             job, trace, ad = seen.job, seen.diff.job.trace, records.get(jobs.job_id(seen.job))
-            trace.history_asked_at = self._now
+            trace.history_asked_at = self._context.clock()  # or a hanging history would stall every poll
             if ad and (ad.token == job.token if job.token else ad.submitted_at == job.submitted_at):
                 seen.ad = ad
                 seen.diff.record(ad)
@@ -236,6 +242,26 @@ class Surveyor:
                 is Verdict.UNKNOWN
             ):
                 seen.diff.give_up(_NO_RECORD)
+
+
+def _success_codes(session: Session, changed: list[Job]) -> dict[int, int]:
+    """By job, from its description: events do not carry that code, and a short job's ad may go unseen."""
+    codes = {}
+    for sweep_id in {job.sweep_id for job in changed} - {None}:
+        sweep = session.get_one(Sweep, sweep_id)
+        description = sweeps.description_of(sweep)
+        names = chain(sweep.changes, *(block.commands for block in description.blocks))
+        if _SUCCESS not in map(str.lower, names):
+            continue
+        its_jobs = (job.id for job in changed if job.sweep_id == sweep_id and not job.bundled)
+        for job_id, (item, *_) in items.of_jobs(session, its_jobs).items():
+            row, changes = sweeps.row_of(item), sweeps.changes_of(sweep, item)
+            with suppress(InputError, KeyError, ValueError):
+                commands = expand_item(
+                    description, item.index, row, [_SUCCESS], first_cluster=None, changes=changes
+                )
+                codes[job_id] = int(commands[_SUCCESS])
+    return codes
 
 
 def _newest_first(ad: Ad) -> int:

@@ -65,8 +65,8 @@ _EXPLANATIONS = {
 }
 
 
-def of_exit(exit: Exit) -> Cause | None:
-    if exit.is_success:
+def of_exit(exit: Exit, success_code: int = 0) -> Cause | None:
+    if exit.code == success_code:
         return None
     return Cause.EXIT_CODE if exit.signal is None else Cause.SIGNAL
 

@@ -80,12 +80,19 @@ class Diff:
     """Follows one job through one poll. Feed it events, then the ad or `left_queue`."""
 
     def __init__(
-        self, job: JobRecord, *, now: float, log_intact: bool, rules: Sequence[HoldRule] = ()
+        self,
+        job: JobRecord,
+        *,
+        now: float,
+        log_intact: bool,
+        rules: Sequence[HoldRule] = (),
+        success_code: int = 0,
     ) -> None:
         self._trace = replace(job.trace, troubled_hosts=list(job.trace.troubled_hosts))
         self.job = replace(job, trace=self._trace)
         self.changes: list[Change] = []
         self._now, self._log_intact, self._rules = now, log_intact, rules
+        self._success_code = success_code
 
     @property
     def _logged(self) -> bool:
@@ -231,7 +238,7 @@ class Diff:
     def _finish(self, exit: Exit, time: float) -> None:
         self._enter(JobState.RUNNING, self.job.started_at or time)
         self.job.exit_code, self.job.exit_signal = exit
-        cause = causes.of_exit(exit)
+        cause = causes.of_exit(exit, self._success_code)
         self._move(JobState.FAILED if cause else JobState.DONE, time, cause, str(exit) if cause else None)
 
     def _remove(self, reason: str, hold: Hold | None, time: float) -> None:
