@@ -16,6 +16,7 @@ from orchestrator.core import units
 from orchestrator.core.states import ItemState
 from orchestrator.errors import InputError
 from orchestrator.progress import STYLES
+from orchestrator.store import queries, sweeps
 from orchestrator.text import cell, harmless, one_line
 from orchestrator.views import Attempt, Event, Item
 
@@ -134,7 +135,15 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
     if as_json:
         print_json(found)
         return
+    with api.open_state()[2].read() as session:
+        (item,) = queries.page(session, sweeps.get(session, name), after=index - 1, limit=1)
+    params = f" ({parameters(item.params)})" if item.params else ""
+    show(Text(one_line(f"Item {index}{params}: {item.state}. {item.reason or ''}").strip(), "bold"))
     show(*map(_told, sweep.events(index)))
+    if found.job_id is None:
+        show("\nIt has not run, so there is no output.")
+        return
+    is_live = not item.state.is_final and attempt in (None, len(item.attempts))
     for stream, command, path, text in (
         ("stdout", "output", found.stdout_path, found.stdout),
         ("stderr", "error", found.stderr_path, found.stderr),
@@ -142,7 +151,8 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
         if path is None:
             show(f"\nNo {stream}: the description names no `{command}` file on this machine.")
         elif text is None:
-            show(f"\nNo {stream} of this attempt is at {one_line(path)}. It may come when the job ends.")
+            later = " It may come when the job ends." if is_live else ""
+            show(f"\nNo {stream} of this attempt is at {one_line(path)}.{later}")
         else:
             show("", Text(f"{stream}: {one_line(path)}", "bold"))
             print(harmless(text).removesuffix("\n") or "(empty)")
