@@ -168,3 +168,28 @@ def test_a_job_that_took_one_of_our_ids_is_not_taken_for_ours(rig):
     rig.tick(10)
     assert rig.counts() == {"unknown": 1}
     assert rig.schedd.in_phase(Phase.IDLE) == [other]
+
+
+def test_jobs_that_log_xml_are_kept_out_of_our_event_log(rig):
+    rig.add("xml", 1, {"Log_XML": "True"})
+    rig.add("plain", 1, {"log_xml": "false"})
+    rig.run_out()
+    assert {batch.sweep: bool(batch.event_log) for batch in rig.schedd.batches} == {
+        "xml": False,
+        "plain": True,
+    }
+    assert rig.status("xml").ok
+
+
+def test_a_history_that_hangs_does_not_keep_the_queue_empty(make_rig):
+    def hang(_):
+        rig.clock.now += 60
+        raise UnavailableError("The schedd gave no answer.")
+
+    rig = make_rig(cap=5, event_log=False)
+    rig.schedd.history = hang
+    rig.add("s", 10)
+    rig.tick()
+    finish_all(rig)
+    rig.tick(2)
+    assert submitted(rig) == list(range(10))

@@ -2,11 +2,11 @@
 
 import pytest
 
+from orchestrator.condor import credentials
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.core.states import Cause
 from orchestrator.errors import InputError
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB, BY_THE_SITE, PERSONS_HOLD
-from workers.tasks import recover
 
 OUT_OF_MEMORY = Hold(34, 102, "Job has gone over cgroup memory limit")
 TRANSIENT = Hold(13, 110, "Transfer input files failure: timed out")
@@ -193,7 +193,7 @@ def test_a_retry_keeps_the_failed_attempts_stderr(rig):
 
 def test_an_expired_credential_pauses_the_sweep_until_it_is_renewed(rig, monkeypatch):
     expiry = [rig.clock() + 100]
-    monkeypatch.setattr(recover.credentials, "expires_at", lambda description: expiry[0])
+    monkeypatch.setattr(credentials, "expires_at", lambda *_: expiry[0])
     rig.add("s", 20)
     rig.tick()
     held, *others = rig.start_all()
@@ -290,3 +290,70 @@ def test_retry_takes_a_choice_and_changes_and_never_an_item_that_is_done(rig):
         rig.steer("s", "retry", [], [], {"requst_memory": "4G"})
     with pytest.raises(InputError, match="no item 6"):
         rig.steer("s", "retry", [range(6, 7)], [], {})
+
+
+def test_where_the_schedd_refuses_edits_a_job_is_replaced_and_no_other_order_waits(rig):
+    rig.schedd.allows_edits = False
+    rig.add("other", 2)
+    rig.add("s", 1)
+    rig.tick()
+    rig.schedd.hold(*rig.start_all(sweep="s"), OUT_OF_MEMORY)
+    rig.steer("other", "set_options", {"priority": 3}, {})
+    rig.steer("other", "cancel")
+    rig.tick(4)
+    assert rig.status("other").state == "cancelled"
+    assert rig.schedd.jobs[rig.only_job()].ad.requests.memory_mib == 256
+    assert [line for line in rig.story() if ">" not in line] == ["release", "resubmit"]
+
+
+def test_a_priority_that_is_set_during_an_edit_reaches_the_job(rig):
+    job_id, edit = running(rig), rig.schedd.edit
+    rig.steer("s", "set_options", {"priority": 1}, {})
+    rig.schedd.edit = lambda *call: rig.steer("s", "set_options", {"priority": 2}, {}) or edit(*call)
+    rig.tick(2)
+    assert rig.schedd.jobs[job_id].priority == 2
+
+
+def test_retry_takes_a_range_as_python_means_it(rig):
+    rig.add("s", 6)
+    rig.run_out(lambda job: Exit(1))
+    assert rig.steer("s", "retry", [range(0)], [], {}) == 0
+    rig.steer("s", "retry", [range(5, 0, -2)], [], {})
+    assert [item.index for item in rig.items() if item.state == "pending"] == [1, 3, 5]
+
+
+@pytest.mark.parametrize("command", ["request_memory", "RequestMemory"])
+def test_a_request_that_is_set_outranks_the_one_that_recovery_had_reached(rig, command):
+    job_id = running(rig, max_memory="256M")
+    while job_id in rig.schedd.jobs:
+        rig.schedd.hold(job_id, OUT_OF_MEMORY)
+        rig.tick(2)
+        rig.start_all()
+    rig.steer("s", "set_options", {}, {command: "8G"})
+    rig.steer("s", "retry", [], [], {})
+    rig.tick()
+    assert rig.schedd.jobs[rig.only_job()].ad.requests.memory_mib == 8192
+
+
+def test_a_credential_that_expires_just_before_a_submit_fails_no_item(rig, monkeypatch):
+    rig.add("s", 5)
+    rig.run("poll")
+    monkeypatch.setattr(credentials, "expires_at", lambda *_: rig.clock() - 1)
+    rig.schedd.rejects = lambda batch: "proxy has expired"
+    rig.run("top_up")
+    assert (rig.status().state, rig.counts()) == ("paused", {"pending": 5})
+
+
+def test_a_release_policy_that_never_acts_is_given_a_day(rig):
+    job_id = running(rig, {"periodic_release": "true"})
+    rig.schedd.hold(job_id, OUT_OF_MEMORY)
+    rig.tick(3, seconds=40_000)
+    rig.tick()
+    assert [line for line in rig.story() if ">" not in line] == ["leave", "release"]
+    assert rig.schedd.in_phase(Phase.IDLE) == [job_id]
+
+
+def test_the_files_success_exit_code_says_which_exit_is_good(either_rig):
+    either_rig.add("s", 3, {"Success_Exit_Code": "$(n)"})
+    either_rig.run_out(lambda job: Exit(job.index % 2))
+    assert [item.state for item in either_rig.items()] == ["done", "done", "failed"]
