@@ -216,7 +216,11 @@ def test_a_link_left_as_output_is_not_followed(busy, client):
     ("path", "code", "words"),
     [
         ("/jobs/s:100", 200, "It has had no job yet"),
-        ("/jobs/s:10", 200, "Item 10 has failed: exit code 3 See its output . To run it again: htco retry s --index 10"),
+        (
+            "/jobs/s:10",
+            200,
+            "Item 10 has failed: exit code 3 See its output . To run it again: htco retry s --index 10",
+        ),
         ("/jobs/s:25", 200, "Waiting"),
         ("/jobs/1.0", 200, "only watches this job"),
         ("/jobs/1.0@fake", 200, "only watches this job"),
@@ -239,9 +243,9 @@ def test_empty_and_wrong_pages_explain_themselves(busy, client, path, code, word
     assert busy.schedd.calls == calls
 
 
-def test_a_users_jobs_begin_with_the_troubled_ones(tmp_path, monkeypatch):
+def test_a_users_jobs_begin_with_the_troubled_ones(rig, monkeypatch):
     monkeypatch.setattr(user, "_JOBS", 4)
-    rig, now = Rig(tmp_path), time.time()
+    now = time.time()
     with rig.store.write() as session:
         add = partial(add_jobs, session, 1, schedd=SCHEDD, user="bea")
         add(cluster=1, verdict=Verdict.LOW_CPU, figures={}, batch_name=MARKUP)
@@ -256,6 +260,8 @@ def test_a_users_jobs_begin_with_the_troubled_ones(tmp_path, monkeypatch):
     assert all(words in text(answer) for words in ("1 job low on CPU", "4 of 5 jobs", MARKUP))
     assert "<img" not in answer.text
     assert re.findall(r'<td><a href="/jobs/(\d)', client.get("/users/bea?state=done").text) == ["5", "4"]
+    rig.add("s", 1)
+    assert "0 of 1" in text(client.get("/sweeps/s?q=n%3D0"))
 
 
 def test_the_overview_from_empty_to_broken(tmp_path):
