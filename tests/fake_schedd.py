@@ -214,6 +214,13 @@ class FakeSchedd:
         self._vacate(job_id)
         self._enter(job_id, Phase.IDLE)
 
+    def lose(self, job_id):
+        text = (
+            "Job reconnection failed\n    Job not found\n    Can not reconnect to slot1@a, rescheduling job\n"
+        )
+        self._log(self.jobs[job_id], 24, text)
+        self.evict(job_id)
+
     def hold(self, job_id, hold, exit=None):
         self._vacate(job_id)
         job = self.jobs[job_id]

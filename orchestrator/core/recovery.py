@@ -185,7 +185,15 @@ def _after_eviction(incident: Incident, policy: Policy) -> Decision:
             steer=steer or incident.spent.get(Budget.EVICTIONS, 0) + 1 >= STEER_AFTER,
         )
     reason = "It is back in the queue, and HTCondor runs it again."
-    return Decision(action=Action.RERUN, cause=incident.cause, reason=reason, steer=steer)
+    # A job that brings down each starter would go round for ever. One that checkpoints advances.
+    if incident.cause is not Cause.MACHINE_LOST or incident.checkpoints:
+        return Decision(action=Action.RERUN, cause=incident.cause, reason=reason, steer=steer)
+    if _has_left(incident, policy, Budget.EVICTIONS):
+        return Decision(
+            action=Action.RERUN, cause=incident.cause, reason=reason, budget=Budget.EVICTIONS, steer=steer
+        )
+    reason = f"It was lost with its machine, and has no rerun left. {_EVICTION.remedy} {incident.reason}"
+    return Decision(action=Action.FAIL, cause=incident.cause, reason=reason.strip())
 
 
 def _with_more(incident: Incident, policy: Policy, action: Action, response: _Response) -> Decision:

@@ -26,6 +26,7 @@ SITE = {
     "SUBMIT_REQUIREMENT_Logs": 'JobBatchName != "unlogged" || DAGManNodesLog is undefined',
     "APPEND_REQUIREMENTS": '(TARGET.Machine == "hostb") == (MY.Doomed =?= true)',
     "IMMUTABLE_JOB_ATTRS": "RequestDisk",
+    "DELEGATE_JOB_GSI_CREDENTIALS": "false",  # copied instead: the private pool's starter fails at delegation
     "SYSTEM_PERIODIC_HOLD": "MY.WillWrite > RequestDisk",
     "SYSTEM_PERIODIC_HOLD_REASON": '"Too little disk"',
 }

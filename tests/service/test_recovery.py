@@ -357,3 +357,17 @@ def test_the_files_success_exit_code_says_which_exit_is_good(either_rig):
     either_rig.add("s", 3, {"Success_Exit_Code": "$(n)"})
     either_rig.run_out(lambda job: Exit(job.index % 2))
     assert [item.state for item in either_rig.items()] == ["done", "done", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("commands", "last", "state"), [({}, "fail", "failed"), (CHECKPOINTS, "rerun", "idle")]
+)
+def test_a_job_that_is_lost_on_every_machine_fails_unless_it_checkpoints(rig, commands, last, state):
+    rig.schedd.hosts = {"a"}
+    job_id = running(rig, commands, eviction_retries=2)
+    for _ in range(3):
+        rig.start_all()
+        rig.schedd.lose(job_id)
+        rig.tick(2)
+    assert [line for line in rig.story() if ">" not in line] == ["rerun", "rerun", last]
+    assert [(item.state, item.cause) for item in rig.items()] == [(state, "machine_lost")]
