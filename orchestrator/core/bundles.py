@@ -14,7 +14,7 @@ T = TypeVar("T")
 MAX_ITEMS = 1000
 MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
 MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
-SHARE = 0.75  # of what is left, for one round of bundles; the rest is for evening out
+SHARE = 0.5  # of what is left, for one round; so two on one slot still end in time, if slots were overrated
 TRIAL_ITEMS = 50
 TRIAL_SECONDS = 10
 
