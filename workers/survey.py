@@ -59,7 +59,7 @@ class Survey:
     owner: str | None
     tails: dict[int, eventlog.Tail]
     sightings: list[Sighting]
-    stray: str | None  # a live job of ours that no attempt accounts for
+    strays: list[Ad]
 
     @property
     def exhausted(self) -> bool:
@@ -162,9 +162,8 @@ class Surveyor:
         account = owner or self._context.user
         used = sum(ad.owner == account or not ad.watched for ad in self._ads.values())
         stamp = self._context.home.id
-        strays = (ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp))
-        stray = next((str(ad.job_id) for ad in strays), None)
-        return Survey(self._now, used, owner, self._tails, sightings, stray)
+        strays = [ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)]
+        return Survey(self._now, used, owner, self._tails, sightings, strays)
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Also gives our account's name on the schedd, and the live jobs that were not known."""

@@ -1,10 +1,13 @@
 """Crashes, outages and lost evidence delay work, and neither lose nor repeat it."""
 
+from copy import copy
+
 import pytest
 
 from orchestrator import stream
-from orchestrator.core.evidence import Exit, Phase
+from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.errors import UnavailableError
+from tests.fake_schedd import PERSONS_HOLD
 from workers import batches
 
 
@@ -66,6 +69,33 @@ def test_history_that_was_off_for_a_while_does_not_prove_that_nothing_was_submit
     rig.run_out()
     assert rig.counts() == {"done": 10, "unknown": 5}
     assert submitted(rig) == list(range(15))
+
+
+@pytest.mark.parametrize(
+    ("exit", "hold", "stays"),
+    [
+        (Exit(0), None, True),
+        (Exit(0), Hold(14, 2), False),
+        (Exit(1), None, False),
+        (Exit(1), PERSONS_HOLD, True),
+    ],
+)
+def test_a_job_that_a_crashed_schedd_brings_back_after_its_end_holds_nothing_up(rig, exit, hold, stays):
+    rig.add("s", 11)
+    rig.tick()
+    job_id = rig.start_all()[0]
+    before_the_crash = copy(rig.schedd.jobs[job_id])
+    rig.schedd.finish(job_id, exit)
+    rig.tick()
+    rig.schedd.jobs[job_id] = before_the_crash
+    if hold:
+        rig.schedd.hold(job_id, hold)
+    rig.tick()
+    assert (job_id in rig.schedd.jobs) == stays
+    rig.add("next", 3)
+    rig.run_out()
+    assert rig.status("next").ok
+    assert rig.items()[0].state == ("done" if exit.is_success else "failed")
 
 
 def test_a_disk_that_fills_during_a_submit_does_not_make_it_look_undone(rig, monkeypatch):

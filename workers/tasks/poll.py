@@ -13,7 +13,7 @@ from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps, usage
 from orchestrator.store.tables import EventLog, ItemCount, Job, Schedd, Sweep
-from workers import growth
+from workers import growth, strays
 from workers.context import Context
 from workers.survey import Sighting, Survey, Surveyor
 
@@ -43,9 +43,11 @@ def poll(context: Context, *, early: bool = False) -> list[str]:
         limit = _owner_limit(context, schedd)
         surveyor.resolve_submits()
         survey = surveyor.survey()
+        stray = strays.clear(context, survey.strays)
         with context.store.write() as session:
             _commit_jobs(session, survey)
             _commit_schedd(context, session, survey, limit)
+            context.row(session).stray = stray
             spent_logs = _commit_logs(session, context.name, survey)
             tasks = _outstanding(context, session, early=early)
             is_unhurried = _is_unhurried(session, schedd, survey.now)
@@ -89,7 +91,7 @@ def _commit_schedd(
     schedd.owner_limit, schedd.limit_read_at = limit
     schedd.cap, schedd.reserve = context.settings.cap_and_reserve(schedd.owner_limit)
     schedd.owner, schedd.used, schedd.polled_at = survey.owner, survey.used, survey.now
-    schedd.error, schedd.errors_in_a_row, schedd.stray = None, 0, survey.stray
+    schedd.error, schedd.errors_in_a_row = None, 0
     schedd.overdue_at = survey.now + context.settings.overdue_seconds
     gone = [seen.job for seen in survey.sightings if not seen.in_queue and seen.job.state.is_final]
     # The anchor must stay older than any submit that is still to be explained.
