@@ -1,4 +1,4 @@
-"""What the probe costs a job: `python benchmarks/probe_cost.py [--python PATH] [--seconds N]`."""
+"""What the probe costs a job: `python -m benchmarks.probe_cost [--python PATH] [--seconds N]`."""
 
 import argparse
 import resource

@@ -16,6 +16,7 @@ from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.store import sweeps, trend
 from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
+from tests.service.test_page import browser, text
 from workers.tasks import recover
 
 
@@ -42,10 +43,10 @@ def work(rig, job_id, codes, *, seconds=lambda index: 0.5, running=None, host="a
     ]
     lines.append({"end": True} if running is None else {"began": running})
     plan = {"items": [{"index": index} for index in indexes]}
-    for name, text in ((PLAN, json.dumps(plan)), (RESULTS, "\n".join(map(json.dumps, lines)))):
+    for name, content in ((PLAN, json.dumps(plan)), (RESULTS, "\n".join(map(json.dumps, lines)))):
         path = Path(batch.bundle_folder, token, name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_text(content)
     rig.schedd.start(job_id, host)
     if running is None:
         rig.schedd.finish(job_id, Exit(0 if 0 in codes else codes[0]))
@@ -282,3 +283,13 @@ def test_top_up_does_no_more_work_for_a_larger_sweep(make_rig, bundle):
         rig.steer(name, "cancel")
         rig.tick(3)
     assert 0 < costs[1] < 1.2 * costs[0]
+
+
+def test_an_items_page_tells_its_own_outcome_from_its_bundles(rig):
+    rig.add("s", 2, bundle=2)
+    rig.tick()
+    work(rig, rig.only_job(), [0, 3], seconds=lambda index: 7 * index)
+    rig.tick()
+    page = text(browser(rig).get("/jobs/s:1"))
+    assert "This job is a bundle" in page
+    assert "Item 1: failed after 7 s exit code 3" in page

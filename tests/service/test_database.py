@@ -92,7 +92,7 @@ def test_a_schedd_moves_to_another_service_only_without_jobs_and_the_old_one_the
     rig.steer("s", "resume")
     with rig.store.write() as session:
         schedds.take_over(session, SCHEDD, other)
-    for task in ("poll", "top_up"):
+    for task in ("poll", "recover", "top_up"):
         with pytest.raises(HtcoError, match="is served from"):
             rig.run(task)
     assert not rig.schedd.jobs

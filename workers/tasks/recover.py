@@ -29,7 +29,7 @@ _CANCEL = Order(action=Action.CANCEL, cause=Cause.CANCELLED, reason="The sweep w
 def recover(context: Context) -> None:
     with context.lock():
         with context.store.read() as session:
-            undecided = jobs.open_jobs(session, context.name, col(Job.undecided).is_(True))
+            undecided = jobs.open_jobs(session, context.row(session).name, col(Job.undecided).is_(True))
             unfinished = sweeps.unfinished(session, context.name)
         expiries = {sweep.id: sweep_health.credential_expiry(sweep) for sweep in unfinished}
         folders = {sweep.id: bundle_results.folder_of(context, sweep) for sweep in unfinished}
