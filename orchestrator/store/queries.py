@@ -7,11 +7,11 @@ from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
 
 from orchestrator import views
+from orchestrator.core import forecast
 from orchestrator.core.states import ItemState, JobState, SweepState
-from orchestrator.store import attempts, items, sweeps
+from orchestrator.store import attempts, items, jobs, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
-_RECENT_JOBS = 200
 _START_SECONDS = 120  # for a service to take a new sweep up
 _OF_JOB = list(views.Attempt.__dataclass_fields__)
 
@@ -82,29 +82,29 @@ def _obstacle(session: Session, sweep: Sweep, counts: dict[ItemState, int], now:
 
 
 def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:
-    """At the pace of its latest jobs."""
     if sweep.state is not SweepState.ACTIVE:
         return None
     recent = session.exec(
         select(Job.id, Job.state, Job.started_at, Job.ended_at)
         .where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
         .order_by(col(Job.ended_at).desc())
-        .limit(_RECENT_JOBS)
-    ).all()
-    ran = [
-        (key, start or end or now, end or now)
-        for key, state, start, end in recent
-        if state in (JobState.DONE, JobState.FAILED)
-    ]
-    if len(ran) < 3:
-        return None
-    # A full window is a steady flow. The first few ends come in a wave, a whole run after their starts.
-    since = ran[-1][2] if len(recent) == _RECENT_JOBS else min(start for _, start, _ in ran)
-    finished = session.exec(
-        select(func.count()).where(col(Attempt.job).in_([key for key, _, _ in ran]))
-    ).one()
-    left = sum(count for state, count in counts.items() if not state.is_final)
-    return left * max(1, now - since) / max(1, finished)
+        .limit(2 * forecast.RECENT_JOBS)  # some were removed, and say nothing of the pace
+    )
+    ran = [row for row in recent if row[1] in (JobState.DONE, JobState.FAILED)][: forecast.RECENT_JOBS]
+    items_ran = session.exec(select(func.count()).where(col(Attempt.job).in_([row[0] for row in ran]))).one()
+    last_start: float | None = now
+    if not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
+        running = jobs.open_jobs(
+            session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
+        )
+        last_start = max((job.started_at or now for job in running), default=None)
+    return forecast.seconds_left(
+        [(start or end or now, end or now) for _, _, start, end in ran],
+        items_ran,
+        sum(count for state, count in counts.items() if not state.is_final),
+        last_start,
+        now,
+    )
 
 
 def page(

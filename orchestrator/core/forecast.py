@@ -1,0 +1,25 @@
+"""How long a sweep still needs."""
+
+from collections.abc import Sequence
+from statistics import median
+
+RECENT_JOBS = 200
+_MIN_JOBS = 3
+
+
+def seconds_left(
+    ran: Sequence[tuple[float, float]], items_ran: int, items_left: int, last_start: float | None, now: float
+) -> float | None:
+    """At the pace of the latest jobs, which `ran` gives by start and end, newest first.
+
+    `last_start` is that of the youngest running job, or `now` if some have yet to start.
+    """
+    if len(ran) < _MIN_JOBS or last_start is None:
+        return None
+    runs = [end - start for start, end in ran]
+    if now - last_start > 2 * max(runs) + 10:
+        return None  # only stragglers are left, and nothing tells when they will end
+    # A full window is a steady flow. The first few ends come in a wave, a whole run after their starts.
+    since = ran[-1][1] if len(ran) >= RECENT_JOBS else min(start for start, _ in ran)
+    at_this_pace = items_left * max(1, now - since) / max(1, items_ran)
+    return max(at_this_pace, last_start + median(runs) - now)
