@@ -37,17 +37,21 @@ def _empty_database():
         return Path(folder, "state.db").read_bytes()
 
 
+def without_fsync(store):
+    if not store.is_shared:
+        event.listen(store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+    return store
+
+
 class Rig:
-    def __init__(self, folder, *, limit=None, records_usage=False, **settings):
+    def __init__(self, folder, *, store=None, limit=None, records_usage=False, **settings):
         self.records_usage = records_usage
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         self.home.prepare()
-        if not self.settings.database_url:
+        if store is None:
             (self.home.path / "state.db").write_bytes(_empty_database())
-        self.store = Store.open(self.home, self.settings)
-        if not self.store.is_shared:
-            event.listen(self.store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+        self.store = store or without_fsync(Store.open(self.home, self.settings))
         self.schedd = FakeSchedd(self.clock, limit)
         self.redis = fakeredis.FakeRedis(decode_responses=True)
         with self.store.write() as session:

@@ -16,6 +16,7 @@ from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.store import sweeps, trend
 from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
+from tests.service.rig import Rig
 from tests.service.test_page import browser, text
 from workers.tasks import recover
 
@@ -262,11 +263,10 @@ def test_report_suggests_bundles_for_short_jobs_that_allow_them(rig, commands, s
     assert report(rig.store, rig.settings, "s")["should_bundle"] is should
 
 
-@pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 @pytest.mark.parametrize("bundle", [1, 5, "auto"])
-def test_top_up_does_no_more_work_for_a_larger_sweep(make_rig, bundle):
+def test_top_up_does_no_more_work_for_a_larger_sweep(tmp_path, bundle):
     """Counts SQLite's steps, which unlike time do not depend on the machine."""
-    rig, steps = make_rig(cap=10), []
+    rig, steps = Rig(tmp_path, cap=10), []
 
     def count(raw, *_):
         raw.set_progress_handler(lambda: steps.append(1), 10)

@@ -35,7 +35,10 @@ def test_the_database_refuses_a_second_live_attempt(rig):
         session.add(Attempt(sweep_id=first.sweep_id, index=first.index, job=second.job))
 
 
-def test_a_database_from_a_newer_release_is_refused_untouched(rig):
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_database_from_a_newer_release_is_refused_untouched(tmp_path, postgresql, is_shared):
+    rig = Rig(tmp_path, database_url=postgresql.create_database() if is_shared else None)
+
     def contents():
         with rig.store.engine.connect() as connection:
             names = inspect(connection).get_table_names()

@@ -29,12 +29,11 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def store(home, database_url):
-    store = Store.open(home, Settings(database_url=database_url))
-    with store.write() as session:
+def store(home, empty_store):
+    home.prepare()
+    with empty_store.write() as session:
         add_schedd(session, home, cap=500, used=3)
-    yield store
-    store.engine.dispose()
+    return empty_store
 
 
 @pytest.fixture
@@ -182,8 +181,8 @@ def test_health_names_each_schedd_that_is_not_polled(home, store, get, scrape):
     assert scrape()("htco_cap_jobs", "schedd") == {"ap1": 500}
 
 
-@pytest.mark.parametrize("database_url", [None])
 @pytest.mark.parametrize("path", ["/metrics", "/healthz"])
-def test_an_unreadable_database_fails_the_request(home, get, path):
+def test_an_unreadable_database_fails_the_request(home, path):
+    app = create_app(home, Settings(), Store.open(home, Settings()))
     (home.path / "state.db").write_text("not a database" * 100)
-    assert get(path).status_code == 503
+    assert app.test_client().get(path).status_code == 503
