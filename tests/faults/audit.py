@@ -30,7 +30,7 @@ def audit(scene):
         for item in items:
             states[str(item.state)] += 1
             jobs = ran_in[f"{name}:{item.index}"]
-            if problem := _judge(item, jobs, ended_at, scene.damage):
+            if problem := _judge(sweep, item, jobs, ended_at, scene.damage):
                 violations.append(f"{name}:{item.index} {problem}. It ran in {sorted(jobs)}. {item}")
     scene.most_queued = max(scene.most_queued, most_queued(log) + BY_HAND)
     if scene.most_queued > scene.cap:
@@ -38,7 +38,7 @@ def audit(scene):
     return states, violations
 
 
-def _judge(item, jobs, ended_at, damage):
+def _judge(sweep, item, jobs, ended_at, damage):
     # No job here fails, so nothing but a mistake would give an item that has run another.
     if len(jobs) > 1:
         return "ran in two jobs"
@@ -46,13 +46,11 @@ def _judge(item, jobs, ended_at, damage):
         return None if jobs == {item.attempts[-1].job_id} else "is done, but that job did not run it"
     if item.state != "unknown":
         return f"is {item.state}"
-    last = item.attempts[-1]
+    last, given_up_at = item.attempts[-1], sweep.story(item.index)[-1].time
     left_at = min((ended_at[job] for job in jobs if job in ended_at), default=last.submitted_at)
     # History can tell how a job ended, but not that an interrupted submit made none.
     for evidence in ("log", "history") if last.job_id or jobs else ("log",):
         since = last.submitted_at if evidence == "log" else left_at
-        if not any(
-            start <= last.ended_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]
-        ):
+        if not any(start <= given_up_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]):
             return f"is unknown, though its {evidence} was spared"
     return None
