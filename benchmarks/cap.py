@@ -1,8 +1,8 @@
 """What the cap costs: 1,500 one-second jobs under MAX_JOBS_PER_OWNER=500, against the same with no cap.
 
 Each run gets a fresh pool of 32 slots with the schedd's default timers, and is timed from its first command
-to the last job's end. A contender that has not finished in twice the uncapped time is stopped. One that
-comes within half as much again runs three times, in turns with the others, and its median counts.
+to the last job's end. A contender is stopped past twice the uncapped time, once no job has ended for a
+minute. One that comes within half as much again runs three times, in turns, and its median counts.
 """
 
 import tempfile
@@ -93,7 +93,7 @@ CONTENDERS: dict[str, Contender] = {
     "`htco run`": partial(htco_run, ""),
     **{f"`max_materialize = {n}`": partial(condor_submit, f"max_materialize = {n}") for n in (CAP, 250)},
     **{f"DAGMan, `-maxjobs {n}`": partial(dagman, n) for n in (CAP - 1, 250)},
-    **{f"A 30 s loop that fills up to {n}": partial(polling_loop, n) for n in (CAP, 450)},
+    **{f"A 30 s loop that fills up to {n}": partial(polling_loop, n) for n in (CAP, 250)},
 }
 
 
@@ -105,7 +105,7 @@ def race(name: str, limit_seconds: float) -> tuple[float, int]:
         start = time.perf_counter()
         begin()
         while (ended := log.read_bytes().count(b"Job terminated.")) < JOBS:
-            if time.perf_counter() - start > limit_seconds:
+            if time.perf_counter() - start > limit_seconds and time.time() - log.stat().st_mtime > 60:
                 break
             time.sleep(0.2)
         seconds = time.perf_counter() - start
