@@ -1,5 +1,6 @@
 """The `htco` command."""
 
+import gc
 import logging
 import os
 import sys
@@ -30,7 +31,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        # Imports make no garbage, and searching them for some, also at exit, slows every command.
+        gc.disable()
         members = vars(import_module(f"orchestrator.cli.{_MODULES[cmd_name]}")).values()
+        gc.freeze()
+        gc.enable()
         return next(
             member for member in members if isinstance(member, click.Command) and member.name == cmd_name
         )

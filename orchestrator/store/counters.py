@@ -3,9 +3,9 @@
 import json
 from bisect import bisect_left
 from collections import defaultdict
+from importlib import import_module
 from typing import Any
 
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session, SQLModel
 
 from orchestrator.core.states import ItemState
@@ -54,7 +54,7 @@ def _add(session: Session, table: Any, columns: tuple[str, ...], amounts: dict[A
     rows = [dict(zip(columns, (*key, amount), strict=True)) for key, amount in amounts.items() if amount]
     if rows:
         connection = session.connection()
-        insert: Any = (sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert)(table)
+        insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
         *keys, amount = columns
         total = {amount: table.__table__.c[amount] + insert.excluded[amount]}
         connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=total), rows)
