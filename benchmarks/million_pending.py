@@ -15,7 +15,7 @@ from tests.pool.private_pool import run
 from tests.service.rig import Rig
 
 SIZES = (10_000, 1_000_000)
-ROUNDS = 41
+ROUNDS = 15
 
 
 def one_round(rig: Rig) -> tuple[float, float]:
