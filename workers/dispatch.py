@@ -67,7 +67,9 @@ def _note_edits(session: Session, calls: _Calls, refused: set[JobId], now: float
     for job in edited:
         job.needs_edit = priorities[job.sweep_id] != calls.edited[job.id]  # `set` does not take the lock
         job_id, order = jobs.job_id(job), jobs.order_of(job)
-        if job_id in refused and job_id in calls.releases and order and (order.memory_mib or order.disk_kib):
+        if not (job_id in calls.releases and order and (order.memory_mib or order.disk_kib)):
+            continue
+        if job_id in refused:
             del calls.releases[job_id]  # it would run out again
             replacement = Order(
                 action=Action.RESUBMIT,
@@ -77,6 +79,9 @@ def _note_edits(session: Session, calls: _Calls, refused: set[JobId], now: float
                 split=job.bundled,
             )
             jobs.give_order(session, job, replacement, now)
+        else:  # the job may end before a poll sees its ad again
+            job.request_memory_mib = order.memory_mib or job.request_memory_mib
+            job.request_disk_kib = order.disk_kib or job.request_disk_kib
 
 
 def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Calls:

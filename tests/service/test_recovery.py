@@ -9,6 +9,7 @@ from orchestrator.errors import InputError
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB, BY_THE_SITE, PERSONS_HOLD
 
 OUT_OF_MEMORY = Hold(34, 102, "Job has gone over cgroup memory limit")
+OUT_OF_DISK = Hold(34, 104, "Job has exceeded its disk request")
 TRANSIENT = Hold(13, 110, "Transfer input files failure: timed out")
 MISSING_OUTPUT = Hold(12, 2, "Transfer output files failure: No such file or directory")
 CHECKPOINTS = {"checkpoint_exit_code": "85"}
@@ -133,15 +134,22 @@ def test_memory_is_doubled_in_place_up_to_the_maximum(either_rig):
     assert (rig.items()[0].cause, rig.counts()) == ("memory", {"failed": 1})
 
 
-def test_later_items_start_from_what_a_sibling_proved_to_need(make_rig):
-    rig = make_rig(cap=1)
+@pytest.mark.parametrize("event_log", [True, False])
+@pytest.mark.parametrize("polls_that_see_the_rerun", [0, 1])
+@pytest.mark.parametrize(
+    ("hold", "request_", "doubled"), [(OUT_OF_MEMORY, "memory_mib", 256), (OUT_OF_DISK, "disk_kib", 2048)]
+)
+def test_later_items_start_from_what_a_sibling_proved_to_need(
+    make_rig, event_log, polls_that_see_the_rerun, hold, request_, doubled
+):
+    rig = make_rig(cap=1, event_log=event_log)
     rig.add("s", 2)
     rig.tick()
-    rig.schedd.hold(*rig.start_all(), OUT_OF_MEMORY)
-    rig.tick(2)
+    rig.schedd.hold(*rig.start_all(), hold)
+    rig.tick(1 + polls_that_see_the_rerun)
     rig.schedd.finish(*rig.start_all())
-    rig.tick()
-    assert rig.schedd.jobs[rig.only_job()].ad.requests.memory_mib == 256
+    rig.tick(2, seconds=20)
+    assert getattr(rig.schedd.jobs[rig.only_job()].ad.requests, request_) == doubled
 
 
 def test_a_site_can_name_its_own_holds(make_rig):
