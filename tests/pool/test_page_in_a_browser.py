@@ -102,7 +102,8 @@ def test_the_form_takes_the_token(htco, browser):
     wait_for(lambda: "not this service's token" in shown(browser))
     browser.find_element("name", "token").send_keys((htco.home / "page-token").read_text())
     wait_for(lambda: "Failures by cause" in shown(browser))
-    browser.delete_all_cookies()
+    browser.get("about:blank")  # an open page would go on refreshing, and log each refusal
+    browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
     browser.get_log("browser")
 
 
