@@ -15,7 +15,7 @@ from tests.pool.private_pool import run
 from tests.service.rig import Rig
 
 SIZES = (10_000, 1_000_000)
-ROUNDS = 15
+ROUNDS = 41
 
 
 def one_round(rig: Rig) -> tuple[float, float]:
