@@ -16,7 +16,8 @@ from benchmarks.cap import pool_with
 from orchestrator import stream
 from orchestrator.condor import ads
 from orchestrator.condor.amend import Probe
-from orchestrator.condor.schedd import RealSchedd, default_name
+from orchestrator.condor.connection import default_name
+from orchestrator.condor.schedd import RealSchedd
 from tests.redis_server import real_redis
 from tests.service.rig import Rig
 from workers.app import run_task

@@ -40,7 +40,7 @@ leave_root() {
   chown -R $UNPRIVILEGED_USER: "$COPY"
   for name in $(compgen -e); do
     case $name in
-      TERM | COLUMNS | NO_COLOR | CI | PIP_* | *_proxy | *_PROXY | SSL_CERT_*) kept+=("$name=${!name}") ;;
+      TERM | COLUMNS | NO_COLOR | CI | POOL_HTCONDOR | PIP_* | *_proxy | *_PROXY | SSL_CERT_*) kept+=("$name=${!name}") ;;
     esac
   done
   echo "Running as $UNPRIVILEGED_USER in a temporary copy, since HTCondor refuses root." >&2
@@ -75,7 +75,8 @@ need() {
   local group
   for group; do
     case $group in
-      condor) provide condor "condor_master condor_q" condor ;;
+      condor) need_condor "${POOL_HTCONDOR:-}" ;;
+      condor-*) need_condor "${group#condor-}" ;;
       redis) command -v valkey-server >/dev/null || provide redis redis-server redis-server ;;
       prometheus)
         provide prometheus "prometheus promtool prometheus-alertmanager amtool" \
@@ -91,10 +92,26 @@ need() {
   done
 }
 
+# Without a version, the machine's own HTCondor will do, whichever it is.
+need_condor() {
+  local version=${1:-25.14} suite
+  hash condor_master condor_q 2>/dev/null &&
+    [[ -z $1 || $(CONDOR_CONFIG=/dev/null condor_version) == *"CondorVersion: $1."* ]] && return
+  case $version in
+    23.9) suite=trixie ;;
+    25.14) suite=forky ;;
+    *) die "HTCondor $version is not on PATH, and only 23.9 and 25.14 can be fetched." ;;
+  esac
+  fetch "condor-$version" "condor_master condor_q" "condor/$suite"
+}
+
 provide() {
-  local group=$1 programs=$2 packages=$3 prefix=$CACHE/$1
   # shellcheck disable=SC2086
-  hash $programs 2>/dev/null && return
+  hash $2 2>/dev/null || fetch "$@"
+}
+
+fetch() {
+  local group=$1 programs=$2 packages=$3 prefix=$CACHE/$1
   debian_release >/dev/null ||
     die "Install these programs and put them on PATH: $programs. Only on Debian 12 and 13 are they fetched" \
       "for you. HTCondor, Redis and Prometheus are all on conda-forge."
@@ -105,7 +122,10 @@ provide() {
     echo "Unpacking Debian's $packages into $prefix" >&2
     rm -rf "$prefix"
     mkdir -p "$prefix"/{bin,root,apt/{lists,archives}/partial}
-    if [[ $group == condor ]]; then unpack_condor "$prefix"; else unpack "$prefix" "$programs" "$packages"; fi
+    case $group in
+      condor-*) unpack_condor "$prefix" "${packages#*/}" ;;
+      *) unpack "$prefix" "$programs" "$packages" ;;
+    esac
     rm -r "$prefix/apt"
     touch "$prefix/unpacked"
   ) 9>"$prefix.lock"
@@ -132,7 +152,15 @@ download() {
     -o Dir::State::extended_states="$apt/states" -o Dir::Log="$apt" -o Debug::NoLocking=1
     -o Acquire::Languages=none -o Acquire::Retries=3)
   apt-get "${options[@]}" update
-  apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends "${@:4}" >/dev/null
+  # A program looks for its own parts beside itself, as Chromium does for chromium-common. So the
+  # installed packages that were built with it are fetched too.
+  local built_from siblings
+  built_from=$(apt-cache "${options[@]:1}" show --no-all-versions "${@:4}" | awk '/^(Package|Source):/ { print $2 }')
+  siblings=$(dpkg-query --admindir "$apt" -W -f '${db:Status-Status} ${source:Package} ${Package}\n' |
+    awk 'NR == FNR { wanted[$1]; next } $1 == "installed" && $2 in wanted { print $3 }' <(echo "$built_from") -)
+  # shellcheck disable=SC2086
+  apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends "${@:4}" $siblings \
+    >/dev/null
 }
 
 launcher() {
@@ -172,20 +200,24 @@ unpack() {
   done
 }
 
-# Debian 12 has no HTCondor. So each program starts through Debian 13's loader, with its libraries.
+# HTCondor comes from another Debian release, so each program starts through that one's loader and libraries.
 unpack_condor() {
   local prefix=$1 root=$1/root sources deb libraries loaders folder program
   sources=$(debian_sources)
-  download "$prefix" /dev/null "${sources%% *} trixie" condor
+  download "$prefix" /dev/null "${sources%% *} $2" condor
   for deb in "$prefix"/apt/archives/{condor_,lib,zlib}*.deb; do dpkg-deb -x "$deb" "$root"; done
   libraries=$root/usr/lib/$(uname -m)-linux-gnu
   loaders=("$libraries"/ld-linux*)
   for folder in bin sbin libexec/condor; do
     mkdir -p "$prefix/${folder%/*}"
-    for program in "$root/usr/$folder"/condor_*; do
-      [[ $(head -c4 "$program" | tail -c3) == ELF ]] || continue
-      launcher "$prefix/${folder%/*}/${program##*/}" \
-        "${loaders[0]}" --library-path "$libraries:$root/usr/lib" "$program"
+    for program in "$root/usr/$folder"/{condor_*,curl_plugin}; do
+      [[ -f $program ]] || continue
+      if [[ $(head -c4 "$program" | tail -c3) == ELF ]]; then
+        launcher "$prefix/${folder%/*}/${program##*/}" \
+          "${loaders[0]}" --library-path "$libraries:$root/usr/lib" "$program"
+      elif [[ $program == *.sh ]]; then
+        ln -s "$program" "$prefix/${folder%/*}"
+      fi
     done
   done
 }

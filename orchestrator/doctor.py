@@ -17,7 +17,8 @@ from redis import RedisError
 from orchestrator import service, stream
 from orchestrator.condor import credentials, expressions, site
 from orchestrator.condor.amend import Probe
-from orchestrator.condor.schedd import RealSchedd, default_name
+from orchestrator.condor.connection import default_name
+from orchestrator.condor.schedd import RealSchedd
 from orchestrator.core import units
 from orchestrator.errors import HtcoError
 from orchestrator.home import Home

@@ -12,7 +12,7 @@ from sqlmodel import Session
 
 from orchestrator import arranging, service, steering
 from orchestrator.condor import bundle_rules, site
-from orchestrator.condor import schedd as condor
+from orchestrator.condor.connection import default_name
 from orchestrator.condor.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.wrap import why_not
 from orchestrator.core.description import Row
@@ -68,7 +68,7 @@ def take_in(
         return
 
     arranging.check_placement(source.description, chosen)
-    sweep = _begin(home, settings, store, source, schedd or settings.schedd or condor.default_name(), chosen)
+    sweep = _begin(home, settings, store, source, schedd or settings.schedd or default_name(), chosen)
     kept = False
     try:
         loading.add_items(store, sweep.id, digest.pass_through(_checked(source, sweep.schedd, chosen)))
@@ -101,7 +101,7 @@ def _begin(
         try:
             site.identity(schedd, seconds=10)
         except UnavailableError as error:
-            if schedd != (settings.schedd or condor.default_name()) and not known:
+            if schedd != (settings.schedd or default_name()) and not known:
                 raise  # probably misspelt, and the sweep would wait for good
             log.warning("%s The sweep will start when it is back.", error)
     sweep = Sweep(

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from orchestrator.condor.connection import default_name
 from orchestrator.condor.expansion import expand_item
 from orchestrator.condor.quoting import split_arguments
-from orchestrator.condor.schedd import default_name
 from orchestrator.core.description import Description, Row
 from orchestrator.inputs import Input
 from orchestrator.inputs.checks import CHECKED_ITEMS, Checker

@@ -16,7 +16,8 @@ from redis import RedisError
 from orchestrator import service, stream
 from orchestrator.condor import expressions
 from orchestrator.condor.amend import Probe
-from orchestrator.condor.schedd import RealSchedd, default_name
+from orchestrator.condor.connection import default_name
+from orchestrator.condor.schedd import RealSchedd
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.home import Home
 from orchestrator.processes import call_in_child

@@ -20,6 +20,7 @@ from orchestrator.core.orders import Batch
 from orchestrator.errors import InputError
 from orchestrator.options import size_in
 
+_NOTES = "submit_event_user_notes"
 _OWN_EXIT_POLICY = ("max_retries", "retry_until", "success_exit_code", "on_exit_remove", "on_exit_hold")
 
 
@@ -77,10 +78,10 @@ def _stamp(submission: Submission, batch: Batch, service: str) -> None:
     submission.set(f"MY.{SERVICE}", quote(service))
     submission.set_each(f"MY.{TOKEN}", [quote(job.token) for job in batch.jobs])
     submission.set_each("MY.HtcoItem", [str(job.index) for job in batch.jobs])
-    # Attributes do not reach the event log, but these notes do.
-    notes = (submission.expand(position, "submit_event_notes") or "" for position in range(len(submission)))
+    # Attributes do not reach the event log, but these notes do. From 25.11, submit_event_notes do not.
+    notes = (submission.expand(position, _NOTES) or "" for position in range(len(submission)))
     stamped = [f"{TOKEN_NOTE}{job.token} {note}".strip() for job, note in zip(batch.jobs, notes, strict=True)]
-    submission.set_each("submit_event_notes", stamped)
+    submission.set_each(_NOTES, stamped)
     if batch.event_log:
         submission.set_each("dagman_log", [batch.event_log] * len(submission))
     if not (submission.get("batch_name") or submission.get("MY.JobBatchName")):

@@ -136,7 +136,9 @@ def _parse(raw: Any) -> Event | None:
     fields: dict[str, Any] = {}
     match kind:
         case EventKind.SUBMITTED:
-            token = re.search(rf"{TOKEN_NOTE}(\S+)", ads.text(raw, "LogNotes") or "")
+            # The first line of notes goes by the one name and the second by the other, whoever wrote them.
+            notes = " ".join(ads.text(raw, name) or "" for name in ("UserNotes", "LogNotes"))
+            token = re.search(rf"{TOKEN_NOTE}(\S+)", notes)
             fields["text"] = token and token[1]
         case EventKind.STARTED:
             fields["host"] = _host(raw)

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, eventlog, expressions
-from orchestrator.condor.amend import Probe, prepare
+from orchestrator.condor import ads, eventlog, expressions, sending
+from orchestrator.condor.amend import Probe
+from orchestrator.condor.connection import explain, locate
 from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.causes import OUR_REMOVAL
@@ -18,58 +19,12 @@ from orchestrator.core.evidence import Ad, JobId
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.states import Cause
-from orchestrator.errors import InputError, UnavailableError
+from orchestrator.errors import UnavailableError
 from orchestrator.processes import call_in_child
 
 T = TypeVar("T")
 
-# The schedd's codes for MAX_JOBS_SUBMITTED, MAX_JOBS_PER_OWNER and MAX_JOBS_PER_SUBMISSION.
-_FULL = re.compile(r"expected next ProcId to be (\d+), but Schedd says -[234]\b")
-_NOT_BEGUN = re.compile(r"Failed to connect to schedd|Failed to create new cluster")
-# The first two come before the commit. A commit that the schedd answered with a reason was not made.
-_REJECTED = re.compile(
-    r"Failed to create (job|a cluster) ad|Unable to commit transaction, .*SCHEDD:\d+:", re.S
-)
-NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|SECMAN:2010|DENIED|FS:1004")
 _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
-
-
-def default_name() -> str:
-    """The schedd that condor_submit would use. Known without asking anyone, since it may be down."""
-    param = htcondor2.param
-    return str(param.get("SCHEDD_HOST") or _local_name())
-
-
-def _local_name() -> str:
-    host, name = htcondor2.param["FULL_HOSTNAME"], htcondor2.param.get("SCHEDD_NAME")
-    return str(host if not name else name if "@" in name else f"{name}@{host}")
-
-
-def locate(name: str) -> Any:
-    collector = htcondor2.Collector()
-    if name == default_name():
-        return collector.locate(htcondor2.DaemonType.Schedd)  # from its address file, where it is local
-    found = collector.query(
-        htcondor2.AdType.Schedd, f"Name == {quote(name)}", ["Name", "MyAddress", "CondorVersion"]
-    )
-    if not found:
-        raise UnavailableError(f"The pool knows no schedd {name!r}. `condor_status -schedd` lists them.")
-    return found[0]
-
-
-def explain(name: str, error: Exception) -> str:
-    said = " ".join(str(error).split())
-    if "FS:1004" in said:
-        return (
-            f"The schedd {name} could not authenticate you (FS:1004). That happens when it is older than the "
-            "htcondor bindings. `htco doctor` explains the ways out."
-        )
-    if NOT_ALLOWED.search(said):
-        return (
-            f"The schedd {name} did not authenticate or authorize you. Renew your ticket or token "
-            f"(kinit, condor_token_fetch), and check with `condor_ping WRITE`. HTCondor says: {said}"
-        )
-    return f"The schedd {name} cannot be reached; check with `condor_q`. HTCondor says: {said}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,22 +92,7 @@ class RealSchedd:
         return self._call(read)
 
     def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
-        def send(schedd: Any) -> Accepted | Refused | Rejected:
-            try:
-                return Accepted(prepare(batch, self.service, self.probe).send(schedd))
-            except InputError as error:
-                return Rejected(str(error))
-            except htcondor2.HTCondorException as error:
-                if full := _FULL.search(str(error)):
-                    return Refused(int(full[1]))
-                if _NOT_BEGUN.search(str(error)):
-                    return Refused(0, explain(self.name, error))
-                if _REJECTED.search(str(error)):
-                    said = re.split(r"Submit:-1:|SCHEDD:\d+:", str(error), maxsplit=1)[-1]
-                    return Rejected(" ".join(said.split()))
-                raise
-
-        return self._call(send)
+        return self._call(lambda schedd: sending.send(schedd, self.name, batch, self.service, self.probe))
 
     def recount(self) -> None:
         self._call(lambda schedd: schedd.reschedule())

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor.schedd import NOT_ALLOWED, explain, locate
+from orchestrator.condor.connection import NOT_ALLOWED, explain, locate
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.processes import call_in_child
 

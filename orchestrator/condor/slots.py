@@ -8,8 +8,8 @@ import classad2
 import htcondor2
 
 from orchestrator.condor import ads
+from orchestrator.condor.connection import explain, locate
 from orchestrator.condor.expressions import quote
-from orchestrator.condor.schedd import explain, locate
 from orchestrator.condor.usage import figures_in, number
 from orchestrator.core.placement import Slot
 from orchestrator.core.units import KIB, MIB, size

@@ -10,7 +10,7 @@ from typing import Any
 from sqlmodel import Session, col, select
 
 from orchestrator.condor import slots
-from orchestrator.condor.schedd import default_name
+from orchestrator.condor.connection import default_name
 from orchestrator.core import explanation
 from orchestrator.core.comparison import Profile, compare, profile
 from orchestrator.core.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge

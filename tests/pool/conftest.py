@@ -1,34 +1,52 @@
 """Fixtures for tests on a real pool. A missing program fails them; nothing here skips."""
 
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 
 from tests.pool.command import Htco
-from tests.pool.private_pool import Pool
+from tests.pool.private_pool import NEW, VERSIONS, Pool
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_versions") and "version" in metafunc.fixturenames:
+        metafunc.parametrize("version", VERSIONS, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def version(request):
+    """HTCondor's version. Tests that are marked `both_versions` run on the old one too."""
+    return getattr(request, "param", NEW)
 
 
 @pytest.fixture(scope="session")
 def _shared_pool(tmp_path_factory):
-    pool = Pool(tmp_path_factory.mktemp("pool"))
-    yield pool
-    pool.stop()
+    with ExitStack() as stack:
+
+        @cache
+        def of_version(version):
+            pool = Pool(tmp_path_factory.mktemp("pool"), version=version)
+            stack.callback(pool.stop)
+            return pool
+
+        yield of_version
 
 
 @pytest.fixture(scope="module")
-def pool(_shared_pool):
+def pool(_shared_pool, version):
     """The default pool, whose queue each test file finds empty. Use `start_pool` to change or break one."""
-    yield _shared_pool
-    _shared_pool.clear()
+    yield _shared_pool(version)
+    _shared_pool(version).clear()
 
 
 @pytest.fixture(scope="module")
-def start_pool(tmp_path_factory):
+def start_pool(tmp_path_factory, version):
     """start_pool(second_startd=False, second_schedd=False, **knobs); stopped when the test file ends."""
     with ExitStack() as stack:
 
         def start(**options):
-            pool = Pool(tmp_path_factory.mktemp("pool"), **options)
+            pool = Pool(tmp_path_factory.mktemp("pool"), **{"version": version} | options)
             stack.callback(pool.stop)
             return pool
 
@@ -36,7 +54,7 @@ def start_pool(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def make_htco(tmp_path_factory):
+def make_htco(tmp_path_factory, version):
     """make_htco(pool, **settings); its service is stopped when the test file ends."""
     with ExitStack() as stack:
         yield lambda pool, **settings: stack.enter_context(

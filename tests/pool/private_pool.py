@@ -14,6 +14,7 @@ import psutil
 from tests.waiting import wait_for
 
 CHECKOUT = Path(__file__).parents[2]
+OLD, NEW = VERSIONS = ("23.9", "25.14")
 SECOND_SCHEDD = "s2@localhost"
 SECOND_HOST = "hostb"
 MEMBER = "bob"
@@ -36,8 +37,11 @@ def run(command, *, check=True, **options):
 
 
 class Pool:
-    def __init__(self, folder, *, second_startd=False, second_schedd=False, **knobs):
+    def __init__(self, folder, *, version=None, zone=None, second_startd=False, second_schedd=False, **knobs):
+        """`zone` is the daemons' TZ."""
         self.folder = folder
+        self.version = version or os.environ.get("POOL_HTCONDOR") or NEW
+        self._settings = {"POOL_HTCONDOR": self.version} | ({"TZ": zone} if zone else {})
         self.config = folder / "condor_config"
         flags = ["--second-startd"] * second_startd + ["--second-schedd"] * second_schedd
         self._script("start", *flags, *(f"{name}={value}" for name, value in knobs.items()))
@@ -45,7 +49,7 @@ class Pool:
         self._variables = {"CONDOR_CONFIG": str(self.config), "PATH": path}
 
     def _script(self, verb, *arguments):
-        return run([CHECKOUT / "deploy/pool", verb, self.folder, *arguments])
+        return run([CHECKOUT / "deploy/pool", verb, self.folder, *arguments], env=os.environ | self._settings)
 
     @property
     def env(self):

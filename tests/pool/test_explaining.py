@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.condor import slots
-from orchestrator.condor.schedd import default_name
+from orchestrator.condor.connection import default_name
 from orchestrator.errors import InputError
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
