@@ -103,7 +103,9 @@ class Options(BaseModel):
         default="rerun", description="Let HTCondor rerun an evicted job, or replace it with a new one."
     )
     eviction_retries: Count = Field(default=5, description="Reruns of an item that policy held or removed.")
-    hold_retries: Count = Field(default=3, description="Releases of an item after transient holds.")
+    hold_retries: Count = Field(
+        default=3, description="Further tries after a transient hold or a failed start."
+    )
     backoff_seconds: Seconds = Field(
         default=15, description="The wait before a first retry. It doubles each time."
     )

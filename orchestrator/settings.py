@@ -47,11 +47,13 @@ Interval = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class SiteRule(BaseModel):
-    """One `[[hold_rules]]` table: what a site means by a hold."""
+    """One `[[hold_rules]]` table: what a site means by a hold or, if it gives no code, by a removal."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    cause: Literal["memory", "disk", "evicted", "transient_hold", "permanent_hold", "credential", "person"]
+    cause: Literal[
+        "memory", "disk", "timeout", "evicted", "transient_hold", "permanent_hold", "credential", "person"
+    ]
     code: int | None = None
     subcode: int | None = None
     message: re.Pattern[str] | None = None

@@ -160,6 +160,7 @@ def _fresh_start(sweep: Sweep) -> dict[str, Any]:
 
 def _activate(sweep: Sweep) -> None:
     sweep.state, sweep.cause, sweep.reason, sweep.finished_at = SweepState.ACTIVE, None, None, None
+    sweep.moved_at = sweep.look = None
 
 
 def _check_bundles(session: Session, sweep: Sweep) -> None:

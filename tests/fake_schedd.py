@@ -3,6 +3,7 @@
 It writes real event logs, so the service reads them with HTCondor's own parser.
 """
 
+import os
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.vocabulary import main_spelling
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
+from orchestrator.core.matching import Matches
 from orchestrator.core.orders import Guard
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
@@ -24,6 +26,8 @@ BY_THE_SITE = "The system macro SYSTEM_PERIODIC_REMOVE expression 'Evicted' eval
 BY_THE_JOB = "The job attribute PeriodicRemove expression 'true' evaluated to TRUE"
 PERSONS_HOLD = Hold(1, 0, f"via condor_hold (by user {USER})")
 RECOUNT_SECONDS = 5
+COUNT_SECONDS = 300
+FREE = Matches(machines=2, suitable=2, willing=2, free=2, too_large=[], unmet=[])
 
 _RUN, _TOTAL = (
     "".join(f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage\n" for side in ("Remote", "Local"))
@@ -58,15 +62,25 @@ class FakeJob:
     avoid: tuple = ()
     priority: int = 0
     releases_itself: bool = False
+    stays: bool = False
 
 
 class FakeSchedd:
-    def __init__(self, clock, limit=None):
-        self.clock, self.limit = clock, limit
+    def __init__(self, clock, limit=None, version="23.9"):
+        self.clock, self.limit, self.is_new = clock, limit, version != "23.9"
+        self.placeholder = None
+        self.allows_placeholder = True
+        self.max_releases = None
+        self.offers = Requests(8, 0, 10**6, 10**9)
+        self.match = lambda job: FREE
+        self.call_seconds = 0
+        self.recounts = []  # when each was asked for
         self.jobs = {}
         self.records = []  # history, oldest first
         self.hosts = {"a", "b"}
-        self.is_down = False
+        self.service = None
+        self.utc_offset = 9 * 3600
+        self.is_down = self.collector_is_down = False
         self.keeps_history = True
         self.allows_edits = True
         self.next_submit = None  # "crash before", "crash after", "error before" or "error after"
@@ -76,12 +90,13 @@ class FakeSchedd:
         self.batches = []
         self._cluster = 0
         self._counted, self._counted_at, self._recount_wanted = 0, float("-inf"), False
+        self.offers_jobs = False  # to the negotiator: its last count had idle ones
 
     # What the service calls
 
     def queue(self, *, owner, watch):
         self._call("queue")
-        return [job.ad for job in self.jobs.values() if job.ad.owner == owner or (watch and job.ad.watched)]
+        return [ad for ad in self._ads() if ad.owner == owner or (watch and ad.watched)]
 
     def read_log(self, cursor):
         return eventlog.read(cursor)
@@ -123,16 +138,45 @@ class FakeSchedd:
                 batch.priority or 0,
                 commands.get("periodic_release") == "true",
             )
-            self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n    {TOKEN_NOTE}{new.token}\n")
+            job.stays = commands.get("leave_in_queue") == "true"
+            first = f'    [ JobBatchName = "{batch.sweep}" ]\n' if self.is_new else ""
+            self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n{first}    {TOKEN_NOTE}{new.token}\n")
         self.batches.append(batch)
-        self._recount_wanted = True
+        self._recount_wanted |= not (self.is_new and self.offers_jobs)
         self.after_submit()
         self._fail_if(fault, "after")
         return Accepted(self._cluster)
 
+    def needs_placeholder(self):
+        return self.is_new
+
+    def submit_placeholder(self, description, row, changes):
+        self._call("placeholder")
+        self._cluster += 1
+        if self.limit is not None and self._counted >= self.limit:
+            return Refused(0)
+        if not self.allows_placeholder:
+            return Rejected("No held jobs here")
+        job = self._add(0, placeholder_of=self.service)
+        self.placeholder = replace(self.jobs.pop(job.ad.job_id).ad, phase=Phase.HELD, hold=Hold(15))
+        return Accepted(self._cluster)
+
+    def remove_placeholder(self):
+        self._recount_wanted |= self.placeholder is not None
+        self.placeholder = None
+        self._call("act")
+
     def recount(self):
-        self._recount_wanted = True
+        self._recount_wanted |= not self.is_new or self.placeholder is not None
         self._call("recount")
+        self.recounts.append(self.clock())
+
+    def let_ended_jobs_leave(self):
+        self._call("edit")
+        for job_id in self.in_phase(Phase.FINISHED) + self.in_phase(Phase.REMOVED):
+            if self.allows_edits and self.jobs[job_id].ad.token:
+                self.jobs[job_id].stays = False
+                self._leave(job_id)
 
     def remove(self, job_ids, guard, cause):
         self._call("act")
@@ -141,8 +185,13 @@ class FakeSchedd:
 
     def release(self, job_ids):
         self._call("act")
-        for job_id in self._admitted(job_ids, Guard.HELD):
-            self.let_go(job_id)
+        held = self._admitted(job_ids, Guard.HELD)
+        most = float("inf") if self.max_releases is None else self.max_releases
+        refused = {job_id for job_id in held if self.jobs[job_id].ad.holds > most}
+        for job_id in held:
+            if job_id not in refused:
+                self.let_go(job_id)
+        return refused
 
     def vacate(self, job_ids):
         self._call("act")
@@ -169,7 +218,14 @@ class FakeSchedd:
         return {job_id for job_id in job_ids if job_id not in held or self.jobs[job_id].releases_itself}
 
     def machines(self):
-        return set(self.hosts)
+        self.calls["collector"] += 1
+        if self.collector_is_down:
+            raise UnavailableError("The collector is down.")
+        return dict.fromkeys(self.hosts, self.offers)
+
+    def matches(self, job_ids):
+        self.machines()
+        return {job_id: self.match(self.jobs[job_id]) for job_id in self._admitted(job_ids, Guard.IDLE)}
 
     # What the pool and its people do
 
@@ -196,6 +252,7 @@ class FakeSchedd:
             started_at=self.clock(),
             starts=ad.starts + 1,
             tries=ad.tries + 1,
+            error=None,
         )
         self._log(self.jobs[job_id], 1, f"Job executing on host: <127.0.0.1:2?alias={host}>\n")
 
@@ -213,6 +270,12 @@ class FakeSchedd:
     def evict(self, job_id):
         self._vacate(job_id)
         self._enter(job_id, Phase.IDLE)
+
+    def fail_to_start(self, job_id, error, host="a"):
+        self.start(job_id, host)
+        self._log(self.jobs[job_id], 21, f"Error from starter on slot1_1@{host}:\n\t{error}\n")
+        self._vacate(job_id)
+        self._enter(job_id, Phase.IDLE, error=error)
 
     def lose(self, job_id):
         text = (
@@ -236,6 +299,7 @@ class FakeSchedd:
 
     def let_go(self, job_id):
         self._enter(job_id, Phase.IDLE, hold=None, exit=None)
+        self._recount_wanted = True
         self._log(self.jobs[job_id], 13, "Job was released.\n\tby someone\n")
 
     def take_out(self, job_id, reason):
@@ -248,9 +312,17 @@ class FakeSchedd:
         if self.is_down:
             raise UnavailableError("The schedd is down.")
         self.calls[name] += 1
-        if self._recount_wanted and self.clock() - self._counted_at >= RECOUNT_SECONDS:
-            self._counted = sum(job.ad.owner == USER for job in self.jobs.values())
+        self.clock.now += self.call_seconds
+        self.count_if_due()
+
+    def count_if_due(self):
+        if self.clock() - self._counted_at >= (RECOUNT_SECONDS if self._recount_wanted else COUNT_SECONDS):
+            self._counted = sum(ad.owner == USER for ad in self._ads())
             self._counted_at, self._recount_wanted = self.clock(), False
+            self.offers_jobs = bool(self.in_phase(Phase.IDLE))
+
+    def _ads(self):
+        return [job.ad for job in self.jobs.values()] + [self.placeholder] * (self.placeholder is not None)
 
     @staticmethod
     def _fail_if(fault, moment):
@@ -291,14 +363,18 @@ class FakeSchedd:
             self._log(job, 4, f"Job was evicted.\n\t(0) CPU times\n{_RUN}")
 
     def _leave(self, job_id):
+        if self.jobs[job_id].stays:
+            self.jobs[job_id].ad = replace(self.jobs[job_id].ad, stays=True)
+            return
         job = self.jobs.pop(job_id)
         if self.keeps_history:
             self.records.append(job.ad)
 
     def _log(self, job, number, text):
         if job.log:
-            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.clock()))
+            when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(self.clock() + self.utc_offset))
             with open(job.log, "a") as file:
                 file.write(
                     f"{number:03} ({job.ad.job_id.cluster:03}.{job.ad.job_id.proc:03}.000) {when} {text}...\n"
                 )
+            os.utime(job.log, (self.clock(), self.clock()))

@@ -23,6 +23,7 @@ from orchestrator.processes import die_with
 from orchestrator.settings import Settings
 from workers import growth
 from workers.context import Context, task_seconds
+from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
 from workers.tasks.poll import poll
 from workers.tasks.record_usage import record_usage
@@ -32,9 +33,8 @@ from workers.tasks.top_up import top_up
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, merge, top_up, record_usage)
+    task.__name__: task for task in (poll, recover, merge, top_up, look_at_pool, record_usage)
 }
-_EXPIRES_SECONDS = 60
 
 
 def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
@@ -105,7 +105,8 @@ def run_worker(context: Context, redis_url: str) -> None:
             following = run_task(context, name, **arguments)
             _expect_pulse(pulse, 0)
             for other in following:
-                app.send_task(other, queue=queue, expires=_EXPIRES_SECONDS)
+                # It must outlast the tasks ahead of it, or a slow schedd would keep it from ever running.
+                app.send_task(other, queue=queue, expires=len(TASKS) * task_seconds(context.settings))
 
         app.task(name=name)(task)
 

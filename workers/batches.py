@@ -115,6 +115,11 @@ def _event_log(context: Context, session: Session) -> EventLog | None:
         select(EventLog).where(EventLog.schedd == context.name).order_by(col(EventLog.id).desc())
     ).first()
     if newest is None or not newest.intact or newest.offset > _LOG_BYTES:
-        session.add(newest := EventLog(schedd=context.name, **vars(eventlog.create(context.folder))))
+        cursor = eventlog.create(context.folder)
+        session.add(
+            newest := EventLog(
+                schedd=context.name, path=cursor.path, offset=cursor.offset, fingerprint=cursor.fingerprint
+            )
+        )
         session.flush()
     return newest

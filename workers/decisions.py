@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlmodel import Session
 
+from orchestrator.core import causes, matching
 from orchestrator.core.bundles import Outcome, Results
-from orchestrator.core.evidence import JobId
+from orchestrator.core.evidence import Hold, JobId, Requests
 from orchestrator.core.orders import Guard, Order, checkpoints
 from orchestrator.core.recovery import Action, Budget, Decision, Incident, decide
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
@@ -26,7 +27,7 @@ _FATES = {
 @dataclass(frozen=True)
 class Outlook:
     releasing: set[JobId]  # held jobs that their own policy will release
-    machines: set[str]
+    machines: dict[str, Requests]  # each with the most that it can give one job
     results: dict[int, Results] = field(default_factory=dict)  # of bundles that have left the queue, by job
 
 
@@ -139,16 +140,18 @@ class Decider:
             item.not_before = order.due if order.due > self._now else None
         if order.action is Action.RESUBMIT and order.cause is not Cause.WITHDRAWN:
             counters.count(self._session, "htco_resubmissions_total", self._sweep.name, user=job.user)
-        if order.cause is Cause.BAD_HOST:
+        if order.cause in (Cause.BAD_HOST, Cause.TIMEOUT):
             job.cause = order.cause
         jobs.close(self._session, job)
 
     def _decide(self, job: Job, its_items: list[Item]) -> Order:
-        hosts = jobs.trace_of(job).troubled_hosts
+        trace = jobs.trace_of(job)
+        hosts = trace.troubled_hosts
         incident = Incident(
             state=job.state,
-            cause=job.cause or Cause.EVICTED,  # a job that is running again has no cause any more
-            reason=job.reason or "",
+            # A job that is running again has no cause any more.
+            cause=job.cause or trace.setback or Cause.EVICTED,
+            reason=(job.reason if job.cause else trace.setback_reason) or "",
             exit=jobs.exit_of(job),
             requests=jobs.requests(job),
             spent=its_items[0].spent or {},
@@ -156,8 +159,15 @@ class Decider:
             checkpoints=self._checkpoints,
             releases_itself=job.state is JobState.HELD and jobs.job_id(job) in self._outlook.releasing,
             on_bad_host=job.host in self._bad_hosts,
+            by_site=job.state is JobState.HELD and (trace.hold or Hold(0)).code in causes.SITE_POLICIES,
+            struck_after=trace.struck_after,
+            struck_before=its_items[0].struck_after,
+            largest=matching.largest(self._outlook.machines.values()),
         )
         decision = decide(incident, self._policy)
+        if job.cause is Cause.SITE_POLICY and decision.action is not Action.LEAVE:
+            for item in its_items:
+                item.struck_after = trace.struck_after
         results = self._outlook.results.get(job.id)
         # No item is failed, or charged a retry, for what happened to its bundle.
         split = job.bundled and (decision.action is Action.FAIL or decision.budget is Budget.RETRIES)
@@ -207,7 +217,7 @@ class Decider:
     def _steer(self, job: Job, its_items: list[Item], hosts: list[str]) -> list[str]:
         earlier = [host for host, until in (its_items[0].avoid or {}).items() if until > self._now]
         avoid = list(dict.fromkeys(reversed([*earlier, *hosts])))
-        while avoid and not self._outlook.machines - set(avoid):
+        while avoid and not self._outlook.machines.keys() - set(avoid):
             avoid.pop()  # never the whole pool: the host of the oldest trouble gets another chance
         for item in its_items:
             item.avoid = dict.fromkeys(reversed(avoid), self._avoid_until) or None

@@ -10,7 +10,7 @@ from sqlmodel import Session, col
 
 from orchestrator import outputs
 from orchestrator.core.evidence import JobId
-from orchestrator.core.orders import Edit, Guard, Order
+from orchestrator.core.orders import Edit, Guard, Order, checkpoints
 from orchestrator.core.recovery import Action
 from orchestrator.core.states import QUEUED_JOB_STATES, Cause
 from orchestrator.store import items, jobs, sweeps
@@ -28,8 +28,9 @@ class _Calls:
     edits: dict[Edit, list[JobId]] = field(default_factory=lambda: defaultdict(list))
     removals: dict[tuple[Guard, Cause], list[JobId]] = field(default_factory=lambda: defaultdict(list))
     releases: dict[JobId, list[outputs.Run]] = field(default_factory=dict)  # with the runs that they repeat
+    keys: dict[JobId, int] = field(default_factory=dict)  # of the jobs' rows
     vacates: list[JobId] = field(default_factory=list)
-    edited: dict[int, int | None] = field(default_factory=dict)  # each with its sweep's priority then
+    edited: dict[JobId, int | None] = field(default_factory=dict)  # each with its sweep's priority then
 
 
 def send_orders(context: Context) -> None:
@@ -38,12 +39,19 @@ def send_orders(context: Context) -> None:
     with context.store.write() as session:
         calls = _gather(session, context.name, context.row(session).polled_at or 0, now)
     refused: set[JobId] = set()
+    unsent = dict(calls.edits)
     for edit, job_ids in calls.edits.items():
         if not context.schedd.edit(job_ids, edit):
             log.warning(
                 "The schedd %s refuses to change %d queued jobs: %s", context.name, len(job_ids), edit
             )
             refused.update(job_ids)
+        del unsent[edit]
+        if context.clock() - now > context.settings.schedd_timeout_seconds:
+            break  # a slow schedd gets the rest in later passes, or this task would be killed each time
+    for job_id in chain.from_iterable(unsent.values()):
+        del calls.edited[job_id]
+        calls.releases.pop(job_id, None)
     if calls.edited:
         with context.store.write() as session:
             _note_edits(session, calls, refused, now)
@@ -53,20 +61,39 @@ def send_orders(context: Context) -> None:
         context.schedd.vacate(calls.vacates)
     if calls.releases:
         outputs.keep_stderr(chain.from_iterable(calls.releases.values()))
-        context.schedd.release(list(calls.releases))
+        if stuck := context.schedd.release(list(calls.releases)):
+            log.warning("The schedd %s refuses to release %d jobs.", context.name, len(stuck))
+            with context.store.write() as session:
+                for job in jobs.by_ids(session, [calls.keys[job_id] for job_id in stuck]):
+                    _give_up_releasing(session, job, now)
     if calls.removals or calls.releases or refused:
         context.wake()
 
 
+def _give_up_releasing(session: Session, job: Job, now: float) -> None:
+    order = jobs.order_of(job)
+    if order is None:
+        return
+    lead = "The schedd refuses to release it, as under SYSTEM_MAX_RELEASES"
+    if checkpoints(sweeps.description_of(session.get_one(Sweep, job.sweep_id))):
+        job.reason = f"{lead}. It stays held, since a new job would lose its checkpoint. {job.reason}"
+        jobs.save_order(job, None)
+        jobs.note_decision(session, job, now, Action.LEAVE, order.cause, job.reason)
+    else:
+        reason = f"{lead}, so a new job replaces it."
+        replacement = Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD)
+        jobs.give_order(session, job, replacement, now)
+
+
 def _note_edits(session: Session, calls: _Calls, refused: set[JobId], now: float) -> None:
-    edited = jobs.by_ids(session, list(calls.edited))
+    edited = jobs.by_ids(session, [calls.keys[job_id] for job_id in calls.edited])
     priorities = {
         sweep_id: sweeps.options_of(session.get_one(Sweep, sweep_id)).priority
         for sweep_id in {job.sweep_id for job in edited}
     }
     for job in edited:
-        job.needs_edit = priorities[job.sweep_id] != calls.edited[job.id]  # `set` does not take the lock
         job_id, order = jobs.job_id(job), jobs.order_of(job)
+        job.needs_edit = priorities[job.sweep_id] != calls.edited[job_id]  # `set` does not take the lock
         if not (job_id in calls.releases and order and (order.memory_mib or order.disk_kib)):
             continue
         if job_id in refused:
@@ -96,6 +123,7 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
     priorities = {sweep.id: sweeps.options_of(sweep).priority for sweep in by_id.values()}
     for job in waiting:
         sweep, job_id, order = by_id[job.sweep_id], jobs.job_id(job), jobs.order_of(job)
+        calls.keys[job_id] = job.id
         if order and not _is_due(order, sweep, polled_at, now):
             order = None
         edit = Edit(memory_mib=order.memory_mib, disk_kib=order.disk_kib) if order else Edit()
@@ -106,7 +134,7 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
             if edit not in calls.edits and len(calls.edits) >= _MAX_EDITS:
                 continue
             calls.edits[edit].append(job_id)
-            calls.edited[job.id] = priorities[sweep.id]
+            calls.edited[job_id] = priorities[sweep.id]
         if order is None:
             continue
         jobs.save_order(job, replace(order, sent_at=now))

@@ -40,7 +40,7 @@ def restart_stragglers(context: Context, unfinished: list[Sweep]) -> None:
     machines = context.schedd.machines()
     with context.store.write() as session:
         for job in jobs.by_ids(session, chosen):
-            if job.host and job.sweep_id and machines - {job.host}:
+            if job.host and job.sweep_id and machines.keys() - {job.host}:
                 _restart(context, session, willing[job.sweep_id], job, blamed[job.id])
 
 

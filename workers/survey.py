@@ -12,7 +12,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.condor import eventlog
 from orchestrator.condor.expansion import expand_item
-from orchestrator.core import absence
+from orchestrator.core import absence, zones
 from orchestrator.core.absence import Search, Verdict
 from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
@@ -60,6 +60,10 @@ class Survey:
     tails: dict[int, eventlog.Tail]
     sightings: list[Sighting]
     strays: list[Ad]
+    held: int  # of `used`
+    ended: int
+    lingering: int
+    has_placeholder: bool
 
     @property
     def exhausted(self) -> bool:
@@ -86,7 +90,8 @@ class Surveyor:
         self._exhausted = all(tail.exhausted for tail in self._tails.values())
 
     def _read(self, log: EventLog) -> eventlog.Tail:
-        cursor = eventlog.Cursor(log.path, log.offset, log.fingerprint)
+        clock = None if log.wall_time is None else zones.Reading(log.wall_time, log.utc_offset or 0)
+        cursor = eventlog.Cursor(log.path, log.offset, log.fingerprint, clock)
         if eventlog.is_unchanged(cursor):
             return eventlog.Tail([], cursor, intact=True, exhausted=True)
         return self._context.schedd.read_log(cursor)
@@ -160,10 +165,20 @@ class Surveyor:
         if missing and self._exhausted:
             self._ask_history(missing)
         account = owner or self._context.user
-        used = sum(ad.owner == account or not ad.watched for ad in self._ads.values())
+        own = [ad for ad in self._ads.values() if ad.owner == account or not ad.watched]
         stamp = self._context.home.id
-        strays = [ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)]
-        return Survey(self._now, used, owner, self._tails, sightings, strays)
+        return Survey(
+            now=self._now,
+            used=len(own),
+            owner=owner,
+            tails=self._tails,
+            sightings=sightings,
+            strays=[ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)],
+            held=sum(ad.phase is Phase.HELD and not ad.placeholder_of for ad in own),
+            ended=sum(ad.stays for ad in own),
+            lingering=sum(ad.stays and (ad.token or "").startswith(stamp) for ad in own),
+            has_placeholder=any(ad.placeholder_of == stamp and ad.phase is not Phase.REMOVED for ad in own),
+        )
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Also gives our account's name on the schedd, and the live jobs that were not known."""
@@ -193,7 +208,9 @@ class Surveyor:
         ]
         new = [ad for ad in unclaimed.values() if ad.phase not in (Phase.REMOVED, Phase.FINISHED)]
         sightings += [
-            self._follow(jobs.draft_watched(self._schedd.name, ad), ad, []) for ad in new if ad.watched
+            self._follow(jobs.draft_watched(self._schedd.name, ad), ad, [])
+            for ad in new
+            if ad.watched and not ad.placeholder_of
         ]
         return sightings, owner, new
 
@@ -236,6 +253,8 @@ class Surveyor:
             if ad and (ad.token == job.token if job.token else ad.submitted_at == job.submitted_at):
                 seen.ad = ad
                 seen.diff.record(ad)
+            elif trace.remove_reason is not None:
+                seen.diff.left_queue()  # history was only to add to what the event log says
             elif (
                 absence.judge_missing(search, self._now - (trace.missing_since or self._now))
                 is Verdict.UNKNOWN

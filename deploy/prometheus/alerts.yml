@@ -148,6 +148,17 @@ groups:
             and after the fix: htco resume {{ $labels.sweep }}
           runbook_url: docs/runbooks.md#htcosweephalted
 
+      - alert: HtcoJobsUnmatchable
+        expr: htco_sweep_stuck{why="unmatchable"} == 1
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }} has jobs that no machine takes'
+          description: >-
+            They will stay idle. For the requirement that fails, run: htco status {{ $labels.sweep }}
+          runbook_url: docs/runbooks.md#htcojobsunmatchable
+
       - alert: HtcoSweepNoProgress
         expr: >-
           htco_sweep_state{state="active"} == 1

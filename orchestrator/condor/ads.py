@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from orchestrator.condor import usage
-from orchestrator.condor.expressions import TOKEN
+from orchestrator.condor.expressions import PLACEHOLDER, TOKEN
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 
 _PHASES = {
@@ -18,12 +18,16 @@ _PHASES = {
     7: Phase.RUNNING,  # suspended
 }
 _HELD = 5
+# Below 1000, a vacate has the code of the hold that it replaces. These others are errors too.
+_FIRST_VACATE_CODE = 1000
+_ERROR_CODES = (1002, 1003, 1007, 1020, 1021, 1024)
 _SERVER_TIME = re.compile(r"ServerTime = \d+")
 
 ATTRIBUTES = [
     *("ClusterId", "ProcId", "Owner", TOKEN, "JobStatus", "LastJobStatus", "EnteredCurrentStatus", "QDate"),
     *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
-    *("NumJobStarts", "NumShadowStarts", "NumHolds", "LastVacateTime"),
+    *("NumJobStarts", "NumShadowStarts", "NumHolds", "LastVacateTime", "VacateReason", "VacateReasonCode"),
+    *("LeaveJobInQueue", PLACEHOLDER),
     *("ExitBySignal", "ExitCode", "ExitSignal", "RemoveReason", "PeriodicRelease"),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
     *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode"),
@@ -56,10 +60,13 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         tries=tries,
         holds=number(ad, "NumHolds") or 0,
         vacated_at=number(ad, "LastVacateTime") if tries else None,
+        error=_error(ad) if tries and phase is Phase.IDLE else None,
         exit=None if at_rest else _exit(ad),
         hold=None if at_rest else _hold(ad, phase),
         remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else None,
         has_release_policy=phase is Phase.HELD and _has_release_policy(ad),
+        stays=phase in (Phase.FINISHED, Phase.REMOVED) and _value(ad, "LeaveJobInQueue") is True,
+        placeholder_of=text(ad, PLACEHOLDER),
         requests=requests(ad),
         batch_name=text(ad, "JobBatchName") if watched else None,
         command=text(ad, "Cmd") if watched else None,
@@ -82,6 +89,13 @@ def requests(ad: Any) -> Requests:
 def _has_release_policy(ad: Any) -> bool:
     policy = usage.raw_value(ad, "PeriodicRelease")
     return policy is not None and policy is not False
+
+
+def _error(ad: Any) -> str | None:
+    code = number(ad, "VacateReasonCode")
+    if code and (code < _FIRST_VACATE_CODE or code in _ERROR_CODES):
+        return " ".join((text(ad, "VacateReason") or f"Vacated with code {code}").split())
+    return None
 
 
 def _exit(ad: Any) -> Exit | None:
@@ -117,7 +131,7 @@ def _value(ad: Any, name: str) -> Any:
     try:
         value = ad.get(name)
         return ad.eval(name) if hasattr(value, "eval") and hasattr(ad, "eval") else value
-    except UnicodeDecodeError:  # the bindings cannot return a string that is not UTF-8
-        return "(text that is not UTF-8)"
+    except UnicodeDecodeError as error:  # the bindings cannot return a string that is not UTF-8
+        return error.object.decode(errors="replace")
     except SystemError:  # nor a list that holds one
         return None

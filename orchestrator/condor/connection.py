@@ -1,6 +1,8 @@
 """Find a schedd, and say why it could not be reached."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import htcondor2
@@ -47,3 +49,18 @@ def explain(name: str, error: Exception) -> str:
             f"(kinit, condor_token_fetch), and check with `condor_ping WRITE`. HTCondor says: {said}"
         )
     return f"The schedd {name} cannot be reached; check with `condor_q`. HTCondor says: {said}"
+
+
+@contextmanager
+def asking_collector() -> Iterator[None]:
+    try:
+        yield
+    except htcondor2.HTCondorException as error:
+        raise UnavailableError(
+            f"The collector cannot be reached; check with `condor_status`. {error}"
+        ) from None
+
+
+def version_of(location: Any) -> tuple[int, ...]:
+    match = re.search(r"(\d+)\.(\d+)\.(\d+)", location.get("CondorVersion", ""))
+    return tuple(map(int, match.groups())) if match else ()

@@ -1,9 +1,11 @@
 """Our own event log: create it, and read it on from where the last poll stopped."""
 
+import calendar
 import hashlib
 import os
 import re
 import secrets
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import htcondor2
 
 from orchestrator.condor import ads, usage
+from orchestrator.core import zones
 from orchestrator.core.evidence import Event, EventKind, Exit, Hold, JobId
 
 TOKEN_NOTE = "htco-token="
@@ -18,6 +21,7 @@ TOKEN_NOTE = "htco-token="
 _MAX_BYTES = 16 * 2**20  # in one read, which bounds a poll's memory after a long outage
 _END = b"\n...\n"
 _HEADER = re.compile(rb" \(\d{3,}\.\d{3,}\.\d{3,}\) [\d/-]+[ T]\d\d:")
+_WALL_TIME = re.compile(rb"\) (?:(\d{4})-)?(\d\d)[/-](\d\d)[ T](\d\d):(\d\d):(\d\d)")
 _NUMBER_BYTES = 3  # the event's type, in front of its header
 _FINGERPRINT_BYTES = 256
 
@@ -26,6 +30,8 @@ _KINDS = {
     _Type.SUBMIT: EventKind.SUBMITTED,
     _Type.EXECUTE: EventKind.STARTED,
     _Type.JOB_EVICTED: EventKind.VACATED,
+    _Type.REMOTE_ERROR: EventKind.ERROR,
+    _Type.SHADOW_EXCEPTION: EventKind.BROKEN_OFF,
     _Type.JOB_RECONNECT_FAILED: EventKind.MACHINE_LOST,
     _Type.JOB_TERMINATED: EventKind.TERMINATED,
     _Type.JOB_HELD: EventKind.HELD,
@@ -40,6 +46,7 @@ class Cursor:
     path: str
     offset: int
     fingerprint: str
+    clock: zones.Reading | None = None
 
 
 @dataclass(frozen=True)
@@ -82,21 +89,52 @@ def read(cursor: Cursor) -> Tail:
     data = _bytes(cursor.path, offset, _MAX_BYTES)
     exhausted = len(data) < _MAX_BYTES
     *records, rest = data.split(_END)  # the rest may still be being written
-    events: list[Event] = []
+    raws, walls = [], []
     if records:
         with htcondor2.JobEventLog(cursor.path) as log:
             for record in records:
                 start = _last_event_in(record)
                 intact &= start == 0
                 try:
-                    if start is not None and (event := _parse(_event_at(log, offset + start))):
-                        events.append(event)
-                except (htcondor2.HTCondorException, StopIteration, KeyError, ValueError):
+                    raw = None if start is None else _event_at(log, offset + start, record[start:])
+                    if raw is not None and raw.cluster > 0:
+                        walls.append(_wall_time(record[start:], raw))
+                        raws.append(raw)
+                except (htcondor2.HTCondorException, StopIteration, ValueError):
                     intact = False
                 offset += len(record) + len(_END)
     elif not exhausted:
         offset, intact = offset + len(rest), False
-    return Tail(events, Cursor(cursor.path, offset, _fingerprint(cursor.path, offset)), intact, exhausted)
+    clock = _clock(cursor, walls[-1], is_last=exhausted) if walls else cursor.clock
+    events = []
+    for raw, at in zip(
+        raws, zones.true_times(walls, cursor.clock, clock.offset) if clock else [], strict=True
+    ):
+        try:
+            if event := _parse(raw, at):
+                events.append(event)
+        except KeyError:
+            intact = False
+    return Tail(
+        events, Cursor(cursor.path, offset, _fingerprint(cursor.path, offset), clock), intact, exhausted
+    )
+
+
+def _wall_time(record: bytes, raw: Any) -> float:
+    """The bindings would read it in this process's zone. Old formats leave the year out."""
+    written = _WALL_TIME.search(record)
+    if written is None:
+        raise ValueError("The event has no time.")
+    year = int(written[1] or time.gmtime(raw.timestamp).tm_year)
+    return calendar.timegm((year, *map(int, written.groups()[1:])))
+
+
+def _clock(cursor: Cursor, wall: float, *, is_last: bool) -> zones.Reading:
+    """The file was last written with its last event, which tells the schedd's zone."""
+    offset = zones.offset_of(wall, os.path.getmtime(cursor.path)) if is_last else None
+    if offset is None:
+        offset = cursor.clock.offset if cursor.clock else time.localtime().tm_gmtoff
+    return zones.Reading(wall, offset)
 
 
 def _last_event_in(record: bytes) -> int | None:
@@ -108,7 +146,13 @@ def _last_event_in(record: bytes) -> int | None:
     return starts[-1] if starts and starts[-1] >= 0 else None
 
 
-def _event_at(log: Any, offset: int) -> Any:
+def _event_at(log: Any, offset: int, record: bytes) -> Any:
+    mended = record.decode(errors="replace").encode()
+    if mended != record:  # the bindings drop a whole event for one byte that is not UTF-8
+        with open(os.memfd_create("event"), "wb", buffering=0) as copy:
+            copy.write(mended + _END)
+            with htcondor2.JobEventLog(f"/proc/self/fd/{copy.fileno()}") as one:
+                return next(one.events(stop_after=0))
     state, position = log.__getstate__()
     if position != offset:
         log.__setstate__((state, offset))  # the only way to seek
@@ -129,9 +173,9 @@ def _fingerprint(path: str, offset: int) -> str:
     return hashlib.sha256(_bytes(path, start, offset - start)).hexdigest()[:16]
 
 
-def _parse(raw: Any) -> Event | None:
+def _parse(raw: Any, at: float) -> Event | None:
     kind = _KINDS.get(raw.type)
-    if kind is None or raw.cluster <= 0:
+    if kind is None or raw.get("CriticalError", True) in (0, False):
         return None
     fields: dict[str, Any] = {}
     match kind:
@@ -144,11 +188,14 @@ def _parse(raw: Any) -> Event | None:
             fields["host"] = _host(raw)
         case EventKind.VACATED if raw.get("TerminatedAndRequeued"):
             kind = EventKind.REQUEUED
+            fields["exit"] = _exit(raw)
+        case EventKind.ERROR:
+            fields["text"] = " ".join((ads.text(raw, "ErrorMsg") or "").split())
+            fields["host"] = (ads.text(raw, "ExecuteHost") or "").rpartition("@")[2] or None
+        case EventKind.BROKEN_OFF:
+            fields["text"] = " ".join((ads.text(raw, "Message") or "").split())
         case EventKind.TERMINATED:
-            normal = raw.get("TerminatedNormally")
-            fields["exit"] = (
-                Exit(code=raw["ReturnValue"]) if normal else Exit(signal=raw["TerminatedBySignal"])
-            )
+            fields["exit"] = _exit(raw)
             fields["requests"] = ads.requests(raw)
         case EventKind.HELD:
             codes = (ads.number(raw, name) or 0 for name in ("HoldReasonCode", "HoldReasonSubCode"))
@@ -160,7 +207,13 @@ def _parse(raw: Any) -> Event | None:
             failure = usage.launch_failure(note)
             kind, fields["text"] = (EventKind.LAUNCH_FAILED, failure) if failure else (kind, note)
     job_id = JobId(raw.cluster, raw.proc)
-    return Event(kind=kind, job_id=job_id, time=raw.timestamp, sample=usage.sample_from_event(raw), **fields)
+    return Event(kind=kind, job_id=job_id, time=at, sample=usage.sample_from_event(raw, at), **fields)
+
+
+def _exit(raw: Any) -> Exit | None:
+    if raw.get("TerminatedNormally"):
+        return Exit(code=raw["ReturnValue"])
+    return Exit(signal=raw["TerminatedBySignal"]) if "TerminatedBySignal" in raw else None
 
 
 def _host(raw: Any) -> str | None:

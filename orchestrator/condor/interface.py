@@ -1,11 +1,13 @@
 """All that the service asks of a schedd. One contract suite holds the real one and a fake to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.condor.eventlog import Cursor, Tail
-from orchestrator.core.evidence import Ad, JobId
+from orchestrator.core.description import Description, Row
+from orchestrator.core.evidence import Ad, JobId, Requests
+from orchestrator.core.matching import Matches
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.states import Cause
 
@@ -53,13 +55,26 @@ class Schedd(Protocol):
 
     def submit(self, batch: Batch) -> Accepted | Refused | Rejected: ...
 
+    def needs_placeholder(self) -> bool:
+        """Whether `recount` has no effect without one."""
+
+    def submit_placeholder(
+        self, description: Description, row: Row, changes: Mapping[str, str]
+    ) -> Accepted | Refused | Rejected:
+        """It carries whatever the site may demand of a job, as that item does."""
+
+    def remove_placeholder(self) -> None: ...
+
     def recount(self) -> None:
-        """Ask the schedd to bring its count of each owner's jobs up to date."""
+        """Have the schedd bring its count of each owner's jobs up to date, and offer its idle jobs."""
+
+    def let_ended_jobs_leave(self) -> None:
+        """Those of ours that leave_in_queue keeps there. They go at the schedd's next periodic pass."""
 
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None: ...
 
-    def release(self, job_ids: Collection[JobId]) -> None:
-        """Spares jobs that a person has put on hold."""
+    def release(self, job_ids: Collection[JobId]) -> set[JobId]:
+        """Spares jobs that a person has put on hold. Returns those that the schedd refuses to release."""
 
     def vacate(self, job_ids: Collection[JobId]) -> None: ...
 
@@ -69,5 +84,8 @@ class Schedd(Protocol):
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         """Those that their own periodic_release has released, or will if it is given time."""
 
-    def machines(self) -> set[str]:
-        """The pool's machines, from the collector."""
+    def machines(self) -> dict[str, Requests]:
+        """The pool's machines, each with the most that it can give one job, from the collector."""
+
+    def matches(self, job_ids: Sequence[JobId]) -> dict[JobId, Matches]:
+        """How the pool suits idle jobs: the first ones, and as many others as one look allows."""

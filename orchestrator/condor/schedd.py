@@ -2,20 +2,23 @@
 
 import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, eventlog, expressions, sending
+from orchestrator.condor import ads, eventlog, expressions, matching, placeholder, sending
 from orchestrator.condor.amend import Probe
-from orchestrator.condor.connection import explain, locate
+from orchestrator.condor.connection import asking_collector, explain, locate, version_of
 from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.causes import OUR_REMOVAL
-from orchestrator.core.evidence import Ad, JobId
+from orchestrator.core.description import Description, Row
+from orchestrator.core.evidence import Ad, JobId, Requests
+from orchestrator.core.matching import Matches, largest
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.states import Cause
@@ -94,14 +97,54 @@ class RealSchedd:
     def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
         return self._call(lambda schedd: sending.send(schedd, self.name, batch, self.service, self.probe))
 
+    def needs_placeholder(self) -> bool:
+        return self._call(lambda _: version_of(locate(self.name)) >= placeholder.NEEDED_FROM)
+
+    def submit_placeholder(
+        self, description: Description, row: Row, changes: Mapping[str, str]
+    ) -> Accepted | Refused | Rejected:
+        def send(schedd: Any) -> Accepted | Refused | Rejected:
+            return sending.answer(
+                self.name, lambda: placeholder.send(schedd, self.service, description, row, changes)
+            )
+
+        return self._call(send)
+
+    def remove_placeholder(self) -> None:
+        self._call(lambda schedd: placeholder.remove(schedd, self.service))
+
     def recount(self) -> None:
-        self._call(lambda schedd: schedd.reschedule())
+        def ask(schedd: Any) -> None:
+            if version_of(locate(self.name)) >= placeholder.NEEDED_FROM:
+                placeholder.release(schedd, self.service)
+            else:
+                schedd.reschedule()
+
+        self._call(ask)
+
+    def let_ended_jobs_leave(self) -> None:
+        def edit(schedd: Any) -> None:
+            ended = f"{SERVICE} =?= {quote(self.service)} && member(JobStatus, {{3, 4}}) && LeaveJobInQueue"
+            with suppress(htcondor2.HTCondorException):  # they have left, or the site insists
+                schedd.edit(ended, "LeaveJobInQueue", "false")
+
+        self._call(edit)
 
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None:
         self._act(htcondor2.JobAction.Remove, job_ids, guard, f"{OUR_REMOVAL}{cause}")
 
-    def release(self, job_ids: Collection[JobId]) -> None:
-        self._act(htcondor2.JobAction.Release, job_ids, Guard.HELD, "htco: retry")
+    def release(self, job_ids: Collection[JobId]) -> set[JobId]:
+        held = f"{self._ours(job_ids)} && {GUARDS[Guard.HELD]}"
+
+        def act(schedd: Any) -> set[JobId]:
+            totals = schedd.act(htcondor2.JobAction.Release, held, ("htco: retry", 1))
+            if totals.get("TotalSuccess") == len(job_ids):
+                return set()
+            # The totals name no job. One that was released, and is held again already, has a new time.
+            still = schedd.query(f"{held} && time() - EnteredCurrentStatus > 1", ["ClusterId", "ProcId"])
+            return {JobId(ad["ClusterId"], ad["ProcId"]) for ad in still}
+
+        return self._call(act)
 
     def vacate(self, job_ids: Collection[JobId]) -> None:
         self._act(htcondor2.JobAction.Vacate, job_ids, Guard.NOT_HELD, "htco: straggler")
@@ -149,10 +192,27 @@ class RealSchedd:
 
         return self._call(query)
 
-    def machines(self) -> set[str]:
-        def query(_: Any) -> set[str]:
-            slots = htcondor2.Collector().query(htcondor2.AdType.Startd, "DynamicSlot =!= true", ["Machine"])
-            return {slot["Machine"] for slot in slots if "Machine" in slot}
+    def machines(self) -> dict[str, Requests]:
+        def query(_: Any) -> dict[str, Requests]:
+            with asking_collector():
+                slots = htcondor2.Collector().query(
+                    htcondor2.AdType.Startd, matching.WHOLE_SLOTS, matching.SIZES
+                )
+            offers: dict[str, Requests] = {}
+            for slot in slots:
+                if name := ads.text(slot, "Machine"):
+                    offers[name] = largest([matching.offered(slot), offers.get(name, Requests())])
+            return offers
+
+        return self._call(query)
+
+    def matches(self, job_ids: Sequence[JobId]) -> dict[JobId, Matches]:
+        def query(schedd: Any) -> dict[JobId, Matches]:
+            # Jobs of the scheduler, grid and local universes wait for no machine.
+            idle = f"{self._ours(job_ids)} && JobStatus == 1 && !member(JobUniverse, {{7, 9, 12}})"
+            found = {JobId(ad["ClusterId"], ad["ProcId"]): ad for ad in schedd.query(idle)}
+            with asking_collector():
+                return matching.of_queued([found[job_id] for job_id in job_ids if job_id in found])
 
         return self._call(query)
 

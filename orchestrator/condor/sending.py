@@ -1,6 +1,7 @@
 """Send one batch, and tell from the bindings' error whether the schedd is full or objects to the jobs."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import htcondor2
@@ -22,8 +23,12 @@ _REJECTED = re.compile(
 
 def send(schedd: Any, name: str, batch: Batch, service: str, probe: Probe) -> Accepted | Refused | Rejected:
     """Call it in a child. An error that leaves the outcome unknown passes through."""
+    return answer(name, lambda: prepare(batch, service, probe).send(schedd))
+
+
+def answer(name: str, submit: Callable[[], int]) -> Accepted | Refused | Rejected:
     try:
-        return Accepted(prepare(batch, service, probe).send(schedd))
+        return Accepted(submit())
     except InputError as error:
         return Rejected(str(error))
     except htcondor2.HTCondorException as error:

@@ -7,29 +7,19 @@ from typing import Any
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads
-from orchestrator.condor.connection import explain, locate
+from orchestrator.condor import ads, matching
+from orchestrator.condor.connection import asking_collector, explain, locate
 from orchestrator.condor.expressions import quote
+from orchestrator.condor.matching import RESOURCES as RESOURCES
 from orchestrator.condor.usage import figures_in, number
+from orchestrator.core.matching import Matches
 from orchestrator.core.placement import Slot
-from orchestrator.core.units import KIB, MIB, size
+from orchestrator.core.units import KIB
 from orchestrator.core.usage import Sample, Source
 from orchestrator.errors import UnavailableError
 from orchestrator.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
-RESOURCES = {"Cpus": None, "GPUs": None, "Memory": MIB, "Disk": KIB}  # with the unit of a size
-
-
-@dataclass(frozen=True, kw_only=True)
-class Matches:
-    """Counts of machines."""
-
-    machines: int
-    suitable: int  # meet the job's requirements, once they are empty
-    willing: int  # of those, the ones whose own policy takes the job
-    free: int  # of those, the ones with room now
-    too_large: list[str]  # each request that exceeds every slot, in words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,52 +89,8 @@ def matches_for(jobs: Sequence[Mapping[str, str]], seconds: float) -> list[Match
 
 
 def _match(jobs: list[Any]) -> list[Matches]:
-    """One query for all. A projection brings along whatever its expressions refer to."""
-    wanted = {name.split(".")[-1] for job in jobs for name in job.externalRefs(job.lookup("Requirements"))}
-    sizes = [f"{prefix}{name}" for name in RESOURCES for prefix in ("", "TotalSlot")]
-    slots = _slots(
-        "DynamicSlot =!= true", [*wanted, *sizes, "Machine", "State", "Start", "PartitionableSlot"]
-    )
-    return [_count(job, [classad2.ClassAd(repr(slot)) for slot in slots]) for job in jobs]
-
-
-def _count(job: Any, slots: list[Any]) -> Matches:
-    """Alters the slots."""
-    machines, suitable, willing, free = set(), set(), set(), set()
-    largest = dict.fromkeys(RESOURCES, 0)
-    for slot in slots:
-        machine = ads.text(slot, "Machine")
-        machines.add(machine)
-        slot["Requirements"] = classad2.ExprTree("Start =!= false")
-        if ads.text(slot, "State") == "Unclaimed" and job.symmetricMatch(slot):
-            free.add(machine)
-        for name in RESOURCES:
-            total = ads.number(slot, f"TotalSlot{name}") if slot.get("PartitionableSlot") is True else None
-            slot[name] = (ads.number(slot, name) or 0) if total is None else total
-            largest[name] = max(largest[name], slot[name])
-        if job.symmetricMatch(slot):
-            willing.add(machine)
-        slot["Requirements"] = True
-        if job.symmetricMatch(slot):
-            suitable.add(machine)
-    requests = {name: ads.number(job, f"Request{name}") or 0 for name in RESOURCES}
-    return Matches(
-        machines=len(machines),
-        suitable=len(suitable),
-        willing=len(willing),
-        free=len(free),
-        too_large=[
-            _too_large(name, asked, largest[name])
-            for name, asked in requests.items()
-            if slots and asked > largest[name]
-        ],
-    )
-
-
-def _too_large(resource: str, asked: int, most: int) -> str:
-    unit_bytes = RESOURCES[resource]
-    shown = [size(amount * unit_bytes) if unit_bytes else amount for amount in (asked, most)]
-    return f"request_{resource.lower()} is {shown[0]}, and the largest has {shown[1]}"
+    with asking_collector():
+        return matching.count(jobs)
 
 
 def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> Transfer | None:
@@ -173,9 +119,5 @@ def _queued(schedd: str, cluster: int, proc: int, projection: list[str]) -> list
 
 
 def _slots(constraint: str, projection: list[str]) -> list[Any]:
-    try:
+    with asking_collector():
         return list(htcondor2.Collector().query(htcondor2.AdType.Startd, constraint, projection))
-    except htcondor2.HTCondorException as error:
-        raise UnavailableError(
-            f"The collector cannot be reached; check with `condor_status`. {error}"
-        ) from None

@@ -125,7 +125,7 @@ def transfers_in(ad: Mapping[str, Any], run: float) -> dict[str, float]:
     return figures
 
 
-def sample_from_event(event: Any) -> Sample | None:
+def sample_from_event(event: Any, end: float) -> Sample | None:
     """The totals of a run, from the event that ends it. None for every other event."""
     times = CPU_TIMES.fullmatch(str(event.get("RunRemoteUsage", "")))
     if times is None:
@@ -138,7 +138,6 @@ def sample_from_event(event: Any) -> Sample | None:
         figures = {name: value for name, value in figures.items() if not name.startswith("transfer")}
     elif executing is not None and busy is not None and busy >= executing:
         figures["transfer_seconds"] = busy - executing  # with about a second of set-up
-    end = float(event.timestamp)
     origin = None if executing is None else end - executing
     return Sample(source=Source.EVENT_LOG, time=end, origin=origin, run=None, final=True, figures=figures)
 

@@ -15,6 +15,8 @@ from orchestrator.core.states import Cause, JobState
 
 # A removed job may still be running. Without its event, give it this long to be stopped.
 REMOVAL_SECONDS = 900
+# A container is started after the event that says "executing". An error this soon after it is a failed start.
+_START_SECONDS = 300
 
 
 @dataclass(kw_only=True)
@@ -23,6 +25,7 @@ class Trace:
 
     hold: Hold | None = None  # the hold that the ad last showed
     logged_hold: Hold | None = None  # the hold that the event log last showed
+    logged_hold_at: float | None = None
     released: bool = False  # since that hold
     hold_is_told: bool = False  # so its events, when they come, are no news
     lost: bool = False  # its last run ended with its machine, and has been counted
@@ -31,6 +34,13 @@ class Trace:
     tries: int = 0
     vacated_at: float | None = None
     vacating_at: float | None = None  # an eviction, unless a hold or a removal follows
+    executing: bool = False  # by the event log
+    error: str | None = None  # reported of the current try
+    start_failed: bool = False  # that error came before the program could have got far
+    setback: Cause | None = None  # what last sent it back to idle; it may be running again by now
+    setback_reason: str | None = None
+    last_failure: str | None = None  # of the run before, if its own policy ran it again
+    struck_after: float | None = None  # seconds of running, at its last hold or removal
     submit_logged: bool = False
     logged_starts: int = 0
     launch_failure: str | None = None
@@ -72,8 +82,12 @@ class Change:
     reason: str | None = None
 
     @property
-    def is_eviction(self) -> bool:
+    def is_setback(self) -> bool:
         return self.old is JobState.RUNNING and self.new is JobState.IDLE and self.cause is not None
+
+    @property
+    def is_eviction(self) -> bool:
+        return self.is_setback and self.cause is not Cause.START_FAILED
 
 
 class Diff:
@@ -107,26 +121,51 @@ class Diff:
                 trace.launch_failure = event.text
             case EventKind.STARTED:
                 self._confirm_eviction()
-                trace.exit = trace.ending_at = trace.logged_hold = trace.launch_failure = None
+                trace.exit = trace.ending_at = trace.launch_failure = None
+                trace.logged_hold = trace.logged_hold_at = None
                 trace.logged_starts, trace.lost = trace.logged_starts + 1, False
+                trace.executing = True
+                trace.error = None
                 self.job.starts = max(self.job.starts, trace.logged_starts)
                 self.job.host, self.job.started_at = event.host or self.job.host, event.time
+            case EventKind.ERROR:
+                self._confirm_eviction()
+                self._note_error(event)
+            case EventKind.BROKEN_OFF if not trace.lost:
+                self._note_error(event)
+                trace.vacating_at = event.time
+                trace.executing = False
             case EventKind.VACATED if not trace.lost:
                 trace.vacating_at = event.time
+                trace.executing = False
             case EventKind.MACHINE_LOST:
                 trace.vacating_at, trace.lost = None, True
+                trace.executing = False
                 self._evict(event.time, Cause.MACHINE_LOST, event.text)
             case EventKind.REQUEUED:
                 trace.exit = trace.ending_at = None
+                trace.executing = False
+                trace.last_failure = str(event.exit) if event.exit and not event.exit.is_success else None
             case EventKind.TERMINATED:
                 trace.exit, trace.ending_at, trace.vacating_at = event.exit, event.time, None
             case EventKind.HELD:
                 trace.logged_hold, trace.vacating_at = event.hold, None
-                trace.exit = trace.ending_at = None
+                trace.logged_hold_at = event.time
+                trace.exit = trace.ending_at = trace.error = None
+                trace.executing = False
             case EventKind.RELEASED:
                 self._replay_hold(event.time)
             case EventKind.REMOVED:
                 trace.remove_reason, trace.ending_at = event.text or "", trace.ending_at or event.time
+
+    def _note_error(self, event: Event) -> None:
+        trace = self._trace
+        if trace.error is None:  # the machine's report says more than the shadow's, which follows it
+            trace.error = event.text or "HTCondor gives no reason"
+            ran_seconds = event.time - (self.job.started_at or 0) if trace.executing else 0
+            trace.start_failed = ran_seconds < _START_SECONDS
+        if not trace.executing:
+            self.job.host = event.host or self.job.host
 
     def ad(self, ad: Ad) -> None:
         """Take in the job's ad from the queue."""
@@ -153,17 +192,24 @@ class Diff:
         trace = self._trace
         if trace.exit is not None:
             self._finish(trace.exit, trace.ending_at or self._now)
-        elif trace.remove_reason is not None:
+        elif trace.remove_reason is not None and not self._needs_record():
             hold = trace.logged_hold or (None if trace.released else trace.hold)
-            self._remove(trace.remove_reason, hold, trace.ending_at or self._now)
+            self._remove(trace.remove_reason, hold, None, trace.ending_at or self._now)
         elif trace.missing_since is None:
             trace.missing_since = self._now
+
+    def _needs_record(self) -> bool:
+        """Only the ad has the exit code for which a job's own policy held it, and no poll saw that ad."""
+        hold = self._trace.logged_hold
+        if hold is None or self.job.state is JobState.HELD or self._trace.history_asked_at is not None:
+            return False
+        return causes.of_hold(hold, None) is Cause.JOB_POLICY
 
     def record(self, ad: Ad) -> None:
         """End the job on the evidence of its final ad."""
         self._absorb(ad)
         if ad.phase is Phase.REMOVED:
-            self._remove(ad.remove_reason or "", ad.hold, ad.since)
+            self._remove(ad.remove_reason or "", ad.hold, ad.exit, ad.since)
         elif ad.phase is Phase.FINISHED and ad.exit is not None:
             self._finish(ad.exit, ad.since)
         else:
@@ -175,7 +221,9 @@ class Diff:
     def _absorb(self, ad: Ad) -> None:
         job, trace = self.job, self._trace
         if not self._logged and ad.vacated_at and self._shows_eviction(ad):
-            self._evict(ad.vacated_at, Cause.EVICTED)
+            job.host = ad.host if ad.error else job.host
+            ran_seconds = ad.vacated_at - (ad.started_at or 0)
+            self._send_back(ad.vacated_at, ad.error, is_early=ran_seconds < _START_SECONDS)
         elif ad.phase is Phase.RUNNING and ad.starts == job.starts and ad.vacated_at != trace.vacated_at:
             ad = replace(ad, vacated_at=trace.vacated_at)  # it is on its way out: judge that next time
         trace.vacated_at, trace.has_release_policy = ad.vacated_at, ad.has_release_policy
@@ -197,13 +245,23 @@ class Diff:
     def _confirm_eviction(self) -> None:
         time, self._trace.vacating_at = self._trace.vacating_at, None
         if time is not None:
+            self._send_back(time, self._trace.error, is_early=self._trace.start_failed)
+            self._trace.error = None
+
+    def _send_back(self, time: float, error: str | None, *, is_early: bool) -> None:
+        if error is None:
             self._evict(time, Cause.EVICTED)
+        else:
+            self._evict(time, Cause.START_FAILED if is_early else Cause.MACHINE_LOST, error)
 
     def _evict(self, time: float, cause: Cause, reason: str | None = None) -> None:
         job = self.job
         self._enter(JobState.RUNNING, job.started_at or time)
-        job.evictions += 1
-        job.evicted_seconds += max(0, time - (job.started_at or time))
+        if cause is not Cause.START_FAILED:
+            job.evictions += 1
+            job.evicted_seconds += max(0, time - (job.started_at or time))
+        self._trace.setback = cause
+        self._trace.setback_reason = reason
         self._blame_host()
         self._move(JobState.IDLE, time, cause, reason)
 
@@ -219,11 +277,12 @@ class Diff:
         self._hold(hold, ad.exit, ad.since)
 
     def _hold(self, hold: Hold, exit: Exit | None, time: float) -> None:
-        cause = causes.of_hold(hold, exit, self._rules)
-        self.job.exit_code, self.job.exit_signal = causes.hidden_crash(hold, exit) or Exit()
+        ran_seconds = self._note_strike(time)
+        cause = causes.of_hold(hold, exit, self._rules, was_running=ran_seconds is not None)
+        self.job.exit_code, self.job.exit_signal = causes.failure_behind(hold, exit) or Exit()
         if cause is not Cause.PERSON:
             self._blame_host()
-        self._move(JobState.HELD, time, cause, causes.explain_hold(hold, exit, cause))
+        self._move(JobState.HELD, time, cause, causes.explain_hold(hold, exit, cause, ran_seconds))
         self._trace.hold, self._trace.released, self._trace.hold_is_told = hold, False, True
 
     def _replay_hold(self, time: float) -> None:
@@ -231,7 +290,7 @@ class Diff:
         hold, self._trace.logged_hold = self._trace.logged_hold, None
         if hold is not None and self.job.state is not JobState.HELD and not self._trace.hold_is_told:
             self._show_run()
-            self._hold(hold, None, time)
+            self._hold(hold, None, self._trace.logged_hold_at or time)
             self._enter(JobState.IDLE, time)
         self._trace.released, self._trace.hold_is_told = self.job.state is JobState.HELD, False
 
@@ -241,19 +300,33 @@ class Diff:
         cause = causes.of_exit(exit, self._success_code)
         self._move(JobState.FAILED if cause else JobState.DONE, time, cause, str(exit) if cause else None)
 
-    def _remove(self, reason: str, hold: Hold | None, time: float) -> None:
+    def _remove(self, reason: str, hold: Hold | None, exit: Exit | None, time: float) -> None:
         job = self.job
         self._show_run()
         if hold is not None and (
             job.state is not JobState.HELD or hold.code != (self._trace.hold or hold).code
         ):
-            self._hold(hold, None, time)
-        cause = causes.of_removal(reason, job.cause if hold is not None else None)
-        if cause is Cause.SITE_POLICY and job.state is JobState.RUNNING:
+            self._hold(hold, exit, self._trace.logged_hold_at or time)
+        ran_seconds = self._note_strike(time) if hold is None else None
+        hold_cause = job.cause if hold is not None else None
+        cause = causes.of_removal(reason, hold_cause, self._rules, was_running=ran_seconds is not None)
+        if cause in (Cause.SITE_POLICY, Cause.EVICTED) and job.state is JobState.RUNNING:
             self._evict(time, Cause.EVICTED, reason)
-        self._move(
-            JobState.REMOVED, time, cause, job.reason if hold and cause is job.cause else reason or None
-        )
+        if cause is Cause.JOB_POLICY and causes.is_by_own_policy(reason):
+            behind = job.reason if hold else self._trace.last_failure or self._trace.setback_reason
+            reason = f"{behind.rstrip('.')}. Then its own policy removed it: {reason}" if behind else reason
+        elif cause is hold_cause:
+            reason = job.reason or reason
+        elif cause is Cause.TIMEOUT and not reason.startswith(causes.OUR_REMOVAL):
+            reason = causes.explain_timeout(reason, ran_seconds, by_site=True)
+        self._move(JobState.REMOVED, time, cause, reason or None)
+
+    def _note_strike(self, time: float) -> float | None:
+        """For how long the job had run when it was held or removed. None if it was not running."""
+        job = self.job
+        is_running = job.state is JobState.RUNNING and job.started_at is not None
+        self._trace.struck_after = max(0, time - (job.started_at or 0)) if is_running else None
+        return self._trace.struck_after
 
     def _show_run(self) -> None:
         """Tell of a run that no poll saw in the queue."""
@@ -279,7 +352,7 @@ class Diff:
         self, state: JobState, time: float, cause: Cause | None = None, reason: str | None = None
     ) -> None:
         job = self.job
-        # Sources disagree by a second or so, and event times have no zone. The story never runs backwards.
+        # Sources disagree by a second or so. The story never runs backwards.
         time = max(job.changed_at, min(time, self._now))
         if cause is Cause.EXIT_CODE and self._trace.launch_failure:
             # Without the launcher, HTCondor would have held the job for this.

@@ -71,10 +71,13 @@ class Ad:
     tries: int = 0  # starts, and set-ups that failed
     holds: int = 0
     vacated_at: float | None = None  # by an eviction, a hold or a removal
+    error: str | None = None  # what sent an idle job back, if that was no eviction
     exit: Exit | None = None  # stale unless the job has finished or was held on its way out
     hold: Hold | None = None  # for a removed job, the hold that it was removed from
     remove_reason: str | None = None
     has_release_policy: bool = False
+    stays: bool = False  # it has ended, and leave_in_queue keeps it there
+    placeholder_of: str | None = None  # a service's id, if this is no job but its placeholder
     requests: Requests = Requests()  # noqa: RUF009 (a tuple)
     batch_name: str | None = None
     command: str | None = None
@@ -93,6 +96,8 @@ class EventKind(Enum):
     SUBMITTED = auto()
     STARTED = auto()
     VACATED = auto()  # an eviction, unless a hold or a removal follows
+    ERROR = auto()  # the machine reports one, and a hold or a vacate follows
+    BROKEN_OFF = auto()  # by an error of the shadow; back to idle, unless a hold follows
     REQUEUED = auto()  # it exited, and its own policy runs it again
     MACHINE_LOST = auto()
     TERMINATED = auto()
@@ -111,6 +116,6 @@ class Event:
     host: str | None = None
     exit: Exit | None = None
     hold: Hold | None = None
-    text: str | None = None  # the token of a submit, the reason of a removal, or a note
+    text: str | None = None  # the token of a submit, the reason of a removal, an error, or a note
     requests: Requests | None = None
     sample: Sample | None = None

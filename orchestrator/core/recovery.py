@@ -1,15 +1,17 @@
 """The recovery policy: one decision from one table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from orchestrator.core import causes
 from orchestrator.core.evidence import Exit, Requests
 from orchestrator.core.states import Cause, JobState
 
 MAX_BACKOFF_SECONDS = 1800
 OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
 STEER_AFTER = 2  # evictions or holds of one job
+_SHORTEST_LIMIT_SECONDS = 2
 
 
 class Action(StrEnum):
@@ -69,7 +71,7 @@ class Policy:
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
-    state: JobState  # idle or running: it was evicted, and is back in the queue
+    state: JobState  # idle or running: it was evicted or could not start, and is back in the queue
     cause: Cause
     reason: str = ""
     exit: Exit | None = None
@@ -79,6 +81,10 @@ class Incident:
     checkpoints: bool = False
     releases_itself: bool = False  # its own periodic_release is going to act
     on_bad_host: bool = False
+    by_site: bool = False  # it is held by the site's or the machine's policy
+    struck_after: float | None = None  # seconds of running, at this hold or removal
+    struck_before: float | None = None  # the same, when a policy of the site last stopped the item
+    largest: Requests = Requests()  # noqa: RUF009 (what the pool's largest machines offer)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +121,7 @@ _RESPONSES: Mapping[Cause, _Response] = {
     Cause.MEMORY: _Response(Action.RELEASE, Action.RESUBMIT, Budget.MEMORY, "Raise --max-memory."),
     Cause.DISK: _Response(Action.RELEASE, Action.RESUBMIT, Budget.DISK, "Raise --max-disk."),
     Cause.TRANSIENT_HOLD: _Response(Action.RELEASE, Action.RESUBMIT, Budget.HOLDS, "Raise --hold-retries."),
+    Cause.START_FAILED: _Response(Action.RELEASE, Action.RESUBMIT, Budget.HOLDS, "Raise --hold-retries."),
     Cause.CREDENTIAL: _Response(Action.PAUSE, Action.RESUBMIT, Budget.CREDENTIALS),
     Cause.BAD_HOST: _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.BAD_HOSTS),
     Cause.WITHDRAWN: _Response(Action.RESUBMIT, Action.RESUBMIT),
@@ -129,12 +136,16 @@ _RESPONSES: Mapping[Cause, _Response] = {
 }
 
 # Failures that a broken machine can bring about.
-HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD)
+HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 
 
 def decide(incident: Incident, policy: Policy) -> Decision:
     if incident.state in (JobState.IDLE, JobState.RUNNING):
         return _after_eviction(incident, policy)
+    if _strikes_alike(incident):
+        reason = causes.explain_timeout(incident.reason, incident.struck_after, by_site=True)
+        reason = f"The site stopped it twice after the same time, as a time limit would. {reason}"
+        incident = replace(incident, cause=Cause.TIMEOUT, reason=reason)
     cause, reason, held = incident.cause, incident.reason, incident.state is JobState.HELD
     if held and incident.releases_itself and cause is not Cause.PERSON:
         return Decision(
@@ -142,7 +153,7 @@ def decide(incident: Incident, policy: Policy) -> Decision:
         )
     if incident.on_bad_host and cause in HOST_FAULTS and _has_left(incident, policy, Budget.BAD_HOSTS):
         cause = Cause.BAD_HOST
-    response = _RESPONSES[cause]
+    response = _response(cause, incident)
     action, budget = response.held if held else response.gone, response.budget
     if budget is None:
         return Decision(action=action, cause=cause, reason=reason)
@@ -155,7 +166,9 @@ def decide(incident: Incident, policy: Policy) -> Decision:
             f" Gave up after {used} {'retry' if used == 1 else 'retries'}. {response.remedy}" if used else ""
         )
         return Decision(
-            action=Action.FAIL, cause=cause, reason=f"{reason}.{spent}".strip() if spent else reason
+            action=Action.FAIL,
+            cause=cause,
+            reason=f"{reason.rstrip('.')}.{spent}".strip() if spent else reason,
         )
     if held and incident.checkpoints and action is Action.RESUBMIT:
         action = Action.RELEASE  # a new job would start without the checkpoint
@@ -174,7 +187,40 @@ def decide(incident: Incident, policy: Policy) -> Decision:
     )
 
 
+def _strikes_alike(incident: Incident) -> bool:
+    """Sites word a time limit as they like. A policy looks once a minute or so, hence the tolerance."""
+    now, before = incident.struck_after, incident.struck_before
+    if incident.cause is not Cause.SITE_POLICY or now is None or before is None:
+        return False
+    if incident.checkpoints and incident.state is JobState.HELD:
+        return False
+    return min(now, before) >= _SHORTEST_LIMIT_SECONDS and abs(now - before) <= min(max(2, now / 15), 300)
+
+
+def _response(cause: Cause, incident: Incident) -> _Response:
+    if cause is Cause.TIMEOUT and incident.checkpoints and incident.by_site:
+        return _EVICTION  # it resumes, and so advances with each run
+    if cause is Cause.JOB_POLICY and incident.exit is not None:
+        return _RETRY  # the policy only reacts to a failed exit
+    return _RESPONSES[cause]
+
+
+def _after_failed_start(incident: Incident, policy: Policy) -> Decision:
+    """HTCondor would try for ever."""
+    cause, used = incident.cause, incident.spent.get(Budget.HOLDS, 0)
+    reason = f"It could not start. HTCondor says: {incident.reason.rstrip('.')}."
+    if incident.on_bad_host and _has_left(incident, policy, Budget.BAD_HOSTS):
+        return Decision(action=Action.RERUN, cause=cause, reason=reason, budget=Budget.BAD_HOSTS)
+    if _has_left(incident, policy, Budget.HOLDS):
+        steer = incident.troubles >= STEER_AFTER
+        return Decision(action=Action.RERUN, cause=cause, reason=reason, budget=Budget.HOLDS, steer=steer)
+    spent = f" Gave up after {used} {'retry' if used == 1 else 'retries'}." if used else ""
+    return Decision(action=Action.FAIL, cause=cause, reason=reason + spent)
+
+
 def _after_eviction(incident: Incident, policy: Policy) -> Decision:
+    if incident.cause is Cause.START_FAILED:
+        return _after_failed_start(incident, policy)
     steer = incident.troubles >= STEER_AFTER
     if policy.resubmit_evicted and not incident.checkpoints and _has_left(incident, policy, Budget.EVICTIONS):
         return Decision(
@@ -192,7 +238,7 @@ def _after_eviction(incident: Incident, policy: Policy) -> Decision:
         return Decision(
             action=Action.RERUN, cause=incident.cause, reason=reason, budget=Budget.EVICTIONS, steer=steer
         )
-    reason = f"It was lost with its machine, and has no rerun left. {_EVICTION.remedy} {incident.reason}"
+    reason = f"Its machine failed, and it has no rerun left. {_EVICTION.remedy} {incident.reason}"
     return Decision(action=Action.FAIL, cause=incident.cause, reason=reason.strip())
 
 
@@ -204,9 +250,13 @@ def _with_more(incident: Incident, policy: Policy, action: Action, response: _Re
     if not request:
         reason = f"Out of {name}, and its request is not known. Set request_{name}. {incident.reason}"
         return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
-    more = min(2 * request, limit or 2 * request)
+    largest = incident.largest.memory_mib if memory else incident.largest.disk_kib
+    if largest and largest < request:
+        largest = None  # it ran on a machine that the collector does not show, as in a flocked pool
+    more = min(filter(None, (2 * request, limit, largest)))
     if more <= request:
-        reason = f"Out of {name} with {request} {unit}. {response.remedy} {incident.reason}"
+        remedy = "No machine in the pool has more." if more == largest else response.remedy
+        reason = f"Out of {name} with {request} {unit}. {remedy} {incident.reason}"
         return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
     return Decision(
         action=action,

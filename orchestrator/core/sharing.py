@@ -1,11 +1,8 @@
-"""Split the cap between sweeps, and pace submits after a refusal."""
+"""Split the cap between sweeps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-
-REFUSAL_PAUSE_SECONDS = 2
-RECOUNT_SECONDS = 5  # the default SCHEDD_MIN_INTERVAL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +75,3 @@ def _shares(capacity: int, claims: Sequence[Claim]) -> dict[int, int]:
             shares[claim.sweep] = min(claim.staying + claim.headroom, max(fair, 1), capacity)
             capacity -= shares[claim.sweep]
     return shares
-
-
-def pause_after_refusal(refusals_in_a_row: int) -> float:
-    """The schedd recounts at most every 5 s. Refusals that outlast a few recounts have another cause."""
-    return float(min(REFUSAL_PAUSE_SECONDS * 2 ** min(max(0, refusals_in_a_row - 6), 10), 120))
-
-
-def can_wait_for_recount(*, idle: int, running: int, has_pending: bool, refused_seconds_ago: float) -> bool:
-    """Whether an earlier poll would gain nothing: the slots are fed, and no submit would be taken."""
-    is_fed = idle >= max(100, 4 * running)
-    return is_fed and (not has_pending or refused_seconds_ago < 2 * RECOUNT_SECONDS)

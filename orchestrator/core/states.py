@@ -60,6 +60,7 @@ class Cause(StrEnum):
     SIGNAL = "signal"
     EVICTED = "evicted"
     MACHINE_LOST = "machine_lost"
+    START_FAILED = "start_failed"  # an error on the machine sent it back to idle, as a missing image does
     SITE_POLICY = "site_policy"
     JOB_POLICY = "job_policy"
     MEMORY = "memory"

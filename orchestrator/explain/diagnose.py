@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
-from orchestrator.core import explanation
+from orchestrator.core import explanation, matching
 from orchestrator.core.comparison import Profile, compare, profile
 from orchestrator.core.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
 from orchestrator.core.states import Cause, JobState
@@ -103,6 +103,8 @@ def _verdict(
             f"Waiting for {since}"
             + (f", after {counted(job.evictions, 'eviction')}." if job.evictions else ".")
         ]
+        if job.cause is Cause.START_FAILED:
+            evidence.append(f"It could not start: {job.reason}")
         found, advice = _matches(job, settings, setting) if ask_pool else ([], [])
         analyze = f"HTCondor's own analysis: `condor_q -better-analyze {setting.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
@@ -141,25 +143,8 @@ def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tupl
         return [f"Whether any machine matches is not known. {error}"], []
     if found is None:
         return ["It has left the queue since the last poll."], []
-    if not found.suitable:
-        reason = "; ".join(found.too_large) or "none meets its requirements"
-        evidence = [f"No machine matches, of {found.machines} in the pool: {reason}."]
-        return evidence, [
-            "Lower its requests or loosen its requirements, unless this pool adds machines on demand."
-        ]
-    evidence = [
-        f"Of {counted(found.machines, 'machine')}, {found.suitable} could run it, {found.willing} would by"
-        f" their own policy, and {found.free} of those have room now."
-    ]
-    if not found.willing:
-        return evidence, [
-            "The machines' START policy refuses it. Ask the pool's admin what jobs must declare."
-        ]
-    if not found.free:
-        return evidence, [
-            "The pool is busy. Smaller requests start sooner; `condor_userprio` shows your turn."
-        ]
-    return evidence, ["It should start within minutes, unless a quota or a concurrency limit holds it back."]
+    finding = matching.judge(found)
+    return [finding.evidence], [finding.advice]
 
 
 def _siblings(session: Session, job: Job) -> Sequence[Job]:

@@ -105,6 +105,7 @@ def trace_of(job: Job) -> Trace:
     trace.hold = trace.hold and Hold(*trace.hold)
     trace.logged_hold = trace.logged_hold and Hold(*trace.logged_hold)
     trace.exit = trace.exit and Exit(*trace.exit)
+    trace.setback = trace.setback and Cause(trace.setback)
     return trace
 
 

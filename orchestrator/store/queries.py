@@ -9,10 +9,9 @@ from sqlmodel import Session, col, select
 from orchestrator import views
 from orchestrator.core import forecast
 from orchestrator.core.states import ItemState, JobState, SweepState
-from orchestrator.store import attempts, items, jobs, sweeps
+from orchestrator.store import attempts, items, jobs, standstill, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
-_START_SECONDS = 120  # for a service to take a new sweep up
 _OF_JOB = list(views.Attempt.__dataclass_fields__)
 
 
@@ -38,47 +37,21 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
             .group_by(col(Counter.name))
         ).all()
     )
+    stuck = standstill.of_sweep(session, sweep, now)
     return views.Status(
         name=sweep.name,
         state=sweep.state,
         counts=counts,
-        reason=sweep.reason or _obstacle(session, sweep, counts, now),
+        reason=sweep.reason or (stuck.reason if stuck else None),
         schedd=sweep.schedd,
         created_at=sweep.created_at,
         finished_at=sweep.finished_at,
-        seconds_left=_seconds_left(session, sweep, counts, now),
+        seconds_left=None if stuck else _seconds_left(session, sweep, counts, now),
         evictions=int(totals.get(names[0], 0)),
         resubmissions=int(totals.get(names[1], 0)),
         avoided_hosts=sorted(sweeps.avoided_hosts(session, sweep, now)),
         options=sweeps.options_of(sweep).model_dump(mode="json"),
     )
-
-
-def _obstacle(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> str | None:
-    if sweep.state.is_final:
-        return None
-    schedd = session.get_one(Schedd, sweep.schedd)
-    if schedd.error:
-        return f"{schedd.error} Nothing is lost; htco keeps trying."
-    if sweep.state is not SweepState.ACTIVE:
-        return None
-    if now > max(schedd.overdue_at, sweep.created_at + _START_SECONDS):
-        return (
-            f"Nothing polls {schedd.name}. Start the service on {schedd.host}, with `htco wait {sweep.name}`."
-        )
-    if not counts[ItemState.PENDING]:
-        return None
-    if schedd.stray:
-        return (
-            f"Job {schedd.stray} is this service's, but the database does not know it, as after a restored "
-            "backup. Nothing is submitted until all such jobs have ended or were removed."
-        )
-    if schedd.refusal:
-        return f"The last submit failed, and will be tried again. {schedd.refusal}"
-    queued = counts[ItemState.IDLE] + counts[ItemState.RUNNING] + counts[ItemState.HELD]
-    if not queued and schedd.cap is not None and (schedd.used or 0) >= schedd.cap - schedd.reserve:
-        return f"Waiting for room: you have {schedd.used} other jobs queued, under a cap of {schedd.cap}."
-    return None
 
 
 def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:

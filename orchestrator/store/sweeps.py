@@ -52,9 +52,9 @@ def busy_schedds(session: Session, home: str) -> set[str]:
         col(Sweep.cause) == Cause.CREDENTIAL,
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
-    return set(
-        session.exec(select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work))
-    )
+    busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
+    untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
+    return {*session.exec(busy), *session.exec(untidy)}
 
 
 def description_of(sweep: Sweep) -> Description:

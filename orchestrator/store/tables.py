@@ -33,7 +33,12 @@ class Schedd(SQLModel, table=True):
     cap: int | None = None
     reserve: int = 0
     used: int | None = None  # the account's jobs at the last poll, and ours submitted since
+    held: int = 0  # of those
+    ended: int = 0  # of those, the ones that have ended and stay in the queue
+    lingering: int = 0  # of those in turn, ours
     polled_at: float | None = None  # the last good poll
+    poll_took: float = 0  # seconds
+    passed_over: float | None = None  # the time of a poll that top-up found too old
     overdue_at: float = 0  # by then there should have been another
     error: str | None = None  # why the last poll failed
     errors_in_a_row: int = 0
@@ -44,6 +49,11 @@ class Schedd(SQLModel, table=True):
     stray: str | None = None  # a live job that carries our stamp and that no attempt accounts for
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
     forbids_event_log: bool = False
+    wants_recount: bool = False  # a job is idle again, and the schedd may not offer it
+    recounted_at: float = 0
+    needs_placeholder: bool = False
+    has_placeholder: bool = False
+    placeholder_not_before: float = 0
 
 
 class EventLog(SQLModel, table=True):
@@ -55,6 +65,8 @@ class EventLog(SQLModel, table=True):
     offset: int = Field(sa_type=BIG)
     fingerprint: str  # of the bytes before the offset, since the bindings do not notice truncation
     intact: bool = True
+    wall_time: float | None = None  # of the last event read, on the schedd's clock
+    utc_offset: float | None = None
 
 
 class Sweep(SQLModel, table=True):
@@ -76,6 +88,8 @@ class Sweep(SQLModel, table=True):
     created_at: float
     finished_at: float | None = None
     credential_expires_at: float | None = None
+    moved_at: float | None = None  # when a job last ended, or the sweep was set going again
+    look: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # at the pool, for its idle jobs
 
 
 class Item(SQLModel, table=True):
@@ -98,6 +112,7 @@ class Item(SQLModel, table=True):
     changes: dict[str, str] | None = Field(default=None, sa_type=DATA)  # submit commands for its next job
     spent: dict[str, int] | None = Field(default=None, sa_type=DATA)  # retries used, by budget
     avoid: dict[str, int] | None = Field(default=None, sa_type=DATA)  # hosts, and until when
+    struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
 
 
 class ItemCount(SQLModel, table=True):

@@ -84,6 +84,16 @@ tests:
       - { eval_time: 65m, expr: *HtcoSweepHalted, exp_samples: [value: 1] }
       - { eval_time: 75m, expr: *HtcoSweepHalted, exp_samples: [] }
 
+  - name: HtcoJobsUnmatchable
+    interval: 1m
+    input_series:
+      - { series: 'htco_sweep_stuck{user="ada",sweep="scan",why="unmatchable"}', values: _x10 1x59 stale }
+      - { series: 'htco_sweep_stuck{user="ada",sweep="other",why="busy_pool"}', values: 1x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoJobsUnmatchable 'count(ALERTS{alertname="HtcoJobsUnmatchable",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 14m, expr: *HtcoJobsUnmatchable, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoJobsUnmatchable, exp_samples: [] }
+
   - name: HtcoItemsUnknown
     interval: 1m
     input_series:

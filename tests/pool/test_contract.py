@@ -19,6 +19,8 @@ from orchestrator.core.states import Cause
 from tests import fake_schedd
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.both_versions
+
 LIMIT = 12
 # Jobs stay idle until they are told to go, then wait for a file that holds their exit code.
 JOB = {
@@ -36,6 +38,14 @@ class Driver:
 
     def __init__(self, folder):
         self.folder, self.cursor = folder, eventlog.create(folder)
+
+    def place(self):
+        """As top-up does. Returns the places that it takes."""
+        if not self.schedd.needs_placeholder():
+            return 0
+        batch = self.batch(1, log="user.log", accounting_group="physics")
+        assert isinstance(self.schedd.submit_placeholder(batch.description, Row(), {}), Accepted)
+        return 1
 
     def batch(self, count, **commands):
         token = secrets.token_hex(4)
@@ -58,7 +68,9 @@ class Driver:
         return [JobId(cluster, proc) for proc in range(count)]
 
     def queue(self):
-        return {ad.job_id: ad for ad in self.schedd.queue(owner=self.owner, watch=False)}
+        return {
+            ad.job_id: ad for ad in self.schedd.queue(owner=self.owner, watch=False) if not ad.placeholder_of
+        }
 
     def until(self, job_id, phase):
         wait_for(lambda: getattr(self.queue().get(job_id), "phase", None) is phase, f"{job_id} to be {phase}")
@@ -71,9 +83,10 @@ class Driver:
 class Fake(Driver):
     owner = fake_schedd.USER
 
-    def __init__(self, folder):
+    def __init__(self, folder, version):
         super().__init__(folder)
-        self.schedd = fake_schedd.FakeSchedd(fake_schedd.Clock(), LIMIT)
+        self.schedd = fake_schedd.FakeSchedd(fake_schedd.Clock(), LIMIT, version)
+        self.schedd.service, self.schedd.max_releases = "contract", 3
         self.schedd.rejects = lambda batch: (
             "initialdir" in batch.description.blocks[0].commands and "No such directory"
         )
@@ -112,7 +125,7 @@ class Real(Driver):
     def start(self, job_id):
         starts = self.queue()[job_id].starts
         self.pool.run("condor_qedit", job_id, "Go", "true")
-        self.pool.run("condor_reschedule")
+        self.schedd.recount()
         wait_for(lambda: sum(event.kind is EventKind.STARTED for event in self.events(job_id)) > starts)
 
     def evict(self, job_id):
@@ -136,37 +149,65 @@ class Real(Driver):
 
 @pytest.fixture(scope="module")
 def limited_pool(start_pool):
-    return start_pool(MAX_JOBS_PER_OWNER=LIMIT)
+    return start_pool(MAX_JOBS_PER_OWNER=LIMIT, SYSTEM_MAX_RELEASES=3)
 
 
 @pytest.fixture(params=["fake", "real"])
-def driver(request, tmp_path):
+def driver(request, tmp_path, version):
     if request.param == "fake":
-        yield Fake(tmp_path)
+        driver = Fake(tmp_path, version)
+        driver.room = LIMIT - driver.place()
+        yield driver
         return
     pool = request.getfixturevalue("limited_pool")
     with pool.aimed():
-        yield Real(tmp_path, pool)
-    pool.clear()
+        driver = Real(tmp_path, pool)
+        wait_for(lambda: driver.schedd.submit(driver.batch(LIMIT + 1)).room > 0)
+        driver.room = LIMIT - driver.place()
+        yield driver
+        pool.run("condor_rm", "-constraint", "HtcoToken isnt undefined", check=False)
+        wait_for(lambda: not driver.queue())
+        driver.schedd.remove_placeholder()
+        wait_for(lambda: not pool.queue())
 
 
 def test_a_submit_is_all_or_nothing_and_the_count_lags_until_a_recount(driver):
     assert driver.schedd.owner_limit() == LIMIT
-    assert driver.schedd.submit(driver.batch(LIMIT + 1)) == Refused(LIMIT)
+    assert isinstance(driver.schedd.submit(driver.batch(LIMIT + 1)), Refused)
     assert driver.queue() == {}
-    jobs = driver.submit(LIMIT)
+    jobs = driver.submit(driver.room)
     assert driver.schedd.submit(driver.batch(1)) == Refused(0)
 
-    # A submit asks for a recount, which may come late. Room that is made after that one is not seen.
+    # A submit may bring a recount, which may come late. Room that is made after that one is not seen.
     def lags():
         gone = jobs.pop()
         driver.schedd.remove([gone], Guard.ANY, Cause.CANCELLED)
         driver.until(gone, None)
-        return driver.schedd.submit(driver.batch(LIMIT + 1)).room < LIMIT - len(jobs)
+        return driver.schedd.submit(driver.batch(LIMIT + 1)).room < driver.room - len(jobs)
 
     wait_for(lags)
-    driver.submit(LIMIT - len(jobs))
-    assert len(driver.queue()) == LIMIT
+    driver.submit(driver.room - len(jobs))
+    assert len(driver.queue()) == driver.room
+
+
+def test_a_placeholder_stays_held_through_more_releases_than_the_site_allows(driver, version):
+    for _ in range(6):
+        driver.schedd.recount()
+    ads = [ad for ad in driver.schedd.queue(owner=driver.owner, watch=False) if ad.holds <= 1]
+    assert [(ad.placeholder_of, ad.phase) for ad in ads] == [("contract", Phase.HELD)] * (version != "23.9")
+    assert not (driver.folder / "user.log").exists()
+
+
+def test_a_release_names_the_jobs_that_the_schedd_refuses(driver):
+    (job_id,) = driver.submit(1)
+
+    def is_refused():
+        if driver.queue()[job_id].phase is not Phase.HELD:
+            driver.hold_by_policy(job_id)
+        return driver.schedd.release([job_id]) == {job_id}
+
+    wait_for(is_refused)
+    assert (driver.queue()[job_id].phase, driver.queue()[job_id].holds) == (Phase.HELD, 4)
 
 
 def test_a_bad_description_is_rejected_with_the_reason(driver):

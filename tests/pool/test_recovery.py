@@ -11,6 +11,8 @@ import pytest
 from tests.pool.sweeps import SMALL, Watch, ledger
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.both_versions
+
 POLICIES = {
     "SYSTEM_PERIODIC_REMOVE": "MY.SiteRemoves =?= true",
     "SYSTEM_PERIODIC_HOLD": "MY.SiteHolds > 0 && JobStatus < 3",

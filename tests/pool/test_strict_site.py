@@ -134,7 +134,6 @@ def test_the_sites_rules_and_the_files_policies_hold_with_and_without_our_event_
         path.unlink()
     wait_for(lambda: len(htco.pool.queue(constraint="HtcoItem >= 6")) == 2)
     htco.pool.run("condor_qedit", "-constraint", "HtcoItem >= 6", "Go", "true")
-    htco.pool.run("condor_reschedule")
     htco.pool.run("condor_vacate_job", started(sweep, KINDS.index("evicted"), f"{name}_evicted"))
     wait_for(lambda: sweep.decisions(KINDS.index("releases")))
     htco.pool.run(

@@ -1,15 +1,22 @@
 """Whole sweeps through the real service, Redis, Celery and schedd. Jobs append to a ledger."""
 
+import hashlib
 import json
 import re
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.pool.private_pool import OLD
 from tests.pool.sweeps import SMALL, Watch, ledger, most_queued, once_each
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.both_versions
+
+EMPTY = hashlib.sha256().hexdigest()[:16]  # the fingerprint of a log that has not been read
 # Items from GATE on wait for the file `go`, so that a test decides when the sweep may go on.
 JOB = '#!/bin/sh\ntest "$1" -lt "$2" || until test -e go; do sleep 0.2; done\necho "$1" >> ledger\n'
 
@@ -28,10 +35,15 @@ def service_processes(htco):
 
 @pytest.fixture(scope="module")
 def own_pool(start_pool):
-    return start_pool(MAX_JOBS_PER_OWNER=20)
+    return start_pool(MAX_JOBS_PER_OWNER=20, zone="Asia/Tokyo")
 
 
-def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco):
+@pytest.fixture
+def placeholders(version):
+    return 0 if version == OLD else 1
+
+
+def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco, placeholders):
     htco = make_htco(own_pool)
     write_sweep(htco, 120)
     result = htco("run", "s.sub", "--no-probe")
@@ -39,8 +51,15 @@ def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco):
     assert "120 done" in result.stdout
     assert re.search(r"^s: \d+/120; \d+ pending", result.stderr, re.MULTILINE)
     assert ledger(htco.work / "ledger") == once_each(120)
-    assert most_queued(htco.work / "user.log") == 20
-    assert {len(item["attempts"]) for item in htco.json("items", "s")} == {1}
+    assert most_queued(htco.work / "user.log") == 20 - placeholders
+    wait_for(lambda: not own_pool.queue(), "the placeholder to leave")
+    log = (htco.work / "user.log").read_text()
+    assert (log.count("Job submitted"), "held" in log, "released" in log) == (120, False, False)
+    attempts = [attempt for item in htco.json("items", "s") for attempt in item["attempts"]]
+    assert len(attempts) == 120
+    # The schedd's clock is nine hours ahead of the service's.
+    assert all(0 <= one["ended_at"] - one["started_at"] < 60 for one in attempts)
+    assert all(-2 <= one["started_at"] - one["submitted_at"] < 240 for one in attempts)
 
     metrics = htco.get("/metrics")
     assert 'state="done",sweep="s"' in metrics
@@ -52,8 +71,10 @@ def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco):
     htco("stop")
 
 
-def test_our_own_cap_counts_jobs_submitted_by_hand_and_an_eviction_is_not_duplicated(own_pool, make_htco):
-    htco = make_htco(own_pool, cap=8)
+def test_our_own_cap_counts_jobs_submitted_by_hand_and_an_eviction_is_not_duplicated(
+    own_pool, make_htco, placeholders
+):
+    htco = make_htco(own_pool, cap=8 + placeholders)
     held = f"executable = /bin/true\nhold = true\nlog = {htco.work}/user.log\nqueue 3"
 
     def submit_by_hand():
@@ -81,7 +102,7 @@ def test_our_own_cap_counts_jobs_submitted_by_hand_and_an_eviction_is_not_duplic
     assert ledger(htco.work / "ledger") == once_each(16)
     assert most_queued(htco.work / "user.log") == 8
     assert [attempt.evictions for attempt in sweep.items()[0].attempts] == [1]
-    assert [ad["ClusterId"] for ad in own_pool.queue()] == [by_hand] * 3
+    wait_for(lambda: [ad["ClusterId"] for ad in own_pool.queue()] == [by_hand] * 3)
 
     def followed():
         return [json.loads(line) for line in follower.output.read_text().split("\n")[:-1]]
@@ -105,10 +126,30 @@ def test_after_kill_9_of_everything_the_same_command_finishes_the_sweep(own_pool
         with suppress(psutil.NoSuchProcess):
             process.kill()
     (htco.work / "go").touch()
-    wait_for(lambda: not own_pool.queue(), "the queued jobs to end unseen")
+    wait_for(lambda: not own_pool.queue(constraint="HtcoItem >= 0"), "the queued jobs to end unseen")
     assert "The service is not running" in htco("status", "s").stdout
 
     assert "30 done" in htco("run", "s.sub").stdout
     assert ledger(htco.work / "ledger") == once_each(30)
     assert most_queued(htco.work / "user.log") <= 10
     htco("stop")
+
+
+def test_the_event_log_alone_settles_a_submit_that_was_never_confirmed(start_pool, make_htco):
+    htco = make_htco(start_pool(HISTORY=""))
+    write_sweep(htco, 30, gate=0)
+    htco("submit", "s.sub", "--no-probe")
+    sweep = Watch(htco, "s")
+    wait_for(lambda: all(item.attempts and item.attempts[0].job_id for item in sweep.items()))
+    htco("stop")
+    # As a kill -9 leaves it, between the schedd's commit and ours.
+    with closing(sqlite3.connect(htco.home / "state.db")) as database, database:
+        database.execute("DELETE FROM transition")
+        database.execute("UPDATE job SET state = 'submitting', cluster = NULL, proc = NULL, trace = NULL")
+        for key, path in database.execute("SELECT id, path FROM event_log").fetchall():
+            database.execute("UPDATE event_log SET offset = 0, fingerprint = ? WHERE id = ?", [EMPTY, key])
+            Path(path).with_name("receipt").unlink()
+    (htco.work / "go").touch()
+    wait_for(lambda: not htco.pool.queue())
+    assert "30 done" in htco("run", "s.sub").stdout
+    assert ledger(htco.work / "ledger") == once_each(30)

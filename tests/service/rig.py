@@ -44,7 +44,7 @@ def without_fsync(store):
 
 
 class Rig:
-    def __init__(self, folder, *, store=None, limit=None, records_usage=False, **settings):
+    def __init__(self, folder, *, store=None, limit=None, version="23.9", records_usage=False, **settings):
         self.records_usage = records_usage
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
@@ -52,7 +52,8 @@ class Rig:
         if store is None:
             (self.home.path / "state.db").write_bytes(_empty_database())
         self.store = store or without_fsync(Store.open(self.home, self.settings))
-        self.schedd = FakeSchedd(self.clock, limit)
+        self.schedd = FakeSchedd(self.clock, limit, version)
+        self.schedd.service = self.home.id
         self.redis = fakeredis.FakeRedis(decode_responses=True)
         with self.store.write() as session:
             schedds.register(session, SCHEDD, self.home)

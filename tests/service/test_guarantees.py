@@ -25,21 +25,27 @@ picks = st.lists(st.integers(0, 100), min_size=1, max_size=4)
 
 
 class Storm(RuleBasedStateMachine):
-    @initialize(event_log=st.booleans(), limit=st.sampled_from([None, CAP]))
-    def set_up(self, event_log, limit):
+    @initialize(
+        event_log=st.booleans(),
+        limit=st.sampled_from([None, CAP]),
+        version=st.sampled_from(["23.9", "25.14"]),
+    )
+    def set_up(self, event_log, limit, version):
         self.folder = tempfile.TemporaryDirectory()
-        self.rig = rig = Rig(Path(self.folder.name), cap=CAP, limit=limit, event_log=event_log)
+        self.rig = rig = Rig(
+            Path(self.folder.name), cap=CAP, limit=limit, version=version, event_log=event_log
+        )
         self.schedd = rig.schedd
         self.succeeded, self.removed_by_a_person, self.held_by_a_person = Counter(), set(), set()
         self.has_lost_evidence = False
         submit = self.schedd.submit
 
         def checked_submit(batch):
-            before = len(self.schedd.jobs)
+            before = len(self.schedd.jobs) + bool(self.schedd.placeholder)
             try:
                 return submit(batch)
             finally:
-                assert len(self.schedd.jobs) <= max(CAP, before)
+                assert len(self.schedd.jobs) + bool(self.schedd.placeholder) <= max(CAP, before)
 
         self.schedd.submit = checked_submit
         rig.add("a", SWEEPS["a"], retries=1)

@@ -47,7 +47,7 @@ def turn(client, response, label):
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     """Of 120 items, 0 to 9 are done, 10 and 11 have failed, 12 is held, and the rest run or wait."""
-    rig = Rig(tmp_path_factory.mktemp("page"), cap=20, watch_users=("bea",))
+    rig = Rig(tmp_path_factory.mktemp("page"), cap=20, watch_users=("bea",), poll_seconds=600)
     rig.clock.now -= 300
     rig.add("s", 120, {"output": "out.$(n)", "error": "err.$(n)"}, retries=0)
     rig.schedd.submit_by_hand(3, owner="bea")

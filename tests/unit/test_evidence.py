@@ -1,5 +1,9 @@
 """Damaged event logs and odd ads, through HTCondor's own parser."""
 
+import os
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import classad2
 import pytest
 
@@ -34,9 +38,66 @@ def test_an_event_that_was_cut_off_says_nothing_and_hides_no_other(tmp_path, fir
         cursor = tail.cursor
 
 
-def test_an_event_that_is_not_utf8_hides_no_other(tmp_path):
-    tail = append(eventlog.create(tmp_path), event(9, 0, REMOVED.replace("me", "é")) + event(9, 1, REMOVED))
-    assert ([found.job_id for found in tail.events], tail.intact) == ([JobId(1, 1)], False)
+def test_a_byte_that_is_not_utf8_costs_an_event_or_an_ad_only_that_byte(tmp_path):
+    tail = append(eventlog.create(tmp_path), event(9, 0, REMOVED.replace("me", "Ré")) + event(9, 1, REMOVED))
+    assert [found.text for found in tail.events] == [
+        f"via condor_rm (by user {who})" for who in ("R\ufffd", "me")
+    ]
+    assert tail.intact
+    ad = classad2.ClassAd(
+        r'[ClusterId = 1; ProcId = 0; JobStatus = 5; HoldReasonCode = 12; HoldReason = "r\351s"]'
+    )
+    assert ads.parse(ad).hold.reason == "r\ufffds"
+
+
+def write_at(cursor, zone, times):
+    """As a schedd in that zone would."""
+    with open(cursor.path, "a") as file:
+        for proc, at in enumerate(times):
+            file.write(
+                f"009 (001.{proc:03}.000) {datetime.fromtimestamp(at, zone):%Y-%m-%d %H:%M:%S} {REMOVED}...\n"
+            )
+    os.utime(cursor.path, (times[-1], times[-1]))
+    return eventlog.read(cursor)
+
+
+HOUR, DAY = 3600, 86400
+
+
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/Zurich", "2026-03-29T01:00Z"),
+        ("Europe/Zurich", "2026-10-25T01:00Z"),
+        ("America/Chicago", "2026-03-08T08:00Z"),
+        ("America/Chicago", "2026-11-01T07:00Z"),
+        ("Australia/Lord_Howe", "2026-10-03T15:30Z"),
+        ("Asia/Kathmandu", "2026-10-25T01:00Z"),
+    ],
+)
+@pytest.mark.parametrize(
+    "reads",
+    [
+        [[-20], [-5, 5], [20]],
+        [[-20], [20]],
+        [[-HOUR], list(range(-50 * 60, 2 * HOUR, 300))],
+        [[-5 * DAY], [-4 * DAY, -5 * HOUR, 4 * HOUR, 3 * DAY]],
+    ],
+    ids=["during a poll", "between polls", "a busy outage", "a quiet outage"],
+)
+def test_times_are_true_in_any_zone_and_across_a_change_of_the_clocks(tmp_path, zone, change, reads):
+    cursor, change = eventlog.create(tmp_path), datetime.fromisoformat(change).timestamp()
+    for seconds in reads:
+        tail = write_at(cursor, ZoneInfo(zone), [change + after for after in seconds])
+        assert [found.time - change for found in tail.events] == seconds
+        cursor = tail.cursor
+
+
+def test_a_log_that_was_copied_keeps_the_zone_that_it_had(tmp_path):
+    cursor = write_at(eventlog.create(tmp_path), ZoneInfo("Asia/Tokyo"), [10**9]).cursor
+    write_at(cursor, ZoneInfo("Asia/Tokyo"), [10**9 + 5])
+    os.utime(cursor.path)
+    assert [found.time for found in eventlog.read(cursor).events] == [10**9 + 5]
 
 
 def test_a_long_log_is_read_in_parts_also_past_a_hole(tmp_path, monkeypatch):

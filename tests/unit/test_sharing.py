@@ -3,7 +3,8 @@ from dataclasses import replace
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from orchestrator.core.sharing import Claim, pause_after_refusal, plan
+from orchestrator.core.recounts import pause_after_refusal
+from orchestrator.core.sharing import Claim, plan
 
 
 @st.composite

@@ -27,6 +27,7 @@ _HOLDS: dict[Cause | None, str] = {
     Cause.PERSON: "by a person",
     Cause.MEMORY: "for using too much memory",
     Cause.DISK: "for using too much disk",
+    Cause.TIMEOUT: "for running too long",
     Cause.CREDENTIAL: "for a credential",
     Cause.SITE_POLICY: "by the site's policy",
     Cause.JOB_POLICY: "by the submit file's policy",
@@ -58,12 +59,15 @@ def of_schedd(schedd: views.Schedd, settings: Settings, now: float) -> Iterator[
 
 def of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...]) -> Iterator[Concern]:
     name = status.name
-    if status.state is SweepState.HALTED or (status.state is SweepState.PAUSED and cause):
+    if status.state is SweepState.HALTED or (
+        status.state in (SweepState.PAUSED, SweepState.WAITING) and cause
+    ):
         yield Concern(
             0, "failed", name, f"is {status.state}", status.reason, url_for(".show_sweep", name=name)
         )
     elif status.state is SweepState.ACTIVE and status.reason and not status.reason.startswith(errors):
-        yield Concern(1, "held", name, "is not moving", status.reason, url_for(".show_sweep", name=name))
+        headline = "is held up" if status.counts[ItemState.RUNNING] else "is not moving"
+        yield Concern(1, "held", name, headline, status.reason, url_for(".show_sweep", name=name))
     for state, (what, detail) in _ENDINGS.items():
         if count := status.counts[state]:
             link = url_for(".show_sweep", name=name, _anchor="failures")

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlmodel import col, select
 
-from orchestrator.core.states import SweepState
+from orchestrator.core.states import ItemState, SweepState
 from orchestrator.settings import Settings
 from orchestrator.store import group, queries, sweeps
 from orchestrator.store.database import Store
@@ -40,6 +40,14 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         wrong += concerns.of_jobs(user.user, user.troubles, is_sweep=False)
     return {
         "concerns": sorted(wrong, key=lambda concern: concern.rank),
+        # They may turn out to be unable to start.
+        "unstarted": [
+            status.name
+            for status in statuses
+            if status.state is SweepState.ACTIVE
+            and not status.counts[ItemState.RUNNING]
+            and not status.seconds_left
+        ],
         "schedds": schedds,
         "sweeps": statuses,
         "older": [name for name, _, _ in listed[shown:]],

@@ -8,7 +8,9 @@ from pathlib import Path
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
-from orchestrator.core import sharing
+from orchestrator.core import recounts
+from orchestrator.core.evidence import Phase
+from orchestrator.core.standstill import SLOW_POLL_SECONDS
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps, usage
@@ -45,16 +47,18 @@ def poll(context: Context, *, early: bool = False) -> list[str]:
         survey = surveyor.survey()
         stray = strays.clear(context, survey.strays)
         with context.store.write() as session:
+            is_requeued = any(map(_is_requeued, survey.sightings))
             _commit_jobs(session, survey)
             _commit_schedd(context, session, survey, limit)
             context.row(session).stray = stray
+            context.row(session).wants_recount |= is_requeued and not _has_waiting_jobs(session, schedd.name)
             spent_logs = _commit_logs(session, context.name, survey)
             tasks = _outstanding(context, session, early=early)
             is_unhurried = _is_unhurried(session, schedd, survey.now)
             if not early:
                 jobs.expire_watched(session, survey.now - context.settings.watched_days * 86400)
     if is_unhurried and survey.exhausted:
-        growth.let_news_wait(context.redis, context.home, context.name, sharing.RECOUNT_SECONDS)
+        growth.let_news_wait(context.redis, context.home, context.name, recounts.MIN_GAP_SECONDS)
     for path in spent_logs:
         Path(path).unlink(missing_ok=True)
     if not survey.exhausted or any(_is_about_to_move(seen, survey.now) for seen in survey.sightings):
@@ -72,27 +76,38 @@ def _note_failure(context: Context, error: str) -> None:
         schedd.retry_at = context.clock() + pause
 
 
-def _owner_limit(context: Context, schedd: Schedd) -> tuple[int | None, float | None]:
+def _owner_limit(context: Context, schedd: Schedd) -> tuple[int | None, float | None, bool]:
     now = context.clock()
     # After an outage the schedd may have been restarted with another limit.
     if schedd.error is None and now - (schedd.limit_read_at or 0) < _LIMIT_SECONDS:
-        return schedd.owner_limit, schedd.limit_read_at
+        return schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder
+    needs_placeholder = schedd.needs_placeholder
     try:
-        return context.schedd.owner_limit(), now
+        needs_placeholder = context.schedd.needs_placeholder()
+        return context.schedd.owner_limit(), now, needs_placeholder
     except UnavailableError as error:
         log.info("MAX_JOBS_PER_OWNER cannot be read, so only refusals will show it. %s", error)
-        return schedd.owner_limit, now
+        return schedd.owner_limit, now, needs_placeholder
 
 
 def _commit_schedd(
-    context: Context, session: Session, survey: Survey, limit: tuple[int | None, float | None]
+    context: Context, session: Session, survey: Survey, limit: tuple[int | None, float | None, bool]
 ) -> None:
     schedd = context.row(session)
-    schedd.owner_limit, schedd.limit_read_at = limit
+    schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder = limit
     schedd.cap, schedd.reserve = context.settings.cap_and_reserve(schedd.owner_limit)
     schedd.owner, schedd.used, schedd.polled_at = survey.owner, survey.used, survey.now
     schedd.error, schedd.errors_in_a_row = None, 0
-    schedd.overdue_at = survey.now + context.settings.overdue_seconds
+    schedd.held, schedd.ended, schedd.lingering = survey.held, survey.ended, survey.lingering
+    schedd.has_placeholder = survey.has_placeholder
+    now = context.clock()
+    took = now - survey.now
+    if took > SLOW_POLL_SECONDS >= schedd.poll_took:
+        log.warning("A poll of %s took %.0f s. Sweeps go on, but more slowly.", schedd.name, took)
+    schedd.poll_took = took
+    # A slow schedd gets as long a rest as it took to answer, so ticks cannot keep it busy.
+    schedd.retry_at = now + took if took > SLOW_POLL_SECONDS else 0
+    schedd.overdue_at = now + 3 * took + context.settings.overdue_seconds
     gone = [seen.job for seen in survey.sightings if not seen.in_queue and seen.job.state.is_final]
     # The anchor must stay older than any submit that is still to be explained.
     if gone and not jobs.open_jobs(session, schedd.name, col(Job.state) == JobState.SUBMITTING):
@@ -119,6 +134,8 @@ def _commit_jobs(session: Session, survey: Survey) -> None:
                 items.move(session, item, ItemState(job.state), job.cause, job.reason)
         elif job.sweep_id is None:
             jobs.close(session, job)
+    for sweep_id in {seen.job.sweep_id for seen in survey.sightings if seen.job.state.is_final} - {None}:
+        session.get_one(Sweep, sweep_id).moved_at = survey.now
     samples = [(seen.job.id, sample) for seen in survey.sightings for sample in seen.samples]
     notes = [(seen.job.id, note) for seen in survey.sightings for note in seen.notes]
     usage.deposit(session, samples, notes, survey.now)
@@ -142,7 +159,7 @@ def _update(seen: Sighting) -> None:
     if job.sweep_id is None or not changes:
         return
     newly_held = job.state is JobState.HELD
-    job.undecided |= job.state.is_final or newly_held or any(change.is_eviction for change in changes)
+    job.undecided |= job.state.is_final or newly_held or any(change.is_setback for change in changes)
     order = jobs.order_of(job)
     if (
         order
@@ -150,6 +167,24 @@ def _update(seen: Sighting) -> None:
         and (newly_held or not order.guard.admits(job.state, job.starts, job.cause))
     ):
         jobs.save_order(job, None)
+
+
+def _is_requeued(seen: Sighting) -> bool:
+    """Back to idle without a release, which would have made the schedd recount by itself."""
+    if (
+        not seen.job.token
+        or seen.ad is None
+        or seen.ad.phase is not Phase.IDLE
+        or seen.job.state is JobState.HELD
+    ):
+        return False
+    return seen.job.state is JobState.RUNNING or seen.ad.tries > jobs.trace_of(seen.job).tries
+
+
+def _has_waiting_jobs(session: Session, schedd: str) -> bool:
+    """While a job waits for its first start, the negotiator keeps asking the schedd."""
+    waiting = (col(Job.state) == JobState.IDLE, col(Job.host).is_(None), col(Job.sweep_id).is_not(None))
+    return session.exec(select(Job.id).where(Job.schedd == schedd, jobs.OPEN, *waiting)).first() is not None
 
 
 def _is_about_to_move(seen: Sighting, now: float) -> bool:
@@ -170,7 +205,7 @@ def _is_unhurried(session: Session, schedd: Schedd, now: float) -> bool:
         .join(Sweep)
         .where(Sweep.schedd == schedd.name, Sweep.state == SweepState.ACTIVE)
     )
-    return sharing.can_wait_for_recount(
+    return recounts.can_wait_for_recount(
         idle=queued[JobState.IDLE],
         running=queued[JobState.RUNNING],
         has_pending=any(session.exec(pending.where(ItemCount.state == ItemState.PENDING))),
@@ -185,6 +220,8 @@ def _commit_logs(session: Session, schedd: str, survey: Survey) -> list[str]:
     for log_id, tail in survey.tails.items():
         row = session.get_one(EventLog, log_id)
         row.offset, row.fingerprint = tail.cursor.offset, tail.cursor.fingerprint
+        if clock := tail.cursor.clock:
+            row.wall_time, row.utc_offset = clock.wall, clock.offset
         row.intact = row.intact and tail.intact
         if log_id not in in_use and log_id != max(survey.tails):
             spent.append(row.path)
@@ -197,11 +234,15 @@ def _outstanding(context: Context, session: Session, *, early: bool) -> list[str
     unfinished = sweeps.unfinished(session, context.name)
     open_jobs = select(Job.id).where(Job.schedd == context.name, jobs.OPEN).limit(1)
     troubled = or_(col(Job.undecided), col(Job.needs_edit), col(Job.order).is_not(None))
+    schedd = context.row(session)
     wanted = {
         "recover": session.exec(open_jobs.where(col(Job.sweep_id).is_not(None), troubled)).first()
+        or schedd.wants_recount
+        or (schedd.has_placeholder and not (early and unfinished))
         or any(not early or sweep.state is SweepState.CANCELLING for sweep in unfinished),
         "merge": any(sweep.options.get("after") for sweep in unfinished),
         "top_up": any(sweep.state in (SweepState.ACTIVE, SweepState.WAITING) for sweep in unfinished),
+        "look_at_pool": not early and any(sweep.state is SweepState.ACTIVE for sweep in unfinished),
         "record_usage": not early,  # until then, what was deposited is read from its inbox
     }
     return [task for task, is_wanted in wanted.items() if is_wanted]

@@ -9,13 +9,14 @@ from pathlib import Path
 from sqlmodel import Session, col
 
 from orchestrator.core.bundles import Results
+from orchestrator.core.evidence import Requests
 from orchestrator.core.orders import Guard, Order, checkpoints
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS, Action
 from orchestrator.core.states import QUEUED_JOB_STATES, Cause, JobState, SweepState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import items, jobs, sweeps
 from orchestrator.store.tables import Job, Sweep
-from workers import bundle_results, dispatch, stragglers, sweep_health
+from workers import bundle_results, dispatch, recounts, stragglers, sweep_health
 from workers.context import Context
 from workers.decisions import Decider, Outlook
 
@@ -47,8 +48,7 @@ def recover(context: Context) -> None:
             _tidy_and_conclude(context, sweep_id, folder)
         stragglers.restart_stragglers(context, unfinished)
         dispatch.send_orders(context)
-        if any(job.state is JobState.IDLE for job in undecided):
-            context.schedd.recount()  # a quiet schedd takes minutes to tell the negotiator of an evicted job
+        recounts.tend(context)
 
 
 def _collect(context: Context, undecided: list[Job], folders: Mapping[int, Path]) -> dict[int, Results]:
@@ -84,8 +84,9 @@ def _outlook(context: Context, undecided: list[Job], results: dict[int, Results]
     held = [job for job in undecided if job.state is JobState.HELD and traces[job.id].has_release_policy]
     held = [job for job in held if job.changed_at >= context.clock() - OWN_RELEASE_SECONDS]
     releasing = context.schedd.releasing_themselves(list(map(jobs.job_id, held))) if held else set()
-    machines: set[str] = set()
-    if any(traces[job.id].troubled_hosts and job.state is not JobState.DONE for job in undecided):
+    machines: dict[str, Requests] = {}
+    troubled = (job for job in undecided if job.state is not JobState.DONE)
+    if any(traces[job.id].troubled_hosts or job.cause in (Cause.MEMORY, Cause.DISK) for job in troubled):
         try:
             machines = context.schedd.machines()
         except UnavailableError as error:
@@ -106,6 +107,8 @@ def _recover_sweep(
             decider.handle(job, items_of[job.id])
         sweep_health.halt_if_broken(session, sweep)
     sweep_health.reopen_long_holds(session, sweep, now)
+    if sweep.moved_at is None or sweep.state is not SweepState.ACTIVE:
+        sweep.moved_at = now if sweep.state is SweepState.ACTIVE else None
 
     if sweep.state is SweepState.CANCELLING:
         sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some

@@ -7,15 +7,16 @@ from sqlmodel import Session, col
 
 from orchestrator import outputs
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.core import sharing
+from orchestrator.core import recounts, sharing
 from orchestrator.core.orders import Guard, Order
 from orchestrator.core.recovery import Action
 from orchestrator.core.sharing import Claim
 from orchestrator.core.states import LIVE_JOB_STATES, Cause, ItemState, JobState, SweepState
 from orchestrator.errors import UnavailableError
-from orchestrator.store import items, jobs, sweeps
+from orchestrator.store import items, jobs, pace, sweeps
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
 from workers import batches, bundling, dispatch, receipt, sweep_health
+from workers import recounts as recounting
 from workers.context import Context
 
 log = logging.getLogger(__name__)
@@ -31,24 +32,43 @@ def top_up(context: Context) -> None:
             schedd = context.row(session)
             if not _is_fresh(context, schedd):
                 return
-            plan = _plan(context, session, schedd)
+            deadline = context.clock() + FRESH_SECONDS + schedd.poll_took
+            plan, hungry, is_crowded = _plan(context, session, schedd)
+            is_pausing = _is_pausing(context, schedd)
         if plan.withdraw:
             dispatch.send_orders(context)
+        if is_crowded and schedd.lingering:
+            context.schedd.let_ended_jobs_leave()
+        if is_pausing or not plan.submit:
+            return
+        if isinstance(answer := recounting.prepare_for(context, sum(plan.submit.values())), Refused):
+            with context.store.write() as session:
+                _pause(context, context.row(session), answer.reason)
+            return
         for sweep_id, count in plan.submit.items():
-            if not _submit(context, sweep_id, count):
+            if not _submit(context, sweep_id, count, deadline, runs_dry=sweep_id in hungry):
+                break
+            if context.clock() > deadline:
+                context.wake()
                 break
 
 
 def _is_fresh(context: Context, schedd: Schedd) -> bool:
+    """An old count is passed over for the next poll's. If that is old too, everything is slow: it must do."""
     if schedd.error or schedd.stray or schedd.polled_at is None:
         return False
-    if context.clock() - schedd.polled_at > FRESH_SECONDS:
-        context.wake()
-        return False
-    return True
+    age = context.clock() - schedd.polled_at - schedd.poll_took
+    if age <= FRESH_SECONDS or schedd.polled_at > (schedd.passed_over or schedd.polled_at):
+        schedd.passed_over = None
+        return True
+    log.info("The last poll of %s ended %.0f s ago. Topping up after the next.", schedd.name, age)
+    schedd.passed_over = schedd.polled_at
+    context.wake()
+    return False
 
 
-def _plan(context: Context, session: Session, schedd: Schedd) -> sharing.Plan:
+def _plan(context: Context, session: Session, schedd: Schedd) -> tuple[sharing.Plan, set[int], bool]:
+    """Also gives the sweeps whose slots are about to stand empty, and whether any lacks room."""
     assert schedd.cap is not None
     assert schedd.used is not None
     now, cap = context.clock(), schedd.cap
@@ -71,7 +91,18 @@ def _plan(context: Context, session: Session, schedd: Schedd) -> sharing.Plan:
             -count:
         ]:
             jobs.give_order(session, job, order, now)
-    return plan
+    ended = pace.ended_since(session, schedd.name, now - recounts.LEAD_SECONDS)
+    hungry = {
+        claim.sweep for claim in claims if recounts.would_run_dry(claim.idle, ended.get(claim.sweep, 0))
+    }
+    refused_ago = now - schedd.refused_until if schedd.refusals_in_a_row and not schedd.refusal else None
+    submit = {
+        sweep_id: count
+        for sweep_id, count in plan.submit.items()
+        if recounts.is_worth_a_try(runs_dry=sweep_id in hungry, refused_seconds_ago=refused_ago)
+    }
+    is_crowded = sum(claim.headroom for claim in claims) > sum(plan.submit.values())
+    return replace(plan, submit=submit), hungry, is_crowded
 
 
 def _claim(context: Context, session: Session, sweep: Sweep, queued: list[jobs.Tally], cap: int) -> Claim:
@@ -96,15 +127,20 @@ def _claim(context: Context, session: Session, sweep: Sweep, queued: list[jobs.T
     )
 
 
-def _submit(context: Context, sweep_id: int, count: int) -> bool:
-    """Returns whether the schedd would take more."""
-    size, rejections, refused = BATCH_JOBS, 0, False
+def _submit(context: Context, sweep_id: int, count: int, deadline: float, *, runs_dry: bool) -> bool:
+    """Returns whether the schedd would take more. However slow it is, one batch gets through."""
+    size, rejections, refused, has_submitted = BATCH_JOBS, 0, False, False
     while count > 0:
         with context.store.write() as session:
             schedd = context.row(session)
-            if not _is_fresh(context, schedd) or (not refused and _is_pausing(context, schedd)):
+            if has_submitted and context.clock() > deadline:
+                context.wake()
                 return False
-            begun = batches.begin(context, session, session.get_one(Sweep, sweep_id), min(size, count))
+            # The placeholder may have taken a place since the plan was made.
+            size = min(size, count, (schedd.cap or 0) - schedd.reserve - (schedd.used or 0))
+            if size <= 0:
+                return False
+            begun = batches.begin(context, session, session.get_one(Sweep, sweep_id), size)
         if begun is None:
             return True
         outputs.keep_stderr(begun.retried)
@@ -132,23 +168,29 @@ def _submit(context: Context, sweep_id: int, count: int) -> bool:
             match answer:
                 case Accepted():
                     count, size, rejections = count - len(begun.jobs), min(2 * size, BATCH_JOBS), 0
-                    schedd.refusal, schedd.refusals_in_a_row = None, 0
+                    has_submitted = True
+                    # After a batch that was cut to fit, the schedd's count is full again.
+                    schedd.refusal, schedd.refusals_in_a_row = None, int(refused)
                 case Refused():
+                    if not runs_dry and not answer.reason:
+                        schedd.refusals_in_a_row = 0  # no recount was asked for, so it is no surprise
                     _pause(context, schedd, answer.reason)
                 case Rejected() if len(begun.jobs) == 1 and begun.batch.bundle_folder:
                     _unbundle(session, sweep, begun, answer.reason)
                 case Rejected() if len(begun.jobs) > 1:
                     size = len(begun.jobs) // 2  # close in on the item that it objects to
                 case Rejected():
-                    size, rejections = 1, rejections + 1
+                    size, rejections, has_submitted = 1, rejections + 1, True
                     _reject(session, sweep, begun, answer.reason, halt=rejections >= _REJECTIONS_TO_HALT)
                     sweeps.conclude(session, sweep, context.clock())
         if isinstance(answer, Refused):
             if refused or answer.reason:
                 return False
             # The schedd checks its last recount plus all jobs added since, so the queue overstates its room.
-            context.schedd.recount()
-            count, refused = min(count, answer.room), True
+            took_a_place = answer.room > 0 and isinstance(recounting.ensure_placeholder(context), Accepted)
+            if runs_dry:
+                recounting.ask(context)
+            count, refused = min(count, answer.room - took_a_place), True
     if refused:
         context.wake()
     return not refused
@@ -185,14 +227,14 @@ def _pause_if_expired(context: Context, sweep_id: int, begun: batches.Begun, ans
 
 def _pause(context: Context, schedd: Schedd, reason: str | None) -> None:
     schedd.refusal, schedd.refusals_in_a_row = reason, schedd.refusals_in_a_row + 1
-    schedd.refused_until = context.clock() + sharing.pause_after_refusal(schedd.refusals_in_a_row)
+    schedd.refused_until = context.clock() + recounts.pause_after_refusal(schedd.refusals_in_a_row)
     if schedd.refusals_in_a_row == 4:
         schedd.limit_read_at = None  # more than a lagging count: the limit may have been lowered
 
 
 def _is_pausing(context: Context, schedd: Schedd) -> bool:
     left = schedd.refused_until - context.clock()
-    if 0 < left <= sharing.REFUSAL_PAUSE_SECONDS:
+    if 0 < left <= recounts.REFUSAL_PAUSE_SECONDS:
         context.wake()  # with an empty queue, no event would
     return left > 0
 
