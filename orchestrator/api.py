@@ -40,6 +40,7 @@ def submit(
     *,
     name: str | None = None,
     table: "TableSource | None" = None,
+    encoding: str | None = None,
     grid: "Grid" = (),
     assignments: "Assignments" = (),
     schedd: str | None = None,
@@ -55,7 +56,9 @@ def submit(
     service.account()
     home, settings, store = open_state()
     service.check_can_serve(home, settings)
-    source = inputs.load(description, itemdata, table=table, grid=grid, assignments=assignments)
+    source = inputs.load(
+        description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
+    )
     name = intake.name_for(source, name)
     intake.take_in(home, settings, store, source, name, schedd, options)
     sweep = Sweep(name)

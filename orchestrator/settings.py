@@ -28,6 +28,7 @@ from orchestrator.core.states import Cause
 from orchestrator.errors import InputError
 from orchestrator.home import Home
 from orchestrator.options import Count, Options, Positive, describe
+from orchestrator.text import encoding_of
 
 _PREFIX = "HTCO_"
 
@@ -160,8 +161,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
         # Notepad and PowerShell write byte order marks. Comments may be in any encoding.
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return tomllib.loads(data.decode(encoding, errors="replace"))
+        return tomllib.loads(data.decode(encoding_of(data), errors="replace"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

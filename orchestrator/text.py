@@ -1,10 +1,25 @@
-"""Users' text, made safe for where it is shown."""
+"""Users' text: how it was saved, and how it is made safe for where it is shown."""
 
 import re
+from collections.abc import Sequence
+
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 
 # Controls other than tab and newline, marks that reorder text, and halves of surrogate pairs.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
+
+
+def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:
+    """The codec that fits best, or else UTF-8. It drops a byte-order mark."""
+    import chardet  # slow to import, and most commands read no file of the user's
+
+    # chardet takes text that starts like a program or an image, such as `BMI,age`, for one.
+    padding = b"    " if sample[:2].isalpha() else b""
+    found = chardet.detect(
+        padding + sample, include_encodings=candidates, no_match_encoding="utf-8", compat_names=False
+    )["encoding"]
+    return "utf-8-sig" if found is None or found == "utf-8" else found
 
 
 def harmless(text: str) -> str:

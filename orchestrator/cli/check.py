@@ -23,6 +23,7 @@ def check(
     file: str,
     assignments: tuple[str, ...],
     table: str | None,
+    encoding: str | None,
     grid: tuple[str, ...],
     jobs: int,
     schedd: str | None,
@@ -36,7 +37,9 @@ def check(
     from orchestrator.preview import preview
 
     schedd = schedd or load_settings(Home.locate()).schedd
-    found = preview(inputs.load(file, table=table, grid=grid, assignments=assignments), schedd, jobs)
+    found = preview(
+        inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments), schedd, jobs
+    )
     if as_json:
         print_json(found)
         sys.exit(2 if found.errors else 0)

@@ -50,7 +50,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def description_arguments(command: F) -> F:
-    """FILE, and the ways to give it items: `file`, `assignments`, `table` and `grid`."""
+    """FILE, and the ways to give it items: `file`, `assignments`, `table`, `encoding` and `grid`."""
     for decorator in (
         click.option(
             "--grid",
@@ -58,6 +58,7 @@ def description_arguments(command: F) -> F:
             metavar="NAME=VALUES",
             help="One item for each combination: a=1,2 or b=1..9.",
         ),
+        click.option("--encoding", metavar="NAME", help="The table's encoding, such as cp1250 or euc-kr."),
         click.option(
             "--table",
             metavar="FILE",

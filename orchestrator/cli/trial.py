@@ -47,6 +47,7 @@ def try_(
     file: str,
     assignments: tuple[str, ...],
     table: str | None,
+    encoding: str | None,
     grid: tuple[str, ...],
     interactive: bool,
     schedd: str | None,
@@ -63,7 +64,7 @@ def try_(
         raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
     if stray := next((word for word in assignments if "=" not in word), None):
         raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
-    source = inputs.load(file, table=table, grid=grid, assignments=assignments)
+    source = inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
     if interactive:
         sys.exit(trial.interactive(source, schedd))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C

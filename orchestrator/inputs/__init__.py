@@ -32,10 +32,13 @@ def load(
     itemdata: ItemData | None = None,
     *,
     table: TableSource | None = None,
+    encoding: str | None = None,
     grid: Grid = (),
     assignments: Assignments = (),
 ) -> Input:
     """Read a submit file, dict or `htcondor2.Submit` against the current folder and environment."""
+    if encoding and not isinstance(table, str | os.PathLike):
+        raise InputError("--encoding names the encoding of a table's file, but there is no --table FILE.")
     path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
     built_in = _built_in_macros(path)
     warnings: list[str] = []
@@ -44,7 +47,7 @@ def load(
     max_idle = [blocks.take_limit(statement.commands, "max_idle") for statement in statements]
     parts = [(_without(built_in, statement.commands), statement.queue or Queue()) for statement in statements]
     if itemdata is not None or table is not None or grid:
-        block, rows = parameters.from_parameters(parts, itemdata, table, grid, warnings)
+        block, rows = parameters.from_parameters(parts, itemdata, table, encoding, grid, warnings)
         made = [block]
     else:
         made, rows, total = blocks.from_statements(parts)

@@ -1,6 +1,5 @@
 """Submit files, included files and item lists, read as the logical lines that HTCondor sees."""
 
-import codecs
 import io
 import re
 import subprocess
@@ -12,6 +11,7 @@ from typing import IO, NamedTuple
 from orchestrator.condor.quoting import split_arguments
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_ROW_BYTES, MAX_SUBMIT_FILE_BYTES, row_too_long
+from orchestrator.text import encoding_of
 
 BLANKS = " \t\r\n\v\f"  # str.strip() would also take Unicode spaces, which HTCondor keeps
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
@@ -58,9 +58,8 @@ def open_source(name: str, *, is_command: bool = False) -> Iterator[IO[bytes]]:
 def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterator[Line]:
     """Trimmed lines with continuations joined. Comments are dropped, except from a list of items."""
     reader = io.BufferedReader(file)  # type: ignore[type-var]
-    wide = reader.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     newline = "\n" if is_list else None  # a stray CR must not split an item in two
-    stream = io.TextIOWrapper(reader, "utf-16" if wide else "utf-8-sig", "surrogateescape", newline)
+    stream = io.TextIOWrapper(reader, encoding_of(reader.peek()), "surrogateescape", newline)
     limit = MAX_ROW_BYTES if is_list else MAX_SUBMIT_FILE_BYTES
     pending, first, size = "", 0, 0
     try:
@@ -80,7 +79,7 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
         if pending:
             yield _checked(Line(pending, source, first))
     except UnicodeError:
-        raise InputError(f"{source} is damaged UTF-16. Save it again as UTF-8.") from None
+        raise InputError(f"{source} is damaged UTF-16 or UTF-32. Save it again as UTF-8.") from None
     finally:
         if not file.closed:
             stream.detach().detach()  # the caller owns the file

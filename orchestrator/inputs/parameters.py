@@ -26,6 +26,7 @@ def from_parameters(
     parts: Sequence[Part],
     itemdata: ItemData | None,
     table: TableSource | None,
+    encoding: str | None,
     grid: Grid,
     warnings: list[str],
 ) -> tuple[Block, Iterator[Row]]:
@@ -42,7 +43,9 @@ def from_parameters(
     if itemdata is not None:
         names, rows = _item_data(commands, itemdata)
     else:
-        names, rows = _table_and_grid(commands, table, read_grid(grid, warnings), queue.count, warnings)
+        names, rows = _table_and_grid(
+            commands, table, encoding, read_grid(grid, warnings), queue.count, warnings
+        )
     block = make_block(commands, names, repeat=queue.count, literal=itemdata is None)
     return block, _repeat(rows, queue.count)
 
@@ -57,12 +60,17 @@ def _repeat(rows: Iterable[dict[str, str]], count: int) -> Iterator[Row]:
 
 
 def _table_and_grid(
-    commands: Commands, source: TableSource | None, axes: list[Axis], count: int, warnings: list[str]
+    commands: Commands,
+    source: TableSource | None,
+    encoding: str | None,
+    axes: list[Axis],
+    count: int,
+    warnings: list[str],
 ) -> tuple[list[str], Iterator[dict[str, str]]]:
     if source is None:
         table = Table("Row", [], iter([(1, [])]), size=1)
     elif isinstance(source, str | os.PathLike):
-        table = read_table(os.fspath(source), set(columns.mentioned(commands)), warnings)
+        table = read_table(os.fspath(source), encoding, set(columns.mentioned(commands)), warnings)
     else:
         table = from_records("Row", enumerate(_records(source)))
     refuse_too_many(count * max(table.size, 1) * prod(axis.size for axis in axes))

@@ -33,11 +33,11 @@ class Table:
     size: int = 0  # at least this many rows, where that is cheap to know
 
 
-def read_table(path: str, wanted: Set[str], warnings: list[str]) -> Table:
+def read_table(path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
     """`wanted` holds the macros that the description mentions, which tell the header from a title."""
     file = _snapshot(path)
     try:
-        table = _read(file, path, wanted, warnings)
+        table = _read(file, path, encoding, wanted, warnings)
     except BaseException:
         file.close()
         raise
@@ -65,14 +65,14 @@ def _closing(file: IO[bytes], rows: Rows) -> Rows:
         file.close()
 
 
-def _read(file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]) -> Table:
+def _read(file: IO[bytes], path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
     magic = file.read(4)
     file.seek(0)
     if magic == b"PK\3\4":
         return _below_header(path, spreadsheet.read_sheet(file, path, wanted, warnings), wanted, warnings)
     if magic in (b"\xd0\xcf\x11\xe0", b"PAR1") or magic[:2] == b"\x1f\x8b":
         raise InputError(f"{path} is an old or locked Excel file, Parquet or gzip. Save it as CSV or xlsx.")
-    text, lines = decode(file, path, warnings)
+    text, lines = decode(file, path, encoding, warnings)
     start = text.read(4096).lstrip()
     text.seek(0)
     if re.match(r'\[\s*[{\]]|\{\s*"', start) or Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson"):

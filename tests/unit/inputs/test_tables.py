@@ -93,7 +93,7 @@ def test_a_sum_row_is_pointed_out(write):
         ("name,mass\na,$$(Arch)\n", "row 2, column mass"),
         ("name,mass\na,$(dollar)\n", "row 2, column mass"),
         pytest.param("name,mass\na," + "中" * 22_000, "row 2 is longer than 65,536 bytes", id="long row"),
-        ("name,mass\nдым юг дни,1\n".encode("cp1251"), "Save it as CSV UTF-8"),
+        ("name,mass\na,1\n".encode("utf-16")[:-1], "--encoding .* CSV UTF-8"),
         ("name,executable\na,/bin/rm\n", "named like a submit command"),
         ("name,args\na,b\n", "named like a submit command"),
         ("name,universe\na,local\n", "cannot vary"),
