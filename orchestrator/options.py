@@ -14,17 +14,23 @@ from orchestrator.core.evidence import Exit
 from orchestrator.core.recovery import Policy
 from orchestrator.errors import InputError
 
-_KIB = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
+_BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 # They shape the items, or are checked against the pool, when the sweep is submitted.
 FIXED = ("longest_first", "after", "fan_in", "per_host", "whole_machine")
 
 
+def size_in_bytes(text: str, unit_bytes: int) -> int | None:
+    """A size such as 4G, 512 MB or 1.5GiB; a bare number counts in `unit_bytes`."""
+    size = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(?:i?b)?)?\s*", text.lower())
+    return math.ceil(float(size[1]) * _BYTES.get(size[2], unit_bytes)) if size else None
+
+
 def size_in(unit: str, value: object) -> int | None:
-    """A size as a submit file writes it, such as 4G or 512 MB; a bare number is in `unit` already."""
-    size = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(?:i?b)?)?\s*", str(value).lower())
-    return math.ceil(float(size[1]) * _KIB[size[2] or unit] / _KIB[unit]) if size else None
+    """The size in whole `unit`s (k, m, g or t), rounded up; a bare number is in `unit` already."""
+    size = size_in_bytes(str(value), _BYTES[unit])
+    return None if size is None else math.ceil(size / _BYTES[unit])
 
 
 def _size(unit: str) -> BeforeValidator:

@@ -93,7 +93,7 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         if (name == "arguments" or job[name].startswith('"')) and not quoting.has_valid_quotes(job[name]):
             raise InputError(f"Item {index} has a stray quote in {name}.")
     folder = paths.working_folder(job, os.getcwd()).rstrip("/") or "/"
-    sent = not paths.is_false(job["transfer_executable"])
+    sent = paths.sends_executable(job["transfer_executable"])
     program = os.path.join(os.getcwd(), job["executable"]) if sent else job["executable"]
     streams = {name: os.path.join(folder, job[name] or os.devnull) for name in ("input", "output", "error")}
     inputs = [

@@ -1,6 +1,5 @@
 """HTCondor's own parser of the submit language, behind plain types."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 import classad2
@@ -9,6 +8,7 @@ import htcondor2
 from orchestrator.condor import macros
 from orchestrator.condor.macros import Commands
 from orchestrator.condor.quoting import CLASSAD_STRING
+from orchestrator.options import size_in_bytes as size_in_bytes
 
 
 def parse(known: Mapping[str, str], lines: Iterable[str]) -> tuple[Commands, str] | None:
@@ -76,12 +76,3 @@ def classad_text(value: object) -> str | None:
     if isinstance(value, classad2.ClassAd):
         return repr(value)
     return str(value) if isinstance(value, classad2.ExprTree) else None
-
-
-def size_in_bytes(text: str, unit_bytes: int) -> int | None:
-    """A request such as `2G` or `1.5 GB`; a bare number counts in `unit_bytes`."""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([KMGTP])i?)?(B)?", text.strip(), re.IGNORECASE)
-    if not match:
-        return None
-    unit = 1024 ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else 1 if match[3] else unit_bytes
-    return int(float(match[1]) * unit)

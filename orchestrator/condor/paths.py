@@ -12,6 +12,11 @@ def is_false(text: str | None) -> bool:
     return (text or "").strip().lower() in ("false", "f", "0", "no")
 
 
+def sends_executable(transfer_executable: str | None) -> bool:
+    """HTCondor reads only the first letter of this one switch, so `no` and `0` mean yes."""
+    return not (transfer_executable or "").strip().lower().startswith("f")
+
+
 def is_local(path: str) -> bool:
     """Not a URL, and not waiting for a match or for a parallel job's node."""
     return "://" not in path and "$$(" not in path and path != os.devnull

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import htcondor2
 
-from orchestrator.condor import launcher
+from orchestrator.condor import launcher, paths
 from orchestrator.condor.macros import Commands
 from orchestrator.condor.quoting import has_valid_quotes, join_arguments
 from orchestrator.condor.submission import Submission
@@ -96,7 +96,7 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     executable, arguments = get("executable"), (get("arguments") or "").strip()
     if not executable or _obstacle(get) or not has_valid_quotes(arguments) or UNLISTABLE.search(str(script)):
         return None
-    sent = not (get("transfer_executable") or "true").lower().startswith("f")
+    sent = paths.sends_executable(get("transfer_executable"))
     program = os.path.join(os.getcwd() if sent else ".", executable)
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfer = (get("should_transfer_files") or default).lower()

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from orchestrator.condor.paths import PATH_COMMANDS, is_false, is_local, working_folder
+from orchestrator.condor.paths import PATH_COMMANDS, is_false, is_local, sends_executable, working_folder
 from orchestrator.inputs.findings import Finding, error, warning
 
 CHECKED = (
@@ -51,7 +51,7 @@ def check_executable(job: Mapping[str, str], folder: str) -> Iterator[Finding]:
     for_windows = "windows" in job.get("requirements", "").lower() or name.lower().endswith((".bat", ".exe"))
     if not name or not is_local(name) or "shell" in job or universe in ("vm", "grid"):
         return
-    stays = is_false(job.get("transfer_executable"))
+    stays = not sends_executable(job.get("transfer_executable"))
     if in_container and (stays or (os.path.isabs(name) and "transfer_executable" not in job)):
         return  # a path inside the image
     path = os.path.join(folder, name)  # initialdir does not move it

@@ -9,7 +9,7 @@ from dataclasses import replace
 from orchestrator.condor import macros
 from orchestrator.condor.expansion import expand_item, item_macros
 from orchestrator.condor.macros import Commands
-from orchestrator.condor.paths import is_false
+from orchestrator.condor.paths import sends_executable
 from orchestrator.condor.quoting import has_syntax, join_arguments
 from orchestrator.condor.vocabulary import is_command
 from orchestrator.core.description import Description, Row
@@ -102,7 +102,9 @@ def _running(command: Sequence[str], description: Description, row: Row) -> dict
     # `python` means the environment that the file runs in place, which need not be on any PATH.
     executable = job.get("executable", "")
     beside = os.path.join(os.path.dirname(executable), program)
-    is_in_place = is_false(job.get("transfer_executable")) or os.path.basename(executable) == program
+    is_in_place = (
+        not sends_executable(job.get("transfer_executable")) or os.path.basename(executable) == program
+    )
     if is_in_place and os.path.isabs(beside) and os.path.isfile(beside):
         program = beside
     words = ["-c", 'exec "$0" "$@"', program, *arguments]

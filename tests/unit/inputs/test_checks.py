@@ -33,6 +33,8 @@ def check(commands, itemdata=None, waits=False, **options):
         ({"executable": "crlf.sh"}, True, "CRLF"),
         ({"executable": "bare.sh"}, False, "no shebang"),
         ({"executable": "/opt/nope", "transfer_executable": "false"}, False, "every execute node"),
+        ({"executable": "/opt/nope", "transfer_executable": "no"}, True, "cannot be read"),
+        ({"executable": "/opt/nope", "transfer_executable": "Fals"}, False, "every execute node"),
         ({"input": "in/$(Process)"}, True, "^Item 1 and 1 more: The input file .*in/1 "),
         ({"transfer_input_files": "in/0, gone"}, True, "gone does not exist"),
         ({"transfer_input_files": "gone", "skip_filechecks": "true"}, False, "gone does not exist"),
