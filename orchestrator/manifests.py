@@ -6,12 +6,11 @@ without file transfer.
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.condor import macros, paths
+from orchestrator.condor import macros, paths, remaps
 from orchestrator.condor.expansion import expand_item
 from orchestrator.condor.macros import Commands
 from orchestrator.core.description import Block, Description, Row
@@ -74,19 +73,13 @@ def entry(sweep: str, description: Description, index: int, row: Row, **expansio
 
 def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
     """Where each of transfer_output_files lands."""
-    pairs = re.findall(
-        r"((?:\\.|[^=;\\])+)=((?:\\.|[^;\\])*)", job.get("transfer_output_remaps", "").strip().strip('"')
-    )
-    remaps = {old.strip(): re.sub(r"\\([;=])", r"\1", new.strip()) for old, new in pairs}
+    rules = remaps.parse(job.get("transfer_output_remaps", ""))
     keeps_paths = not paths.is_false(job.get("preserve_relative_paths", "false"))
     for name in filter(
         None, (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
     ):
-        landed = name if keeps_paths else os.path.basename(name)
-        place = os.path.join(
-            job.get("output_destination", folder), remaps.get(name) or remaps.get(landed, landed)
-        )
-        place = remap if "://" in (remap := remaps.get(landed, "")) else place
+        target = remaps.apply(rules, name if keeps_paths else os.path.basename(name))
+        place = target if "://" in target else os.path.join(job.get("output_destination", folder), target)
         yield place if "://" in place else os.path.normpath(place)
 
 

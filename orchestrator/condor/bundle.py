@@ -6,7 +6,6 @@ perhaps not the state folder. With file transfer, HTCondor carries the inbox and
 
 import json
 import os
-import re
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from urllib.parse import urlsplit
 
 import htcondor2
 
-from orchestrator.condor import bundle_rules, launcher, paths, quoting
+from orchestrator.condor import bundle_rules, launcher, paths, quoting, remaps
 from orchestrator.condor.submission import Submission
 from orchestrator.condor.wrap import BOOTSTRAP, UNLISTABLE, let_probe_report, probe_config
 from orchestrator.core.orders import Batch
@@ -26,7 +25,6 @@ from orchestrator.probe.workplace import INBOX, OUTBOX
 COMPLAINTS = "htco-stderr"  # the job's own stderr
 _RELATIVE_TO_INITIALDIR = ("log", "x509userproxy", "scitokens_file")
 _SET_UP_SECONDS = 60
-_REMAP = re.compile(r"((?:\\.|[^\\;=])*)=((?:\\.|[^\\;])*)")
 
 
 def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any) -> None:
@@ -100,7 +98,7 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         name if "://" in name else os.path.join(folder, name) for name in _listed(job["transfer_input_files"])
     ]
     inputs += [path for path in (program if sent else os.devnull, streams["input"]) if path != os.devnull]
-    remaps = _REMAP.findall(job["transfer_output_remaps"].strip('"'))
+    rules = remaps.parse(job["transfer_output_remaps"])
     return {
         "index": index,
         "program": program,
@@ -112,16 +110,12 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         "inputs": list(dict.fromkeys(inputs)),
         "missing": None,
         "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
-        "remaps": {_unescaped(name): _unescaped(path) for name, path in remaps},
+        "remaps": {name: remaps.apply(rules, name) for name in rules},
     }
 
 
 def _listed(text: str) -> list[str]:
     return [name.strip() for name in text.strip('"').split(",") if name.strip()]
-
-
-def _unescaped(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text.strip())
 
 
 def _variables(text: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from orchestrator.condor import remaps
 from orchestrator.condor.paths import PATH_COMMANDS, is_false, is_local, sends_executable, working_folder
 from orchestrator.inputs.findings import Finding, error, warning
 
@@ -33,12 +34,11 @@ def returned_files(job: Mapping[str, str], folder: str) -> list[str]:
     """Where the files land that the job is known to send back."""
     if "output_destination" in job or is_false(job.get("should_transfer_files")):
         return []
-    pairs = (pair.partition("=") for pair in job.get("transfer_output_remaps", "").strip('" ').split(";"))
-    remaps = {name.strip(): target.strip() for name, _, target in pairs}
+    rules = remaps.parse(job.get("transfer_output_remaps", ""))
     names = [name.strip() for name in job.get("transfer_output_files", "").strip('" ').split(",")]
     if is_false(job.get("preserve_relative_paths", "false")):
         names = [os.path.basename(name) for name in names]
-    targets = remaps | {name: remaps.get(name, name) for name in names}
+    targets = {name: remaps.apply(rules, name) for name in (*rules, *names)}
     # Several jobs may well fill one folder, and only an extension tells a file from a folder.
     files = (target for target in targets.values() if os.path.splitext(target)[1] and is_local(target))
     return [os.path.join(working_folder(job, folder), file) for file in files]
