@@ -23,7 +23,6 @@ OUTPUTS = "parentoutputs"
 _OUTPUT_COMMANDS = (
     *paths.PATH_COMMANDS,
     "transfer_output_files",
-    "transfer_output_remaps",
     "preserve_relative_paths",
 )
 

@@ -43,7 +43,10 @@ class Run:
             first_cluster=self.first_cluster,
             changes=self.changes,
         )
-        return paths.written_files(job, self.description.folder).get(stream)
+        places = paths.places(job, self.description.folder).get(stream)
+        if not places:
+            return None
+        return next((path for path in places if os.path.exists(self.kept(path))), paths.last_written(places))
 
     def kept(self, path: str) -> str:
         return f"{path}.{self.job_id}-{self.starts}"

@@ -108,7 +108,10 @@ def _judge(line: _Line) -> tuple[Cause | None, str | None]:
 def _deliver(box: Path, plan: Mapping[str, Any]) -> None:
     for stream in ("error", "output"):
         if (path := box.with_suffix(f".{stream}")).exists():
-            _move(path, plan[stream])
+            target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
+            if target != plan[stream]:
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+            _move(path, target)
     if box.is_dir():
         for path in list(box.iterdir()):
             _place(path, path.name, os.path.join(plan["folder"], path.name), plan)

@@ -110,6 +110,11 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         "inputs": list(dict.fromkeys(inputs)),
         "missing": None,
         "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
+        "remapped": {
+            name: os.path.join(folder, paths.remapped(job, name))
+            for name in ("output", "error")
+            if rules and streams[name] != os.devnull
+        },
         "remaps": {name: remaps.apply(rules, name) for name in rules},
     }
 

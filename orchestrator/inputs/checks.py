@@ -203,7 +203,8 @@ class Checker:
             if self._is_new("input", path) and not os.path.exists(path):
                 missing = error(f"The input file {path} does not exist. Check the path.")
                 note("input transfer_input_files initialdir", [missing])
-        for command, path in paths.written_files(job, folder).items():
+        written = {command: places[0] for command, places in paths.places(job, folder).items()}
+        for command, path in written.items():
             parent = os.path.dirname(path)
             if "$(Cluster" not in parent and self._is_new(command, parent):
                 self._folders.add(parent)

@@ -16,7 +16,6 @@ CHECKED = (
     "skip_filechecks",
     "requirements",
     "transfer_output_files",
-    "transfer_output_remaps",
     "preserve_relative_paths",
 )
 _NOT_RUN_DIRECTLY = ("java", "vm", "grid")
