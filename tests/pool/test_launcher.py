@@ -101,6 +101,8 @@ class Case:
         """Files by name and content, without what differs between any two jobs."""
         texts = {path.name: path.read_text() for path in self.folder.iterdir() if "log" not in path.name}
         varying = rf'{self.folder}|dir_\d+|slot1_\d+|cluster={self.cluster}|"_CONDOR_ANCESTOR_[^"]*", '
+        # Either job may have any starter, but both must be told of theirs.
+        varying += r"|(?<=CONDOR_STARTER_PID=)\d+"
         return {name: re.sub(varying, "", text) for name, text in texts.items()}
 
 
