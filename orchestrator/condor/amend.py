@@ -12,7 +12,7 @@ from orchestrator.condor.environment import adopt
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.expressions import HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.submission import Submission
-from orchestrator.condor.vocabulary import is_command
+from orchestrator.condor.vocabulary import is_command, main_spelling
 from orchestrator.condor.wrap import wrap
 from orchestrator.core.causes import HELD_FOR_RETRY
 from orchestrator.core.description import Description, Row
@@ -68,7 +68,7 @@ def check_changes(description: Description, row: Row, changes: Mapping[str, str]
     used = {name for text in (*texts, *changes.values()) for name in macros.references(text)}
     for command, text in changes.items():
         submission.set(command, text)
-        if not (is_command(macros.attribute_form(command)) or command.lower() in used):
+        if not (is_command(main_spelling(macros.attribute_form(command))) or command.lower() in used):
             raise InputError(
                 f"{command} is neither a submit command nor a macro that the sweep uses. Check its spelling."
             )

@@ -109,7 +109,7 @@ class _Comparer:
         self._names = [
             name
             for name, text in commands.items()
-            if is_command(name)
+            if is_command(main_spelling(name))
             and main_spelling(name) not in {*OF_ITEM, *_OF_FIRST_ITEM} - {"transfer_input_files"}
             and varying & {name.lower(), *commands.reach([text])}
         ]

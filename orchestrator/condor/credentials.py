@@ -10,12 +10,14 @@ from pathlib import Path
 
 import htcondor2
 
-from orchestrator.condor.expansion import expand_item
+from orchestrator.condor.expansion import apply_change, block_commands, expand_item
 from orchestrator.condor.macros import Commands
+from orchestrator.condor.vocabulary import BUILT_IN_MACROS, JOB_MACROS
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
 
 PROXY = "X.509 proxy"
+PROXY_COMMANDS = ("x509userproxy", "use_x509userproxy", "initialdir")
 _TICKET_LINE = re.compile(r"[\d/]+ [\d:]+ +([\d/]+ [\d:]+) +krbtgt/")
 
 
@@ -46,10 +48,15 @@ def has_credentials_to_send(commands: Commands) -> bool:
     return bool(commands.text("use_oauth_services")) or any(map(htcondor2.param.get, knobs))
 
 
-def expires_at(description: Description, changes: Mapping[str, str] | None = None) -> float | None:
-    """From when HTCondor takes no job of this sweep, as its credentials' files say now."""
+def expires_at(
+    description: Description, changes: Mapping[str, str] | None = None, item: tuple[int, Row] | None = None
+) -> float | None:
+    """From when HTCondor takes no job of this sweep, as its credentials' files say now.
+
+    A proxy whose path depends on the item counts only for a given `item`.
+    """
     times = []
-    for credential in needed_by(description, changes):
+    for credential in needed_by(description, changes, item):
         if credential.kind == PROXY:  # one that is missing or nearly spent is refused like an expired one
             times.append(max(0, (credential.expires_at or 0) - _least_proxy_seconds()))
         elif credential.expires_at is not None:
@@ -62,19 +69,40 @@ def _least_proxy_seconds() -> int:
     return seconds if isinstance(seconds, int) else 120
 
 
-def needed_by(description: Description, changes: Mapping[str, str] | None = None) -> list[Credential]:
-    names = ("x509userproxy", "use_x509userproxy", "send_credential", "MY.SendCredential", "initialdir")
-    job = expand_item(description, 0, Row(), names, first_cluster=None, changes=changes)
+def needed_by(
+    description: Description, changes: Mapping[str, str] | None = None, item: tuple[int, Row] | None = None
+) -> list[Credential]:
+    names = (*PROXY_COMMANDS, "send_credential", "MY.SendCredential")
+    job = expand_item(description, *(item or (0, Row())), names, first_cluster=None, changes=changes)
     environment = description.environment
     credentials = []
-    if "x509userproxy" in job:
-        credentials.append(proxy(Path(description.folder, job.get("initialdir", ""), job["x509userproxy"])))
-    elif job.get("use_x509userproxy", "").lower() == "true":
-        credentials.append(proxy(default_proxy(environment)))
+    path = proxy_path(job, description)
+    if path and (item or not _proxy_varies(description, changes or {})):
+        credentials.append(proxy(path))
     sends = job.get("send_credential", job.get("MY.SendCredential", "")).lower() == "true"
     if sends or site_uses_kerberos():
         credentials.append(ticket(environment))
     return credentials
+
+
+def proxy_path(job: Mapping[str, str], description: Description) -> Path | None:
+    if "x509userproxy" in job:
+        return Path(description.folder, job.get("initialdir", ""), job["x509userproxy"])
+    if job.get("use_x509userproxy", "").lower() == "true":
+        return default_proxy(description.environment)
+    return None
+
+
+def _proxy_varies(description: Description, changes: Mapping[str, str]) -> bool:
+    """Whether the proxy's path uses a macro that only an item can supply."""
+    commands = block_commands(description, 0, None)
+    for command, text in changes.items():
+        apply_change(commands, command, text)
+    path = commands.text("x509userproxy") or ""
+    texts = [path]
+    if path and not path.startswith(("/", "$ENV(")):
+        texts.append(commands.text("initialdir") or "")
+    return any(name not in commands for name in commands.reach(texts) - (BUILT_IN_MACROS - JOB_MACROS))
 
 
 def site_uses_kerberos() -> bool:

@@ -13,6 +13,7 @@ from orchestrator.core.states import Cause
 @dataclass(frozen=True)
 class Accepted:
     cluster: int
+    warnings: tuple[str, ...] = ()  # what the site had to say about these jobs
 
 
 @dataclass(frozen=True)

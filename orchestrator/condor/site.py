@@ -1,21 +1,22 @@
 """Questions to the schedd that `submit`, `check` and `doctor` ask. Each has a deadline."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import classad2
 import htcondor2
 
-from orchestrator.condor.connection import NOT_ALLOWED, explain, locate
+from orchestrator.condor import parser
+from orchestrator.condor.connection import NOT_ALLOWED, default_name, explain, locate
+from orchestrator.condor.policy import Policy, Rule
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.processes import call_in_child
 
 T = TypeVar("T")
 Version = tuple[int, ...]
 CHANNEL_BINDING = "SEC_FS_ENFORCE_CHANNEL_BINDING"
-_SPOOLING = "Spooling input data files"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ def checks_channel_binding() -> bool:
 
 def schedd_version(name: str, seconds: float) -> Version:
     return _ask(name, seconds, lambda location: _version(location.get("CondorVersion", "")))
+
+
+def located_version(name: str | None) -> Version:
+    """For a caller that is under a deadline already."""
+    return _version(locate(name or default_name()).get("CondorVersion", ""))
 
 
 def identity(name: str, seconds: float) -> Identity:
@@ -55,22 +61,31 @@ def identity(name: str, seconds: float) -> Identity:
     return _ask(name, seconds, ping, refusal=HtcoError)
 
 
-def spooling_rule(name: str, job: Mapping[str, str], seconds: float) -> str | None:
-    """The name of a site rule that refuses this job, but would take it if it were spooled."""
-
-    def find(location: Any) -> str | None:
+def submit_policy(name: str, seconds: float) -> Policy:
+    def read(location: Any) -> Policy:
         knobs = htcondor2.RemoteParam(location)
-        plain = classad2.ClassAd({**job, "JobStatus": 1})
-        spooled = classad2.ClassAd({**job, "JobStatus": 5, "HoldReasonCode": 16, "HoldReason": _SPOOLING})
-        for rule in re.findall(r"[^,\s]+", knobs.get("SUBMIT_REQUIREMENT_NAMES", "")):
-            text = knobs.get(f"SUBMIT_REQUIREMENT_{rule}")
-            if text and knobs.get(f"SUBMIT_REQUIREMENT_{rule}_IS_WARNING", "").lower() != "true":
-                requirement = classad2.ExprTree(text)
-                if requirement.eval(spooled) is True and requirement.eval(plain) is not True:
-                    return str(rule)
-        return None
 
-    return _ask(name, seconds, find)
+        def listed(knob: str) -> list[str]:
+            return re.findall(r"[^,\s]+", knobs.get(knob, ""))
+
+        rules = [
+            Rule(
+                name=rule,
+                requirement=knobs.get(f"SUBMIT_REQUIREMENT_{rule}", ""),
+                reason=knobs.get(f"SUBMIT_REQUIREMENT_{rule}_REASON", ""),
+                is_warning=bool(parser.integer(knobs.get(f"SUBMIT_REQUIREMENT_{rule}_IS_WARNING") or "0")),
+            )
+            for rule in listed("SUBMIT_REQUIREMENT_NAMES")
+        ]
+        return Policy(
+            rules=tuple(rule for rule in rules if rule.requirement),
+            transforms="\n".join(
+                knobs.get(f"JOB_TRANSFORM_{each}", "") for each in listed("JOB_TRANSFORM_NAMES")
+            ),
+            extended_commands=knobs.get("EXTENDED_SUBMIT_COMMANDS", ""),
+        )
+
+    return _ask(name, seconds, read)
 
 
 def _ask(

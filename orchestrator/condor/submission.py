@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import pwd
 import re
 from collections.abc import Iterator, Sequence
 
 import htcondor2
 
-from orchestrator.condor import macros, paths, quoting
+from orchestrator.condor import macros, parser, paths, quoting, site
 from orchestrator.condor.credentials import send_credentials
 from orchestrator.condor.environment import adopt
 from orchestrator.condor.expansion import (
@@ -24,6 +25,8 @@ from orchestrator.errors import HtcoError, InputError
 
 __all__ = ["Submission", "adopt", "expand_item"]
 
+# Before this version, a container job's absolute executable is a path in the image.
+_SENDS_INTO_CONTAINERS = (23, 10)
 _BREAKS_A_LINE = re.compile("[\n\r\0\x1f]")
 
 
@@ -95,9 +98,14 @@ class Submission:
             expander = self._at(position)
             yield {name: expander.expand(spelt) or "" for name, spelt in names.items()}
 
-    def send(self, schedd: htcondor2.Schedd) -> int:
-        """Submit the batch and return its cluster id. The bindings' exceptions pass through."""
+    def send(self, schedd: htcondor2.Schedd, name: str | None = None) -> int:
+        """Submit the batch and return its cluster id. The bindings' exceptions pass through.
+
+        `name` is the schedd's, unless it is the usual one.
+        """
         self._quote_literals()
+        self._name_accounting_user()
+        self._leave_executable_in_image(name)
         self.create_folders()
         submit = self.with_credentials()
         rows = [self._row(position) for position in range(len(self))]
@@ -117,6 +125,12 @@ class Submission:
             self.create_folders()
         return int(result.cluster())
 
+    def first_job(self) -> str:
+        """A submit file for the batch's first job."""
+        self._quote_literals()
+        commands = {name: macros.shield(text) for name, text in self._commands.items()} | self._row(0)
+        return "".join(f"{name} = {text}\n" for name, text in commands.items()) + "queue\n"
+
     def with_credentials(self) -> htcondor2.Submit:
         """Store the jobs' credentials, which may add a command. An InputError means that they were not."""
         submit = htcondor2.Submit()
@@ -134,6 +148,27 @@ class Submission:
             if DEFERRED not in folder:
                 with contextlib.suppress(OSError):  # HTCondor holds the job, and says why
                     os.makedirs(folder, exist_ok=True)
+
+    def _name_accounting_user(self) -> None:
+        """condor_submit fills in the submitter. The bindings leave it empty, and charge `physics.`."""
+        jobs = list(self.expand_all(("accounting_group", "nice_user", "accounting_group_user")))
+
+        def user(job: dict[str, str]) -> str:
+            has_group = job.get("accounting_group") or parser.integer(job.get("nice_user") or "0")
+            return job.get("accounting_group_user") or (
+                pwd.getpwuid(os.geteuid()).pw_name if has_group else ""
+            )
+
+        if any(users := list(map(user, jobs))):
+            self.set_each("accounting_group_user", users)
+
+    def _leave_executable_in_image(self, schedd: str | None) -> None:
+        """The bindings follow their own version here, and the site's condor_submit follows the schedd's."""
+        if self.get("transfer_executable") or not (self.get("container_image") or self.get("docker_image")):
+            return
+        in_image = [job.get("executable", "").startswith("/") for job in self.expand_all(["executable"])]
+        if any(in_image) and site.located_version(schedd) < _SENDS_INTO_CONTAINERS:
+            self.set_each("transfer_executable", [str(not stays) for stays in in_image])
 
     def _add_column(self, name: str, values: list[str]) -> None:
         column = f"htco{len(self._columns)}"

@@ -40,7 +40,7 @@ want_io_proxy want_job_networking when_to_transfer_output x509userproxy
 """
 
 # Other spellings, in the order in which HTCondor looks for them.
-ALIASES = {
+_ALIASES: dict[str, tuple[str, ...]] = {
     "arguments": ("args",),
     "batch_name": ("jobbatchname",),
     "environment": ("env",),
@@ -69,9 +69,71 @@ ALIASES = {
     "use_scitokens": ("use_scitoken",),
     "when_to_transfer_output": ("whentotransferoutput",),
 }
+COMMANDS = frozenset(_COMMANDS.split()).union(*_ALIASES.values())
+
+# HTCondor also reads many commands under their attribute's name: PeriodicHold for periodic_hold.
+# These stay out of COMMANDS, which decides a stored sweep's digest and which columns a table may have.
+_WITHOUT_UNDERSCORES = """
+accounting_group allowed_execute_duration allowed_job_duration append_files arc_application arc_data_staging
+arc_resources arc_rte aws_region batch_extra_submit_args batch_project batch_queue batch_runtime
+buffer_block_size buffer_files buffer_size checkpoint_destination compress_files container_image
+container_is_common container_service_names container_target_dir cron_day_of_month cron_day_of_week
+cron_hour cron_minute cron_month cron_prep_time cron_window cuda_version dagman_job_id deferral_prep_time
+deferral_time deferral_window delegate_job_gsi_credentials_lifetime disk_usage docker_image
+docker_network_type docker_override_entrypoint docker_pull_policy docker_send_credentials
+dont_encrypt_input_files dont_encrypt_output_files email_attributes encrypt_execute_directory
+encrypt_input_files encrypt_output_files erase_output_and_error_on_restart fetch_files file_remaps
+grid_resource hold_kill_sig image_size jar_files job_ad_information_attrs job_lease_duration
+job_machine_attrs job_machine_attrs_history_length job_max_vacate_time keep_claim_idle kill_sig
+kill_sig_timeout load_profile local_files machine_count manifest_dir max_job_retirement_time
+max_transfer_input_mb max_transfer_output_mb mount_under_scratch next_job_start_delay nice_user node_count
+noop_job_exit_code noop_job_exit_signal notify_user on_exit_hold on_exit_hold_reason on_exit_hold_subcode
+on_exit_remove output_destination output_directory parallel_script_shadow parallel_script_starter
+periodic_hold periodic_hold_reason periodic_hold_subcode periodic_release periodic_remove periodic_vacate
+preserve_relative_paths primary_unix_group project_name public_input_files remove_kill_sig require_gpus
+run_as_owner scitokens_file skip_if_dataflow stack_size submit_event_notes submit_event_notes_attrs
+submit_event_user_notes suspend_job_at_exec tool_daemon_cmd tool_daemon_error tool_daemon_input
+tool_daemon_output transfer_container transfer_plugins want_graceful_removal want_io_proxy
+want_job_networking
+"""
+_ATTRIBUTES = {name: name.replace("_", "") for name in _WITHOUT_UNDERSCORES.split()} | {
+    "accounting_group_user": "acctgroupuser",
+    "batch_id": "jobbatchid",
+    "checkpoint_exit_code": "successcheckpointexitcode",
+    "dagman_log": "dagmannodeslog",
+    "description": "jobdescription",
+    "gpus_maximum_capability": "gpusmaxcapability",
+    "gpus_minimum_capability": "gpusmincapability",
+    "gpus_minimum_memory": "gpusminmemory",
+    "gpus_minimum_runtime": "gpusminruntime",
+    "java_vm_arguments": "javavmargs",
+    "jobset": "jobsetname",
+    "leave_in_queue": "leavejobinqueue",
+    "log_xml": "userlogusexml",
+    "manifest": "manifestdesired",
+    "match_list_length": "lastmatchlistlength",
+    "max_retries": "jobmaxretries",
+    "noop_job": "isnoopjob",
+    "notification": "jobnotification",
+    "on_evict_checks": "transformonevict",
+    "remote_initialdir": "remoteiwd",
+    "starter_debug": "jobstarterdebug",
+    "starter_log": "jobstarterlog",
+    "stream_error": "streamerr",
+    "stream_input": "streamin",
+    "stream_output": "streamout",
+    "success_exit_code": "jobsuccessexitcode",
+    "tool_daemon_arguments": "tooldaemonargs",
+    "transfer_checkpoint_files": "transfercheckpoint",
+    "transfer_common_input": "commoninputfiles",
+    "transfer_error": "transfererr",
+    "transfer_input": "transferin",
+    "transfer_output": "transferout",
+    "ulog_execute_attrs": "userlogexecuteeventattrs",
+}
+ALIASES = _ALIASES | {name: (*_ALIASES.get(name, ()), attribute) for name, attribute in _ATTRIBUTES.items()}
 _MAIN_SPELLING = {alias: name for name, aliases in ALIASES.items() for alias in aliases}
 
-COMMANDS = frozenset(_COMMANDS.split()) | set(_MAIN_SPELLING)
 _FAMILIES = (
     "my.",
     "request_",

@@ -3,10 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from orchestrator.condor import macros, paths
-from orchestrator.condor.credentials import has_credentials_to_send
+from orchestrator.condor.credentials import PROXY_COMMANDS, has_credentials_to_send, proxy_path
 from orchestrator.condor.expansion import DEFERRED, Expander, block_commands, item_macros
+from orchestrator.condor.policy import Policy
 from orchestrator.condor.submission import Submission
 from orchestrator.condor.vocabulary import is_command, is_expression, main_spelling
 from orchestrator.core.description import Description, Row
@@ -21,6 +23,8 @@ __all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
 # Each item costs file lookups, which are slow on shared storage.
 CHECKED_ITEMS = 20_000
 _KINDS_OF_REQUEST = 10  # each is matched against every machine
+_JUDGED_BLOCKS = 10  # each starts condor_submit
+_CREDENTIAL_FINDINGS = 5
 _LOGIN_SECONDS = 600
 _CAN_FAIL = ("$INT(", "$REAL(", "$CHOICE(")
 
@@ -38,7 +42,7 @@ class _Jobs:
         calls = {call[0] for text in self.commands.values() for call in macros.FUNCTION_CALL.finditer(text)}
         self.calls = {f"htco_call{n}": c for n, c in enumerate(sorted(calls)) if c.startswith(_CAN_FAIL)}
         written = macros.Commands({**self.commands, **self.calls})
-        wanted = {*command_checks.CHECKED, *file_checks.CHECKED, *self.calls}
+        wanted = {*command_checks.CHECKED, *file_checks.CHECKED, *PROXY_COMMANDS, *self.calls}
         wanted |= {main_spelling(name) for name in written if is_expression(name) and "." not in name}
         wanted |= {name for name in written if name.lower().startswith("my.")}
         self._names = {name: written.spelling(name) for name in wanted if written.text(name)}
@@ -65,12 +69,16 @@ class _Jobs:
 class Checker:
     """Looks at the first `CHECKED_ITEMS` items, and reports each kind of mistake once.
 
-    With `schedd`, it asks the pool as well. With `waits`, the sweep starts after others that may yet write
-    its inputs.
+    With `schedd`, it asks HTCondor and the pool as well. With `waits`, the sweep starts after others that
+    may yet write its inputs.
     """
 
     def __init__(self, description: Description, *, schedd: str | None = None, waits: bool = False) -> None:
         self._schedd = schedd
+        self._policy = site_checks.policy_of(schedd) if schedd else Policy()
+        self._to_judge: list[tuple[int, Row]] = []
+        self._proxies: dict[Path, None] = {}
+        self._lacks_files = False  # condor_submit would stop there, though a parent may yet make them
         self._description = description
         self._waits = waits
         self._block: tuple[int, _Jobs] | None = None
@@ -97,9 +105,10 @@ class Checker:
             job = jobs.expand(index, row)
         except InputError as problem:
             raise InputError(f"Item {index}: {problem}") from None
-        for name, finding in command_checks.check_values(job):
-            if is_first or name in jobs.varying:
-                self._note(name, index if name in jobs.varying else None, [finding])
+        if not is_first:
+            for name, finding in command_checks.check_values(job):
+                if name in jobs.varying:
+                    self._note(name, index, [finding])
         for name, call in jobs.calls.items():
             if name not in job:
                 self._note(
@@ -107,6 +116,10 @@ class Checker:
                 )
         self._compare_with_first(index, row, job, jobs.used)
         self._check_files(index, job, jobs)
+        if is_first and not self._lacks_files and len(self._to_judge) < _JUDGED_BLOCKS:
+            self._to_judge.append((index, row))
+        if proxy := proxy_path(job, self._description):
+            self._proxies[proxy] = None
         if len(self._requests) < _KINDS_OF_REQUEST and (requests := site_checks.requests(job)):
             own = {name[len("MY.") :]: text for name, text in job.items() if name.lower().startswith("my.")}
             self._requests.setdefault(tuple(requests.values()), (index, requests | own))
@@ -120,11 +133,16 @@ class Checker:
             others = f" and {self._counts[kind] - 1:,} more" if self._counts[kind] > 1 else ""
             prefix = "" if index is None else f"Item {index}{others}: "
             findings.append(Finding(finding.is_error, prefix + finding.message))
-        if self._schedd and not any(finding.is_error for finding in findings):
-            findings += site_checks.check_credentials(self._description)
-            findings += site_checks.check_spooling(self._schedd, self._first_job, self._description.folder)
-            findings += site_checks.check_matching(dict(self._requests.values()))
-        return sorted(findings, key=lambda finding: not finding.is_error)
+        if self._schedd:
+            of_credentials = site_checks.check_credentials(self._description, self._proxies)
+            said = sorted(of_credentials, key=lambda finding: not finding.is_error)[:_CREDENTIAL_FINDINGS]
+            for index, row in self._to_judge:
+                if not any(finding.is_error for finding in said):
+                    said += site_checks.check_job(self._description, index, row, self._schedd, self._policy)
+            findings = said + findings
+            if not any(finding.is_error for finding in findings):
+                findings += site_checks.check_matching(dict(self._requests.values()))
+        return sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_error)
 
     def send_credentials(self) -> None:
         """Each batch sends them too, but only now is somebody there to log in for a token."""
@@ -158,7 +176,11 @@ class Checker:
         return is_new
 
     def _check_block(self, jobs: _Jobs) -> None:
-        self._note("names", None, command_checks.check_names(jobs.commands, jobs.variables))
+        self._note(
+            "names",
+            None,
+            command_checks.check_names(jobs.commands, jobs.variables, self._policy.command_names()),
+        )
         self._note("names", None, command_checks.check_slips(jobs.commands, jobs.variables))
         self._note(
             "names", None, command_checks.check_environment(jobs.commands, self._description.environment)
@@ -192,9 +214,12 @@ class Checker:
             self._note(command, index if varies else None, softened)
 
         if self._is_new("executable", job.get("executable", "")):
-            note("executable", file_checks.check_executable(job, folder))
+            problems = list(file_checks.check_executable(job, folder))
+            self._lacks_files |= any(problem.is_error for problem in problems)
+            note("executable", problems)
         start = paths.working_folder(job, folder)
         if not os.path.isdir(start) and paths.is_local(start):
+            self._lacks_files = True
             note("initialdir", [error(f"The initialdir {start} does not exist. Create it.")])
             return
         for path in file_checks.input_files(job, folder):

@@ -8,24 +8,12 @@ from orchestrator.condor import macros, parser, quoting
 from orchestrator.condor.macros import Commands
 from orchestrator.condor.vocabulary import BUILT_IN_MACROS, COMMANDS, is_command, is_expression, main_spelling
 from orchestrator.inputs.findings import Finding, error, warning
+from orchestrator.options import size_in_bytes
 
-_UNIVERSES = ("vanilla", "container", "docker", "local", "scheduler", "java", "parallel", "grid", "vm")
-_CHOICES = {
-    "universe": _UNIVERSES,
-    "should_transfer_files": ("yes", "no", "if_needed", "true", "false"),
-    "when_to_transfer_output": ("on_exit", "on_exit_or_evict", "on_success", "never"),
-    "notification": ("never", "always", "complete", "error", "start"),
-}
-_INSTEAD_OF_EXECUTABLE = (
-    "executable",
-    "shell",
-    "docker_image",
-    "container_image",
-    "grid_resource",
-    "vm_type",
+CHECKED = (
+    *("universe", "executable", "shell", "docker_image", "container_image", "request_memory", "request_disk"),
+    *("arguments", "environment", "transfer_input_files"),
 )
-_SIZES = ("request_memory", "request_disk")
-CHECKED = (*_CHOICES, *_INSTEAD_OF_EXECUTABLE, *_SIZES, "arguments", "environment", "transfer_input_files")
 
 _PATHS = "executable|initialdir|input|output|error|log|transfer_input_files"
 # What HTCondor takes as it stands, but was probably meant otherwise: the commands, their text, the reason.
@@ -59,8 +47,8 @@ def check_slips(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
                 yield warning(f"`{name} = {text}` {reason}")
 
 
-def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
-    """Macros that nothing defines, and definitions that nothing reads. `variables` is in lower case."""
+def check_names(commands: Commands, variables: Set[str], site_commands: Set[str]) -> Iterator[Finding]:
+    """Macros that nothing defines, and definitions that nothing reads. The sets are in lower case."""
     defined = {name.lower() for name in commands} | variables | BUILT_IN_MACROS
     for text in commands.values():
         names = [match[1] for match in macros.PLAIN_REFERENCE.finditer(text) if match[2] == ")"]
@@ -71,9 +59,9 @@ def check_names(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
                 if name.lower() in ("manifest", "parentoutputs"):
                     hint = "It has a value in a sweep that is submitted with --after."
                 yield warning(f"$({name}) is not defined, so it expands to nothing. {hint}")
-    used = commands.reach(commands.values())
+    known = commands.reach(commands.values()) | BUILT_IN_MACROS | site_commands
     for name in commands:
-        is_known = name.lower() in COMMANDS | used | BUILT_IN_MACROS or "." in name
+        is_known = main_spelling(name) in COMMANDS or name.lower() in known or "." in name
         if not is_known and (guess := _closest(name, COMMANDS, 0.85 if is_command(name) else 0.8)):
             yield warning(f"{name} is not a standard submit command, and no macro uses it. {guess}")
 
@@ -86,27 +74,22 @@ def check_environment(commands: Commands, environment: Mapping[str, str]) -> Ite
 
 
 def check_values(job: Mapping[str, str]) -> Iterator[tuple[str, Finding]]:
-    """What HTCondor would refuse in one job's expanded commands, each with the command's name."""
-    if not any(name in job for name in _INSTEAD_OF_EXECUTABLE):
-        yield "executable", error("There is no executable. Add `executable = PROGRAM`.")
-    for name, choices in _CHOICES.items():
-        value = job.get(name, choices[0]).strip().lower()
-        if value not in choices and not value.isdigit():
-            yield name, error(f"{name} = {job[name]} is not one of {', '.join(choices)}.")
+    """What an item's values can break in its expanded commands, each with the command's name.
+
+    HTCondor itself judges only the first item.
+    """
     for name in ("arguments", "environment"):
         text = job.get(name, "").strip()
         if (name == "arguments" or text.startswith('"')) and not quoting.has_valid_quotes(text):
             remedy = "Put double quotes around the whole value and single quotes around a word with spaces."
             yield name, error(f"HTCondor refuses the quotes in {name} = {text}. {remedy}")
-    if job.get("should_transfer_files", "").strip().lower() == "no" and "transfer_input_files" in job:
-        yield "transfer", error("transfer_input_files needs should_transfer_files = YES or IF_NEEDED.")
     for name, text in job.items():
         if is_expression(name) and "$" not in text and not _is_valid(name, text.strip()):
             yield name, error(f"{name} = {text} is not a valid expression. Text needs double quotes.")
 
 
 def _is_valid(name: str, text: str) -> bool:
-    is_size = name.lower().startswith("request") and parser.size_in_bytes(text, 1) is not None
+    is_size = name.lower().startswith("request") and size_in_bytes(text, 1) is not None
     return is_size or not text or parser.is_valid_expression(text)
 
 

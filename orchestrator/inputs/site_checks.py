@@ -2,13 +2,16 @@
 
 import math
 import os
+import pwd
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
-from orchestrator.condor import credentials, parser, paths, site, slots
+from orchestrator.condor import credentials, dry_run, parser, site, slots
+from orchestrator.condor.policy import Policy
 from orchestrator.core import units
-from orchestrator.core.description import Description
+from orchestrator.core.description import Description, Row
 from orchestrator.errors import UnavailableError
 from orchestrator.inputs.findings import Finding, error, warning
 
@@ -47,25 +50,43 @@ def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
                 return
 
 
-def check_spooling(schedd: str, job: Mapping[str, str], folder: str) -> Iterator[Finding]:
-    written = paths.written_files(job, folder)
-    attributes = {
-        "Iwd": os.path.normpath(paths.working_folder(job, folder)),
-        "Cmd": os.path.join(folder, job.get("executable", "")),
-        "In": job.get("input", os.devnull),
-        "Out": job.get("output", os.devnull),
-        "Err": job.get("error", os.devnull),
-    } | ({"UserLog": written["log"]} if "log" in written else {})
-    with suppress(UnavailableError):
-        if rule := site.spooling_rule(schedd, attributes, _SECONDS):
+def policy_of(schedd: str) -> Policy:
+    try:
+        return site.submit_policy(schedd, _SECONDS)
+    except UnavailableError:
+        return Policy.local()
+
+
+def check_job(
+    description: Description, index: int, row: Row, schedd: str, policy: Policy
+) -> Iterator[Finding]:
+    """What condor_submit and the site's rules say to one job."""
+    try:
+        verdict = dry_run.judge(description, index, row, policy, _SECONDS)
+    except UnavailableError as problem:
+        yield warning(f"{problem} HTCondor will judge the jobs only when they are submitted.")
+        return
+    for message in verdict.warnings:
+        yield warning(f"HTCondor warns: {message}")
+    if verdict.refusal:
+        yield error(f"HTCondor refuses item {index}: {verdict.refusal}")
+        return
+    for objection in policy.objections(verdict.job_ad, pwd.getpwuid(os.geteuid()).pw_name):
+        rule = f"its rule {objection.rule.name}"
+        if objection.wants_spooling:
             yield error(
-                f"The schedd {schedd} takes this job only with `condor_submit -spool` (its rule {rule}),"
+                f"The schedd {schedd} takes this job only with `condor_submit -spool` ({rule}),"
                 " and htco does not spool. Work in a folder that the schedd can read, or use another schedd."
             )
+        elif objection.rule.is_warning:
+            yield warning(f"The schedd {schedd} warns ({rule}): {objection.reason}")
+        else:
+            yield error(f"The schedd {schedd} refuses item {index} ({rule}): {objection.reason}")
 
 
-def check_credentials(description: Description) -> Iterator[Finding]:
-    for credential in credentials.needed_by(description):
+def check_credentials(description: Description, proxies: Iterable[Path] = ()) -> Iterator[Finding]:
+    """`proxies` are those that the items name."""
+    for credential in dict.fromkeys([*credentials.needed_by(description), *map(credentials.proxy, proxies)]):
         name = f"The {credential.kind} in {credential.place}"
         is_proxy = credential.kind == credentials.PROXY  # HTCondor refuses a job without one
         if credential.expires_at is None:

@@ -13,14 +13,19 @@ from orchestrator.condor.expansion import DEFERRED
 from orchestrator.condor.quoting import split_arguments
 from orchestrator.condor.submission import Submission
 from orchestrator.inputs import load
+from tests.pool.private_pool import OLD
 
-# Set by the clock, the tool or the schedd; or defaults that changed between the versions under test.
+# Set by the clock, the tool or the schedd, or by our holding the jobs.
 IGNORED = re.compile(
-    r"QDate|EnteredCurrentStatus|(Proc|Cluster)Id|Condor(Version|Platform)|JobSubmit(Method|File)|Owner|User"
-    r"|(Image|Executable)Size|DiskUsage|TransferInputSizeMB|(My|Target)Type|Requirements|.*Hold.*|JobStatus",
+    r"QDate|EnteredCurrentStatus|(Proc|Cluster)Id|(Condor|Submit)(Version|Platform)|JobSubmit(Method|File)"
+    r"|Owner|User|GlobalJobId|ServerTime|TotalSubmitProcs|\w+_RAW"
+    r"|x509UserProxy(Expiration|Subject)|(Initial)?JobStatus|HoldReason(Code)?|NumHolds(ByReason)?",
     re.IGNORECASE,
 )
+# Defaults that changed between 23.9 and the bindings' version, each with the command that replaces it.
 DEFAULTED = {"RequestMemory": "request_memory", "RequestDisk": "request_disk"}
+# 25.14 refuses a second queue statement unless the site allows it.
+SEVERAL_QUEUES = {"_CONDOR_SUBMIT_PREVENT_MULTI_QUEUE": "false"}
 
 
 def submit_in_batches(schedd, loaded, batch_size=2):
@@ -62,9 +67,10 @@ def assert_same_jobs(pool, path, *assignments, stdin=None):
         f"-dry-run:cluster={cluster},full",
         "-",
     ]
+    environment = pool.env | SEVERAL_QUEUES
     with open(stdin or os.devnull, "rb") as file:
         dry = subprocess.run(
-            [*command, *assignments, path], stdin=file, capture_output=True, text=True, env=pool.env
+            [*command, *assignments, path], stdin=file, capture_output=True, text=True, env=environment
         )
     assert dry.returncode == 0, dry.stderr
     printed = re.sub(r"(?m)^(Dry-Run job\(s\)\.*|\.+|\d+ job\(s\) dry-run.*)", "", dry.stdout)
@@ -72,12 +78,16 @@ def assert_same_jobs(pool, path, *assignments, stdin=None):
         classad2.parseOne(text, classad2.ParserType.Old) for text in printed.split("\n\n") if "=" in text
     ]
     assert len(ours) == len(theirs)
-    written = " ".join(name for block in loaded.description.blocks for name in block.commands).lower()
+    skipped = set()
+    if pool.version == OLD:  # it also rounds the inputs' size down, and adds other clauses to Requirements
+        written = " ".join(name for block in loaded.description.blocks for name in block.commands).lower()
+        skipped = {name for name, command in DEFAULTED.items() if command not in written}
+        skipped |= {"TransferInputSizeMB", "Requirements"}
     for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
-        names = [name for name in their if not IGNORED.fullmatch(name) and DEFAULTED.get(name, "") in written]
-        assert {name: _text(our, name) for name in names} == {name: _text(their, name) for name in names}, (
-            index
-        )
+        names = [name for name in {*our, *their} - skipped if not IGNORED.fullmatch(name)]
+        differences = {name: (_text(our, name), _text(their, name)) for name in names}
+        differences = {name: texts for name, texts in differences.items() if texts[0] != texts[1]}
+        assert not differences, f"job {index}: {differences}"
         assert argv(our) == argv(their)
         assert _own_requirements(our) == _own_requirements(their)
     return len(ours)

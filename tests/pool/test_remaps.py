@@ -83,11 +83,12 @@ def _text(path):
 
 
 @pytest.mark.parametrize("bundle", [1, 2])
-def test_failures_and_logs_show_a_remapped_stderr(htco, bundle):
+def test_failures_and_logs_show_a_remapped_stderr(pool, make_htco, bundle):
+    htco = make_htco(pool, poll_seconds=2)
     htco.write("fail.sh", "#!/bin/sh\necho the real output; echo the real error >&2; exit 1\n")
     htco.write(
         "r.sub",
-        f"executable = fail.sh\nshould_transfer_files = YES\n{SMALL}error = e$(Process).txt\noutput = o\n"
+        f"executable = fail.sh\n{SMALL}should_transfer_files = YES\nerror = e$(Process).txt\noutput = o\n"
         'transfer_output_remaps = "e$(Process).txt=errors/e$(Process).txt; o=o.$(Process)"\nqueue 2\n',
     )
     result = htco("run", "r.sub", "--bundle", bundle, "--retries", 1, "--backoff-seconds", 0, check=False)

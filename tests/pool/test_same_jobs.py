@@ -12,6 +12,8 @@ from orchestrator.inputs import load
 from tests.pool.oracle import argv, assert_same_jobs, submit_in_batches
 from tests.unit.inputs.test_credentials import proxy
 
+pytestmark = pytest.mark.both_versions
+
 CASES = Path(__file__).parents[1] / "submit_cases"
 HEAD = "executable = show.sh\n"
 FILES = {
@@ -53,6 +55,13 @@ FILES = {
     "windows": 'requirements = OpSys == "WINDOWS" && SiteY\narguments = C:\\data\\$(Process).txt\nqueue 3',
     "long value": "periodic_remove @=end\n  JobStatus == 5 &&\n  NumJobStarts > 2\n@end\nqueue",
     "comment in a continuation": "arguments = a \\\n# b \\\n  c\n# d \\\nqueue 2",
+    "accounting group": "accounting_group = $(Item)\nqueue in physics cms.higgs atlas",
+    "accounting user": "accounting_group = physics\nAcctGroupUser = u$(Process)\nqueue 3",
+    "nice user": "nice_user = true\nqueue 3",
+    "no nice user": "nice_user = false\nqueue 3",
+    "attribute spellings": "PeriodicHold = NumJobStarts > 9\nOnExitRemove = true\nAccountingGroup = g\nqueue",
+    "notes": "submit_event_notes = a\nsubmit_event_user_notes = b $(Process)\nqueue 3",
+    "switch spelt oddly": "transfer_executable = no\nqueue",
     "policy": "max_retries = 2\npriority = $(Process)\nbatch_name = b\nqueue 3",
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.pool.oracle import SEVERAL_QUEUES
 from tests.pool.private_pool import CHECKOUT, run
 from tests.waiting import wait_for
 
@@ -31,7 +32,7 @@ def htco(pool, make_htco):
 def test_the_cases(pool, htco, tmp_path):
     theirs, ours = (shutil.copytree(CASES, parent / "cases") for parent in (tmp_path, htco.work))
     for name in NAMES:
-        run(["condor_submit", f"{name}.sub"], cwd=theirs, env=htco.env)
+        run(["condor_submit", f"{name}.sub"], cwd=theirs, env=htco.env | SEVERAL_QUEUES)
     wait_for(lambda: not pool.queue(), "condor_submit's jobs")
     sweeps = f"[orchestrator.submit(name + '.sub', max_queued=2) for name in {NAMES}]"
     script = f"import orchestrator\nfor sweep in {sweeps}: sweep.wait()"

@@ -71,3 +71,14 @@ def test_the_ticket_is_that_of_the_submitting_shell(write, monkeypatch):
     description = load({"+SendCredential": "true"}).description
     monkeypatch.setenv("KRB5CCNAME", "FILE:the-services")
     assert expires_at(description) == datetime(2026, 12, 26, 8, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    "commands", [{"x509userproxy": "$(vo)/proxy"}, {"x509userproxy": "proxy", "initialdir": "$(vo)"}]
+)
+def test_a_proxy_that_depends_on_the_item_is_judged_only_for_an_item(write, commands):
+    write("cms/proxy", proxy(12))
+    loaded = load(commands, [{"vo": "cms"}, {"vo": "atlas"}])
+    assert expires_at(loaded.description) is None
+    cms, atlas = (expires_at(loaded.description, item=item) for item in enumerate(loaded.rows))
+    assert (cms, atlas) == ((NOW + timedelta(hours=12, minutes=-2)).timestamp(), 0)
