@@ -1,5 +1,6 @@
 """Whatever condor_submit accepts gives the same job ads, however it is cut into batches."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.inputs import load
-from tests.pool.oracle import argv, assert_same_jobs, submit_in_batches
+from tests.pool.oracle import SEVERAL_QUEUES, argv, assert_same_jobs, submit_in_batches
+from tests.pool.private_pool import OLD, run
 from tests.unit.inputs.test_credentials import proxy
 
 pytestmark = pytest.mark.both_versions
@@ -199,3 +201,10 @@ def test_a_files_factory_limits_become_ours(folder):
     )
     ads, _ = submit_in_batches(htcondor2.Schedd(), loaded, batch_size=5)
     assert (loaded.description.max_queued, loaded.description.max_idle, len(ads)) == (2, 1, 5)
+
+
+def test_queue_0_adds_no_job_though_it_does_on_25_14(pool, folder):
+    (folder / "case.sub").write_text(HEAD + "queue 2\nqueue 0\n")
+    dry = run(["condor_submit", "-dry-run", os.devnull, "case.sub"], env=pool.env | SEVERAL_QUEUES)
+    assert f"{2 if pool.version == OLD else 3} job(s)" in dry.stdout
+    assert len(list(load("case.sub").rows)) == 2
