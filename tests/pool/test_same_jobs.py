@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.inputs import load
+from orchestrator.preview import preview
 from tests.pool.oracle import SEVERAL_QUEUES, argv, assert_same_jobs, submit_in_batches
 from tests.pool.private_pool import OLD, run
 from tests.unit.inputs.test_credentials import proxy
@@ -88,6 +89,14 @@ def test_files_that_a_naive_batcher_gets_wrong(pool, folder, name):
 def test_each_feature_of_the_language(pool, folder, name):
     (folder / "case.sub").write_text(HEAD + FILES[name] + "\n")
     assert assert_same_jobs(pool, "case.sub", stdin=folder / "rows.txt")
+
+
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"from stdin"}))
+def test_check_refuses_no_feature_of_the_language(folder, name):
+    (folder / "case.sub").write_text(HEAD + FILES[name] + "\n")
+    found = preview(load("case.sub"), None, 0)
+    assert found.errors == []
+    assert [warning for warning in found.warnings if "HTCondor" in warning] == []
 
 
 def test_assignments_come_before_the_file(pool, folder):
