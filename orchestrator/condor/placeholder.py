@@ -37,7 +37,14 @@ _DEMANDED = re.compile(r"accounting_group|request_|(use_)?x509userproxy|initiald
 _NOT_TAKEN_OVER = re.compile(r"my\.(.*log|periodic|onexit|leavejob|requirements|cmd|job(status|batch|notif))")
 
 
-def send(schedd: Any, service: str, description: Description, row: Row, changes: Mapping[str, str]) -> int:
+def send(
+    schedd: Any,
+    schedd_name: str,
+    service: str,
+    description: Description,
+    row: Row,
+    changes: Mapping[str, str],
+) -> int:
     """Modelled on one of a sweep's jobs, so that the site's rules accept it. Call it in a child."""
     adopt(description)
     written = map(macros.attribute_form, (*description.blocks[row.block].commands, *changes))
@@ -46,7 +53,9 @@ def send(schedd: Any, service: str, description: Description, row: Row, changes:
     )
     commands = {name: macros.escape(text) for name, text in job.items()}
     commands |= _OWN_COMMANDS | {f"MY.{PLACEHOLDER}": quote(service)}
-    return Submission(replace(description, blocks=(Block(commands=commands),)), [(0, Row())], 0).send(schedd)
+    return Submission(replace(description, blocks=(Block(commands=commands),)), [(0, Row())], 0).send(
+        schedd, schedd_name
+    )
 
 
 def _may_be_demanded(name: str) -> bool:

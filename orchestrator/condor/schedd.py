@@ -105,7 +105,8 @@ class RealSchedd:
     ) -> Accepted | Refused | Rejected:
         def send(schedd: Any) -> Accepted | Refused | Rejected:
             return sending.answer(
-                self.name, lambda: placeholder.send(schedd, self.service, description, row, changes)
+                self.name,
+                lambda: placeholder.send(schedd, self.name, self.service, description, row, changes),
             )
 
         return self._call(send)

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from orchestrator.condor.paths import PATH_COMMANDS, is_false, is_local, working_folder
+from orchestrator.condor import remaps
+from orchestrator.condor.paths import PATH_COMMANDS, is_false, is_local, sends_executable, working_folder
 from orchestrator.inputs.findings import Finding, error, warning
 
 CHECKED = (
@@ -15,7 +16,6 @@ CHECKED = (
     "skip_filechecks",
     "requirements",
     "transfer_output_files",
-    "transfer_output_remaps",
     "preserve_relative_paths",
 )
 _NOT_RUN_DIRECTLY = ("java", "vm", "grid")
@@ -33,12 +33,11 @@ def returned_files(job: Mapping[str, str], folder: str) -> list[str]:
     """Where the files land that the job is known to send back."""
     if "output_destination" in job or is_false(job.get("should_transfer_files")):
         return []
-    pairs = (pair.partition("=") for pair in job.get("transfer_output_remaps", "").strip('" ').split(";"))
-    remaps = {name.strip(): target.strip() for name, _, target in pairs}
+    rules = remaps.parse(job.get("transfer_output_remaps", ""))
     names = [name.strip() for name in job.get("transfer_output_files", "").strip('" ').split(",")]
     if is_false(job.get("preserve_relative_paths", "false")):
         names = [os.path.basename(name) for name in names]
-    targets = remaps | {name: remaps.get(name, name) for name in names}
+    targets = {name: remaps.apply(rules, name) for name in (*rules, *names)}
     # Several jobs may well fill one folder, and only an extension tells a file from a folder.
     files = (target for target in targets.values() if os.path.splitext(target)[1] and is_local(target))
     return [os.path.join(working_folder(job, folder), file) for file in files]
@@ -51,7 +50,7 @@ def check_executable(job: Mapping[str, str], folder: str) -> Iterator[Finding]:
     for_windows = "windows" in job.get("requirements", "").lower() or name.lower().endswith((".bat", ".exe"))
     if not name or not is_local(name) or "shell" in job or universe in ("vm", "grid"):
         return
-    stays = is_false(job.get("transfer_executable"))
+    stays = not sends_executable(job.get("transfer_executable"))
     if in_container and (stays or (os.path.isabs(name) and "transfer_executable" not in job)):
         return  # a path inside the image
     path = os.path.join(folder, name)  # initialdir does not move it

@@ -1,5 +1,6 @@
 """Whatever condor_submit accepts gives the same job ads, however it is cut into batches."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.inputs import load
-from tests.pool.oracle import argv, assert_same_jobs, submit_in_batches
+from orchestrator.preview import preview
+from tests.pool.oracle import SEVERAL_QUEUES, argv, assert_same_jobs, submit_in_batches
+from tests.pool.private_pool import OLD, run
 from tests.unit.inputs.test_credentials import proxy
+
+pytestmark = pytest.mark.both_versions
 
 CASES = Path(__file__).parents[1] / "submit_cases"
 HEAD = "executable = show.sh\n"
@@ -53,6 +58,13 @@ FILES = {
     "windows": 'requirements = OpSys == "WINDOWS" && SiteY\narguments = C:\\data\\$(Process).txt\nqueue 3',
     "long value": "periodic_remove @=end\n  JobStatus == 5 &&\n  NumJobStarts > 2\n@end\nqueue",
     "comment in a continuation": "arguments = a \\\n# b \\\n  c\n# d \\\nqueue 2",
+    "accounting group": "accounting_group = $(Item)\nqueue in physics cms.higgs atlas",
+    "accounting user": "accounting_group = physics\nAcctGroupUser = u$(Process)\nqueue 3",
+    "nice user": "nice_user = true\nqueue 3",
+    "no nice user": "nice_user = false\nqueue 3",
+    "attribute spellings": "PeriodicHold = NumJobStarts > 9\nOnExitRemove = true\nAccountingGroup = g\nqueue",
+    "notes": "submit_event_notes = a\nsubmit_event_user_notes = b $(Process)\nqueue 3",
+    "switch spelt oddly": "transfer_executable = no\nqueue",
     "policy": "max_retries = 2\npriority = $(Process)\nbatch_name = b\nqueue 3",
 }
 
@@ -77,6 +89,14 @@ def test_files_that_a_naive_batcher_gets_wrong(pool, folder, name):
 def test_each_feature_of_the_language(pool, folder, name):
     (folder / "case.sub").write_text(HEAD + FILES[name] + "\n")
     assert assert_same_jobs(pool, "case.sub", stdin=folder / "rows.txt")
+
+
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"from stdin"}))
+def test_check_refuses_no_feature_of_the_language(folder, name):
+    (folder / "case.sub").write_text(HEAD + FILES[name] + "\n")
+    found = preview(load("case.sub"), None, 0)
+    assert found.errors == []
+    assert [warning for warning in found.warnings if "HTCondor" in warning] == []
 
 
 def test_assignments_come_before_the_file(pool, folder):
@@ -190,3 +210,10 @@ def test_a_files_factory_limits_become_ours(folder):
     )
     ads, _ = submit_in_batches(htcondor2.Schedd(), loaded, batch_size=5)
     assert (loaded.description.max_queued, loaded.description.max_idle, len(ads)) == (2, 1, 5)
+
+
+def test_queue_0_adds_no_job_though_it_does_on_25_14(pool, folder):
+    (folder / "case.sub").write_text(HEAD + "queue 2\nqueue 0\n")
+    dry = run(["condor_submit", "-dry-run", os.devnull, "case.sub"], env=pool.env | SEVERAL_QUEUES)
+    assert f"{2 if pool.version == OLD else 3} job(s)" in dry.stdout
+    assert len(list(load("case.sub").rows)) == 2
