@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, Request, build_opener
 
-from orchestrator import access
 from orchestrator.core.states import ItemState
+from orchestrator.host import access
 from orchestrator.store import counters, sweeps, trend
 from tests.service.rig import SCHEDD, Rig
-from workers.http import create_app, serve
+from workers.web.http import create_app, serve
 
 ROUNDS = 5
 SIZES = (10_000, 1_000_000)

@@ -6,9 +6,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from orchestrator.condor import launcher
+from orchestrator.condor.submit import launcher
+from orchestrator.condor.submit.wrap import BOOTSTRAP
 from orchestrator.condor.usage import sample_from_note
-from orchestrator.condor.wrap import BOOTSTRAP
 
 STARTS = 30
 SAMPLE_SECONDS = 30

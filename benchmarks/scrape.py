@@ -20,12 +20,12 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.core.states import JobState
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from tests.pool.command import get
 from tests.service.metrics_data import ALL_FIGURES, add_jobs, add_schedd, add_sweep
-from workers.http import create_app, serve
+from workers.web.http import create_app, serve
 
 ROUNDS = 9
 JOBS_PER_USER = 500

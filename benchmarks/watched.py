@@ -13,14 +13,14 @@ from time import time
 import htcondor2
 
 from benchmarks.cap import pool_with
-from orchestrator import stream
 from orchestrator.condor import ads
-from orchestrator.condor.amend import Probe
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
+from orchestrator.condor.submit.additions import Probe
+from orchestrator.host import stream
 from tests.redis_server import real_redis
 from tests.service.rig import Rig
-from workers.app import run_task
+from workers.supervisor.celery_app import run_task
 
 JOBS = 20_000
 CLUSTERS = 40

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from sqlmodel import Session
 
-from orchestrator import service, steering
+from orchestrator.control import steering
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-from orchestrator.home import Home
-from orchestrator.settings import Settings, load_settings
+from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Store
@@ -51,7 +52,8 @@ def submit(
     `description` is a submit file's path, a dict or an `htcondor2.Submit`. `options` are those of
     `htco submit`, such as `retries=2` or `max_memory="16G"`.
     """
-    from orchestrator import inputs, intake
+    from orchestrator import inputs
+    from orchestrator.control import intake
 
     service.account()
     home, settings, store = open_state()
@@ -106,7 +108,7 @@ class Sweep:
 
     def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status:
         """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
-        from orchestrator import following
+        from orchestrator.control import following
 
         return following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
 
@@ -125,18 +127,18 @@ class Sweep:
         self, index: int | None = None, *, last: int | None = None, follow: bool = False
     ) -> Iterator[Event]:
         """The story of the sweep or of one item, oldest first. With `follow`, it goes on as things happen."""
-        from orchestrator import following
+        from orchestrator.control import following
 
         return following.events(self._home, self._settings, self._store, self.name, index, last, follow)
 
     def failures(self) -> list[Failure]:
-        from orchestrator import failures
+        from orchestrator.explain import failures
 
         return failures.failures(self._store, self.name)
 
     def logs(self, index: int, *, attempt: int | None = None, lines: int | None = None) -> Logs:
         """An item's stdout and stderr, or their last `lines`. Attempts count from 1."""
-        from orchestrator import failures
+        from orchestrator.explain import failures
 
         return failures.logs(self._store, self.name, index, attempt=attempt, lines=lines)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from orchestrator.condor import eventlog
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.condor.vocabulary import main_spelling
+from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 from orchestrator.core.matching import Matches

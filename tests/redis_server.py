@@ -1,9 +1,9 @@
 from contextlib import contextmanager
 from multiprocessing import get_context
 
-from orchestrator.service import redis_server
+from orchestrator.host.service import redis_server
 from tests.waiting import wait_for
-from workers.private_redis import PrivateRedis, remove_folder
+from workers.supervisor.private_redis import PrivateRedis, remove_folder
 
 
 @contextmanager

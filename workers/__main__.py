@@ -7,11 +7,11 @@ import sys
 import threading
 import time
 
-from orchestrator import service
 from orchestrator.errors import HtcoError, InputError
-from orchestrator.home import Home
-from orchestrator.settings import load_settings
-from workers.supervisor import Supervisor
+from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import load_settings
+from workers.supervisor.supervisor import Supervisor
 
 log = logging.getLogger("workers")
 

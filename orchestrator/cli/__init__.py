@@ -9,8 +9,8 @@ from importlib import import_module
 import click
 
 from orchestrator import __version__
+from orchestrator.core.text import harmless
 from orchestrator.errors import HtcoError, InputError
-from orchestrator.text import harmless
 
 # Each command's module. Only the one in use is imported.
 _SECTIONS = {

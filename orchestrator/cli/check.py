@@ -9,9 +9,9 @@ from rich.text import Text
 from orchestrator.cli import flags
 from orchestrator.cli.output import parameters, print_json, show
 from orchestrator.core import units
-from orchestrator.home import Home
-from orchestrator.settings import load_settings
-from orchestrator.text import harmless
+from orchestrator.core.text import harmless
+from orchestrator.host.home import Home
+from orchestrator.host.settings import load_settings
 
 
 @click.command()
@@ -34,7 +34,7 @@ def check(
     Submits nothing. Exits with 2 if something is certain to fail.
     """
     from orchestrator import inputs  # the bindings are slow to import, and --help lists this command
-    from orchestrator.preview import preview
+    from orchestrator.checks.preview import preview
 
     schedd = schedd or load_settings(Home.locate()).schedd
     found = preview(

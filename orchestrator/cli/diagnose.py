@@ -9,8 +9,8 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.figures import headline, requested
 from orchestrator.cli.output import moment, print_json, show
+from orchestrator.core.text import one_line
 from orchestrator.core.units import counted
-from orchestrator.text import one_line
 
 _STYLES = {"healthy": "bold green", "not_enough_data": "bold", "waiting": "bold"}
 _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
-from orchestrator.text import one_line
+from orchestrator.core.text import one_line
 
 _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -20,7 +20,9 @@ def doctor(schedd: str | None, as_json: bool) -> None:
 
     Exits with 1 if something keeps sweeps from running.
     """
-    from orchestrator.doctor import examine  # the bindings are slow to import, and --help lists this command
+    from orchestrator.host.doctor import (
+        examine,  # the bindings are slow to import, and --help lists this command
+    )
 
     results = []
     for result in examine(schedd):

@@ -3,8 +3,8 @@
 from orchestrator.cli.output import show, table
 from orchestrator.core import units
 from orchestrator.core.states import QUEUED_JOB_STATES, JobState
+from orchestrator.core.text import one_line
 from orchestrator.store.group import Trouble, WatchedUser
-from orchestrator.text import one_line
 
 
 def show_group(users: list[WatchedUser], now: float) -> None:

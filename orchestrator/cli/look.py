@@ -12,12 +12,12 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import moment, parameters, print_json, print_json_list, show, table, to_json
+from orchestrator.control.progress import STYLES
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
+from orchestrator.core.text import cell, harmless, one_line
 from orchestrator.errors import InputError
-from orchestrator.progress import STYLES
 from orchestrator.store import queries, sweeps
-from orchestrator.text import cell, harmless, one_line
 from orchestrator.views import Attempt, Event, Item
 
 _TABLE_ROWS = 1000
@@ -168,7 +168,7 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
 @flags.as_json
 def events(name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool) -> None:
     """Show transitions and decisions, of one sweep or of all jobs."""
-    from orchestrator import following
+    from orchestrator.control import following
 
     if name is None and index is not None:
         raise InputError("--index needs the name of a sweep.")

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.text import harmless, one_line
+from orchestrator.core.text import harmless, one_line
 
 
 def show(*things: RenderableType) -> None:

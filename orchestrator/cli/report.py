@@ -10,8 +10,8 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.figures import sparkline
 from orchestrator.cli.output import print_json, show, table
+from orchestrator.core.text import one_line
 from orchestrator.core.units import counted, duration, size
-from orchestrator.text import one_line
 
 _POINTS = ("min", "median", "p90", "max")
 _RESOURCES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU"}

@@ -4,8 +4,9 @@ import os
 
 import click
 
-from orchestrator import api, service
-from orchestrator.home import Home
+from orchestrator import api
+from orchestrator.host import service
+from orchestrator.host.home import Home
 from orchestrator.store import schedds
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import click
 from rich.text import Text
 
-from orchestrator import access, api, service
+from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
+from orchestrator.control.progress import counts_text
 from orchestrator.core import units
 from orchestrator.core.states import ItemState, SweepState
-from orchestrator.home import Home
-from orchestrator.progress import counts_text
+from orchestrator.host import access, service
+from orchestrator.host.home import Home
 from orchestrator.views import Status
 
 

@@ -6,14 +6,15 @@ import time
 import click
 from rich.text import Text
 
-from orchestrator import access, api, service
+from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.group import show_group
 from orchestrator.cli.output import moment, print_json, show, table
+from orchestrator.control.progress import STYLES, counts_text
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
-from orchestrator.home import Home
-from orchestrator.progress import STYLES, counts_text
+from orchestrator.host import access, service
+from orchestrator.host.home import Home
 from orchestrator.store import queries
 from orchestrator.store.group import watched_users
 from orchestrator.views import Status

@@ -14,7 +14,7 @@ from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.trial import Trial
+    from orchestrator.control.trial import Trial
 
 _USAGE = (
     ("seconds", "run time", units.duration),
@@ -58,7 +58,8 @@ def try_(
 
     COMMAND runs in its place, with the same requests, environment and input files. Ctrl-C removes the job.
     """
-    from orchestrator import inputs, trial  # the bindings are slow to import, and --help lists this command
+    from orchestrator import inputs  # the bindings are slow to import, and --help lists this command
+    from orchestrator.control import trial  # the bindings are slow to import, and --help lists this command
 
     if interactive and (command or as_json):
         raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")

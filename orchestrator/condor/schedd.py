@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, eventlog, expressions, matching, placeholder, sending
-from orchestrator.condor.amend import Probe
+from orchestrator.condor import ads, eventlog, expressions, matching
 from orchestrator.condor.connection import asking_collector, explain, locate, version_of
 from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.condor.submit import placeholder, sending
+from orchestrator.condor.submit.additions import Probe
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.description import Description, Row
 from orchestrator.core.evidence import Ad, JobId, Requests
@@ -23,7 +24,7 @@ from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.states import Cause
 from orchestrator.errors import UnavailableError
-from orchestrator.processes import call_in_child
+from orchestrator.host.processes import call_in_child
 
 T = TypeVar("T")
 

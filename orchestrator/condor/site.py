@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import parser
 from orchestrator.condor.connection import NOT_ALLOWED, default_name, explain, locate
+from orchestrator.condor.language import parser
 from orchestrator.condor.policy import Policy, Rule
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.processes import call_in_child
+from orchestrator.host.processes import call_in_child
 
 T = TypeVar("T")
 Version = tuple[int, ...]

@@ -15,9 +15,9 @@ from orchestrator.condor.usage import figures_in, number
 from orchestrator.core.matching import Matches
 from orchestrator.core.placement import Slot
 from orchestrator.core.units import KIB
-from orchestrator.core.usage import Sample, Source
+from orchestrator.core.usage.samples import Sample, Source
 from orchestrator.errors import UnavailableError
-from orchestrator.processes import call_in_child
+from orchestrator.host.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
 

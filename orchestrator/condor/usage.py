@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.units import KIB, MIB
-from orchestrator.core.usage import Picture, Sample, Source
+from orchestrator.core.usage.samples import Picture, Sample, Source
 from orchestrator.probe.notes import ATTRIBUTE, FIGURES, MARK
 
 # BlockRead* and BlockWrite* are left out on purpose: they read 0 whatever the job does.

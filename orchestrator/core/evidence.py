@@ -5,7 +5,7 @@ from enum import Enum, auto
 from signal import Signals
 from typing import NamedTuple
 
-from orchestrator.core.usage import Sample
+from orchestrator.core.usage.samples import Sample
 
 
 class JobId(NamedTuple):

@@ -11,14 +11,15 @@ from sqlmodel import Session, col, select
 
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
-from orchestrator.core import explanation, matching
-from orchestrator.core.comparison import Profile, compare, profile
-from orchestrator.core.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
+from orchestrator.core import matching
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import counted, duration
+from orchestrator.core.usage import explanation
+from orchestrator.core.usage.comparison import Profile, compare, profile
+from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.explain.subject import Subject, find_subject, names_a_job, records
-from orchestrator.settings import Settings
+from orchestrator.host.settings import Settings
 from orchestrator.store import sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Job

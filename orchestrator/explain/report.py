@@ -10,15 +10,16 @@ from typing import Any
 
 from sqlmodel import Session, col, select
 
-from orchestrator.condor import bundle_rules, paths
-from orchestrator.condor.wrap import why_not
-from orchestrator.core import report as lessons
-from orchestrator.core.diagnosis import judge
+from orchestrator.condor.language import paths
+from orchestrator.condor.submit import bundle_rules
+from orchestrator.condor.submit.wrap import why_not
 from orchestrator.core.states import JobState
 from orchestrator.core.units import MIB
+from orchestrator.core.usage import report as lessons
+from orchestrator.core.usage.diagnosis import judge
 from orchestrator.errors import InputError
 from orchestrator.explain.subject import item_commands, records
-from orchestrator.settings import Settings
+from orchestrator.host.settings import Settings
 from orchestrator.store import attempts, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, Job, Sweep

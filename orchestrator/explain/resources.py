@@ -3,9 +3,9 @@
 import time
 from typing import Any
 
-from orchestrator.core.usage import Span
+from orchestrator.core.usage.samples import Span
 from orchestrator.explain.subject import find_subject
-from orchestrator.settings import Settings
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 
 

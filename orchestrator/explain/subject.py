@@ -8,14 +8,14 @@ from typing import Any
 
 from sqlmodel import Session, col, select
 
-from orchestrator.condor.expansion import expand_item
-from orchestrator.condor.quoting import split_arguments
+from orchestrator.condor.language.expansion import expand_item
+from orchestrator.condor.language.quoting import split_arguments
+from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import sample_from_note
-from orchestrator.condor.wrap import why_not
 from orchestrator.core.units import KIB, MIB
-from orchestrator.core.usage import Source, Span
+from orchestrator.core.usage.samples import Source, Span
 from orchestrator.errors import InputError
-from orchestrator.settings import Settings
+from orchestrator.host.settings import Settings
 from orchestrator.store import sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 from orchestrator.store.usage_records import Record, load_records

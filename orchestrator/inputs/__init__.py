@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.condor import environment
-from orchestrator.condor.macros import Commands
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.submit import environment
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.inputs import blocks, parameters
-from orchestrator.inputs.grid import Grid
-from orchestrator.inputs.parameters import ItemData, TableSource
+from orchestrator.inputs import blocks
 from orchestrator.inputs.queue import Queue
 from orchestrator.inputs.statements import Assignments, Source, read_statements
+from orchestrator.inputs.tables import parameters
+from orchestrator.inputs.tables.grid import Grid
+from orchestrator.inputs.tables.parameters import ItemData, TableSource
 
 __all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableSource", "load"]
 

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from orchestrator.condor import macros, parser
-from orchestrator.condor.macros import Commands
-from orchestrator.condor.quoting import has_syntax
-from orchestrator.condor.vocabulary import JOB_MACROS, is_command, main_spelling
+from orchestrator.condor.language import macros, parser
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.quoting import has_syntax
+from orchestrator.condor.language.vocabulary import JOB_MACROS, is_command, main_spelling
 from orchestrator.core.description import Block, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.queue import Queue
-from orchestrator.inputs.values import refuse_uncarriable
+from orchestrator.inputs.tables.values import refuse_uncarriable
 
 Part = tuple[Commands, Queue]
 _SMALL_STATEMENT = 20

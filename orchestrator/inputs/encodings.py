@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import IO
 
+from orchestrator.core.text import UNICODE, encoding_of
 from orchestrator.errors import InputError
-from orchestrator.text import UNICODE, encoding_of
 
 # With more candidates, chardet garbles short Western text, such as a lone name with a tilde.
 _LEGACY = {"gb18030": "GBK", "cp1252": "Windows-1252"}

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from orchestrator.condor import macros
-from orchestrator.condor.expansion import expand_item, item_macros
-from orchestrator.condor.macros import Commands
-from orchestrator.condor.paths import sends_executable
-from orchestrator.condor.quoting import has_syntax, join_arguments
-from orchestrator.condor.vocabulary import is_command
+from orchestrator.condor.language import macros
+from orchestrator.condor.language.expansion import expand_item, item_macros
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.paths import sends_executable
+from orchestrator.condor.language.quoting import has_syntax, join_arguments
+from orchestrator.condor.language.vocabulary import is_command
 from orchestrator.core.description import Description, Row
 from orchestrator.inputs import Input
 

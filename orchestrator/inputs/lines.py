@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from orchestrator.condor.quoting import split_arguments
+from orchestrator.condor.language.quoting import split_arguments
+from orchestrator.core.text import encoding_of
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_ROW_BYTES, MAX_SUBMIT_FILE_BYTES, row_too_long
-from orchestrator.text import encoding_of
 
 BLANKS = " \t\r\n\v\f"  # str.strip() would also take Unicode spaces, which HTCondor keeps
 _UNDECODED = re.compile("[\udc80-\udcff\0]")

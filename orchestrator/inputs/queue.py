@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO
 
-from orchestrator.condor import parser
-from orchestrator.condor.macros import Commands
+from orchestrator.condor.language import parser
+from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_ROW_BYTES, refuse_too_many, row_too_long
 from orchestrator.inputs.lines import Line, open_source, read_lines

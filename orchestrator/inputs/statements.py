@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestrator.condor import macros, parser
-from orchestrator.condor.macros import Commands
+from orchestrator.condor.language import macros, parser
+from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
 from orchestrator.inputs.lines import Line
 from orchestrator.inputs.queue import read_queue
 from orchestrator.inputs.submit_file import Statement, one_line, read_submit_file
-from orchestrator.inputs.values import as_text
+from orchestrator.inputs.tables.values import as_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]  # an htcondor2.Submit is a mapping
 Assignments = Iterable[str] | Mapping[str, object]

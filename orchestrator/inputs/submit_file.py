@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.condor import parser
-from orchestrator.condor.macros import Commands, attribute_form
-from orchestrator.condor.vocabulary import is_command, main_spelling
+from orchestrator.condor.language import parser
+from orchestrator.condor.language.macros import Commands, attribute_form
+from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_INCLUDE_DEPTH
 from orchestrator.inputs.lines import Line, open_source, read_lines

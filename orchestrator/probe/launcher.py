@@ -7,7 +7,7 @@ import _signal as signal  # type: ignore[import-not-found]
 import _thread
 import os
 
-from .heritage import CANNOT_EXECUTE, become, run_bare
+from .inherited_state import CANNOT_EXECUTE, become, run_bare
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -22,6 +22,6 @@ class Loader:
 if __name__ == "__main__":
     sys.meta_path.insert(0, Loader())  # type: ignore[arg-type]
     if sys.argv[1] == "save":
-        __import__("probe.heritage").heritage.save(sys.argv[2])
+        __import__("probe.inherited_state").inherited_state.save(sys.argv[2])
     else:
         __import__("probe.launcher").launcher.main(sys.argv[2], sys.argv[3:])

@@ -9,7 +9,7 @@ import json
 import os
 import time
 
-from .heritage import CANNOT_EXECUTE, inherited, restore_dispositions
+from .inherited_state import CANNOT_EXECUTE, inherited, restore_dispositions
 from .launcher import CATCHABLE, end_like
 from .notes import Channel
 from .workplace import INBOX, OUTBOX, Sandbox, Workplace

@@ -13,8 +13,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, Programmin
 from sqlmodel import Session
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store import counters
 
 MIGRATIONS = Path(__file__).parent / "migrations"

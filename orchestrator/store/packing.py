@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from orchestrator.core.usage import Source, Span
+from orchestrator.core.usage.samples import Source, Span
 
 # Append only: a stored span names its figures by position. The commonest come first.
 _ORDER = """

@@ -4,7 +4,7 @@ from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
 from orchestrator.errors import HtcoError, InputError
-from orchestrator.home import Home
+from orchestrator.host.home import Home
 from orchestrator.store import jobs
 from orchestrator.store.tables import EventLog, Job, Schedd
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, or_, select
 from sqlmodel import Session, col
 
-from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Attempt, AvoidedHost, Counter, ItemCount, Job, Schedd, Sweep
 from orchestrator.store.usage_queries import Current, Efficiency, current_usage, efficiency

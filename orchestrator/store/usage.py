@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import delete, insert
 from sqlmodel import Session, col, select
 
-from orchestrator.core.usage import Sample
+from orchestrator.core.usage.samples import Sample
 from orchestrator.store.tables import Job
 from orchestrator.store.usage_tables import Usage, UsageGroup, UsageInbox, UsagePeriod
 

@@ -6,8 +6,8 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Text, cast, func
 from sqlmodel import Session, col, select
 
-from orchestrator.core.diagnosis import Verdict, is_straggler
 from orchestrator.core.states import JobState
+from orchestrator.core.usage.diagnosis import Verdict, is_straggler
 from orchestrator.store import sweeps
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Job, Sweep

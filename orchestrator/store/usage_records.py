@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pydantic import TypeAdapter
 from sqlmodel import Session, col, select
 
-from orchestrator.core.diagnosis import Case
-from orchestrator.core.folding import NEARLY, Run, without_overlaps
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import MIB
-from orchestrator.core.usage import Sample, Source, Span, Summary
+from orchestrator.core.usage.diagnosis import Case
+from orchestrator.core.usage.folding import NEARLY, Run, without_overlaps
+from orchestrator.core.usage.samples import Sample, Source, Span, Summary
 from orchestrator.store.packing import unpack
 from orchestrator.store.tables import Job
 from orchestrator.store.usage import SAMPLE

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
-from orchestrator.core.diagnosis import Verdict
+from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.store.tables import BIG, SERIAL, by_value, partial
 
 NULLABLE_JSON: Any = JSON(none_as_null=True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from sqlalchemy import delete, or_
 from sqlmodel import Session, col, select
 
-from orchestrator.core.diagnosis import MIN_SIBLINGS, judge
-from orchestrator.core.folding import condensed
 from orchestrator.core.states import LIVE_JOB_STATES, JobState
-from orchestrator.core.usage import Source
+from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, judge
+from orchestrator.core.usage.folding import condensed
+from orchestrator.core.usage.samples import Source
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.packing import pack
 from orchestrator.store.tables import Job

@@ -9,9 +9,9 @@ from unittest import mock
 import classad2
 import htcondor2
 
-from orchestrator.condor.expansion import DEFERRED
-from orchestrator.condor.quoting import split_arguments
-from orchestrator.condor.submission import Submission
+from orchestrator.condor.language.expansion import DEFERRED
+from orchestrator.condor.language.quoting import split_arguments
+from orchestrator.condor.submit.submission import Submission
 from orchestrator.inputs import load
 from tests.pool.private_pool import OLD
 

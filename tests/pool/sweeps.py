@@ -4,8 +4,8 @@ import re
 import time
 from collections import Counter
 
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store import queries, story, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Schedd

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from orchestrator.condor import eventlog
-from orchestrator.condor.amend import Probe
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.schedd import RealSchedd
+from orchestrator.condor.submit.additions import Probe
 from orchestrator.core import causes
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.core.evidence import EventKind, Exit, Hold, JobId, Phase

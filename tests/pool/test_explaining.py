@@ -13,8 +13,8 @@ from orchestrator.errors import InputError
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.explain.resources import resources
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from tests.waiting import wait_for
 

@@ -11,10 +11,10 @@ import htcondor2
 import pytest
 
 from orchestrator import inputs
-from orchestrator.condor.submission import Submission
+from orchestrator.condor.submit.submission import Submission
+from orchestrator.condor.submit.wrap import wrap
 from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_from_note
-from orchestrator.condor.wrap import wrap
-from orchestrator.core.usage import Source
+from orchestrator.core.usage.samples import Source
 from tests.pool import test_same_jobs
 from tests.pool.oracle import argv
 from tests.waiting import wait_for

@@ -13,14 +13,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from tests.pool.monitoring import Monitoring, serving
 from tests.pool.private_pool import CHECKOUT, MEMBER, MEMBER_KNOBS, run
 from tests.service import metrics_data
 from tests.waiting import wait_for
-from workers.http import create_app
+from workers.web.http import create_app
 
 ME = getpass.getuser()
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(CHECKOUT.glob("grafana/dashboards/*.json"))]

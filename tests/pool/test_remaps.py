@@ -6,9 +6,9 @@ from contextlib import chdir
 import htcondor2
 import pytest
 
-from orchestrator import manifests
-from orchestrator.condor import paths
-from orchestrator.condor.submission import Submission
+from orchestrator.condor.language import paths
+from orchestrator.condor.submit.submission import Submission
+from orchestrator.control import manifests
 from orchestrator.inputs import load
 from tests.pool.sweeps import SMALL
 from tests.waiting import wait_for

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from orchestrator.checks.preview import preview
 from orchestrator.inputs import load
-from orchestrator.preview import preview
 from tests.pool.oracle import SEVERAL_QUEUES, argv, assert_same_jobs, submit_in_batches
 from tests.pool.private_pool import OLD, run
 from tests.unit.inputs.test_credentials import proxy

@@ -6,13 +6,13 @@ from contextlib import chdir
 import htcondor2
 import pytest
 
-from orchestrator.condor import sending
-from orchestrator.condor.amend import Probe
+from orchestrator.checks.preview import preview
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Rejected
+from orchestrator.condor.submit import sending
+from orchestrator.condor.submit.additions import Probe
 from orchestrator.core.orders import Batch, NewJob
 from orchestrator.inputs import load
-from orchestrator.preview import preview
 from tests.pool.oracle import submit_in_batches
 from tests.pool.private_pool import OLD
 from tests.unit.inputs.test_credentials import proxy

@@ -10,15 +10,15 @@ import click
 import orchestrator
 from orchestrator import views
 from orchestrator.cli import htco
-from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.recovery import Action
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
-from orchestrator.home import Home
+from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings, SiteRule
 from orchestrator.options import Options
-from orchestrator.settings import Settings, SiteRule
 from orchestrator.store.database import Store
-from workers.exporter.catalog import CATALOG
-from workers.http import create_app
+from workers.web.exporter.catalog import CATALOG
+from workers.web.http import create_app
 
 
 def _commands():

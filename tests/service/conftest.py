@@ -1,8 +1,8 @@
 import pytest
 from sqlmodel import SQLModel
 
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from tests.service.rig import Rig, without_fsync
 

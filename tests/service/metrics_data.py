@@ -3,12 +3,12 @@
 import time
 from itertools import count
 
-from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.store.counters import count_items
 from orchestrator.store.tables import Attempt, Job, Schedd, Sweep
 from orchestrator.store.usage_tables import Usage
-from workers.exporter.jobs import METRIC_OF_FIGURE
+from workers.web.exporter.jobs import METRIC_OF_FIGURE
 
 SCHEDD = "ap1"
 ALL_FIGURES = {figure: 1234.5 + position for position, figure in enumerate(METRIC_OF_FIGURE)}

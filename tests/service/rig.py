@@ -11,20 +11,20 @@ import fakeredis
 from sqlalchemy import event
 from sqlmodel import select
 
-from orchestrator import arranging, steering
+from orchestrator.control import ordering, steering
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.errors import UnavailableError
-from orchestrator.home import Home
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
-from orchestrator.settings import Settings
 from orchestrator.store import items, loading, queries, schedds, story, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Item, Sweep
 from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
-from workers.app import TASKS, run_task
-from workers.context import Context
+from workers.runtime.context import Context
+from workers.supervisor.celery_app import TASKS, run_task
 
 SCHEDD = "fake"
 SUCCESS = Exit(0)
@@ -68,7 +68,7 @@ class Rig:
         rows = (Row(params={"n": str(index)}) for index in range(count))
         options = self.settings.defaults.updated(options)
         source = Input(description=description, rows=rows, name=name, warnings=[])
-        source = arranging.with_parents(self.store, source, name, options)
+        source = ordering.with_parents(self.store, source, name, options)
         sweep = Sweep(
             name=name,
             schedd=SCHEDD,
@@ -81,7 +81,7 @@ class Rig:
         with self.store.write() as session:
             session.add(sweep)
         loading.add_items(self.store, sweep.id, loading.Digest(description).pass_through(source.rows))
-        arranging.arrange(self.store, sweep)
+        ordering.arrange(self.store, sweep)
 
     def run(self, task, **arguments):
         """Unlike the service, this lets a task's unexpected errors through."""

@@ -7,9 +7,9 @@ from unittest import mock
 import pytest
 from sqlalchemy import event
 
-from orchestrator import failures
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.errors import InputError
+from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.probe.runner import PLAN, RESULTS
@@ -18,7 +18,7 @@ from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
 from tests.service.rig import Rig
 from tests.service.test_page import browser, text
-from workers.tasks import recover
+from workers.tasks.recover import task
 
 
 def loads(rig):

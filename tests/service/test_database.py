@@ -8,10 +8,10 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import SQLModel, select
 
-from orchestrator import steering
+from orchestrator.control import steering
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.home import Home
-from orchestrator.settings import Settings, load_settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store import schedds, sweeps
 from orchestrator.store.database import MIGRATIONS, Store
 from orchestrator.store.tables import Attempt

@@ -4,11 +4,11 @@ from copy import copy
 
 import pytest
 
-from orchestrator import stream
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.errors import UnavailableError
+from orchestrator.host import stream
 from tests.fake_schedd import PERSONS_HOLD
-from workers import batches
+from workers.tasks.top_up import batches
 
 
 def submitted(rig):

@@ -6,19 +6,19 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.condor import usage
-from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.states import Cause, JobState, SweepState
-from orchestrator.home import Home
+from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.probe import notes
-from orchestrator.settings import Settings
 from orchestrator.store import counters
 from orchestrator.store.database import Store
 from orchestrator.store.tables import AvoidedHost
 from orchestrator.store.usage_tables import UsageGroup
 from tests.service.metrics_data import add_jobs, add_schedd, add_sweep
-from workers.exporter.catalog import CATALOG
-from workers.exporter.jobs import METRIC_OF_FIGURE
-from workers.http import create_app
+from workers.web.exporter.catalog import CATALOG
+from workers.web.exporter.jobs import METRIC_OF_FIGURE
+from workers.web.http import create_app
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -10,16 +10,17 @@ import pytest
 from sqlalchemy import event
 
 from benchmarks import page_load
-from orchestrator import access, failures
-from orchestrator.core.diagnosis import Verdict
 from orchestrator.core.evidence import Exit, Hold
 from orchestrator.core.states import ItemState, JobState
+from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.explain import failures
+from orchestrator.host import access
 from orchestrator.store import search, sweeps, trend
 from orchestrator.store.tables import Item
 from tests.service.metrics_data import add_jobs
 from tests.service.rig import SCHEDD, Rig
-from workers.http import create_app
-from workers.page import user
+from workers.web.http import create_app
+from workers.web.page import user
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 

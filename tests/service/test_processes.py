@@ -10,13 +10,13 @@ import sys
 import fakeredis
 import pytest
 
-from orchestrator import service
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.home import Home
-from orchestrator.processes import call_in_child
-from orchestrator.settings import Settings
-from workers import growth
-from workers.lock import schedd_lock
+from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.processes import call_in_child
+from orchestrator.host.settings import Settings
+from workers.runtime import wakeups
+from workers.runtime.lock import schedd_lock
 
 
 def test_a_call_that_blocks_in_c_is_killed_at_its_deadline():
@@ -63,7 +63,7 @@ def test_only_changes_of_state_bring_an_early_poll_and_not_before_the_gap_is_ove
     home, redis = Home(tmp_path), fakeredis.FakeRedis()
     log = home.schedd_folder("s") / "a.log"
     log.touch()
-    watcher = growth.Watcher(redis, home, "s")
+    watcher = wakeups.Watcher(redis, home, "s")
 
     def polls_after(text):
         with log.open("a") as file:
@@ -73,14 +73,14 @@ def test_only_changes_of_state_bring_an_early_poll_and_not_before_the_gap_is_ove
     assert watcher.should_poll()
     redis.flushall()
     assert not polls_after("008 (1.0.0) a note of the probe\n...\n006 (1.0.0) Image size\n...\n00")
-    growth.keep_quiet(redis, home, "s", query_seconds=100)
+    wakeups.keep_quiet(redis, home, "s", query_seconds=100)
     assert not polls_after("5 (1.0.0) Job terminated.\n...\n")
     assert redis.ttl(redis.keys()[0]) > 300
     redis.flushall()
     assert watcher.should_poll()
     redis.flushall()
     assert not watcher.should_poll()
-    growth.let_news_wait(redis, home, "s", 1000)
+    wakeups.let_news_wait(redis, home, "s", 1000)
     assert not polls_after("005 (1.1.0) Job terminated.\n...\n")
     home.wake("s")
     assert watcher.should_poll()

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.core.evidence import Phase
 from tests.fake_schedd import PERSONS_HOLD
-from workers.exporter import scrape
+from workers.web.exporter import scrape
 
 
 def work_through(rig, slots):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.condor import credentials
+from orchestrator.condor.submit import credentials
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.core.states import Cause
 from orchestrator.errors import InputError

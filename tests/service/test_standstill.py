@@ -9,7 +9,7 @@ import pytest
 from orchestrator.core.evidence import Exit
 from tests.fake_schedd import FREE, PERSONS_HOLD
 from tests.service.test_page import browser, text
-from workers.exporter import scrape
+from workers.web.exporter import scrape
 
 NO_RUNTIME = replace(FREE, suitable=0, willing=0, free=0, unmet=["TARGET.HasContainer"])
 

@@ -3,12 +3,12 @@
 import pytest
 from sqlmodel import select
 
-from orchestrator.home import Home
-from orchestrator.settings import Settings
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Job
 from tests.service.metrics_data import add_jobs, add_schedd
-from workers.watching import forget_unwatched
+from workers.supervisor.watching import forget_unwatched
 
 BEFORE = {"watch_users": ("ada",), "watch_groups": ("physics",)}
 ALL = {"ada ap1", "ada ap2", "bob ap1"}

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator import probe
-from orchestrator.condor import launcher
+from orchestrator.condor.submit import launcher
+from orchestrator.condor.submit.wrap import BOOTSTRAP
 from orchestrator.condor.usage import sample_from_note
-from orchestrator.condor.wrap import BOOTSTRAP
 from orchestrator.probe import gpus, notes, procfs, tree, watcher
 from orchestrator.store.packing import ORDER
 from tests.waiting import wait_for

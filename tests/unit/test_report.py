@@ -1,9 +1,9 @@
 """Lessons from a sweep's finished jobs, and comparisons between jobs."""
 
-from orchestrator.core import report
-from orchestrator.core.comparison import compare, profile
 from orchestrator.core.units import MIB
-from orchestrator.core.usage import Source, Span, Summary
+from orchestrator.core.usage import report
+from orchestrator.core.usage.comparison import compare, profile
+from orchestrator.core.usage.samples import Source, Span, Summary
 
 
 def finished(host="a", *, start=0, seconds=100, cores=1.0, moved=0, peak=500 * MIB):

@@ -7,14 +7,14 @@ import subprocess
 
 import pytest
 
-from orchestrator.condor import launcher
-from orchestrator.condor.wrap import BOOTSTRAP
+from orchestrator.condor.submit import launcher
+from orchestrator.condor.submit.wrap import BOOTSTRAP
 from orchestrator.core.evidence import Exit
 from orchestrator.core.states import JobState
-from orchestrator.probe.heritage import BUNDLE
+from orchestrator.probe.inherited_state import BUNDLE
 from orchestrator.probe.runner import PLAN, RESULTS
 from tests.waiting import wait_for
-from workers.bundle_results import collect
+from workers.tasks.deliver.bundle_results import collect
 
 
 class Bundle:

@@ -1,10 +1,10 @@
 import pytest
 
+from orchestrator.core.text import cell, harmless
 from orchestrator.errors import InputError
-from orchestrator.home import Home
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings, load_settings
 from orchestrator.options import Options
-from orchestrator.settings import Settings, load_settings
-from orchestrator.text import cell, harmless
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from orchestrator.errors import UnavailableError
 from orchestrator.store import standstill as stored
 from orchestrator.store import sweeps
 from orchestrator.store.tables import Sweep
-from workers.context import Context
+from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 

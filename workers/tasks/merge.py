@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlmodel import Session, col, select
 
-from orchestrator import manifests
+from orchestrator.control import manifests
 from orchestrator.core import units
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
@@ -13,7 +13,7 @@ from orchestrator.store import items, parents, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.parents import Parent
 from orchestrator.store.tables import Item, Sweep
-from workers.context import Context
+from workers.runtime.context import Context
 
 _PAGE = 1000
 _GOING = (SweepState.ACTIVE, SweepState.WAITING)

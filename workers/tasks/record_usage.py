@@ -7,13 +7,14 @@ from pathlib import Path
 
 from sqlmodel import col, select
 
-from orchestrator.condor import launcher, slots
+from orchestrator.condor import slots
+from orchestrator.condor.submit import launcher
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.errors import UnavailableError
 from orchestrator.store import usage, usage_upkeep
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Job
-from workers.context import Context
+from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 

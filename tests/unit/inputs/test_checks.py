@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.checks.checker import Checker
 from orchestrator.inputs import load
-from orchestrator.inputs.checks import Checker
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from orchestrator.condor.credentials import expires_at
+from orchestrator.checks.site_checks import check_credentials
+from orchestrator.condor.submit.credentials import expires_at
 from orchestrator.inputs import load
-from orchestrator.inputs.site_checks import check_credentials
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 # What MIT's klist prints in the C locale.

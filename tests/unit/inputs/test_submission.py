@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from orchestrator.condor.submission import Submission, adopt
+from orchestrator.condor.submit.submission import Submission, adopt
 from orchestrator.errors import InputError
+from orchestrator.host.processes import call_in_child
 from orchestrator.inputs import load
-from orchestrator.processes import call_in_child
 
 
 def batch(commands, itemdata=None):

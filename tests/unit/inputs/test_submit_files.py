@@ -7,7 +7,7 @@ import classad2
 import htcondor2
 import pytest
 
-from orchestrator.condor.expansion import expand_item
+from orchestrator.condor.language.expansion import expand_item
 from orchestrator.errors import InputError
 from orchestrator.inputs import load
 

@@ -1,0 +1,99 @@
+"""Mistakes that only the pool or the user's credentials can show."""
+
+import math
+import os
+import pwd
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.checks.findings import Finding, error, warning
+from orchestrator.condor import site, slots
+from orchestrator.condor.language import parser
+from orchestrator.condor.policy import Policy
+from orchestrator.condor.submit import credentials, dry_run
+from orchestrator.core import units
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import UnavailableError
+
+# A check must not hold up a submit for long; the sweep waits for an unreachable pool anyway.
+_SECONDS = 10
+_SOON_SECONDS = 6 * 3600
+_NEEDS_NO_MACHINE = ("local", "scheduler", "grid")
+
+
+def requests(job: Mapping[str, str]) -> dict[str, str] | None:
+    """The attributes that decide where a job can run, as expressions. None if it is not matched."""
+    if job.get("universe", "").strip().lower() in _NEEDS_NO_MACHINE:
+        return None
+    attributes, clauses = {}, [job.get("requirements", "true")]
+    for resource, unit_bytes in slots.RESOURCES.items():
+        if text := job.get(f"request_{resource.lower()}"):
+            size = parser.size_in_bytes(text, unit_bytes) if unit_bytes else None
+            attributes[f"Request{resource}"] = (
+                str(math.ceil(size / unit_bytes)) if size and unit_bytes else text
+            )
+            clauses.append(f"(TARGET.{resource} ?: 0) >= (Request{resource} ?: 0)")
+    attributes["Requirements"] = " && ".join(f"({clause})" for clause in clauses)
+    return attributes
+
+
+def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
+    """Only a warning: machines come and go, and some pools borrow from others."""
+    with suppress(UnavailableError):
+        for index, matches in zip(jobs, slots.matches_for(list(jobs.values()), _SECONDS), strict=True):
+            if matches.machines and not matches.suitable:
+                reason = "; ".join(matches.too_large) or "none meets its requirements"
+                prefix = f"Item {index}: " if len(jobs) > 1 else ""
+                yield warning(
+                    f"{prefix}No machine in the pool can match the job, so it would stay idle: {reason}."
+                )
+                return
+
+
+def policy_of(schedd: str) -> Policy:
+    try:
+        return site.submit_policy(schedd, _SECONDS)
+    except UnavailableError:
+        return Policy.local()
+
+
+def check_job(
+    description: Description, index: int, row: Row, schedd: str, policy: Policy
+) -> Iterator[Finding]:
+    """What condor_submit and the site's rules say to one job."""
+    try:
+        verdict = dry_run.judge(description, index, row, policy, _SECONDS)
+    except UnavailableError as problem:
+        yield warning(f"{problem} HTCondor will judge the jobs only when they are submitted.")
+        return
+    for message in verdict.warnings:
+        yield warning(f"HTCondor warns: {message}")
+    if verdict.refusal:
+        yield error(f"HTCondor refuses item {index}: {verdict.refusal}")
+        return
+    for objection in policy.objections(verdict.job_ad, pwd.getpwuid(os.geteuid()).pw_name):
+        rule = f"its rule {objection.rule.name}"
+        if objection.wants_spooling:
+            yield error(
+                f"The schedd {schedd} takes this job only with `condor_submit -spool` ({rule}),"
+                " and htco does not spool. Work in a folder that the schedd can read, or use another schedd."
+            )
+        elif objection.rule.is_warning:
+            yield warning(f"The schedd {schedd} warns ({rule}): {objection.reason}")
+        else:
+            yield error(f"The schedd {schedd} refuses item {index} ({rule}): {objection.reason}")
+
+
+def check_credentials(description: Description, proxies: Iterable[Path] = ()) -> Iterator[Finding]:
+    """`proxies` are those that the items name."""
+    for credential in dict.fromkeys([*credentials.needed_by(description), *map(credentials.proxy, proxies)]):
+        name = f"The {credential.kind} in {credential.place}"
+        is_proxy = credential.kind == credentials.PROXY  # HTCondor refuses a job without one
+        if credential.expires_at is None:
+            yield Finding(is_proxy, f"{name} is missing or unreadable. {credential.remedy}")
+        elif (left := credential.expires_at - time.time()) <= 0:
+            yield Finding(is_proxy, f"{name} has expired. {credential.remedy}")
+        elif left < _SOON_SECONDS:
+            yield warning(f"{name} expires in {units.duration(left)}. Then the sweep pauses for it.")

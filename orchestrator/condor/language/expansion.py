@@ -1,0 +1,196 @@
+"""One item's commands, expanded by HTCondor as its job would get them. Needs no schedd."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+import htcondor2
+
+from orchestrator.condor.language import macros, quoting
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+
+# Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.
+DEFERRED = "\x0e"
+# A Submit object never frees a value that was overwritten.
+_ITEMS_PER_SUBMIT = 10_000
+_JOB_ID = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w*\([^()]*\)|(?<![\w.])(?:MY\.)?(ProcId|ClusterId)\b', re.I)
+_FULL_PATH = re.compile(r"(?<!\$)\$F([pnxdqabwu]*)f([pnxdqabwu]*)\(([^()$]*)\)")
+_MATCH_TIME = re.compile(r"\$\$\((?:(?:MY\.)?(ProcId|ClusterId)|\[(.*?)\])\)", re.I)
+
+
+def block_commands(description: Description, block: int, first_cluster: int | None) -> Commands:
+    commands = Commands(description.macros)
+    for name, text in description.blocks[block].commands.items():
+        commands[name] = _renumber(name, text)
+    if first_cluster is not None:
+        for name in ("Cluster", "ClusterId"):
+            commands.setdefault(name, str(first_cluster))
+    return commands
+
+
+def _renumber(name: str, text: str) -> str:
+    """In a ClassAd expression `ProcId` means the job's place in its batch; make it the item's number."""
+
+    def in_expression(expression: str) -> str:
+        return _JOB_ID.sub(lambda match: f"$({match[1]})" if match[1] else match[0], expression)
+
+    text = _MATCH_TIME.sub(lambda m: f"$({m[1]})" if m[1] else f"$$([{in_expression(m[2])}])", text)
+    return in_expression(text) if is_expression(name) else text
+
+
+def item_macros(description: Description, index: int, row: Row) -> dict[str, str]:
+    """The macros that differ from item to item, in submit language."""
+    block = description.blocks[row.block]
+    row_number, step = map(str, divmod(index - block.first_index, block.repeat))
+    values = {"process": str(index), "procid": str(index), "row": row_number, "itemindex": row_number}
+    values["step"] = step
+    for name in block.commands:  # a file may use these names for macros of its own
+        values.pop(name.lower(), None)
+    values |= row.macros
+    for name, value in row.params.items():
+        if macros.NAME.fullmatch(name):
+            key = name if "." in name else name.lower()  # MY.Attr keeps its case in the job's ad
+            values[key] = macros.escape(value) if block.literal else value
+    return values
+
+
+def apply_change(commands: Commands, command: str, text: str) -> None:
+    """Set `command` as a later line of the file would, where `$(command)` is its former value."""
+    name = commands.spelling(command)
+    if command.lower() in macros.references(text):
+        spare = f"htco_before{len(commands)}"
+        commands[spare] = commands.get(name, "")
+        text = macros.rename(text, command, spare)
+    commands[name] = text
+    if command.lower().startswith("request_"):
+        commands.pop(f"MY.Request{command[len('request_') :]}", None)  # it would win
+    commands.refuse_loops([name])
+
+
+class Expander:
+    """Expands a set of commands for one item after another."""
+
+    def __init__(self, commands: Commands, description: Description) -> None:
+        environment = description.environment
+        self._commands = Commands(
+            {name: macros.fill_environment(t, environment) for name, t in commands.items()}
+        )
+        self._folder = description.folder
+        self._defer_cluster()
+        self._full_paths = self._take_full_paths()
+        self._in_functions = self._commands.reach(
+            call[0] for text in commands.values() for call in macros.FUNCTION_CALL.finditer(text)
+        )
+        self._with_default = {
+            match[1].lower()
+            for text in commands.values()
+            for match in macros.PLAIN_REFERENCE.finditer(text)
+            if match[2] == ":"
+        }
+        self._submit: htcondor2.Submit = None
+        self._values: Mapping[str, str] = {}
+        self._literals: Mapping[str, str] = {}
+        self._items_seen = 0
+
+    def _defer_cluster(self) -> None:
+        unknown = [name for name in ("Cluster", "ClusterId") if name not in self._commands]
+        if not unknown:
+            return
+
+        def defer(call: re.Match[str]) -> str:
+            needs_cluster = self._commands.reach([call[0]]) & CLUSTER_MACROS
+            return DEFERRED + call[0][1:] if needs_cluster else call[0]
+
+        self._commands.update(
+            {k: macros.FUNCTION_CALL.sub(defer, text) for k, text in self._commands.items()}
+        )
+        self._commands.update({name: f"{DEFERRED}({name})" for name in unknown})
+
+    def _take_full_paths(self) -> dict[str, str]:
+        """`$Ff(x)` needs the job's folder, which the bindings know only during a submit."""
+        spares: dict[str, str] = {}
+
+        def take(call: re.Match[str]) -> str:
+            spare = spares.setdefault(call[3], f"htco_path{len(spares)}")
+            return f"$F{call[1]}{call[2]}({spare})" if call[1] or call[2] else f"$({spare})"
+
+        self._commands.update({name: _FULL_PATH.sub(take, text) for name, text in self._commands.items()})
+        return spares
+
+    def select(self, values: Mapping[str, str], literals: Mapping[str, str]) -> None:
+        """Move to an item: its macros, and those among them that came from a table, as they came."""
+        if self._items_seen % _ITEMS_PER_SUBMIT == 0 or values.keys() != self._values.keys():
+            self._submit = htcondor2.Submit()
+            self._submit.update(self._commands)
+        self._items_seen += 1
+        self._values, self._literals = values, literals
+        for name, value in values.items():
+            self._submit[name] = value
+
+    def expand(self, name: str) -> str | None:
+        """`name` must be spelt as in the commands; see `Commands.spelling`."""
+        return self.quoted(name) or self._expand(name)
+
+    def quoted(self, name: str) -> str | None:
+        """The expanded command, if a table's value had to be quoted in it."""
+        if not self._literals or not quoting.has_syntax(name):
+            return None
+        hidden = {
+            column: quoting.hide(value, delimited=column not in self._in_functions)
+            for key, value in self._literals.items()
+            if (column := key.lower()) in self._values
+            and not (quoting.is_harmless(value) or is_command(column))
+            and (value or column not in self._with_default)
+        }
+        if not hidden:
+            return None
+        self._submit.update(hidden)
+        text = self._expand(name)
+        self._submit.update({column: self._values[column] for column in hidden})
+        if not text or not quoting.holds_hidden(text):
+            return None
+        restored = quoting.restore(name, text.strip())
+        if restored.count("$$(") > text.count("$$("):
+            raise InputError(f"Values join into `$$(` in {name} = {restored}, which HTCondor cannot carry.")
+        return restored
+
+    def _expand(self, name: str) -> str | None:
+        for argument, spare in self._full_paths.items():
+            start = self._lookup(self._commands.spelling("initialdir")) or ""
+            path = os.path.join(self._folder, start, (self._lookup(argument) or argument).removeprefix("./"))
+            self._submit[spare] = macros.escape(path)
+        return self._lookup(name)
+
+    def _lookup(self, name: str) -> str | None:
+        try:
+            return str(self._submit.expand(name))
+        except (KeyError, UnicodeDecodeError):  # empty; or $SUBSTR cut through a character
+            return None
+
+
+def expand_item(
+    description: Description,
+    index: int,
+    row: Row,
+    commands: Iterable[str],
+    *,
+    first_cluster: int | None,
+    changes: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """Those of `commands` that the item sets, expanded. Relative paths stay relative.
+
+    Reads neither this process's folder nor its environment. Without `first_cluster`, `$(Cluster)` stays.
+    """
+    written = block_commands(description, row.block, first_cluster)
+    values = item_macros(description, index, row)
+    written.update(values)
+    for command, text in (changes or {}).items():
+        apply_change(written, command, text)
+    expander = Expander(written, description)
+    unchanged = {name: value for name, value in values.items() if written[name] == value}
+    expander.select(unchanged, row.params if description.blocks[row.block].literal else {})
+    expanded = {command: expander.expand(written.spelling(command)) for command in commands}
+    return {command: text.replace(DEFERRED, "$") for command, text in expanded.items() if text}

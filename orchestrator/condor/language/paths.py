@@ -1,0 +1,83 @@
+"""Where on this machine a job's files are, given its expanded commands."""
+
+import os
+from collections.abc import Mapping
+
+from orchestrator.condor.language import remaps
+
+MANIFEST_SUFFIX = ".manifest.jsonl"
+WRITTEN = ("output", "error", "log")
+PATH_COMMANDS = (
+    *(*WRITTEN, "initialdir", "output_destination", "transfer_output", "transfer_error"),
+    *("transfer_output_remaps", "should_transfer_files", "stream_output", "stream_error"),
+)
+_IN_SANDBOX = {"output": "_condor_stdout", "error": "_condor_stderr"}
+
+
+def is_false(text: str | None) -> bool:
+    return (text or "").strip().lower() in ("false", "f", "0", "no")
+
+
+def sends_executable(transfer_executable: str | None) -> bool:
+    """HTCondor reads only the first letter of this one switch, so `no` and `0` mean yes."""
+    return not (transfer_executable or "").strip().lower().startswith("f")
+
+
+def is_local(path: str) -> bool:
+    """Not a URL, and not waiting for a match or for a parallel job's node."""
+    return "://" not in path and "$$(" not in path and path != os.devnull
+
+
+def working_folder(job: Mapping[str, str], folder: str) -> str:
+    return os.path.join(folder, job.get("initialdir", "").strip())
+
+
+def remapped(job: Mapping[str, str], stream: str) -> str:
+    """The name that `output` or `error` gets if it is transferred back.
+
+    A rule may name it as the command spells it, or as it is called in the sandbox.
+    """
+    rules = remaps.parse(job.get("transfer_output_remaps", ""))
+    name = job.get(stream, "").strip()
+    is_one_file = name == job.get("output", "").strip()
+    in_sandbox = _IN_SANDBOX["output" if is_one_file else stream]
+    return remaps.apply(rules, in_sandbox if in_sandbox in rules else name)
+
+
+def places(job: Mapping[str, str], folder: str) -> dict[str, list[str]]:
+    """Where on this machine the job's output, error and log may end up, the likelier place first.
+
+    A remap acts only if files are transferred, which IF_NEEDED leaves to the machine that runs the job.
+    """
+    transfer = job.get("should_transfer_files", "").strip().lower()
+    start = working_folder(job, folder)
+    found = {}
+    for command in WRITTEN:
+        names = [job.get(command, "").strip()]
+        if not names[0] or not is_local(names[0]):
+            continue
+        if command in _IN_SANDBOX:
+            if job.get("output_destination") or is_false(job.get(f"transfer_{command}")):
+                continue
+            if not is_false(transfer) and is_false(job.get(f"stream_{command}") or "false"):
+                names.insert(0 if transfer in ("yes", "true") else 1, remapped(job, command))
+        if is_local(names[0]):
+            found[command] = [os.path.join(start, name) for name in dict.fromkeys(names) if is_local(name)]
+    return found
+
+
+def written_files(job: Mapping[str, str], folder: str) -> dict[str, str]:
+    """The absolute paths of the job's output, error and log, as far as they end up here."""
+    return {command: last_written(paths) for command, paths in places(job, folder).items()}
+
+
+def last_written(paths: list[str]) -> str:
+    """The first, unless another of them exists and is newer."""
+    return paths[0] if len(paths) == 1 else max(paths, key=_written_at)
+
+
+def _written_at(path: str) -> float:
+    try:
+        return os.path.getmtime(path)
+    except OSError:
+        return 0

@@ -1,0 +1,103 @@
+"""Keep a table's value literal inside a command that has a syntax of its own.
+
+The characters that such a syntax would act on are swapped for control characters, which no value may
+hold. HTCondor expands the command, and `restore` swaps them back, quoted for where they landed.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from orchestrator.condor.language.vocabulary import is_expression, main_spelling
+
+_SPECIAL = " \t'\"\\;$"
+_STAND_INS = "\x01\x02\x03\x04\x05\x06\x07"
+_START, _END = "\x10", "\x11"  # around a value, which may be empty
+_HIDE = str.maketrans(_SPECIAL, _STAND_INS)
+_SHOW = str.maketrans(_STAND_INS, _SPECIAL, _START + _END)
+_HIDDEN = re.compile(f"[{_STAND_INS}{_START}{_END}]")
+_HARMLESS = re.compile(r"[\w@%+=:,./-]+")
+
+_NEW_STYLE_WORD = re.compile(r"(?:'[^']*'|[^ \t'])+")
+_QUOTED_PART = re.compile(r"'((?:[^']|'')*)'")
+# Submit reads old ClassAd syntax: a backslash only escapes a quote, and not the one that ends the text.
+CLASSAD_STRING = re.compile(r'("(?:\\"(?!$)|[^"])*+")')
+_SHELL_PART = re.compile(rf"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|{_START}[^{_END}]*{_END}|[{_STAND_INS}]""")
+
+
+def has_syntax(command: str) -> bool:
+    return main_spelling(command) in ("arguments", "environment", "shell") or is_expression(command)
+
+
+def is_harmless(value: str) -> bool:
+    return bool(_HARMLESS.fullmatch(value))
+
+
+def hide(value: str, *, delimited: bool) -> str:
+    """`delimited` marks where the value starts and ends, which a macro function would trip over."""
+    hidden = value.translate(_HIDE)
+    return f"{_START}{hidden}{_END}" if delimited else hidden
+
+
+def holds_hidden(text: str) -> bool:
+    return bool(_HIDDEN.search(text))
+
+
+def restore(command: str, text: str) -> str:
+    """Turn an expanded command with hidden values into one with quoted values."""
+    match main_spelling(command):
+        case "arguments":
+            return _rejoin(text, split_arguments(text))
+        case "environment":
+            old_style = [entry.lstrip() for entry in text.split(";") if entry.strip()]
+            return _rejoin(text, split_arguments(text) if text.startswith('"') else old_style)
+        case "shell":
+            return _SHELL_PART.sub(lambda part: _for_shell(part[0]), text).translate(_SHOW)
+    # Outside a string, as in `+Mass = $(mass)`, the file asks for the value to be an expression.
+    return CLASSAD_STRING.sub(_for_classad, text).translate(_SHOW)
+
+
+def split_arguments(text: str) -> list[str]:
+    """The words of an expanded `arguments` command, in either of its syntaxes."""
+    if not text.startswith('"'):
+        return [word.replace('\\"', '"') for word in re.findall(r"[^ \t]+", text)]
+    words = _NEW_STYLE_WORD.findall(text[1:-1].replace('""', '"'))
+    return [_QUOTED_PART.sub(lambda part: part[1].replace("''", "'"), word) for word in words]
+
+
+def join_arguments(words: Iterable[str]) -> str:
+    """The value of `arguments` that gives exactly `words`."""
+    quoted = (word if is_harmless(word) else "'" + word.replace("'", "''") + "'" for word in words)
+    return '"' + " ".join(quoted).replace('"', '""') + '"'
+
+
+def has_valid_quotes(text: str) -> bool:
+    """Whether HTCondor accepts `text` as the value of `arguments`."""
+    if not text.startswith('"'):
+        return '"' not in text.replace('\\"', "")
+    return bool(re.fullmatch(r'"(?:[^"]|"")*"', text)) and text.count("'") % 2 == 0
+
+
+def _rejoin(text: str, words: list[str]) -> str:
+    if text.startswith('"') and not has_valid_quotes(text):
+        return text.translate(_SHOW)  # the file's own mistake, for HTCondor to report
+    return join_arguments(word.translate(_SHOW) for word in words)
+
+
+def _for_classad(string: re.Match[str]) -> str:
+    text = string[0].replace("\x04", '\\"').translate(_SHOW)
+    if text.endswith('\\"') and string.end() < len(string.string):
+        return f'substr({text[:-1]} ", 0, -1)'  # the backslash would escape the closing quote
+    return text
+
+
+def _for_shell(part: str) -> str:
+    if part.startswith("'"):
+        return part.replace("\x03", "'\\''")
+    if part.startswith('"'):
+        return re.sub(
+            f"{_START}[^{_END}]*{_END}|[{_STAND_INS}]",
+            lambda value: re.sub(r'(["\\$`])', r"\\\1", value[0].translate(_SHOW)),
+            part,
+        )
+    return part if part.startswith("\\") else shlex.quote(part.translate(_SHOW))

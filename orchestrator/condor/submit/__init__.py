@@ -1,0 +1,1 @@
+"""Building and sending a batch, with all that htco adds to it."""

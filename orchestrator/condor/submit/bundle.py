@@ -1,0 +1,174 @@
+"""Turns a batch's jobs into bundles. Each gets a folder, which is also its initialdir.
+
+The folder lies beside the user's files: a node without file transfer can reach those, but
+perhaps not the state folder. With file transfer, HTCondor carries the inbox and the outbox.
+"""
+
+import json
+import os
+from collections import deque
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import htcondor2
+
+from orchestrator.condor.language import paths, quoting, remaps
+from orchestrator.condor.submit import bundle_rules, launcher
+from orchestrator.condor.submit.submission import Submission
+from orchestrator.condor.submit.wrap import BOOTSTRAP, UNLISTABLE, let_probe_report, probe_config
+from orchestrator.core.orders import Batch
+from orchestrator.errors import InputError
+from orchestrator.probe.inherited_state import BUNDLE
+from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.workplace import INBOX, OUTBOX
+
+COMPLAINTS = "htco-stderr"  # the job's own stderr
+_RELATIVE_TO_INITIALDIR = ("log", "x509userproxy", "scitokens_file")
+_SET_UP_SECONDS = 60
+
+
+def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any) -> None:
+    """Call last, in the sweep's folder. `items` has every item of the batch, and `submission` every job."""
+    assert batch.bundle_folder is not None
+    all_items = (item for job in batch.jobs for item in job.items)
+    deque(bundle_rules.checked(batch.description, all_items, batch.changes), maxlen=0)
+    default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
+    transfers = (submission.expand(0, "should_transfer_files") or default).lower() not in ("no", "false")
+    item_seconds = _limit_each_item(submission, batch)
+    root, expanded = Path(batch.bundle_folder), items.expand_all(bundle_rules.OF_ITEM)
+    jobs = []
+    try:
+        items.create_folders()
+        root.mkdir(mode=0o700, exist_ok=True)
+        script = launcher.install(root)
+        for job in batch.jobs:
+            plans = [_plan(next(expanded), index) for index, _ in job.items]
+            limits = {"seconds": job.seconds, "item_seconds": item_seconds}
+            jobs.append((plans[0], _pack(root / job.token, plans, limits, transfers=transfers)))
+    except OSError as error:
+        raise InputError(f"A bundle cannot be prepared: {error}.") from error
+
+    firsts = [first for first, _ in jobs]
+    for command in filter(submission.get, _RELATIVE_TO_INITIALDIR):
+        if path := submission.expand(0, command):
+            submission.set_each(command, [os.path.join(first["folder"], path) for first in firsts])
+    if not submission.get("description"):  # what condor_q shows instead of the command
+        names = [os.path.basename(first["program"]) for first in firsts]
+        shown = [f"{name}, {len(job.items)} items" for name, job in zip(names, batch.jobs, strict=True)]
+        submission.set_each("description", shown)
+    for command in bundle_rules.OF_ITEM:
+        submission.set(command, "")
+    config = ""
+    if batch.probe:
+        config = probe_config(submission, **probe)
+        let_probe_report(submission)
+    arguments = quoting.join_arguments(["-c", BOOTSTRAP, str(script), f"there:{config}", BUNDLE])
+    submission.set_each("arguments", [arguments] * len(jobs))
+    submission.set_each("initialdir", [str(root / job.token) for job in batch.jobs])
+    submission.set("executable", "/bin/sh")
+    submission.set("transfer_executable", "false")
+    submission.set("error", COMPLAINTS)
+    if transfers:
+        inputs = [",".join([f"../{script.name}", INBOX, OUTBOX, *common]) for _, common in jobs]
+        submission.set_each("transfer_input_files", inputs)
+        submission.set("transfer_output_files", OUTBOX)
+
+
+def _limit_each_item(submission: Submission, batch: Batch) -> int | None:
+    """The runner enforces a job's time limit, as from --timeout, on each item. HTCondor's backs it up."""
+    limits = []
+    for command in ("allowed_job_duration", "allowed_execute_duration"):
+        if (text := (submission.expand(0, command) or "").strip()).isdecimal():
+            limits.append(int(text))
+            sums = (len(job.items) * (int(text) + 1) + _SET_UP_SECONDS for job in batch.jobs)
+            submission.set_each(command, [str(min(total, 2**31 - 1)) for total in sums])
+    return min(limits, default=None)
+
+
+def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
+    job = {name: commands.get(name, "").strip() for name in bundle_rules.OF_ITEM}
+    for name in ("arguments", "environment"):
+        if (name == "arguments" or job[name].startswith('"')) and not quoting.has_valid_quotes(job[name]):
+            raise InputError(f"Item {index} has a stray quote in {name}.")
+    folder = paths.working_folder(job, os.getcwd()).rstrip("/") or "/"
+    sent = paths.sends_executable(job["transfer_executable"])
+    program = os.path.join(os.getcwd(), job["executable"]) if sent else job["executable"]
+    streams = {name: os.path.join(folder, job[name] or os.devnull) for name in ("input", "output", "error")}
+    inputs = [
+        name if "://" in name else os.path.join(folder, name) for name in _listed(job["transfer_input_files"])
+    ]
+    inputs += [path for path in (program if sent else os.devnull, streams["input"]) if path != os.devnull]
+    rules = remaps.parse(job["transfer_output_remaps"])
+    return {
+        "index": index,
+        "program": program,
+        "sent": sent,
+        "arguments": quoting.split_arguments(job["arguments"]),
+        "environment": _variables(job["environment"]),
+        "folder": folder,
+        **streams,
+        "inputs": list(dict.fromkeys(inputs)),
+        "missing": None,
+        "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
+        "remapped": {
+            name: os.path.join(folder, paths.remapped(job, name))
+            for name in ("output", "error")
+            if rules and streams[name] != os.devnull
+        },
+        "remaps": {name: remaps.apply(rules, name) for name in rules},
+    }
+
+
+def _listed(text: str) -> list[str]:
+    return [name.strip() for name in text.strip('"').split(",") if name.strip()]
+
+
+def _variables(text: str) -> dict[str, str]:
+    entries = quoting.split_arguments(text) if text.startswith('"') else map(str.lstrip, text.split(";"))
+    return {name: value for name, equals, value in (entry.partition("=") for entry in entries) if equals}
+
+
+def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, transfers: bool) -> list[str]:
+    """Fill the bundle's folder. Returns the inputs that all its items share, which travel once."""
+    for box in (INBOX, OUTBOX):
+        (folder / box).mkdir(parents=True, exist_ok=True)
+    (folder / RESULTS).touch()  # NFS would remember for a while that it was not there
+    inputs = [plan.pop("inputs") for plan in plans]
+    shared = set(inputs[0]).intersection(*inputs) if transfers else set()
+    common = [
+        path
+        for path in inputs[0]
+        if path in shared and ("://" in path or (os.path.exists(path) and not UNLISTABLE.search(path)))
+    ]
+    for plan, own in zip(plans, inputs, strict=True):
+        for path in own if transfers else ():
+            if path in common:
+                continue
+            if os.path.exists(path):
+                _stage(path, folder / INBOX / str(plan["index"]) / os.path.basename(path))
+            else:
+                plan["missing"] = path
+    names = [name for path in common for name in _arrivals(path)]
+    (folder / PLAN).write_text(json.dumps({**limits, "common": names, "items": plans}))
+    return common
+
+
+def _arrivals(path: str) -> list[str]:
+    """The names that an input has in the sandbox."""
+    if "://" in path:
+        return [os.path.basename(urlsplit(path).path)]
+    return os.listdir(path) if path.endswith("/") else [os.path.basename(path)]
+
+
+def _stage(source: str, target: Path) -> None:
+    """HTCondor follows links to files, but not to folders."""
+    if os.path.isdir(source):
+        target.mkdir(parents=True, exist_ok=True)
+        for entry in os.scandir(source):
+            if not (entry.is_symlink() and entry.is_dir()):
+                _stage(entry.path, target / entry.name)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        target.symlink_to(source)

@@ -1,0 +1,141 @@
+"""Which descriptions can be bundled: what one job can do for several items, and what it cannot."""
+
+import os
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from orchestrator.condor.language import paths
+from orchestrator.condor.language.expansion import Expander, apply_change, block_commands, item_macros
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, main_spelling
+from orchestrator.condor.submit.wrap import UNSPEAKABLE, why_not
+from orchestrator.core.description import Block, Description, Row
+from orchestrator.errors import InputError
+
+# The runner does for each item what HTCondor does with these.
+OF_ITEM = (
+    *("executable", "transfer_executable", "arguments", "environment", "initialdir", "input", "output"),
+    *("error", "transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
+)
+# These may differ too. No program can tell, so a bundle takes its first item's.
+_OF_FIRST_ITEM = ("log", "description")
+_EXIT_POLICY = "it would judge the bundle's exit, not an item's (--retries and --retry-on do)"
+_PLACING = "a bundle cannot move an item's files that way"
+_UNSERVED = {
+    **dict.fromkeys(("max_retries", "retry_until", "success_exit_code"), _EXIT_POLICY),
+    **dict.fromkeys(("on_exit_remove", "on_exit_hold", "MY.OnExitRemove", "MY.OnExitHold"), _EXIT_POLICY),
+    **dict.fromkeys(("checkpoint_exit_code", "MY.SuccessCheckpointExitCode"), "a bundle keeps no checkpoint"),
+    **dict.fromkeys(("output_destination", "output_directory", "remote_initialdir"), _PLACING),
+    **dict.fromkeys(("preserve_relative_paths", "stream_input", "stream_output", "stream_error"), _PLACING),
+    **dict.fromkeys(
+        ("skip_if_dataflow", "public_input_files", "transfer_common_input", "manifest"), _PLACING
+    ),
+    **dict.fromkeys(("encrypt_input_files", "encrypt_output_files", "transfer_plugins"), _PLACING),
+    **dict.fromkeys(
+        ("environment2", "MY.Environment", "MY.Env", "MY.Iwd", "MY.In", "MY.Out", "MY.Err"),
+        "only the plain submit command is applied to each item",
+    ),
+    **dict.fromkeys(("MY.TransferOutput", "MY.TransferOutputRemaps"), _PLACING),
+}
+_SWITCHES = ("stream_", "preserve_", "skip_", "manifest", "on_exit_hold")  # harmless when false
+_URL = re.compile(r"[^,\s\"]*://[^,\"]*")
+
+
+def needs_cluster(description: Description, block: int, changes: Mapping[str, str]) -> bool:
+    """Whether an item's own commands use $(Cluster), which is not known before the sweep's first job."""
+    commands = _commands(description, block, changes, None)
+    return bool(commands.reach(commands.text(name) or "" for name in OF_ITEM) & CLUSTER_MACROS)
+
+
+def checked(
+    description: Description, items: Iterable[tuple[int, Row]], changes: Mapping[str, str]
+) -> Iterator[Row]:
+    """Pass the items' rows on. Raises InputError, naming the command, where one job cannot serve them."""
+    if UNSPEAKABLE.search(description.folder) or not os.access(description.folder, os.W_OK):
+        raise _refusal(f"their files cannot be kept in {description.folder!r}", "Submit from another folder")
+    comparers: dict[Hashable, _Comparer] = {}
+    for index, row in items:
+        key = description.cluster_key(row)
+        if key not in comparers:
+            comparers[key] = _Comparer(description, index, row, changes)
+        comparers[key].see(index, row)
+        yield row
+
+
+def _commands(
+    description: Description, block: int, changes: Mapping[str, str], cluster: int | None
+) -> Commands:
+    commands = block_commands(description, block, cluster)
+    for command, text in changes.items():
+        apply_change(commands, command, text)
+    return commands
+
+
+def _refusal(why: str, remedy: str = "Change that") -> InputError:
+    return InputError(f"These items cannot be bundled: {why}. {remedy}, or use --bundle 1.")
+
+
+def _check_commands(commands: Commands) -> None:
+    if why := why_not(Description(folder="", environment={}, blocks=(Block(commands=dict(commands)),))):
+        raise _refusal(f"bundles need the launcher, which a job goes without if {why}")
+    for name, why in _UNSERVED.items():
+        text = commands.text(name)
+        if text and not (name.startswith(_SWITCHES) and paths.is_false(text)):
+            raise _refusal(f"the file sets {name}, and {why}", "Take it out")
+    for name in ("transfer_input", "transfer_output", "transfer_error"):
+        if paths.is_false(commands.text(name)):
+            raise _refusal(f"the file turns {name} off, and {_PLACING}", "Take it out")
+    if (commands.text("when_to_transfer_output") or "on_exit").lower() != "on_exit":
+        raise _refusal("when_to_transfer_output is not ON_EXIT")
+    for name in OF_ITEM:
+        own = commands.text(name) or ""
+        text = " ".join([own, *(commands.get(macro, "") for macro in commands.reach([own]))])
+        if "$$(" in text:
+            raise _refusal(f"{name} uses $$(), which HTCondor fills in only for a job's own commands")
+        if "://" in text and name in ("transfer_output_remaps", "executable", "input", "output", "error"):
+            raise _refusal(f"{name} names a URL, and {_PLACING}")
+
+
+class _Comparer:
+    """Expands only those of the job's commands that mention a macro of the items: as a rule, none."""
+
+    def __init__(self, description: Description, index: int, row: Row, changes: Mapping[str, str]) -> None:
+        self._description, self._changed = description, {name.lower() for name in changes}
+        values = self._values(index, row)
+        commands = _commands(description, row.block, changes, 1)
+        commands.update(values)
+        _check_commands(commands)
+        varying = {name.lower() for name in values}
+        self._names = [
+            name
+            for name, text in commands.items()
+            if is_command(main_spelling(name))
+            and main_spelling(name) not in {*OF_ITEM, *_OF_FIRST_ITEM} - {"transfer_input_files"}
+            and varying & {name.lower(), *commands.reach([text])}
+        ]
+        self._expander = Expander(commands, description)
+        self._first = (index, self._expand(index, row))
+
+    def see(self, index: int, row: Row) -> None:
+        first, expected = self._first
+        for name, one, other in zip(self._names, expected, self._expand(index, row), strict=True):
+            if one != other:
+                raise _refusal(
+                    f"{name} is {one!r} for item {first} and {other!r} for item {index}, "
+                    "and a job has only one",
+                    "Give them all the same",
+                )
+
+    def _values(self, index: int, row: Row) -> dict[str, str]:
+        values = item_macros(self._description, index, row)
+        return {name: value for name, value in values.items() if name.lower() not in self._changed}
+
+    def _expand(self, index: int, row: Row) -> list[str]:
+        if self._names:
+            self._expander.select(self._values(index, row), {})
+        texts = ((name, self._expander.expand(name) or "") for name in self._names)
+        # Files may differ. URLs may not: HTCondor fetches all into one folder, where names could clash.
+        return [
+            ", ".join(_URL.findall(text)) if main_spelling(name) == "transfer_input_files" else text
+            for name, text in texts
+        ]

@@ -1,0 +1,144 @@
+"""The Kerberos ticket, tokens and X.509 proxy that a sweep's jobs depend on."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import htcondor2
+
+from orchestrator.condor.language.expansion import apply_change, block_commands, expand_item
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import BUILT_IN_MACROS, JOB_MACROS
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+
+PROXY = "X.509 proxy"
+PROXY_COMMANDS = ("x509userproxy", "use_x509userproxy", "initialdir")
+_TICKET_LINE = re.compile(r"[\d/]+ [\d:]+ +([\d/]+ [\d:]+) +krbtgt/")
+
+
+@dataclass(frozen=True)
+class Credential:
+    kind: str
+    place: str
+    expires_at: float | None  # None where it is missing or unreadable
+    remedy: str
+
+
+def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str]) -> None:
+    """Store the site's Kerberos credential and the job's tokens in the credd, which `submit()` omits."""
+    submit.update(first_row)  # a token's name may come from an item
+    try:
+        url = submit.issue_credentials()
+    except htcondor2.HTCondorException as error:
+        said = " ".join(str(error).split())
+        raise InputError(
+            f"The jobs' credentials could not be stored. Renew your ticket or token. HTCondor says: {said}"
+        ) from None
+    if url:
+        raise InputError(f"The jobs need a token that you have not granted yet. Visit {url} first.")
+
+
+def has_credentials_to_send(commands: Commands) -> bool:
+    knobs = ("SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER")
+    return bool(commands.text("use_oauth_services")) or any(map(htcondor2.param.get, knobs))
+
+
+def expires_at(
+    description: Description, changes: Mapping[str, str] | None = None, item: tuple[int, Row] | None = None
+) -> float | None:
+    """From when HTCondor takes no job of this sweep, as its credentials' files say now.
+
+    A proxy whose path depends on the item counts only for a given `item`.
+    """
+    times = []
+    for credential in needed_by(description, changes, item):
+        if credential.kind == PROXY:  # one that is missing or nearly spent is refused like an expired one
+            times.append(max(0, (credential.expires_at or 0) - _least_proxy_seconds()))
+        elif credential.expires_at is not None:
+            times.append(credential.expires_at)
+    return min(times, default=None)
+
+
+def _least_proxy_seconds() -> int:
+    seconds = htcondor2.param.get("CRED_MIN_TIME_LEFT")
+    return seconds if isinstance(seconds, int) else 120
+
+
+def needed_by(
+    description: Description, changes: Mapping[str, str] | None = None, item: tuple[int, Row] | None = None
+) -> list[Credential]:
+    names = (*PROXY_COMMANDS, "send_credential", "MY.SendCredential")
+    job = expand_item(description, *(item or (0, Row())), names, first_cluster=None, changes=changes)
+    environment = description.environment
+    credentials = []
+    path = proxy_path(job, description)
+    if path and (item or not _proxy_varies(description, changes or {})):
+        credentials.append(proxy(path))
+    sends = job.get("send_credential", job.get("MY.SendCredential", "")).lower() == "true"
+    if sends or site_uses_kerberos():
+        credentials.append(ticket(environment))
+    return credentials
+
+
+def proxy_path(job: Mapping[str, str], description: Description) -> Path | None:
+    if "x509userproxy" in job:
+        return Path(description.folder, job.get("initialdir", ""), job["x509userproxy"])
+    if job.get("use_x509userproxy", "").lower() == "true":
+        return default_proxy(description.environment)
+    return None
+
+
+def _proxy_varies(description: Description, changes: Mapping[str, str]) -> bool:
+    """Whether the proxy's path uses a macro that only an item can supply."""
+    commands = block_commands(description, 0, None)
+    for command, text in changes.items():
+        apply_change(commands, command, text)
+    path = commands.text("x509userproxy") or ""
+    texts = [path]
+    if path and not path.startswith(("/", "$ENV(")):
+        texts.append(commands.text("initialdir") or "")
+    return any(name not in commands for name in commands.reach(texts) - (BUILT_IN_MACROS - JOB_MACROS))
+
+
+def site_uses_kerberos() -> bool:
+    producer = htcondor2.param.get("SEC_CREDENTIAL_PRODUCER")
+    return bool(producer) and str(producer).upper() != "CREDENTIAL_ALREADY_STORED"
+
+
+def default_proxy(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("X509_USER_PROXY", f"/tmp/x509up_u{os.getuid()}"))
+
+
+def proxy(path: Path) -> Credential:
+    from cryptography import x509  # megabytes that most services never need
+
+    try:
+        chain = x509.load_pem_x509_certificates(path.read_bytes())
+        moment = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
+    except (OSError, ValueError):
+        moment = None
+    return Credential(PROXY, str(path), moment, "Run voms-proxy-init.")
+
+
+def ticket(environment: Mapping[str, str]) -> Credential:
+    cache = environment.get("KRB5CCNAME")
+    return Credential("Kerberos ticket", cache or "the default cache", _ticket_expiry(cache), "Run kinit.")
+
+
+def _ticket_expiry(cache: str | None) -> float | None:
+    """Ask MIT's klist, since a cache may be a file, a kernel keyring or a daemon."""
+    environment = {**os.environ, "LC_ALL": "C", "TZ": "UTC"} | ({"KRB5CCNAME": cache} if cache else {})
+    try:
+        listing = subprocess.run(["klist"], env=environment, capture_output=True, text=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    for line in listing.splitlines():
+        if match := _TICKET_LINE.match(line):
+            layout = "%m/%d/%y %H:%M:%S" if len(match[1]) == len("12/25/26 07:00:00") else "%m/%d/%Y %H:%M:%S"
+            return datetime.strptime(match[1], layout).replace(tzinfo=UTC).timestamp()
+    return None

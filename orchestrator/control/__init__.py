@@ -1,0 +1,1 @@
+"""What commands do: take a sweep in, steer it and follow it."""

@@ -1,0 +1,122 @@
+"""Follow a sweep while it runs: its progress, or its events."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from redis import RedisError
+from sqlmodel import Session, col
+
+from orchestrator.control.progress import show_progress
+from orchestrator.core.states import Cause, SweepState
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.host import service, stream
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
+from orchestrator.store import jobs, queries, story, sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Job, Sweep
+from orchestrator.views import Event, Status
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+_PAGE = 2000
+
+
+def wait(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
+) -> Status:
+    started, stopped_at = time.monotonic(), service.stopped_at(home)
+    with show_progress(progress) as show:
+        while True:
+            try:
+                with store.read() as session:
+                    sweep = sweeps.get(session, name)
+                    status, is_over = queries.status(session, sweep, time.time()), _is_over(session, sweep)
+            except UnavailableError as error:  # a locked database delays the sweep, and so the wait
+                log.warning("%s", error)
+                time.sleep(5)
+            else:
+                show(status)
+                if is_over:
+                    return status
+                if home.is_served_here and not service.running(home) and _has_work(home, store, status):
+                    if service.stopped_at(home) != stopped_at:
+                        raise HtcoError(f"The service was stopped. `htco wait {name}` starts it and goes on.")
+                    service.ensure(home, settings)
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
+            time.sleep(_LOOK_SECONDS)
+
+
+def _has_work(home: Home, store: Store, status: Status) -> bool:
+    with store.read() as session:
+        return status.schedd in sweeps.busy_schedds(session, home.id)
+
+
+def _is_over(session: Session, sweep: Sweep) -> bool:
+    if sweep.state is not SweepState.HALTED:
+        return sweep.state.is_final
+    ordered = jobs.open_jobs(
+        session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.order).is_not(None)
+    )
+    return not any(order and order.cause is Cause.WITHDRAWN for order in map(jobs.order_of, ordered))
+
+
+def events(
+    home: Home,
+    settings: Settings,
+    store: Store,
+    name: str | None,
+    index: int | None,
+    last: int | None,
+    follow: bool,
+) -> Iterator[Event]:
+    """The past comes from SQL, and so does whatever the stream has lost."""
+    with store.read() as session:
+        sweep = None if name is None else sweeps.get(session, name)
+        if sweep and index is not None:
+            sweeps.item(session, sweep, index)
+        sweep_id, newest = sweep.id if sweep else None, story.newest(session)
+        recent = [] if last is None else story.events(session, last=last, sweep_id=sweep_id, index=index)
+    yield from recent
+
+    def stored(after: int) -> Iterator[Event]:
+        while True:
+            with store.read() as session:
+                page = story.events(session, after=after, first=_PAGE, sweep_id=sweep_id, index=index)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1].id
+
+    seen = 0 if last is None else newest
+    for event in stored(seen):
+        yield event
+        seen = event.id
+    seen = max(seen, newest)
+    while follow:
+        fresh = _from_stream(home, settings, store, seen)
+        if fresh is None or (fresh and fresh[-1].id - seen > len(fresh)):
+            for event in stored(seen):
+                yield event
+                seen = event.id
+        for event in fresh or []:
+            if event.id > seen and name in (None, event.sweep) and (index is None or index in event.indexes):
+                yield event
+            seen = max(seen, event.id)
+
+
+def _from_stream(home: Home, settings: Settings, store: Store, after: int) -> list[Event] | None:
+    """None while Redis is out of reach."""
+    announcement = service.running(home)
+    url = settings.redis_url or (
+        announcement and announcement.redis_socket and f"unix://{announcement.redis_socket}"
+    )
+    if url:
+        with suppress(RedisError), stream.connect(url) as redis:
+            return stream.read(redis, stream.key(home, store), after)
+    time.sleep(1)
+    return None

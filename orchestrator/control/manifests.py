@@ -1,0 +1,122 @@
+"""The file that tells a merge job what its parents made: one JSON object a line.
+
+It lies in the job's initialdir and is also an input file, so one relative name finds it with and
+without file transfer.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.condor.language import macros, paths, remaps
+from orchestrator.condor.language.expansion import expand_item
+from orchestrator.condor.language.macros import Commands
+from orchestrator.core.description import Block, Description, Row
+from orchestrator.errors import InputError
+
+# `manifest` is itself a submit command, and takes a boolean. So the macro goes by another name inside.
+NAME = "htco_manifest"
+OUTPUTS = "parentoutputs"
+
+_OUTPUT_COMMANDS = (
+    *paths.PATH_COMMANDS,
+    "transfer_output_files",
+    "preserve_relative_paths",
+)
+
+
+def with_manifest(description: Description, sweep: str, *, one_each: bool) -> Description:
+    """Define $(Manifest) and $(ParentOutputs), for a sweep that has parents."""
+
+    def defined(block: Block) -> Block:
+        commands = Commands(
+            {name: macros.rename(text, "manifest", NAME) for name, text in block.commands.items()}
+        )
+        commands[NAME] = f"{sweep}{'.$(Process)' if one_each else ''}{paths.MANIFEST_SUFFIX}"
+        commands.setdefault(OUTPUTS, "")
+        if not paths.is_false(commands.text("should_transfer_files")):
+            command = commands.spelling("transfer_input_files")
+            if NAME not in commands.reach([inputs := commands.get(command, "")]):
+                commands[command] = ", ".join(filter(None, [inputs.strip('"'), f"$({NAME})"]))
+        return replace(block, commands=dict(commands))
+
+    return replace(description, blocks=tuple(map(defined, description.blocks)))
+
+
+def uses_outputs(description: Description) -> bool:
+    return any(
+        OUTPUTS in macros.references(text) for block in description.blocks for text in block.commands.values()
+    )
+
+
+def path_for(description: Description, index: int, row: Row, changes: Mapping[str, str]) -> str:
+    job = expand_item(description, index, row, ("initialdir", NAME), first_cluster=None, changes=changes)
+    return os.path.join(paths.working_folder(job, description.folder), job[NAME])
+
+
+def entry(sweep: str, description: Description, index: int, row: Row, **expansion: Any) -> dict[str, Any]:
+    job = expand_item(description, index, row, _OUTPUT_COMMANDS, **expansion)
+    folder = os.path.normpath(paths.working_folder(job, description.folder))
+    stdout = paths.written_files(job, description.folder).get("output")
+    return {
+        "sweep": sweep,
+        "index": index,
+        "params": row.params,
+        "folder": folder,
+        "stdout": stdout and os.path.normpath(stdout),
+        "outputs": list(_outputs(job, folder)),
+    }
+
+
+def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
+    """Where each of transfer_output_files lands."""
+    rules = remaps.parse(job.get("transfer_output_remaps", ""))
+    keeps_paths = not paths.is_false(job.get("preserve_relative_paths", "false"))
+    for name in filter(
+        None, (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
+    ):
+        target = remaps.apply(rules, name if keeps_paths else os.path.basename(name))
+        place = target if "://" in target else os.path.join(job.get("output_destination", folder), target)
+        yield place if "://" in place else os.path.normpath(place)
+
+
+def is_newer(path: str, times: Iterable[float | None]) -> bool:
+    """Than all of these, of which None stands for a parent that has not ended."""
+    return os.path.exists(path) and all(time and time < os.path.getmtime(path) for time in times)
+
+
+def write(path: str, entries: Iterable[Mapping[str, Any]]) -> None:
+    """Whole or not at all: a job may be reading the old one."""
+    draft = f"{path}.part"
+    with open(draft, "w") as file:
+        file.writelines(json.dumps(line) + "\n" for line in entries)
+    os.replace(draft, path)
+
+
+def outputs_macro(path: str, description: Description) -> str:
+    """For transfer_input_files: each parent item's output files or, if it names none, its stdout."""
+    with open(path) as file:
+        lines = map(json.loads, file)
+        names = dict.fromkeys(name for line in lines for name in line["outputs"] or [line["stdout"]] if name)
+    if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
+        _check_transfer(names)
+    return macros.escape(", ".join(names))
+
+
+def _transfers_outputs(commands: Commands) -> bool:
+    return OUTPUTS in commands.reach([commands.text("transfer_input_files") or ""])
+
+
+def _check_transfer(paths_sent: Iterable[str]) -> None:
+    """HTCondor puts all inputs in one folder, where one would silently replace another."""
+    first_of: dict[str, str] = {}
+    for path in paths_sent:
+        first = first_of.setdefault(os.path.basename(path), path)
+        if first != path or "," in path:
+            why = f"{path!r} has a comma" if first == path else f"{first!r} and {path!r} have the same name"
+            raise InputError(
+                f"$(ParentOutputs) cannot be transferred, since {why}. Give the parents' outputs other "
+                "names, or open them by the manifest's paths on shared storage."
+            )

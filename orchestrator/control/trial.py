@@ -1,0 +1,110 @@
+"""Run one item, or a command in its place, on an execute node before a whole sweep depends on it."""
+
+import logging
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator import api
+from orchestrator.control import intake
+from orchestrator.control.outputs import tail
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.explain.resources import resources
+from orchestrator.host import service
+from orchestrator.inputs import Input
+from orchestrator.inputs.first_item import for_interactive, for_trial
+
+log = logging.getLogger(__name__)
+
+# Ahead of the user's sweeps, and a failure is shown, not repaired.
+_OPTIONS = {"priority": 1_000_000, "retries": 0, "hold_retries": 0, "halt_after": 0, "max_failures": None}
+_LINES = 1000
+_PATIENCE_SECONDS = 60
+_CANCEL_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    state: ItemState
+    cause: Cause | None
+    reason: str | None
+    job_id: str | None
+    host: str | None
+    exit_code: int | None
+    exit_signal: int | None
+    attempts: int
+    stdout: str | None
+    stderr: str | None
+    usage: dict[str, Any]  # as in the summary of `htco resources`
+
+
+def try_out(source: Input, command: Sequence[str], schedd: str | None) -> Trial:
+    """As a one-item sweep, so that the cap holds. Nothing of it is left afterwards."""
+    home, settings, store = api.open_state()
+    service.check_can_serve(home, settings)
+    name = f"try-{secrets.token_hex(3)}"
+    # Beside the user's files, which the schedd and a node without file transfer can reach.
+    folder = os.path.join(source.description.folder, f".htco-{name}")
+    try:
+        intake.take_in(home, settings, store, for_trial(source, command, folder), name, schedd, _OPTIONS)
+        sweep = api.Sweep(name)
+        try:
+            _wait(sweep)
+            item = next(sweep.items())
+            attempt = item.attempts[-1] if item.attempts else None
+            return Trial(
+                state=item.state,
+                cause=item.cause,
+                reason=item.reason or sweep.status().reason,
+                job_id=attempt.job_id if attempt else None,
+                host=attempt.host if attempt else None,
+                exit_code=attempt.exit_code if attempt else None,
+                exit_signal=attempt.exit_signal if attempt else None,
+                attempts=len(item.attempts),
+                stdout=tail(os.path.join(folder, "output"), _LINES),
+                stderr=tail(os.path.join(folder, "error"), _LINES),
+                usage=resources(store, settings, f"{name}:0")["summary"] if attempt and attempt.host else {},
+            )
+        finally:
+            _clear(sweep)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _wait(sweep: api.Sweep) -> None:
+    with suppress(TimeoutError):
+        sweep.wait(timeout=_PATIENCE_SECONDS)
+        return
+    log.info("`htco diagnose %s:0` says what the job is doing. Ctrl-C removes it.", sweep.name)
+    sweep.wait()
+
+
+def _clear(sweep: api.Sweep) -> None:
+    try:
+        sweep.cancel()
+        sweep.wait(timeout=_CANCEL_SECONDS, progress=False)
+        sweep.forget()
+    except (HtcoError, TimeoutError):
+        log.warning("The trial is still being removed. Run `htco forget %s` later.", sweep.name)
+
+
+def interactive(source: Input, schedd: str | None) -> int:
+    """Hand the terminal to `condor_submit -interactive`, and return its exit status."""
+    service.account()
+    program = shutil.which("condor_submit")
+    if program is None:
+        raise UnavailableError(
+            "--interactive needs condor_submit, which is not on PATH. Use an access point."
+        )
+    schedd = schedd or api.open_state()[1].schedd
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sub") as file:
+        file.write(for_interactive(source))
+        file.flush()
+        return subprocess.call([program, "-interactive", *(["-name", schedd] if schedd else []), file.name])

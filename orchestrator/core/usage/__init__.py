@@ -1,0 +1,1 @@
+"""What jobs use: samples, how they are folded, and what they say."""

@@ -1,0 +1,178 @@
+"""One verdict for a job: it is computing, swapping, waiting for IO, or waiting for an event."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from orchestrator.core.units import KIB, MIB
+from orchestrator.core.usage.samples import Source, Span, Summary
+
+
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    SWAPPING = "swapping"
+    MEMORY_PRESSURE = "memory_pressure"
+    IO_BOUND = "io_bound"
+    STALLED = "stalled"
+    OVERSUBSCRIBED = "oversubscribed"
+    UNUSED_CPUS = "unused_cpus"
+    STARVED = "starved"
+    TRANSFER_BOUND = "transfer_bound"
+    GPU_IDLE = "gpu_idle"
+    LOW_CPU = "low_cpu"
+    HELD = "held"
+    WAITING = "waiting"
+    NOT_ENOUGH_DATA = "not_enough_data"
+
+
+NORMAL_SHARE = 0.7  # of the requested cores
+ALWAYS_RUNNABLE = 0.8  # cores: a thread that wants this much is not waiting for IO
+OVERSUBSCRIBED_SHARE = 1.5
+MEMORY_SHARE = 0.9
+SWAPPING_FAULTS_PER_SECOND = 100
+BUSY_BYTES_PER_SECOND, BUSY_OPS_PER_SECOND = MIB, 100
+QUIET_CORES, QUIET_WAIT_CORES, QUIET_BYTES_PER_SECOND = 0.02, 0.1, 16 * KIB
+QUIET_MEMORY_BYTES = 5 * MIB  # between the mean and the maximum
+GPU_IDLE_SHARE = 0.15
+SHORTEST_TRANSFER_SECONDS = 5
+STRAGGLER_FACTOR = 3
+MIN_SIBLINGS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """What a verdict is drawn from."""
+
+    window: Span | None  # the last period of a running job, or all of a finished one; None if shorter
+    summary: Summary
+    cpus: int
+    gpus: int
+    memory_bytes: float | None
+    finished: bool
+    killed_for_memory: bool
+    period_seconds: float
+
+    @property
+    def out_of_memory(self) -> bool:
+        return self.killed_for_memory or bool(self.summary.get("oom_kills"))
+
+    @property
+    def granted_cpus(self) -> float:
+        """More than requested where the job has a whole machine, or a share of one."""
+        return max(self.cpus, self.summary.get("granted_cpus") or 0)
+
+    @property
+    def memory_used_bytes(self) -> float | None:
+        """Ads know only the peak since the start."""
+        recent = self.window.figures.get("max_memory_bytes") if self.window and not self.finished else None
+        return self.summary.get("peak_memory_bytes") if recent is None else recent
+
+    @property
+    def gpu_share(self) -> float | None:
+        busy = self.window.figures.get("gpus_busy") if self.window else None
+        busy = self.summary.get("lifetime_gpus_busy") if busy is None else busy
+        return None if busy is None or not self.gpus else busy / self.gpus
+
+
+def io_bytes_per_second(span: Span) -> float | None:
+    """Through system calls, or, for mapped files, from the disk."""
+    rates = [span.rate("read_bytes", "write_bytes"), span.rate("disk_read_bytes", "disk_write_bytes")]
+    return max((rate for rate in rates if rate is not None), default=None)
+
+
+def is_doing_io(span: Span) -> bool:
+    return (io_bytes_per_second(span) or 0) >= BUSY_BYTES_PER_SECOND or (
+        span.rate("read_ops", "write_ops") or 0
+    ) >= BUSY_OPS_PER_SECOND
+
+
+def blocked_share(span: Span) -> float:
+    return span.figures.get("blocked_samples", 0) / max(1, span.figures.get("samples", 0))
+
+
+def demand_cores(span: Span) -> float:
+    """What it would use on an empty machine."""
+    return (span.cpu_cores or 0) + (span.rate("cpu_wait_seconds") or 0)
+
+
+def is_quiet(span: Span) -> bool:
+    moved = io_bytes_per_second(span)
+    return (
+        moved is not None
+        and moved < QUIET_BYTES_PER_SECOND
+        and not is_doing_io(span)
+        and (span.cpu_cores or 0) < QUIET_CORES
+        and (span.rate("cpu_wait_seconds") or 0) < QUIET_WAIT_CORES
+        and not is_memory_changing(span)
+    )
+
+
+def is_memory_changing(span: Span) -> bool:
+    """Steady growth puts the mean at half the maximum or more; a brief peak before a long wait does not."""
+    mean, most = span.figures.get("memory_bytes", 0), span.figures.get("max_memory_bytes", 0)
+    return most / 4 <= mean <= most - QUIET_MEMORY_BYTES
+
+
+def judge(case: Case) -> Verdict:
+    """The first rule that fits."""
+    window = case.window
+    if case.finished and case.out_of_memory:
+        return Verdict.MEMORY_PRESSURE
+    if _is_transfer_bound(case):
+        return Verdict.TRANSFER_BOUND
+    if window is None or window.cpu_cores is None:
+        return Verdict.NOT_ENOUGH_DATA
+    cores, demand, normal = window.cpu_cores, demand_cores(window), NORMAL_SHARE * case.cpus
+    faults = window.rate("major_faults") or 0
+    if cores < normal and window.figures.get("max_swap_bytes") and faults >= SWAPPING_FAULTS_PER_SECOND:
+        return Verdict.SWAPPING
+    if window.figures.get("oom_kills") or _is_near_memory_limit(case):
+        return Verdict.MEMORY_PRESSURE
+    gpu_share = case.gpu_share
+    if demand > OVERSUBSCRIBED_SHARE * case.granted_cpus and not (cores < normal and _waits_for_io(window)):
+        return Verdict.OVERSUBSCRIBED
+    if gpu_share is not None and gpu_share >= GPU_IDLE_SHARE:
+        return Verdict.HEALTHY  # its cores may well wait for the GPU
+    if cores < normal and window.source is Source.PROBE:
+        if _waits_for_io(window):
+            return Verdict.IO_BOUND
+        if is_quiet(window):
+            return Verdict.STALLED
+    if gpu_share is not None:
+        return Verdict.GPU_IDLE
+    if cores >= normal:
+        return Verdict.HEALTHY
+    if demand >= normal:
+        return Verdict.STARVED
+    # Without the probe, only exactly one core's worth tells serial code from a crowded host.
+    if demand >= NORMAL_SHARE and (window.source is Source.PROBE or abs(cores - 1) <= 0.15):
+        return Verdict.UNUSED_CPUS
+    return Verdict.LOW_CPU
+
+
+def _waits_for_io(window: Span) -> bool:
+    if blocked_share(window) >= 0.5 and (io_bytes_per_second(window) or 0) >= QUIET_BYTES_PER_SECOND:
+        return True
+    in_kernel = window.figures.get("cpu_system_seconds", 0) > window.figures.get("cpu_user_seconds", 0)
+    return is_doing_io(window) and (demand_cores(window) < ALWAYS_RUNNABLE or in_kernel)
+
+
+def _is_near_memory_limit(case: Case) -> bool:
+    used, requested = case.memory_used_bytes, case.memory_bytes
+    return bool(used and requested and used >= MEMORY_SHARE * requested)
+
+
+def _is_transfer_bound(case: Case) -> bool:
+    transfer, cpu = case.summary.get("transfer_seconds"), case.summary.cpu
+    if transfer is None or cpu is None or (case.window is None and not case.finished):
+        return False
+    return transfer >= max(cpu.seconds, SHORTEST_TRANSFER_SECONDS, case.period_seconds / 20)
+
+
+def is_straggler(
+    run_seconds: float, usual_seconds: float | None, period_seconds: float, intended_seconds: float = 0
+) -> bool:
+    """Far beyond its finished siblings' median. The period keeps the noise of short jobs out."""
+    if usual_seconds is None:
+        return False
+    expected = max(usual_seconds, intended_seconds)
+    return run_seconds > max(STRAGGLER_FACTOR * expected, expected + period_seconds)

@@ -1,0 +1,1 @@
+"""This machine: the state folder, the settings and the service."""

@@ -1,0 +1,207 @@
+"""Find, start and stop the service, from outside it."""
+
+import fcntl
+import hashlib
+import json
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
+
+ALIVE_SECONDS = 120  # the service touches its announcement far more often than this
+_START_SECONDS = 120
+_STOP_SECONDS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Announcement:
+    """`service.json`. The service removes it when it is stopped, and leaves it behind when it is killed."""
+
+    pid: int
+    started_at: float
+    url: str
+    redis_socket: str | None
+    on_demand: bool
+    settings: str  # a digest
+
+    def write(self, home: Home) -> None:
+        home.replace("service.json", json.dumps(asdict(self)))
+
+    @classmethod
+    def read(cls, home: Home) -> "Announcement | None":
+        try:
+            return cls(**json.loads((home.path / "service.json").read_text()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    @staticmethod
+    def withdraw(home: Home) -> None:
+        (home.path / "service.json").unlink(missing_ok=True)
+
+    @property
+    def process(self) -> psutil.Process | None:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if abs(process.create_time() - self.started_at) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                return process
+        return None
+
+
+def account() -> str:
+    if os.geteuid() == 0:
+        raise HtcoError(
+            "HTCondor takes no jobs from root. Run htco as the account that is to own the jobs, "
+            "for example with `sudo -u NAME htco ...`."
+        )
+    return pwd.getpwuid(os.geteuid()).pw_name
+
+
+def redis_server() -> str:
+    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+    for name in ("redis-server", "valkey-server"):
+        if found := shutil.which(name, path=path):
+            return os.path.abspath(found)
+    raise HtcoError(
+        "Neither redis-server nor valkey-server is on PATH or beside Python. Install one "
+        "(`apt install redis-server`; without root, `conda install -c conda-forge valkey-server`), "
+        "or set redis_url to a server that is running."
+    )
+
+
+def check_can_serve(home: Home, settings: Settings) -> None:
+    account()
+    home.claim()
+    if settings.redis_url is None and not running(home):
+        redis_server()
+
+
+def digest(settings: Settings) -> str:
+    """Of the settings that the service reads at its start."""
+    return hashlib.sha256(settings.model_dump_json(exclude={"defaults"}).encode()).hexdigest()[:16]
+
+
+def try_lock(home: Home, mode: int = fcntl.LOCK_EX) -> int | None:
+    """The descriptor that holds the service's lock, or None if another process has it."""
+    descriptor = os.open(home.path / "service.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(descriptor)
+        if isinstance(error, BlockingIOError):
+            return None
+        raise HtcoError(
+            f"{home.path} is on a file system without locks ({error.strerror}). "
+            "Set HTCO_HOME to one that has them."
+        ) from error
+    return descriptor
+
+
+def _is_locked(home: Home) -> bool:
+    descriptor = try_lock(home, fcntl.LOCK_SH)
+    if descriptor is not None:
+        os.close(descriptor)
+    return descriptor is None
+
+
+def running(home: Home) -> Announcement | None:
+    announcement = Announcement.read(home)
+    return announcement if announcement and announcement.process else None
+
+
+def command(home: Home, *, on_demand: bool) -> tuple[list[str], dict[str, str]]:
+    """The service's arguments and environment. No `workers.py` of a user's can stand in for ours."""
+    search = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    environment = {
+        "HTCO_HOME": str(home.path),
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search))),
+    }
+    return [
+        sys.executable,
+        "-P",
+        "-m",
+        "workers",
+        *(["--on-demand"] if on_demand else []),
+    ], os.environ | environment
+
+
+def ensure(home: Home, settings: Settings) -> Announcement:
+    """Start the service, detached, unless it is up. Commit the work first: an idle one may be leaving."""
+    check_can_serve(home, settings)
+    started, deadline = None, time.monotonic() + _START_SECONDS
+    while (announcement := running(home)) is None:
+        if started and started.poll() and not _is_locked(home):
+            last_words = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise UnavailableError(f"The service did not start: {last_words} See {home.log}.")
+        if (not started or started.poll() == 0) and not _is_locked(home):
+            arguments, environment = command(home, on_demand=True)
+            with home.log.open("ab") as output:
+                started = subprocess.Popen(
+                    arguments,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            _detached.append(started)
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"The service did not start within {_START_SECONDS} s. See {home.log}.")
+        time.sleep(0.1)
+    return announcement
+
+
+# Dropping the handle of a child that still runs would raise a ResourceWarning in the user's program.
+_detached: list[subprocess.Popen[bytes]] = []
+
+
+def stopped_at(home: Home) -> int | None:
+    """When `stop` last ended the service. A command that follows a sweep must not undo that."""
+    with suppress(FileNotFoundError):
+        return (home.path / "stopped").stat().st_mtime_ns
+    return None
+
+
+def stop(home: Home, *, for_good: bool = True) -> bool:
+    """Returns whether it was running. Jobs stay in the queue."""
+    home.claim()
+    announcement = Announcement.read(home)
+    process = announcement and announcement.process
+    if announcement and process:
+        if for_good:
+            with suppress(OSError):
+                (home.path / "stopped").touch()
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            process.resume()
+            deadline = time.monotonic() + _STOP_SECONDS
+            while announcement.process:
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(0.05)
+    return process is not None
+
+
+def adopt(home: Home) -> None:
+    """Locks and process ids mean nothing across hosts, but a service that is alive leaves traces."""
+    if home.is_served_here:
+        return
+    announcement = home.path / "service.json"
+    if announcement.exists() and time.time() - announcement.stat().st_mtime < ALIVE_SECONDS:
+        raise HtcoError(
+            f"The service on {home.host} is still running. Run `htco stop` there. "
+            f"If that host has just died, try again in {ALIVE_SECONDS} s."
+        )
+    Announcement.withdraw(home)
+    home.replace("host", socket.gethostname())

@@ -1,0 +1,1 @@
+"""Items from CSV, JSON, xlsx, grids and Python values."""

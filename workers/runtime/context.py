@@ -1,0 +1,55 @@
+"""What a task works with. Each worker serves one schedd."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from redis import Redis
+from sqlmodel import Session
+
+from orchestrator.condor.interface import Schedd
+from orchestrator.errors import HtcoError
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
+from orchestrator.store import tables
+from orchestrator.store.database import Store
+from workers.runtime import wakeups
+from workers.runtime.lock import schedd_lock
+from workers.runtime.task_tally import TaskTally
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    home: Home
+    settings: Settings
+    store: Store
+    redis: Redis
+    name: str  # the schedd's
+    schedd: Schedd
+    user: str
+    clock: Callable[[], float] = time.time
+    tally: TaskTally = field(default_factory=TaskTally)
+
+    @property
+    def folder(self) -> Path:
+        return self.home.schedd_folder(self.name)
+
+    def lock(self) -> AbstractContextManager[None]:
+        return schedd_lock(self.folder / "lock", task_seconds(self.settings))
+
+    def row(self, session: Session) -> tables.Schedd:
+        schedd = session.get_one(tables.Schedd, self.name)
+        if schedd.home != self.home.id:
+            raise HtcoError(f"The schedd {self.name} is served from {schedd.host} now.")
+        return schedd
+
+    def wake(self) -> None:
+        """Ask for an early poll."""
+        (self.folder / wakeups.AGAIN).touch()
+
+
+def task_seconds(settings: Settings) -> float:
+    """No healthy task takes this long: it makes a few schedd calls and waits for the database."""
+    return 4 * settings.schedd_timeout_seconds + 120

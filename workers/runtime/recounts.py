@@ -1,0 +1,81 @@
+"""Ask the schedd for a recount, and keep the placeholder job that this may take. Callers hold the lock."""
+
+import logging
+
+from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.core import recounts
+from orchestrator.store import pace, sweeps
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+
+def tend(context: Context) -> None:
+    """Send the recount that a poll has found wanted, and remove a placeholder that is not needed any more."""
+    with context.store.read() as session:
+        schedd = context.row(session)
+        is_needed = pace.has_work(session, schedd.name) and pace.room(session, schedd).spares_a_place
+    if schedd.has_placeholder and not is_needed:
+        context.schedd.remove_placeholder()
+        with context.store.write() as session:
+            schedd = context.row(session)
+            schedd.has_placeholder = False
+            schedd.placeholder_not_before = 0
+            schedd.used = max(0, (schedd.used or 0) - 1)
+    elif schedd.wants_recount:
+        ask(context)
+
+
+def ask(context: Context) -> None:
+    now = context.clock()
+    with context.store.read() as session:
+        if now - context.row(session).recounted_at < recounts.MIN_GAP_SECONDS:
+            context.wake()  # no event may come to make us ask again
+            return
+    ensure_placeholder(context)
+    with context.store.write() as session:
+        schedd = context.row(session)
+        schedd.recounted_at = now
+        schedd.wants_recount = False
+    if schedd.has_placeholder or not schedd.needs_placeholder:
+        context.schedd.recount()
+
+
+def prepare_for(context: Context, submitting: int) -> Accepted | Refused | Rejected | None:
+    """Queue the placeholder ahead of jobs that might leave no room for it."""
+    with context.store.read() as session:
+        schedd = context.row(session)
+        if schedd.has_placeholder or not schedd.needs_placeholder:
+            return None
+        ended = sum(pace.ended_since(session, schedd.name, context.clock() - recounts.COUNT_SECONDS).values())
+        goes_first = recounts.placeholder_goes_first(pace.room(session, schedd), submitting, ended)
+    return ensure_placeholder(context) if goes_first else None
+
+
+def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None:
+    """The schedd's answer, if one was needed and could be sent."""
+    now = context.clock()
+    with context.store.write() as session:
+        schedd = context.row(session)
+        if schedd.has_placeholder or not schedd.needs_placeholder or now < schedd.placeholder_not_before:
+            return None
+        sweep = pace.sweep_at_work(session, schedd.name)
+        if sweep is None or not pace.room(session, schedd).takes_a_placeholder:
+            return None
+        row = sweeps.row_of(sweeps.item(session, sweep, 0))
+        # Counted first, since a submit without an answer may have been made.
+        schedd.used = (schedd.used or 0) + 1
+        schedd.placeholder_not_before = now + recounts.PLACEHOLDER_GAP_SECONDS
+    answer = context.schedd.submit_placeholder(sweeps.description_of(sweep), row, sweep.changes)
+    with context.store.write() as session:
+        schedd = context.row(session)
+        schedd.has_placeholder = isinstance(answer, Accepted)
+        schedd.used = (schedd.used or 1) - (not schedd.has_placeholder)
+        if isinstance(answer, Refused):
+            schedd.placeholder_not_before = 0
+        elif isinstance(answer, Rejected):
+            log.warning(
+                "The schedd rejects our placeholder, so it recounts only every few minutes. %s", answer.reason
+            )
+            schedd.placeholder_not_before = now + recounts.REJECTED_GAP_SECONDS
+    return answer

@@ -1,0 +1,236 @@
+"""Keep Redis, beat, a worker for each schedd and the HTTP endpoint alive, and polling."""
+
+import gc
+import logging
+import os
+import shutil
+import socket
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+import psutil
+from redis import RedisError
+
+from orchestrator.condor import expressions
+from orchestrator.condor.connection import default_name
+from orchestrator.condor.schedd import RealSchedd
+from orchestrator.condor.submit.additions import Probe
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.host import service, stream
+from orchestrator.host.home import Home
+from orchestrator.host.processes import call_in_child
+from orchestrator.host.settings import Settings
+from orchestrator.store import schedds, sweeps
+from orchestrator.store.database import Store
+from workers.runtime.context import Context
+from workers.supervisor import celery_app, private_redis, watching
+from workers.supervisor.children import Child
+from workers.web import http
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 60
+_LOOK_SECONDS = 1
+_CHECK_SECONDS = 5
+_LOG_BYTES = 10 * 2**20
+
+
+class Supervisor:
+    def __init__(self, home: Home, settings: Settings, *, on_demand: bool) -> None:
+        self._home, self._settings, self._on_demand = home, settings, on_demand
+        # A child migrates, so that the service does not carry Alembic for the rest of its life.
+        call_in_child(lambda: Store.open(home, settings).is_shared, seconds=86400, what="The migration")
+        self._store = Store.open(home, settings)
+        self._watched = expressions.watched(
+            settings.watch_users, settings.watch_groups, settings.watch_constraint
+        )
+        # Its own looks must not wait for a database that a stopped child holds.
+        self._glance = Store(self._store.engine.url, busy_seconds=1)
+        self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
+        self._register()
+        watching.forget_unwatched(home, settings, self._store, [*self._configured, *self.busy_schedds()])
+        self._socket = _listen(settings.address, any_port=on_demand)
+        self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
+        self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
+        self._redis = Child("Redis server", self._private.run) if self._private else None
+        self._http = Child(
+            "HTTP endpoint", lambda: http.serve(http.create_app(home, settings, self._store), self._socket)
+        )
+        self._workers: dict[str, Child] = {}
+        self._beat = Child(
+            "beat", lambda: celery_app.run_beat(home, settings, list(self._workers), self._redis_url)
+        )
+        self._redis_answered_at = time.monotonic()
+
+    def _register(self) -> None:
+        with self._store.write() as session:
+            for name in self._configured:
+                if (schedd := schedds.register(session, name, self._home)).home != self._home.id:
+                    log.warning(
+                        "The schedd %s is left to the service on %s. `htco adopt --schedd %s` moves it here.",
+                        *(name, schedd.host, name),
+                    )
+            busy = sweeps.busy_schedds(session, self._home.id)
+            for schedd in schedds.served_by(session, self._home):
+                schedd.host, schedd.retry_at, schedd.limit_read_at = self._home.host, 0, None
+                schedd.overdue_at = time.time() + self._settings.overdue_seconds
+                if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
+                    schedd.polled_at = schedd.error = None
+
+    def run(self, stopping: threading.Event) -> None:
+        """Until `stopping` is set or, if started on demand, there has been no work for a minute."""
+        gc.freeze()  # so that the children's collector does not copy the pages that they share
+        try:
+            self._start_redis()
+            with suppress(RedisError), stream.connect(self._redis_url) as redis:
+                redis.delete(stream.key(self._home, self._store))  # it may be ahead of a restored database
+            self._announce()
+            busy_at, checked_at = time.monotonic(), float("-inf")
+            while not stopping.is_set():
+                if time.monotonic() - checked_at >= _CHECK_SECONDS:
+                    checked_at = time.monotonic()
+                    if self._follow_work():
+                        busy_at = checked_at
+                    elif self._on_demand and checked_at - busy_at > IDLE_SECONDS:
+                        log.info("No work for a minute")
+                        return
+                    self._check_health()
+                for child in filter(None, (self._redis, self._http, *self._workers.values(), self._beat)):
+                    child.keep_alive()
+                time.sleep(_LOOK_SECONDS)
+        finally:
+            self._shut_down()
+
+    def busy_schedds(self) -> set[str]:
+        with self._store.read() as session:
+            return sweeps.busy_schedds(session, self._home.id)
+
+    def _follow_work(self) -> bool:
+        """Give each of our schedds a worker. Returns whether there is work."""
+        try:
+            with self._glance.read() as session:
+                busy = sweeps.busy_schedds(session, self._home.id)
+                ours = {schedd.name for schedd in schedds.served_by(session, self._home)}
+        except UnavailableError:
+            return True  # the workers report it
+        wanted = {*self._configured, *busy, *self._workers} & ours
+        for name in wanted ^ self._workers.keys():
+            if name in wanted:
+                self._workers[name] = Child(f"worker of {name}", partial(self._run_worker, name))
+            else:
+                self._workers.pop(name).stop(3)
+            self._beat.stop(1)  # it starts again with the new schedule
+        return bool(busy)
+
+    def _run_worker(self, name: str) -> None:
+        settings = self._settings
+        schedd = RealSchedd(
+            name=name,
+            service=self._home.id,
+            probe=Probe(
+                settings.probe_folder or self._home.path / "probe",
+                settings.sample_seconds,
+                settings.period_seconds,
+            ),
+            timeout_seconds=settings.schedd_timeout_seconds,
+            watched=self._watched,
+        )
+        context = Context(
+            home=self._home,
+            settings=settings,
+            store=self._store,
+            redis=stream.connect(self._redis_url),
+            name=name,
+            schedd=schedd,
+            user=service.account(),
+        )
+        celery_app.run_worker(context, self._redis_url)
+
+    def _start_redis(self) -> None:
+        deadline = time.monotonic() + 20
+        while self._redis and not self._redis_answers():
+            if time.monotonic() > deadline:
+                raise HtcoError(f"{service.redis_server()} does not start. Run it by hand to see why.")
+            self._redis.keep_alive()
+            time.sleep(0.05)
+        if not self._redis and not self._redis_answers():
+            log.warning("The server at redis_url does not answer. Nothing is polled until it does.")
+
+    def _redis_answers(self) -> bool:
+        with suppress(RedisError), stream.connect(self._redis_url) as redis:
+            if redis.set(f"htco:{self._home.id}:served", 1, nx=True):
+                # Restarted or flushed. A worker does not always find its way back by itself.
+                for child in (self._beat, *self._workers.values()):
+                    child.stop(3)
+            self._redis_answered_at = time.monotonic()
+            return True
+        return False
+
+    def _announce(self) -> None:
+        if (killed := service.Announcement.read(self._home)) and killed.redis_socket:
+            private_redis.remove_folder(killed.redis_socket)
+        host, port = self._socket.getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        service.Announcement(
+            pid=os.getpid(),
+            started_at=psutil.Process().create_time(),
+            url=f"http://{host}:{port}",
+            redis_socket=str(self._private.socket) if self._private else None,
+            on_demand=self._on_demand,
+            settings=service.digest(self._settings),
+        ).write(self._home)
+        log.info("Serving %s; metrics are at http://%s:%d/metrics", self._home.path, host, port)
+
+    def _check_health(self) -> None:
+        self._home.claim()  # ends the service if another host has adopted the folder
+        with suppress(OSError):
+            os.utime(self._home.path / "service.json")
+        if not self._redis_answers() and self._redis and time.monotonic() - self._redis_answered_at > 15:
+            self._redis.kill("it does not answer")
+            self._redis_answered_at = time.monotonic()
+        # A Celery worker can stop consuming and still answer pings, so only finished tasks count.
+        patience = 3 * self._settings.poll_seconds + 30
+        for name, worker in self._workers.items():
+            with suppress(OSError):
+                pulse = celery_app.heartbeat(self._home, name)
+                if (
+                    time.time() - max(worker.started_at, pulse.stat().st_mtime if pulse.exists() else 0)
+                    > patience
+                ):
+                    worker.kill("it has stopped polling")
+                    self._beat.kill("polls have stopped")
+        self._bound_log()
+
+    def _bound_log(self) -> None:
+        # Every process appends to it through an inherited descriptor, so it is copied, not renamed.
+        with suppress(OSError):
+            if self._home.log.stat().st_size > _LOG_BYTES:
+                shutil.copyfile(self._home.log, f"{self._home.log}.1")
+                os.truncate(self._home.log, 0)
+
+    def _shut_down(self) -> None:
+        self._beat.stop(1)
+        for worker in self._workers.values():
+            worker.stop(8)  # time to finish a task; killing it loses nothing either
+        self._http.stop(1)
+        if self._redis and self._private:
+            self._redis.stop(2)
+            private_redis.remove_folder(self._private.socket)
+        self._socket.close()
+        if self._home.is_served_here:
+            service.Announcement.withdraw(self._home)
+        log.info("Stopped")
+
+
+def _listen(address: tuple[str, int], *, any_port: bool) -> socket.socket:
+    host, port = address
+    try:
+        return socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if any_port and port:
+            return _listen((host, 0), any_port=False)
+        raise HtcoError(
+            f"The service cannot listen on {host}:{port}: {error.strerror}. Change the setting listen."
+        ) from None

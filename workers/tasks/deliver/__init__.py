@@ -1,0 +1,1 @@
+"""Put bundles' outputs in place."""

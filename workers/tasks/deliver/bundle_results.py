@@ -1,0 +1,152 @@
+"""Read what a bundle that has left the queue did, and put the files that came back where they belong.
+
+An item is done only once its files are in place. Doing all this again, after a crash, is harmless.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from orchestrator.condor.submit.bundle import COMPLAINTS
+from orchestrator.control import outputs
+from orchestrator.core import causes
+from orchestrator.core.bundles import Outcome, Results
+from orchestrator.core.evidence import Exit
+from orchestrator.core.states import Cause, JobState
+from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.workplace import OUTBOX
+from orchestrator.store.tables import Sweep
+from workers.runtime.context import Context
+
+_MAX_RESULTS_BYTES = 2**25
+
+
+class _Line(BaseModel):
+    """The execute node wrote it, so nothing in it is taken on trust."""
+
+    run: int | None = None
+    began: int | None = None
+    end: bool = False
+    item: int | None = None
+    sandboxed: bool = False
+    started_at: float = Field(default=0, ge=0, lt=2**33)
+    seconds: float = Field(default=0, ge=0, lt=2**31)
+    code: int | None = Field(default=None, ge=0, lt=256)
+    signal: int | None = Field(default=None, gt=0, lt=128)
+    error: str = Field(default="", max_length=10_000)
+    timed_out: bool = False
+
+
+def folder_of(context: Context, sweep: Sweep) -> Path:
+    """Holds a folder for each of the sweep's open bundles, named after the job's token."""
+    return Path(sweep.description["folder"], f".htco-bundles-{context.home.id}-{sweep.id}")
+
+
+def collect(folder: Path, state: JobState) -> Results:
+    exited = state in (JobState.DONE, JobState.FAILED)  # so HTCondor has brought back all of the outbox
+    lines: dict[int, _Line] = {}
+    complete, running = False, None
+    try:
+        plans = {plan["index"]: plan for plan in json.loads((folder / PLAN).read_text())["items"]}
+        for line in _read(folder / RESULTS):
+            complete, running = line.end and exited, line.began
+            if line.began is not None:
+                lines.pop(line.began, None)  # this run has overwritten the files of that one
+            if line.item is not None and line.item in plans and (exited or not line.sandboxed):
+                lines[line.item] = line
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        return Results(outcomes={}, complaint=f"Its results cannot be read: {error}.")
+    outcomes = {}
+    for index, line in lines.items():
+        cause, reason = _judge(line)
+        if cause and not complete:
+            continue  # whatever stopped the job may have killed the item first
+        try:
+            if line.sandboxed:
+                _deliver(folder / OUTBOX / str(index), plans[index])
+        except OSError as error:
+            if not cause:
+                cause, reason = Cause.TRANSIENT_HOLD, f"Its output could not be put in place: {error}"
+        has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
+        outcomes[index] = Outcome(
+            cause=cause,
+            reason=reason,
+            exit=Exit(line.code, line.signal) if has_exited else None,
+            started_at=line.started_at,
+            ended_at=line.started_at + line.seconds,
+        )
+    return Results(
+        outcomes=outcomes,
+        complete=complete and bool(outcomes),
+        interrupted=running,
+        complaint="" if complete else (outputs.tail(str(folder / COMPLAINTS), 1) or "").strip()[-300:],
+    )
+
+
+def _read(path: Path) -> Iterator[_Line]:
+    with path.open("rb") as file:
+        for text in file.read(_MAX_RESULTS_BYTES).splitlines():
+            with suppress(ValidationError):  # torn by a kill
+                yield _Line.model_validate_json(text)
+
+
+def _judge(line: _Line) -> tuple[Cause | None, str | None]:
+    if line.timed_out:
+        return Cause.TIMEOUT, "It ran longer than its time limit"
+    if line.signal is None and not line.code:
+        return (Cause.PERMANENT_HOLD, line.error) if line.error or line.code is None else (None, None)
+    crash = Exit(line.code, line.signal)
+    return causes.of_exit(crash), f"{crash}" + (", which left an output file missing" if line.error else "")
+
+
+def _deliver(box: Path, plan: Mapping[str, Any]) -> None:
+    for stream in ("error", "output"):
+        if (path := box.with_suffix(f".{stream}")).exists():
+            target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
+            if target != plan[stream]:
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+            _move(path, target)
+    if box.is_dir():
+        for path in list(box.iterdir()):
+            _place(path, path.name, os.path.join(plan["folder"], path.name), plan)
+
+
+def _place(source: Path, name: str, target: str, plan: Mapping[str, Any]) -> None:
+    if name in plan["remaps"]:
+        target = os.path.join(plan["folder"], plan["remaps"][name])
+    if source.is_dir() and not source.is_symlink():
+        os.makedirs(target, exist_ok=True)
+        for inner in list(source.iterdir()):
+            _place(inner, f"{name}/{inner.name}", os.path.join(target, inner.name), plan)
+    else:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        _move(source, target)
+
+
+def _move(source: Path, target: str) -> None:
+    """HTCondor would write through a link, and into a device such as /dev/null."""
+    if not os.path.islink(target) and (os.path.isfile(target) or not os.path.exists(target)):
+        with suppress(OSError):  # on another file system
+            os.replace(source, target)
+            return
+    shutil.copyfile(source, target)
+    with suppress(OSError):
+        if os.path.isfile(target):
+            shutil.copymode(source, target)
+    source.unlink()
+
+
+def tidy(folder: Path, open_tokens: Collection[str | None]) -> None:
+    """Remove the folders of bundles that are settled or were never submitted. Callers hold the lock."""
+    if not open_tokens:
+        shutil.rmtree(folder, ignore_errors=True)
+        return
+    for path in folder.glob("[0-9a-f]*.*"):
+        if path.name not in open_tokens:
+            shutil.rmtree(path, ignore_errors=True)

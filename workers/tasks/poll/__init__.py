@@ -1,0 +1,1 @@
+"""Look at the schedd, and commit what has changed."""

@@ -1,0 +1,45 @@
+"""Live jobs that carry our stamp, and that no open attempt accounts for."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlmodel import col, select
+
+from orchestrator.core.causes import of_hold
+from orchestrator.core.evidence import Ad
+from orchestrator.core.orders import Guard
+from orchestrator.core.states import Cause, JobState
+from orchestrator.errors import UnavailableError
+from orchestrator.store import jobs
+from orchestrator.store.tables import Job
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+_ENDED = (JobState.DONE, JobState.FAILED, JobState.REMOVED)
+
+
+def clear(context: Context, strays: Sequence[Ad]) -> str | None:
+    """Remove those that had ended. Returns the id of one that bars further submits, if there is any.
+
+    A schedd that crashes can forget a job's end, and bring the job back.
+    """
+    if not strays:
+        return None
+    with context.store.read() as session:
+        clusters = col(Job.cluster).in_({ad.job_id.cluster for ad in strays})
+        known = select(Job).where(Job.schedd == context.name, clusters, col(Job.state).in_(_ENDED))
+        ended = {jobs.job_id(job): job.state for job in session.exec(known)}
+    # One that was done may be writing its output again, and is left to finish that.
+    unwanted = [
+        ad.job_id
+        for ad in strays
+        if ad.job_id in ended
+        and (of_hold(ad.hold, None) is not Cause.PERSON if ad.hold else ended[ad.job_id] is not JobState.DONE)
+    ]
+    if unwanted:
+        log.warning("job=%s Removing %d that came back after their end.", unwanted[0], len(unwanted))
+        with suppress(UnavailableError):  # the next poll finds them again
+            context.schedd.remove(unwanted, Guard.ANY, Cause.WITHDRAWN)
+    return next((str(ad.job_id) for ad in strays if ad.job_id not in ended), None)

@@ -1,0 +1,287 @@
+"""The looking half of a poll: the queue, then the event logs, then history for what is still unexplained.
+
+That order leaves no gap, since a job is written to the log and to history before it leaves the queue.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+
+from sqlmodel import Session, col, select
+
+from orchestrator.condor import eventlog
+from orchestrator.condor.language.expansion import expand_item
+from orchestrator.core import absence, zones
+from orchestrator.core.absence import Search, Verdict
+from orchestrator.core.diff import Diff
+from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
+from orchestrator.core.states import JobState
+from orchestrator.core.usage.samples import Sample
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.store import items, jobs, sweeps
+from orchestrator.store.tables import EventLog, Job, Schedd, Sweep
+from workers.runtime import receipt
+from workers.runtime.context import Context
+
+_HISTORY_JOBS = 2000  # in one query
+_SUCCESS = "success_exit_code"
+_NO_RECORD = "The job has left the queue, and neither the event log nor history says how it ended."
+_NO_TRACE = (
+    "A submit was interrupted, and the event log and history are too incomplete to tell if the job ran."
+)
+
+
+@dataclass
+class Sighting:
+    """A job of which this poll has news."""
+
+    job: Job
+    diff: Diff
+    events: list[Event] = field(default_factory=list)
+    ad: Ad | None = None
+    in_queue: bool = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        sources: list[Ad | Event | None] = [self.ad, *self.events]
+        return [source.sample for source in sources if source and source.sample]
+
+    @property
+    def notes(self) -> list[str]:
+        return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
+
+
+@dataclass
+class Survey:
+    now: float
+    used: int
+    owner: str | None
+    tails: dict[int, eventlog.Tail]
+    sightings: list[Sighting]
+    strays: list[Ad]
+    held: int  # of `used`
+    ended: int
+    lingering: int
+    has_placeholder: bool
+
+    @property
+    def exhausted(self) -> bool:
+        return all(tail.exhausted for tail in self.tails.values())
+
+
+class Surveyor:
+    def __init__(self, context: Context, schedd: Schedd, *, watch: bool) -> None:
+        """Takes the one queue query of this poll, and the event logs' tails."""
+        self._context, self._schedd, self._watch = context, schedd, watch
+        self._rules = [rule.rule for rule in context.settings.hold_rules]
+        self._success_codes: dict[int, int] = {}
+        with context.store.read() as session:
+            self._logs = {
+                log.id: log for log in session.exec(select(EventLog).where(EventLog.schedd == schedd.name))
+            }
+            self._unconfirmed = jobs.open_jobs(session, schedd.name, col(Job.state) == JobState.SUBMITTING)
+        self._now = context.clock()
+        self._ads = {
+            ad.job_id: ad for ad in context.schedd.queue(owner=schedd.owner or context.user, watch=watch)
+        }
+        self._tails = {log.id: self._read(log) for log in self._logs.values()}
+        self._events = list(chain.from_iterable(tail.events for tail in self._tails.values()))
+        self._exhausted = all(tail.exhausted for tail in self._tails.values())
+
+    def _read(self, log: EventLog) -> eventlog.Tail:
+        clock = None if log.wall_time is None else zones.Reading(log.wall_time, log.utc_offset or 0)
+        cursor = eventlog.Cursor(log.path, log.offset, log.fingerprint, clock)
+        if eventlog.is_unchanged(cursor):
+            return eventlog.Tail([], cursor, intact=True, exhausted=True)
+        return self._context.schedd.read_log(cursor)
+
+    def _is_intact(self, log: int | None) -> bool:
+        return log in self._logs and self._logs[log].intact and self._tails[log].intact
+
+    def resolve_submits(self) -> None:
+        """Settle the submits that were never confirmed. Their submitter is dead, since we hold its lock."""
+        batches: dict[str, list[Job]] = defaultdict(list)
+        for job in self._unconfirmed:
+            batches[jobs.batch_of(job.token)].append(job)
+        if not batches:
+            return
+        submits = (event for event in self._events if event.kind is EventKind.SUBMITTED)
+        clusters = {jobs.batch_of(event.text): event.job_id.cluster for event in submits}
+        clusters |= receipt.read(self._context.folder)
+        clusters |= {
+            jobs.batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
+        }
+        for token, batch in batches.items():
+            found: int | Verdict = clusters.get(token) or self._search(token, batch[0])
+            with self._context.store.write() as session:
+                batch = [session.get_one(Job, job.id) for job in batch]
+                if isinstance(found, int):
+                    jobs.confirm(session, batch, found)
+                elif found is Verdict.NEVER_SUBMITTED:
+                    jobs.take_back(session, batch)
+                else:
+                    for job in batch:
+                        jobs.leave_unconfirmed(
+                            session, job, self._now, _NO_TRACE if found is Verdict.UNKNOWN else None
+                        )
+
+    def _search(self, token: str, job: Job) -> int | Verdict:
+        trace = jobs.trace_of(job)
+        if not self._exhausted or not absence.should_ask_history(trace.history_asked_at, self._now):
+            return Verdict.WAIT
+        anchor = JobId(*map(int, self._schedd.anchor.split("."))) if self._schedd.anchor else None
+        try:
+            # An hour's margin, as a job can wait in the queue for a while after its last change of status.
+            record = self._context.schedd.newest_record(token, anchor, job.submitted_at - 3600)
+        except UnavailableError:
+            search = Search.FAILED
+        else:
+            if record is not None and jobs.batch_of(record.token) == token:
+                return record.job_id.cluster
+            search = Search.INCOMPLETE if record is None else Search.COMPLETE
+        log_is_complete = None
+        if job.event_log_id is not None:
+            log_is_complete = self._is_intact(job.event_log_id) and not self._has_unknown_clusters(job)
+        return absence.judge_unconfirmed(
+            search, log_is_complete, self._now - (trace.missing_since or self._now)
+        )
+
+    def _has_unknown_clusters(self, job: Job) -> bool:
+        """Events of a cluster that we don't know: the schedd died between a commit and its submit events."""
+        clusters = {event.job_id.cluster for event in self._events}
+        with self._context.store.write() as session:
+            known = (
+                select(Job.cluster).where(Job.schedd == job.schedd, col(Job.cluster).in_(clusters)).distinct()
+            )
+            unknown = bool(clusters - set(session.exec(known)))
+            if unknown:
+                session.get_one(EventLog, job.event_log_id).intact = False
+        return unknown
+
+    def survey(self) -> Survey:
+        sightings, owner, unclaimed = self._sight()
+        missing = [seen for seen in sightings if not seen.in_queue and not seen.diff.job.state.is_final]
+        if missing and self._exhausted:
+            self._ask_history(missing)
+        account = owner or self._context.user
+        own = [ad for ad in self._ads.values() if ad.owner == account or not ad.watched]
+        stamp = self._context.home.id
+        return Survey(
+            now=self._now,
+            used=len(own),
+            owner=owner,
+            tails=self._tails,
+            sightings=sightings,
+            strays=[ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)],
+            held=sum(ad.phase is Phase.HELD and not ad.placeholder_of for ad in own),
+            ended=sum(ad.stays for ad in own),
+            lingering=sum(ad.stays and (ad.token or "").startswith(stamp) for ad in own),
+            has_placeholder=any(ad.placeholder_of == stamp and ad.phase is not Phase.REMOVED for ad in own),
+        )
+
+    def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
+        """Also gives our account's name on the schedd, and the live jobs that were not known."""
+        events: dict[JobId, list[Event]] = defaultdict(list)
+        for event in self._events:
+            events[event.job_id].append(event)
+        unclaimed, owner = dict(self._ads), self._schedd.owner
+        news: dict[int, Ad | None] = {}
+        with self._context.store.read() as session:
+            # Most jobs of a large queue have no news, and are not worth loading whole.
+            for known in jobs.glance(session, self._schedd.name, watched=self._watch):
+                job_id = JobId(known.cluster, known.proc)
+                ad = unclaimed.get(job_id)
+                # Ids start over when a schedd loses its spool.
+                if ad and (ad.token == known.token if known.token else ad.submitted_at == known.submitted_at):
+                    del unclaimed[job_id]
+                    if known.token and ad.owner != (owner or self._context.user):
+                        owner = ad.owner
+                else:
+                    ad = None
+                if not ad or ad.mark != known.mark or ad.phase is Phase.REMOVED or job_id in events:
+                    news[known.id] = ad
+            changed = jobs.by_ids(session, list(news))
+            self._success_codes = _success_codes(session, changed)
+        sightings = [
+            self._follow(job, news[job.id], events[jobs.job_id(job)] if job.token else []) for job in changed
+        ]
+        new = [ad for ad in unclaimed.values() if ad.phase not in (Phase.REMOVED, Phase.FINISHED)]
+        sightings += [
+            self._follow(jobs.draft_watched(self._schedd.name, ad), ad, [])
+            for ad in new
+            if ad.watched and not ad.placeholder_of
+        ]
+        return sightings, owner, new
+
+    def _follow(self, job: Job, ad: Ad | None, events: list[Event]) -> Sighting:
+        diff = Diff(
+            jobs.record_of(job),
+            now=self._now,
+            log_intact=self._is_intact(job.event_log_id),
+            rules=self._rules,
+            success_code=self._success_codes.get(job.id, 0),
+        )
+        for event in events:
+            diff.event(event)
+        if ad is not None:
+            diff.ad(ad)
+        elif self._exhausted:
+            diff.left_queue()
+        return Sighting(job, diff, events, ad, in_queue=ad is not None)
+
+    def _ask_history(self, missing: list[Sighting]) -> None:
+        due = [
+            seen
+            for seen in missing
+            if absence.should_ask_history(seen.diff.job.trace.history_asked_at, self._now)
+        ]
+        due = sorted(due, key=lambda seen: seen.job.sweep_id is None)[:_HISTORY_JOBS]
+        if not due:
+            return
+        try:
+            found, search = (
+                self._context.schedd.history([jobs.job_id(seen.job) for seen in due]),
+                Search.INCOMPLETE,
+            )
+        except UnavailableError:
+            found, search = [], Search.FAILED
+        records = {ad.job_id: ad for ad in reversed(found)}
+        for seen in due:
+            job, trace, ad = seen.job, seen.diff.job.trace, records.get(jobs.job_id(seen.job))
+            trace.history_asked_at = self._context.clock()  # or a hanging history would stall every poll
+            if ad and (ad.token == job.token if job.token else ad.submitted_at == job.submitted_at):
+                seen.ad = ad
+                seen.diff.record(ad)
+            elif trace.remove_reason is not None:
+                seen.diff.left_queue()  # history was only to add to what the event log says
+            elif (
+                absence.judge_missing(search, self._now - (trace.missing_since or self._now))
+                is Verdict.UNKNOWN
+            ):
+                seen.diff.give_up(_NO_RECORD)
+
+
+def _success_codes(session: Session, changed: list[Job]) -> dict[int, int]:
+    """By job, from its description: events do not carry that code, and a short job's ad may go unseen."""
+    codes = {}
+    for sweep_id in {job.sweep_id for job in changed} - {None}:
+        sweep = session.get_one(Sweep, sweep_id)
+        description = sweeps.description_of(sweep)
+        names = chain(sweep.changes, *(block.commands for block in description.blocks))
+        if _SUCCESS not in map(str.lower, names):
+            continue
+        its_jobs = (job.id for job in changed if job.sweep_id == sweep_id and not job.bundled)
+        for job_id, (item, *_) in items.of_jobs(session, its_jobs).items():
+            row, changes = sweeps.row_of(item), sweeps.changes_of(sweep, item)
+            with suppress(InputError, KeyError, ValueError):
+                commands = expand_item(
+                    description, item.index, row, [_SUCCESS], first_cluster=None, changes=changes
+                )
+                codes[job_id] = int(commands[_SUCCESS])
+    return codes
+
+
+def _newest_first(ad: Ad) -> int:
+    """Anyone can read a token and copy it into a job of their own, but only after ours was queued."""
+    return -ad.job_id.cluster

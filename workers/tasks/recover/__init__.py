@@ -1,0 +1,1 @@
+"""Settle jobs that have ended, and repair those in trouble."""

@@ -1,0 +1,1 @@
+"""Submit jobs into the room under the cap."""

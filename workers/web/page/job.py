@@ -1,0 +1,166 @@
+"""One job: its verdict, its use by period, its item's attempts, and the end of its output."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from orchestrator import views
+from orchestrator.core.states import QUEUED_JOB_STATES
+from orchestrator.core.units import KIB, MIB, size
+from orchestrator.explain import failures
+from orchestrator.explain.diagnose import diagnose
+from orchestrator.explain.resources import resources
+from orchestrator.explain.subject import find_subject
+from orchestrator.host.settings import Settings
+from orchestrator.store import queries, story, sweeps
+from orchestrator.store.database import Store
+from workers.web.page import charts
+from workers.web.page.charts import Column, Series, Unit
+from workers.web.page.wording import moment, span
+
+_EVENTS = 200
+_OUTPUT_LINES, _OUTPUT_CHARACTERS = 100, 20_000
+_PERIODS = 300  # more than a chart has room for
+
+_CORES = Unit("{:.3g}".format, least=1)
+_BYTES = Unit(size, 1024, 2 * MIB)
+_RATE = Unit(lambda rate: f"{size(rate)}/s", 1024, 2 * KIB)
+# A title, a unit, the request to draw, and the series.
+_PLOTS: tuple[tuple[str, Unit, str, tuple[Series, ...]], ...] = (
+    (
+        "CPU, in cores",
+        _CORES,
+        "cpus",
+        (
+            Series("cpu_cores", "used", "running"),
+            Series("cpu_wait_cores", "waiting for a core", "held", True),
+        ),
+    ),
+    (
+        "Memory",
+        _BYTES,
+        "memory_bytes",
+        (Series("memory_bytes", "mean", "unknown"), Series("peak", "peak", "unknown", True)),
+    ),
+    (
+        "Swap",
+        _BYTES,
+        "",
+        (Series("swap_bytes", "mean", "held"), Series("max_swap_bytes", "peak", "held", True)),
+    ),
+    ("IO", _RATE, "", (Series("read_rate", "read", "done"), Series("write_rate", "written", "running"))),
+    ("GPUs busy", _CORES, "gpus", (Series("gpus_busy", "used", "done"),)),
+)
+
+
+class Lane(NamedTuple):
+    """One attempt on the timeline."""
+
+    job_id: str | None
+    last: views.Event
+    host: str | None
+    bars: list[tuple[float, float, str, str]]  # left, width, state, and for how long
+
+
+def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str, Any]:
+    if waiting := _without_job(store, name):
+        return waiting
+    with store.read() as session:
+        subject = find_subject(session, settings, name)
+        sweep, item = subject.sweep, subject.item
+        if sweep and item:
+            events = story.events(session, sweep_id=sweep.id, index=item.index, last=_EVENTS)
+            attempts = [job.id for _, job in queries.jobs_of(session, sweep, [item.index])]
+            (shown,) = queries.with_attempts(session, sweep, [item])
+        else:
+            events = story.events(session, job=subject.job.id, last=_EVENTS)
+    used = resources(store, settings, name)
+    page = {
+        "job": used["job"],
+        "sweep": used["job"]["sweep"],
+        "item": None,
+        "bundled": None,
+        "outputs": [],
+        # Asking the pool which machines match would let a browser's reloads reach the schedd.
+        "diagnosis": diagnose(store, settings, name, ask_pool=False),
+        "summary": used["summary"],
+        "no_probe": used["no_probe"],
+        "plots": _plots(used["periods"], used["job"]["requests"]),
+        "events": events,
+        **_timeline(events, now),
+    }
+    if sweep and item:
+        attempt = attempts.index(subject.job.id) + 1
+        # A job could leave a link to any of the account's files, and others than its owner see this page.
+        logs = failures.logs(
+            store, sweep.name, item.index, attempt=attempt, lines=_OUTPUT_LINES, follow_link=False
+        )
+        streams = (("stdout", logs.stdout_path, logs.stdout), ("stderr", logs.stderr_path, logs.stderr))
+        outputs = [(stream, path, text and text[-_OUTPUT_CHARACTERS:]) for stream, path, text in streams]
+        page |= {"item": shown, "outputs": outputs}
+        if subject.job.bundled:
+            page["bundled"] = shown.attempts[attempt - 1]
+    return page
+
+
+def _without_job(store: Store, name: str) -> dict[str, Any] | None:
+    """An item that has had no job still has parameters, and perhaps a reason."""
+    sweep_name, _, index = name.rpartition(":")
+    if not (sweep_name and index.isdecimal() and len(index) < 10):
+        return None
+    with store.read() as session:
+        sweep = sweeps.get(session, sweep_name)
+        (item,) = queries.with_attempts(session, sweep, [sweeps.item(session, sweep, int(index))])
+    has_job = any(attempt.job_id for attempt in item.attempts)
+    return None if has_job else {"job": None, "sweep": sweep_name, "item": item}
+
+
+def _plots(
+    periods: Sequence[Mapping[str, Any]], requests: Mapping[str, float]
+) -> dict[str, charts.Chart | None]:
+    columns = [
+        Column(
+            period["start"],
+            period["end"],
+            f"{moment(period['start'])}, {span(period['seconds'])}",
+            _drawn(period),
+        )
+        for period in periods[-_PERIODS:]
+    ]
+    return {
+        title: charts.draw(columns, series, unit, limit=requests.get(request))
+        for title, unit, request, series in _PLOTS
+        if columns and (request != "gpus" or request in requests)
+    }
+
+
+def _drawn(period: Mapping[str, Any]) -> dict[str, float]:
+    values = dict(period)
+    if peak := period.get("max_memory_bytes") or period.get("peak_memory_bytes"):
+        values["peak"] = peak
+    for kind in ("read", "write"):
+        if f"{kind}_bytes" in period and period["seconds"] > 0:
+            values[f"{kind}_rate"] = period[f"{kind}_bytes"] / period["seconds"]
+    return values
+
+
+def _timeline(events: Sequence[views.Event], now: float) -> dict[str, Any]:
+    by_job: dict[str | None, list[views.Event]] = defaultdict(list)
+    for event in events:
+        if not event.action:
+            by_job[event.job_id].append(event)
+    times = [change.time for changes in by_job.values() for change in changes]
+    is_live = any(not changes[-1].new.is_final for changes in by_job.values())
+    start, end = min(times, default=now), max([*times, now] if is_live else times, default=now)
+    lanes = []
+    for job_id, changes in by_job.items():
+        bars = []
+        spans = pairwise([*(change.time for change in changes), end])
+        for change, (since, until) in zip(changes, spans, strict=True):
+            if change.new in QUEUED_JOB_STATES:
+                left, right = (charts.position(time, start, end) for time in (since, max(since, until)))
+                bars.append((left, round(right - left, 2), str(change.new), span(until - since)))
+        host = next((change.host for change in reversed(changes) if change.host), None)
+        lanes.append(Lane(job_id, changes[-1], host, bars))
+    return {"lanes": lanes, "ticks": charts.time_ticks(start, end)}

@@ -1,0 +1,56 @@
+"""The overview: what needs attention, the cap, the sweeps and the watched users."""
+
+from typing import Any
+
+from sqlmodel import col, select
+
+from orchestrator.core.states import ItemState, SweepState
+from orchestrator.host.settings import Settings
+from orchestrator.store import group, queries, sweeps
+from orchestrator.store.database import Store
+from orchestrator.store.snapshot import take_snapshot
+from orchestrator.store.tables import Sweep
+from workers.web.page import concerns
+
+_FINISHED_SHOWN = 15
+
+
+def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
+    with store.read() as session:
+        snapshot = take_snapshot(session, now=now, period_seconds=settings.period_seconds)
+        users = group.users_of(session, snapshot, now)
+    with store.read() as session:
+        schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
+        newest_first = (col(Sweep.finished_at).desc().nulls_first(), col(Sweep.id).desc())
+        listed = session.exec(
+            select(Sweep.name, Sweep.state, Sweep.id).where(sweeps.VISIBLE).order_by(*newest_first)
+        ).all()
+        shown = sum(not SweepState(state).is_final for _, state, _ in listed) + _FINISHED_SHOWN
+        found = [session.get_one(Sweep, key) for _, _, key in listed[:shown]]
+        statuses = [queries.status(session, sweep, now) for sweep in found]
+
+    wrong = [concern for schedd in schedds for concern in concerns.of_schedd(schedd, settings, now)]
+    errors = tuple(schedd.error for schedd in schedds if schedd.error)
+    troubles = group.troubles_by_owner(snapshot)
+    for sweep, status in zip(found, statuses, strict=True):
+        if sweep.id in snapshot.sweeps:  # one that ended long ago has had its attention
+            wrong += concerns.of_sweep(status, sweep.cause, errors)
+            wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
+    for user in users:
+        wrong += concerns.of_jobs(user.user, user.troubles, is_sweep=False)
+    return {
+        "concerns": sorted(wrong, key=lambda concern: concern.rank),
+        # They may turn out to be unable to start.
+        "unstarted": [
+            status.name
+            for status in statuses
+            if status.state is SweepState.ACTIVE
+            and not status.counts[ItemState.RUNNING]
+            and not status.seconds_left
+        ],
+        "schedds": schedds,
+        "sweeps": statuses,
+        "older": [name for name, _, _ in listed[shown:]],
+        "users": users,
+        "watches": settings.watches,
+    }

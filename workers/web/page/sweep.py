@@ -1,0 +1,136 @@
+"""One sweep: its states over time, its run times, its failures and a page of its items."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+from typing import Any, TypeVar
+
+from flask import url_for
+from werkzeug.exceptions import BadRequest
+
+from orchestrator import views
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.units import duration
+from orchestrator.explain import failures
+from orchestrator.host.settings import Settings
+from orchestrator.store import group, queries, search, sweeps, trend
+from orchestrator.store.database import Store
+from orchestrator.store.snapshot import SWEEP_OF_JOB, take_snapshot
+from workers.web.page import charts, concerns
+from workers.web.page.charts import Chart, Column, Series
+from workers.web.page.wording import moment
+
+T = TypeVar("T")
+
+# From the bottom of a chart, and from the left of a progress bar.
+STATES = tuple(map(ItemState, "done failed unknown cancelled running held idle pending".split()))  # noqa: SIM905
+_QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
+_COLUMNS, _BINS, _TICKS = 100, 24, 4
+_TEXT_CHARACTERS = 200
+
+
+def gather(
+    store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float
+) -> dict[str, Any]:
+    wanted = search.Filter(
+        state=argument(asked, "state", ItemState),
+        cause=argument(asked, "cause", Cause),
+        text=asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS],
+    )
+    start, before = argument(asked, "from", int), argument(asked, "before", int)
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        status, points = queries.status(session, sweep, now), trend.points(session, sweep)
+        run_times = trend.run_times(session, sweep)
+        queue = take_snapshot(
+            session, SWEEP_OF_JOB.in_([sweep.id]), now=now, period_seconds=settings.period_seconds
+        )
+    among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
+    if wanted.state and not status.counts[wanted.state]:
+        among = range(0)
+    found = search.find(store, sweep, wanted, among, backwards=before is not None)
+
+    def link(**position: Any) -> str:
+        chosen: dict[str, Any] = {"state": wanted.state, "cause": wanted.cause, "q": wanted.text or None}
+        return url_for(".show_sweep", name=name, _anchor="items", **chosen | position)
+
+    has_earlier = found.searched.start > 0
+    has_later = bool(among) and found.searched.stop < status.total
+    columns = _over_time(status, points, now)
+    seconds = sorted(time for times in run_times.seconds.values() for time in times)
+    return {
+        "sweep": status,
+        "concerns": concerns.of_jobs(name, group.troubles_by_owner(queue)[sweep.id], is_sweep=True),
+        "progress_chart": charts.draw(columns, _series(STATES), charts.COUNT, top=status.total),
+        "queue_chart": charts.draw(columns, _series(_QUEUED), charts.COUNT),
+        "histogram": _histogram(run_times, seconds[0], seconds[-1]) if seconds else None,
+        "run_times": seconds
+        and {
+            "jobs": len(seconds),
+            "is_sample": run_times.is_sample,
+            "median": duration(median(seconds)),
+            "slow": duration(seconds[math.ceil(0.95 * len(seconds)) - 1]),
+        },
+        "failures": failures.failures(store, name, follow_link=False),
+        "wanted": wanted,
+        "start": start,
+        "found": found,
+        "link": link,
+        "pages": {
+            "First": has_earlier and link(),
+            "Previous": has_earlier and link(before=found.searched.start),
+            "Next": has_later and link(**{"from": found.searched.stop}),
+            "Last": has_later and link(before=status.total),
+        },
+    }
+
+
+def argument(asked: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
+    try:
+        return parse(asked[name]) if asked.get(name) else None
+    except ValueError:
+        raise BadRequest(f"{asked[name]!r} is no value for `{name}`. Take it out of the address.") from None
+
+
+def _series(states: Sequence[str]) -> list[Series]:
+    return [Series(state, state, state) for state in states]
+
+
+def _over_time(status: views.Status, points: list[trend.Point], now: float) -> list[Column]:
+    """Each column has the counts at its end."""
+    start = status.created_at
+    width = max(1, (status.finished_at or now) - start) / _COLUMNS
+    points = [trend.Point(-math.inf, {ItemState.PENDING: status.total}), *points]
+    columns = []
+    for n in range(1, _COLUMNS + 1):
+        end = start + n * width
+        counts = points[bisect_right(points, end, key=lambda point: point.time) - 1].counts
+        if n == _COLUMNS:
+            counts = {str(state): count for state, count in status.counts.items() if count}
+        columns.append(Column(end - width, end, moment(end), counts))
+    return columns
+
+
+def _histogram(run_times: trend.RunTimes, shortest: float, longest: float) -> Chart | None:
+    """On a logarithmic axis where run times differ tenfold, so that one straggler cannot flatten the rest."""
+    is_wide = longest > 10 * max(1, shortest)
+    edges: Sequence[float]
+    if is_wide:
+        low = max(1, shortest)
+        edges = [low * (longest / low) ** (n / _BINS) for n in range(_BINS + 1)]
+    else:  # whole seconds, as HTCondor's times are: other widths would make a comb
+        width = math.ceil((math.floor(longest) - math.floor(shortest) + 1) / _BINS)
+        count = _TICKS * (math.floor((longest - math.floor(shortest)) / width / _TICKS) + 1)
+        edges = range(math.floor(shortest), math.floor(shortest) + (count + 1) * width, width)
+    bins = [Counter[str]() for _ in edges[1:]]
+    for state, times in run_times.seconds.items():
+        for seconds in times:
+            bins[bisect_right(edges, seconds, 1, len(bins)) - 1][state] += 1
+    columns = [
+        Column(n, n + 1, f"{duration(edges[n])} to {duration(edges[n + 1])}", counts)
+        for n, counts in enumerate(bins)
+    ]
+    ticks = [(100 * n / len(bins), duration(edges[n])) for n in range(0, len(edges), len(bins) // _TICKS)]
+    return charts.draw(columns, _series(list(run_times.seconds)), charts.COUNT, x_ticks=ticks, gap=0.3)

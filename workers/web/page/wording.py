@@ -1,0 +1,69 @@
+"""Values as the page writes them."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from orchestrator.core import units
+from orchestrator.core.text import harmless
+
+HTTP_ERRORS = {
+    404: "There is no page at this address.",
+    405: "The status page only shows things. Commands such as `htco retry` change them.",
+    500: "This page could not be built, which does no harm to any sweep. The service's log has the cause.",
+}
+_NAMES = {
+    "io_bound": "IO-bound",
+    "unused_cpus": "unused CPUs",
+    "transfer_bound": "transfer-bound",
+    "gpu_idle": "GPU idle",
+    "low_cpu": "low CPU",
+}
+
+
+def as_text(value: Any) -> Any:
+    """Every value passes here, before it is escaped. Marks that reorder text are spelt out."""
+    if value is None:
+        return ""
+    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def name(word: str) -> str:
+    """A verdict, a cause or an action."""
+    return _NAMES.get(word, word.replace("_", " "))
+
+
+def prose(text: str) -> Markup:
+    """A sentence written for the terminal, with its `commands` set as code."""
+    parts = re.split(r"`([^`]+)`", harmless(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts)
+    )
+
+
+def moment(time: float, form: str = "%b %-d, %H:%M:%S") -> str:
+    return datetime.fromtimestamp(time).strftime(form)
+
+
+def span(seconds: float) -> str:
+    return units.duration(max(1, round(seconds)))
+
+
+def run_time(seconds: float) -> str:
+    """HTCondor's times are whole seconds, and a bundle's are exact."""
+    return units.duration(seconds) if 0 < seconds < 1 else span(seconds)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "counted": units.counted,
+    "moment": moment,
+    "name": name,
+    "run_time": run_time,
+    "number": "{:,.0f}".format,
+    "prose": prose,
+    "size": units.size,
+    "span": span,
+}
