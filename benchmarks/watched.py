@@ -17,7 +17,7 @@ from orchestrator.condor import ads
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.host import stream
+from orchestrator.store import stream
 from tests.redis_server import real_redis
 from tests.service.rig import Rig
 from workers.supervisor.celery_app import run_task

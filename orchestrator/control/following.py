@@ -11,10 +11,10 @@ from sqlmodel import Session, col
 from orchestrator.control.progress import show_progress
 from orchestrator.core.states import Cause, SweepState
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host import service, stream
+from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import jobs, queries, story, sweeps
+from orchestrator.store import jobs, queries, story, stream, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.views import Event, Status
@@ -62,7 +62,7 @@ def _is_over(session: Session, sweep: Sweep) -> bool:
     ordered = jobs.open_jobs(
         session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.order).is_not(None)
     )
-    return not any(order and order.cause is Cause.WITHDRAWN for order in map(jobs.order_of, ordered))
+    return not any(order and order.cause is Cause.WITHDRAWN for order in (job.order for job in ordered))
 
 
 def events(

@@ -5,7 +5,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from sqlmodel import Session
@@ -60,7 +60,7 @@ def take_in(
     with store.read() as session:
         exists = sweeps.find(session, name)
     # A bad option is reported before a long load.
-    chosen = (sweeps.options_of(exists) if exists else settings.defaults).updated(options)
+    chosen = (exists.options if exists else settings.defaults).updated(options)
     source = ordering.with_parents(store, source, name, chosen)
     digest = Digest(source.description)
     if exists:
@@ -86,7 +86,7 @@ def take_in(
     finally:
         if not kept:
             loading.erase(store, sweep.id)
-    if sweeps.options_of(sweep).probe and (reason := why_not(source.description)):
+    if sweep.options.probe and (reason := why_not(source.description)):
         log.warning(
             "%s runs without the probe, since %s. Its usage comes from job ads, without IO.", name, reason
         )
@@ -111,8 +111,8 @@ def _begin(
         state=SweepState.LOADING,
         schedd=schedd,
         user=service.account(),
-        description=asdict(source.description),
-        options=options.model_dump(mode="json"),
+        description=source.description,
+        options=options,
         created_at=time.time(),
     )
     loading.hide(sweep)
@@ -160,13 +160,13 @@ def _attach(
     fresh = {
         name: value for name, value in source.description.environment.items() if name in CREDENTIAL_VARIABLES
     }
-    sweep.description = sweep.description | {"environment": sweep.description["environment"] | fresh}
+    sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
     log.info("Attached to %s, which was submitted earlier.", sweep.name)
 
 
 def _compare_environment(sweep: Sweep, source: Input) -> None:
     """`SAMPLE=b htco run` must not pass for the sweep that ran with SAMPLE=a."""
-    then, now = sweep.description["environment"], source.description.environment
+    then, now = sweep.description.environment, source.description.environment
     names = named_variables(source.description.blocks) - set(CREDENTIAL_VARIABLES)
     if changed := ", ".join(f"$ENV({name})" for name in sorted(names) if then.get(name) != now.get(name)):
         if sweep.state.is_final:

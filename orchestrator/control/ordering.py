@@ -60,7 +60,7 @@ def check_placement(description: Description, options: Options) -> None:
 
 def arrange(store: Store, sweep: Sweep) -> None:
     """Call while the sweep is still hidden."""
-    options = sweeps.options_of(sweep)
+    options = sweep.options
     if not (options.longest_first or options.after):
         return
     cost = _cost(store, sweep, options.longest_first) if options.longest_first else None
@@ -78,16 +78,18 @@ def _pages(store: Store, sweep_id: int) -> Iterator[list[tuple[int, dict[str, st
     for first in range(0, 2**31 - _PAGE, _PAGE):
         with store.read() as session:
             within = col(Item.index).between(first, first + _PAGE - 1)
-            rows = session.exec(select(Item.index, Item.row).where(Item.sweep_id == sweep_id, within)).all()
+            rows = session.exec(
+                select(Item.index, col(Item.row)).where(Item.sweep_id == sweep_id, within)
+            ).all()
         if not rows:
             return
-        yield [(index, row.get("params", {})) for index, row in rows]
+        yield [(index, row.params) for index, row in rows]
 
 
 def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
     """By the column of that name or, if there is none, by the run times in the sweep of that name."""
     with store.read() as session:
-        columns = list(session.get_one(Item, (sweep.id, 0)).row.get("params", {}))
+        columns = list(session.get_one(Item, (sweep.id, 0)).row.params)
         earlier = sweeps.find(session, source)
     column = next((name for name in columns if name.lower() == source.strip().lower()), None)
     if column is None and earlier is None:
@@ -115,7 +117,7 @@ def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
 def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
     """Items are matched by the columns that both sweeps have, else by index."""
     with store.read() as session:
-        theirs = session.get_one(Item, (earlier.id, 0)).row.get("params", {})
+        theirs = session.get_one(Item, (earlier.id, 0)).row.params
     shared = [name for name in columns if name in theirs]
 
     def key(index: int, params: dict[str, str]) -> int:

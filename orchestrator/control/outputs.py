@@ -54,9 +54,9 @@ class Run:
 
 def run_of(sweep: Sweep, item: Item, job: Job | None) -> Run:
     return Run(
-        description=sweeps.description_of(sweep),
+        description=sweep.description,
         index=item.index,
-        row=sweeps.row_of(item),
+        row=item.row,
         changes=sweeps.changes_of(sweep, item),
         first_cluster=sweep.first_cluster,
         job_id=job.job_id if job else None,

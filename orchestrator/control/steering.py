@@ -105,7 +105,7 @@ def _among(session: Session, sweep: Sweep, indexes: Collection[range]) -> Column
 def set_options(
     session: Session, sweep: Sweep, options: Mapping[str, Any], changes: Mapping[str, str]
 ) -> None:
-    old = sweeps.options_of(sweep)
+    old = sweep.options
     new = old.updated(options)
     if fixed := [name for name in FIXED if getattr(old, name) != getattr(new, name)]:
         raise InputError(
@@ -114,7 +114,7 @@ def set_options(
         )
     if sweep.state is SweepState.WAITING and new.allow_partial != old.allow_partial:
         _activate(sweep)
-    sweep.options = new.model_dump(mode="json")
+    sweep.options = new
     changes = _checked(session, sweep, changes)
     sweep.changes = sweep.changes | changes
     commands = set(map(main_spelling, changes))
@@ -155,7 +155,7 @@ def hide(session: Session, sweep: Sweep) -> None:
 
 def _fresh_start(sweep: Sweep) -> dict[str, Any]:
     """A merge waits for its parents again, and so gets a manifest that is up to date."""
-    return {"spent": None, "not_before": None, "avoid": None, "waits": bool(sweeps.options_of(sweep).after)}
+    return {"spent": None, "not_before": None, "avoid": None, "waits": bool(sweep.options.after)}
 
 
 def _activate(sweep: Sweep) -> None:
@@ -168,8 +168,8 @@ def _check_bundles(session: Session, sweep: Sweep) -> None:
 
     pending = select(Item).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
     some = session.exec(pending.order_by(col(Item.waits), col(Item.rank)).limit(_ITEMS_CHECKED)).all()
-    rows = ((item.index, sweeps.row_of(item)) for item in some)
-    deque(bundle_rules.checked(sweeps.description_of(sweep), rows, sweep.changes), maxlen=0)
+    rows = ((item.index, item.row) for item in some)
+    deque(bundle_rules.checked(sweep.description, rows, sweep.changes), maxlen=0)
 
 
 def _checked(session: Session, sweep: Sweep, changes: Mapping[str, str]) -> dict[str, str]:
@@ -180,6 +180,6 @@ def _checked(session: Session, sweep: Sweep, changes: Mapping[str, str]) -> dict
     if changes:
         from orchestrator.condor.submit.additions import check_changes  # the bindings are slow to import
 
-        description, row = sweeps.description_of(sweep), sweeps.row_of(sweeps.item(session, sweep, 0))
+        description, row = sweep.description, sweeps.item(session, sweep, 0).row
         check_changes(description, row, sweep.changes | changes)
     return changes

@@ -54,12 +54,12 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
     memory = lessons.distribution(lessons.figure(jobs, "peak_memory_bytes"))
     transfers = lessons.figure(jobs, "transfer_seconds")
     sent = [size for size in lessons.figure(jobs, "transfer_in_bytes") if size]
-    probe = sweeps.options_of(sweep).probe
+    probe = sweep.options.probe
     return {
         "name": sweep.name,
         "jobs": len(jobs),
         "complete": len(ids) <= min(len(found), LATEST_JOBS),
-        "no_probe": why_not(sweeps.description_of(sweep)) if probe else "the sweep runs with --no-probe",
+        "no_probe": why_not(sweep.description) if probe else "the sweep runs with --no-probe",
         "run_seconds": run_times and asdict(run_times),
         "peak_memory_bytes": memory and asdict(memory),
         "efficiency": lessons.efficiency(jobs),
@@ -109,12 +109,12 @@ def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[
 
 def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
     """Whether it is not bundled, although nothing in these items stands in the way."""
-    rows = ((item.index, sweeps.row_of(item)) for item in items)
+    rows = ((item.index, item.row) for item in items)
     try:
-        deque(bundle_rules.checked(sweeps.description_of(sweep), rows, sweep.changes), maxlen=0)
+        deque(bundle_rules.checked(sweep.description, rows, sweep.changes), maxlen=0)
     except InputError:
         return False
-    return sweeps.options_of(sweep).bundle == 1
+    return sweep.options.bundle == 1
 
 
 def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> lessons.Finished:
@@ -140,7 +140,7 @@ def _some_items(session: Session, sweep: Sweep) -> list[Item]:
 
 def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]:
     """The large files that all these items send, largest first."""
-    folder, shared = sweeps.description_of(sweep).folder, None
+    folder, shared = sweep.description.folder, None
     for item in items:
         job = item_commands(sweep, item, ("transfer_input_files", "input", "initialdir", "executable"))
         names = [*job.get("transfer_input_files", "").strip('" ').split(","), job.get("input", "")]

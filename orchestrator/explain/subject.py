@@ -42,9 +42,9 @@ class Subject:
             return None
         if self.sweep is None:
             return "htco did not submit this job"
-        if not sweeps.options_of(self.sweep).probe:
+        if not self.sweep.options.probe:
             return "the sweep runs with --no-probe"
-        if reason := why_not(sweeps.description_of(self.sweep)):
+        if reason := why_not(self.sweep.description):
             return reason
         if self.job.started_at is None:
             return "the job has not started"
@@ -92,9 +92,9 @@ class Subject:
 
 def item_commands(sweep: Sweep, item: Item, commands: Sequence[str]) -> dict[str, str]:
     return expand_item(
-        sweeps.description_of(sweep),
+        sweep.description,
         item.index,
-        sweeps.row_of(item),
+        item.row,
         commands,
         first_cluster=sweep.first_cluster,
         changes=sweeps.changes_of(sweep, item),

@@ -21,9 +21,10 @@ from orchestrator.condor.submit import credentials
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.core import units
 from orchestrator.errors import HtcoError
-from orchestrator.host import service, stream
+from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
+from orchestrator.store import stream
 from orchestrator.store.database import Store
 
 Level = Literal["ok", "warning", "error"]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
@@ -12,8 +12,8 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core import absence
 from orchestrator.core.diff import Change, Diff, JobRecord, Trace
-from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Requests
-from orchestrator.core.orders import Guard, Order
+from orchestrator.core.evidence import Ad, Exit, JobId, Requests
+from orchestrator.core.orders import Order
 from orchestrator.core.recovery import Action
 from orchestrator.core.states import QUEUED_JOB_STATES, Cause, ItemState, JobState
 from orchestrator.store import counters, items, usage
@@ -23,7 +23,6 @@ from orchestrator.store.tables import Attempt, Job, Sweep, Transition
 OPEN: Any = text("open")
 
 _RECORD_FIELDS = [field.name for field in fields(JobRecord) if field.name != "trace"]
-_BLANK_TRACE = vars(Trace())
 _DEFAULTS = {name: field.default for name, field in Job.model_fields.items()}
 
 
@@ -101,16 +100,7 @@ def exit_of(job: Job | Attempt) -> Exit | None:
 
 
 def trace_of(job: Job) -> Trace:
-    trace = Trace(**job.trace or {})
-    trace.hold = trace.hold and Hold(*trace.hold)
-    trace.logged_hold = trace.logged_hold and Hold(*trace.logged_hold)
-    trace.exit = trace.exit and Exit(*trace.exit)
-    trace.setback = trace.setback and Cause(trace.setback)
-    return trace
-
-
-def save_trace(job: Job, trace: Trace) -> None:
-    job.trace = {name: value for name, value in vars(trace).items() if value != _BLANK_TRACE[name]}
+    return job.trace or Trace()
 
 
 def record_of(job: Job) -> JobRecord:
@@ -121,26 +111,11 @@ def save_record(job: Job, record: JobRecord) -> None:
     for name in _RECORD_FIELDS:
         if getattr(job, name) != getattr(record, name):
             setattr(job, name, getattr(record, name))
-    save_trace(job, record.trace)
-
-
-def order_of(job: Job) -> Order | None:
-    if (order := job.order) is None:
-        return None
-    typed: dict[str, Any] = {
-        "action": Action(order["action"]),
-        "cause": Cause(order["cause"]),
-        "guard": Guard(order["guard"]),
-    }
-    return Order(**order | typed)
-
-
-def save_order(job: Job, order: Order | None) -> None:
-    job.order = asdict(order) if order else None
+    job.trace = record.trace
 
 
 def give_order(session: Session, job: Job, order: Order, now: float) -> None:
-    save_order(job, order)
+    job.order = order
     note_decision(session, job, now, order.action, order.cause, order.reason)
 
 

@@ -41,9 +41,7 @@ def of(session: Session, names: Sequence[str]) -> list[Parent]:
 
 def children(session: Session, name: str) -> list[Sweep]:
     return [
-        sweep
-        for sweep in session.exec(select(Sweep).where(sweeps.VISIBLE))
-        if name in sweep.options.get("after", ())
+        sweep for sweep in session.exec(select(Sweep).where(sweeps.VISIBLE)) if name in sweep.options.after
     ]
 
 
@@ -57,7 +55,7 @@ def _unready(options: Options) -> list[ItemState]:
 
 def releasable(session: Session, child: Sweep, parents: Sequence[Parent], limit: int) -> Sequence[Item]:
     """The child's waiting items whose parent items are ready."""
-    options = sweeps.options_of(child)
+    options = child.options
     unready = _unready(options)
     behind = [parent for parent in parents if any(parent.counts[state] for state in unready)]
     query = select(Item).where(items.pending(child.id, waits=True)).order_by(col(Item.rank)).limit(limit)

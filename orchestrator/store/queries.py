@@ -50,7 +50,7 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         evictions=int(totals.get(names[0], 0)),
         resubmissions=int(totals.get(names[1], 0)),
         avoided_hosts=sorted(sweeps.avoided_hosts(session, sweep, now)),
-        options=sweeps.options_of(sweep).model_dump(mode="json"),
+        options=sweep.options.model_dump(mode="json"),
     )
 
 
@@ -103,7 +103,7 @@ def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list
     return [
         views.Item(
             index=item.index,
-            params=item.row.get("params", {}),
+            params=item.row.params,
             state=item.state,
             cause=item.cause,
             reason=item.reason,

@@ -1,9 +1,7 @@
 """The facts from which the core tells why a sweep is not moving."""
 
-from dataclasses import asdict
 from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import func
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
@@ -12,7 +10,6 @@ from orchestrator.core import standstill
 from orchestrator.core.standstill import (
     QUIET_SECONDS,
     RESTARTS,
-    Look,
     ScheddFacts,
     Standstill,
     SweepFacts,
@@ -22,7 +19,6 @@ from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.store import items, jobs
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
 
-_LOOK = TypeAdapter(Look)
 _START_SECONDS = 120  # for a service to take a new sweep up
 
 
@@ -77,7 +73,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         and job.state in (JobState.IDLE, JobState.RUNNING)
     ]
     at_work = {job.id for job in queued if job.state not in (JobState.IDLE, JobState.HELD)}
-    look = look_of(sweep)
+    look = sweep.look
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
     quiet_seconds = now - (sweep.moved_at or now)
     may_back_off = pending and not queued and quiet_seconds >= QUIET_SECONDS
@@ -106,11 +102,3 @@ def _backoff_seconds(session: Session, sweep: Sweep, now: float) -> float | None
         return None
     first = session.exec(select(func.min(Item.not_before)).where(items.pending(sweep.id, waits=False))).one()
     return None if first is None else first - now
-
-
-def look_of(sweep: Sweep) -> Look | None:
-    return _LOOK.validate_python(sweep.look) if sweep.look else None
-
-
-def save_look(sweep: Sweep, look: Look) -> None:
-    sweep.look = asdict(look)

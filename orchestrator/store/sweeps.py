@@ -1,18 +1,13 @@
 """Find a sweep, read what it stores as values, and conclude it."""
 
 import difflib
-from functools import cache
-from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
 from orchestrator.core import placement
-from orchestrator.core.description import Description, Row
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
-from orchestrator.options import Options
 from orchestrator.store import items, jobs, trend
 from orchestrator.store.tables import AvoidedHost, Item, Job, Schedd, Sweep
 
@@ -57,28 +52,9 @@ def busy_schedds(session: Session, home: str) -> set[str]:
     return {*session.exec(busy), *session.exec(untidy)}
 
 
-def description_of(sweep: Sweep) -> Description:
-    description: Description = _adapter(Description).validate_python(sweep.description)
-    return description
-
-
-def row_of(item: Item) -> Row:
-    row: Row = _adapter(Row).validate_python(item.row)
-    return row
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
-def options_of(sweep: Sweep) -> Options:
-    return Options.model_validate(sweep.options)
-
-
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
     """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
-    changes, options = sweep.changes | (item.changes or {}), options_of(sweep)
+    changes, options = sweep.changes | (item.changes or {}), sweep.options
     if options.timeout:
         # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
         changes["allowed_job_duration"] = str(options.timeout)

@@ -1,26 +1,18 @@
 """The tables of sweeps, items, jobs and their story. Times are seconds since the epoch."""
 
-from enum import StrEnum
-from typing import Any
-
-from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, false, text
+from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
+from orchestrator.core.description import Description, Row
+from orchestrator.core.diff import Trace
+from orchestrator.core.orders import Order
+from orchestrator.core.standstill import Look
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.options import Options
+from orchestrator.store.columns import BIG, SERIAL, by_value, partial, typed
 
-# SQLite numbers rows by itself only where the key's type is spelt INTEGER.
-SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
-BIG: Any = BigInteger
-DATA: Any = JSON(none_as_null=True)
-
-
-def by_value(enum: type[StrEnum]) -> Any:
-    """Store an enum as plain text, so that a new member needs no migration."""
-    return Enum(enum, native_enum=False, length=32, values_callable=lambda members: list(map(str, members)))
-
-
-def partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+_COMMANDS = typed(dict[str, str])
+_COUNTS = typed(dict[str, int])
 
 
 class Schedd(SQLModel, table=True):
@@ -80,16 +72,16 @@ class Sweep(SQLModel, table=True):
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
     reason: str | None = None
     digest: str = ""
-    description: dict[str, Any] = Field(sa_type=DATA)
-    options: dict[str, Any] = Field(sa_type=DATA)
-    changes: dict[str, str] = Field(default_factory=dict, sa_type=DATA)  # submit commands, from `set`
-    needs: dict[str, int] = Field(default_factory=dict, sa_type=DATA)  # requests that items proved to need
+    description: Description = Field(sa_type=typed(Description))
+    options: Options = Field(sa_type=typed(Options))
+    changes: dict[str, str] = Field(default_factory=dict, sa_type=_COMMANDS)  # submit commands, from `set`
+    needs: dict[str, int] = Field(default_factory=dict, sa_type=_COUNTS)  # requests that items proved to need
     first_cluster: int | None = None
     created_at: float
     finished_at: float | None = None
     credential_expires_at: float | None = None
     moved_at: float | None = None  # when a job last ended, or the sweep was set going again
-    look: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # at the pool, for its idle jobs
+    look: Look | None = Field(default=None, sa_type=typed(Look))  # at the pool, for its idle jobs
 
 
 class Item(SQLModel, table=True):
@@ -104,14 +96,16 @@ class Item(SQLModel, table=True):
     rank: float  # pending items are submitted in this order
     waits: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # for its parents
     alone: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # never in a bundle
-    row: dict[str, Any] = Field(sa_type=DATA)
+    row: Row = Field(sa_type=typed(Row, lean=True))
     state: ItemState = Field(sa_type=by_value(ItemState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None
     not_before: float | None = None
-    changes: dict[str, str] | None = Field(default=None, sa_type=DATA)  # submit commands for its next job
-    spent: dict[str, int] | None = Field(default=None, sa_type=DATA)  # retries used, by budget
-    avoid: dict[str, int] | None = Field(default=None, sa_type=DATA)  # hosts, and until when
+    changes: dict[str, str] | None = Field(
+        default=None, sa_type=_COMMANDS
+    )  # submit commands for its next job
+    spent: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # retries used, by budget
+    avoid: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
 
 
@@ -165,11 +159,13 @@ class Job(SQLModel, table=True):
     user: str
     batch_name: str | None = None  # this and the next: watched jobs only
     command: str | None = None
-    trace: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # the diff's memory, while open
+    trace: Trace | None = Field(
+        default=None, sa_type=typed(Trace, lean=True)
+    )  # the diff's memory, while open
     mark: str | None = None  # of the last ad that the diff saw
     needs_edit: bool = False  # its priority or the hosts to avoid have changed
     undecided: bool = False  # something happened that `recover` has not looked at
-    order: dict[str, Any] | None = Field(default=None, sa_type=DATA)  # what `recover` is doing about it
+    order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
 
     @property
     def job_id(self) -> str | None:

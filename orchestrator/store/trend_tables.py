@@ -2,7 +2,7 @@
 
 from sqlmodel import Field, SQLModel
 
-from orchestrator.store.tables import DATA
+from orchestrator.store.columns import typed
 
 
 class TrendPoint(SQLModel, table=True):
@@ -13,4 +13,4 @@ class TrendPoint(SQLModel, table=True):
 
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id", ondelete="CASCADE")
     time: float = Field(primary_key=True)
-    counts: dict[str, int] = Field(sa_type=DATA)  # by state, without the zeros
+    counts: dict[str, int] = Field(sa_type=typed(dict[str, int]))  # by state, without the zeros

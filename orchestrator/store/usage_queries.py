@@ -8,7 +8,6 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.states import JobState
 from orchestrator.core.usage.diagnosis import Verdict, is_straggler
-from orchestrator.store import sweeps
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.usage_tables import Usage, UsageGroup
@@ -55,7 +54,7 @@ def current_usage(
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
     bundling = select(Job.sweep_id).where(OPEN, col(Job.bundled))
     intended = {
-        sweep.id: sweeps.options_of(sweep).intended_job_seconds
+        sweep.id: sweep.options.intended_job_seconds
         for sweep in session.exec(select(Sweep).where(col(Sweep.id).in_(bundling)))
     }
     columns = (Job.id, Job.started_at, Usage.verdict, cast(col(Usage.current), Text))

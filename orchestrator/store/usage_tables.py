@@ -6,7 +6,7 @@ from sqlalchemy import JSON, Index
 from sqlmodel import Field, SQLModel
 
 from orchestrator.core.usage.diagnosis import Verdict
-from orchestrator.store.tables import BIG, SERIAL, by_value, partial
+from orchestrator.store.columns import BIG, SERIAL, by_value, partial
 
 NULLABLE_JSON: Any = JSON(none_as_null=True)
 

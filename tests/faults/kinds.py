@@ -12,7 +12,7 @@ from functools import partial
 import psutil
 from redis import RedisError
 
-from orchestrator.host import stream
+from orchestrator.store import stream
 from tests.faults.scene import STALL_SECONDS
 from tests.waiting import wait_for
 

@@ -3,6 +3,7 @@
 import getpass
 import secrets
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -17,6 +18,7 @@ from orchestrator.core.evidence import EventKind, Exit, Hold, JobId, Phase
 from orchestrator.core.orders import Batch, Edit, Guard, NewJob
 from orchestrator.core.states import Cause
 from tests import fake_schedd
+from tests.pool.private_pool import MEMBER, MEMBER_KNOBS
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.both_versions
@@ -86,7 +88,7 @@ class Fake(Driver):
     def __init__(self, folder, version):
         super().__init__(folder)
         self.schedd = fake_schedd.FakeSchedd(fake_schedd.Clock(), LIMIT, version)
-        self.schedd.service, self.schedd.max_releases = "contract", 3
+        self.schedd.service, self.schedd.max_releases = "contract", 1
         self.schedd.rejects = lambda batch: (
             "initialdir" in batch.description.blocks[0].commands and "No such directory"
         )
@@ -149,7 +151,7 @@ class Real(Driver):
 
 @pytest.fixture(scope="module")
 def limited_pool(start_pool):
-    return start_pool(MAX_JOBS_PER_OWNER=LIMIT, SYSTEM_MAX_RELEASES=3)
+    return start_pool(MAX_JOBS_PER_OWNER=LIMIT)
 
 
 @pytest.fixture(params=["fake", "real"])
@@ -190,7 +192,7 @@ def test_a_submit_is_all_or_nothing_and_the_count_lags_until_a_recount(driver):
     assert len(driver.queue()) == driver.room
 
 
-def test_a_placeholder_stays_held_through_more_releases_than_the_site_allows(driver, version):
+def test_a_placeholder_stays_held_through_releases_and_its_holds_never_grow(driver, version):
     for _ in range(6):
         driver.schedd.recount()
     ads = [ad for ad in driver.schedd.queue(owner=driver.owner, watch=False) if ad.holds <= 1]
@@ -198,16 +200,23 @@ def test_a_placeholder_stays_held_through_more_releases_than_the_site_allows(dri
     assert not (driver.folder / "user.log").exists()
 
 
-def test_a_release_names_the_jobs_that_the_schedd_refuses(driver):
-    (job_id,) = driver.submit(1)
-
+@pytest.mark.parametrize("kind", ["fake", "real"])
+def test_a_release_names_the_jobs_that_the_schedd_refuses(kind, version, start_pool, tmp_path):
     def is_refused():
         if driver.queue()[job_id].phase is not Phase.HELD:
             driver.hold_by_policy(job_id)
         return driver.schedd.release([job_id]) == {job_id}
 
-    wait_for(is_refused)
-    assert (driver.queue()[job_id].phase, driver.queue()[job_id].holds) == (Phase.HELD, 4)
+    with ExitStack() as stack:
+        if kind == "fake":
+            driver = Fake(tmp_path, version)
+        else:  # the pool's own user is exempt
+            member = start_pool(SYSTEM_MAX_RELEASES=1, **MEMBER_KNOBS).as_member()
+            driver = Real(tmp_path, stack.enter_context(member.aimed()))
+            driver.owner = MEMBER
+        (job_id,) = driver.submit(1)
+        wait_for(is_refused, timeout_seconds=40)
+        assert (driver.queue()[job_id].phase, driver.queue()[job_id].holds) == (Phase.HELD, 2)
 
 
 def test_a_bad_description_is_rejected_with_the_reason(driver):

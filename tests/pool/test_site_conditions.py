@@ -39,7 +39,7 @@ FILES = {
     "link": f"executable = /bin/true\n{TRANSFER}transfer_input_files = inputs\n",
     "latin1": f"executable = latin1.sh\n{TRANSFER}",
     "no_image": "executable = /bin/true\ncontainer_image = /no/such/image/\ntransfer_container = false\n",
-    "no_runtime": "executable = /bin/true\ndocker_image = debian\n",
+    "no_runtime": "executable = /bin/true\nuniverse = docker\ndocker_image = debian\n",
     "too_large": 'executable = /bin/true\nrequest_memory = 1T\nrequirements = OpSys == "PLAN9"\n',
     "limited": "executable = /bin/true\nconcurrency_limits = licence:2\n",
 }

@@ -3,8 +3,10 @@
 import time
 from itertools import count
 
+from orchestrator.core.description import Description
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.options import Options
 from orchestrator.store.counters import count_items
 from orchestrator.store.tables import Attempt, Job, Schedd, Sweep
 from orchestrator.store.usage_tables import Usage
@@ -29,7 +31,15 @@ def add_schedd(session, home, name=SCHEDD, **columns):
 
 def add_sweep(session, name, **columns):
     usual = {"schedd": SCHEDD, "user": "ada", "state": SweepState.ACTIVE, "created_at": 0}
-    return _added(session, Sweep(name=name, description={}, options={}, **usual | columns))
+    return _added(
+        session,
+        Sweep(
+            name=name,
+            description=Description(folder="/", environment={}, blocks=()),
+            options=Options(),
+            **usual | columns,
+        ),
+    )
 
 
 def add_jobs(session, number, *, sweep=None, verdict=Verdict.HEALTHY, figures=None, **columns):

@@ -3,7 +3,6 @@
 import tempfile
 from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -74,8 +73,8 @@ class Rig:
             schedd=SCHEDD,
             user=USER,
             state=SweepState.ACTIVE,
-            description=asdict(source.description),
-            options=options.model_dump(mode="json"),
+            description=source.description,
+            options=options,
             created_at=self.clock(),
         )
         with self.store.write() as session:

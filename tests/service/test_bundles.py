@@ -18,7 +18,7 @@ from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
 from tests.service.rig import Rig
 from tests.service.test_page import browser, text
-from workers.tasks.recover import task
+from workers.tasks.recover import task as recover
 
 
 def loads(rig):

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.errors import UnavailableError
-from orchestrator.host import stream
+from orchestrator.store import stream
 from tests.fake_schedd import PERSONS_HOLD
 from workers.tasks.top_up import batches
 

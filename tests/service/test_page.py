@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import event
 
 from benchmarks import page_load
+from orchestrator.core.description import Row
 from orchestrator.core.evidence import Exit, Hold
 from orchestrator.core.states import ItemState, JobState
 from orchestrator.core.usage.diagnosis import Verdict
@@ -53,7 +54,7 @@ def busy(tmp_path_factory):
     rig.add("s", 120, {"output": "out.$(n)", "error": "err.$(n)"}, retries=0)
     rig.schedd.submit_by_hand(3, owner="bea")
     with rig.store.write() as session:
-        session.get_one(Item, (1, 10)).row = {"params": {"n": "10", MARKUP: MARKUP + "\u202e", "p": "100%_é"}}
+        session.get_one(Item, (1, 10)).row = Row(params={"n": "10", MARKUP: MARKUP + "\u202e", "p": "100%_é"})
     rig.tick(2)
     started = rig.start_all("node7")
     rig.tick(seconds=60)

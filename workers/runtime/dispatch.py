@@ -71,13 +71,13 @@ def send_orders(context: Context) -> None:
 
 
 def _give_up_releasing(session: Session, job: Job, now: float) -> None:
-    order = jobs.order_of(job)
+    order = job.order
     if order is None:
         return
     lead = "The schedd refuses to release it, as under SYSTEM_MAX_RELEASES"
-    if checkpoints(sweeps.description_of(session.get_one(Sweep, job.sweep_id))):
+    if checkpoints(session.get_one(Sweep, job.sweep_id).description):
         job.reason = f"{lead}. It stays held, since a new job would lose its checkpoint. {job.reason}"
-        jobs.save_order(job, None)
+        job.order = None
         jobs.note_decision(session, job, now, Action.LEAVE, order.cause, job.reason)
     else:
         reason = f"{lead}, so a new job replaces it."
@@ -88,11 +88,11 @@ def _give_up_releasing(session: Session, job: Job, now: float) -> None:
 def _note_edits(session: Session, calls: _Calls, refused: set[JobId], now: float) -> None:
     edited = jobs.by_ids(session, [calls.keys[job_id] for job_id in calls.edited])
     priorities = {
-        sweep_id: sweeps.options_of(session.get_one(Sweep, sweep_id)).priority
+        sweep_id: session.get_one(Sweep, sweep_id).options.priority
         for sweep_id in {job.sweep_id for job in edited}
     }
     for job in edited:
-        job_id, order = jobs.job_id(job), jobs.order_of(job)
+        job_id, order = jobs.job_id(job), job.order
         job.needs_edit = priorities[job.sweep_id] != calls.edited[job_id]  # `set` does not take the lock
         if not (job_id in calls.releases and order and (order.memory_mib or order.disk_kib)):
             continue
@@ -120,9 +120,9 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
     items_of = items.of_jobs(session, (job.id for job in waiting))
     by_id = {sweep_id: session.get_one(Sweep, sweep_id) for sweep_id in {job.sweep_id for job in waiting}}
     avoided = {sweep.id: sweeps.avoided_hosts(session, sweep, now) for sweep in by_id.values()}
-    priorities = {sweep.id: sweeps.options_of(sweep).priority for sweep in by_id.values()}
+    priorities = {sweep.id: sweep.options.priority for sweep in by_id.values()}
     for job in waiting:
-        sweep, job_id, order = by_id[job.sweep_id], jobs.job_id(job), jobs.order_of(job)
+        sweep, job_id, order = by_id[job.sweep_id], jobs.job_id(job), job.order
         calls.keys[job_id] = job.id
         if order and not _is_due(order, sweep, polled_at, now):
             order = None
@@ -137,17 +137,17 @@ def _gather(session: Session, schedd: str, polled_at: float, now: float) -> _Cal
             calls.edited[job_id] = priorities[sweep.id]
         if order is None:
             continue
-        jobs.save_order(job, replace(order, sent_at=now))
+        job.order = replace(order, sent_at=now)
         if order.action.ends_job:
             calls.removals[order.guard, order.cause].append(job_id)
         elif order.action is Action.VACATE:
             calls.vacates.append(job_id)
-            jobs.save_order(job, None)  # once is enough: a second might hit its next run
+            job.order = None  # once is enough: a second might hit its next run
         else:
             calls.releases[job_id] = []
             if job.starts and not job.bundled:  # a bundle keeps the stderr of those items that it runs again
                 calls.releases[job_id] = [outputs.run_of(sweep, item, job) for item in items_of[job.id]]
-            jobs.save_trace(job, replace(jobs.trace_of(job), released=True))
+            job.trace = replace(jobs.trace_of(job), released=True)
     return calls
 
 

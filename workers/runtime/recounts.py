@@ -62,11 +62,11 @@ def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None
         sweep = pace.sweep_at_work(session, schedd.name)
         if sweep is None or not pace.room(session, schedd).takes_a_placeholder:
             return None
-        row = sweeps.row_of(sweeps.item(session, sweep, 0))
+        row = sweeps.item(session, sweep, 0).row
         # Counted first, since a submit without an answer may have been made.
         schedd.used = (schedd.used or 0) + 1
         schedd.placeholder_not_before = now + recounts.PLACEHOLDER_GAP_SECONDS
-    answer = context.schedd.submit_placeholder(sweeps.description_of(sweep), row, sweep.changes)
+    answer = context.schedd.submit_placeholder(sweep.description, row, sweep.changes)
     with context.store.write() as session:
         schedd = context.row(session)
         schedd.has_placeholder = isinstance(answer, Accepted)

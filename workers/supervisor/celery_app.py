@@ -17,10 +17,10 @@ from celery import Celery, beat, signals
 from redis import RedisError
 
 from orchestrator.errors import HtcoError
-from orchestrator.host import stream
 from orchestrator.host.home import Home
 from orchestrator.host.processes import die_with
 from orchestrator.host.settings import Settings
+from orchestrator.store import stream
 from workers.runtime import wakeups
 from workers.runtime.context import Context, task_seconds
 from workers.tasks.look_at_pool import look_at_pool

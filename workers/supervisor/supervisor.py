@@ -18,11 +18,11 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host import service, stream
+from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.processes import call_in_child
 from orchestrator.host.settings import Settings
-from orchestrator.store import schedds, sweeps
+from orchestrator.store import schedds, stream, sweeps
 from orchestrator.store.database import Store
 from workers.runtime.context import Context
 from workers.supervisor import celery_app, private_redis, watching

@@ -61,7 +61,7 @@ def _due(context: Context, now: float) -> dict[int, dict[JobId, int]]:
 
 
 def _note(sweep: Sweep, findings: dict[int, matching.Finding], unknown: str, now: float) -> None:
-    last = stored.look_of(sweep)
+    last = sweep.look
     worst = min(findings.values(), key=lambda finding: list(Wait).index(finding.wait), default=None)
     why = Why(worst.wait) if worst else Why.UNKNOWN
     look = Look(
@@ -73,4 +73,4 @@ def _note(sweep: Sweep, findings: dict[int, matching.Finding], unknown: str, now
     )
     if look.unmatchable and not (last and last.unmatchable):
         log.warning("sweep=%s %d jobs cannot start. %r", sweep.name, len(look.unmatchable), look.reason)
-    stored.save_look(sweep, look)
+    sweep.look = look

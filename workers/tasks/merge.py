@@ -1,6 +1,7 @@
 """Let go the items whose parents are ready, each with its manifest, and say why the others wait."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlmodel import Session, col, select
@@ -24,7 +25,7 @@ def merge(context: Context) -> None:
     with context.store.read() as session:
         unfinished = sweeps.unfinished(session, context.name)
     for child in unfinished:
-        if child.state in _GOING and sweeps.options_of(child).after:
+        if child.state in _GOING and child.options.after:
             try:
                 _release(context, child)
             except (OSError, InputError) as error:
@@ -35,7 +36,7 @@ def merge(context: Context) -> None:
 
 
 def _release(context: Context, child: Sweep) -> None:
-    options, description = sweeps.options_of(child), sweeps.description_of(child)
+    options, description = child.options, child.description
     with context.store.read() as session:
         its_parents = parents.of(session, options.after)
         # A few more than top-up can use, so that a large sweep costs no more than a small one.
@@ -44,9 +45,7 @@ def _release(context: Context, child: Sweep) -> None:
         )
         ready = parents.releasable(session, child, its_parents, wanted)
     paths = {
-        item.index: manifests.path_for(
-            description, item.index, sweeps.row_of(item), sweeps.changes_of(child, item)
-        )
+        item.index: manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
         for item in ready
     }
     outputs: dict[str, str] = {}
@@ -63,9 +62,7 @@ def _release(context: Context, child: Sweep) -> None:
             item = session.get_one(Item, (child.id, index))
             item.waits = False
             if path in outputs:
-                item.row = item.row | {
-                    "macros": item.row.get("macros", {}) | {manifests.OUTPUTS: outputs[path]}
-                }
+                item.row = replace(item.row, macros=item.row.macros | {manifests.OUTPUTS: outputs[path]})
         if (child := session.get_one(Sweep, child.id)).state in _GOING:
             _say_why(session, child, parents.of(session, options.after))
 
@@ -74,7 +71,7 @@ def _entries(
     store: Store, its_parents: Sequence[Parent], fan_in: int | None, index: int
 ) -> Iterator[dict[str, Any]]:
     for parent, span in parents.shares(its_parents, fan_in, index):
-        sweep, description = parent.sweep, sweeps.description_of(parent.sweep)
+        sweep, description = parent.sweep, parent.sweep.description
         for first in span[::_PAGE]:
             with store.read() as session:
                 within = col(Item.index).between(first, min(first + _PAGE, span.stop) - 1)
@@ -87,9 +84,7 @@ def _entries(
                         "first_cluster": sweep.first_cluster,
                         "changes": sweeps.changes_of(sweep, item),
                     }
-                    yield manifests.entry(
-                        sweep.name, description, item.index, sweeps.row_of(item), **expansion
-                    )
+                    yield manifests.entry(sweep.name, description, item.index, item.row, **expansion)
 
 
 def _say_why(session: Session, child: Sweep, its_parents: Sequence[Parent]) -> None:
@@ -103,7 +98,7 @@ def _say_why(session: Session, child: Sweep, its_parents: Sequence[Parent]) -> N
     if is_queued or can_go or not counts[ItemState.PENDING]:
         return
     child.state = SweepState.WAITING
-    lost = [] if sweeps.options_of(child).allow_partial else [parent for parent in its_parents if parent.lost]
+    lost = [] if child.options.allow_partial else [parent for parent in its_parents if parent.lost]
     behind = [parent.sweep.name for parent in its_parents if not parent.sweep.state.is_final]
     if lost:
         name = lost[0].sweep.name

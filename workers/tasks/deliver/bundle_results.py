@@ -45,7 +45,7 @@ class _Line(BaseModel):
 
 def folder_of(context: Context, sweep: Sweep) -> Path:
     """Holds a folder for each of the sweep's open bundles, named after the job's token."""
-    return Path(sweep.description["folder"], f".htco-bundles-{context.home.id}-{sweep.id}")
+    return Path(sweep.description.folder, f".htco-bundles-{context.home.id}-{sweep.id}")
 
 
 def collect(folder: Path, state: JobState) -> Results:

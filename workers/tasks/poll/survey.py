@@ -267,13 +267,13 @@ def _success_codes(session: Session, changed: list[Job]) -> dict[int, int]:
     codes = {}
     for sweep_id in {job.sweep_id for job in changed} - {None}:
         sweep = session.get_one(Sweep, sweep_id)
-        description = sweeps.description_of(sweep)
+        description = sweep.description
         names = chain(sweep.changes, *(block.commands for block in description.blocks))
         if _SUCCESS not in map(str.lower, names):
             continue
         its_jobs = (job.id for job in changed if job.sweep_id == sweep_id and not job.bundled)
         for job_id, (item, *_) in items.of_jobs(session, its_jobs).items():
-            row, changes = sweeps.row_of(item), sweeps.changes_of(sweep, item)
+            row, changes = item.row, sweeps.changes_of(sweep, item)
             with suppress(InputError, KeyError, ValueError):
                 commands = expand_item(
                     description, item.index, row, [_SUCCESS], first_cluster=None, changes=changes

@@ -161,13 +161,13 @@ def _update(seen: Sighting) -> None:
         return
     newly_held = job.state is JobState.HELD
     job.undecided |= job.state.is_final or newly_held or any(change.is_setback for change in changes)
-    order = jobs.order_of(job)
+    order = job.order
     if (
         order
         and not job.state.is_final
         and (newly_held or not order.guard.admits(job.state, job.starts, job.cause))
     ):
-        jobs.save_order(job, None)
+        job.order = None
 
 
 def _is_requeued(seen: Sighting) -> bool:
@@ -241,7 +241,7 @@ def _outstanding(context: Context, session: Session, *, early: bool) -> list[str
         or schedd.wants_recount
         or (schedd.has_placeholder and not (early and unfinished))
         or any(not early or sweep.state is SweepState.CANCELLING for sweep in unfinished),
-        "merge": any(sweep.options.get("after") for sweep in unfinished),
+        "merge": any(sweep.options.after for sweep in unfinished),
         "top_up": any(sweep.state in (SweepState.ACTIVE, SweepState.WAITING) for sweep in unfinished),
         "look_at_pool": not early and any(sweep.state is SweepState.ACTIVE for sweep in unfinished),
         "record_usage": not early,  # until then, what was deposited is read from its inbox

@@ -37,8 +37,8 @@ class Decider:
     ) -> None:
         self._session, self._sweep, self._outlook, self._now = session, sweep, outlook, now
         self._avoid_until = int(now + avoid_seconds)
-        self._policy = sweeps.options_of(sweep).policy
-        self._checkpoints = checkpoints(sweeps.description_of(sweep))
+        self._policy = sweep.options.policy
+        self._checkpoints = checkpoints(sweep.description)
         self._bad_hosts = sweeps.avoided_hosts(session, sweep, now)
 
     def handle(self, job: Job, its_items: list[Item]) -> None:
@@ -47,7 +47,7 @@ class Decider:
                 return  # its turn comes in the next pass
             its_items = self._settle_each(job, its_items, self._outlook.results[job.id])
         job.undecided = False
-        order = jobs.order_of(job)
+        order = job.order
         if not its_items:
             jobs.close(self._session, job)
         elif job.state is JobState.DONE and job.bundled:
@@ -63,7 +63,7 @@ class Decider:
             order and job.state is not JobState.HELD
         ):
             order = self._decide(job, its_items)
-            jobs.save_order(job, None if order.action in (Action.RERUN, Action.LEAVE) else order)
+            job.order = None if order.action in (Action.RERUN, Action.LEAVE) else order
 
     def _succeed(self, job: Job, its_items: list[Item]) -> None:
         proved = {Budget.MEMORY: job.request_memory_mib, Budget.DISK: job.request_disk_kib}

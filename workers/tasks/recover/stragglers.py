@@ -6,7 +6,7 @@ from orchestrator.core.orders import Guard, Order, checkpoints
 from orchestrator.core.recovery import Action, Budget
 from orchestrator.core.states import Cause, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
-from orchestrator.store import counters, items, jobs, sweeps
+from orchestrator.store import counters, items, jobs
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.usage_queries import current_usage
 from workers.runtime.context import Context
@@ -19,7 +19,7 @@ def restart_stragglers(context: Context, unfinished: list[Sweep]) -> None:
     willing = {
         sweep.id: sweep
         for sweep in unfinished
-        if sweep.state is SweepState.ACTIVE and sweeps.options_of(sweep).restart_stragglers
+        if sweep.state is SweepState.ACTIVE and sweep.options.restart_stragglers
     }
     if not willing:
         return
@@ -49,7 +49,7 @@ def _restart(context: Context, session: Session, sweep: Sweep, job: Job, blame: 
     for item in items.of_jobs(session, [job.id])[job.id]:
         item.spent = (item.spent or {}) | {Budget.STRAGGLERS.value: 1}
         item.avoid = {str(job.host): int(now + context.settings.avoid_seconds)}
-    in_place = checkpoints(sweeps.description_of(sweep))
+    in_place = checkpoints(sweep.description)
     job.needs_edit = in_place
     order = Order(
         action=Action.VACATE if in_place else Action.RESUBMIT,

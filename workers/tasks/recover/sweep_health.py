@@ -86,7 +86,7 @@ def _rerun_victims(session: Session, sweep: Sweep, host: str, now: float, reason
             *there, ~col(Job.open), col(Job.cause).in_(HOST_FAULTS), col(Job.ended_at) >= (last_success or 0)
         )
     ).all()
-    allowance = sweeps.options_of(sweep).policy.allowance(Budget.BAD_HOSTS)
+    allowance = sweep.options.policy.allowance(Budget.BAD_HOSTS)
     for job, item in victims:
         job.cause, spent = Cause.BAD_HOST, item.spent or {}
         if item.state is ItemState.DONE or spent.get(Budget.BAD_HOSTS, 0) >= allowance:
@@ -103,7 +103,7 @@ def _rerun_victims(session: Session, sweep: Sweep, host: str, now: float, reason
 
 
 def halt_if_broken(session: Session, sweep: Sweep) -> None:
-    counts, options = items.counts(session, sweep.id), sweeps.options_of(sweep)
+    counts, options = items.counts(session, sweep.id), sweep.options
     failures = counts[ItemState.FAILED]
     can_be_stopped = counts[ItemState.PENDING] + counts[ItemState.IDLE] > 0
     if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED) or not failures or not can_be_stopped:
@@ -142,7 +142,7 @@ def _failed_alike(session: Session, sweep: Sweep) -> bool:
     return health.first_jobs_failed_alike(
         [_failed_run(attempt, job) for attempt, job in last_attempts],
         [_run(job, None) for job in running],
-        sweeps.options_of(sweep).halt_after,
+        sweep.options.halt_after,
     )
 
 
@@ -157,7 +157,7 @@ def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
 def credential_expiry(sweep: Sweep) -> float | None:
     """Reads files and may run klist, so it belongs outside a transaction."""
     try:
-        return credentials.expires_at(sweeps.description_of(sweep), sweep.changes)
+        return credentials.expires_at(sweep.description, sweep.changes)
     except InputError:
         return None  # its submits will say why, and other sweeps must not wait for it
 
@@ -172,8 +172,8 @@ def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, 
     )
     if expires_at is not None and expires_at > max(now, sweep.credential_expires_at or 0):
         for job in held:
-            if (order := jobs.order_of(job)) and order.action is Action.PAUSE:
-                jobs.save_order(job, replace(order, due=now))
+            if (order := job.order) and order.action is Action.PAUSE:
+                job.order = replace(order, due=now)
     sweep.credential_expires_at = expires_at
     if expires_at is not None and expires_at <= now:
         trouble = "Its credential has expired, is about to, or is missing."

@@ -115,11 +115,11 @@ def _recover_sweep(
     if sweep.state is SweepState.CANCELLING:
         sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some
         for job in jobs.open_jobs(session, sweep.schedd, mine, col(Job.state).in_(QUEUED_JOB_STATES)):
-            if (order := jobs.order_of(job)) is None or order.action is not Action.CANCEL:
+            if (order := job.order) is None or order.action is not Action.CANCEL:
                 jobs.give_order(session, job, _CANCEL, now)
     elif sweep.state is SweepState.HALTED:
         # A job that has started before may have a checkpoint to lose.
-        guard = Guard.NEVER_STARTED if checkpoints(sweeps.description_of(sweep)) else Guard.IDLE
+        guard = Guard.NEVER_STARTED if checkpoints(sweep.description) else Guard.IDLE
         order = Order(
             action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep has halted.", guard=guard
         )

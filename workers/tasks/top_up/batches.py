@@ -35,7 +35,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     if not loads:
         return None
     chosen = [item for load, _ in loads for item in load]
-    options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
+    options, description = sweep.options, sweep.description
     retried = outputs.last_runs(session, sweep, chosen)
 
     token, changes = context.home.id + secrets.token_hex(6), sweeps.changes_of(sweep, chosen[0])
@@ -71,9 +71,9 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
             NewJob(
                 token=str(job.token),
                 index=item.index,
-                row=sweeps.row_of(item),
+                row=item.row,
                 avoid=sweeps.hosts_to_avoid(avoided, item, now),
-                further=[(other.index, sweeps.row_of(other)) for other in further],
+                further=[(other.index, other.row) for other in further],
                 seconds=seconds,
             )
             for ((item, *further), seconds), job in zip(loads, new, strict=True)

@@ -26,7 +26,7 @@ Load = tuple[Sequence[Item], float | None]  # a job's items, and for how long it
 
 def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> int:
     """How many jobs the sweep would submit now, up to `limit`."""
-    if sweeps.options_of(sweep).bundle == 1:
+    if sweep.options.bundle == 1:
         return items.count_ready(session, sweep.id, context.clock(), limit)
     alone, cuts = _survey(context, session, sweep, limit)
     return min(limit, alone + len(cuts))
@@ -35,7 +35,7 @@ def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> 
 def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> list[Load]:
     """Up to `limit` jobs that can share a cluster: all of them bundles, or none."""
     ready = select(Item).where(items.ready(sweep.id, context.clock())).order_by(col(Item.rank))
-    if (options := sweeps.options_of(sweep)).bundle == 1:
+    if (options := sweep.options).bundle == 1:
         return _singly(sweep, session.exec(ready.limit(limit)).all())
     alone, cuts = _survey(context, session, sweep, limit)
     if alone:
@@ -43,8 +43,8 @@ def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> 
     wanted = max((end for end in accumulate(cut.items for cut in cuts) if end <= _BATCH_ITEMS), default=0)
     found = _alike(sweep, session.exec(ready.where(~col(Item.alone)).limit(wanted)).all())
     if found and sweep.first_cluster is None:
-        block, changes = sweeps.row_of(found[0]).block, sweeps.changes_of(sweep, found[0])
-        if needs_cluster(sweeps.description_of(sweep), block, changes):
+        block, changes = found[0].row.block, sweeps.changes_of(sweep, found[0])
+        if needs_cluster(sweep.description, block, changes):
             return [(found[:1], None)]
     loads = bundles.fill(cuts, found, deal=options.longest_first is not None)
     alike = takewhile(lambda load: (len(load) > 1) == (len(loads[0]) > 1), loads)
@@ -56,14 +56,14 @@ def _singly(sweep: Sweep, ready: Sequence[Item]) -> list[Load]:
 
 
 def _alike(sweep: Sweep, ready: Sequence[Item]) -> list[Item]:
-    description = sweeps.description_of(sweep)
-    kinds = [(description.cluster_key(sweeps.row_of(item)), item.changes) for item in ready]
+    description = sweep.description
+    kinds = [(description.cluster_key(item.row), item.changes) for item in ready]
     return [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
 
 
 def _survey(context: Context, session: Session, sweep: Sweep, limit: int) -> tuple[int, list[Cut]]:
     """How many of the next items need a job to themselves, and how to cut up the others."""
-    options = sweeps.options_of(sweep)
+    options = sweep.options
     ready = select(Item.alone).where(items.ready(sweep.id, context.clock())).order_by(col(Item.rank))
     flags = session.exec(ready.limit(limit)).all()
     if all(flags):

@@ -108,7 +108,7 @@ def _plan(context: Context, session: Session, schedd: Schedd) -> tuple[sharing.P
 
 
 def _claim(context: Context, session: Session, sweep: Sweep, queued: list[jobs.Tally], cap: int) -> Claim:
-    options, description = sweeps.options_of(sweep), sweeps.description_of(sweep)
+    options, description = sweep.options, sweep.description
     ready = 0
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     if sweep.state is SweepState.ACTIVE and all(group.state is not JobState.SUBMITTING for group in queued):
