@@ -1,5 +1,7 @@
 """The public Python API. The commands are a thin layer over it.
 
+Only what `orchestrator.__all__` names is promised. The other functions here serve the commands.
+
 Modules that need the HTCondor bindings or Redis are imported where they are used, so that looking
 at a sweep starts quickly.
 """
@@ -18,13 +20,15 @@ from orchestrator.errors import InputError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
+from orchestrator.results import Diagnosis, Report, Resources
 from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Store
-from orchestrator.views import Event, Failure, Item, Logs, Status
+from orchestrator.views import Event, Failure, Item, Logs, Overview, Status, Trial
 
 if TYPE_CHECKING:
-    from orchestrator.inputs import Assignments, Grid, ItemData, Source, TableSource
+    from orchestrator.checks.preview import Preview
+    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +78,7 @@ def sweeps() -> list[Status]:
         return queries.statuses(session, time.time())
 
 
-def resources(job: str) -> dict[str, Any]:
+def resources(job: str) -> Resources:
     """What a job uses, as `htco resources --json` prints it. `job` is CLUSTER.PROC or NAME:INDEX."""
     from orchestrator.explain import resources
 
@@ -82,12 +86,82 @@ def resources(job: str) -> dict[str, Any]:
     return resources.resources(store, settings, job)
 
 
-def diagnose(job: str, *, against: str | None = None) -> dict[str, Any]:
+def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
     """Why a job is slow, as `htco diagnose --json` prints it. `against` is another job, or a sweep."""
     from orchestrator.explain import diagnose
 
     _, settings, store = open_state()
     return diagnose.diagnose(store, settings, job, against=against)
+
+
+def overview() -> Overview:
+    from orchestrator.store import group
+
+    home, settings, store = open_state()
+    now = time.time()
+    announcement = service.running(home)
+    with store.read() as session:
+        return Overview(
+            sweeps=queries.statuses(session, now),
+            users=group.watched_users(session, now=now, period_seconds=settings.period_seconds),
+            schedds=queries.schedds(session),
+            url=announcement.url if announcement else None,
+        )
+
+
+def item(name: str, index: int) -> Item:
+    with open_state()[2].read() as session:
+        sweep = stored.get(session, name)
+        return queries.with_attempts(session, sweep, [stored.item(session, sweep, index)])[0]
+
+
+def events(name: str | None, index: int | None, *, last: int | None, follow: bool) -> Iterator[Event]:
+    """As `Sweep.events`; without a name, those of all jobs."""
+    from orchestrator.control import following
+
+    return following.events(*open_state(), name, index, last, follow)
+
+
+def load(
+    file: str, *, table: str | None, encoding: str | None, grid: "Grid", assignments: "Assignments"
+) -> "Input":
+    """Read a submit file and its items, for `check` or a trial."""
+    from orchestrator import inputs
+
+    return inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+
+
+def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
+    """Opens no database, so that it creates nothing."""
+    from orchestrator.checks.preview import preview
+
+    return preview(source, schedd or load_settings(Home.locate()).schedd, jobs)
+
+
+def try_out(source: "Input", command: Iterable[str], *, schedd: str | None) -> Trial:
+    from orchestrator.control import trial
+
+    return trial.try_out(*open_state(), source, list(command), schedd, Sweep)
+
+
+def try_interactively(source: "Input", *, schedd: str | None) -> int:
+    """Open a shell on an execute node, and return its exit status."""
+    from orchestrator.control import trial
+
+    return trial.interactive(source, schedd or load_settings(Home.locate()).schedd)
+
+
+def adopt(schedd: str | None) -> str | None:
+    """Serve the state folder, or else this schedd, from this host. Returns the host that did before."""
+    home, _, store = open_state()
+    previous = home.host
+    if schedd is None:
+        service.adopt(home)
+    home.claim()
+    with store.write() as session:
+        for served in schedds.served_by(session, home):
+            served.host = home.host
+        return previous if schedd is None else schedds.take_over(session, schedd, home)
 
 
 class Sweep:
@@ -142,15 +216,15 @@ class Sweep:
 
         return failures.logs(self._store, self.name, index, attempt=attempt, lines=lines)
 
-    def resources(self, index: int) -> dict[str, Any]:
+    def resources(self, index: int) -> Resources:
         """What the item's latest job uses, as `htco resources --json` prints it."""
         return resources(f"{self.name}:{index}")
 
-    def diagnose(self, index: int, *, against: str | None = None) -> dict[str, Any]:
+    def diagnose(self, index: int, *, against: str | None = None) -> Diagnosis:
         """Why the item's latest job is slow, as `htco diagnose --json` prints it."""
         return diagnose(f"{self.name}:{index}", against=against)
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Report:
         """What the finished jobs used and wasted, as `htco report --json` prints it."""
         from orchestrator.explain import report
 

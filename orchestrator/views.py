@@ -1,6 +1,6 @@
 """What the Python API returns and `--json` prints. Times are seconds since the epoch; None is not known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
@@ -122,3 +122,54 @@ class Logs:
     stdout: str | None
     stderr_path: str | None
     stderr: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trouble:
+    """Jobs that are in trouble alike, and the oldest of them."""
+
+    kind: str  # "held", "slow" or a verdict
+    cause: Cause | None  # of a hold
+    count: int
+    schedd: str
+    job_id: str
+
+    @property
+    def job(self) -> str:
+        """As commands take it."""
+        return f"{self.job_id}@{self.schedd}"
+
+
+@dataclass(kw_only=True)
+class WatchedUser:
+    user: str
+    counts: dict[JobState, int]  # jobs in the queue, and those that ended in the last day
+    idle_since: float | None = None  # of the job that has waited longest
+    troubles: list[Trouble] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    """`htco status` without a name."""
+
+    sweeps: list[Status]
+    users: list[WatchedUser]
+    schedds: list[Schedd]
+    url: str | None  # of the service, while it runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """How `htco try` ended."""
+
+    state: ItemState
+    cause: Cause | None
+    reason: str | None
+    job_id: str | None
+    host: str | None
+    exit_code: int | None
+    exit_signal: int | None
+    attempts: int
+    stdout: str | None
+    stderr: str | None
+    usage: dict[str, float]  # as in the summary of `htco resources`

@@ -6,12 +6,11 @@ import sys
 import click
 from rich.text import Text
 
+from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import parameters, print_json, show
 from orchestrator.core import units
 from orchestrator.core.text import harmless
-from orchestrator.host.home import Home
-from orchestrator.host.settings import load_settings
 
 
 @click.command()
@@ -33,13 +32,8 @@ def check(
 
     Submits nothing. Exits with 2 if something is certain to fail.
     """
-    from orchestrator import inputs  # the bindings are slow to import, and --help lists this command
-    from orchestrator.checks.preview import preview
-
-    schedd = schedd or load_settings(Home.locate()).schedd
-    found = preview(
-        inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments), schedd, jobs
-    )
+    source = api.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+    found = api.check(source, schedd=schedd, jobs=jobs)
     if as_json:
         print_json(found)
         sys.exit(2 if found.errors else 0)

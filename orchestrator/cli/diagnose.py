@@ -1,7 +1,5 @@
 """`diagnose`."""
 
-from typing import Any
-
 import click
 from rich.text import Text
 
@@ -11,6 +9,7 @@ from orchestrator.cli.figures import headline, requested
 from orchestrator.cli.output import moment, print_json, show
 from orchestrator.core.text import one_line
 from orchestrator.core.units import counted
+from orchestrator.results import JobFacts
 
 _STYLES = {"healthy": "bold green", "not_enough_data": "bold", "waiting": "bold"}
 _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
@@ -42,19 +41,17 @@ def diagnose(job: str, against: str | None, as_json: bool) -> None:
         _indented(comparison["differences"] or ["Nothing differs much."])
 
 
-def _facts(job: dict[str, Any]) -> dict[str, str | None]:
+def _facts(job: JobFacts) -> dict[str, str | None]:
     attempts = [
         f"{attempt['job_id']} {attempt['state']}" + (f" on {attempt['host']}" if attempt["host"] else "")
         for attempt in job["attempts"]
     ]
     evictions = f"; this job had {counted(job['evictions'], 'eviction')}" if job["evictions"] else ""
+    times = {"Submitted": job["submitted_at"], "Started": job["started_at"], "Ended": job["ended_at"]}
     return {
         "Command": job["command"],
         "Requests": ", ".join(text + _REQUESTS.get(name, "") for name, text in requested(job).items()),
-        **{
-            name.title(): job[f"{name}_at"] and moment(job[f"{name}_at"])
-            for name in ("submitted", "started", "ended")
-        },
+        **{label: moment(time) for label, time in times.items() if time},
         "Attempts": ", ".join(attempts) + evictions,
     }
 

@@ -1,9 +1,9 @@
 """Pieces that `resources`, `diagnose` and `report` share."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from orchestrator.core.units import counted, size
+from orchestrator.results import JobFacts
 
 BARS = "▁▂▃▄▅▆▇█"
 SPARKLINE_WIDTH = 16
@@ -21,14 +21,14 @@ def sparkline(values: Sequence[float | None], least_top: float = 0) -> str:
     return "".join(" " if value is None else BARS[round(value / top * (len(BARS) - 1))] for value in shown)
 
 
-def headline(job: Mapping[str, Any]) -> str:
+def headline(job: JobFacts) -> str:
     owner = f"{job['sweep']}:{job['index']}" if job["sweep"] else job["user"]
     return f"Job {job['job_id']} ({owner}): {job['state']}" + (f" on {job['host']}" if job["host"] else "")
 
 
-def requested(job: Mapping[str, Any]) -> dict[str, str]:
+def requested(job: JobFacts) -> dict[str, str]:
     nouns = {"cpus": "core", "gpus": "GPU"}
     return {
-        name: counted(value, nouns[name]) if name in nouns else size(value)
+        name: counted(int(value), nouns[name]) if name in nouns else size(value)
         for name, value in job["requests"].items()
     }

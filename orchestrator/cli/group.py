@@ -4,7 +4,7 @@ from orchestrator.cli.output import show, table
 from orchestrator.core import units
 from orchestrator.core.states import QUEUED_JOB_STATES, JobState
 from orchestrator.core.text import one_line
-from orchestrator.store.group import Trouble, WatchedUser
+from orchestrator.views import Trouble, WatchedUser
 
 
 def show_group(users: list[WatchedUser], now: float) -> None:

@@ -12,12 +12,11 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import moment, parameters, print_json, print_json_list, show, table, to_json
-from orchestrator.control.progress import STYLES
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
 from orchestrator.core.text import cell, harmless, one_line
 from orchestrator.errors import InputError
-from orchestrator.store import queries, sweeps
+from orchestrator.styles import STYLES
 from orchestrator.views import Attempt, Event, Item
 
 _TABLE_ROWS = 1000
@@ -135,8 +134,7 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
     if as_json:
         print_json(found)
         return
-    with api.open_state()[2].read() as session:
-        (item,) = queries.page(session, sweeps.get(session, name), after=index - 1, limit=1)
+    item = api.item(name, index)
     params = f" ({parameters(item.params)})" if item.params else ""
     show(Text(one_line(f"Item {index}{params}: {item.state}. {item.reason or ''}").strip(), "bold"))
     show(*map(_told, sweep.events(index)))
@@ -168,11 +166,9 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
 @flags.as_json
 def events(name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool) -> None:
     """Show transitions and decisions, of one sweep or of all jobs."""
-    from orchestrator.control import following
-
     if name is None and index is not None:
         raise InputError("--index needs the name of a sweep.")
-    found = following.events(*api.open_state(), name, index, 10 if follow and last is None else last, follow)
+    found = api.events(name, index, last=10 if follow and last is None else last, follow=follow)
     if as_json and not follow:
         print_json_list(found)
         return

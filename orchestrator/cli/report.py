@@ -1,7 +1,7 @@
 """`report`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import click
 from rich.text import Text
@@ -12,8 +12,9 @@ from orchestrator.cli.figures import sparkline
 from orchestrator.cli.output import print_json, show, table
 from orchestrator.core.text import one_line
 from orchestrator.core.units import counted, duration, size
+from orchestrator.core.usage.report import CrowdedHost, SlowHost
+from orchestrator.results import RepeatedInput, Report
 
-_POINTS = ("min", "median", "p90", "max")
 _RESOURCES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU"}
 _LINES = 10
 
@@ -33,17 +34,18 @@ def report(name: str, as_json: bool) -> None:
     show(f"{name}: {'' if found['complete'] else 'the last '}{counted(found['jobs'], 'finished job')}")
     if found["no_probe"]:
         show(f"IO is not measured: {found['no_probe']}.")
+    spreads = (
+        ("Run time", found["run_seconds"], duration),
+        ("Peak memory", found["peak_memory_bytes"], size),
+    )
     rows = [
         (
             label,
-            *(form(spread[point]) for point in _POINTS),
+            *map(form, (spread["min"], spread["median"], spread["p90"], spread["max"])),
             sparkline([n or None for n in spread["histogram"]]),
         )
-        for label, key, form in (
-            ("Run time", "run_seconds", duration),
-            ("Peak memory", "peak_memory_bytes", size),
-        )
-        if (spread := found[key])
+        for label, spread, form in spreads
+        if spread
     ]
     if rows:
         show("", table(("", "Min", "Median", "90%", "Max", "Distribution"), rows))
@@ -64,17 +66,18 @@ def report(name: str, as_json: bool) -> None:
         show("", "These jobs are so short that starting them takes much of the time. Use --bundle auto.")
 
 
-def _totals(found: dict[str, Any]) -> Iterator[str]:
+def _totals(found: Report) -> Iterator[str]:
     if used := found["efficiency"]:
         yield "Used of what was requested: " + ", ".join(
             f"{_RESOURCES[name]} {used[name]:.0%}" for name in used
         )
-    lost = ", ".join(f"{duration(time)} to {name}" for name, time in found["lost_seconds"].items() if time)
+    seconds = cast(dict[str, float], found["lost_seconds"])
+    lost = ", ".join(f"{duration(time)} to {name}" for name, time in seconds.items() if time)
     yield f"Useful run time: {duration(found['useful_seconds'])}. Lost: {lost or 'none'}"
     yield "Verdicts: " + ", ".join(f"{count:,} {verdict}" for verdict, count in found["verdicts"].items())
 
 
-def _slow(host: dict[str, Any]) -> str:
+def _slow(host: SlowHost) -> str:
     return (
         f"{host['host']}: {duration(host['median_seconds'])} against "
         f"{duration(host['others_median_seconds'])} "
@@ -82,13 +85,13 @@ def _slow(host: dict[str, Any]) -> str:
     )
 
 
-def _crowded(host: dict[str, Any]) -> str:
+def _crowded(host: CrowdedHost) -> str:
     elsewhere = host["uncrowded_bytes_per_second"]
     against = f" against {size(elsewhere)}/s elsewhere" if elsewhere else ""
     return f"{host['host']}: {host['most_at_once']} at once, {size(host['bytes_per_second'])}/s each{against}"
 
 
-def _repeated(file: dict[str, Any]) -> str:
+def _repeated(file: RepeatedInput) -> str:
     return (
         f"{file['path']}: {size(file['bytes'])} × {file['times']:,} = {size(file['bytes'] * file['times'])}"
     )

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import click
 from rich.table import Table
@@ -13,8 +12,8 @@ from orchestrator.cli import flags
 from orchestrator.cli.figures import headline, requested, sparkline
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core.units import MIB, counted, duration, size
+from orchestrator.results import Figures, Resources
 
-Figures = dict[str, Any]
 Format = Callable[[float], str]
 
 _cores: Format = "{:.2f}".format
@@ -114,7 +113,7 @@ def _filled(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
     return table([headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
 
 
-def _levels(found: Figures) -> Iterator[tuple[str, ...]]:
+def _levels(found: Resources) -> Iterator[tuple[str, ...]]:
     summary, asked = found["summary"], requested(found["job"])
     for label, form, mean, maxima, request in _LEVELS:
         highest = next((key for key in maxima if key in summary), "")
@@ -124,7 +123,7 @@ def _levels(found: Figures) -> Iterator[tuple[str, ...]]:
             yield label, *cells, _trend(found, key, least_top), _source(found, key)
 
 
-def _totals(found: Figures) -> Iterator[tuple[str, ...]]:
+def _totals(found: Resources) -> Iterator[tuple[str, ...]]:
     summary = found["summary"]
     for label, form, key, details in _TOTALS:
         if key in summary:
@@ -139,7 +138,7 @@ def _shown(figures: Figures, form: Format, key: str) -> str:
     return form(figures[key]) if key in figures else ""
 
 
-def _trend(found: Figures, key: str, least_top: float, *, per_second: bool = False) -> str:
+def _trend(found: Resources, key: str, least_top: float, *, per_second: bool = False) -> str:
     periods = found["periods"] if len(found["periods"]) > 1 else []
     return sparkline(
         [
@@ -150,6 +149,6 @@ def _trend(found: Figures, key: str, least_top: float, *, per_second: bool = Fal
     )
 
 
-def _source(found: Figures, key: str) -> str:
+def _source(found: Resources, key: str) -> str:
     source = found["sources"][key]
     return f"{source['source'].replace('_', ' ')}, {duration(max(0, time.time() - source['time']))} ago"

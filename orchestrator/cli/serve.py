@@ -7,7 +7,6 @@ import click
 from orchestrator import api
 from orchestrator.host import service
 from orchestrator.host.home import Home
-from orchestrator.store import schedds
 
 
 @click.command()
@@ -33,16 +32,8 @@ def stop() -> None:
 @click.option("--schedd", metavar="NAME", help="Instead, take this schedd over from another state folder.")
 def adopt(schedd: str | None) -> None:
     """Move the state folder to this host. Stop the service on the old one first."""
-    home, _, store = api.open_state()
-    previous = home.host
-    if schedd is None:
-        service.adopt(home)
-    home.claim()
-    with store.write() as session:
-        for served in schedds.served_by(session, home):
-            served.host = home.host
-        if schedd is not None:
-            previous = schedds.take_over(session, schedd, home)
+    previous = api.adopt(schedd)
+    home = Home.locate()
     click.echo(
         f"{schedd or home.path} is served from {home.host}"
         + ("." if previous == home.host else f" now, not {previous}.")

@@ -9,11 +9,11 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
-from orchestrator.control.progress import counts_text
 from orchestrator.core import units
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
+from orchestrator.styles import counts_text
 from orchestrator.views import Status
 
 

@@ -10,13 +10,12 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.group import show_group
 from orchestrator.cli.output import moment, print_json, show, table
-from orchestrator.control.progress import STYLES, counts_text
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
-from orchestrator.store import queries
-from orchestrator.store.group import watched_users
+from orchestrator.host.settings import load_settings
+from orchestrator.styles import STYLES, counts_text
 from orchestrator.views import Status
 
 
@@ -59,18 +58,15 @@ def _one(sweep: Status) -> None:
 
 
 def _overview(as_json: bool) -> None:
-    home, settings, store = api.open_state()
-    now = time.time()
-    with store.read() as session:
-        sweeps, schedds = queries.statuses(session, now), queries.schedds(session)
-        users = watched_users(session, now=now, period_seconds=settings.period_seconds)
+    found = api.overview()
     if as_json:
-        announcement = service.running(home)
-        url = announcement and announcement.url
-        print_json({"sweeps": sweeps, "users": users, "schedds": schedds, "url": url})
+        print_json(found)
         return
-    if watching := bool(users or settings.watches):
-        show_group(users, now)
+    home = Home.locate()
+    now = time.time()
+    sweeps = found.sweeps
+    if watching := bool(found.users or load_settings(home).watches):
+        show_group(found.users, now)
     if sweeps:
         shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
         rows: list[tuple[Text | str | int, ...]] = [
@@ -85,7 +81,7 @@ def _overview(as_json: bool) -> None:
         show(table(("Sweep", "State", *(state.title() for state in shown), "Time left"), rows), "")
     elif not watching:
         show("No sweeps yet. Start one with `htco run FILE`.")
-    errors = [schedd.error for schedd in schedds if schedd.error]
+    errors = [schedd.error for schedd in found.schedds if schedd.error]
     show(
         *(
             f"{sweep.name}: {sweep.reason}"
@@ -93,7 +89,7 @@ def _overview(as_json: bool) -> None:
             if sweep.reason and not sweep.reason.startswith(tuple(errors))
         )
     )
-    for schedd in schedds:
+    for schedd in found.schedds:
         if schedd.polled_at is not None:
             age = units.duration(max(1, round(now - schedd.polled_at)))
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")

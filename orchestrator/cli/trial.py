@@ -2,19 +2,17 @@
 
 import signal
 import sys
-from typing import TYPE_CHECKING
 
 import click
 from rich.text import Text
 
+from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-
-if TYPE_CHECKING:
-    from orchestrator.control.trial import Trial
+from orchestrator.views import Trial
 
 _USAGE = (
     ("seconds", "run time", units.duration),
@@ -58,19 +56,16 @@ def try_(
 
     COMMAND runs in its place, with the same requests, environment and input files. Ctrl-C removes the job.
     """
-    from orchestrator import inputs  # the bindings are slow to import, and --help lists this command
-    from orchestrator.control import trial  # the bindings are slow to import, and --help lists this command
-
     if interactive and (command or as_json):
         raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
     if stray := next((word for word in assignments if "=" not in word), None):
         raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
-    source = inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+    source = api.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
     if interactive:
-        sys.exit(trial.interactive(source, schedd))
+        sys.exit(api.try_interactively(source, schedd=schedd))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C
         signal.signal(number, signal.default_int_handler)
-    result = trial.try_out(source, command, schedd)
+    result = api.try_out(source, command, schedd=schedd)
     if as_json:
         print_json(result)
     else:
@@ -78,7 +73,7 @@ def try_(
     sys.exit(0 if result.state is ItemState.DONE else 1)
 
 
-def _lines(result: "Trial") -> list[Text | str]:
+def _lines(result: Trial) -> list[Text | str]:
     lines: list[Text | str] = []
     for name, text in (("stdout", result.stdout), ("stderr", result.stderr)):
         if text:

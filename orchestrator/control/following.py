@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from redis import RedisError
-from sqlmodel import Session, col
 
 from orchestrator.control.progress import show_progress
 from orchestrator.core.states import Cause, SweepState
@@ -14,9 +13,9 @@ from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import jobs, queries, story, stream, sweeps
-from orchestrator.store.database import Store
-from orchestrator.store.tables import Job, Sweep
+from orchestrator.store import lookups, queries, story, stream, sweeps
+from orchestrator.store.database import Session, Store
+from orchestrator.store.tables import Sweep
 from orchestrator.views import Event, Status
 
 log = logging.getLogger(__name__)
@@ -59,10 +58,7 @@ def _has_work(home: Home, store: Store, status: Status) -> bool:
 def _is_over(session: Session, sweep: Sweep) -> bool:
     if sweep.state is not SweepState.HALTED:
         return sweep.state.is_final
-    ordered = jobs.open_jobs(
-        session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.order).is_not(None)
-    )
-    return not any(order and order.cause is Cause.WITHDRAWN for order in (job.order for job in ordered))
+    return all(order.cause is not Cause.WITHDRAWN for order in lookups.orders_under_way(session, sweep))
 
 
 def events(

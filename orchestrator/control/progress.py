@@ -14,28 +14,10 @@ from rich.text import Text
 from orchestrator.core import units
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.core.text import harmless
+from orchestrator.styles import counts_text
 from orchestrator.views import Status
 
 Show = Callable[[Status], None]
-
-STYLES = {
-    "running": "cyan",
-    "active": "cyan",
-    "done": "green",
-    "held": "yellow",
-    "paused": "yellow",
-    "waiting": "yellow",
-    "failed": "red",
-    "halted": "red",
-    "unknown": "magenta",
-}
-
-
-def counts_text(status: Status) -> Text:
-    parts = [
-        Text(f"{count:,} {state}", STYLES.get(state, "")) for state, count in status.counts.items() if count
-    ]
-    return Text(", ").join(parts)
 
 
 def _outlook(status: Status) -> str:

@@ -6,20 +6,21 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
-from orchestrator import api
 from orchestrator.control import intake
 from orchestrator.control.outputs import tail
-from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.explain.resources import resources
 from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
 from orchestrator.inputs.first_item import for_interactive, for_trial
+from orchestrator.results import Resources
+from orchestrator.store.database import Store
+from orchestrator.views import Item, Status, Trial
 
 log = logging.getLogger(__name__)
 
@@ -30,31 +31,36 @@ _PATIENCE_SECONDS = 60
 _CANCEL_SECONDS = 60
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trial:
-    state: ItemState
-    cause: Cause | None
-    reason: str | None
-    job_id: str | None
-    host: str | None
-    exit_code: int | None
-    exit_signal: int | None
-    attempts: int
-    stdout: str | None
-    stderr: str | None
-    usage: dict[str, Any]  # as in the summary of `htco resources`
+class Handle(Protocol):
+    """What a trial needs of `api.Sweep`, which lies above this layer."""
+
+    name: str
+
+    def status(self) -> Status: ...
+    def items(self) -> Iterator[Item]: ...
+    def resources(self, index: int) -> Resources: ...
+    def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status: ...
+    def cancel(self) -> None: ...
+    def forget(self) -> None: ...
 
 
-def try_out(source: Input, command: Sequence[str], schedd: str | None) -> Trial:
+def try_out(
+    home: Home,
+    settings: Settings,
+    store: Store,
+    source: Input,
+    command: Sequence[str],
+    schedd: str | None,
+    handle: Callable[[str], Handle],
+) -> Trial:
     """As a one-item sweep, so that the cap holds. Nothing of it is left afterwards."""
-    home, settings, store = api.open_state()
     service.check_can_serve(home, settings)
     name = f"try-{secrets.token_hex(3)}"
     # Beside the user's files, which the schedd and a node without file transfer can reach.
     folder = os.path.join(source.description.folder, f".htco-{name}")
     try:
         intake.take_in(home, settings, store, for_trial(source, command, folder), name, schedd, _OPTIONS)
-        sweep = api.Sweep(name)
+        sweep = handle(name)
         try:
             _wait(sweep)
             item = next(sweep.items())
@@ -70,7 +76,7 @@ def try_out(source: Input, command: Sequence[str], schedd: str | None) -> Trial:
                 attempts=len(item.attempts),
                 stdout=tail(os.path.join(folder, "output"), _LINES),
                 stderr=tail(os.path.join(folder, "error"), _LINES),
-                usage=resources(store, settings, f"{name}:0")["summary"] if attempt and attempt.host else {},
+                usage=sweep.resources(0)["summary"] if attempt and attempt.host else {},
             )
         finally:
             _clear(sweep)
@@ -78,7 +84,7 @@ def try_out(source: Input, command: Sequence[str], schedd: str | None) -> Trial:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _wait(sweep: api.Sweep) -> None:
+def _wait(sweep: Handle) -> None:
     with suppress(TimeoutError):
         sweep.wait(timeout=_PATIENCE_SECONDS)
         return
@@ -86,7 +92,7 @@ def _wait(sweep: api.Sweep) -> None:
     sweep.wait()
 
 
-def _clear(sweep: api.Sweep) -> None:
+def _clear(sweep: Handle) -> None:
     try:
         sweep.cancel()
         sweep.wait(timeout=_CANCEL_SECONDS, progress=False)
@@ -103,7 +109,6 @@ def interactive(source: Input, schedd: str | None) -> int:
         raise UnavailableError(
             "--interactive needs condor_submit, which is not on PATH. Use an access point."
         )
-    schedd = schedd or api.open_state()[1].schedd
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sub") as file:
         file.write(for_interactive(source))
         file.flush()

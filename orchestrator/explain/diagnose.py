@@ -2,12 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
 from statistics import median
-from typing import Any
-
-from sqlmodel import Session, col, select
 
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
@@ -20,23 +15,23 @@ from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, is_straggle
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.explain.subject import Subject, find_subject, names_a_job, records
 from orchestrator.host.settings import Settings
-from orchestrator.store import sweeps
-from orchestrator.store.database import Store
+from orchestrator.results import Diagnosis
+from orchestrator.store import lookups, sweeps
+from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Job
 from orchestrator.store.usage_records import Record
-from orchestrator.store.usage_upkeep import KEPT_RUN_TIMES
 
 EARLIER_ATTEMPTS = 3
 
 
 def diagnose(
     store: Store, settings: Settings, job: str, *, against: str | None = None, ask_pool: bool = True
-) -> dict[str, Any]:
+) -> Diagnosis:
     """`against` is a job or a sweep. It asks the pool only about a job that waits, or has no samples."""
     now = time.time()
     with store.read() as session:
         subject = find_subject(session, settings, job)
-        siblings = records(session, settings, _siblings(session, subject.job))
+        siblings = records(session, settings, lookups.done_siblings(session, subject.job))
         earlier = [one for one in subject.attempts if one.id < subject.job.id and one.started_at]
         groups = {"finished siblings": siblings}
         for record in records(session, settings, earlier[-EARLIER_ATTEMPTS:]):
@@ -64,7 +59,7 @@ def diagnose(
         "advice": advice,
         "straggler": straggler,
         "comparisons": [
-            asdict(compare(mine, [_profile(record, now) for record in group], name))
+            compare(mine, [_profile(record, now) for record in group], name)
             for name, group in groups.items()
             if group and seconds is not None
         ],
@@ -148,30 +143,12 @@ def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tupl
     return [finding.evidence], [finding.advice]
 
 
-def _siblings(session: Session, job: Job) -> Sequence[Job]:
-    if job.sweep_id is not None:
-        return _latest_done(session, job, Job.sweep_id == job.sweep_id)
-    alike = (
-        [Job.batch_name == job.batch_name]
-        if job.batch_name
-        else [Job.cluster == job.cluster, Job.schedd == job.schedd]
-    )
-    return _latest_done(session, job, col(Job.sweep_id).is_(None), Job.user == job.user, *alike)
-
-
-def _latest_done(session: Session, but: Job, *where: Any) -> Sequence[Job]:
-    query = select(Job).where(
-        *where, col(Job.ended_at).is_not(None), Job.state == JobState.DONE, Job.id != but.id
-    )
-    return session.exec(query.order_by(col(Job.ended_at).desc()).limit(KEPT_RUN_TIMES)).all()
-
-
 def _named(session: Session, settings: Settings, name: str, but: Job) -> list[Record]:
     if names_a_job(name) and sweeps.find(session, name) is None:
         found = [find_subject(session, settings, name).record]
     else:
         found = records(
-            session, settings, _latest_done(session, but, Job.sweep_id == sweeps.get(session, name).id)
+            session, settings, lookups.done_in_sweep(session, sweeps.get(session, name).id, but=but)
         )
     if not any(record.job.started_at for record in found):
         raise InputError(

@@ -3,12 +3,8 @@
 import os
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-from sqlmodel import Session, col, select
 
 from orchestrator.condor.language import paths
 from orchestrator.condor.submit import bundle_rules
@@ -20,9 +16,11 @@ from orchestrator.core.usage.diagnosis import judge
 from orchestrator.errors import InputError
 from orchestrator.explain.subject import item_commands, records
 from orchestrator.host.settings import Settings
-from orchestrator.store import attempts, sweeps
+from orchestrator.results import LostSeconds, Report
+from orchestrator.store import finished, sweeps
 from orchestrator.store.database import Store
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.store.jobs import by_ids
+from orchestrator.store.tables import Item, Job, Sweep
 from orchestrator.store.usage_records import Record
 
 LATEST_JOBS = 20_000
@@ -34,17 +32,15 @@ FILES_PER_FOLDER = 10_000
 NOTABLE_INPUT_BYTES = MIB
 
 
-def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
+def report(store: Store, settings: Settings, name: str) -> Report:
     with store.read() as session:
         sweep = sweeps.get(session, name)
-        ended = select(Job.id).where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
-        ids = session.exec(ended.order_by(col(Job.ended_at).desc()).limit(LATEST_JOBS + 1)).all()
-        items = _some_items(session, sweep)
+        ids = finished.latest_job_ids(session, sweep, LATEST_JOBS + 1)
+        items = finished.first_and_last_items(session, sweep, ITEMS_COMPARED)
     found: list[Record] = []
     for first in range(0, min(len(ids), LATEST_JOBS), JOBS_PER_READ):
         with store.read() as session:
-            chunk = col(Job.id).in_(ids[first : first + JOBS_PER_READ])
-            found += records(session, settings, session.exec(select(Job).where(chunk)).all())
+            found += records(session, settings, by_ids(session, ids[first : first + JOBS_PER_READ]))
     bundled = _bundled_runs(store, [record.job for record in found if record.job.bundled])
     found = [record for record in found if not record.job.bundled or record.job.id in bundled]
     ran = [record for record in found if record.run_seconds is not None]
@@ -52,7 +48,16 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
     useful = [seconds for job in jobs for seconds in job.run_times()]
     run_times = lessons.distribution(useful)
     memory = lessons.distribution(lessons.figure(jobs, "peak_memory_bytes"))
-    transfers = lessons.figure(jobs, "transfer_seconds")
+    lost: LostSeconds = {
+        "evictions": sum(record.job.evicted_seconds for record in found),
+        "failures": sum(
+            sum(job.run_times(succeeded=False))
+            for job, record in zip(jobs, ran, strict=True)
+            if record.job.bundled or record.job.state is JobState.FAILED
+        ),
+    }
+    if transfers := lessons.figure(jobs, "transfer_seconds"):
+        lost["transfer"] = sum(transfers)
     sent = [size for size in lessons.figure(jobs, "transfer_in_bytes") if size]
     probe = sweep.options.probe
     return {
@@ -60,22 +65,14 @@ def report(store: Store, settings: Settings, name: str) -> dict[str, Any]:
         "jobs": len(jobs),
         "complete": len(ids) <= min(len(found), LATEST_JOBS),
         "no_probe": why_not(sweep.description) if probe else "the sweep runs with --no-probe",
-        "run_seconds": run_times and asdict(run_times),
-        "peak_memory_bytes": memory and asdict(memory),
+        "run_seconds": run_times,
+        "peak_memory_bytes": memory,
         "efficiency": lessons.efficiency(jobs),
         "verdicts": dict(Counter(judge(record.case(0)) for record in ran).most_common()),
         "useful_seconds": sum(useful),
-        "lost_seconds": {
-            "evictions": sum(record.job.evicted_seconds for record in found),
-            "failures": sum(
-                sum(job.run_times(succeeded=False))
-                for job, record in zip(jobs, ran, strict=True)
-                if record.job.bundled or record.job.state is JobState.FAILED
-            ),
-            **({"transfer": sum(transfers)} if transfers else {}),
-        },
-        "slow_hosts": list(map(asdict, lessons.slow_hosts(jobs))),
-        "crowded_hosts": list(map(asdict, lessons.crowded_hosts(jobs))),
+        "lost_seconds": lost,
+        "slow_hosts": lessons.slow_hosts(jobs),
+        "crowded_hosts": lessons.crowded_hosts(jobs),
         "repeated_inputs": [
             {"path": path, "bytes": size, "times": times}
             for path, size in _shared_inputs(sweep, items if len(sent) > 1 else [])
@@ -90,20 +87,11 @@ def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[
     """How the items of each bundle fared. Older bundles are left out where there are too many items."""
     ids = [job.id for job in sorted(bundles, key=lambda job: -(job.ended_at or 0))]
     runs: dict[int, list[tuple[bool, float]]] = {}
-    read = 0
     for first in range(0, len(ids), BUNDLES_PER_READ):
-        if read >= LATEST_BUNDLED_ITEMS:
+        if sum(map(len, runs.values())) >= LATEST_BUNDLED_ITEMS:
             break
-        chunk = ids[first : first + BUNDLES_PER_READ]
-        runs |= {job: [] for job in chunk}
         with store.read() as session:
-            for job, succeeded, seconds in session.exec(
-                select(Attempt.job, attempts.SUCCEEDED, attempts.SECONDS)
-                .join(Job, col(Job.id) == Attempt.job)
-                .where(col(Job.id).in_(chunk), col(Attempt.ended_at).is_not(None))
-            ):
-                runs[job].append((bool(succeeded), seconds))
-                read += 1
+            runs |= finished.item_runs(session, ids[first : first + BUNDLES_PER_READ])
     return runs
 
 
@@ -130,12 +118,6 @@ def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> les
         summary=record.summary,
         items=items,
     )
-
-
-def _some_items(session: Session, sweep: Sweep) -> list[Item]:
-    query = select(Item).where(Item.sweep_id == sweep.id).limit(ITEMS_COMPARED)
-    ends = (col(Item.index).asc(), col(Item.index).desc())
-    return [item for order in ends for item in session.exec(query.order_by(order))]
 
 
 def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]:

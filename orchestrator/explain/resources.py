@@ -1,23 +1,23 @@
 """What one job uses: its whole run, and each period."""
 
 import time
-from typing import Any
 
 from orchestrator.core.usage.samples import Span
 from orchestrator.explain.subject import find_subject
 from orchestrator.host.settings import Settings
+from orchestrator.results import Figures, Measured, Resources
 from orchestrator.store.database import Store
 
 
-def resources(store: Store, settings: Settings, job: str) -> dict[str, Any]:
+def resources(store: Store, settings: Settings, job: str) -> Resources:
     """A figure that is not known is absent."""
     with store.read() as session:
         subject = find_subject(session, settings, job)
     case = subject.record.case(time.time())
-    summary: dict[str, Any] = {}
-    sources: dict[str, Any] = {}
+    summary: Figures = {}
+    sources: dict[str, Measured] = {}
     for span in reversed(case.summary.spans):
-        figures = _figures(span)
+        figures = figures_of(span)
         if span is not case.summary.cpu:
             figures = {name: value for name, value in figures.items() if name not in ("cpu_cores", "seconds")}
         summary |= figures
@@ -30,13 +30,14 @@ def resources(store: Store, settings: Settings, job: str) -> dict[str, Any]:
         "sources": sources,
         "no_probe": subject.no_probe(),
         "periods": [
-            {"start": period.start, "end": period.end, "source": period.source, **_figures(period)}
+            {"start": period.start, "end": period.end, "source": period.source, **figures_of(period)}
             for period in subject.periods
         ],
     }
 
 
-def _figures(span: Span) -> dict[str, float]:
+def figures_of(span: Span) -> Figures:
+    """Its own figures, and those that follow from them."""
     samples = span.figures.get("samples")
     derived = {
         "seconds": span.seconds,

@@ -4,9 +4,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from sqlmodel import Session, col, select
 
 from orchestrator.condor.language.expansion import expand_item
 from orchestrator.condor.language.quoting import split_arguments
@@ -16,8 +13,10 @@ from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage.samples import Source, Span
 from orchestrator.errors import InputError
 from orchestrator.host.settings import Settings
-from orchestrator.store import sweeps
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.results import JobFacts
+from orchestrator.store import lookups, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Item, Job, Sweep
 from orchestrator.store.usage_records import Record, load_records
 
 _JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+))?", re.ASCII)
@@ -53,7 +52,7 @@ class Subject:
             "cannot read `probe_folder`, or forbids chirp"
         )
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> JobFacts:
         job = self.job
         requests = {
             "cpus": job.request_cpus,
@@ -66,8 +65,8 @@ class Subject:
         return {
             "job_id": job.job_id,
             "schedd": job.schedd,
-            "sweep": self.sweep and self.sweep.name,
-            "index": self.item and self.item.index,
+            "sweep": self.sweep.name if self.sweep else None,
+            "index": self.item.index if self.item else None,
             "user": job.user,
             "state": job.state,
             "host": job.host,
@@ -114,14 +113,13 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     item: Item | None
     if match := _JOB_ID.fullmatch(text):
         job = _by_id(session, int(match[1]), int(match[2] or 0), match[3])
-        attempt = session.exec(select(Attempt).where(Attempt.job == job.id)).first()
-        item = session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
-        attempts = _attempts(session, item) if item else [job]
+        item = lookups.item_of(session, job)
+        attempts = lookups.submitted_jobs(session, item) if item else [job]
     elif match := _ITEM.fullmatch(text):
-        item = session.get(Item, (sweeps.get(session, match[1]).id, int(match[2])))
+        item = lookups.item_at(session, sweeps.get(session, match[1]), int(match[2]))
         if item is None:
             raise InputError(f"{match[1]} has no item {match[2]}. `htco items {match[1]}` lists them.")
-        attempts = _attempts(session, item)
+        attempts = lookups.submitted_jobs(session, item)
         if not attempts:
             raise InputError(
                 f"{text} is {item.state} and has had no job. `htco status {match[1]}` shows the sweep."
@@ -132,13 +130,13 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
             f"{text!r} is not a job. Write CLUSTER.PROC or NAME:INDEX, such as 1234.0 or scan:17."
         )
     (record,) = records(session, settings, [job])
-    sweep = None if job.sweep_id is None else session.get(Sweep, job.sweep_id)
+    sweep = lookups.sweep_of(session, job)
     return Subject(record=record, periods=record.periods(session), sweep=sweep, item=item, attempts=attempts)
 
 
 def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job:
     """Each schedd numbers its jobs by itself, and starts over when it loses its spool."""
-    alike = session.exec(select(Job).where(Job.cluster == cluster, Job.proc == proc)).all()
+    alike = lookups.jobs_with_id(session, cluster, proc)
     latest = {job.schedd: job for job in sorted(alike, key=lambda job: (job.open, job.id))}
     if schedd in latest:
         return latest[schedd]
@@ -152,12 +150,3 @@ def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job
         )
     problem = f"htco knows no such job on {schedd}" if schedd else "Several schedds have a job with that id"
     raise InputError(f"{problem}. Write {choices}.")
-
-
-def _attempts(session: Session, item: Item) -> Sequence[Job]:
-    return session.exec(
-        select(Job)
-        .join(Attempt, col(Attempt.job) == Job.id)
-        .where(Attempt.sweep_id == item.sweep_id, Attempt.index == item.index, col(Job.cluster).is_not(None))
-        .order_by(col(Job.id))
-    ).all()

@@ -1,42 +1,20 @@
 """The watched jobs, summed up by user."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
 from sqlalchemy import case, func, or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.states import Cause, JobState
+from orchestrator.store.jobs import OPEN, erase
 from orchestrator.store.snapshot import JobRow, Snapshot, take_snapshot
-from orchestrator.store.tables import Job
+from orchestrator.store.tables import Job, Schedd
+from orchestrator.views import Trouble, WatchedUser
 
 _ENDED_SECONDS = 86400
+_ERASED_AT_ONCE = 2000
 _STATES = [state for state in JobState if state != JobState.SUBMITTING]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trouble:
-    """Jobs that are in trouble alike, and the oldest of them."""
-
-    kind: str  # "held", "slow" or a verdict
-    cause: Cause | None  # of a hold
-    count: int
-    schedd: str
-    job_id: str
-
-    @property
-    def job(self) -> str:
-        """As commands take it."""
-        return f"{self.job_id}@{self.schedd}"
-
-
-@dataclass(kw_only=True)
-class WatchedUser:
-    user: str
-    # Jobs in the queue, and those that ended in the last day.
-    counts: dict[JobState, int] = field(default_factory=lambda: dict.fromkeys(_STATES, 0))
-    idle_since: float | None = None  # of the job that has waited longest
-    troubles: list[Trouble] = field(default_factory=list)
 
 
 def watched_users(session: Session, *, now: float, period_seconds: float) -> list[WatchedUser]:
@@ -61,7 +39,9 @@ def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUs
     users: dict[str, WatchedUser] = {}
 
     def add(name: str, state: JobState, jobs: int) -> WatchedUser:
-        user = users.get(name) or users.setdefault(name, WatchedUser(user=name))
+        if name not in users:
+            users[name] = WatchedUser(user=name, counts=dict.fromkeys(_STATES, 0))
+        user = users[name]
         user.counts[state] += jobs
         return user
 
@@ -102,3 +82,19 @@ def jobs_of(
         col(Job.state).in_([state] if state else _STATES),
     )
     return list(session.scalars(query.order_by(rank, col(Job.id).desc()).limit(limit)))
+
+
+def forget_queued(
+    session: Session, home_id: str, *, schedds: Collection[str], users: Collection[str] | None
+) -> None:
+    """Erase this service's queued watched jobs, but for those on `schedds` that belong to `users`.
+
+    With `users` None, any owner's job on those schedds stays.
+    """
+    unwatched = [col(Job.schedd).not_in(schedds)]
+    if users is not None:
+        unwatched.append(col(Job.user).not_in(users))
+    ours = select(col(Schedd.name)).where(col(Schedd.home) == home_id)
+    queued = select(col(Job.id)).where(OPEN, col(Job.sweep_id).is_(None), col(Job.schedd).in_(ours))
+    while ids := session.scalars(queued.where(or_(*unwatched)).limit(_ERASED_AT_ONCE)).all():
+        erase(session, ids)

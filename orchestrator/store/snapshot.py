@@ -14,8 +14,8 @@ from orchestrator.store.tables import Attempt, AvoidedHost, Counter, ItemCount, 
 from orchestrator.store.usage_queries import Current, Efficiency, current_usage, efficiency
 
 FINISHED_SWEEP_SECONDS = 7 * 86400  # how long a finished sweep stays in the metrics
-# The sum hides the index of all of a sweep's jobs, which SQLite would prefer to that of the open ones.
-SWEEP_OF_JOB = col(Job.sweep_id) + 0
+# With `+ 0`, SQLite uses the small index of open jobs, not the index of all jobs that a sweep ever had.
+_SWEEP_OF_JOB = col(Job.sweep_id) + 0
 _UNTROUBLED = (Verdict.HEALTHY, Verdict.NOT_ENOUGH_DATA)
 
 
@@ -86,16 +86,26 @@ class Snapshot:
 
 
 def take_snapshot(
-    session: Session, *only: ColumnElement[bool], now: float, period_seconds: float
+    session: Session,
+    *,
+    now: float,
+    period_seconds: float,
+    sweep_id: int | None = None,
+    user: str | None = None,
 ) -> Snapshot:
-    """`only` narrows the jobs."""
+    """`sweep_id` and `user` narrow the jobs."""
+    only: list[ColumnElement[bool]] = []
+    if sweep_id is not None:
+        only.append(_SWEEP_OF_JOB.in_([sweep_id]))
+    if user is not None:
+        only.append(col(Job.user) == user)
     rows = session.connection().execute
     recent = or_(col(Sweep.finished_at).is_(None), col(Sweep.finished_at) > now - FINISHED_SWEEP_SECONDS)
     shown = select(*(getattr(Sweep, name) for name in SweepRow._fields)).where(
         col(Sweep.state) != SweepState.LOADING, recent
     )
     ids, names = (shown.with_only_columns(column) for column in (col(Sweep.id), col(Sweep.name)))
-    queued = (OPEN, or_(SWEEP_OF_JOB.is_(None), SWEEP_OF_JOB.in_(ids)), *only)
+    queued = (OPEN, or_(_SWEEP_OF_JOB.is_(None), _SWEEP_OF_JOB.in_(ids)), *only)
     group = (col(Job.schedd), col(Job.sweep_id), col(Job.user))
 
     items = select(col(ItemCount.sweep_id), col(ItemCount.state), col(ItemCount.count))

@@ -1,14 +1,21 @@
 """The tables of what jobs use."""
 
-from typing import Any
-
-from sqlalchemy import JSON, Index
+from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
+from typing_extensions import TypedDict  # pydantic refuses the one in typing before Python 3.12
 
 from orchestrator.core.usage.diagnosis import Verdict
-from orchestrator.store.columns import BIG, SERIAL, by_value, partial
+from orchestrator.core.usage.samples import Source
+from orchestrator.store.columns import BIG, SERIAL, by_value, partial, typed
 
-NULLABLE_JSON: Any = JSON(none_as_null=True)
+
+class Latest(TypedDict):
+    """A running job's newest figures. A dict, since a scrape parses thousands without validating them."""
+
+    source: Source
+    sampled_at: float
+    trusted_until: float  # after that the source has gone silent, and the verdict no longer holds
+    figures: dict[str, float]
 
 
 class UsageInbox(SQLModel, table=True):
@@ -31,8 +38,8 @@ class Usage(SQLModel, table=True):
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=SERIAL)
     verdict: Verdict = Field(sa_type=by_value(Verdict))
     summary: str | None = None  # packed, once the job is settled
-    current: dict[str, Any] | None = Field(default=None, sa_type=NULLABLE_JSON)  # for scrapes, until then
-    run: str | None = None  # the fold's memory, until then
+    current: Latest | None = Field(default=None, sa_type=typed(Latest))  # for scrapes, until then
+    run: str | None = None  # a RunUsage as JSON, until then
 
 
 class UsagePeriod(SQLModel, table=True):
@@ -59,5 +66,7 @@ class UsageGroup(SQLModel, table=True):
     requested_cpu_seconds: float = 0
     memory_bytes: float = 0
     requested_memory_bytes: float = 0
-    run_seconds: list[float] = Field(default_factory=list, sa_type=JSON)  # of the latest successes
+    run_seconds: list[float] = Field(
+        default_factory=list, sa_type=typed(list[float])
+    )  # of the latest successes
     usual_seconds: float | None = None  # their median

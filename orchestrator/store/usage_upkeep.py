@@ -16,7 +16,7 @@ from orchestrator.store.packing import pack
 from orchestrator.store.tables import Job
 from orchestrator.store.usage_queries import group_of
 from orchestrator.store.usage_records import RUN, NoteReader, Record, load_records
-from orchestrator.store.usage_tables import Usage, UsageGroup, UsageInbox, UsagePeriod
+from orchestrator.store.usage_tables import Latest, Usage, UsageGroup, UsageInbox, UsagePeriod
 
 JOBS_PER_COMMIT = 200  # the poll waits for this commit
 KEPT_RUN_TIMES = 51
@@ -58,14 +58,12 @@ def _save(session: Session, record: Record, row: Usage | None, now: float) -> No
         row.run = RUN.dump_json(record.run, exclude_defaults=True).decode()
         if latest := record.run.latest(record.period_seconds):
             step, figures = latest
-            row.current = {
-                "source": step.source,
-                "sampled_at": step.end,
-                "trusted_until": record.run.trusted_until(
-                    (case.window or step).source, record.period_seconds
-                ),
-                "figures": figures,
-            }
+            row.current = Latest(
+                source=step.source,
+                sampled_at=step.end,
+                trusted_until=record.run.trusted_until((case.window or step).source, record.period_seconds),
+                figures=figures,
+            )
     session.add(row)
     for period in periods:
         session.merge(UsagePeriod(job=row.job, ended_at=period.end, span=pack([period])))
@@ -111,6 +109,16 @@ def unprobed(session: Session, schedd: str, started_before: float) -> list[Unpro
     )
     rows = session.connection().execute(query)
     return [Unprobed(job, f"{cluster}.{proc}", user, started) for job, user, started, cluster, proc in rows]
+
+
+def open_job_ids(session: Session, schedd: str) -> set[int]:
+    return set(session.exec(select(Job.id).where(Job.schedd == schedd, OPEN)))
+
+
+def our_job_ids(session: Session, schedd: str, cluster: int, proc: int) -> Sequence[int]:
+    """Several, if the schedd lost its spool and numbered its jobs anew."""
+    ours = select(Job.id).where(Job.schedd == schedd, col(Job.sweep_id).is_not(None))
+    return session.exec(ours.where(Job.cluster == cluster, Job.proc == proc)).all()
 
 
 def expire(session: Session, before: float) -> None:

@@ -24,8 +24,14 @@ def finished(host="a", *, start=0, seconds=100, cores=1.0, moved=0, peak=500 * M
 
 def test_a_distribution_keeps_every_job():
     found = report.distribution(range(1, 101))
-    assert (found.min, found.median, found.p90, found.max, sum(found.histogram)) == (1, 50.5, 90, 100, 100)
-    assert report.distribution([7, 7]).histogram == [2]
+    assert (found["min"], found["median"], found["p90"], found["max"], sum(found["histogram"])) == (
+        1,
+        50.5,
+        90,
+        100,
+        100,
+    )
+    assert report.distribution([7, 7])["histogram"] == [2]
     assert report.distribution([]) is None
 
 
@@ -38,7 +44,7 @@ def test_efficiency_and_the_next_requests_follow_what_was_used():
 
 def test_a_slow_host_needs_several_jobs_that_show_it():
     jobs = [finished("a")] * 5 + [finished("b", seconds=200)] * 3 + [finished("c", seconds=900)]
-    assert [(slow.host, slow.others_median_seconds) for slow in report.slow_hosts(jobs)] == [("b", 100)]
+    assert [(slow["host"], slow["others_median_seconds"]) for slow in report.slow_hosts(jobs)] == [("b", 100)]
 
 
 def test_a_host_is_crowded_by_io_heavy_jobs_that_overlap():
@@ -61,8 +67,8 @@ def test_a_comparison_names_only_what_differs():
     found = compare(
         profiled(finished("b", seconds=400, cores=0.25), 2), [profiled(finished())] * 3, "siblings"
     )
-    assert found.slowdown == 4
-    assert found.differences == [
+    assert found["slowdown"] == 4
+    assert found["differences"] == [
         "Run time: 7 min against 100 s, 4.0 times as long.",
         "CPU use: 0.25 cores against 1.00 cores.",
         "Evictions: 2 against 0.",

@@ -3,17 +3,12 @@
 import json
 from collections.abc import Collection
 
-from sqlalchemy import or_
-from sqlmodel import col, select
-
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import jobs
+from orchestrator.store import group
 from orchestrator.store.database import Store
-from orchestrator.store.tables import Job, Schedd
 
 _CHOICE = "watched"
-_CHUNK = 2000
 
 
 def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Collection[str]) -> None:
@@ -28,13 +23,10 @@ def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Colle
     lines, path = sorted(map(json.dumps, choice)), home.path / _CHOICE
     before = path.read_text(errors="replace").strip().splitlines() if path.exists() else []
 
-    unwatched = [col(Job.schedd).not_in(polled)]
-    if "*" not in settings.watch_users and not set(before) <= set(lines):
-        unwatched.append(col(Job.user).not_in(settings.watch_users))
-    ours = select(Schedd.name).where(Schedd.home == home.id)
-    queued = select(Job.id).where(jobs.OPEN, col(Job.sweep_id).is_(None), col(Job.schedd).in_(ours))
+    is_narrower = "*" not in settings.watch_users and not set(before) <= set(lines)
     with store.write() as session:
-        while ids := session.exec(queued.where(or_(*unwatched)).limit(_CHUNK)).all():
-            jobs.erase(session, ids)
+        group.forget_queued(
+            session, home.id, schedds=polled, users=settings.watch_users if is_narrower else None
+        )
     if before != lines:
         home.replace(_CHOICE, "\n".join(lines))

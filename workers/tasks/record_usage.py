@@ -5,20 +5,16 @@ import os
 import re
 from pathlib import Path
 
-from sqlmodel import col, select
-
 from orchestrator.condor import slots
 from orchestrator.condor.submit import launcher
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.errors import UnavailableError
 from orchestrator.store import usage, usage_upkeep
-from orchestrator.store.jobs import OPEN
-from orchestrator.store.tables import Job
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
-WORK_SECONDS = 5  # then the poll has its turn; the next tick sends this task again
+WORK_SECONDS = 5  # the poll must not wait longer; the next tick goes on with what is left
 SETTLING_SECONDS = 60  # until then a slot's CPU figure is a placeholder
 NOTES_PER_PASS = 2000
 _NOTE_NAME = re.compile(r"(\d{1,9})\.(\d{1,9})-\w+", re.ASCII)
@@ -65,12 +61,12 @@ def _sample_slots(context: Context) -> None:
         if (sample := found.get(job.job_id)) and sample.time >= job.started_at + SETTLING_SECONDS
     ]
     with context.store.write() as session:
-        known = set(session.exec(select(Job.id).where(Job.schedd == context.name, OPEN)))
+        known = usage_upkeep.open_job_ids(session, context.name)
         usage.deposit(session, [pair for pair in samples if pair[0] in known], (), now)
 
 
 def _collect_note_files(context: Context) -> None:
-    """Probes leave these where chirp is off. A file goes only after the commit; twice does no harm."""
+    """Probes leave these where chirp is off. Each is deleted after the commit, and may be read twice."""
     folder = (context.settings.probe_folder or context.home.path / "probe") / launcher.NOTES
     names = os.listdir(folder) if folder.is_dir() else []
     matches = list(filter(None, map(_NOTE_NAME.fullmatch, names)))[:NOTES_PER_PASS]
@@ -78,11 +74,10 @@ def _collect_note_files(context: Context) -> None:
         return
     texts = [(match, _read(folder / match[0])) for match in matches]
     with context.store.write() as session:
-        ours = select(Job.id).where(Job.schedd == context.name, col(Job.sweep_id).is_not(None))
         notes = [
             (job, text)
             for match, text in texts
-            for job in session.exec(ours.where(Job.cluster == int(match[1]), Job.proc == int(match[2])))
+            for job in usage_upkeep.our_job_ids(session, context.name, int(match[1]), int(match[2]))
         ]
         usage.deposit(session, (), notes, context.clock())
     for match in matches:

@@ -9,13 +9,13 @@ from typing import Any
 
 from flask import Flask, Response
 from flask.typing import ResponseReturnValue
-from sqlmodel import select
 from waitress.server import create_server
 
 from orchestrator.errors import HtcoError
 from orchestrator.host import access
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
+from orchestrator.store import schedds
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Schedd
 from workers.web import page
@@ -47,8 +47,8 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
     @app.get("/healthz")
     def healthz() -> ResponseReturnValue:
         with store.read() as session:
-            schedds = session.exec(select(Schedd).where(Schedd.home == home.id)).all()
-        polled = [schedd for schedd in schedds if schedd.polled_at is not None or schedd.error]
+            served = schedds.served_by(session, home)
+        polled = [schedd for schedd in served if schedd.polled_at is not None or schedd.error]
         states = {schedd.name: _health(schedd, settings, time.time()) for schedd in polled}
         ok = bool(states) and all(state == "ok" for state in states.values())
         return {"ok": ok, "schedds": states}, 200 if ok else 503

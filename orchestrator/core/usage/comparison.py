@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import TypedDict
 
 from orchestrator.core.units import MIB, duration, size
 from orchestrator.core.usage.samples import Summary
@@ -28,8 +29,7 @@ class Profile:
     measures: dict[str, float]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(TypedDict):
     against: str
     jobs: int
     slowdown: float | None  # run time over theirs; so far, for a running job

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean, median
+from typing import TypedDict
 
 from orchestrator.core.usage.diagnosis import (
     GPU_IDLE_SHARE,
@@ -35,9 +36,8 @@ class Finished:
     gpus: int
     memory_bytes: float | None
     summary: Summary
-    items: Sequence[tuple[bool, float]] | None = (
-        None  # of a bundle: whether each one succeeded, and its seconds
-    )
+    # Of a bundle: whether each item succeeded, and its seconds.
+    items: Sequence[tuple[bool, float]] | None = None
 
     @property
     def seconds(self) -> float:
@@ -48,8 +48,7 @@ class Finished:
         return [seconds for outcome, seconds in runs if outcome == succeeded]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Distribution:
+class Distribution(TypedDict):
     jobs: int
     min: float
     median: float
@@ -58,16 +57,14 @@ class Distribution:
     histogram: list[int]  # equal bins from min to max
 
 
-@dataclass(frozen=True, kw_only=True)
-class SlowHost:
+class SlowHost(TypedDict):
     host: str
     jobs: int
     median_seconds: float
     others_median_seconds: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class CrowdedHost:
+class CrowdedHost(TypedDict):
     host: str
     most_at_once: int
     bytes_per_second: float  # of its median IO-heavy job
@@ -134,7 +131,7 @@ def slow_hosts(jobs: Sequence[Finished]) -> list[SlowHost]:
         others = overall if len(own) < len(done) / 20 else median(s for s, other in done if other != host)
         if mine >= max(SLOW_HOST_FACTOR * others, others + SLOW_HOST_SECONDS):
             slow.append(SlowHost(host=host, jobs=len(own), median_seconds=mine, others_median_seconds=others))
-    return sorted(slow, key=lambda host: -host.median_seconds)
+    return sorted(slow, key=lambda host: -host["median_seconds"])
 
 
 def crowded_hosts(jobs: Sequence[Finished]) -> list[CrowdedHost]:
@@ -154,7 +151,7 @@ def crowded_hosts(jobs: Sequence[Finished]) -> list[CrowdedHost]:
         for host, own in heavy.items()
         if peaks[host] >= CROWD
     ]
-    return sorted(crowded, key=lambda host: -host.most_at_once)
+    return sorted(crowded, key=lambda host: -host["most_at_once"])
 
 
 def _io_rate(job: Finished) -> float:
@@ -183,7 +180,7 @@ def next_requests(jobs: Sequence[Finished]) -> dict[str, str]:
     requests = {}
     spans = [span for job in jobs if job.succeeded and (span := job.summary.cpu) and span.seconds > 0]
     if cores := distribution([demand_cores(span) for span in spans]):
-        requests["request_cpus"] = str(max(1, math.ceil(cores.p90 - 0.3)))
+        requests["request_cpus"] = str(max(1, math.ceil(cores["p90"] - 0.3)))
     for command, name in (("request_memory", "peak_memory_bytes"), ("request_disk", "peak_disk_bytes")):
         if peaks := [peak for peak in figure(jobs, name) if peak]:
             requests[command] = memory_request(max(peaks))

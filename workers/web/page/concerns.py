@@ -9,7 +9,7 @@ from orchestrator import views
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.units import counted
 from orchestrator.host.settings import Settings
-from orchestrator.store.group import Trouble
+from orchestrator.views import Trouble
 from workers.web.page import wording
 
 _TROUBLES = {

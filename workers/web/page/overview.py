@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from sqlmodel import col, select
-
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.host.settings import Settings
-from orchestrator.store import group, queries, sweeps
+from orchestrator.store import group, listing, queries
 from orchestrator.store.database import Store
 from orchestrator.store.snapshot import take_snapshot
-from orchestrator.store.tables import Sweep
 from workers.web.page import concerns
 
 _FINISHED_SHOWN = 15
@@ -21,26 +18,21 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         users = group.users_of(session, snapshot, now)
     with store.read() as session:
         schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
-        newest_first = (col(Sweep.finished_at).desc().nulls_first(), col(Sweep.id).desc())
-        listed = session.exec(
-            select(Sweep.name, Sweep.state, Sweep.id).where(sweeps.VISIBLE).order_by(*newest_first)
-        ).all()
-        shown = sum(not SweepState(state).is_final for _, state, _ in listed) + _FINISHED_SHOWN
-        found = [session.get_one(Sweep, key) for _, _, key in listed[:shown]]
+        found, older = listing.newest_first(session, finished=_FINISHED_SHOWN)
         statuses = [queries.status(session, sweep, now) for sweep in found]
 
     wrong = [concern for schedd in schedds for concern in concerns.of_schedd(schedd, settings, now)]
     errors = tuple(schedd.error for schedd in schedds if schedd.error)
     troubles = group.troubles_by_owner(snapshot)
     for sweep, status in zip(found, statuses, strict=True):
-        if sweep.id in snapshot.sweeps:  # one that ended long ago has had its attention
+        if sweep.id in snapshot.sweeps:  # not those that ended over a week ago
             wrong += concerns.of_sweep(status, sweep.cause, errors)
             wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
     for user in users:
         wrong += concerns.of_jobs(user.user, user.troubles, is_sweep=False)
     return {
         "concerns": sorted(wrong, key=lambda concern: concern.rank),
-        # They may turn out to be unable to start.
+        # No job of these has run yet, so the page cannot say that all is well.
         "unstarted": [
             status.name
             for status in statuses
@@ -50,7 +42,7 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         ],
         "schedds": schedds,
         "sweeps": statuses,
-        "older": [name for name, _, _ in listed[shown:]],
+        "older": older,
         "users": users,
         "watches": settings.watches,
     }

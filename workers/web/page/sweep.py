@@ -17,7 +17,7 @@ from orchestrator.explain import failures
 from orchestrator.host.settings import Settings
 from orchestrator.store import group, queries, search, sweeps, trend
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import SWEEP_OF_JOB, take_snapshot
+from orchestrator.store.snapshot import take_snapshot
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Chart, Column, Series
 from workers.web.page.wording import moment
@@ -44,9 +44,7 @@ def gather(
         sweep = sweeps.get(session, name)
         status, points = queries.status(session, sweep, now), trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
-        queue = take_snapshot(
-            session, SWEEP_OF_JOB.in_([sweep.id]), now=now, period_seconds=settings.period_seconds
-        )
+        queue = take_snapshot(session, sweep_id=sweep.id, now=now, period_seconds=settings.period_seconds)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if wanted.state and not status.counts[wanted.state]:
         among = range(0)

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlmodel import col
-
 from orchestrator.core.states import JobState
 from orchestrator.errors import InputError
 from orchestrator.host.settings import Settings
 from orchestrator.store import group
 from orchestrator.store.database import Store
 from orchestrator.store.snapshot import take_snapshot
-from orchestrator.store.tables import Job
 from workers.web.page import concerns, sweep
 
 _JOBS = 100
@@ -22,9 +19,7 @@ def gather(
 ) -> dict[str, Any]:
     state = sweep.argument(asked, "state", JobState)
     with store.read() as session:
-        snapshot = take_snapshot(
-            session, col(Job.user) == name, now=now, period_seconds=settings.period_seconds
-        )
+        snapshot = take_snapshot(session, user=name, now=now, period_seconds=settings.period_seconds)
         user = next((user for user in group.users_of(session, snapshot, now) if user.user == name), None)
         if user is None:
             raise InputError(f"No watched job of {name} is queued, and none has ended in the last day.")

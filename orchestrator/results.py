@@ -1,0 +1,89 @@
+"""The dicts that `resources`, `diagnose` and `report` return. docs/usage.md explains their fields."""
+
+from typing import Any, NotRequired, TypedDict
+
+from orchestrator.core.states import JobState
+from orchestrator.core.usage.comparison import Comparison
+from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.core.usage.report import CrowdedHost, Distribution, SlowHost
+from orchestrator.core.usage.samples import Source
+
+# By the names in core/usage/figures.py, and a few that follow from those. What is not known is absent.
+Figures = dict[str, float]
+# `start`, `end` and `source`, and the period's figures. A TypedDict cannot leave its other keys open.
+Period = dict[str, Any]
+
+
+class JobAttempt(TypedDict):
+    job_id: str | None
+    host: str | None
+    state: JobState
+
+
+class JobFacts(TypedDict):
+    job_id: str | None
+    schedd: str
+    sweep: str | None  # None for a watched job, as is the index
+    index: int | None
+    user: str
+    state: JobState
+    host: str | None
+    command: str | None
+    requests: dict[str, float]  # those known of cpus, gpus, memory_bytes and disk_bytes
+    submitted_at: float
+    started_at: float | None
+    ended_at: float | None
+    evictions: int
+    attempts: list[JobAttempt]
+
+
+class Measured(TypedDict):
+    source: Source
+    time: float
+
+
+class Resources(TypedDict):
+    job: JobFacts
+    summary: Figures
+    sources: dict[str, Measured]  # by figure
+    no_probe: str | None  # why the probe has not reported
+    periods: list[Period]
+
+
+class Diagnosis(TypedDict):
+    job: JobFacts
+    verdict: Verdict
+    evidence: list[str]
+    advice: list[str]
+    straggler: bool
+    comparisons: list[Comparison]
+
+
+class LostSeconds(TypedDict):
+    evictions: float
+    failures: float
+    transfer: NotRequired[float]
+
+
+class RepeatedInput(TypedDict):
+    path: str
+    bytes: int
+    times: int
+
+
+class Report(TypedDict):
+    name: str
+    jobs: int
+    complete: bool  # false if only the latest jobs were read
+    no_probe: str | None
+    run_seconds: Distribution | None
+    peak_memory_bytes: Distribution | None
+    efficiency: dict[str, float]  # used over requested, for those known of cpu, memory and gpu
+    verdicts: dict[Verdict, int]
+    useful_seconds: float
+    lost_seconds: LostSeconds
+    slow_hosts: list[SlowHost]
+    crowded_hosts: list[CrowdedHost]
+    repeated_inputs: list[RepeatedInput]
+    requests: dict[str, str]  # submit commands for next time
+    should_bundle: bool
