@@ -44,7 +44,8 @@ def main(blocked: "set[int]") -> None:
     environment = inherited()[1]
     restore_dispositions()  # for the items; here, all signals stay blocked
     deadline = time.monotonic() + (plan["seconds"] or float("inf"))
-    failures, any_done = [], bool(done)
+    failures = []
+    any_done = bool(done)
     for item in plan["items"]:
         if item["index"] in done:
             continue
@@ -65,7 +66,7 @@ def main(blocked: "set[int]") -> None:
     os.close(results)
     if any_done:
         os._exit(0)
-    os._exit(failures[0].get("code") or 1)  # so that the machine comes under suspicion
+    os._exit(failures[0].get("code") or 1)  # a failed job counts against its host
 
 
 def native(value: "Any") -> "Any":
@@ -159,16 +160,18 @@ def spawn(
 
 def wait_for(child: int, deadline: float) -> "tuple[int, bool]":
     """The item's wait status, and whether it ran out of time. Does not return if the job is told to stop."""
-    stopped_by, timed_out = 0, False
+    stopped_by = 0
+    timed_out = False
     while True:
         left = float("inf") if timed_out else deadline - time.monotonic()
         caught = signal.sigtimedwait(CATCHABLE, max(0, min(left, 3600)))
         if caught and caught.si_signo not in HARMLESS:
             stopped_by = caught.si_signo
             send(child, stopped_by)
-        pid, status = os.waitpid(child, os.WNOHANG)
-        if pid:
-            send(-child, signal.SIGKILL)  # as HTCondor clears up after a job
+        if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            # Clear up as HTCondor does after a job, and only then reap: that frees the group's id for others.
+            send(-child, signal.SIGKILL)
+            _, status = os.waitpid(child, 0)
             if stopped_by:
                 end_like(stopped_by)  # the item may have exited with 0 without having finished
             return status, timed_out

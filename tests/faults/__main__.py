@@ -42,7 +42,8 @@ def main():
 
 def plan(seed, count, longest_seconds):
     """Every kind as often as any other. The seed fixes the order and the lengths, not what they meet."""
-    chance, kinds = random.Random(seed), []
+    chance = random.Random(seed)
+    kinds = []
     while len(kinds) < count:
         kinds += chance.sample(sorted(KINDS), len(KINDS))
     for kind in kinds[:count]:
@@ -51,7 +52,8 @@ def plan(seed, count, longest_seconds):
 
 
 def storm(scene, options):
-    started_at, thrown = time.monotonic(), Counter()
+    started_at = time.monotonic()
+    thrown = Counter()
     scene.start(options.items)
     for kind, seconds, delay, lets_it_recover in plan(options.seed, options.faults, options.longest_seconds):
         scene.allow(options.items * (thrown.total() + 1) // (options.faults + 5))

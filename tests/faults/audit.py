@@ -22,7 +22,8 @@ def audit(scene):
     for item, job in scene.runs():
         ran_in[item].add(job)
 
-    states, violations = Counter(), []
+    states = Counter()
+    violations = []
     for name, sweep in scene.sweeps.items():
         items = sweep.items()
         if len(items) != scene.sizes[name]:
@@ -46,7 +47,8 @@ def _judge(sweep, item, jobs, ended_at, damage):
         return None if jobs == {item.attempts[-1].job_id} else "is done, but that job did not run it"
     if item.state != "unknown":
         return f"is {item.state}"
-    last, given_up_at = item.attempts[-1], sweep.story(item.index)[-1].time
+    last = item.attempts[-1]
+    given_up_at = sweep.story(item.index)[-1].time
     left_at = min((ended_at[job] for job in jobs if job in ended_at), default=last.submitted_at)
     # History can tell how a job ended, but not that an interrupted submit made none.
     for evidence in ("log", "history") if last.job_id or jobs else ("log",):

@@ -56,12 +56,15 @@ def hit_process(role, number, scene, seconds):
 
 def _during_a_submit(scene, act):
     """Call `act` with the task's process while an attempt is committed and not confirmed."""
-    since, task, looked_at = time.time(), None, 0
+    since = time.time()
+    task = None
+    looked_at = 0
 
     def attempt():
         nonlocal task, looked_at
         if time.time() - looked_at > 1:
-            looked_at, task = time.time(), scene.processes().get("task")
+            looked_at = time.time()
+            task = scene.processes().get("task")
             scene.allow(min(scene.allowed, len(scene.runs())) + 1)  # so that there will be room to fill
         with closing(sqlite3.connect(scene.htco.home / "state.db", timeout=0)) as database:
             fresh = "SELECT 1 FROM job WHERE open AND state = 'submitting' AND submitted_at > ?"
@@ -101,7 +104,7 @@ def flush_redis(scene, _):
 
 
 def _hit_daemon(scene, name, number):
-    return _strike(lambda: (pid := scene.pool.pid(name)) and _signal(psutil.Process(pid), number), name)
+    return _strike(lambda: (daemon := scene.pool.find(name)) and _signal(daemon, number), name)
 
 
 def freeze_schedd(scene, seconds):
@@ -111,13 +114,17 @@ def freeze_schedd(scene, seconds):
 def _set_history(scene, path):
     with scene.pool.config.open("a") as config:
         config.write(f"HISTORY = {path}\n")
-    if pid := scene.pool.pid("schedd"):  # one that is down reads it as it starts
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGHUP)
+    if schedd := scene.pool.find("schedd"):  # one that is down reads it as it starts
+        with suppress(psutil.NoSuchProcess):
+            schedd.send_signal(signal.SIGHUP)
 
 
 def disable_history(scene, seconds):
-    begin, end = partial(_set_history, scene, ""), lambda _: _set_history(scene, "$(SPOOL)/history")
+    begin = partial(_set_history, scene, "")
+
+    def end(_):
+        _set_history(scene, "$(SPOOL)/history")
+
     scene.outage("history", 3 * seconds, begin, end, destroys="history")
 
 

@@ -36,10 +36,15 @@ KNOBS = {
 
 class Scene:
     def __init__(self, folder, cap, *, own_disk):
-        self.cap, self.most_queued, self.allowed = cap, 0, 0
+        self.cap = cap
+        self.most_queued = 0
+        self.allowed = 0
         self.damage = defaultdict(list)  # spans of time in which the "log" or the "history" lost evidence
-        self._outages, self._stack, self._closing = {}, ExitStack(), threading.Event()
-        self._supervisors, self._starting = [], threading.Lock()
+        self._outages = {}
+        self._stack = ExitStack()
+        self._closing = threading.Event()
+        self._supervisors = []
+        self._starting = threading.Lock()
         self.pool = Pool(folder / "pool", second_startd=True, **KNOBS)
         self._stack.callback(self.pool.stop)
         self.htco = Htco(self.pool, folder, cap=cap, reserve=0, poll_seconds=2, schedd_timeout_seconds=5)

@@ -85,13 +85,17 @@ class Htco:
     def get(self, path):
         return get(self.service["url"].rstrip("/") + path)
 
+    def service_processes(self):
+        """The supervisor and all below it; none if service.json has outlived it."""
+        with suppress(KeyError, psutil.Error):
+            supervisor = psutil.Process(int(self.service["pid"]))
+            if supervisor.environ().get("HTCO_HOME") == str(self.home):
+                return [supervisor, *supervisor.children(recursive=True)]
+        return []
+
     def close(self):
-        processes = []
-        if pid := self.service.get("pid"):
-            with suppress(psutil.Error):
-                service = psutil.Process(pid)
-                if service.environ().get("HTCO_HOME") == str(self.home):
-                    processes = [service, *service.children(recursive=True)]
+        processes = self.service_processes()
+        if self.service:
             self("stop", check=False)
         for process in [*self._started, *processes]:
             with suppress(psutil.Error):

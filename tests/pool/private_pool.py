@@ -101,18 +101,38 @@ class Pool:
             .strip()
         )
 
-    def pid(self, daemon):
-        """The pid of "master", "schedd", "schedd2", "startd", "startd2", …; None while it is down."""
-        master = psutil.Process(int((self.folder / "master.pid").read_text()))
-        for process in [master, *master.children()]:
+    def find(self, daemon):
+        """The process of "master", "schedd", "schedd2", "startd", "startd2", …; None while it is down.
+
+        Signal it through the result, which checks that its pid has not gone to another process.
+        """
+        pid_file = self.folder.resolve() / "master.pid"
+        try:
+            master = psutil.Process(int(pid_file.read_text()))
+            if str(pid_file) not in master.cmdline():
+                return None  # the file has outlived its master
+            processes = [master, *master.children()]
+        except (FileNotFoundError, ValueError, psutil.Error):
+            return None
+        for process in processes:
             with suppress(psutil.Error):
                 words = process.cmdline()
                 if "-local-name" in words:
                     if words[words.index("-local-name") + 1].lower() == daemon:
-                        return process.pid
+                        return process
                 elif any(Path(word).name == f"condor_{daemon}" for word in words):
-                    return process.pid
+                    return process
         return None
+
+    def process(self, daemon):
+        """The process of a daemon that must be up."""
+        process = self.find(daemon)
+        assert process, f"The pool's {daemon} is down"
+        return process
+
+    def pid(self, daemon):
+        """Never None, which psutil would take for the test itself."""
+        return self.process(daemon).pid
 
     @contextmanager
     def aimed(self):
@@ -126,8 +146,7 @@ class Pool:
 
     def stop(self):
         # A daemon that a test froze would never hear the order to quit.
-        with suppress(FileNotFoundError, psutil.Error):
-            for daemon in ("schedd", "schedd2", "startd", "startd2"):
-                if pid := self.pid(daemon):
-                    psutil.Process(pid).resume()
+        for daemon in filter(None, map(self.find, ("schedd", "schedd2", "startd", "startd2"))):
+            with suppress(psutil.Error):
+                daemon.resume()
         self._script("stop")

@@ -1,8 +1,6 @@
 """Two services, each with its own state folder and real schedd, share PostgreSQL and Redis."""
 
 import json
-import os
-import signal
 from contextlib import closing
 
 import psutil
@@ -63,14 +61,14 @@ def test_a_frozen_schedd_delays_only_its_own_sweep_and_one_service_shows_both(se
     refused = near("adopt", "--schedd", SECOND_SCHEDD, check=False)
     assert (refused.returncode, "still follows 3 jobs" in refused.stderr) == (1, True)
 
-    schedd = near.pool.pid("schedd2")
-    os.kill(schedd, signal.SIGSTOP)
+    schedd = near.pool.process("schedd2")
+    schedd.suspend()
     try:
         wait_for(lambda: "gave no answer" in (there.status().reason or ""))
         (near.work / "here.go").touch()
         assert here.until_ended().ok
     finally:
-        os.kill(schedd, signal.SIGCONT)
+        schedd.resume()
     database.stop()
     (near.work / "there.go").touch()
     wait_for(lambda: "cannot be used" in far.server.output.read_text())

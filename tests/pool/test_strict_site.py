@@ -101,7 +101,7 @@ def lost(htco):
     text = f"executable = job.sh\narguments = lost {htco.work}\n+Doomed = true\njob_lease_duration = 20\n"
     sweep = submit(htco, "lost", text + "queue\n")
     started(sweep, 0, "lost")
-    startd = psutil.Process(htco.pool.pid("startd2"))
+    startd = htco.pool.process("startd2")
     for process in [startd, *startd.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()

@@ -28,11 +28,6 @@ def write_sweep(htco, count, gate=10**6):
     )
 
 
-def service_processes(htco):
-    supervisor = psutil.Process(htco.service["pid"])
-    return [supervisor, *supervisor.children(recursive=True)]
-
-
 @pytest.fixture(scope="module")
 def own_pool(start_pool):
     return start_pool(MAX_JOBS_PER_OWNER=20, zone="Asia/Tokyo")
@@ -122,7 +117,7 @@ def test_after_kill_9_of_everything_the_same_command_finishes_the_sweep(own_pool
     run = htco.start("run", "s.sub")
     wait_for(lambda: ledger(htco.work / "ledger").total() >= 12 and htco.service)
     run.kill()
-    for process in service_processes(htco):
+    for process in htco.service_processes():
         with suppress(psutil.NoSuchProcess):
             process.kill()
     (htco.work / "go").touch()

@@ -3,7 +3,6 @@
 import re
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from tests.pool.private_pool import MEMBER, MEMBER_KNOBS, SECOND_SCHEDD
@@ -100,7 +99,7 @@ def test_a_watched_job_is_measured_and_diagnosed_from_its_ads(scene):
 
 
 def test_a_frozen_schedd_does_not_hold_up_the_other(scene):
-    second = psutil.Process(scene.pool.pid("schedd2"))
+    second = scene.pool.process("schedd2")
     second.suspend()
     try:
         scene.pool.run("condor_vacate_job", f"{scene.jobs.running}.0")

@@ -37,7 +37,7 @@ def test_a_childs_result_error_or_death_comes_back():
 
 HOLDER = """
 import os, signal, sys
-from orchestrator.processes import call_in_child
+from orchestrator.host.processes import call_in_child
 from workers.runtime.lock import schedd_lock
 
 def submitter():

@@ -51,9 +51,12 @@ class Bundle:
         } | ({} if isinstance(item, str) else item)
 
     def start(self):
+        """In a session of its own, so that an item's `kill 0` cannot reach the tests."""
         command = ["/bin/sh", "-c", BOOTSTRAP, self.script, "there:", BUNDLE]
         environment = {"PATH": "/usr/bin:/bin", "_CONDOR_SCRATCH_DIR": str(self.scratch)}
-        return subprocess.Popen(command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL)
+        return subprocess.Popen(
+            command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, start_new_session=True
+        )
 
     def run(self):
         return collect(self.folder, JobState.FAILED if self.start().wait() else JobState.DONE)
