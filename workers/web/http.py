@@ -1,11 +1,11 @@
 """The service's HTTP endpoint: /metrics, /healthz and the status page. It only reads."""
 
 import logging
+import resource
 import socket
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 from flask import Flask, Response
 from flask.typing import ResponseReturnValue
@@ -22,7 +22,9 @@ from workers.web import page
 from workers.web.exporter import scrape
 from workers.web.page import gate
 
-_CONNECTIONS = 200
+_CONNECTIONS = 1000
+_FILES_PER_CONNECTION = 3  # its socket, and the files that buffer a large request and answer
+_SILENT_SECONDS = 5  # a scrape that finds every connection taken gets one before Prometheus gives up, at 10 s
 
 
 def create_app(home: Home, settings: Settings, store: Store) -> Flask:
@@ -72,23 +74,21 @@ def serve(app: Flask, sock: socket.socket) -> None:
     """Answer on a bound socket until the process ends.
 
     Waitress gives a request a thread only once it has arrived whole, and buffers the answer, so a slow
-    client holds nothing but its connection. When those run out, the one silent for longest is dropped.
+    client holds nothing but its connection, and loses that once it falls silent.
     """
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # else a line for each request that waits
-    channels: dict[int, Any] = {}
-    server: Any = create_server(
+    _, allowed = resource.getrlimit(resource.RLIMIT_NOFILE)
+    files = min(allowed, _CONNECTIONS * _FILES_PER_CONNECTION)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, allowed))
+    create_server(
         app,
-        channels,
         sockets=[sock],
         ident="htco",
         threads=page.THREADS + 4,
-        connection_limit=2 * _CONNECTIONS,
+        connection_limit=files // _FILES_PER_CONNECTION,
+        channel_timeout=_SILENT_SECONDS,
+        cleanup_interval=1,
+        asyncore_use_poll=True,  # select() fails beyond 1,024 files
         max_request_body_size=1024,
         log_socket_errors=False,
-    )
-    while True:
-        server.asyncore.loop(timeout=1, use_poll=True, map=channels, count=1)
-        if len(channels) > _CONNECTIONS:
-            waiting = [channel for channel in server.active_channels.values() if not channel.requests]
-            if waiting:
-                min(waiting, key=lambda channel: channel.last_activity).handle_close()
+    ).run()
