@@ -14,7 +14,9 @@ from tests.pool.command import Htco
 from tests.pool.sweeps import SMALL
 from tests.waiting import wait_for
 
-ITEMS, ITEM_SECONDS, SLOTS = 3000, 0.05, 8
+ITEMS = 3000
+ITEM_SECONDS = 0.05
+SLOTS = 8
 
 
 def description(transfer: str) -> str:

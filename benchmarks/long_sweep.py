@@ -34,7 +34,8 @@ def main() -> None:
             if done % STEP == 0:
                 assert rig.counts()["done"] == done
                 size = sum(path.stat().st_size for path in rig.home.path.rglob("*") if path.is_file())
-                memory, seconds = psutil.Process().memory_info().rss, time.perf_counter() - start
+                memory = psutil.Process().memory_info().rss
+                seconds = time.perf_counter() - start
                 sizes = f"{memory / 1e6:.0f} MB | {size / 1e6:.0f} MB | {size / done:.0f} B"
                 print(f"| {done:,} | {sizes} | {seconds:.0f} s |", flush=True)
 

@@ -27,7 +27,8 @@ def run(*options: str) -> float:
 
 
 if __name__ == "__main__":
-    in_order, longest_first = run(), run("--longest-first", "seconds")
+    in_order = run()
+    longest_first = run("--longest-first", "seconds")
     print("| In the table's order | Longest first | Ratio | Work ÷ slots |\n|---|---|---|---|")
     ideal = sum(SECONDS) / SLOTS
     print(f"| {in_order:.1f} s | {longest_first:.1f} s | {longest_first / in_order:.2f}× | {ideal:.1f} s |")

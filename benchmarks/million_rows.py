@@ -56,14 +56,16 @@ def measure(htco: Htco) -> str:
     htco("submit", htco.write("other.sub", OTHER), "--max-queued", "2")
     wait_for(done, "the other sweep")
     baseline = bare_loop(table)
-    before, start = done(), time.perf_counter()
+    before = done()
+    start = time.perf_counter()
     process = htco.start("submit", htco.write("big.sub", BIG), "--table", table)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     meanwhile = done() - before
     assert status == 0, process.output.read_text()
     assert sum(htco.json("status", "big")["counts"].values()) == ROWS
-    cpu_seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    megabytes = usage.ru_maxrss * 1024 / 1e6
     ratio = cpu_seconds / baseline
     return f"| {seconds:.1f} s | {cpu_seconds:.1f} s | {ratio:.1f}× | {megabytes:.0f} MB | {meanwhile} |"
 

@@ -50,7 +50,8 @@ _FILL = (
 
 
 def fill(rig: Rig, size: int) -> None:
-    start, ended = time.time() - AGE_SECONDS, size - RUNNING
+    start = time.time() - AGE_SECONDS
+    ended = size - RUNNING
     rig.add("s", 0, {"output": "$(n).out", "error": "$(n).err"})
     with rig.store.write() as session:
         values = {"size": size, "ended": ended, "schedd": SCHEDD, "start": start, "pace": AGE_SECONDS / size}
@@ -58,8 +59,10 @@ def fill(rig: Rig, size: int) -> None:
             session.connection().exec_driver_sql(statement, values)
         for state, count in (("done", ended * 9 // 10), ("failed", ended // 10), ("running", RUNNING)):
             counters.count_items(session, 1, ItemState(state), count)
-        sweep, age = sweeps.get(session, "s"), 1.0
-        sweep.created_at, sweep.first_cluster = start, 1
+        sweep = sweeps.get(session, "s")
+        age = 1.0
+        sweep.created_at = start
+        sweep.first_cluster = 1
         while (age := age * 1.007 + 1) < AGE_SECONDS:
             counts = {ItemState.DONE: int(ended * age / AGE_SECONDS), ItemState.RUNNING: int(age) % RUNNING}
             trend.note(session, sweep, counts, start + age)
@@ -80,7 +83,8 @@ def measure(size: int, folder: Path) -> list[tuple[float, bool]]:
         try:
             for path in PAGES.values():
                 url = f"http://127.0.0.1:{sock.getsockname()[1]}{path.format(size=size, last=size - 1)}"
-                times, is_whole = [], True
+                times = []
+                is_whole = True
                 for _ in range(ROUNDS):
                     began = time.perf_counter()
                     with opener.open(Request(url, headers=headers)) as response:

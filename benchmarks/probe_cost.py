@@ -27,7 +27,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=150, help="length of the long job")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        script, notes = launcher.install(Path(name)), Path(name) / launcher.NOTES
+        script = launcher.install(Path(name))
+        notes = Path(name) / launcher.NOTES
         script.write_text(script.read_text().replace("/usr/bin/python3", options.python, 1))
         wrapped = ["/bin/sh", "-c", BOOTSTRAP, str(script), f"there:{SAMPLE_SECONDS}:600:log:{notes}"]
 

@@ -28,7 +28,8 @@ def commands_in_polls(htco: Htco) -> Counter[str]:
             time.sleep(0.05)
         return log.stat().st_size
 
-    start, end = after_polls(2), after_polls(POLLS)
+    start = after_polls(2)
+    end = after_polls(POLLS)
     return Counter(re.findall(r"Calling HandleReq .* for command \d+ \((\w+)\)", log.read_text()[start:end]))
 
 

@@ -42,7 +42,8 @@ def seconds(function: Callable[[], object]) -> float:
 
 
 def measure(jobs: int, folder: str) -> str:
-    home, settings = Home(Path(folder)), Settings()
+    home = Home(Path(folder))
+    settings = Settings()
     store = Store.open(home, settings)
     with store.write() as session:
         add_schedd(session, home)

@@ -12,8 +12,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sqlmodel import Session
-
 from orchestrator.control import steering
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
@@ -23,7 +21,7 @@ from orchestrator.host.settings import Settings, load_settings
 from orchestrator.results import Diagnosis, Report, Resources
 from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
-from orchestrator.store.database import Store
+from orchestrator.store.database import Session, Store
 from orchestrator.views import Event, Failure, Item, Logs, Overview, Status, Trial
 
 if TYPE_CHECKING:
@@ -188,7 +186,8 @@ class Sweep:
 
     def items(self, *states: ItemState | str) -> Iterator[Item]:
         """In order of index; only those in `states`, if any are given."""
-        wanted, after = [_member(ItemState, state) for state in states], -1
+        wanted = [_member(ItemState, state) for state in states]
+        after = -1
         while True:
             with self._store.read() as session:
                 page = queries.page(session, stored.get(session, self.name), states=wanted, after=after)

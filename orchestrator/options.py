@@ -5,6 +5,7 @@ import math
 import re
 import signal
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -17,8 +18,14 @@ from orchestrator.errors import InputError
 _BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-# They shape the items, or are checked against the pool, when the sweep is submitted.
-FIXED = ("longest_first", "after", "fan_in", "per_host", "whole_machine")
+
+@dataclass(frozen=True)
+class Flag:
+    """Annotates an option that needs more than `--name N`."""
+
+    metavar: str = "N"
+    repeats: bool = False
+    fixed: bool = False  # `set` refuses it: it shapes the items, or is checked against the pool, at submit
 
 
 def size_in_bytes(text: str, unit_bytes: int) -> int | None:
@@ -78,10 +85,10 @@ def _as_exits(words: Iterable[str]) -> frozenset[Exit]:
     )
 
 
-Exits = Annotated[tuple[str, ...], BeforeValidator(_exits)]
+Exits = Annotated[tuple[str, ...], BeforeValidator(_exits), Flag("LIST")]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[int, Field(gt=0, lt=2**31)]
-Duration = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_seconds)]
+Duration = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_seconds), Flag("TIME")]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -105,7 +112,7 @@ class Options(BaseModel):
         default=(), description="Retry only these exit codes and signals, such as 75,SIGKILL."
     )
     no_retry_on: Exits = Field(default=(), description="Never retry these exit codes and signals.")
-    on_evict: Literal["rerun", "resubmit"] = Field(
+    on_evict: Annotated[Literal["rerun", "resubmit"], Flag("rerun|resubmit")] = Field(
         default="rerun", description="Let HTCondor rerun an evicted job, or replace it with a new one."
     )
     eviction_retries: Count = Field(default=5, description="Reruns of an item that policy held or removed.")
@@ -115,11 +122,11 @@ class Options(BaseModel):
     backoff_seconds: Seconds = Field(
         default=15, description="The wait before a first retry. It doubles each time."
     )
-    max_memory: Annotated[int, _size("m")] | None = Field(
+    max_memory: Annotated[Annotated[int, _size("m")] | None, Flag("SIZE")] = Field(
         default=None,
         description="Double a request for memory up to this size. Without it, up to three times.",
     )
-    max_disk: Annotated[int, _size("k")] | None = Field(
+    max_disk: Annotated[Annotated[int, _size("k")] | None, Flag("SIZE")] = Field(
         default=None, description="Double a request for disk up to this size. Without it, up to three times."
     )
     max_failures: Count | None = Field(
@@ -132,26 +139,32 @@ class Options(BaseModel):
         default=True, description="Measure each job's CPU, memory and IO on the execute node."
     )
 
-    bundle: Annotated[int | Literal["auto"], BeforeValidator(_bundle)] = Field(
+    bundle: Annotated[int | Literal["auto"], BeforeValidator(_bundle), Flag("N|auto")] = Field(
         default=1, description="Run this many items in one job, or as many as their run time suggests."
     )
     bundle_seconds: Duration = Field(default=300, description="The job length that --bundle auto aims at.")
-    timeout: Duration | None = Field(
+    timeout: Annotated[Duration | None, Flag("TIME")] = Field(
         default=None, description="The longest that one attempt may run, such as 90, 20m or 12h."
     )
-    longest_first: str | None = Field(
+    longest_first: Annotated[str | None, Flag("COLUMN", fixed=True)] = Field(
         default=None, description="Order items by this column, or by the run times of this earlier sweep."
     )
     restart_stragglers: bool = Field(
         default=False, description="Move a job that is far behind, if it is starved or stalled; once an item."
     )
-    after: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
-        default=(), description="Wait until this sweep is done. May be repeated."
+    after: Annotated[tuple[str, ...], BeforeValidator(_names), Flag("NAME", repeats=True, fixed=True)] = (
+        Field(default=(), description="Wait until this sweep is done. May be repeated.")
     )
     allow_partial: bool = Field(default=False, description="Go on without the parents' failed items.")
-    fan_in: Positive | None = Field(default=None, description="Make one item for every N of the parents'.")
-    per_host: Positive | None = Field(default=None, description="The most jobs that may share one machine.")
-    whole_machine: bool = Field(default=False, description="Give each job a machine to itself.")
+    fan_in: Annotated[Positive | None, Flag(fixed=True)] = Field(
+        default=None, description="Make one item for every N of the parents'."
+    )
+    per_host: Annotated[Positive | None, Flag(fixed=True)] = Field(
+        default=None, description="The most jobs that may share one machine."
+    )
+    whole_machine: Annotated[bool, Flag(fixed=True)] = Field(
+        default=False, description="Give each job a machine to itself."
+    )
     max_running: Positive | None = Field(default=None, description="The most jobs that may run at once.")
 
     @model_validator(mode="after")
@@ -191,6 +204,13 @@ class Options(BaseModel):
             max_disk_kib=self.max_disk,
             backoff_seconds=self.backoff_seconds,
         )
+
+
+FLAGS = {
+    name: next((mark for mark in field.metadata if isinstance(mark, Flag)), Flag())
+    for name, field in Options.model_fields.items()
+}
+FIXED = tuple(name for name, flag in FLAGS.items() if flag.fixed)
 
 
 def describe(error: ValidationError, noun: str, known: Iterable[str]) -> str:

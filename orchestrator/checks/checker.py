@@ -188,7 +188,8 @@ class Checker:
 
     def _compare_with_first(self, index: int, row: Row, job: dict[str, str], used: set[str]) -> None:
         if index == 0:
-            self._first_job, self._first_row = job, row
+            self._first_job = job
+            self._first_row = row
             if row.params and not any(name.lower() in used or is_command(name) for name in row.params):
                 listed = ", ".join(f"$({name})" for name in list(row.params)[:5])
                 self._note(

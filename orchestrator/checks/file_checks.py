@@ -59,7 +59,7 @@ def check_executable(job: Mapping[str, str], folder: str) -> Iterator[Finding]:
     stays = not sends_executable(job.get("transfer_executable"))
     if in_container and (stays or (os.path.isabs(name) and "transfer_executable" not in job)):
         return  # a path inside the image
-    path = os.path.join(folder, name)  # initialdir does not move it
+    path = os.path.join(folder, name)  # the executable's path ignores initialdir
     if stays and not os.path.isfile(path):
         if not for_windows:
             yield warning(f"The executable {name} is not on this machine. It must be on every execute node.")

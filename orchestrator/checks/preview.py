@@ -35,7 +35,8 @@ class Preview:
 
 def preview(source: Input, schedd: str | None, jobs: int) -> Preview:
     checker = Checker(source.description, schedd=schedd or default_name())
-    first, items = [], 0
+    first = []
+    items = 0
     for index, row in enumerate(source.rows):
         checker.see(index, row)
         if index < jobs:

@@ -27,7 +27,8 @@ def requests(job: Mapping[str, str]) -> dict[str, str] | None:
     """The attributes that decide where a job can run, as expressions. None if it is not matched."""
     if job.get("universe", "").strip().lower() in _NEEDS_NO_MACHINE:
         return None
-    attributes, clauses = {}, [job.get("requirements", "true")]
+    attributes = {}
+    clauses = [job.get("requirements", "true")]
     for resource, unit_bytes in slots.RESOURCES.items():
         if text := job.get(f"request_{resource.lower()}"):
             size = parser.size_in_bytes(text, unit_bytes) if unit_bytes else None

@@ -31,7 +31,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        # Imports make no garbage, and searching them for some, also at exit, slows every command.
+        # The garbage collector would scan all that is imported, again at exit, and slow every command.
         gc.disable()
         members = vars(import_module(f"orchestrator.cli.{_MODULES[cmd_name]}")).values()
         gc.freeze()

@@ -20,9 +20,8 @@ def doctor(schedd: str | None, as_json: bool) -> None:
 
     Exits with 1 if something keeps sweeps from running.
     """
-    from orchestrator.host.doctor import (
-        examine,  # the bindings are slow to import, and --help lists this command
-    )
+    # Imported late: the bindings are slow to load, and --help imports every command.
+    from orchestrator.host.doctor import examine
 
     results = []
     for result in examine(schedd):

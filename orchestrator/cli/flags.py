@@ -6,23 +6,11 @@ from typing import Any, TypeVar
 import click
 
 from orchestrator.errors import InputError
-from orchestrator.options import Options
+from orchestrator.options import FLAGS, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-_METAVARS = {
-    "bundle": "N|auto",
-    "bundle_seconds": "TIME",
-    "timeout": "TIME",
-    "longest_first": "COLUMN",
-    "max_memory": "SIZE",
-    "max_disk": "SIZE",
-    "retry_on": "LIST",
-    "no_retry_on": "LIST",
-    "on_evict": "rerun|resubmit",
-}
 
 
 def sweep_options(command: F) -> F:
@@ -31,12 +19,14 @@ def sweep_options(command: F) -> F:
         flag = name.replace("_", "-")
         if field.annotation is bool:
             option = click.option(f"--{flag}/--no-{flag}", name, default=None, help=field.description)
-        elif name == "after":
-            option = click.option("--after", multiple=True, metavar="NAME", help=field.description)
         else:
             default = "" if field.default in (None, ()) else f"  [default: {field.default}]"
             option = click.option(
-                f"--{flag}", name, metavar=_METAVARS.get(name, "N"), help=f"{field.description}{default}"
+                f"--{flag}",
+                name,
+                multiple=FLAGS[name].repeats,
+                metavar=FLAGS[name].metavar,
+                help=f"{field.description}{default}",
             )
         command = option(command)
     return command

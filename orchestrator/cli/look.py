@@ -69,7 +69,8 @@ def _seconds(attempt: Attempt) -> float | None:
 
 
 def _row(item: Item) -> tuple[Text | str | int | None, ...]:
-    last, state = _last(item), Text(item.state, STYLES.get(item.state, ""))
+    last = _last(item)
+    state = Text(item.state, STYLES.get(item.state, ""))
     where = (last.job_id, last.host) if last else (None, None)
     return (
         Text(str(item.index), justify="right"),

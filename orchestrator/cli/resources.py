@@ -12,6 +12,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.figures import headline, requested, sparkline
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core.units import MIB, counted, duration, size
+from orchestrator.core.usage.figures import FIGURES, Figure, Kind
 from orchestrator.results import Figures, Resources
 
 Format = Callable[[float], str]
@@ -20,6 +21,15 @@ _cores: Format = "{:.2f}".format
 _whole: Format = "{:,.0f}".format
 _share: Format = "{:.0%}".format
 _calls: Format = partial(counted, noun="call")
+
+
+def _format(figure: Figure) -> Format:
+    units: dict[str, Format] = {"bytes": size, "seconds": duration}
+    return units.get(figure.name.rpartition("_")[2], _cores if figure.kind is Kind.MEAN else _whole)
+
+
+_MEANS = [(one.label, _format(one), one.name) for one in FIGURES if one.label and one.kind is Kind.MEAN]
+_SUMS = [(one.label, _format(one), one.name) for one in FIGURES if one.label and one.kind is not Kind.MEAN]
 
 # Label, format, the keys of the mean and of the maximum (the first that is known), and the request.
 _LEVELS: tuple[tuple[str, Format, str, tuple[str, ...], str], ...] = (
@@ -36,6 +46,7 @@ _LEVELS: tuple[tuple[str, Format, str, tuple[str, ...], str], ...] = (
     ("GPUs busy", _cores, "gpus_busy", ("max_gpus_busy",), "gpus"),
     ("GPUs busy, ever", _cores, "lifetime_gpus_busy", (), "gpus"),
     ("GPU memory", size, "gpu_memory_bytes", ("max_gpu_memory_bytes",), ""),
+    *((label, form, name, (f"max_{name}",), "") for label, form, name in _MEANS),
 )
 # Label, format, key, and the details that may follow.
 _TOTALS: tuple[tuple[str, Format, str, tuple[tuple[str, Format, str], ...]], ...] = (
@@ -52,9 +63,7 @@ _TOTALS: tuple[tuple[str, Format, str, tuple[tuple[str, Format, str], ...]], ...
         "write_bytes",
         (("{}", _calls, "write_ops"), ("{} to disk", size, "disk_write_bytes")),
     ),
-    ("Transferred in", size, "transfer_in_bytes", ()),
-    ("Transferred out", size, "transfer_out_bytes", ()),
-    ("Transfer time", duration, "transfer_seconds", ()),
+    *((label, form, name, ()) for label, form, name in _SUMS),
     (
         "Probe's cost",
         duration,
@@ -114,7 +123,8 @@ def _filled(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
 
 
 def _levels(found: Resources) -> Iterator[tuple[str, ...]]:
-    summary, asked = found["summary"], requested(found["job"])
+    summary = found["summary"]
+    asked = requested(found["job"])
     for label, form, mean, maxima, request in _LEVELS:
         highest = next((key for key in maxima if key in summary), "")
         if key := mean if mean in summary else highest:

@@ -50,7 +50,8 @@ def cancel(name: str) -> None:
         raise UnavailableError(
             f"{name} is cancelled, but some of its jobs are still queued. {reason}"
         ) from None
-    cancelled, done = status.counts[ItemState.CANCELLED], status.counts[ItemState.DONE]
+    cancelled = status.counts[ItemState.CANCELLED]
+    done = status.counts[ItemState.DONE]
     show(f"{name}: {units.counted(cancelled, 'item')} cancelled, {done:,} done.")
 
 

@@ -20,7 +20,8 @@ def default_name() -> str:
 
 
 def _local_name() -> str:
-    host, name = htcondor2.param["FULL_HOSTNAME"], htcondor2.param.get("SCHEDD_NAME")
+    host = htcondor2.param["FULL_HOSTNAME"]
+    name = htcondor2.param.get("SCHEDD_NAME")
     return str(host if not name else name if "@" in name else f"{name}@{host}")
 
 

@@ -89,7 +89,8 @@ def read(cursor: Cursor) -> Tail:
     data = _bytes(cursor.path, offset, _MAX_BYTES)
     exhausted = len(data) < _MAX_BYTES
     *records, rest = data.split(_END)  # the rest may still be being written
-    raws, walls = [], []
+    raws = []
+    walls = []
     if records:
         with htcondor2.JobEventLog(cursor.path) as log:
             for record in records:
@@ -104,7 +105,8 @@ def read(cursor: Cursor) -> Tail:
                     intact = False
                 offset += len(record) + len(_END)
     elif not exhausted:
-        offset, intact = offset + len(rest), False
+        offset += len(rest)
+        intact = False
     clock = _clock(cursor, walls[-1], is_last=exhausted) if walls else cursor.clock
     events = []
     for raw, at in zip(

@@ -65,7 +65,10 @@ def count(jobs: Sequence[Any]) -> list[Matches]:
 
 
 def _count(job: Any, slots: Sequence[Any], emptied: Sequence[Any]) -> Matches:
-    machines, suitable, willing, free = set(), set(), set(), set()
+    machines = set()
+    suitable = set()
+    willing = set()
+    free = set()
     for slot, empty in zip(slots, emptied, strict=True):
         machine = ads.text(slot, "Machine")
         machines.add(machine)
@@ -80,7 +83,8 @@ def _count(job: Any, slots: Sequence[Any], emptied: Sequence[Any]) -> Matches:
             free.add(machine)
     too_large = {}
     for name in RESOURCES:
-        asked, most = ads.number(job, f"Request{name}") or 0, max((slot[name] for slot in emptied), default=0)
+        asked = ads.number(job, f"Request{name}") or 0
+        most = max((slot[name] for slot in emptied), default=0)
         if slots and asked > most:
             too_large[f"request{name}".lower()] = _too_large(name, asked, most)
     unmet = [] if suitable or not slots else _unmet(job, emptied)
@@ -103,7 +107,8 @@ def _rejection(job: Any) -> str | None:
 
 
 def _unmet(job: Any, slots: Sequence[Any]) -> list[str]:
-    whole, unmet = repr(job.lookup("Requirements")), []
+    whole = repr(job.lookup("Requirements"))
+    unmet = []
     for clause in clauses(whole):
         job["Requirements"] = classad2.ExprTree(clause)
         if not any(job.symmetricMatch(slot) for slot in slots):
@@ -115,7 +120,8 @@ def _unmet(job: Any, slots: Sequence[Any]) -> list[str]:
 def clauses(expression: str) -> Iterator[str]:
     """The parts that `&&` joins, which must all hold. The bindings give no access to an expression's tree."""
     expression = expression.strip()
-    depth, outer = 0, []
+    depth = 0
+    outer = []
     for token in _TOKEN.finditer(expression):
         depth -= token[0] in ")]}"
         if depth == 0:
@@ -126,7 +132,8 @@ def clauses(expression: str) -> Iterator[str]:
         yield from clauses(expression[1:-1])
     elif "&&" in words and not {"||", "?"} & set(words):
         cuts = [token for token in outer if token[0] == "&&"]
-        starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(expression)]
+        starts = [0, *(cut.end() for cut in cuts)]
+        ends = [*(cut.start() for cut in cuts), len(expression)]
         for start, end in zip(starts, ends, strict=True):
             yield from clauses(expression[start:end])
     else:

@@ -41,7 +41,8 @@ def slot_samples(schedd: str, users: Collection[str], seconds: float) -> dict[st
             raise UnavailableError(explain(schedd, error)) from None
         samples = {}
         for slot in _slots(f'split(GlobalJobId, "#")[0] == {quote(name)} && {theirs}', projection):
-            time, figures = number(slot, "MyCurrentTime"), figures_in(slot, SLOT_FIGURES)
+            time = number(slot, "MyCurrentTime")
+            figures = figures_in(slot, SLOT_FIGURES)
             if time and "cpu_cores" in figures:
                 samples[ads.text(slot, "JobId") or ""] = Sample(
                     source=Source.SLOT_AD, time=time, origin=None, run=None, figures=figures

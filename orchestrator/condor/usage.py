@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.units import KIB, MIB
+from orchestrator.core.usage.figures import NAMES
 from orchestrator.core.usage.samples import Picture, Sample, Source
 from orchestrator.probe.notes import ATTRIBUTE, FIGURES, MARK
 
@@ -55,7 +56,8 @@ NUMBER = r"\d{1,18}(?:\.\d{1,6})?"
 PROCESS = re.compile(r"(\d{1,10}):([\w.+-]{0,15}):([A-Za-z]):(\d{1,7})", re.ASCII)
 WAIT = re.compile(r"([A-Za-z]):([\w.+-]{0,32}):(\d{1,7})", re.ASCII)
 USAGE_NOTE = re.compile(
-    rf"{MARK} usage (\d{{1,11}}) ({NUMBER}) ({NUMBER}) ([01]) ((?:{NUMBER})?(?:,(?:{NUMBER})?)*) (\S+) (\S+)",
+    rf"{MARK} usage (\d{{1,11}}) ({NUMBER}) ({NUMBER}) ([01]) ((?:{NUMBER})?(?:,(?:{NUMBER})?)*) (\S+) (\S+)"
+    rf"(?: (\w+={NUMBER}(?:,\w+={NUMBER})*))?",
     re.ASCII,
 )
 
@@ -94,7 +96,8 @@ def sample_from_ad(ad: Mapping[str, Any]) -> Sample | None:
         if not final:
             return probed
         return replace(probed, figures=figures_in(ad, AD_FIGURES) | transfers_in(ad, run) | probed.figures)
-    origin, seconds = number(ad, "JobCurrentStartExecutingDate"), number(ad, "StatsLifetimeStarter")
+    origin = number(ad, "JobCurrentStartExecutingDate")
+    seconds = number(ad, "StatsLifetimeStarter")
     if origin is None or origin < run or not seconds:
         return None
     figures = figures_in(ad, AD_FIGURES)
@@ -115,7 +118,8 @@ def sample_from_ad(ad: Mapping[str, Any]) -> Sample | None:
 def transfers_in(ad: Mapping[str, Any], run: float) -> dict[str, float]:
     figures: dict[str, float] = {}
     for way, size in (("In", "BytesRecvd"), ("Out", "BytesSent")):
-        started, finished = number(ad, f"Transfer{way}Started"), number(ad, f"Transfer{way}Finished")
+        started = number(ad, f"Transfer{way}Started")
+        finished = number(ad, f"Transfer{way}Finished")
         if started is None or finished is None or not run <= started <= finished:
             continue
         figures["transfer_seconds"] = figures.get("transfer_seconds", 0) + finished - started
@@ -133,7 +137,8 @@ def sample_from_event(event: Any, end: float) -> Sample | None:
     parts = list(map(int, times.groups()))
     user, system = (((d * 24 + h) * 60 + m) * 60 + s for d, h, m, s in (parts[:4], parts[4:]))
     figures = figures_in(event, EVENT_FIGURES) | {"cpu_user_seconds": user, "cpu_system_seconds": system}
-    executing, busy = number(event, "TimeExecuteUsage"), number(event, "TimeSlotBusyUsage")
+    executing = number(event, "TimeExecuteUsage")
+    busy = number(event, "TimeSlotBusyUsage")
     if not figures.get("transfer_in_bytes") and not figures.get("transfer_out_bytes"):
         figures = {name: value for name, value in figures.items() if not name.startswith("transfer")}
     elif executing is not None and busy is not None and busy >= executing:
@@ -147,7 +152,11 @@ def sample_from_note(note: str) -> Sample | None:
     match = USAGE_NOTE.fullmatch(note.strip()) if len(note) <= 1024 else None
     if match is None:
         return None
-    run, origin, seconds, final, cells, processes, waits = match.groups()
+    run, origin, seconds, final, cells, processes, waits, named = match.groups()
+    figures = {name: float(cell) for name, cell in zip(FIGURES, cells.split(","), strict=False) if cell}
+    for name, _, cell in (pair.partition("=") for pair in (named or "").split(",")):
+        if name in NAMES:
+            figures[name] = float(cell)
     picture = Picture(
         tuple((int(pid), name, state, int(count)) for pid, name, state, count in PROCESS.findall(processes)),
         tuple((state, reason, int(count)) for state, reason, count in WAIT.findall(waits)),
@@ -158,7 +167,7 @@ def sample_from_note(note: str) -> Sample | None:
         origin=float(origin),
         run=int(run) or None,
         final=final == "1",
-        figures={name: float(cell) for name, cell in zip(FIGURES, cells.split(","), strict=False) if cell},
+        figures=figures,
         picture=picture if picture.processes else None,
     )
 

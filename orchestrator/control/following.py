@@ -27,13 +27,15 @@ _PAGE = 2000
 def wait(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
 ) -> Status:
-    started, stopped_at = time.monotonic(), service.stopped_at(home)
+    started = time.monotonic()
+    stopped_at = service.stopped_at(home)
     with show_progress(progress) as show:
         while True:
             try:
                 with store.read() as session:
                     sweep = sweeps.get(session, name)
-                    status, is_over = queries.status(session, sweep, time.time()), _is_over(session, sweep)
+                    status = queries.status(session, sweep, time.time())
+                    is_over = _is_over(session, sweep)
             except UnavailableError as error:  # a locked database delays the sweep, and so the wait
                 log.warning("%s", error)
                 time.sleep(5)
@@ -75,7 +77,8 @@ def events(
         sweep = None if name is None else sweeps.get(session, name)
         if sweep and index is not None:
             sweeps.item(session, sweep, index)
-        sweep_id, newest = sweep.id if sweep else None, story.newest(session)
+        sweep_id = sweep.id if sweep else None
+        newest = story.newest(session)
         recent = [] if last is None else story.events(session, last=last, sweep_id=sweep_id, index=index)
     yield from recent
 

@@ -76,7 +76,8 @@ def _in_notebook() -> Show:
 
 def _as_lines() -> Show:
     """A line when something has changed, less often as the run goes on, so that a week's log stays short."""
-    started_at, printed_at = time.monotonic(), float("-inf")
+    started_at = time.monotonic()
+    printed_at = float("-inf")
     counts: dict[ItemState, int] = {}
     reason: str | None = None
 
@@ -86,7 +87,8 @@ def _as_lines() -> Show:
         is_due = now - printed_at >= min(2 + (now - started_at) / 20, 600)
         if status.counts != counts and is_due:
             print(_line(status), file=sys.stderr, flush=True)
-            counts, printed_at = status.counts, now
+            counts = status.counts
+            printed_at = now
         if status.reason != reason and status.state is not SweepState.HALTED:  # the summary tells of a halt
             if status.reason:
                 print(f"{status.name}: {harmless(status.reason)}", file=sys.stderr, flush=True)

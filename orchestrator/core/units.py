@@ -1,6 +1,8 @@
 """Sizes and durations as people read them."""
 
-KIB, MIB, GIB = 2**10, 2**20, 2**30
+KIB = 2**10
+MIB = 2**20
+GIB = 2**30
 
 
 def size(count: float) -> str:

@@ -10,6 +10,7 @@ from orchestrator.core import matching
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import counted, duration
 from orchestrator.core.usage import explanation
+from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.comparison import Profile, compare, profile
 from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
 from orchestrator.errors import InputError, UnavailableError
@@ -69,8 +70,9 @@ def diagnose(
 def _verdict(
     subject: Subject, settings: Settings, now: float, *, ask_pool: bool
 ) -> tuple[Verdict, list[str], list[str]]:
-    job, case = subject.job, subject.record.case(now)
-    setting = explanation.Setting(
+    job = subject.job
+    case = subject.record.case(now)
+    about = explanation.Circumstances(
         job_id=job.job_id or "",
         host=job.host,
         schedd=None if job.schedd == default_name() else job.schedd,
@@ -84,7 +86,7 @@ def _verdict(
     if job.state is JobState.HELD:
         evidence = [f"Held for {since}: {job.reason or 'HTCondor gives no reason'}"]
         if job.cause is Cause.MEMORY:
-            return Verdict.HELD, evidence, explanation.advice(Verdict.MEMORY_PRESSURE, case, setting)
+            return Verdict.HELD, evidence, advise(Verdict.MEMORY_PRESSURE, case, about)
         if subject.sweep and job.cause is not Cause.PERSON:
             name = shlex.quote(subject.sweep.name)
             return (
@@ -93,7 +95,7 @@ def _verdict(
                 [f"htco repairs or fails it by itself; `htco failures {name}` tells which."],
             )
         first = "A person held it, so it stays held" if job.cause is Cause.PERSON else "Remove the cause"
-        return Verdict.HELD, evidence, [f"{first}. To go on: `condor_release {setting.condor_id}`"]
+        return Verdict.HELD, evidence, [f"{first}. To go on: `condor_release {about.condor_id}`"]
     if job.state in (JobState.IDLE, JobState.SUBMITTING):
         evidence = [
             f"Waiting for {since}"
@@ -101,11 +103,13 @@ def _verdict(
         ]
         if job.cause is Cause.START_FAILED:
             evidence.append(f"It could not start: {job.reason}")
-        found, advice = _matches(job, settings, setting) if ask_pool else ([], [])
-        analyze = f"HTCondor's own analysis: `condor_q -better-analyze {setting.condor_id}`"
+        found, advice = _matches(job, settings, about) if ask_pool else ([], [])
+        analyze = f"HTCondor's own analysis: `condor_q -better-analyze {about.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
     verdict = judge(case)
-    evidence = explanation.evidence(verdict, case, setting)
+    evidence = explanation.evidence(verdict, case, about)
+    if verdict is Verdict.LOW_CPU and not case.is_probed and subject.awaits_probe():
+        return Verdict.NOT_ENOUGH_DATA, evidence, ["It has just ended. Ask again after the next poll."]
     if job.state.is_final and job.state is not JobState.DONE:
         evidence.insert(0, f"It ended as {job.state}: {job.reason or job.cause}")
     # Nothing measures a job before its program starts, or after that has ended.
@@ -120,7 +124,7 @@ def _verdict(
             verdict = Verdict.TRANSFER_BOUND
     if job.started_at is None:
         return verdict, evidence, ["It never started, so there is nothing to measure."]
-    return verdict, evidence, explanation.advice(verdict, case, setting)
+    return verdict, evidence, advise(verdict, case, about)
 
 
 def _transfer(job: Job, settings: Settings) -> slots.Transfer | None:
@@ -132,7 +136,7 @@ def _transfer(job: Job, settings: Settings) -> slots.Transfer | None:
         return None
 
 
-def _matches(job: Job, settings: Settings, setting: explanation.Setting) -> tuple[list[str], list[str]]:
+def _matches(job: Job, settings: Settings, about: explanation.Circumstances) -> tuple[list[str], list[str]]:
     try:
         found = slots.matches(job.schedd, job.cluster or 0, job.proc or 0, settings.schedd_timeout_seconds)
     except UnavailableError as error:

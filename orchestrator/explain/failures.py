@@ -49,7 +49,8 @@ def logs(
     job = attempts[attempt - 1] if attempt else started[-1] if started else None
     run = outputs.run_of(sweep, item, job)
     is_latest = bool(started) and job is started[-1]
-    stdout_path, stderr_path = run.path("output"), run.path("error")
+    stdout_path = run.path("output")
+    stderr_path = run.path("error")
     stdout = outputs.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
     stderr = None
     if stderr_path and os.path.exists(run.kept(stderr_path)):

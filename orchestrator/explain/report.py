@@ -11,7 +11,7 @@ from orchestrator.condor.submit import bundle_rules
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.core.states import JobState
 from orchestrator.core.units import MIB
-from orchestrator.core.usage import report as lessons
+from orchestrator.core.usage import report as analysis
 from orchestrator.core.usage.diagnosis import judge
 from orchestrator.errors import InputError
 from orchestrator.explain.subject import item_commands, records
@@ -46,8 +46,8 @@ def report(store: Store, settings: Settings, name: str) -> Report:
     ran = [record for record in found if record.run_seconds is not None]
     jobs = [_finished(record, bundled.get(record.job.id)) for record in ran]
     useful = [seconds for job in jobs for seconds in job.run_times()]
-    run_times = lessons.distribution(useful)
-    memory = lessons.distribution(lessons.figure(jobs, "peak_memory_bytes"))
+    run_times = analysis.distribution(useful)
+    memory = analysis.distribution(analysis.figure(jobs, "peak_memory_bytes"))
     lost: LostSeconds = {
         "evictions": sum(record.job.evicted_seconds for record in found),
         "failures": sum(
@@ -56,9 +56,9 @@ def report(store: Store, settings: Settings, name: str) -> Report:
             if record.job.bundled or record.job.state is JobState.FAILED
         ),
     }
-    if transfers := lessons.figure(jobs, "transfer_seconds"):
+    if transfers := analysis.figure(jobs, "transfer_seconds"):
         lost["transfer"] = sum(transfers)
-    sent = [size for size in lessons.figure(jobs, "transfer_in_bytes") if size]
+    sent = [size for size in analysis.figure(jobs, "transfer_in_bytes") if size]
     probe = sweep.options.probe
     return {
         "name": sweep.name,
@@ -67,19 +67,19 @@ def report(store: Store, settings: Settings, name: str) -> Report:
         "no_probe": why_not(sweep.description) if probe else "the sweep runs with --no-probe",
         "run_seconds": run_times,
         "peak_memory_bytes": memory,
-        "efficiency": lessons.efficiency(jobs),
+        "efficiency": analysis.efficiency(jobs),
         "verdicts": dict(Counter(judge(record.case(0)) for record in ran).most_common()),
         "useful_seconds": sum(useful),
         "lost_seconds": lost,
-        "slow_hosts": lessons.slow_hosts(jobs),
-        "crowded_hosts": lessons.crowded_hosts(jobs),
+        "slow_hosts": analysis.slow_hosts(jobs),
+        "crowded_hosts": analysis.crowded_hosts(jobs),
         "repeated_inputs": [
             {"path": path, "bytes": size, "times": times}
             for path, size in _shared_inputs(sweep, items if len(sent) > 1 else [])
             if (times := sum(total >= size for total in sent)) > 1
         ],
-        "requests": lessons.next_requests(jobs),
-        "should_bundle": lessons.would_gain_from_bundles(jobs) and _could_bundle(sweep, items),
+        "requests": analysis.next_requests(jobs),
+        "should_bundle": analysis.would_gain_from_bundles(jobs) and _could_bundle(sweep, items),
     }
 
 
@@ -105,9 +105,9 @@ def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
     return sweep.options.bundle == 1
 
 
-def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> lessons.Finished:
+def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> analysis.Finished:
     job = record.job
-    return lessons.Finished(
+    return analysis.Finished(
         host=job.host,
         started_at=job.started_at or 0,
         ended_at=job.ended_at or 0,
@@ -122,7 +122,8 @@ def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> les
 
 def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]:
     """The large files that all these items send, largest first."""
-    folder, shared = sweep.description.folder, None
+    folder = sweep.description.folder
+    shared = None
     for item in items:
         job = item_commands(sweep, item, ("transfer_input_files", "input", "initialdir", "executable"))
         names = [*job.get("transfer_input_files", "").strip('" ').split(","), job.get("input", "")]

@@ -47,6 +47,7 @@ def figures_of(span: Span) -> Figures:
         "cpu_system_cores": span.rate("cpu_system_seconds"),
         "cpu_wait_cores": span.rate("cpu_wait_seconds"),
         "low_cpu_ratio": span.figures.get("low_samples", 0) / samples if samples else None,
-        "probe_cpu_cores": span.rate("probe_cpu_seconds") if samples else None,  # else only its start
+        # Before the first sample, the probe's CPU time is all start-up, and a rate would mislead.
+        "probe_cpu_cores": span.rate("probe_cpu_seconds") if samples else None,
     }
     return {name: round(value, 5) for name, value in (span.figures | derived).items() if value is not None}

@@ -52,6 +52,12 @@ class Subject:
             "cannot read `probe_folder`, or forbids chirp"
         )
 
+    def awaits_probe(self) -> bool:
+        """Whether the job has just ended, and the probe's files may not have been collected yet."""
+        if self.sweep is None or not self.sweep.options.probe or why_not(self.sweep.description):
+            return False
+        return self.job.state.is_final and self.record.settled is None
+
     def describe(self) -> JobFacts:
         job = self.job
         requests = {

@@ -32,7 +32,8 @@ Answer = tuple[Level, str]
 
 _SECONDS = 20
 _SOON_SECONDS = 6 * 3600
-_LOW_BYTES, _LOW_INODES = 500 * units.MIB, 1000
+_LOW_BYTES = 500 * units.MIB
+_LOW_INODES = 1000
 _SHARED = ("nfs", "lustre", "gpfs", "afs", "auristor", "ceph", "beegfs", "cifs", "smb", "fuse")
 _FS_1004 = (
     "The schedd refused file-system authentication (FS:1004). Current bindings tie that proof of identity to"
@@ -85,12 +86,14 @@ def _run(check: str, test: Callable[[], Answer]) -> Result:
     try:
         level, message = test()
     except (HtcoError, OSError) as error:
-        level, message = "error", str(error)
+        level = "error"
+        message = str(error)
     return Result(check=check, level=level, message=message)
 
 
 def _version(name: str) -> Answer:
-    ours, theirs = site.bindings_version(), site.schedd_version(name, _SECONDS)
+    ours = site.bindings_version()
+    theirs = site.schedd_version(name, _SECONDS)
     text = f"bindings {'.'.join(map(str, ours))}, schedd {name} {'.'.join(map(str, theirs)) or 'unknown'}"
     if theirs and abs(ours[0] - theirs[0]) > 1:
         return (
@@ -202,7 +205,8 @@ def _space(folder: Path) -> Answer:
             "error",
             f"Writing fails: {error.strerror}. Free some space, or set HTCO_HOME to another folder.",
         )
-    free_bytes, volume = shutil.disk_usage(folder).free, os.statvfs(folder)
+    free_bytes = shutil.disk_usage(folder).free
+    volume = os.statvfs(folder)
     inodes = f" and {volume.f_favail:,} inodes" if volume.f_files else ""
     text = f"{units.size(free_bytes)}{inodes} free, quotas aside"
     if free_bytes < _LOW_BYTES or (volume.f_files and volume.f_favail < _LOW_INODES):

@@ -38,7 +38,8 @@ def call_in_child(function: Callable[[], T], *, seconds: float, what: str) -> T:
     The child inherits the caller's locks, and is dead by the time this returns or raises.
     """
     reader, writer = os.pipe()
-    parent, child = os.getpid(), os.fork()
+    parent = os.getpid()
+    child = os.fork()
     if not child:
         os.close(reader)
         _answer(function, writer, parent, seconds)

@@ -73,7 +73,8 @@ def from_statements(parts: Sequence[Part]) -> tuple[list[Block], Iterator[Row], 
         size = sum(queue.size for _, queue in group)
         if not size:
             continue
-        commands, queue = Commands(group[0][0]), group[0][1]
+        commands = Commands(group[0][0])
+        queue = group[0][1]
         varying = [name for name, text in commands.items() if any(other[name] != text for other, _ in group)]
         commands.update(dict.fromkeys(varying, ""))
         blocks.append(make_block(commands, queue.variables, first_index=total, repeat=queue.count or 1))

@@ -64,7 +64,7 @@ def _scan(text: IO[str]) -> tuple[int, str | None]:
     lines = 0
     example = None
     while chunk := text.read(_CHUNK_BYTES) + text.readline(_CHUNK_BYTES):
-        # Rather too few than too many; counting is much faster than matching.
+        # A lower bound is enough, and counting is much faster than matching.
         lines += chunk.count("\n") - 2 * sum(map(chunk.count, ("\n\n", "\n\r", "\n,", "\n;", "\n\t")))
         if example is None and not chunk.isascii():
             example = next(value for value in _VALUE.findall(chunk) if not value.isascii())

@@ -42,7 +42,8 @@ _UNWRITABLE = re.compile(r"[\0-\x1f\ud800-\udfff]|\$\$|\$\(DOLLAR", re.IGNORECAS
 
 def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Input:
     """The first item, or `command` in its place. Its stdout and stderr leave the sweep's own alone."""
-    description, row = source.description, next(source.rows)
+    description = source.description
+    row = next(source.rows)
     changes = dict.fromkeys(_DROPPED, "")
     changes |= {name: macros.escape(os.path.join(output_folder, name)) for name in ("output", "error")}
     if command:
@@ -50,7 +51,7 @@ def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Inpu
     description, row = _changed(description, row, changes)
     commands = Commands(description.blocks[0].commands)
     used = commands.reach([*commands.values(), *row.params.values(), *row.macros.values()])
-    if command and used.isdisjoint(map(str.lower, row.params)):  # no mistake, as the check would think
+    if command and used.isdisjoint(map(str.lower, row.params)):  # else the check would warn of it
         row = replace(row, params={})
     return replace(source, description=description, rows=iter([row]))
 
@@ -91,9 +92,10 @@ def _changed(description: Description, row: Row, changes: Mapping[str, str]) -> 
 
 def _running(command: Sequence[str], description: Description, row: Row) -> dict[str, str]:
     job = expand_item(description, 0, row, ("executable", "transfer_executable"), first_cluster=None)
-    program, arguments = command[0], list(command[1:])
+    program = command[0]
+    arguments = list(command[1:])
     is_plain = not any(map(_UNWRITABLE.search, command))
-    if is_plain and "/" in program and not os.path.isabs(program):  # a script of the user's, from here
+    if is_plain and "/" in program and not os.path.isabs(program):  # the user's own script, which is sent
         return {
             "executable": macros.escape(program),
             "transfer_executable": "true",

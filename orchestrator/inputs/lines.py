@@ -61,7 +61,9 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
     newline = "\n" if is_list else None  # a stray CR must not split an item in two
     stream = io.TextIOWrapper(reader, encoding_of(reader.peek()), "surrogateescape", newline)
     limit = MAX_ROW_BYTES if is_list else MAX_SUBMIT_FILE_BYTES
-    pending, first, size = "", 0, 0
+    pending = ""
+    first = 0
+    size = 0
     try:
         for number, physical in enumerate(iter(lambda: stream.readline(limit + 2), ""), 1):
             text = physical.strip(BLANKS)
@@ -72,10 +74,12 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
             if is_comment and (first or not is_list):
                 continue
             if text.endswith("\\") and not is_comment:
-                pending, first = pending + text[:-1], first or number
+                pending = pending + text[:-1]
+                first = first or number
                 continue
             yield _checked(Line(pending + text, source, first or number))
-            pending, first = "", 0
+            pending = ""
+            first = 0
         if pending:
             yield _checked(Line(pending, source, first))
     except UnicodeError:

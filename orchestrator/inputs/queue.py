@@ -90,7 +90,9 @@ def read_queue(arguments: str, commands: Commands, following: Callable[[], Line 
     keyword = _KEYWORD.search(text)
     if not keyword:
         return Queue(_count(text))
-    head, mode, rest = text[: keyword.start()].rstrip(), keyword[1].lower(), text[keyword.end() :]
+    head = text[: keyword.start()].rstrip()
+    mode = keyword[1].lower()
+    rest = text[keyword.end() :]
     names = _VARIABLES.search(head)
     assert names  # the pattern also matches nothing
     queue = Queue(_count(head[: names.start()]), tuple(_WORD.findall(names[0])) or ("Item",))
@@ -108,7 +110,9 @@ def read_queue(arguments: str, commands: Commands, following: Callable[[], Line 
             raise InputError(
                 f"`{qualifier[0].strip()}` cannot follow `{mode}`. Put the items in parentheses."
             )
-        kind, table, rest = qualifier["kind"] or kind, qualifier["table"] or table, rest[end:]
+        kind = qualifier["kind"] or kind
+        table = qualifier["table"] or table
+        rest = rest[end:]
     rows = _rows(mode, rest.strip(), following)
     if mode == "matching":
         rows = _matches(commands, kind, rows)

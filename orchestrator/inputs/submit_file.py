@@ -165,14 +165,17 @@ def _include(line: Line, include: re.Match[str], commands: Commands, depth: int)
         raise InputError(f"{line.place}: write `include [ifexist] [command [into FILE]] : NAME`.")
     if depth + 1 >= MAX_INCLUDE_DEPTH:
         raise InputError(f"{line.place}: includes nest {MAX_INCLUDE_DEPTH} deep. Does a file include itself?")
-    optional, runs, name = bool(options[1]), bool(options[2]), parser.expand(commands, include[2])
+    optional = bool(options[1])
+    runs = bool(options[2])
+    name = parser.expand(commands, include[2])
     try:
         if options[3]:
             cache = parser.expand(commands, options[3])
             if not Path(cache).exists():
                 with open_source(name, is_command=True) as output, open(cache, "wb") as copy:
                     shutil.copyfileobj(output, copy)
-            name, runs = cache, False
+            name = cache
+            runs = False
         if optional and not (shutil.which(name.split()[0]) if runs and name else Path(name).exists()):
             return []
         with open_source(name, is_command=runs) as file:

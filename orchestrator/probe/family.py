@@ -12,7 +12,7 @@ class Family:
 
     def __init__(self) -> None:
         self.cgroup = find_own_cgroup()
-        # A child's peak includes its moment as a copy of this process, so only a higher one is the job's.
+        # A child starts as a copy of this process. Only a peak above that size is the job's own.
         self.peak_floor_bytes = numbers("/proc/self/status").get("VmHWM", 0) * 1024 * 1.25
         self.failure = ""
         self.helpers: set[int] = set()  # the probe's own children
@@ -21,7 +21,8 @@ class Family:
         self.used = dict.fromkeys(("cpu_user_seconds", "cpu_system_seconds", "major_faults"), 0.0)
         self.foreign_io = reaped_io()  # the shell's children so far, and later the helpers
         self.lock = _thread.allocate_lock()
-        self.ended, self.reported = _thread.allocate_lock(), _thread.allocate_lock()
+        self.ended = _thread.allocate_lock()
+        self.reported = _thread.allocate_lock()
         self.ended.acquire()
         self.reported.acquire()
         self.launched_at = time.time()

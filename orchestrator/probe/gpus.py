@@ -11,7 +11,7 @@ ANSWER_SECONDS = 5.0
 
 def read_gpus(family: Family) -> "dict[str, float]":
     assigned = [name.strip() for name in os.environ.get("_CONDOR_AssignedGPUs", "").split(",")]  # noqa: SIM112
-    # A job without GPUs gets "10000". A helper that still hangs is not joined by another.
+    # A job without GPUs gets "10000". Start no nvidia-smi while an earlier one hangs.
     if not any(name.startswith(("GPU-", "CUDA")) for name in assigned) or family.helpers:
         return {}
     return parse(ask(family), assigned)
@@ -36,7 +36,8 @@ def ask(family: Family) -> str:
             family.helpers.add(pid)
         os.close(answers_in)
         answers_in = -1
-        text, deadline = b"", time.monotonic() + ANSWER_SECONDS
+        text = b""
+        deadline = time.monotonic() + ANSWER_SECONDS
         while select.select([answers], [], [], max(0, deadline - time.monotonic()))[0]:
             chunk = os.read(answers, 65536)
             if not chunk:

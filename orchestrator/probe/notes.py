@@ -2,6 +2,8 @@
 
 htco1 usage RUN LAUNCHED SECONDS FINAL FIGURE,FIGURE,... PID:NAME:STATE:THREADS,... STATE:REASON:COUNT,...
 htco1 failed TEXT
+
+A usage note may end in one more word, NAME=FIGURE,..., for figures that have no place in FIGURES.
 """
 
 import _socket
@@ -11,7 +13,7 @@ from .procfs import read
 
 MARK = "htco1"
 ATTRIBUTE = "ChirpHtcoUsage"
-# Append only: jobs that were queued before an upgrade send this order, and stored spans keep it.
+# Never change this: jobs that were queued before an upgrade send this order. New figures go by name.
 FIGURES = (
     "cpu_user_seconds",
     "cpu_system_seconds",
@@ -46,10 +48,15 @@ FIGURES = (
     "granted_cpus",
 )
 CHIRP_SECONDS = 2.0
+LONGEST_NOTE = 989  # the narrower chirp channel carries 993 characters, quotes included
 
 
 def word(text: str, length: int) -> str:
     return "".join(c if (c.isalnum() and c < "\x7f") or c in "._-+" else "_" for c in text[:length])
+
+
+def cell(value: float) -> str:
+    return f"{value:.3f}".rstrip("0").rstrip(".")
 
 
 def usage_note(
@@ -58,13 +65,13 @@ def usage_note(
     processes: "list[tuple[int, str, str, int]]",
     waits: "dict[tuple[str, str], int]",
 ) -> str:
-    """Stays under the 993 characters that the narrower chirp channel carries."""
+    """Figures that go by name are left out where they would make the note too long."""
     run, launched_at, seconds, final = times
-    cells = [f"{figures[name]:.3f}".rstrip("0").rstrip(".") if name in figures else "" for name in FIGURES]
+    cells = [cell(figures[name]) if name in figures else "" for name in FIGURES]
     # Running and blocked processes say most; otherwise keep the order of the tree.
     shown = sorted(processes, key=lambda process: process[2] not in "RD")[:6]
     commonest = sorted(waits.items(), key=lambda wait: (wait[0][0] != "D", -wait[1]))[:5]
-    return " ".join(
+    note = " ".join(
         (
             f"{MARK} usage {run} {launched_at:.2f} {seconds:.2f} {final:d}",
             ",".join(cells).rstrip(","),
@@ -72,6 +79,13 @@ def usage_note(
             ",".join(f"{state}:{word(reason, 32)}:{count}" for (state, reason), count in commonest) or "-",
         )
     )
+    separator = " "
+    for name in sorted(set(figures) - set(FIGURES)):
+        named = f"{separator}{name}={cell(figures[name])}"
+        if len(note) + len(named) <= LONGEST_NOTE:
+            note += named
+            separator = ","
+    return note
 
 
 class Channel:
@@ -90,7 +104,7 @@ class Channel:
         if self.to_event_log and chirp("ulog", note):
             return
         quoted = '"' + note.replace("\\", "\\\\").replace('"', '\\"') + '"'
-        # With an event log nobody looks in history, which is the only place that the ad's last note reaches.
+        # The ad's last note shows only in history, which the service skips if it has an event log.
         if not chirp("set_job_attr_delayed", ATTRIBUTE, quoted) or self.to_event_log:
             self._leave(note)
 

@@ -15,7 +15,7 @@ class Look:
         self.peak_bytes = 0.0
         self.processes: list[tuple[int, str, str, int]] = []  # id, name, state, threads
         self.waits: dict[tuple[str, str], int] = {}  # threads by state and kernel wait reason
-        self.complete = True  # no process ended under our eyes
+        self.complete = True  # false if a process ended while it was being read
 
 
 class Tree:
@@ -45,12 +45,14 @@ class Tree:
         """Parents are read before their children, so that none is counted both dead and alive."""
         look = Look(self.family.reaped())
         everyone = None if self.lists_children else children_by_parent()
-        me, waited = str(os.getpid()), {}
+        me = str(os.getpid())
+        waited = {}
         pids = [pid for pid in children(me, threads_of(me), everyone) if int(pid) not in self.family.helpers]
         resident = {}
         for pid in pids:
             head, _, tail = read(f"/proc/{pid}/stat").rpartition(")")
-            stat, threads = tail.split(), threads_of(pid)
+            stat = tail.split()
+            threads = threads_of(pid)
             if not stat or not threads:
                 look.complete = False
                 continue
@@ -70,7 +72,8 @@ class Tree:
             pids.extend(children(pid, threads, everyone))
         if waited:
             grown = sum(max(0, total - self.waited.get(thread, 0)) for thread, total in waited.items())
-            self.waited, self.waited_seconds = waited, (self.waited_seconds or 0) + grown / 1e9
+            self.waited = waited
+            self.waited_seconds = (self.waited_seconds or 0) + grown / 1e9
         if any(resident.values()):
             if len(resident) > 1 and not self.family.cgroup:  # count shared pages once
                 for pid in resident:

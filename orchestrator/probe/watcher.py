@@ -27,8 +27,9 @@ class Tally:
         for name, value in look.counters.items():
             value += self.lost.get(name, 0)
             drop = self.counters.get(name, 0) - value
-            # Once is a process caught as it ended. Twice is one that no parent waited for, which
-            # takes its counts along; unless we make up for them, its successors look idle.
+            # A counter that drops for one look only missed a process as it ended. If it stays down, a
+            # process ended that no parent waited for, and took its counts along. Add those back, or
+            # the job would look idle until it had caught up.
             if drop > 0 and name in self.dropped:
                 self.lost[name] = self.lost.get(name, 0) + drop
             if drop > 0 and name not in self.dropped:
@@ -41,7 +42,8 @@ class Tally:
             return
         cpu_seconds = self.counters["cpu_user_seconds"] + self.counters["cpu_system_seconds"]
         cores = (cpu_seconds - self.cpu_seconds) / (seconds - self.seconds)
-        self.seconds, self.cpu_seconds = seconds, cpu_seconds
+        self.seconds = seconds
+        self.cpu_seconds = cpu_seconds
         self.counters["samples"] += 1
         self.counters["low_samples"] += cores < LOW_CORES
         self.counters["blocked_samples"] += any(state == "D" for state, _ in look.waits)
@@ -51,7 +53,9 @@ class Tally:
     def take(self) -> "dict[str, float]":
         figures = dict(self.counters)
         for name, values in self.levels.items():
-            figures[name], figures["max_" + name] = sum(values) / len(values), max(values)
+            figures[name] = sum(values) / len(values)
+            figures["max_" + name] = max(values)
+        figures.pop("cpu_cores", None)  # the service derives the mean from the CPU times
         if self.peak_bytes:
             figures["peak_memory_bytes"] = self.peak_bytes
         self.levels = {}
@@ -60,15 +64,18 @@ class Tally:
 
 def watch(config: str, family: Family) -> None:
     sample, period, route, folder = config.split(":", 3)
-    sample_seconds, period_seconds = float(sample), float(period)
+    sample_seconds = float(sample)
+    period_seconds = float(period)
     # A whole number of reports to a period, so that none straddles two.
     report_seconds = period_seconds / -(-period_seconds // (SAMPLES_PER_REPORT * sample_seconds))
     channel = Channel(route == "log", folder)
     if family.failure:
         channel.send(f"{MARK} failed {family.failure}")
         return
-    tree, tally = Tree(family), Tally()
-    sample_at, report_at = sample_seconds, min(2 * sample_seconds, report_seconds)
+    tree = Tree(family)
+    tally = Tally()
+    sample_at = sample_seconds
+    report_at = min(2 * sample_seconds, report_seconds)
     while True:
         final = family.ended.acquire(timeout=max(0, family.clock_at_launch + sample_at - time.monotonic()))
         cost_before = cost_seconds(family)

@@ -17,7 +17,8 @@ class Workplace:
     """On shared storage. Methods that can fail return why, and otherwise nothing."""
 
     def __init__(self, item: "dict[str, Any]", scratch: str) -> None:
-        self.item, self.job_scratch = item, scratch
+        self.item = item
+        self.job_scratch = scratch
         self.scratch = os.path.join(scratch, INBOX, str(item["index"]))
         self.folder: str = item["folder"]
         self.command: list[str] = [os.path.join(self.folder, item["program"]), *item["arguments"]]
@@ -44,7 +45,8 @@ class Workplace:
 
     def environment(self, of_job: "dict[bytes, bytes]") -> "dict[bytes, bytes]":
         """TMPDIR, _CONDOR_SCRATCH_DIR and their like name a folder of the item's own."""
-        old, new = os.fsencode(self.job_scratch), os.fsencode(self.scratch)
+        old = os.fsencode(self.job_scratch)
+        new = os.fsencode(self.scratch)
         environment = {name: new if value == old else value for name, value in of_job.items()}
         if b"_CONDOR_JOB_IWD" in environment:
             environment[b"_CONDOR_JOB_IWD"] = os.fsencode(self.folder)
@@ -66,7 +68,8 @@ class Sandbox(Workplace):
 
     def __init__(self, item: "dict[str, Any]", scratch: str, common: "list[str]") -> None:
         super().__init__(item, scratch)
-        self.folder, self.common = self.scratch, common
+        self.folder = self.scratch
+        self.common = common
         self.outbox = os.path.join(scratch, OUTBOX, str(item["index"]))
         program = os.path.basename(item["program"]) if item["sent"] else item["program"]
         self.command[0] = os.path.join(self.folder, program)

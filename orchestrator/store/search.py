@@ -42,7 +42,9 @@ def find(
     store: Store, sweep: Sweep, wanted: Filter, among: range, *, backwards: bool = False, seconds: float = 0.5
 ) -> Found:
     """The first page of matches among these indexes, or the last."""
-    deadline, indexes, left = time.monotonic() + seconds, list[int](), among
+    deadline = time.monotonic() + seconds
+    indexes = list[int]()
+    left = among
     order = col(Item.index).desc() if backwards else col(Item.index).asc()
     query = select(Item.index).where(Item.sweep_id == sweep.id, *wanted.conditions()).order_by(order)
     while left and len(indexes) <= PAGE_ITEMS:
@@ -68,7 +70,8 @@ def find(
 
 def _mentions(text: str) -> ColumnElement[bool]:
     """The stored JSON is searched as text first, since parsing every row would take ten times as long."""
-    row, params = cast(col(Item.row), Text), col(Item.row)["params"].as_string()
+    row = cast(col(Item.row), Text)
+    params = col(Item.row)["params"].as_string()
     name, equals, value = text.partition("=")
     in_reason = col(Item.reason).icontains(text, autoescape=True)
     if equals:

@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, func, or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
-from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.store.jobs import OPEN
 from orchestrator.store.tables import Attempt, AvoidedHost, Counter, ItemCount, Job, Schedd, Sweep
 from orchestrator.store.usage_queries import Current, Efficiency, current_usage, efficiency
@@ -16,7 +15,6 @@ from orchestrator.store.usage_queries import Current, Efficiency, current_usage,
 FINISHED_SWEEP_SECONDS = 7 * 86400  # how long a finished sweep stays in the metrics
 # With `+ 0`, SQLite uses the small index of open jobs, not the index of all jobs that a sweep ever had.
 _SWEEP_OF_JOB = col(Job.sweep_id) + 0
-_UNTROUBLED = (Verdict.HEALTHY, Verdict.NOT_ENOUGH_DATA)
 
 
 class SweepRow(NamedTuple):
@@ -81,7 +79,7 @@ class Snapshot:
         usage = self.usage.get(job.id)
         if usage is None:
             return (("held", job.cause),)
-        bad_verdict = () if usage.verdict in _UNTROUBLED else ((usage.verdict, None),)
+        bad_verdict = ((usage.verdict, None),) if usage.verdict.trouble else ()
         return (*bad_verdict, ("slow", None)) if usage.straggler else bad_verdict
 
 

@@ -57,7 +57,7 @@ def run_times(session: Session, sweep: Sweep) -> RunTimes:
     )
     beyond = select(Attempt.job).where(mine, ~col(Attempt.live)).offset(SAMPLE).limit(1)
     if is_sample := session.exec(beyond).first() is not None:
-        # Not the latest jobs: items often come in an order that their run time follows.
+        # A random sample, since run time often grows with the index and the latest jobs would mislead.
         reached = session.exec(select(func.max(Attempt.index)).where(mine)).one() + 1
         drawn = random.Random(sweep.id).sample(range(reached), min(SAMPLE, reached))
         query = query.where(col(Attempt.index).in_(drawn))

@@ -68,7 +68,8 @@ def current_usage(
     for job, started_at, verdict, text, *siblings in session.connection().execute(query):
         current = from_json(text) if text else None  # several times faster than the column's own decoding
         if not current or current["sampled_at"] < (started_at or 0):  # nothing yet of this run
-            verdict, current = Verdict.NOT_ENOUGH_DATA, {}
+            verdict = Verdict.NOT_ENOUGH_DATA
+            current = {}
         elif now > current["trusted_until"]:
             verdict = Verdict.NOT_ENOUGH_DATA
         usual_seconds = usual.get(group_key(*siblings))

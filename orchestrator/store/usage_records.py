@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import MIB
 from orchestrator.core.usage.diagnosis import Case
-from orchestrator.core.usage.folding import NEARLY, Run, without_overlaps
+from orchestrator.core.usage.folding import RunUsage, whole_run, with_late, without_overlaps
 from orchestrator.core.usage.samples import Sample, Source, Span, Summary
 from orchestrator.store.packing import unpack
 from orchestrator.store.tables import Job
@@ -18,7 +18,7 @@ from orchestrator.store.usage_tables import Usage, UsageInbox, UsagePeriod
 
 NoteReader = Callable[[str], Sample | None]
 
-RUN = TypeAdapter(Run)
+RUN = TypeAdapter(RunUsage)
 REAL_REQUEST_MIB = 16  # less is HTCondor's default, the size of the executable
 CLOCK_SLACK_SECONDS = 3600  # between the access point and an execute node
 
@@ -27,7 +27,7 @@ CLOCK_SLACK_SECONDS = 3600  # between the access point and an execute node
 class Record:
     job: Job
     period_seconds: float
-    run: Run = field(default_factory=Run)
+    run: RunUsage = field(default_factory=RunUsage)
     settled: Summary | None = None
     closed: list[Span] = field(default_factory=list)  # periods that are not stored yet
 
@@ -40,17 +40,17 @@ class Record:
             record.settled = Summary(tuple(unpack(usage.summary)))
         return record
 
-    def take(self, letters: Iterable[UsageInbox], read_note: NoteReader) -> None:
+    def take(self, entries: Iterable[UsageInbox], read_note: NoteReader) -> None:
         samples = []
-        for letter in letters:
-            sample = SAMPLE.validate_json(letter.sample) if letter.sample else read_note(letter.note or "")
+        for entry in entries:
+            sample = SAMPLE.validate_json(entry.sample) if entry.sample else read_note(entry.note or "")
             if sample is None:
                 continue
             if sample.source is Source.EVENT_LOG and sample.origin is None:  # older schedds do not say
                 sample = replace(sample, origin=min(self.job.started_at or sample.time, sample.time))
             earliest = self.job.submitted_at - CLOCK_SLACK_SECONDS
             times = [time for time in (sample.origin, sample.run, sample.time) if time is not None]
-            if earliest <= min(times) and max(times) <= letter.received_at + CLOCK_SLACK_SECONDS:
+            if earliest <= min(times) and max(times) <= entry.received_at + CLOCK_SLACK_SECONDS:
                 samples.append(sample)
         for sample in sorted(samples, key=lambda sample: (sample.time, sample.final)):
             if self.settled is None or sample.final:
@@ -61,10 +61,7 @@ class Record:
         fresh = self.run.summary(self.period_seconds)
         if self.settled is None:
             return fresh if self.is_of_this_run else Summary()
-        known = {span.source for span in self.settled.spans}
-        late = [span for span in fresh.spans if span.source not in known]
-        probed = [span for span in late if span.source is Source.PROBE]
-        return Summary((*probed, *self.settled.spans, *(span for span in late if span not in probed)))
+        return with_late(self.settled, fresh)
 
     @property
     def is_of_this_run(self) -> bool:
@@ -92,12 +89,11 @@ class Record:
         )
 
     def case(self, now: float) -> Case:
-        job, summary = self.job, self.summary
+        job = self.job
+        summary = self.summary
         finished = job.state is not JobState.RUNNING
         if finished:
-            window = (
-                summary.cpu if summary.cpu and summary.cpu.seconds >= NEARLY * self.period_seconds else None
-            )
+            window = whole_run(summary, self.period_seconds)
         else:
             window = self.run.window(self.period_seconds, now) if self.is_of_this_run else None
         return Case(
@@ -134,15 +130,15 @@ def load_records(
         chunk = jobs[first : first + 500]
         ids = [job.id for job in chunk]
         usages = {usage.job: usage for usage in session.exec(select(Usage).where(col(Usage.job).in_(ids)))}
-        letters = letters_by_job(session.exec(select(UsageInbox).where(col(UsageInbox.job).in_(ids))))
+        entries = _by_job(session.exec(select(UsageInbox).where(col(UsageInbox.job).in_(ids))))
         for job in chunk:
             records.append(Record.of(job, usages.get(job.id), period_seconds))
-            records[-1].take(letters.get(job.id, ()), read_note)
+            records[-1].take(entries.get(job.id, ()), read_note)
     return records
 
 
-def letters_by_job(letters: Iterable[UsageInbox]) -> dict[int, list[UsageInbox]]:
+def _by_job(entries: Iterable[UsageInbox]) -> dict[int, list[UsageInbox]]:
     grouped: dict[int, list[UsageInbox]] = {}
-    for letter in letters:
-        grouped.setdefault(letter.job, []).append(letter)
+    for entry in entries:
+        grouped.setdefault(entry.job, []).append(entry)
     return grouped

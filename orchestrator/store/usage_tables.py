@@ -66,7 +66,6 @@ class UsageGroup(SQLModel, table=True):
     requested_cpu_seconds: float = 0
     memory_bytes: float = 0
     requested_memory_bytes: float = 0
-    run_seconds: list[float] = Field(
-        default_factory=list, sa_type=typed(list[float])
-    )  # of the latest successes
+    # Of the latest successes.
+    run_seconds: list[float] = Field(default_factory=list, sa_type=typed(list[float]))
     usual_seconds: float | None = None  # their median

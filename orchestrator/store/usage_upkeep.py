@@ -47,9 +47,12 @@ def fold(session: Session, period_seconds: float, now: float, read_note: NoteRea
 def _save(session: Session, record: Record, row: Usage | None, now: float) -> None:
     case = record.case(now)
     row = row or Usage(job=record.job.id, verdict=judge(case))
-    row.verdict, periods = judge(case), record.closed
+    row.verdict = judge(case)
+    periods = record.closed
     if record.job.state.is_final:
-        row.summary, row.current, row.run = pack(condensed(record.summary).spans), None, None
+        row.summary = pack(condensed(record.summary).spans)
+        row.current = None
+        row.run = None
         if record.settled is None:
             _count(session, record, now)
             if not record.run.is_one_period(record.period_seconds):
@@ -71,7 +74,8 @@ def _save(session: Session, record: Record, row: Usage | None, now: float) -> No
 
 
 def _count(session: Session, record: Record, now: float) -> None:
-    job, summary = record.job, record.summary
+    job = record.job
+    summary = record.summary
     key = group_of(job)
     group = session.get(UsageGroup, key) or UsageGroup(
         key=key, sweep_id=job.sweep_id, user=job.user, updated_at=now

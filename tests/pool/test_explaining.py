@@ -208,14 +208,15 @@ def test_a_pool_with_production_intervals_and_without_chirp(start_pool, make_htc
     verdicts = set()
 
     def has_ended():
-        with suppress(InputError):
-            verdicts.update(
-                ask(htco, diagnose, job, ask_pool=False)["verdict"] for job in ("sent:1", "bare:0")
-            )
-        return ask(htco, report, "sent")["jobs"] == 2
+        ended = ask(htco, report, "sent")["jobs"] == 2  # first, so that the last verdicts follow the end
+        for job in ("sent:1", "bare:0"):
+            with suppress(InputError):  # until the item has a job
+                verdicts.add(ask(htco, diagnose, job, ask_pool=False)["verdict"])
+        return ended
 
     wait_for(has_ended, "both jobs", every_seconds=0.5)
-    assert not verdicts & {"stalled", "io_bound"}
+    assert verdicts
+    assert verdicts <= {"waiting", "not_enough_data", "healthy", "starved"}
     assert wait_for(lambda: ask(htco, resources, "sent:0")["summary"].get("write_bytes")) > 2**20
     wait_for(
         lambda: ask(htco, diagnose, "sent:1")["verdict"] in ("healthy", "starved"), "the probe's verdict"

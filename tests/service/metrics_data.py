@@ -6,11 +6,12 @@ from itertools import count
 from orchestrator.core.description import Description
 from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.core.usage.samples import Source
 from orchestrator.options import Options
 from orchestrator.store.counters import count_items
 from orchestrator.store.tables import Attempt, Job, Schedd, Sweep
 from orchestrator.store.usage_tables import Usage
-from workers.web.exporter.jobs import METRIC_OF_FIGURE
+from workers.web.exporter.catalog import METRIC_OF_FIGURE
 
 SCHEDD = "ap1"
 ALL_FIGURES = {figure: 1234.5 + position for position, figure in enumerate(METRIC_OF_FIGURE)}
@@ -59,7 +60,12 @@ def add_jobs(session, number, *, sweep=None, verdict=Verdict.HEALTHY, figures=No
     session.flush()
     for job in jobs:
         if figures is not None:
-            current = {"trusted_until": now + 3600, "source": "probe", "sampled_at": now, "figures": figures}
+            current = {
+                "trusted_until": now + 3600,
+                "source": Source.PROBE,
+                "sampled_at": now,
+                "figures": figures,
+            }
             session.add(Usage(job=job.id, verdict=verdict, current=current))
         if sweep:
             session.add(Attempt(sweep_id=sweep.id, index=job.id, job=job.id))

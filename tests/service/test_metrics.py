@@ -80,7 +80,9 @@ def test_rules_and_dashboards_name_only_metrics_that_exist(pattern):
 def test_every_figure_is_one_that_a_source_reports():
     from_ads = {name for _, name, _ in usage.AD_FIGURES} | {"cpu_cores"}
     transfers = {"transfer_in_bytes", "transfer_out_bytes", "transfer_seconds"}
-    assert set(METRIC_OF_FIGURE) <= {*notes.FIGURES, *from_ads, *transfers}
+    probe = "".join(path.read_text() for path in Path(notes.__file__).parent.glob("*.py"))
+    by_name = re.findall(r'\.(?:counters|levels)\["(\w+)"\]', probe)
+    assert set(METRIC_OF_FIGURE) <= {*notes.FIGURES, *by_name, *from_ads, *transfers}
 
 
 def test_what_is_not_known_is_left_out(store, scrape):

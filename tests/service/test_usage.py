@@ -6,6 +6,7 @@ import pytest
 from sqlmodel import select
 
 from orchestrator.core.evidence import Phase
+from orchestrator.core.usage.samples import Sample, Source
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.explain.resources import resources
@@ -124,3 +125,53 @@ def test_forged_notes_and_odd_files_are_dropped(rig):
     rig.run("record_usage")
     assert not list(folder.iterdir())
     assert [bool(found.figures) for found in current(rig).values()] == [False, True, False, False]
+
+
+def starved_note(rig, seconds, *, final=False):
+    """Of a busy job that gets half a core."""
+    halves = {"cpu_user_seconds": seconds / 2, "cpu_wait_seconds": seconds / 2}
+    return usage_note((int(rig.started_at), rig.started_at, seconds, final), IDLE_IO | halves, [], {})
+
+
+def end_with_half_a_core(rig, *notes):
+    """The event log tells of the end, after 1,000 s. It does not know that the job waited for a core."""
+    rig.clock.now = rig.started_at + 1000
+    figures = {"cpu_user_seconds": 500, "cpu_system_seconds": 0}
+    ending = Sample(
+        source=Source.EVENT_LOG,
+        time=rig.clock(),
+        origin=rig.started_at,
+        run=None,
+        final=True,
+        figures=figures,
+    )
+    rig.records_usage = False
+    rig.schedd.finish(rig.schedd.in_phase(Phase.RUNNING)[0])
+    rig.tick()
+    with rig.store.write() as session:
+        usage.deposit(session, [(1, ending)], [(1, text) for text in notes], rig.clock())
+
+
+def verdict_of_first(rig):
+    return diagnose(rig.store, rig.settings, "s:0", ask_pool=False)["verdict"]
+
+
+def test_a_finished_job_is_judged_by_the_probe_even_while_its_last_report_is_late(rig):
+    end_with_half_a_core(rig, starved_note(rig, 900))
+    assert verdict_of_first(rig) == "starved"
+    rig.run("record_usage")
+    assert verdict_of_first(rig) == "starved"
+    for _ in range(2):  # a note may be read twice
+        with rig.store.write() as session:
+            usage.deposit(session, (), [(1, starved_note(rig, 1000, final=True))], rig.clock())
+        rig.run("record_usage")
+        summary = resources(rig.store, rig.settings, "s:0")["summary"]
+        assert (summary["seconds"], summary["cpu_wait_seconds"]) == (1000, 500)
+        assert verdict_of_first(rig) == "starved"
+
+
+def test_the_event_log_alone_says_low_cpu_only_once_the_probes_files_were_looked_for(rig):
+    end_with_half_a_core(rig)
+    assert verdict_of_first(rig) == "not_enough_data"
+    rig.run("record_usage")
+    assert verdict_of_first(rig) == "low_cpu"

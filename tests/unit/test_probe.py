@@ -13,8 +13,8 @@ from orchestrator import probe
 from orchestrator.condor.submit import launcher
 from orchestrator.condor.submit.wrap import BOOTSTRAP
 from orchestrator.condor.usage import sample_from_note
+from orchestrator.core.usage.figures import NAMES
 from orchestrator.probe import gpus, notes, procfs, tree, watcher
-from orchestrator.store.packing import ORDER
 from tests.waiting import wait_for
 
 SMI = (
@@ -35,6 +35,8 @@ class Launch:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,  # so that a job's `kill 0` cannot reach the tests
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `pytest &` ignores it
         )
 
     def samples(self):
@@ -195,4 +197,18 @@ def test_the_largest_note_fits_chirp_and_all_its_figures_can_be_stored():
     assert len(note) < 990
     sample = sample_from_note(note)
     assert len(sample.picture.processes) == 6
-    assert set(sample.figures) == set(notes.FIGURES) <= set(ORDER)
+    assert set(sample.figures) == set(notes.FIGURES) <= set(NAMES)
+
+
+def test_a_figure_without_a_place_goes_by_name_if_it_fits_and_is_read_if_it_is_known():
+    figures = {"cpu_user_seconds": 2, "peak_disk_bytes": 7.5, "unheard_of": 1, "x" * 990: 1}
+    note = notes.usage_note((5, 5.0, 3.0, False), figures, [], {})
+    assert note == "htco1 usage 5 5.00 3.00 0 2 - - peak_disk_bytes=7.5,unheard_of=1"
+    assert sample_from_note(note).figures == {"cpu_user_seconds": 2, "peak_disk_bytes": 7.5}
+
+
+def test_a_note_of_the_released_probe_is_still_read():
+    cells = ",".join(map(str, range(1, 32)))
+    figures = sample_from_note(f"htco1 usage 5 5.00 3.00 1 {cells} 7:a:R:1 R::1").figures
+    assert len(figures) == 31
+    assert [figures[name] for name in ("cpu_user_seconds", "cpu_wait_seconds", "granted_cpus")] == [1, 13, 31]

@@ -12,8 +12,9 @@ from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_fro
 from orchestrator.core.description import Block, Description
 from orchestrator.core.units import GIB, MIB
 from orchestrator.core.usage import explanation
+from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.diagnosis import Case, Verdict, is_straggler, judge
-from orchestrator.core.usage.folding import Run, condensed
+from orchestrator.core.usage.folding import RunUsage, condensed
 from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary
 from orchestrator.store.packing import pack, unpack
 
@@ -88,10 +89,10 @@ def window(cores, wait=0.0, *, source=Source.PROBE, system=0.0, moved=0, calls=0
 )
 def test_each_kind_of_job_gets_its_verdict_with_evidence_and_advice(verdict, case):
     assert judge(case) == verdict
-    setting = explanation.Setting(
+    setting = explanation.Circumstances(
         job_id="7.0", host="n1", schedd=None, sweep="s", no_probe="it is off", now=START
     )
-    words = explanation.evidence(judge(case), case, setting), explanation.advice(judge(case), case, setting)
+    words = explanation.evidence(judge(case), case, setting), advise(judge(case), case, setting)
     assert all(words)
     assert "None" not in str(words)
     assert ("A verdict needs" in str(words)) == (verdict == "not_enough_data")
@@ -100,7 +101,7 @@ def test_each_kind_of_job_gets_its_verdict_with_evidence_and_advice(verdict, cas
 def test_a_leak_and_a_stall_both_show_behind_memory_pressure():
     periods = [window(0, max_memory_bytes=n * MIB) for n in (900, 300, 600, 1000)]
     picture = Picture(((42, "fit", "S", 1),), (("S", "futex_wait", 1),))
-    setting = explanation.Setting(
+    setting = explanation.Circumstances(
         job_id="7.0",
         host="n1",
         schedd=None,
@@ -115,7 +116,7 @@ def test_a_leak_and_a_stall_both_show_behind_memory_pressure():
     evidence = " ".join(explanation.evidence(judge(case), case, setting))
     assert "grew from 300 MiB to 1.0 GiB over the last 3 periods" in evidence
     assert "deadlock" in evidence
-    advice = " ".join(explanation.advice(judge(case), case, setting))
+    advice = " ".join(advise(judge(case), case, setting))
     assert all(words in advice for words in ("in the submit file", "a leak", "top -H -p 42"))
 
 
@@ -126,7 +127,7 @@ def test_a_sparkline_keeps_noise_low():
 @pytest.mark.parametrize("phase", range(0, 900, 150))
 def test_a_busy_job_under_production_update_intervals_is_never_accused(phase):
     """The starter reports at 8 s and then every 300 s; the queue hears of it every 900 s."""
-    run, verdicts = Run(), set()
+    run, verdicts = RunUsage(), set()
     for age in range(0, 4 * 3600, 15):
         queue_updated = max(0, (age - phase) // 900 * 900 + phase)
         reported = (queue_updated - 8) // 300 * 300 if queue_updated >= 8 else None
@@ -176,7 +177,7 @@ def test_any_note_is_a_clean_sample_or_nothing(tail):
 
 
 def test_samples_fold_into_periods_that_add_up():
-    run = Run()
+    run = RunUsage()
     samples = [probed(t, t / 2, memory_bytes=t, max_memory_bytes=t) for t in (60, 300, 600, 900, 1200, 1500)]
     closed = [period for sample in [*samples, *samples] for period in run.add(sample, PERIOD)]
     periods = closed + run.open_periods()
@@ -192,7 +193,7 @@ def test_samples_fold_into_periods_that_add_up():
 
 
 def test_a_checkpoint_restart_adds_up_but_a_new_run_starts_over():
-    run = Run()
+    run = RunUsage()
     run.add(probed(100, 100, final=True), PERIOD)
     run.add(probed(50, 50, origin=START + 110), PERIOD)
     assert (run.summary(PERIOD).cpu.cpu_seconds, run.summary(PERIOD).cpu.cpu_cores) == (150, 1)
@@ -202,7 +203,7 @@ def test_a_checkpoint_restart_adds_up_but_a_new_run_starts_over():
 
 
 def test_the_event_log_outranks_a_probe_that_was_killed_and_the_result_survives_storage():
-    run = Run()
+    run = RunUsage()
     run.add(probed(300, 300, read_bytes=5), PERIOD)
     figures = {"cpu_user_seconds": 500, "cpu_system_seconds": 0}
     run.add(

@@ -20,7 +20,8 @@ def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Colle
     choice = {f"user {user}" for user in settings.watch_users}
     choice |= {f"group {group}" for group in settings.watch_groups}
     choice |= {f"constraint {settings.watch_constraint}"} if settings.watch_constraint else set()
-    lines, path = sorted(map(json.dumps, choice)), home.path / _CHOICE
+    lines = sorted(map(json.dumps, choice))
+    path = home.path / _CHOICE
     before = path.read_text(errors="replace").strip().splitlines() if path.exists() else []
 
     is_narrower = "*" not in settings.watch_users and not set(before) <= set(lines)

@@ -22,7 +22,8 @@ _NOTE_NAME = re.compile(r"(\d{1,9})\.(\d{1,9})-\w+", re.ASCII)
 
 def record_usage(context: Context) -> None:
     """Never calls the schedd, so it needs no lock."""
-    settings, started_at = context.settings, context.clock()
+    settings = context.settings
+    started_at = context.clock()
     _collect_note_files(context)
     if _is_due(context.folder / "usage", started_at, settings.period_seconds / 2):
         _sample_slots(context)

@@ -126,7 +126,8 @@ class Expander:
             self._submit = htcondor2.Submit()
             self._submit.update(self._commands)
         self._items_seen += 1
-        self._values, self._literals = values, literals
+        self._values = values
+        self._literals = literals
         for name, value in values.items():
             self._submit[name] = value
 

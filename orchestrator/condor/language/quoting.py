@@ -12,7 +12,9 @@ from orchestrator.condor.language.vocabulary import is_expression, main_spelling
 
 _SPECIAL = " \t'\"\\;$"
 _STAND_INS = "\x01\x02\x03\x04\x05\x06\x07"
-_START, _END = "\x10", "\x11"  # around a value, which may be empty
+# They mark both ends of a value, which may be empty.
+_START = "\x10"
+_END = "\x11"
 _HIDE = str.maketrans(_SPECIAL, _STAND_INS)
 _SHOW = str.maketrans(_STAND_INS, _SPECIAL, _START + _END)
 _HIDDEN = re.compile(f"[{_STAND_INS}{_START}{_END}]")

@@ -101,7 +101,8 @@ def _steer(submission: Submission, batch: Batch) -> None:
 
 
 def _request_at_least(submission: Submission, resource: str, least: int) -> None:
-    command, unit = f"request_{resource}", "m" if resource == "memory" else "k"
+    command = f"request_{resource}"
+    unit = "m" if resource == "memory" else "k"
 
     def raised(position: int) -> str:
         own = (

@@ -16,7 +16,7 @@ import htcondor2
 from orchestrator.condor.language import paths, quoting, remaps
 from orchestrator.condor.submit import bundle_rules, launcher
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.condor.submit.wrap import BOOTSTRAP, UNLISTABLE, let_probe_report, probe_config
+from orchestrator.condor.submit.wrap import BOOTSTRAP, UNSAFE_IN_FILE_LIST, let_probe_report, probe_config
 from orchestrator.core.orders import Batch
 from orchestrator.errors import InputError
 from orchestrator.probe.inherited_state import BUNDLE
@@ -36,7 +36,8 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfers = (submission.expand(0, "should_transfer_files") or default).lower() not in ("no", "false")
     item_seconds = _limit_each_item(submission, batch)
-    root, expanded = Path(batch.bundle_folder), items.expand_all(bundle_rules.OF_ITEM)
+    root = Path(batch.bundle_folder)
+    expanded = items.expand_all(bundle_rules.OF_ITEM)
     jobs = []
     try:
         items.create_folders()
@@ -133,13 +134,14 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
     """Fill the bundle's folder. Returns the inputs that all its items share, which travel once."""
     for box in (INBOX, OUTBOX):
         (folder / box).mkdir(parents=True, exist_ok=True)
-    (folder / RESULTS).touch()  # NFS would remember for a while that it was not there
+    (folder / RESULTS).touch()  # made now, since NFS caches a file's absence for a while
     inputs = [plan.pop("inputs") for plan in plans]
     shared = set(inputs[0]).intersection(*inputs) if transfers else set()
     common = [
         path
         for path in inputs[0]
-        if path in shared and ("://" in path or (os.path.exists(path) and not UNLISTABLE.search(path)))
+        if path in shared
+        and ("://" in path or (os.path.exists(path) and not UNSAFE_IN_FILE_LIST.search(path)))
     ]
     for plan, own in zip(plans, inputs, strict=True):
         for path in own if transfers else ():

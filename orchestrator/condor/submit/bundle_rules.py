@@ -8,7 +8,7 @@ from orchestrator.condor.language import paths
 from orchestrator.condor.language.expansion import Expander, apply_change, block_commands, item_macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, main_spelling
-from orchestrator.condor.submit.wrap import UNSPEAKABLE, why_not
+from orchestrator.condor.submit.wrap import UNSAFE_IN_COMMAND, why_not
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.errors import InputError
 
@@ -17,7 +17,7 @@ OF_ITEM = (
     *("executable", "transfer_executable", "arguments", "environment", "initialdir", "input", "output"),
     *("error", "transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
 )
-# These may differ too. No program can tell, so a bundle takes its first item's.
+# These may differ between items too. A program cannot see them, so a bundle uses its first item's.
 _OF_FIRST_ITEM = ("log", "description")
 _EXIT_POLICY = "it would judge the bundle's exit, not an item's (--retries and --retry-on do)"
 _PLACING = "a bundle cannot move an item's files that way"
@@ -51,7 +51,7 @@ def checked(
     description: Description, items: Iterable[tuple[int, Row]], changes: Mapping[str, str]
 ) -> Iterator[Row]:
     """Pass the items' rows on. Raises InputError, naming the command, where one job cannot serve them."""
-    if UNSPEAKABLE.search(description.folder) or not os.access(description.folder, os.W_OK):
+    if UNSAFE_IN_COMMAND.search(description.folder) or not os.access(description.folder, os.W_OK):
         raise _refusal(f"their files cannot be kept in {description.folder!r}", "Submit from another folder")
     comparers: dict[Hashable, _Comparer] = {}
     for index, row in items:
@@ -100,7 +100,8 @@ class _Comparer:
     """Expands only those of the job's commands that mention a macro of the items: as a rule, none."""
 
     def __init__(self, description: Description, index: int, row: Row, changes: Mapping[str, str]) -> None:
-        self._description, self._changed = description, {name.lower() for name in changes}
+        self._description = description
+        self._changed = {name.lower() for name in changes}
         values = self._values(index, row)
         commands = _commands(description, row.block, changes, 1)
         commands.update(values)

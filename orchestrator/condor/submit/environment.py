@@ -52,7 +52,8 @@ def adopt(description: Description) -> None:
 
 def _reseed() -> None:
     """$RANDOM_INTEGER draws from lrand48, whose state every child would inherit from the same parent."""
-    htcondor2.Submit("draw = $RANDOM_INTEGER(0,1)").expand("draw")  # or the first draw would seed it again
+    # HTCondor seeds it at its first draw, which would undo our seed. So draw once before.
+    htcondor2.Submit("draw = $RANDOM_INTEGER(0,1)").expand("draw")
     ctypes.CDLL(None).srand48(ctypes.c_long(secrets.randbits(31)))
 
 

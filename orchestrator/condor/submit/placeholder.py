@@ -29,7 +29,7 @@ _OWN_COMMANDS = {
     "requirements": "false",
     "notification": "never",
     "batch_name": "htco-placeholder",
-    "periodic_remove": "time() - EnteredCurrentStatus > 86400",  # should the service never come back
+    "periodic_remove": "time() - EnteredCurrentStatus > 86400",  # in case the service never comes back
     "MY.JobStatusOnRelease": "5",
 }
 # What a site may demand of every job: these, attributes, and commands of the site's own.

@@ -31,8 +31,9 @@ _BYPASSES = (
     *("MY.TransferExecutable", "MY.ShouldTransferFiles", "MY.PreserveRelativeExecutable", "MY.JobUniverse"),
 )
 _WINDOWS = re.compile(r'OpSys\w*\s*(?:==|=\?=|is)\s*"WIN|"WIN\w*"\s*(?:==|=\?=|is)\s*(?:\w+\.)?OpSys', re.I)
-UNSPEAKABLE = re.compile(r"[\x00-\x1f]|\$\$|://")  # in any command
-UNLISTABLE = re.compile(rf'{UNSPEAKABLE.pattern}|[,"]|\s$')  # in transfer_input_files
+# A path cannot hold these: HTCondor would see a line's end, a match-time macro or a URL.
+UNSAFE_IN_COMMAND = re.compile(r"[\x00-\x1f]|\$\$|://")
+UNSAFE_IN_FILE_LIST = re.compile(rf'{UNSAFE_IN_COMMAND.pattern}|[,"]|\s$')
 
 
 def why_not(description: Description) -> str | None:
@@ -94,17 +95,23 @@ def let_probe_report(submission: Submission) -> None:
 
 def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     """One job's new commands."""
-    executable, arguments = get("executable"), (get("arguments") or "").strip()
-    if not executable or _obstacle(get) or not has_valid_quotes(arguments) or UNLISTABLE.search(str(script)):
+    executable = get("executable")
+    arguments = (get("arguments") or "").strip()
+    if (
+        not executable
+        or _obstacle(get)
+        or not has_valid_quotes(arguments)
+        or UNSAFE_IN_FILE_LIST.search(str(script))
+    ):
         return None
     sent = paths.sends_executable(get("transfer_executable"))
     program = os.path.join(os.getcwd() if sent else ".", executable)
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     transfer = (get("should_transfer_files") or default).lower()
-    if UNSPEAKABLE.search(program):
+    if UNSAFE_IN_COMMAND.search(program):
         return None
     if sent and not os.access(program, os.R_OK if transfer in ("yes", "true") else os.X_OK):
-        return None  # HTCondor's own hold says it best
+        return None  # unwrapped, HTCondor holds the job and names the unusable file
     prefix = join_arguments(
         ["-c", BOOTSTRAP, str(script), f"{'sent' if sent else 'there'}:{config}", program]
     )
@@ -112,7 +119,7 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
     if not get("description"):  # what condor_q shows instead of the command
         commands["description"] = os.path.basename(executable)
     if transfer not in ("no", "false"):
-        if sent and UNLISTABLE.search(program):
+        if sent and UNSAFE_IN_FILE_LIST.search(program):
             return None
         inputs = (get("transfer_input_files") or "").strip()
         inputs = inputs[1:-1] if inputs[:1] == inputs[-1:] == '"' else inputs

@@ -59,12 +59,14 @@ def profile(
 
 def compare(job: Profile, others: Sequence[Profile], against: str) -> Comparison:
     """Against the median of each measure."""
-    slowdown, differences = None, []
+    slowdown = None
+    differences = []
     for name, (label, show, smallest) in MEASURES.items():
         theirs = [other.measures[name] for other in others if name in other.measures]
         if name not in job.measures or not theirs:
             continue
-        mine, usual = job.measures[name], median(theirs)
+        mine = job.measures[name]
+        usual = median(theirs)
         if name == "run_seconds" and usual > 0:
             slowdown = mine / usual
         if abs(mine - usual) >= smallest and max(mine, usual) >= NOTABLE_FACTOR * min(mine, usual):

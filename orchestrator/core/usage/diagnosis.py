@@ -2,26 +2,39 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage.samples import Source, Span, Summary
 
 
 class Verdict(StrEnum):
-    HEALTHY = "healthy"
-    SWAPPING = "swapping"
-    MEMORY_PRESSURE = "memory_pressure"
-    IO_BOUND = "io_bound"
-    STALLED = "stalled"
-    OVERSUBSCRIBED = "oversubscribed"
-    UNUSED_CPUS = "unused_cpus"
-    STARVED = "starved"
-    TRANSFER_BOUND = "transfer_bound"
-    GPU_IDLE = "gpu_idle"
-    LOW_CPU = "low_cpu"
-    HELD = "held"
-    WAITING = "waiting"
-    NOT_ENOUGH_DATA = "not_enough_data"
+    """Its value; its name on the status page; and the words for "3 jobs …", if it is a trouble."""
+
+    label: str
+    trouble: str | None
+
+    def __new__(cls, value: str, label: str = "", trouble: str | None = None) -> Self:
+        verdict = str.__new__(cls, value)
+        verdict._value_ = value
+        verdict.label = label
+        verdict.trouble = trouble
+        return verdict
+
+    HEALTHY = "healthy", "healthy"
+    SWAPPING = "swapping", "swapping", "swapping"
+    MEMORY_PRESSURE = "memory_pressure", "memory pressure", "near the memory limit"
+    IO_BOUND = "io_bound", "IO-bound", "waiting for IO"
+    STALLED = "stalled", "stalled", "stalled"
+    OVERSUBSCRIBED = "oversubscribed", "oversubscribed", "using more cores than requested"
+    UNUSED_CPUS = "unused_cpus", "unused CPUs", "leaving cores unused"
+    STARVED = "starved", "starved", "starved of CPU"
+    TRANSFER_BOUND = "transfer_bound", "transfer-bound", "mostly transferring files"
+    GPU_IDLE = "gpu_idle", "GPU idle", "leaving GPUs idle"
+    LOW_CPU = "low_cpu", "low CPU", "low on CPU"
+    HELD = "held", "held", "held"
+    WAITING = "waiting", "waiting", "waiting"
+    NOT_ENOUGH_DATA = "not_enough_data", "not enough data"
 
 
 NORMAL_SHARE = 0.7  # of the requested cores
@@ -29,8 +42,11 @@ ALWAYS_RUNNABLE = 0.8  # cores: a thread that wants this much is not waiting for
 OVERSUBSCRIBED_SHARE = 1.5
 MEMORY_SHARE = 0.9
 SWAPPING_FAULTS_PER_SECOND = 100
-BUSY_BYTES_PER_SECOND, BUSY_OPS_PER_SECOND = MIB, 100
-QUIET_CORES, QUIET_WAIT_CORES, QUIET_BYTES_PER_SECOND = 0.02, 0.1, 16 * KIB
+BUSY_BYTES_PER_SECOND = MIB
+BUSY_OPS_PER_SECOND = 100
+QUIET_CORES = 0.02
+QUIET_WAIT_CORES = 0.1
+QUIET_BYTES_PER_SECOND = 16 * KIB
 QUIET_MEMORY_BYTES = 5 * MIB  # between the mean and the maximum
 GPU_IDLE_SHARE = 0.15
 SHORTEST_TRANSFER_SECONDS = 5
@@ -50,6 +66,10 @@ class Case:
     finished: bool
     killed_for_memory: bool
     period_seconds: float
+
+    @property
+    def is_probed(self) -> bool:
+        return self.window is not None and self.window.source is Source.PROBE
 
     @property
     def out_of_memory(self) -> bool:
@@ -108,7 +128,8 @@ def is_quiet(span: Span) -> bool:
 
 def is_memory_changing(span: Span) -> bool:
     """Steady growth puts the mean at half the maximum or more; a brief peak before a long wait does not."""
-    mean, most = span.figures.get("memory_bytes", 0), span.figures.get("max_memory_bytes", 0)
+    mean = span.figures.get("memory_bytes", 0)
+    most = span.figures.get("max_memory_bytes", 0)
     return most / 4 <= mean <= most - QUIET_MEMORY_BYTES
 
 
@@ -121,7 +142,9 @@ def judge(case: Case) -> Verdict:
         return Verdict.TRANSFER_BOUND
     if window is None or window.cpu_cores is None:
         return Verdict.NOT_ENOUGH_DATA
-    cores, demand, normal = window.cpu_cores, demand_cores(window), NORMAL_SHARE * case.cpus
+    cores = window.cpu_cores
+    demand = demand_cores(window)
+    normal = NORMAL_SHARE * case.cpus
     faults = window.rate("major_faults") or 0
     if cores < normal and window.figures.get("max_swap_bytes") and faults >= SWAPPING_FAULTS_PER_SECOND:
         return Verdict.SWAPPING
@@ -157,12 +180,14 @@ def _waits_for_io(window: Span) -> bool:
 
 
 def _is_near_memory_limit(case: Case) -> bool:
-    used, requested = case.memory_used_bytes, case.memory_bytes
+    used = case.memory_used_bytes
+    requested = case.memory_bytes
     return bool(used and requested and used >= MEMORY_SHARE * requested)
 
 
 def _is_transfer_bound(case: Case) -> bool:
-    transfer, cpu = case.summary.get("transfer_seconds"), case.summary.cpu
+    transfer = case.summary.get("transfer_seconds")
+    cpu = case.summary.cpu
     if transfer is None or cpu is None or (case.window is None and not case.finished):
         return False
     return transfer >= max(cpu.seconds, SHORTEST_TRANSFER_SECONDS, case.period_seconds / 20)

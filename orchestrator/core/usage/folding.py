@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from orchestrator.core.usage.samples import COUNTERS, MEANS, Picture, Sample, Source, Span, Summary, joined
+from orchestrator.core.usage.figures import COUNTERS, MEANS
+from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary, joined
 
-NEARLY = 0.9  # of a period counts as one, since reports come a little early or late
+NEARLY = 0.9  # this share of a period counts as a whole one, since reports come a little early or late
 # Beyond these ages a source has gone silent. Job ads may lag by 20 minutes, and slot ads by 5.
 SILENT_SECONDS = {Source.PROBE: 120, Source.JOB_AD: 2700, Source.SLOT_AD: 900}
 
@@ -21,7 +22,9 @@ class Track:
 
 
 @dataclass(kw_only=True)
-class Run:
+class RunUsage:
+    """What all sources have said about one run of a job."""
+
     id: int | None = None
     tracks: dict[Source, Track] = field(default_factory=dict)
 
@@ -32,7 +35,8 @@ class Run:
             return closed
         if self._is_over_before(sample):
             closed = self.open_periods()
-            self.id, self.tracks = None, {}
+            self.id = None
+            self.tracks = {}
         self.id = sample.run or self.id
         track = self.tracks.get(sample.source)
         step = _step(track.last if track else None, sample)
@@ -52,7 +56,8 @@ class Run:
             track.closes_at += ((middle - track.closes_at) // period_seconds + 1) * period_seconds
         else:
             track.period = track.period.then(step)
-        track.last, track.total = sample, track.total.then(step)
+        track.last = sample
+        track.total = track.total.then(step)
         if track.recent[-1].seconds < period_seconds / 5:
             step = track.recent.pop().then(step)
         track.recent.append(step)
@@ -93,7 +98,7 @@ class Run:
             self.tracks.values(),
             key=lambda track: (
                 not track.last.final,
-                newest - track.last.time > _patience(track, period_seconds),
+                newest - track.last.time > silent_after(track.last.source, period_seconds),
                 list(Source).index(track.last.source),
             ),
         )
@@ -106,17 +111,18 @@ class Run:
             for source, track in self.tracks.items()
             if source is not Source.EVENT_LOG
             and track.total.seconds >= NEARLY * period_seconds
-            and (track.last.final or now - track.last.time < _patience(track, period_seconds))
+            and (track.last.final or now - track.last.time < silent_after(track.last.source, period_seconds))
         }
-        job_ad, slot_ad = windows.get(Source.JOB_AD), windows.get(Source.SLOT_AD)
-        # A slot ad is a glimpse: it may clear a job whose ad is behind, but not accuse it.
+        job_ad = windows.get(Source.JOB_AD)
+        slot_ad = windows.get(Source.SLOT_AD)
+        # A slot ad shows one moment. It counts only if it shows more CPU use than the older job ad.
         if job_ad and slot_ad and slot_ad.end > job_ad.end:
             job_ad = max(job_ad, slot_ad, key=lambda span: span.cpu_cores or 0)
         return windows.get(Source.PROBE) or job_ad or slot_ad
 
     def trusted_until(self, source: Source, period_seconds: float) -> float:
         track = self.tracks[source]
-        return track.last.time + _patience(track, period_seconds)
+        return track.last.time + silent_after(track.last.source, period_seconds)
 
     def latest(self, period_seconds: float) -> tuple[Span, dict[str, float]] | None:
         """The freshest step, and the run's totals with that step's levels and CPU rate."""
@@ -138,25 +144,34 @@ class Run:
         return step, figures
 
 
-def _patience(track: Track, period_seconds: float) -> float:
-    return 2 * period_seconds + SILENT_SECONDS.get(track.last.source, 0)
+def silent_after(source: Source, period_seconds: float) -> float:
+    """Seconds without a sample after which a source no longer speaks for the present."""
+    return 2 * period_seconds + SILENT_SECONDS.get(source, 0)
 
 
 def _step(last: Sample | None, sample: Sample) -> Span | None:
     """What happened between two distinct samples, or between the counters' origin and the first."""
     if last is not None and (sample.time, sample.final) <= (last.time, last.final):
         return None
-    if sample.origin is None:  # a glimpse, without counters
-        start, before = (last or sample).time, {}
+    if sample.origin is None:  # a slot ad, which has no counters
+        start = (last or sample).time
+        before = {}
     elif last is not None and last.origin == sample.origin:
-        start, before = last.time, last.figures
+        start = last.time
+        before = last.figures
     else:
-        start, before = sample.origin, {}
-    figures = {
-        name: max(0, value - before.get(name, 0)) if name in COUNTERS else value
-        for name, value in sample.figures.items()
-    }
+        start = sample.origin
+        before = {}
+    figures = _growth(before, sample.figures)
     return Span(source=sample.source, end=sample.time, seconds=max(0, sample.time - start), figures=figures)
+
+
+def _growth(before: dict[str, float], now: dict[str, float]) -> dict[str, float]:
+    """The figures of `now`, with each counter less its value in `before`."""
+    return {
+        name: max(0, value - before.get(name, 0)) if name in COUNTERS else value
+        for name, value in now.items()
+    }
 
 
 def without_overlaps(periods: list[Span]) -> list[Span]:
@@ -174,10 +189,45 @@ def without_overlaps(periods: list[Span]) -> list[Span]:
     return sorted(kept, key=lambda period: period.end)
 
 
+def whole_run(summary: Summary, period_seconds: float) -> Span | None:
+    """The span to judge a finished run by; None if it is shorter than a period.
+
+    Only the probe can tell why CPU use was low. So its account stands even without its last report,
+    unless it had gone silent well before the end.
+    """
+    span = summary.cpu
+    probed = next((one for one in summary.spans if one.source is Source.PROBE), None)
+    if span and probed and probed.cpu_cores is not None:
+        is_current = span.end - probed.end <= silent_after(Source.PROBE, period_seconds)
+        span = probed if is_current else span
+    return span if span and span.seconds >= NEARLY * period_seconds else None
+
+
+def with_late(settled: Summary, late: Summary) -> Summary:
+    """Add the final samples that arrived after a run was summed up."""
+    spans = {span.source: span for span in settled.spans}
+    for span in late.spans:
+        known = spans.get(span.source)
+        if span.source is Source.PROBE and (known is None or span.end > known.end + 1):
+            spans.pop(span.source, None)
+            spans = {span.source: _completed(known, span) if known else span} | spans
+        elif known is None:
+            spans[span.source] = span
+    return Summary(tuple(spans.values()))
+
+
+def _completed(known: Span, last: Span) -> Span:
+    """A report's counters cover the whole run, its means and maxima only the time since the last one."""
+    rest = _growth(known.figures, last.figures)
+    return known.then(replace(last, seconds=last.end - known.end, figures=rest))
+
+
 def condensed(summary: Summary) -> Summary:
-    """Keep each figure only where it is read from."""
+    """Drop each figure that a more trusted source also has. The probe's all stay, for the verdict."""
     spans = (
-        replace(span, figures={k: v for k, v in span.figures.items() if summary.holder(k) is span})
+        span
+        if span.source is Source.PROBE
+        else replace(span, figures={k: v for k, v in span.figures.items() if summary.holder(k) is span})
         for span in summary.spans
     )
     return Summary(tuple(span for span in spans if span.figures))

@@ -75,7 +75,8 @@ def distribution(values: Sequence[float]) -> Distribution | None:
     if not values:
         return None
     ordered = sorted(values)
-    low, high = ordered[0], ordered[-1]
+    low = ordered[0]
+    high = ordered[-1]
     histogram = [0] * (BINS if high > low else 1)
     for value in ordered:
         histogram[min(BINS - 1, int((value - low) / (high - low or 1) * BINS))] += 1
@@ -123,7 +124,8 @@ def slow_hosts(jobs: Sequence[Finished]) -> list[SlowHost]:
     if not done:
         return []
     # With many hosts, leaving one out hardly moves the median, and would cost a pass for each.
-    overall, slow = median(seconds for seconds, _ in done), []
+    overall = median(seconds for seconds, _ in done)
+    slow = []
     for host, own in by_host.items():
         if min(len(own), len(done) - len(own)) < MIN_SIBLINGS:
             continue

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import reduce
 
+from orchestrator.core.usage.figures import COUNTERS, MEANS
+
 
 class Source(StrEnum):
     """Best first."""
@@ -13,32 +15,6 @@ class Source(StrEnum):
     EVENT_LOG = "event_log"
     JOB_AD = "job_ad"
     SLOT_AD = "slot_ad"
-
-
-# In a sample these count from its origin; in a span they are that span's share.
-COUNTERS = frozenset(
-    {
-        "cpu_user_seconds",
-        "cpu_system_seconds",
-        "cpu_wait_seconds",  # runnable, but without a core
-        "read_bytes",
-        "write_bytes",
-        "read_ops",
-        "write_ops",
-        "disk_read_bytes",
-        "disk_write_bytes",
-        "major_faults",
-        "oom_kills",
-        "samples",
-        "low_samples",
-        "blocked_samples",  # with a thread in state D
-        "probe_cpu_seconds",
-    }
-)
-# Means over time. Every other figure is a maximum, or a total so far, and merges by taking the larger.
-MEANS = frozenset(
-    {"cpu_cores", "memory_bytes", "cache_bytes", "swap_bytes", "threads", "gpus_busy", "gpu_memory_bytes"}
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +69,8 @@ class Span:
         figures = self.figures | later.figures
         seconds = self.seconds + later.seconds
         for name in self.figures.keys() & later.figures.keys():
-            old, new = self.figures[name], later.figures[name]
+            old = self.figures[name]
+            new = later.figures[name]
             if name in COUNTERS:
                 figures[name] = old + new
             elif name not in MEANS:

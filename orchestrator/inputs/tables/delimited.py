@@ -45,10 +45,12 @@ def read_rows(text: IO[str], path: str, wanted: Set[str]) -> Iterator[tuple[int,
     text.seek(0)
     lines = _lines(text, path)
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0] if sample else ""):  # Excel's own hint
-        separator, skipped = declared[1], 1
+        separator = declared[1]
+        skipped = 1
         next(lines)
     else:
-        separator, skipped = _separator(sample, path, wanted), 0
+        separator = _separator(sample, path, wanted)
+        skipped = 0
     head = _split(sample[skipped:], separator)
     header = head[find_header(head, wanted)] if head else []
     # Typed by hand as `a, b, c`: the blanks after the separators belong to no value.

@@ -11,7 +11,7 @@ from orchestrator.inputs.tables.values import as_text
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})\.\.({_NUMBER})(?:\.\.({_NUMBER}))?", re.ASCII)
-# How other languages write a range, or a slip of the finger.
+# Ranges as other languages write them, or mistyped ones.
 _NEARLY_A_RANGE = re.compile(r"[{\[]?-?\d[\d.eE]*\s*\.\.+\s*-?\d[-\d.eE\s]*[}\]]?", re.ASCII)
 _MAYBE_A_RANGE = re.compile(r"\d+[-:]\d+", re.ASCII)
 
@@ -22,7 +22,8 @@ class Axis:
     """A name and its values. Ranges stay unexpanded, since one may have millions."""
 
     def __init__(self, name: str, parts: Sequence["str | _Range"]) -> None:
-        self.name, self._parts = name, parts
+        self.name = name
+        self._parts = parts
         self.size = sum(1 if isinstance(part, str) else part.size for part in parts)
         if not self.size:
             raise InputError(f"The grid gives {name} no values. Write {name}=1,2,3 or {name}=1..100.")
@@ -40,7 +41,8 @@ class _Range:
     """FIRST..LAST or FIRST..LAST..STEP, both ends included; 01..10 keeps its width."""
 
     def __init__(self, match: re.Match[str]) -> None:
-        self._first, last = Decimal(match[1]), Decimal(match[2])
+        self._first = Decimal(match[1])
+        last = Decimal(match[2])
         self._step = Decimal(match[3] or 1)
         if (
             (match[3] is None and "." in match[1] + match[2])

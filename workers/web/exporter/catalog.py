@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from orchestrator.core.usage.figures import FIGURES, Kind
+
 
 class Metric(NamedTuple):
     kind: str
@@ -78,39 +80,13 @@ JOBS = _metrics(
     },
 )
 
-# Each is a figure of a job's usage, named htco_job_FIGURE, with _total where it counts through the run.
-FIGURES = _metrics(
-    "schedd job_id",
-    {
-        "htco_job_cpu_cores": "Cores in use lately. Steadier than a rate of CPU time from job ads.",
-        "htco_job_cpu_user_seconds_total": "CPU time in user mode.",
-        "htco_job_cpu_system_seconds_total": "CPU time in the kernel.",
-        "htco_job_cpu_wait_seconds_total": "Time that its threads were runnable but had no core.",
-        "htco_job_samples_total": "Samples that the probe has taken.",
-        "htco_job_low_samples_total": "Those with under 0.1 cores in use.",
-        "htco_job_threads": "Threads.",
-        "htco_job_memory_bytes": "Memory in use.",
-        "htco_job_peak_memory_bytes": "Peak memory.",
-        "htco_job_peak_disk_bytes": "Peak size of its scratch folder.",
-        "htco_job_cache_bytes": "Page cache charged to its cgroup.",
-        "htco_job_swap_bytes": "Swap in use.",
-        "htco_job_major_faults_total": "Page faults that needed the disk.",
-        "htco_job_oom_kills_total": "Its processes that were killed for lack of memory.",
-        "htco_job_read_bytes_total": "Bytes read, from cache too.",
-        "htco_job_write_bytes_total": "Bytes written.",
-        "htco_job_disk_read_bytes_total": "Bytes read from storage.",
-        "htco_job_disk_write_bytes_total": "Bytes written to storage.",
-        "htco_job_read_ops_total": "System calls that read.",
-        "htco_job_write_ops_total": "System calls that wrote.",
-        "htco_job_gpus_busy": "GPU use, where 1 is one fully busy GPU.",
-        "htco_job_lifetime_gpus_busy": "The mean of that over the run, from the site's GPU monitor.",
-        "htco_job_gpu_memory_bytes": "GPU memory in use.",
-        "htco_job_transfer_in_bytes": "Input that HTCondor transferred.",
-        "htco_job_transfer_out_bytes": "Output that HTCondor transferred.",
-        "htco_job_transfer_seconds": "Time that those transfers took.",
-        "htco_job_probe_cpu_seconds_total": "The probe's own CPU time.",
-        "htco_job_probe_memory_bytes": "The probe's own memory.",
-    },
+METRIC_OF_FIGURE = {
+    figure.name: f"htco_job_{figure.name}{'_total' if figure.kind is Kind.COUNTER else ''}"
+    for figure in FIGURES
+    if figure.help
+}
+USAGE = _metrics(
+    "schedd job_id", {METRIC_OF_FIGURE[figure.name]: figure.help for figure in FIGURES if figure.help}
 )
 
-CATALOG = SERVICE | SWEEPS | JOBS | FIGURES
+CATALOG = SERVICE | SWEEPS | JOBS | USAGE

@@ -5,10 +5,9 @@ from collections import Counter
 from orchestrator.core.states import JobState
 from orchestrator.core.units import MIB
 from orchestrator.store.snapshot import JobRow, Snapshot
-from workers.web.exporter.catalog import FIGURES
+from workers.web.exporter.catalog import METRIC_OF_FIGURE
 from workers.web.exporter.series import Labels, Series
 
-METRIC_OF_FIGURE = {name.removeprefix("htco_job_").removesuffix("_total"): name for name in FIGURES}
 _LONGEST_LABEL = 100
 
 

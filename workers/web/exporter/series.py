@@ -21,7 +21,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 class Series(Collector):
     def __init__(self) -> None:
         self._values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOG}
-        self._histograms: dict[str, dict[Labels, dict[str, float]]] = {name: {} for name in BUCKETS}
+        self._histograms: dict[str, dict[Labels, dict[str, float]]] = {name: {} for name in CATALOG}
 
     def set(self, name: str, labels: Labels, value: float | None) -> None:
         """What is not known is left out."""

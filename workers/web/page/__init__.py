@@ -62,14 +62,16 @@ def _set_up_templates(app: Flask, home: Home) -> None:
     # Style and script travel inside each page, so that nothing at all is served without the token.
     style, script = (Markup((_STATIC / name).read_text("utf-8")) for name in ("page.css", "page.js"))
     templates = app.jinja_env
-    templates.undefined, templates.finalize = StrictUndefined, wording.as_text
+    templates.undefined = StrictUndefined
+    templates.finalize = wording.as_text
     templates.trim_blocks = templates.lstrip_blocks = True
     templates.filters |= wording.FILTERS
     templates.globals |= {"style": style, "script": script, "states": sweep.STATES}
 
     @app.before_request
     def begin() -> None:
-        g.now, g.nonce = time.time(), secrets.token_urlsafe(12)
+        g.now = time.time()
+        g.nonce = secrets.token_urlsafe(12)
 
     @app.context_processor
     def context() -> dict[str, Any]:
@@ -81,7 +83,8 @@ def _take_turns(page: Blueprint) -> None:
 
     SQLite's readers in one process share a lock: overlapping, they could hold off a poll's commit for ever.
     """
-    seats, turn = threading.Semaphore(THREADS), threading.Lock()
+    seats = threading.Semaphore(THREADS)
+    turn = threading.Lock()
 
     @page.before_request
     def wait_for_turn() -> None:
@@ -104,13 +107,18 @@ def _take_turns(page: Blueprint) -> None:
 def _explain(error: Exception) -> ResponseReturnValue:
     headers: list[tuple[str, str]] = []
     if isinstance(error, HTTPException):
-        code, title, headers = error.code or 500, error.name.capitalize(), error.get_headers()
+        code = error.code or 500
+        title = error.name.capitalize()
+        headers = error.get_headers()
         message = wording.HTTP_ERRORS.get(code, error.description)
     elif isinstance(error, InputError):
-        code, title, message = 404, "Not found", str(error)
+        code = 404
+        title = "Not found"
+        message = str(error)
     else:
         log.error("The status page cannot be shown. %s", error)
-        code, title = 503, "The state cannot be read"
+        code = 503
+        title = "The state cannot be read"
         message = str(error) if g.get("is_admitted") else "The service's log says why."
     return render_template("error.html", code=code, title=title, message=message), code, headers
 

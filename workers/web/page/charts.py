@@ -56,7 +56,8 @@ def draw(
     series = [one for one in series if any(one.key in column.values for column in columns)]
     if not series:
         return None
-    start, end = columns[0].start, columns[-1].end
+    start = columns[0].start
+    end = columns[-1].end
     edges = [
         (position(column.start, start, end) + gap, position(column.end, start, end) - gap)
         for column in columns

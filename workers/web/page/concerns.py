@@ -8,21 +8,13 @@ from flask import url_for
 from orchestrator import views
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.units import counted
+from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.host.settings import Settings
 from orchestrator.views import Trouble
 from workers.web.page import wording
 
-_TROUBLES = {
-    "slow": "far behind finished siblings",
-    "io_bound": "waiting for IO",
-    "transfer_bound": "mostly transferring files",
-    "memory_pressure": "near the memory limit",
-    "low_cpu": "low on CPU",
-    "starved": "starved of CPU",
-    "unused_cpus": "leaving cores unused",
-    "oversubscribed": "using more cores than requested",
-    "gpu_idle": "leaving GPUs idle",
-}
+_TROUBLES: dict[str, str] = {verdict: verdict.trouble for verdict in Verdict if verdict.trouble}
+_TROUBLES["slow"] = "far behind finished siblings"
 _HOLDS: dict[Cause | None, str] = {
     Cause.PERSON: "by a person",
     Cause.MEMORY: "for using too much memory",

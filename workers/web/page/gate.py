@@ -24,7 +24,7 @@ def guard(app: Flask, home: Home) -> None:
     # is worth nothing once this process has ended.
     app.secret_key = secrets.token_bytes(32)
     app.config.update(
-        SESSION_COOKIE_NAME=f"htco-{home.id}",  # cookies know no ports, and a person may have two tunnels
+        SESSION_COOKIE_NAME=f"htco-{home.id}",  # else two services on localhost would share a cookie
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(days=30),
     )
@@ -38,7 +38,8 @@ def guard(app: Flask, home: Home) -> None:
             return None
         given = request.form.get("token") or request.args.get("token")
         if given and access.admits(home, "page", given):
-            session.permanent, session["token"] = True, fingerprint()
+            session.permanent = True
+            session["token"] = fingerprint()
             return redirect(_without_token(), 303)
         if session.get("token") == fingerprint() or has_bearer(home, "page"):
             g.is_admitted = True

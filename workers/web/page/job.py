@@ -20,7 +20,8 @@ from workers.web.page.charts import Column, Series, Unit
 from workers.web.page.wording import moment, span
 
 _EVENTS = 200
-_OUTPUT_LINES, _OUTPUT_CHARACTERS = 100, 20_000
+_OUTPUT_LINES = 100
+_OUTPUT_CHARACTERS = 20_000
 _PERIODS = 300  # more than a chart has room for
 
 _CORES = Unit("{:.3g}".format, least=1)
@@ -68,7 +69,8 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         return waiting
     with store.read() as session:
         subject = find_subject(session, settings, name)
-        sweep, item = subject.sweep, subject.item
+        sweep = subject.sweep
+        item = subject.item
         if sweep and item:
             events = story.events(session, sweep_id=sweep.id, index=item.index, last=_EVENTS)
             attempts = [job.id for _, job in queries.jobs_of(session, sweep, [item.index])]
@@ -152,7 +154,8 @@ def _timeline(events: Sequence[views.Event], now: float) -> dict[str, Any]:
             by_job[event.job_id].append(event)
     times = [change.time for changes in by_job.values() for change in changes]
     is_live = any(not changes[-1].new.is_final for changes in by_job.values())
-    start, end = min(times, default=now), max([*times, now] if is_live else times, default=now)
+    start = min(times, default=now)
+    end = max([*times, now] if is_live else times, default=now)
     lanes = []
     for job_id, changes in by_job.items():
         bars = []

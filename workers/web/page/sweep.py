@@ -27,7 +27,9 @@ T = TypeVar("T")
 # From the bottom of a chart, and from the left of a progress bar.
 STATES = tuple(map(ItemState, "done failed unknown cancelled running held idle pending".split()))  # noqa: SIM905
 _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
-_COLUMNS, _BINS, _TICKS = 100, 24, 4
+_COLUMNS = 100
+_BINS = 24
+_TICKS = 4
 _TEXT_CHARACTERS = 200
 
 
@@ -39,10 +41,12 @@ def gather(
         cause=argument(asked, "cause", Cause),
         text=asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS],
     )
-    start, before = argument(asked, "from", int), argument(asked, "before", int)
+    start = argument(asked, "from", int)
+    before = argument(asked, "before", int)
     with store.read() as session:
         sweep = sweeps.get(session, name)
-        status, points = queries.status(session, sweep, now), trend.points(session, sweep)
+        status = queries.status(session, sweep, now)
+        points = trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(session, sweep_id=sweep.id, now=now, period_seconds=settings.period_seconds)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
@@ -118,7 +122,7 @@ def _histogram(run_times: trend.RunTimes, shortest: float, longest: float) -> Ch
     if is_wide:
         low = max(1, shortest)
         edges = [low * (longest / low) ** (n / _BINS) for n in range(_BINS + 1)]
-    else:  # whole seconds, as HTCondor's times are: other widths would make a comb
+    else:  # HTCondor's times are whole seconds, so bins of another width would fill unevenly
         width = math.ceil((math.floor(longest) - math.floor(shortest) + 1) / _BINS)
         count = _TICKS * (math.floor((longest - math.floor(shortest)) / width / _TICKS) + 1)
         edges = range(math.floor(shortest), math.floor(shortest) + (count + 1) * width, width)

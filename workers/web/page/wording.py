@@ -9,19 +9,14 @@ from markupsafe import Markup
 
 from orchestrator.core import units
 from orchestrator.core.text import harmless
+from orchestrator.core.usage.diagnosis import Verdict
 
 HTTP_ERRORS = {
     404: "There is no page at this address.",
     405: "The status page only shows things. Commands such as `htco retry` change them.",
     500: "This page could not be built, which does no harm to any sweep. The service's log has the cause.",
 }
-_NAMES = {
-    "io_bound": "IO-bound",
-    "unused_cpus": "unused CPUs",
-    "transfer_bound": "transfer-bound",
-    "gpu_idle": "GPU idle",
-    "low_cpu": "low CPU",
-}
+_NAMES: dict[str, str] = {verdict: verdict.label for verdict in Verdict}
 
 
 def as_text(value: Any) -> Any:
