@@ -253,6 +253,17 @@ TROUBLE = Board(
     [USERS],
     [
         [
+            listing(
+                "Stuck sweeps",
+                "Sweeps that are not moving, or have jobs that cannot start. `htco status NAME` says what "
+                "would help. Click a sweep to open it.",
+                "short",
+                f"max by (user, sweep, why) (htco_sweep_stuck{USER})",
+                value="stuck",
+                link=("htco-sweep", "user", "sweep"),
+            ),
+        ],
+        [
             graph(
                 "Held jobs",
                 "By cause.",

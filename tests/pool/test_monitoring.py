@@ -41,14 +41,16 @@ queue {HELD_JOBS}
 JOB = '#!/bin/sh\n[ "$1" != 0 ] || cat "{pipe}"\nsleep 1\n'
 
 
-def with_gpu(folder):
-    """An htco whose database says that a job uses a GPU, since the pool has none."""
+def with_the_rest(folder):
+    """An htco whose database has what the pool's scene lacks: a job that uses a GPU, and a stuck sweep."""
     home, settings = Home(folder), Settings()
     store = Store.open(home, settings)
     with store.write() as session:
         metrics_data.add_schedd(session, home)
         figures = {"gpus_busy": 0.5, "lifetime_gpus_busy": 0.25, "gpu_memory_bytes": 2**30}
         metrics_data.add_jobs(session, 1, cluster=1, request_gpus=2, figures=figures)
+        metrics_data.add_schedd(session, home, "down", error="It does not answer.")
+        metrics_data.add_sweep(session, "stuck", schedd="down")
     return create_app(home, settings, store)
 
 
@@ -74,8 +76,8 @@ def scene(start_pool, make_htco, tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
     with ExitStack() as stack:
         instance = htco.service["url"].split("/")[2]
-        gpu_instance = stack.enter_context(serving(with_gpu(folder / "gpu")))
-        monitoring = Monitoring(stack, folder, [instance, gpu_instance])
+        other_instance = stack.enter_context(serving(with_the_rest(folder / "gpu")))
+        monitoring = Monitoring(stack, folder, [instance, other_instance])
         yield SimpleNamespace(
             htco=htco,
             member=member,
@@ -83,7 +85,7 @@ def scene(start_pool, make_htco, tmp_path_factory):
             pipe=pipe,
             monitoring=monitoring,
             instance=instance,
-            gpu_instance=gpu_instance,
+            other_instance=other_instance,
         )
 
 
@@ -134,7 +136,7 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
     ((labels, _),) = scene.monitoring.query(f'htco_job_info{{job_id="{job}",instance="{scene.instance}"}}')
     real = {"job": ".+", "instance": scene.instance, "user": ".*", "sweep": ".*", "__rate_interval": "5m"}
     real |= {"schedd": labels["schedd"], "job_id": job}
-    gpu = real | {"instance": scene.gpu_instance, "schedd": metrics_data.SCHEDD, "job_id": "1.0"}
+    other = real | {"instance": scene.other_instance, "schedd": metrics_data.SCHEDD, "job_id": "1.0"}
     wait_for(lambda: scene.monitoring.query("htco_job_slow"), "the stalled job to fall behind its siblings")
 
     found = {}
@@ -145,8 +147,8 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
         for panel in dashboard["panels"]:
             for target in panel["targets"]:
                 variables = real
-                if panel["title"].startswith("GPU"):
-                    variables = gpu
+                if panel["title"].startswith(("GPU", "Stuck")):
+                    variables = other
                 elif "htco_job_held{" in target["expr"]:
                     variables = real | {"job_id": f"{scene.held}.0"}
                 expression = substitute(target["expr"], variables)
@@ -178,6 +180,7 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
         "htco-job/GPU/busy": 0.5,
         "htco-job/GPU/requested": 2,
         "htco-job/GPU memory/used": 2**30,
+        "htco-trouble/Stuck sweeps/ada": 1,
         "htco-trouble/Held jobs/permanent_hold": HELD_JOBS,
         f"htco-trouble/Held/{scene.held}.0": 1,
         "htco-trouble/Jobs with a bad verdict/stalled": 1,
