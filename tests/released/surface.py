@@ -4,21 +4,34 @@ import inspect
 import tempfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import get_args, get_type_hints, is_typeddict
 
 import click
 
 import orchestrator
-from orchestrator import views
+from orchestrator import results, views
+from orchestrator.checks.preview import Preview
 from orchestrator.cli import htco
 from orchestrator.core.recovery import Action
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.core.usage.figures import NAMES
+from orchestrator.host import doctor
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, SiteRule
 from orchestrator.options import Options
 from orchestrator.store.database import Store
 from workers.web.exporter.catalog import CATALOG
 from workers.web.http import create_app
+
+RESULTS = {
+    "resources": results.Resources,
+    "diagnose": results.Diagnosis,
+    "report": results.Report,
+    "check": Preview,
+    "try": views.Trial,
+    "doctor": doctor.Result,
+}
 
 
 def _commands():
@@ -56,6 +69,16 @@ def _python():
                 yield f"python {name}.{member}"
 
 
+def field_paths(path, kind):
+    """Each field below a type, as `report.slow_hosts.host`. The names of our classes are not promised."""
+    if is_dataclass(kind) or is_typeddict(kind):
+        for name, inner in get_type_hints(kind).items():
+            yield f"{path}.{name}"
+            yield from field_paths(f"{path}.{name}", inner)
+    for inner in get_args(kind):
+        yield from field_paths(path, inner)
+
+
 def _routes():
     with tempfile.TemporaryDirectory() as folder:
         home = Home(Path(folder))
@@ -67,8 +90,11 @@ def surface():
     lines = {*_commands(), *_python(), *_routes()}
     for kind, model in (("option", Options), ("setting", Settings), ("hold_rule", SiteRule)):
         lines |= {f"{kind} {name}" for name in model.model_fields}
-    for view in filter(is_dataclass, vars(views).values()):
+    for view in set(filter(is_dataclass, vars(views).values())) - set(RESULTS.values()):
         lines |= {f"json {view.__name__}.{field.name}" for field in fields(view)}
+    for command, result in RESULTS.items():
+        lines |= {f"result {path}" for path in field_paths(command, result)}
+    lines |= {f"figure {name}" for name in NAMES}
     for enum in (SweepState, ItemState, JobState, Cause, Action, Verdict):
         lines |= {f"value {enum.__name__} {member}" for member in enum}
     lines |= {f"metric {name}{{{','.join(sorted(metric.labels))}}}" for name, metric in CATALOG.items()}

@@ -8,16 +8,23 @@ import pytest
 
 from orchestrator.explain.resources import resources
 from orchestrator.store.database import Store
-from tests.released import surface
+from tests.released import results, surface
 from tests.service.rig import Rig
 
 RELEASED = Path(surface.__file__).parent
 
 
 def test_the_public_surface_only_grows_and_only_on_purpose():
-    promised, present = set((RELEASED / "surface.txt").read_text().splitlines()), surface.surface()
+    promised = set((RELEASED / "surface.txt").read_text().splitlines())
+    present = surface.surface()
     assert promised - present == set(), "These were released, and must keep working."
     assert present - promised == set(), "If these are meant to be public for good, add them to surface.txt."
+
+
+def test_results_have_every_key_that_the_release_returned(rig):
+    released = set((RELEASED / "results.txt").read_text().splitlines())
+    assert released
+    assert released - results.keys(rig) == set()
 
 
 @pytest.mark.parametrize("revision", ["0001"])
