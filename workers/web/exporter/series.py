@@ -40,8 +40,9 @@ class Series(Collector):
         return generate_latest(self) + "".join(self._job_lines()).encode()
 
     def _job_lines(self) -> Iterator[str]:
-        """Nine samples in ten are these. prometheus_client would check and escape a job's labels anew for
-        each, which alone takes longer than a scrape may: see benchmarks/scrape.py."""
+        """Nine samples in ten are these, and prometheus_client would check and escape a job's labels anew
+        for each. A scrape of 500 jobs should take under 0.2 s: benchmarks/scrape.py gave 0.25 s with the
+        library's formatting, and 0.07 s with this. All other metrics go through the library."""
 
         @cache
         def braces(schedd: str, job_id: str) -> str:
