@@ -14,6 +14,38 @@ for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_",
 os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 
 
+# What --fast leaves out: the real pool, and the files that simulate hours of polls.
+NOT_FAST = (
+    "tests/pool",
+    "tests/service/test_budgets.py",
+    "tests/service/test_faults.py",
+    "tests/service/test_guarantees.py",
+    "tests/service/test_recounts.py",
+    "tests/service/test_standstill.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="only quick tests that need nothing but Python")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("fast") and collection_path in (config.rootpath / path for path in NOT_FAST):
+        return True
+    return None  # False would overrule pytest's own reasons to ignore it
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("fast"):
+        config.hook.pytest_deselected(items=[item for item in items if _uses_postgresql(item)])
+        items[:] = [item for item in items if not _uses_postgresql(item)]
+
+
+def _uses_postgresql(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return "postgresql" in item.fixturenames or parameters.get("_database") == "postgresql"
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _private_state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))

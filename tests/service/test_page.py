@@ -14,9 +14,8 @@ from orchestrator.core.description import Row
 from orchestrator.core.evidence import Exit, Hold
 from orchestrator.core.states import ItemState, JobState
 from orchestrator.core.usage.diagnosis import Verdict
-from orchestrator.explain import failures
 from orchestrator.host import access
-from orchestrator.store import search, sweeps, trend
+from orchestrator.store import failure_groups, search, sweeps, trend
 from orchestrator.store.tables import Item
 from tests.service.metrics_data import add_jobs
 from tests.service.rig import SCHEDD, Rig
@@ -287,7 +286,7 @@ def test_the_overview_from_empty_to_broken(tmp_path):
 def test_pages_and_scrapes_cost_the_database_no_more_for_a_larger_sweep(tmp_path, monkeypatch):
     """Counted in steps of SQLite's machine, which no load on the host changes."""
     monkeypatch.setattr(trend, "SAMPLE", 20)
-    monkeypatch.setattr(failures, "_LOOKED_AT", 20)
+    monkeypatch.setattr(failure_groups, "_LOOKED_AT", 20)
     paths = ("/", "/sweeps/s", "/sweeps/s?before=999999", "/jobs/s:17", "/metrics")
 
     def steps(size):
