@@ -32,7 +32,7 @@ def redis_url():
 def services(database, redis_url, start_pool, make_htco):
     pool = start_pool(second_schedd=True)
     shared = {"database_url": database.create_database(), "redis_url": redis_url}
-    shared |= {"cap": 3, "poll_seconds": 1, "schedd_timeout_seconds": 5}
+    shared |= {"cap": 4, "poll_seconds": 1, "schedd_timeout_seconds": 5}  # three jobs and the placeholder
     # The first also names the other's schedd, and must leave it alone all the same.
     near = make_htco(pool, watch_schedds=SECOND_SCHEDD, **shared)
     far = make_htco(pool, schedd=SECOND_SCHEDD, **shared)
