@@ -20,7 +20,7 @@ from orchestrator.condor.submit.additions import Probe
 from orchestrator.store import stream
 from tests.redis_server import real_redis
 from tests.service.rig import Rig
-from workers.supervisor.celery_app import run_task
+from workers.tasks.catalog import TASKS
 
 JOBS = 20_000
 CLUSTERS = 40
@@ -47,7 +47,8 @@ def main() -> None:
         context = replace(rig.context, schedd=schedd, clock=time, redis=stream.connect(redis_url))
 
         def poll() -> None:
-            assert run_task(context, "poll")
+            TASKS["poll"](context)
+            stream.publish(context.redis, context.home, context.store)
 
         def after_changes(cluster: int) -> float:
             pool.run("condor_hold", cluster)

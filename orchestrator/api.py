@@ -56,6 +56,7 @@ def submit(
     """
     from orchestrator import inputs
     from orchestrator.control import intake
+    from orchestrator.control.admission import PoolAdmission
 
     service.account()
     home, settings, store = open_state()
@@ -64,7 +65,7 @@ def submit(
         description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
     )
     name = intake.name_for(source, name)
-    intake.take_in(home, settings, store, source, name, schedd, options)
+    intake.take_in(home, settings, store, source, name, schedd, options, PoolAdmission())
     sweep = Sweep(name)
     sweep._start_service()
     return sweep
@@ -231,8 +232,8 @@ class Sweep:
 
     def pause(self) -> None:
         """Submit no more jobs. Those in the queue go on."""
-        with self._steer() as (_, sweep):
-            steering.pause(sweep)
+        with self._steer() as (session, sweep):
+            steering.pause(session, sweep)
 
     def resume(self) -> int:
         """Go on after a pause or a halt. A halted sweep's failed items are run again; returns how many."""

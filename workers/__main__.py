@@ -16,7 +16,7 @@ from workers.supervisor.supervisor import Supervisor
 log = logging.getLogger("workers")
 
 
-def serve(*, on_demand: bool) -> None:
+def serve(*, on_demand: bool, stays: bool) -> None:
     home = Home.locate()
     settings = load_settings(home)
     service.check_can_serve(home, settings)
@@ -26,9 +26,11 @@ def serve(*, on_demand: bool) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: stopping.set())
     while (lock := _take_lock(home, on_demand=on_demand)) is not None:
-        supervisor = Supervisor(home, settings, on_demand=on_demand)
+        supervisor = Supervisor(home, settings, on_demand=on_demand, stays=stays)
         supervisor.run(stopping)
         os.close(lock)
+        if supervisor.installation.has_changed() and not stopping.is_set():
+            os.execv(sys.executable, sys.orig_argv)
         # A command may have found us up, and left us work, just as we were leaving.
         if stopping.is_set() or not supervisor.busy_schedds():
             return
@@ -55,7 +57,8 @@ def main() -> None:
     for ours in ("workers", "orchestrator"):
         logging.getLogger(ours).setLevel(logging.INFO)
     try:
-        serve(on_demand="--on-demand" in sys.argv)
+        on_demand = "--on-demand" in sys.argv
+        serve(on_demand=on_demand, stays=not on_demand or "--stay" in sys.argv)
     except HtcoError as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

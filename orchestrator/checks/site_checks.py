@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.checks.findings import Finding, error, warning
-from orchestrator.condor import site, slots
-from orchestrator.condor.language import parser
+from orchestrator.condor import matching, site, slots
 from orchestrator.condor.policy import Policy
 from orchestrator.condor.submit import credentials, dry_run
 from orchestrator.core import units
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import UnavailableError
+from orchestrator.options import size_in_bytes
 
 # A check must not hold up a submit for long; the sweep waits for an unreachable pool anyway.
 _SECONDS = 10
@@ -29,9 +29,9 @@ def requests(job: Mapping[str, str]) -> dict[str, str] | None:
         return None
     attributes = {}
     clauses = [job.get("requirements", "true")]
-    for resource, unit_bytes in slots.RESOURCES.items():
+    for resource, unit_bytes in matching.RESOURCES.items():
         if text := job.get(f"request_{resource.lower()}"):
-            size = parser.size_in_bytes(text, unit_bytes) if unit_bytes else None
+            size = size_in_bytes(text, unit_bytes) if unit_bytes else None
             attributes[f"Request{resource}"] = (
                 str(math.ceil(size / unit_bytes)) if size and unit_bytes else text
             )
@@ -45,7 +45,7 @@ def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
     with suppress(UnavailableError):
         for index, matches in zip(jobs, slots.matches_for(list(jobs.values()), _SECONDS), strict=True):
             if matches.machines and not matches.suitable:
-                reason = "; ".join(matches.too_large) or "none meets its requirements"
+                reason = matches.why_none
                 prefix = f"Item {index}: " if len(jobs) > 1 else ""
                 yield warning(
                     f"{prefix}No machine in the pool can match the job, so it would stay idle: {reason}."

@@ -13,7 +13,9 @@ from orchestrator.host.home import Home
 def serve() -> None:
     """Run the service in the foreground, until SIGTERM or Ctrl-C."""
     service.account()
-    arguments, environment = service.command(Home.locate(), on_demand=False)
+    arguments, environment = service.command(
+        Home.locate(),
+    )
     os.execve(arguments[0], arguments, environment)
 
 

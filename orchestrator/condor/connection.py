@@ -10,7 +10,7 @@ import htcondor2
 from orchestrator.condor.expressions import quote
 from orchestrator.errors import UnavailableError
 
-NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|SECMAN:2010|DENIED|FS:1004")
+NOT_ALLOWED = re.compile(r"AUTHENTICATE|authenticat|No auth methods|SECMAN:2010|DENIED|FS:1004")
 
 
 def default_name() -> str:

@@ -10,7 +10,6 @@ import htcondor2
 from orchestrator.condor import ads, matching
 from orchestrator.condor.connection import asking_collector, explain, locate
 from orchestrator.condor.expressions import quote
-from orchestrator.condor.matching import RESOURCES as RESOURCES
 from orchestrator.condor.usage import figures_in, number
 from orchestrator.core.matching import Matches
 from orchestrator.core.placement import Slot

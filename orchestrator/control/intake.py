@@ -2,33 +2,27 @@
 
 import logging
 import re
-import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from sqlmodel import Session
-
-from orchestrator.checks.checker import Checker
-from orchestrator.condor import site
 from orchestrator.condor.connection import default_name
-from orchestrator.condor.submit import bundle_rules
 from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.control import ordering, steering
-from orchestrator.core.description import Row
-from orchestrator.core.states import SweepState
-from orchestrator.errors import InputError, UnavailableError
-from orchestrator.host import service
+from orchestrator.control.admission import Admission
+from orchestrator.core import course
+from orchestrator.core.description import Description
+from orchestrator.errors import InputError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
 from orchestrator.options import Options
-from orchestrator.store import loading, schedds, sweeps
-from orchestrator.store.database import Store
+from orchestrator.store import loading, moves, schedds, sweeps
+from orchestrator.store.database import Session, Store
 from orchestrator.store.loading import Digest
-from orchestrator.store.tables import Schedd, Sweep
+from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +49,7 @@ def take_in(
     name: str,
     schedd: str | None,
     options: Mapping[str, Any],
+    admission: Admission,
 ) -> None:
     loading.erase_abandoned(store)
     with store.read() as session:
@@ -62,7 +57,7 @@ def take_in(
     # A bad option is reported before a long load.
     chosen = (exists.options if exists else settings.defaults).updated(options)
     source = ordering.with_parents(store, source, name, chosen)
-    digest = Digest(source.description)
+    digest = Digest(exists.description if exists else source.description)
     if exists:
         deque(digest.pass_through(source.rows), maxlen=0)
         with store.write() as session:
@@ -70,18 +65,22 @@ def take_in(
         return
 
     ordering.check_placement(source.description, chosen)
-    sweep = _begin(home, settings, store, source, schedd or settings.schedd or default_name(), chosen)
+    sweep = _begin(home, settings, store, source, schedd, chosen, admission)
     kept = False
     try:
-        loading.add_items(store, sweep.id, digest.pass_through(_checked(source, sweep.schedd, chosen)))
+        loading.add_items(
+            store, sweep.id, digest.pass_through(admission.checked(source, sweep.schedd, chosen))
+        )
         ordering.arrange(store, sweep)
         with store.write() as session:
             if twin := sweeps.find(session, name):  # the same command, started twice at once
                 _attach(session, twin, source, digest, schedd, options)
                 return
-            sweep = session.get_one(Sweep, sweep.id)
-            sweep.name, sweep.digest = name, str(digest)
-            sweep.state, sweep.created_at = SweepState.ACTIVE, time.time()
+            sweep = sweeps.by_id(session, sweep.id)
+            sweep.name = name
+            sweep.digest = str(digest)
+            sweep.created_at = admission.clock()
+            moves.sweep(session, sweep, course.ACTIVE, sweep.created_at)
             kept = True
     finally:
         if not kept:
@@ -93,50 +92,34 @@ def take_in(
 
 
 def _begin(
-    home: Home, settings: Settings, store: Store, source: Input, schedd: str, options: Options
+    home: Home,
+    settings: Settings,
+    store: Store,
+    source: Input,
+    schedd: str | None,
+    options: Options,
+    admission: Admission,
 ) -> Sweep:
+    schedd = schedd or settings.schedd or default_name()
     with store.read() as session:
-        known = session.get(Schedd, schedd)
+        known = schedds.find(session, schedd)
     if known and known.home != home.id:
         log.info("The service on %s submits its jobs, from its next poll on.", known.host)
     else:
-        try:
-            site.identity(schedd, seconds=10)
-        except UnavailableError as error:
-            if schedd != (settings.schedd or default_name()) and not known:
-                raise  # probably misspelt, and the sweep would wait for good
-            log.warning("%s The sweep will start when it is back.", error)
-    sweep = Sweep(
-        name="",
-        state=SweepState.LOADING,
-        schedd=schedd,
-        user=service.account(),
-        description=source.description,
-        options=options,
-        created_at=time.time(),
-    )
-    loading.hide(sweep)
+        # A name that is new to us and gets no answer is probably misspelt, and the sweep would wait for good.
+        admission.check_schedd(
+            schedd, must_answer=not known and schedd != (settings.schedd or default_name())
+        )
     with store.write() as session:
         schedds.register(session, schedd, home)
-        session.add(sweep)
-    return sweep
-
-
-def _checked(source: Input, schedd: str, options: Options) -> Iterator[Row]:
-    checker = Checker(source.description, schedd=schedd, waits=bool(options.after))
-    rows = source.rows
-    if options.bundle != 1:
-        rows = bundle_rules.checked(source.description, enumerate(rows), {})
-    for index, row in enumerate(rows):
-        checker.see(index, row)
-        yield row
-    findings = checker.findings()
-    for message in (*source.warnings, *(finding.message for finding in findings if not finding.is_error)):
-        log.warning("%s", message)
-    if errors := [finding.message for finding in findings if finding.is_error]:
-        raise InputError("\n".join([*errors, "Nothing was submitted."]))
-    checker.send_credentials()
-    checker.create_folders()
+        return loading.add_hidden(
+            session,
+            schedd=schedd,
+            user=admission.user,
+            description=source.description,
+            options=options,
+            created_at=admission.clock(),
+        )
 
 
 def _attach(
@@ -147,8 +130,11 @@ def _attach(
     schedd: str | None,
     options: Mapping[str, Any],
 ) -> None:
-    if sweep.digest != str(digest) or schedd not in (None, sweep.schedd):
-        other = "other content" if sweep.digest != str(digest) else f"the schedd {sweep.schedd}"
+    is_same = sweep.digest == str(digest) and _as_written(sweep.description) == _as_written(
+        source.description
+    )
+    if not is_same or schedd not in (None, sweep.schedd):
+        other = f"the schedd {sweep.schedd}" if is_same else "other content"
         first = "" if sweep.state.is_final else f"`htco cancel {sweep.name}` and "
         raise InputError(
             f"There is a sweep named {sweep.name} already, with {other}. Give this one another name with "
@@ -162,6 +148,12 @@ def _attach(
     }
     sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
     log.info("Attached to %s, which was submitted earlier.", sweep.name)
+
+
+def _as_written(description: Description) -> object:
+    """What the user decides. The environment differs from one login to the next, and the rest is derived."""
+    blocks = description.blocks
+    return description.folder, [(b.commands, b.first_index, b.repeat, b.literal) for b in blocks]
 
 
 def _compare_environment(sweep: Sweep, source: Input) -> None:

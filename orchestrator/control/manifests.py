@@ -4,24 +4,27 @@ It lies in the job's initialdir and is also an input file, so one relative name 
 without file transfer.
 """
 
+import glob
 import json
+import mmap
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from orchestrator.condor.language import macros, paths, remaps
-from orchestrator.condor.language.expansion import expand_item
+from orchestrator.condor.language.expansion import Expansion, expand_item
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.description import Block, Description, Recipe, Row
 from orchestrator.errors import InputError
 
 # `manifest` is itself a submit command, and takes a boolean. So the macro goes by another name inside.
 NAME = "htco_manifest"
 OUTPUTS = "parentoutputs"
+BASIS_DIGITS = 12
 
 _OUTPUT_COMMANDS = (
-    *paths.PATH_COMMANDS,
+    *(command for command in paths.PATH_COMMANDS if command not in ("error", "log")),
     "transfer_output_files",
     "preserve_relative_paths",
 )
@@ -56,18 +59,26 @@ def path_for(description: Description, index: int, row: Row, changes: Mapping[st
     return os.path.join(paths.working_folder(job, description.folder), job[NAME])
 
 
-def entry(sweep: str, description: Description, index: int, row: Row, **expansion: Any) -> dict[str, Any]:
-    job = expand_item(description, index, row, _OUTPUT_COMMANDS, **expansion)
-    folder = os.path.normpath(paths.working_folder(job, description.folder))
-    stdout = paths.written_files(job, description.folder).get("output")
-    return {
-        "sweep": sweep,
-        "index": index,
-        "params": row.params,
-        "folder": folder,
-        "stdout": stdout and os.path.normpath(stdout),
-        "outputs": list(_outputs(job, folder)),
-    }
+class Entries:
+    """The lines for items that ran with one recipe."""
+
+    def __init__(self, sweep: str, recipe: Recipe) -> None:
+        self._sweep = sweep
+        self._folder = recipe.description.folder
+        self._expansion = Expansion(recipe, _OUTPUT_COMMANDS)
+
+    def of(self, index: int, row: Row) -> dict[str, Any]:
+        job = self._expansion.of(index, row)
+        folder = os.path.normpath(paths.working_folder(job, self._folder))
+        stdout = paths.places(job, self._folder, ["output"]).get("output")
+        return {
+            "sweep": self._sweep,
+            "index": index,
+            "params": row.params,
+            "folder": folder,
+            "stdout": os.path.normpath(paths.last_written(stdout)) if stdout else None,
+            "outputs": list(_outputs(job, folder)),
+        }
 
 
 def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
@@ -87,12 +98,36 @@ def is_newer(path: str, times: Iterable[float | None]) -> bool:
     return os.path.exists(path) and all(time and time < os.path.getmtime(path) for time in times)
 
 
-def write(path: str, entries: Iterable[Mapping[str, Any]]) -> None:
-    """Whole or not at all: a job may be reading the old one."""
-    draft = f"{path}.part"
-    with open(draft, "w") as file:
-        file.writelines(json.dumps(line) + "\n" for line in entries)
-    os.replace(draft, path)
+class Draft:
+    """A manifest that is written in several goes, and takes its place only when it is whole.
+
+    `basis` stands for the parents as they are. A draft that was begun on another basis is dropped.
+    """
+
+    def __init__(self, path: str, basis: str) -> None:
+        self._path = path
+        self._draft = f"{path}.{basis}.part"
+
+    def last_entry(self) -> dict[str, Any] | None:
+        """Also cuts off what a kill has left of a further line."""
+        if not os.path.exists(self._draft):
+            for older in glob.glob(f"{glob.escape(self._path)}.{'[0-9a-f]' * BASIS_DIGITS}.part"):
+                os.unlink(older)
+        with open(self._draft, "ab+") as file:
+            if not file.tell():
+                return None
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                end = content.rfind(b"\n") + 1
+                line = content[content.rfind(b"\n", 0, max(0, end - 1)) + 1 : end]
+            file.truncate(end)
+        return dict(json.loads(line)) if line else None
+
+    def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
+        with open(self._draft, "a") as file:
+            file.writelines(json.dumps(line) + "\n" for line in entries)
+
+    def finish(self) -> None:
+        os.replace(self._draft, self._path)
 
 
 def outputs_macro(path: str, description: Description) -> str:

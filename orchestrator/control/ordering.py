@@ -1,12 +1,9 @@
 """The options that shape a sweep as it is taken in: its parents, its order and its placement."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice, repeat
-
-from sqlalchemy import bindparam, update
-from sqlmodel import Session, col, select
 
 from orchestrator.condor import slots
 from orchestrator.condor.language.macros import Commands
@@ -16,11 +13,9 @@ from orchestrator.core.description import Description
 from orchestrator.errors import InputError
 from orchestrator.inputs import Input
 from orchestrator.options import Options
-from orchestrator.store import attempts, parents, sweeps
+from orchestrator.store import attempts, items, parents, sweeps
 from orchestrator.store.database import Store
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
-
-_PAGE = 20_000
+from orchestrator.store.tables import Sweep
 
 Cost = Callable[[int, dict[str, str]], float]
 
@@ -64,32 +59,16 @@ def arrange(store: Store, sweep: Sweep) -> None:
     if not (options.longest_first or options.after):
         return
     cost = _cost(store, sweep, options.longest_first) if options.longest_first else None
-    one = (col(Item.sweep_id) == sweep.id, col(Item.index) == bindparam("number"))
-    statement = update(Item).where(*one).values(rank=bindparam("place"), waits=bool(options.after))
-    for page in _pages(store, sweep.id):
-        ranks = [
-            {"number": index, "place": -cost(index, params) if cost else index} for index, params in page
-        ]
+    for page in items.rows(store, sweep.id):
+        ranks = {index: -cost(index, row.params) if cost else index for index, row in page}
         with store.write() as session:
-            session.connection().execute(statement, ranks)
-
-
-def _pages(store: Store, sweep_id: int) -> Iterator[list[tuple[int, dict[str, str]]]]:
-    for first in range(0, 2**31 - _PAGE, _PAGE):
-        with store.read() as session:
-            within = col(Item.index).between(first, first + _PAGE - 1)
-            rows = session.exec(
-                select(Item.index, col(Item.row)).where(Item.sweep_id == sweep_id, within)
-            ).all()
-        if not rows:
-            return
-        yield [(index, row.params) for index, row in rows]
+            items.set_ranks(session, sweep.id, ranks, waits=bool(options.after))
 
 
 def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
     """By the column of that name or, if there is none, by the run times in the sweep of that name."""
     with store.read() as session:
-        columns = list(session.get_one(Item, (sweep.id, 0)).row.params)
+        columns = list(items.at(session, sweep.id, 0).row.params)
         earlier = sweeps.find(session, source)
     column = next((name for name in columns if name.lower() == source.strip().lower()), None)
     if column is None and earlier is None:
@@ -117,29 +96,20 @@ def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
 def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
     """Items are matched by the columns that both sweeps have, else by index."""
     with store.read() as session:
-        theirs = session.get_one(Item, (earlier.id, 0)).row.params
+        theirs = items.at(session, earlier.id, 0).row.params
     shared = [name for name in columns if name in theirs]
 
     def key(index: int, params: dict[str, str]) -> int:
         return hash(tuple(params.get(name) for name in shared)) if shared else index
 
     seconds: dict[int, float] = {}
-    for page in _pages(store, earlier.id):
+    for page in items.rows(store, earlier.id):
         with store.read() as session:
-            times = _run_times(session, earlier, page[0][0], page[-1][0])
-        seconds |= {key(index, params): times[index] for index, params in page if index in times}
+            times = attempts.run_times(session, earlier.id, page[0][0], page[-1][0])
+        seconds |= {key(index, row.params): times[index] for index, row in page if index in times}
     if not seconds:
         raise InputError(
             f"--longest-first: no item of {earlier.name} is done, so it has no run times to go by."
         )
     unknown = max(seconds.values()) + 1  # it may be the longest of all
     return lambda index, params: seconds.get(key(index, params), unknown)
-
-
-def _run_times(session: Session, sweep: Sweep, first: int, last: int) -> dict[int, float]:
-    done = session.exec(
-        select(Attempt.index, attempts.SECONDS)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).between(first, last), attempts.SUCCEEDED)
-    )
-    return {index: seconds for index, seconds in done if seconds is not None}

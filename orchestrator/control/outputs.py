@@ -2,19 +2,20 @@
 
 import logging
 import os
+import shlex
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlmodel import Session, col, select
-
 from orchestrator.condor.language import paths
-from orchestrator.condor.language.expansion import expand_item
-from orchestrator.core.description import Description, Row
+from orchestrator.condor.language.expansion import Expansion
+from orchestrator.condor.language.quoting import split_arguments
+from orchestrator.core.description import Recipe, Row
 from orchestrator.errors import InputError
-from orchestrator.store import sweeps
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.store import attempts, revisions
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Item, Job, Sweep
 
 log = logging.getLogger(__name__)
 
@@ -25,25 +26,23 @@ Stream = Literal["output", "error"]
 class Run:
     """One item in one job."""
 
-    description: Description
+    recipe: Recipe
     index: int
     row: Row
-    changes: dict[str, str]
-    first_cluster: int | None
     job_id: str | None
     starts: int
 
+    def commands(self, names: Sequence[str]) -> dict[str, str]:
+        return Expansion(self.recipe, names).of(self.index, self.row)
+
+    def command_line(self) -> str | None:
+        commands = self.commands(("executable", "arguments", "shell"))
+        words = [commands.get("executable", ""), *split_arguments(commands.get("arguments", "").strip())]
+        return commands.get("shell") or (shlex.join(words) if commands else None)
+
     def path(self, stream: Stream) -> str | None:
         """None if the description sends that stream nowhere, or not to this machine."""
-        job = expand_item(
-            self.description,
-            self.index,
-            self.row,
-            paths.PATH_COMMANDS,
-            first_cluster=self.first_cluster,
-            changes=self.changes,
-        )
-        places = paths.places(job, self.description.folder).get(stream)
+        places = paths.places(self.commands(paths.PATH_COMMANDS), self.recipe.description.folder).get(stream)
         if not places:
             return None
         return next((path for path in places if os.path.exists(self.kept(path))), paths.last_written(places))
@@ -52,13 +51,12 @@ class Run:
         return f"{path}.{self.job_id}-{self.starts}"
 
 
-def run_of(sweep: Sweep, item: Item, job: Job | None) -> Run:
+def run_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Run:
+    """Without a job, the run that is to come."""
     return Run(
-        description=sweep.description,
+        recipe=revisions.recipe_of(session, sweep, item, job),
         index=item.index,
         row=item.row,
-        changes=sweeps.changes_of(sweep, item),
-        first_cluster=sweep.first_cluster,
         job_id=job.job_id if job else None,
         starts=job.starts if job else 0,
     )
@@ -67,13 +65,8 @@ def run_of(sweep: Sweep, item: Item, job: Job | None) -> Run:
 def last_runs(session: Session, sweep: Sweep, items: Sequence[Item]) -> list[Run]:
     """For each item that has run before, its latest run."""
     by_index = {item.index: item for item in items}
-    started = session.exec(
-        select(Attempt.index, Job)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(by_index), Job.starts > 0)
-        .order_by(col(Attempt.job))
-    )
-    return [run_of(sweep, by_index[index], job) for index, job in dict(started.all()).items()]
+    started = attempts.last_started(session, sweep.id, by_index)
+    return [run_of(session, sweep, by_index[index], job) for index, job in started.items()]
 
 
 def keep_stderr(runs: Iterable[Run]) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from orchestrator.control import intake
+from orchestrator.control.admission import PoolAdmission
 from orchestrator.control.outputs import tail
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
@@ -59,7 +60,9 @@ def try_out(
     # Beside the user's files, which the schedd and a node without file transfer can reach.
     folder = os.path.join(source.description.folder, f".htco-{name}")
     try:
-        intake.take_in(home, settings, store, for_trial(source, command, folder), name, schedd, _OPTIONS)
+        intake.take_in(
+            home, settings, store, for_trial(source, command, folder), name, schedd, _OPTIONS, PoolAdmission()
+        )
         sweep = handle(name)
         try:
             _wait(sweep)

@@ -17,6 +17,7 @@ MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
 SHARE = 0.5  # of what is left, for one round; so two on one slot still end in time, if slots were overrated
 TRIAL_ITEMS = 50
 TRIAL_SECONDS = 10
+_RESULTS_SECONDS = 600  # a network file system may show a file this late
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Pace:
     most_running: int = 0  # lately
     idle_jobs: int = 0
     idle_items: int = 0
+    unsettled_jobs: int = 0  # they have ended, and their items' times are about to be known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,12 @@ class Results:
     complete: bool = False  # it ended of its own accord, and never started the items without an outcome
     interrupted: int | None = None  # the item that was running when it was stopped
     complaint: str = ""  # the launcher's own last words
+    missing_since: float | None = None  # its files could not be read, which proves nothing yet
+
+
+def is_still_missing(missing_since: float, now: float) -> bool:
+    """Whether to go on waiting for a bundle's results that are not in their folder, which can be reached."""
+    return now - missing_since < _RESULTS_SECONDS
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:
@@ -81,6 +89,8 @@ def cut_to_pace(
     """
     # With no job waiting, the pool may have more to give.
     slots = max(MIN_SLOTS, pace.most_running * (1 if pace.idle_jobs else 2))
+    if pace.item_seconds is None and pace.unsettled_jobs:
+        return []
     if pace.item_seconds is None:
         size = max(1, min(TRIAL_ITEMS, pending // (8 * slots)))
         wanted = 2 * slots - pace.idle_jobs if 2 * pace.idle_jobs < slots else 0

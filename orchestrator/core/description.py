@@ -1,4 +1,4 @@
-"""What a sweep runs, resolved once at submit time. All three types are stored as JSON."""
+"""What a sweep runs, resolved at submit time. Descriptions and rows are stored as JSON."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ class Block:
     first_index: int = 0
     repeat: int = 1  # items made from each row: the statement's count
     literal: bool = False  # its params come from a table or grid, and are not submit language
-    decisive: Sequence[str] = ()  # the macros, in lower case, that decide whether some command is empty
+    may_empty: Sequence[str] = ()  # the macros, in lower case, whose being empty leaves a command empty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,5 +39,14 @@ class Description:
         A job whose command expands to nothing inherits that command from its cluster's first job,
         so items may only share a cluster if the same commands are empty for them.
         """
-        decisive = self.blocks[row.block].decisive
-        return row.block, *(name for name, value in row.params.items() if value and name.lower() in decisive)
+        watched = self.blocks[row.block].may_empty
+        return row.block, *(name for name, value in row.params.items() if value and name.lower() in watched)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that makes an item's row into a job's commands."""
+
+    description: Description
+    changes: dict[str, str]  # submit commands that replace the file's
+    first_cluster: int | None

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.core import causes
-from orchestrator.core.causes import HoldRule
 from orchestrator.core.evidence import Ad, Event, EventKind, Exit, Hold, Phase
+from orchestrator.core.rules import HoldRule
 from orchestrator.core.states import Cause, JobState
 
 # A removed job may still be running. Without its event, give it this long to be stopped.
@@ -27,7 +27,9 @@ class Trace:
     logged_hold: Hold | None = None  # the hold that the event log last showed
     logged_hold_at: float | None = None
     released: bool = False  # since that hold
-    hold_is_told: bool = False  # so its events, when they come, are no news
+    hold_is_told: bool = (
+        False  # the ad showed the hold first, so its event must not add it to the story again
+    )
     lost: bool = False  # its last run ended with its machine, and has been counted
     has_release_policy: bool = False
     holds: int = 0
@@ -105,7 +107,9 @@ class Diff:
         self._trace = replace(job.trace, troubled_hosts=list(job.trace.troubled_hosts))
         self.job = replace(job, trace=self._trace)
         self.changes: list[Change] = []
-        self._now, self._log_intact, self._rules = now, log_intact, rules
+        self._now = now
+        self._log_intact = log_intact
+        self._rules = rules
         self._success_code = success_code
 
     @property

@@ -1,14 +1,18 @@
 """Tell a bad host from a broken sweep, from how the sweep's latest jobs fared."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+
+from orchestrator.core.states import ItemState
 
 MIN_STREAK = 3
 CHANCE = 0.005  # how unlikely a host's run of failures must be, at the rate seen elsewhere
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class Showing:
+    """How one job has fared."""
+
     host: str | None
     started_at: float
     ended_at: float | None = None  # None while it runs
@@ -16,7 +20,7 @@ class Run:
     item: int | None = None
 
 
-def bad_hosts(runs: Sequence[Run], avoided: Collection[str], now: float) -> dict[str, int]:
+def bad_hosts(runs: Sequence[Showing], avoided: Collection[str], now: float) -> dict[str, int]:
     """Hosts where jobs fail that do well on another host, each with its number of failures in a row.
 
     That other host is never avoided itself, so the whole pool cannot be excluded. `runs` is oldest first.
@@ -41,12 +45,12 @@ def bad_hosts(runs: Sequence[Run], avoided: Collection[str], now: float) -> dict
     return bad
 
 
-def _streak(ended: Sequence[Run]) -> Sequence[Run]:
+def _streak(ended: Sequence[Showing]) -> Sequence[Showing]:
     last_success = max((at for at, run in enumerate(ended) if run.failure is None), default=-1)
     return ended[last_success + 1 :]
 
 
-def first_jobs_failed_alike(failed: Sequence[Run], running: Sequence[Run], count: int) -> bool:
+def first_jobs_failed_alike(failed: Sequence[Showing], running: Sequence[Showing], count: int) -> bool:
     """For a sweep without a success so far; `failed` holds the last runs of its failed items."""
     first = sorted(failed, key=lambda run: run.started_at)[:count]
     if not count or len(first) < count or len({run.failure for run in first}) > 1:
@@ -56,3 +60,24 @@ def first_jobs_failed_alike(failed: Sequence[Run], running: Sequence[Run], count
         return False
     hosts = {run.host for run in failed}
     return len(hosts) > 1 or all(run.host in hosts for run in running)
+
+
+def why_halt(
+    counts: Mapping[ItemState, int],
+    max_failures: int | None,
+    halt_after: int,
+    showings: Callable[[], tuple[Sequence[Showing], Sequence[Showing]]],
+) -> str | None:
+    """`showings` gives the failed and the running jobs. It is asked only while no item is done."""
+    failures = counts[ItemState.FAILED]
+    if not failures or not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
+        return None  # a halt would spare nothing
+    if max_failures is not None and failures > max_failures:
+        return f"{failures} items have failed, which is more than --max-failures {max_failures}."
+    if (
+        not counts[ItemState.DONE]
+        and failures >= halt_after
+        and first_jobs_failed_alike(*showings(), halt_after)
+    ):
+        return f"Its first {halt_after} items all failed alike."
+    return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from orchestrator.core.description import Description, Row
-from orchestrator.core.recovery import Action
+from orchestrator.core.rules import Action
 from orchestrator.core.states import Cause, JobState
 
 
@@ -85,10 +85,14 @@ class Batch:
 def checkpoints(description: Description) -> bool:
     """Whether a job may have progress in the spool, which a new job would lose."""
     for block in description.blocks:
-        commands = {key.lower(): value.strip().lower() for key, value in block.commands.items()}
-        if commands.get("when_to_transfer_output") == "on_exit_or_evict":
+        # HTCondor also takes most commands under their attribute's name, which has no underscores.
+        commands = {
+            name.lower().replace("_", "").removeprefix("my."): text.strip(' "').lower()
+            for name, text in block.commands.items()
+        }
+        if commands.get("whentotransferoutput") == "on_exit_or_evict":
             return True
-        if commands.keys() & {"checkpoint_exit_code", "my.successcheckpointexitcode"}:
+        if commands.keys() & {"checkpointexitcode", "successcheckpointexitcode"}:
             return True
     return False
 

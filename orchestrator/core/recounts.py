@@ -14,11 +14,24 @@ REJECTED_GAP_SECONDS = 600
 
 REFUSAL_PAUSE_SECONDS = 2
 _FED_PAUSE_SECONDS = 60
+_UNOFFERED_SECONDS = 15
 
 
 def would_run_dry(idle_jobs: int, ended_lately: int) -> bool:
     """Whether slots would stand empty before new jobs could come. `ended_lately` is over LEAD_SECONDS."""
     return idle_jobs <= ended_lately
+
+
+def may_be_unoffered(
+    idle_since: float | None, last_start: float | None, recounted_at: float, now: float
+) -> bool:
+    """While anybody's job is idle, a newer schedd does not recount for a submit, and so does not offer ours.
+
+    `idle_since` is that of our job that has waited longest. One recount after it is enough for all of them.
+    """
+    if idle_since is None or idle_since < recounted_at:
+        return False
+    return now - max(idle_since, last_start or 0) >= _UNOFFERED_SECONDS
 
 
 def is_worth_a_try(*, runs_dry: bool, refused_seconds_ago: float | None) -> bool:

@@ -1,46 +1,17 @@
-"""The recovery policy: one decision from one table."""
+"""The recovery policy: one decision for one incident, by the rules and within their budgets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 
 from orchestrator.core import causes
 from orchestrator.core.evidence import Exit, Requests
+from orchestrator.core.rules import EVICTION, HOST_FAULTS, RESPONSES, RETRY, Action, Budget, Response
 from orchestrator.core.states import Cause, JobState
 
 MAX_BACKOFF_SECONDS = 1800
 OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
 STEER_AFTER = 2  # evictions or holds of one job
 _SHORTEST_LIMIT_SECONDS = 2
-
-
-class Action(StrEnum):
-    RERUN = "rerun"  # HTCondor runs it again by itself
-    LEAVE = "leave"
-    RELEASE = "release"
-    PAUSE = "pause"  # the sweep; the job is released once its credential is good
-    VACATE = "vacate"  # it goes on from its checkpoint on another machine
-    RESUBMIT = "resubmit"
-    FAIL = "fail"
-    CANCEL = "cancel"
-    GIVE_UP = "give_up"
-
-    @property
-    def ends_job(self) -> bool:
-        return self in (Action.RESUBMIT, Action.FAIL, Action.CANCEL, Action.GIVE_UP)
-
-
-class Budget(StrEnum):
-    """Each kind of trouble has retries of its own, so that evictions cannot use up those for crashes."""
-
-    RETRIES = "retries"
-    EVICTIONS = "evictions"
-    HOLDS = "holds"
-    MEMORY = "memory"
-    DISK = "disk"
-    BAD_HOSTS = "bad_hosts"
-    CREDENTIALS = "credentials"
-    STRAGGLERS = "stragglers"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,46 +68,6 @@ class Decision:
     memory_mib: int | None = None
     disk_kib: int | None = None
     steer: bool = False  # keep the item off the hosts where it had trouble
-
-
-@dataclass(frozen=True)
-class _Response:
-    held: Action
-    gone: Action
-    budget: Budget | None = None
-    remedy: str = ""  # for when the budget is spent
-
-
-_RETRY = _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.RETRIES)
-_EVICTION = _Response(Action.RELEASE, Action.RESUBMIT, Budget.EVICTIONS, "Raise --eviction-retries.")
-_FAIL = _Response(Action.FAIL, Action.FAIL)
-
-_RESPONSES: Mapping[Cause, _Response] = {
-    Cause.EXIT_CODE: _RETRY,
-    Cause.SIGNAL: _RETRY,
-    Cause.TIMEOUT: _RETRY,
-    Cause.EVICTED: _EVICTION,
-    Cause.MACHINE_LOST: _EVICTION,
-    Cause.SITE_POLICY: _EVICTION,
-    Cause.MEMORY: _Response(Action.RELEASE, Action.RESUBMIT, Budget.MEMORY, "Raise --max-memory."),
-    Cause.DISK: _Response(Action.RELEASE, Action.RESUBMIT, Budget.DISK, "Raise --max-disk."),
-    Cause.TRANSIENT_HOLD: _Response(Action.RELEASE, Action.RESUBMIT, Budget.HOLDS, "Raise --hold-retries."),
-    Cause.START_FAILED: _Response(Action.RELEASE, Action.RESUBMIT, Budget.HOLDS, "Raise --hold-retries."),
-    Cause.CREDENTIAL: _Response(Action.PAUSE, Action.RESUBMIT, Budget.CREDENTIALS),
-    Cause.BAD_HOST: _Response(Action.RESUBMIT, Action.RESUBMIT, Budget.BAD_HOSTS),
-    Cause.WITHDRAWN: _Response(Action.RESUBMIT, Action.RESUBMIT),
-    Cause.STRAGGLER: _Response(Action.RELEASE, Action.RESUBMIT),
-    Cause.PARENT: _FAIL,
-    Cause.PERMANENT_HOLD: _FAIL,
-    Cause.JOB_POLICY: _FAIL,
-    Cause.REJECTED: _FAIL,
-    Cause.PERSON: _Response(Action.LEAVE, Action.CANCEL),
-    Cause.CANCELLED: _Response(Action.CANCEL, Action.CANCEL),
-    Cause.NO_EVIDENCE: _Response(Action.GIVE_UP, Action.GIVE_UP),
-}
-
-# Failures that a broken machine can bring about.
-HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 
 
 def decide(incident: Incident, policy: Policy) -> Decision:
@@ -197,12 +128,12 @@ def _strikes_alike(incident: Incident) -> bool:
     return min(now, before) >= _SHORTEST_LIMIT_SECONDS and abs(now - before) <= min(max(2, now / 15), 300)
 
 
-def _response(cause: Cause, incident: Incident) -> _Response:
+def _response(cause: Cause, incident: Incident) -> Response:
     if cause is Cause.TIMEOUT and incident.checkpoints and incident.by_site:
-        return _EVICTION  # it resumes, and so advances with each run
+        return EVICTION  # it resumes, and so advances with each run
     if cause is Cause.JOB_POLICY and incident.exit is not None:
-        return _RETRY  # the policy only reacts to a failed exit
-    return _RESPONSES[cause]
+        return RETRY  # the policy only reacts to a failed exit
+    return RESPONSES[cause]
 
 
 def _after_failed_start(incident: Incident, policy: Policy) -> Decision:
@@ -238,11 +169,11 @@ def _after_eviction(incident: Incident, policy: Policy) -> Decision:
         return Decision(
             action=Action.RERUN, cause=incident.cause, reason=reason, budget=Budget.EVICTIONS, steer=steer
         )
-    reason = f"Its machine failed, and it has no rerun left. {_EVICTION.remedy} {incident.reason}"
+    reason = f"Its machine failed, and it has no rerun left. {EVICTION.remedy} {incident.reason}"
     return Decision(action=Action.FAIL, cause=incident.cause, reason=reason.strip())
 
 
-def _with_more(incident: Incident, policy: Policy, action: Action, response: _Response) -> Decision:
+def _with_more(incident: Incident, policy: Policy, action: Action, response: Response) -> Decision:
     memory = response.budget is Budget.MEMORY
     name, unit = ("memory", "MiB") if memory else ("disk", "KiB")
     request = incident.requests.memory_mib if memory else incident.requests.disk_kib

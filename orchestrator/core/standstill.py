@@ -20,6 +20,7 @@ class Why(StrEnum):
     SLOW_SCHEDD = "slow_schedd"
     NOT_POLLED = "not_polled"
     STRAY_JOB = "stray_job"
+    FOLDER = "folder"
     REFUSED = "refused"
     CAP_FULL = "cap_full"
     HELD = "held"
@@ -83,6 +84,7 @@ class SweepFacts:
     backoff_seconds: float | None = None  # until the first pending item may go, if all must wait
     unmatchable: int = 0  # of the last look's, those that are still idle
     look: Look | None = None
+    unreachable: str | None = None  # why its folder, or a bundle's results, cannot be read
 
     @property
     def is_quiet(self) -> bool:
@@ -93,6 +95,9 @@ def explain(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
     """Faults are told at once, and ordinary waits after a couple of minutes."""
     if schedd.error:
         return Standstill(Why.SCHEDD_ERROR, f"{schedd.error} Nothing is lost; htco keeps trying.")
+    if sweep.unreachable:
+        advice = f"Nothing is lost, and it goes on when that is back. Else run `htco cancel {sweep.name}`."
+        return Standstill(Why.FOLDER, f"{sweep.unreachable} {advice}")
     if not sweep.is_active:
         return None
     if schedd.is_overdue:

@@ -49,6 +49,16 @@ class JobState(StrEnum):
         return self not in LIVE_JOB_STATES
 
 
+class Care(StrEnum):
+    """What htco has yet to do for a job, whatever state HTCondor has it in."""
+
+    FOLLOWED = "followed"  # nothing but to poll it
+    UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
+    ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
+    DELIVERING = "delivering"  # a bundle has ended, and its results are still to be read and put in place
+    CLOSED = "closed"  # its items' fate is settled, so they may have another job
+
+
 QUEUED_JOB_STATES = (JobState.IDLE, JobState.RUNNING, JobState.HELD)
 LIVE_JOB_STATES = (JobState.SUBMITTING, *QUEUED_JOB_STATES)
 

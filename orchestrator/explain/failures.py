@@ -41,13 +41,13 @@ def logs(
         sweep = sweeps.get(session, name)
         item = sweeps.item(session, sweep, index)
         attempts = [job for _, job in queries.jobs_of(session, sweep, [index])]
-    if attempt is not None and not 1 <= attempt <= len(attempts):
-        raise InputError(
-            f"Item {index} has no attempt {attempt}: it has had {len(attempts)}, counted from 1."
-        )
-    started = [job for job in attempts if job.starts]
-    job = attempts[attempt - 1] if attempt else started[-1] if started else None
-    run = outputs.run_of(sweep, item, job)
+        if attempt is not None and not 1 <= attempt <= len(attempts):
+            raise InputError(
+                f"Item {index} has no attempt {attempt}: it has had {len(attempts)}, counted from 1."
+            )
+        started = [job for job in attempts if job.starts]
+        job = attempts[attempt - 1] if attempt else started[-1] if started else None
+        run = outputs.run_of(session, sweep, item, job)
     is_latest = bool(started) and job is started[-1]
     stdout_path = run.path("output")
     stderr_path = run.path("error")

@@ -7,14 +7,16 @@ from itertools import islice
 from pathlib import Path
 
 from orchestrator.condor.language import paths
+from orchestrator.condor.language.expansion import Expansion
 from orchestrator.condor.submit import bundle_rules
 from orchestrator.condor.submit.wrap import why_not
+from orchestrator.core.description import Recipe
 from orchestrator.core.states import JobState
 from orchestrator.core.units import MIB
 from orchestrator.core.usage import report as analysis
 from orchestrator.core.usage.diagnosis import judge
 from orchestrator.errors import InputError
-from orchestrator.explain.subject import item_commands, records
+from orchestrator.explain.subject import records
 from orchestrator.host.settings import Settings
 from orchestrator.results import LostSeconds, Report
 from orchestrator.store import finished, sweeps
@@ -125,7 +127,10 @@ def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]
     folder = sweep.description.folder
     shared = None
     for item in items:
-        job = item_commands(sweep, item, ("transfer_input_files", "input", "initialdir", "executable"))
+        recipe = Recipe(sweep.description, sweeps.changes_of(sweep, item), sweep.first_cluster)
+        job = Expansion(recipe, ("transfer_input_files", "input", "initialdir", "executable")).of(
+            item.index, item.row
+        )
         names = [*job.get("transfer_input_files", "").strip('" ').split(","), job.get("input", "")]
         start = paths.working_folder(job, folder)
         own = {os.path.join(start, name.strip()) for name in names if name.strip() and paths.is_local(name)}

@@ -1,14 +1,12 @@
 """Find the job that a person means, with all that is known of it."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.condor.language.expansion import expand_item
-from orchestrator.condor.language.quoting import split_arguments
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import sample_from_note
+from orchestrator.control import outputs
 from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage.samples import Source, Span
 from orchestrator.errors import InputError
@@ -29,6 +27,7 @@ class Subject:
     periods: list[Span]
     sweep: Sweep | None
     item: Item | None
+    run: outputs.Run | None  # what the job ran for that item
     attempts: Sequence[Job]  # the item's jobs, oldest first
 
     @property
@@ -88,22 +87,7 @@ class Subject:
         }
 
     def _command(self) -> str | None:
-        if self.sweep is None or self.item is None:
-            return self.job.command
-        commands = item_commands(self.sweep, self.item, ("executable", "arguments", "shell"))
-        words = [commands.get("executable", ""), *split_arguments(commands.get("arguments", "").strip())]
-        return commands.get("shell") or (shlex.join(words) if commands else None)
-
-
-def item_commands(sweep: Sweep, item: Item, commands: Sequence[str]) -> dict[str, str]:
-    return expand_item(
-        sweep.description,
-        item.index,
-        item.row,
-        commands,
-        first_cluster=sweep.first_cluster,
-        changes=sweeps.changes_of(sweep, item),
-    )
+        return self.run.command_line() if self.run else self.job.command
 
 
 def records(session: Session, settings: Settings, jobs: Sequence[Job]) -> list[Record]:
@@ -137,7 +121,9 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
         )
     (record,) = records(session, settings, [job])
     sweep = lookups.sweep_of(session, job)
-    return Subject(record=record, periods=record.periods(session), sweep=sweep, item=item, attempts=attempts)
+    run = outputs.run_of(session, sweep, item, job) if sweep and item else None
+    periods = record.periods(session)
+    return Subject(record=record, periods=periods, sweep=sweep, item=item, run=run, attempts=attempts)
 
 
 def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job:

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -35,6 +36,8 @@ class Announcement:
     redis_socket: str | None
     on_demand: bool
     settings: str  # a digest
+    schema: str = "0001"  # of the database, as its code knows it
+    stays: bool = False  # it does not leave when it is idle
 
     def write(self, home: Home) -> None:
         home.replace("service.json", json.dumps(asdict(self)))
@@ -42,7 +45,8 @@ class Announcement:
     @classmethod
     def read(cls, home: Home) -> "Announcement | None":
         try:
-            return cls(**json.loads((home.path / "service.json").read_text()))
+            facts = json.loads((home.path / "service.json").read_text())
+            return cls(**{name: facts[name] for name in cls.__dataclass_fields__ if name in facts})
         except (OSError, ValueError, TypeError):
             return None
 
@@ -120,42 +124,44 @@ def running(home: Home) -> Announcement | None:
     return announcement if announcement and announcement.process else None
 
 
-def command(home: Home, *, on_demand: bool) -> tuple[list[str], dict[str, str]]:
+def command(
+    home: Home, *flags: str, inherited: Mapping[str, str] = os.environ
+) -> tuple[list[str], dict[str, str]]:
     """The service's arguments and environment. No `workers.py` of a user's can stand in for ours."""
-    search = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    search = [str(Path(__file__).parents[2]), *inherited.get("PYTHONPATH", "").split(os.pathsep)]
     environment = {
         "HTCO_HOME": str(home.path),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, search))),
     }
-    return [
-        sys.executable,
-        "-P",
-        "-m",
-        "workers",
-        *(["--on-demand"] if on_demand else []),
-    ], os.environ | environment
+    return [sys.executable, "-P", "-m", "workers", *flags], {**inherited, **environment}
+
+
+def spawn(home: Home, *flags: str, inherited: Mapping[str, str] = os.environ) -> subprocess.Popen[bytes]:
+    arguments, environment = command(home, "--on-demand", *flags, inherited=inherited)
+    with home.log.open("ab") as output:
+        started = subprocess.Popen(
+            arguments,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    _detached.append(started)
+    return started
 
 
 def ensure(home: Home, settings: Settings) -> Announcement:
     """Start the service, detached, unless it is up. Commit the work first: an idle one may be leaving."""
     check_can_serve(home, settings)
-    started, deadline = None, time.monotonic() + _START_SECONDS
+    started = None
+    deadline = time.monotonic() + _START_SECONDS
     while (announcement := running(home)) is None:
         if started and started.poll() and not _is_locked(home):
             last_words = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise UnavailableError(f"The service did not start: {last_words} See {home.log}.")
         if (not started or started.poll() == 0) and not _is_locked(home):
-            arguments, environment = command(home, on_demand=True)
-            with home.log.open("ab") as output:
-                started = subprocess.Popen(
-                    arguments,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
-            _detached.append(started)
+            started = spawn(home)
         if time.monotonic() > deadline:
             raise UnavailableError(f"The service did not start within {_START_SECONDS} s. See {home.log}.")
         time.sleep(0.1)

@@ -23,7 +23,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from orchestrator.core.causes import HoldRule
+from orchestrator.core.rules import HoldRule
 from orchestrator.core.states import Cause
 from orchestrator.core.text import encoding_of
 from orchestrator.errors import InputError

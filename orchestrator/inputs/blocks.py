@@ -31,18 +31,18 @@ def make_block(
     universe = {"universe"} | commands.reach([commands.text("universe") or ""])
     if universe & (names | JOB_MACROS):
         raise InputError("The universe varies from item to item, which HTCondor ignores. Make it constant.")
-    decisive = {name for name in names if is_command(name)}
+    may_empty = {name for name in names if is_command(name)}
     for name, text in commands.items():
         # An empty attribute becomes `undefined`, and a table's empty argument is quoted.
         inherits = not name.lower().startswith("my.") and not (literal and main_spelling(name) == "arguments")
         if is_command(name) and inherits and macros.can_vanish(text):
-            decisive |= commands.reach([text]) & names
+            may_empty |= commands.reach([text]) & names
     return Block(
         commands=dict(commands),
         first_index=first_index,
         repeat=repeat,
         literal=literal,
-        decisive=sorted(decisive),
+        may_empty=sorted(may_empty),
     )
 
 

@@ -1,10 +1,10 @@
 """An attempt is one item in one job. In a bundle it has an outcome and times of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, case, delete, update
-from sqlmodel import Session, col
+from sqlmodel import Session, col, select
 
 from orchestrator.core.bundles import Outcome
 from orchestrator.core.states import Cause, JobState
@@ -61,3 +61,25 @@ def own_facts(attempt: Attempt, job: Job) -> dict[str, Any]:
             else {"state": JobState.UNKNOWN, "cause": Cause.NO_EVIDENCE}
         )
     return facts
+
+
+def last_started(session: Session, sweep_id: int, indexes: Collection[int]) -> dict[int, Job]:
+    """By index, for those of the items that have run before."""
+    started = session.exec(
+        select(Attempt.index, Job)
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(Attempt.sweep_id == sweep_id, col(Attempt.index).in_(indexes), Job.starts > 0)
+        .order_by(col(Attempt.job))
+    )
+    return dict(started.all())
+
+
+def run_times(session: Session, sweep_id: int, first: int, last: int) -> dict[int, float]:
+    """By index, for the items from `first` to `last` that are done."""
+    done = session.exec(
+        select(Attempt.index, SECONDS)
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(Attempt.sweep_id == sweep_id, col(Attempt.index).between(first, last), SUCCEEDED)
+        .order_by(col(Attempt.job))
+    )
+    return {index: seconds for index, seconds in done if seconds is not None}

@@ -13,14 +13,27 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, Programmin
 from sqlmodel import Session
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.host import succession
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import counters
 
+__all__ = ["MIGRATIONS", "SCHEMA", "NewerSchemaError", "Session", "Store"]
+
 MIGRATIONS = Path(__file__).parent / "migrations"
+# The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
+SCHEMA = "0003"
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x6874636F
+
+_SCHEMA_TABLE = "alembic_version"
+_READ_SCHEMA = text(f"SELECT version_num FROM {_SCHEMA_TABLE}")
+
+
+class NewerSchemaError(HtcoError):
+    """This code must leave the database alone."""
+
 
 _pooled: WeakSet[Engine] = WeakSet()
 
@@ -39,6 +52,7 @@ class Store:
     def __init__(self, url: URL, busy_seconds: float = _BUSY_SECONDS) -> None:
         self.is_shared = url.get_backend_name() != "sqlite"
         self._busy_ms = int(busy_seconds * 1000)
+        self._moves: set[str] = set()
         if self.is_shared:
             self.engine = _postgresql(url)
         else:
@@ -49,10 +63,11 @@ class Store:
     def open(cls, home: Home, settings: Settings) -> "Store":
         home.prepare()
         store = cls(_url(home, settings))
-        if not store.is_current():
-            home.claim()
-            store.migrate()
-        elif not (store.is_shared or home.has_id):
+        with succession.replacing_older_service(home, SCHEMA):
+            if not store.is_current():
+                home.claim()
+                store.migrate()
+        if not (store.is_shared or home.has_id):
             # A database that was restored alone. Its jobs carry the id of the folder that it came from.
             with store.read() as session:
                 if earlier := session.connection().scalar(text("SELECT home FROM schedd")):
@@ -70,19 +85,31 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Writers take turns from their first read on. Never call the schedd inside."""
-        # A host that freezes or drops off the network must not keep the others waiting for good.
-        take_turn = (
-            f"SET LOCAL lock_timeout = {self._busy_ms}; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {self._busy_ms // 2}; "
-            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
-        )
         with self._connect() as connection, Session(connection, expire_on_commit=False) as session:
-            connection.exec_driver_sql(take_turn if self.is_shared else "BEGIN IMMEDIATE")
+            self._take_turn(connection)
+            # A newer htco may have migrated the database since this process started.
+            self._refuse_newer(connection.scalar(_READ_SCHEMA))
             yield session
             session.flush()
             counters.flush(session)
             session.commit()
             connection.commit()
+            self._moves |= session.info.get("moves", set())
+
+    def take_moves(self) -> set[str]:
+        """The kinds of move that this process has committed since it last asked, such as `item:done`."""
+        taken = self._moves
+        self._moves = set()
+        return taken
+
+    def _take_turn(self, connection: Connection) -> None:
+        # A host that freezes or drops off the network must not keep the others waiting for good.
+        shared = (
+            f"SET LOCAL lock_timeout = {self._busy_ms}; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {self._busy_ms // 2}; "
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+        )
+        connection.exec_driver_sql(shared if self.is_shared else "BEGIN IMMEDIATE")
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
@@ -104,27 +131,32 @@ class Store:
             ) from error
 
     def is_current(self) -> bool:
-        # Read without Alembic, which would add a third to the start-up of every command.
-        revisions = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.read() as session:
             connection = session.connection()
-            if not inspect(connection).has_table("alembic_version"):
-                return False
-            revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if revision is not None and revision not in revisions:
-            raise HtcoError(
-                f"The database {self.engine.url.database} was written by a newer htco (schema {revision}). "
+            schema = connection.scalar(_READ_SCHEMA) if inspect(connection).has_table(_SCHEMA_TABLE) else None
+        self._refuse_newer(schema)
+        return schema == SCHEMA
+
+    def _refuse_newer(self, schema: str | None) -> None:
+        if schema is not None and schema > SCHEMA:
+            raise NewerSchemaError(
+                f"The database {self.engine.url.database} was written by a newer htco (schema {schema}). "
                 "It has not been touched. Upgrade htco."
             )
-        return bool(revision == revisions[-1])
 
     def migrate(self) -> None:
+        """In one transaction."""
         from alembic import command, config
 
-        with self.write() as session:
-            alembic = config.Config(attributes={"connection": session.connection()})
+        with self._connect() as connection:
+            if not self.is_shared:  # or copying a table would delete the rows that refer to it
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+            self._take_turn(connection)
+            alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            alembic.set_main_option("version_table", _SCHEMA_TABLE)
             command.upgrade(alembic, "head")
+            connection.commit()
 
 
 def _url(home: Home, settings: Settings) -> URL:

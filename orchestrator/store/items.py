@@ -1,48 +1,24 @@
-"""Every change of an item's state goes through here, which keeps the counts true."""
+"""Find and count a sweep's items."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from sqlalchemy import ColumnElement, and_, func, or_, update
+from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
 from sqlmodel import Session, col, select
 
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.description import Row
+from orchestrator.core.states import ItemState
 from orchestrator.store import counters
+from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, ItemCount
 
 OF_ATTEMPT = and_(col(Item.sweep_id) == Attempt.sweep_id, col(Item.index) == Attempt.index)
 
-
-def move(
-    session: Session, item: Item, state: ItemState, cause: Cause | None = None, reason: str | None = None
-) -> None:
-    counters.count_items(session, item.sweep_id, item.state, -1)
-    counters.count_items(session, item.sweep_id, state, 1)
-    item.state, item.cause, item.reason = state, cause, reason
+_PAGE = 20_000
 
 
-def move_all(
-    session: Session,
-    sweep_id: int,
-    old: ItemState,
-    new: ItemState,
-    *where: ColumnElement[bool],
-    **values: Any,
-) -> int:
-    """Move items without loading them; there may be millions."""
-    session.flush()
-    statement = (
-        update(Item)
-        .where(col(Item.sweep_id) == sweep_id, col(Item.state) == old, *where)
-        .values({"state": new, "cause": None, "reason": None, **values})
-    )
-    moved = session.connection().execute(statement).rowcount
-    counters.count_items(session, sweep_id, old, -moved)
-    counters.count_items(session, sweep_id, new, moved)
-    for loaded in [row for row in session if isinstance(row, Item)]:
-        session.expire(loaded)
-    return moved
+def at(session: Session, sweep_id: int, index: int) -> Item:
+    return session.get_one(Item, (sweep_id, index))
 
 
 def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
@@ -64,6 +40,49 @@ def ready(sweep_id: int, now: float) -> ColumnElement[bool]:
 def count_ready(session: Session, sweep_id: int, now: float, most: int) -> int:
     some = select(Item.index).where(ready(sweep_id, now)).limit(most).subquery()
     return session.exec(select(func.count()).select_from(some)).one()
+
+
+def next_ready(
+    session: Session, sweep_id: int, now: float, limit: int, *, alone: bool | None = None
+) -> Sequence[Item]:
+    query = select(Item).where(ready(sweep_id, now)).order_by(col(Item.rank)).limit(limit)
+    return session.exec(query if alone is None else query.where(col(Item.alone) == alone)).all()
+
+
+def next_alone_flags(session: Session, sweep_id: int, now: float, limit: int) -> Sequence[bool]:
+    return session.exec(
+        select(Item.alone).where(ready(sweep_id, now)).order_by(col(Item.rank)).limit(limit)
+    ).all()
+
+
+def first_in(session: Session, sweep_id: int, state: ItemState, limit: int) -> Sequence[Item]:
+    """In the order in which they are submitted."""
+    query = select(Item).where(Item.sweep_id == sweep_id, Item.state == state)
+    return session.exec(query.order_by(col(Item.waits), col(Item.rank)).limit(limit)).all()
+
+
+def any_can_go(session: Session, sweep_id: int) -> bool:
+    return session.exec(select(Item.index).where(pending(sweep_id, waits=False)).limit(1)).first() is not None
+
+
+def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
+    """Every item, in pages that each have a short transaction of their own."""
+    for first in range(0, 2**31 - _PAGE, _PAGE):
+        with store.read() as session:
+            within = col(Item.index).between(first, first + _PAGE - 1)
+            query = select(Item.index, col(Item.row)).where(Item.sweep_id == sweep_id, within)
+            page = list(session.exec(query.order_by(col(Item.index))))
+        if not page:
+            return
+        yield page
+
+
+def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float], *, waits: bool) -> None:
+    one = (col(Item.sweep_id) == sweep_id, col(Item.index) == bindparam("number"))
+    statement = update(Item).where(*one).values(rank=bindparam("place"), waits=waits)
+    session.connection().execute(
+        statement, [{"number": index, "place": rank} for index, rank in ranks.items()]
+    )
 
 
 def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:

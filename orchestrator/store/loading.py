@@ -11,19 +11,20 @@ import secrets
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from itertools import islice
+from typing import Any
 
 import psutil
 from pydantic_core import to_json
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
+from orchestrator.core.course import Course
 from orchestrator.core.description import Description, Row
 from orchestrator.core.states import ItemState, SweepState
-from orchestrator.store import counters, jobs
+from orchestrator.store import counters, jobs, moves
 from orchestrator.store.database import Store
-from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Sweep
+from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep, SweepMove
 
 _CHUNK_ROWS = 20_000
 _CHUNK_BYTES = 8_000_000
@@ -35,10 +36,24 @@ _INSERT = 'INSERT INTO item (sweep_id, "index", rank, "row", state) VALUES (?, ?
 
 
 class Digest:
-    """Tells "the same sweep again". The environment is left out: it differs from one login to the next."""
+    """Tells "the same items again". Give it the stored description, and compare descriptions apart.
+
+    The first release began each digest with these five fields of each block. Naming them here keeps its
+    digests valid whatever `Block` gains. A row's empty fields are left out for the same reason.
+    """
 
     def __init__(self, description: Description) -> None:
-        self._hash = hashlib.sha256(json.dumps([description.folder, asdict(description)["blocks"]]).encode())
+        blocks = [
+            {
+                "commands": block.commands,
+                "first_index": block.first_index,
+                "repeat": block.repeat,
+                "literal": block.literal,
+                "decisive": block.may_empty,
+            }
+            for block in description.blocks
+        ]
+        self._hash = hashlib.sha256(json.dumps([description.folder, blocks]).encode())
 
     def pass_through(self, rows: Iterable[Row]) -> Iterator[str]:
         for row in rows:
@@ -50,16 +65,28 @@ class Digest:
         return self._hash.hexdigest()
 
 
-def hide(sweep: Sweep) -> None:
-    sweep.name = f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
-    sweep.state = SweepState.LOADING
+def add_hidden(session: Session, **fields: Any) -> Sweep:
+    sweep = Sweep(name=_hidden_name(), state=SweepState.LOADING, **fields)
+    session.add(sweep)
+    return sweep
+
+
+def hide(session: Session, sweep: Sweep, now: float) -> None:
+    session.exec(delete(Counter).where(col(Counter.sweep) == sweep.name))
+    sweep.name = _hidden_name()
+    moves.sweep(session, sweep, Course(SweepState.LOADING), now)
+
+
+def _hidden_name() -> str:
+    return f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
 
 def add_items(store: Store, sweep_id: int, rows: Iterator[str]) -> None:
     insert = _INSERT if store.engine.dialect.paramstyle == "qmark" else _INSERT.replace("?", "%s")
     numbered = enumerate(rows)
     while True:
-        chunk, size = [], 0
+        chunk = []
+        size = 0
         for index, row in islice(numbered, _CHUNK_ROWS):
             chunk.append((sweep_id, index, index, row, "pending"))
             if (size := size + len(row)) > _CHUNK_BYTES:
@@ -69,10 +96,6 @@ def add_items(store: Store, sweep_id: int, rows: Iterator[str]) -> None:
         with store.write() as session:
             session.connection().exec_driver_sql(insert, chunk)
             counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
-
-
-def forget_counters(session: Session, name: str) -> None:
-    session.exec(delete(Counter).where(col(Counter.sweep) == name))
 
 
 def erase(store: Store, sweep_id: int) -> None:
@@ -88,7 +111,7 @@ def erase(store: Store, sweep_id: int) -> None:
                 ).first()
                 session.exec(delete(Item).where(mine, col(Item.index) < (beyond or 2**31 - 1)))
                 if beyond is None:
-                    for owned in (ItemCount, AvoidedHost):
+                    for owned in (ItemCount, AvoidedHost, Revision, SweepMove):
                         session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
                     session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
                     return

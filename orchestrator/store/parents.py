@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
+from orchestrator.core.course import ParentFacts
+from orchestrator.core.description import Row
 from orchestrator.core.states import ItemState
 from orchestrator.options import Options
 from orchestrator.store import items, sweeps
@@ -29,9 +32,21 @@ class Parent:
             count for state, count in self.counts.items() if state.is_final and state is not ItemState.DONE
         )
 
+    @property
+    def facts(self) -> ParentFacts:
+        return ParentFacts(self.sweep.name, self.sweep.state.is_final, self.lost)
+
+
+class DoneItem(NamedTuple):
+    index: int  # type: ignore[assignment]
+    row: Row
+    revision: int | None
+    changes: dict[str, str] | None
+
 
 def of(session: Session, names: Sequence[str]) -> list[Parent]:
-    found, offset = [], 0
+    found: list[Parent] = []
+    offset = 0
     for name in names:
         sweep = sweeps.get(session, name)
         found.append(Parent(sweep, items.counts(session, sweep.id), offset))
@@ -82,3 +97,13 @@ def shares(parents: Sequence[Parent], fan_in: int | None, index: int) -> Iterato
         last = parent.total if fan_in is None else first + fan_in
         if span := range(max(0, first), min(parent.total, last)):
             yield parent, span
+
+
+def done_items(session: Session, sweep_id: int, span: range) -> list[DoneItem]:
+    query = select(Item.index, col(Item.row), Item.revision, col(Item.changes)).where(
+        Item.sweep_id == sweep_id,
+        col(Item.index).between(span.start, span.stop - 1),
+        # The concatenation hides the index by state, which would have every done item read for each page.
+        col(Item.state).concat("") == ItemState.DONE,
+    )
+    return [DoneItem(*row) for row in session.connection().execute(query.order_by(col(Item.index)))]

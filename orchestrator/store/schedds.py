@@ -18,6 +18,14 @@ def register(session: Session, name: str, home: Home) -> Schedd:
     return schedd
 
 
+def get(session: Session, name: str) -> Schedd:
+    return session.get_one(Schedd, name)
+
+
+def find(session: Session, name: str) -> Schedd | None:
+    return session.get(Schedd, name)
+
+
 def served_by(session: Session, home: Home) -> list[Schedd]:
     return list(session.exec(select(Schedd).where(Schedd.home == home.id)))
 
@@ -41,5 +49,7 @@ def take_over(session: Session, name: str, home: Home) -> str:
                 "`id` of a new one."
             )
         session.exec(delete(EventLog).where(col(EventLog.schedd) == name))
-    schedd.home, schedd.host, schedd.retry_at = home.id, home.host, 0
+    schedd.home = home.id
+    schedd.host = home.host
+    schedd.retry_at = 0
     return previous

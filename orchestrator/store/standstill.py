@@ -15,7 +15,7 @@ from orchestrator.core.standstill import (
     SweepFacts,
     Why,
 )
-from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.core.states import Care, ItemState, JobState, SweepState
 from orchestrator.store import items, jobs
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
 
@@ -55,7 +55,17 @@ def of_sweep(session: Session, sweep: Sweep, now: float) -> Standstill | None:
 
 def open_jobs(session: Session, sweep: Sweep) -> list[Any]:
     """Oldest first, with only the columns that matter here."""
-    columns = (Job.id, Job.cluster, Job.proc, Job.state, Job.changed_at, Job.starts, Job.reason)
+    columns = (
+        Job.id,
+        Job.cluster,
+        Job.proc,
+        Job.state,
+        Job.changed_at,
+        Job.starts,
+        Job.reason,
+        Job.care,
+        Job.results,
+    )
     mine = (col(Job.schedd) == sweep.schedd, jobs.OPEN, col(Job.sweep_id) == sweep.id)
     return sorted(
         session.connection().execute(core_select(*map(col, columns)).where(*mine)), key=lambda job: job.id
@@ -73,6 +83,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         and job.state in (JobState.IDLE, JobState.RUNNING)
     ]
     at_work = {job.id for job in queued if job.state not in (JobState.IDLE, JobState.HELD)}
+    undelivered = [job for job in queued if job.results and job.care is Care.DELIVERING]
     look = sweep.look
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
     quiet_seconds = now - (sweep.moved_at or now)
@@ -94,6 +105,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         backoff_seconds=_backoff_seconds(session, sweep, now) if may_back_off else None,
         unmatchable=len({job.id for job in idle} & set(look.unmatchable)) if look else 0,
         look=look,
+        unreachable=sweep.unreachable or next((job.results.complaint for job in undelivered), None),
     )
 
 

@@ -1,8 +1,11 @@
-"""The Redis stream of transitions. An entry's id is its row's, so publishing twice adds nothing."""
+"""The Redis streams: jobs' transitions for people, and every kind of move for the workers.
+
+A transition's entry has its row's id, so publishing twice adds nothing.
+"""
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis import Redis
 
@@ -12,15 +15,38 @@ from orchestrator.store.database import Store
 from orchestrator.views import Event
 
 LENGTH = 10_000  # entries kept; SQL has the rest
+_MOVES = 100
+
+
+class MovesEntry(NamedTuple):
+    id: str
+    schedd: str
+    moves: list[str]
 
 
 def connect(url: str) -> Redis:
     return Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5, decode_responses=True)
 
 
-def key(home: Home, store: Store) -> str:
+def key(home: Home, store: Store, kind: str = "transitions") -> str:
     """One stream for each database, however many services share it."""
-    return f"htco:{store.engine.url.database if store.is_shared else home.id}:transitions"
+    return f"htco:{store.engine.url.database if store.is_shared else home.id}:{kind}"
+
+
+def publish_moves(redis: Redis, home: Home, store: Store, schedd: str) -> None:
+    """One entry for all that a task has committed. If it is lost, the next tick's scan stands in."""
+    if moves := store.take_moves():
+        redis.xadd(
+            key(home, store, "moves"), {"schedd": schedd, "moves": " ".join(sorted(moves))}, maxlen=_MOVES
+        )
+
+
+def read_moves(
+    redis: Redis, home: Home, store: Store, after: str, *, wait_ms: int | None
+) -> list[MovesEntry]:
+    answer: Any = redis.xread({key(home, store, "moves"): after}, block=wait_ms)
+    entries = answer[0][1] if answer else []
+    return [MovesEntry(entry_id, fields["schedd"], fields["moves"].split()) for entry_id, fields in entries]
 
 
 def publish(redis: Redis, home: Home, store: Store) -> None:

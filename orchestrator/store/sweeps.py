@@ -5,10 +5,10 @@ import difflib
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
-from orchestrator.core import placement
+from orchestrator.core import course, placement
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
-from orchestrator.store import items, jobs, trend
+from orchestrator.store import items, jobs, moves, trend
 from orchestrator.store.tables import AvoidedHost, Item, Job, Schedd, Sweep
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
@@ -28,6 +28,15 @@ def get(session: Session, name: str) -> Sweep:
     return sweep
 
 
+def by_id(session: Session, sweep_id: int | None) -> Sweep:
+    return session.get_one(Sweep, sweep_id)
+
+
+def if_unfinished(session: Session, sweep_id: int) -> Sweep | None:
+    """A command may have ended or forgotten it since a task last looked."""
+    return session.exec(select(Sweep).where(Sweep.id == sweep_id, UNFINISHED)).first()
+
+
 def item(session: Session, sweep: Sweep, index: int) -> Item:
     total = sum(items.counts(session, sweep.id).values())
     if not 0 <= index < total:
@@ -45,6 +54,7 @@ def busy_schedds(session: Session, home: str) -> set[str]:
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
         (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
         col(Sweep.cause) == Cause.CREDENTIAL,
+        col(Sweep.has_bundle_folder) & col(Sweep.unreachable).is_(None),
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
@@ -54,7 +64,8 @@ def busy_schedds(session: Session, home: str) -> set[str]:
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
     """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
-    changes, options = sweep.changes | (item.changes or {}), sweep.options
+    changes = sweep.changes | (item.changes or {})
+    options = sweep.options
     if options.timeout:
         # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
         changes["allowed_job_duration"] = str(options.timeout)
@@ -69,6 +80,10 @@ def avoided_hosts(session: Session, sweep: Sweep, now: float) -> dict[str, int]:
     return {host.host: int(host.until) for host in hosts}
 
 
+def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: str) -> None:
+    session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=until, reason=reason))
+
+
 def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tuple[str, int], ...]:
     """While the sweep avoids hosts the item's own list rests: together they might exclude the whole pool."""
     return tuple(
@@ -77,21 +92,12 @@ def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tu
 
 
 def cancel_pending(session: Session, sweep: Sweep) -> None:
-    items.move_all(session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, cause=Cause.CANCELLED)
-
-
-def halt(sweep: Sweep, reason: str) -> None:
-    sweep.state, sweep.cause, sweep.reason = SweepState.HALTED, None, reason
+    moves.items(session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, cause=Cause.CANCELLED)
 
 
 def conclude(session: Session, sweep: Sweep, now: float) -> None:
     """Note how far the sweep has come, and end it if every item has ended."""
     counts = items.counts(session, sweep.id)
     trend.note(session, sweep, counts, now)
-    if any(count and not state.is_final for state, count in counts.items()):
-        return
-    if counts[ItemState.DONE] == sum(counts.values()):
-        sweep.state = SweepState.DONE
-    else:
-        sweep.state = SweepState.CANCELLED if sweep.state is SweepState.CANCELLING else SweepState.FAILED
-    sweep.finished_at, sweep.cause, sweep.reason = now, None, None
+    if not sweep.has_bundle_folder:  # no task looks at a sweep again once it has ended
+        moves.sweep(session, sweep, course.at_end(sweep.course, counts), now)

@@ -3,13 +3,17 @@
 from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
+from orchestrator.core.bundles import Results
+from orchestrator.core.course import Course
 from orchestrator.core.description import Description, Row
 from orchestrator.core.diff import Trace
 from orchestrator.core.orders import Order
 from orchestrator.core.standstill import Look
-from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
 from orchestrator.options import Options
 from orchestrator.store.columns import BIG, SERIAL, by_value, partial, typed
+
+IS_OPEN = "care != 'closed'"
 
 _COMMANDS = typed(dict[str, str])
 _COUNTS = typed(dict[str, int])
@@ -82,6 +86,41 @@ class Sweep(SQLModel, table=True):
     credential_expires_at: float | None = None
     moved_at: float | None = None  # when a job last ended, or the sweep was set going again
     look: Look | None = Field(default=None, sa_type=typed(Look))  # at the pool, for its idle jobs
+    paused: bool = False  # by a person; it outlasts a halt
+    unreachable: str | None = None  # why its folder cannot be read
+    has_bundle_folder: bool = False  # it does not end before that is tidied
+    is_tidying: bool = False  # that folder is being removed, so no bundle may be packed into it
+    reruns: int = 0  # how often ended items were sent back; a manifest from before may be out of date
+
+    @property
+    def course(self) -> Course:
+        return Course(self.state, self.cause, self.reason)
+
+
+class SweepMove(SQLModel, table=True):
+    """A line of a sweep's own story."""
+
+    __tablename__ = "sweep_move"
+
+    id: int = Field(default=None, primary_key=True)
+    sweep_id: int = Field(foreign_key="sweep.id", index=True)
+    time: float
+    old: SweepState = Field(sa_type=by_value(SweepState))
+    new: SweepState = Field(sa_type=by_value(SweepState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+
+
+class Revision(SQLModel, table=True):
+    """What some of a sweep's jobs were submitted with. It never changes."""
+
+    __table_args__ = (Index("revision_by_digest", "sweep_id", "digest", unique=True),)
+
+    id: int = Field(default=None, primary_key=True)
+    sweep_id: int = Field(foreign_key="sweep.id")
+    digest: str  # empty for the one that stands in for all jobs of the first release
+    description: Description = Field(sa_type=typed(Description))
+    changes: dict[str, str] = Field(sa_type=_COMMANDS)
 
 
 class Item(SQLModel, table=True):
@@ -107,6 +146,7 @@ class Item(SQLModel, table=True):
     spent: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # retries used, by budget
     avoid: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
+    revision: int | None = None  # of the job that got it done
 
 
 class ItemCount(SQLModel, table=True):
@@ -125,8 +165,8 @@ class Job(SQLModel, table=True):
     __table_args__ = (
         Index("job_by_id", "cluster", "proc"),
         Index("job_by_sweep", "sweep_id", "ended_at"),
-        partial("job_open", "schedd", "sweep_id", where="open"),
-        partial("job_by_token", "token", where="open", unique=True),
+        partial("job_open", "schedd", "sweep_id", where=IS_OPEN),
+        partial("job_by_token", "token", where=IS_OPEN, unique=True),
         {"sqlite_autoincrement": True},
     )
 
@@ -138,7 +178,8 @@ class Job(SQLModel, table=True):
     cluster: int | None = None
     proc: int | None = None
     bundled: bool = False  # it runs several items
-    open: bool = True  # until it has left the queue and its items' fate is settled
+    revision: int | None = None  # None if it is watched, or was submitted by the first release
+    care: Care = Field(default=Care.FOLLOWED, sa_type=by_value(Care))
     state: JobState = Field(sa_type=by_value(JobState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None  # HTCondor's words for the hold or the removal
@@ -164,8 +205,12 @@ class Job(SQLModel, table=True):
     )  # the diff's memory, while open
     mark: str | None = None  # of the last ad that the diff saw
     needs_edit: bool = False  # its priority or the hosts to avoid have changed
-    undecided: bool = False  # something happened that `recover` has not looked at
     order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
+    results: Results | None = Field(default=None, sa_type=typed(Results))  # of a bundle, until it is settled
+
+    @property
+    def open(self) -> bool:
+        return self.care is not Care.CLOSED
 
     @property
     def job_id(self) -> str | None:

@@ -18,7 +18,7 @@ from orchestrator.core.evidence import EventKind, Exit, Hold, JobId, Phase
 from orchestrator.core.orders import Batch, Edit, Guard, NewJob
 from orchestrator.core.states import Cause
 from tests import fake_schedd
-from tests.pool.private_pool import MEMBER, MEMBER_KNOBS
+from tests.pool.private_pool import MEMBER, MEMBER_KNOBS, NEW
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.both_versions
@@ -201,7 +201,7 @@ def test_a_placeholder_stays_held_through_releases_and_its_holds_never_grow(driv
 
 
 @pytest.mark.parametrize("kind", ["fake", "real"])
-def test_a_release_names_the_jobs_that_the_schedd_refuses(kind, version, start_pool, tmp_path):
+def test_a_release_names_the_jobs_that_the_schedd_refuses(kind, start_pool, tmp_path):
     def is_refused():
         if driver.queue()[job_id].phase is not Phase.HELD:
             driver.hold_by_policy(job_id)
@@ -209,9 +209,9 @@ def test_a_release_names_the_jobs_that_the_schedd_refuses(kind, version, start_p
 
     with ExitStack() as stack:
         if kind == "fake":
-            driver = Fake(tmp_path, version)
-        else:  # the pool's own user is exempt
-            member = start_pool(SYSTEM_MAX_RELEASES=1, **MEMBER_KNOBS).as_member()
+            driver = Fake(tmp_path, NEW)
+        else:  # 23.9 has no such limit, and the pool's own user is exempt
+            member = start_pool(version=NEW, SYSTEM_MAX_RELEASES=1, **MEMBER_KNOBS).as_member()
             driver = Real(tmp_path, stack.enter_context(member.aimed()))
             driver.owner = MEMBER
         (job_id,) = driver.submit(1)

@@ -12,7 +12,7 @@ import orchestrator
 from orchestrator import results, views
 from orchestrator.checks.preview import Preview
 from orchestrator.cli import htco
-from orchestrator.core.recovery import Action
+from orchestrator.core.rules import Action
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.figures import NAMES

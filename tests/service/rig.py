@@ -3,27 +3,30 @@
 import tempfile
 from collections import Counter
 from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import fakeredis
+from redis import RedisError
 from sqlalchemy import event
 from sqlmodel import select
 
-from orchestrator.control import ordering, steering
+from orchestrator.control import intake, steering
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.core.evidence import Exit, Phase
-from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.states import ItemState
 from orchestrator.errors import UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
-from orchestrator.store import items, loading, queries, schedds, story, sweeps
+from orchestrator.store import items, queries, schedds, story, stream, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Item, Sweep
 from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
+from workers.runtime import isolation, reactions
 from workers.runtime.context import Context
-from workers.supervisor.celery_app import TASKS, run_task
+from workers.tasks.catalog import TASKS, run_task
 
 SCHEDD = "fake"
 SUCCESS = Exit(0)
@@ -42,9 +45,24 @@ def without_fsync(store):
     return store
 
 
+@dataclass
+class Unchecked:
+    clock: Clock
+    user = USER
+
+    def check_schedd(self, schedd, *, must_answer):
+        pass
+
+    def checked(self, source, schedd, options):
+        return source.rows
+
+
 class Rig:
     def __init__(self, folder, *, store=None, limit=None, version="23.9", records_usage=False, **settings):
         self.records_usage = records_usage
+        self.may_fail = False
+        self._reacted_to = "0"
+        isolation.logged.clear()
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         self.home.prepare()
@@ -61,44 +79,56 @@ class Rig:
         }
         self.context = Context(name=SCHEDD, user=USER, **parts)
 
-    def add(self, name, count, commands=None, **options):
+    def add(self, name, count, commands=None, *, folder=None, **options):
+        """Through the real intake. Only its checks against a pool are left out."""
         block = Block(commands={"executable": "/bin/true", "request_memory": "128"} | (commands or {}))
-        description = Description(folder=str(self.folder), environment={}, blocks=(block,))
+        description = Description(folder=str(folder or self.folder), environment={}, blocks=(block,))
         rows = (Row(params={"n": str(index)}) for index in range(count))
-        options = self.settings.defaults.updated(options)
         source = Input(description=description, rows=rows, name=name, warnings=[])
-        source = ordering.with_parents(self.store, source, name, options)
-        sweep = Sweep(
-            name=name,
-            schedd=SCHEDD,
-            user=USER,
-            state=SweepState.ACTIVE,
-            description=source.description,
-            options=options,
-            created_at=self.clock(),
+        intake.take_in(
+            self.home, self.settings, self.store, source, name, SCHEDD, options, Unchecked(self.clock)
         )
-        with self.store.write() as session:
-            session.add(sweep)
-        loading.add_items(self.store, sweep.id, loading.Digest(description).pass_through(source.rows))
-        ordering.arrange(self.store, sweep)
 
     def run(self, task, **arguments):
         """Unlike the service, this lets a task's unexpected errors through."""
-        with suppress(Crash, UnavailableError):
-            return TASKS[task](self.context, **arguments) or []
-        return []
+        try:
+            with suppress(Crash, UnavailableError):
+                return TASKS[task](self.context, **arguments) or []
+            return []
+        finally:
+            with suppress(RedisError):
+                stream.publish_moves(self.redis, self.home, self.store, SCHEDD)
 
-    def tick(self, times=1, seconds=5):
+    def tick(self, times=1, seconds=5, *, run=None, **arguments):
+        """A poll, and all that it sets off."""
+        run = run or self.run
         for _ in range(times):
             self.clock.now += seconds
-            for task in self.run("poll"):
-                if task != "record_usage" or self.records_usage:
-                    self.run(task)
+            waiting = run("poll", **arguments)
+            for _ in range(1000):
+                waiting = list(dict.fromkeys(waiting + self._reactions()))
+                if not waiting:
+                    break
+                waiting += run(waiting.pop(0))
+            assert not waiting, "The tasks keep setting each other off."
+            if self.records_usage:
+                run("record_usage")
+            assert self.may_fail or not self.failures(), self.failures()
+
+    def _reactions(self):
+        try:
+            entries = stream.read_moves(self.redis, self.home, self.store, self._reacted_to, wait_ms=None)
+        except RedisError:
+            return []
+        self._reacted_to = entries[-1].id if entries else self._reacted_to
+        return reactions.to_entries(entries, SCHEDD)
+
+    def failures(self):
+        """The service halts a sweep on which it fails, and a test must not overlook that."""
+        return list(isolation.logged.values())
 
     def tick_as_the_worker(self):
-        self.clock.now += 5
-        for task in run_task(self.context, "poll"):
-            run_task(self.context, task)
+        self.tick(run=partial(run_task, self.context))
 
     def start_all(self, host="a", sweep=None):
         idle = [

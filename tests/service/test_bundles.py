@@ -13,11 +13,13 @@ from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.workplace import OUTBOX
 from orchestrator.store import sweeps, trend
 from orchestrator.store.usage_queries import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
 from tests.service.rig import Rig
 from tests.service.test_page import browser, text
+from workers.tasks.deliver import task as deliver
 from workers.tasks.recover import task as recover
 
 
@@ -34,20 +36,38 @@ def queued(rig):
     return sorted(loads(rig).values())
 
 
-def work(rig, job_id, codes, *, seconds=lambda index: 0.5, running=None, host="a"):
-    """Start a bundle, whose first items exit with these codes. It ends unless `running` names an item."""
-    token, indexes = rig.schedd.jobs[job_id].ad.token, loads(rig)[job_id]
+def pack(rig, job_id, lines=()):
+    """The bundle's folder, with these lines of results."""
+    token = rig.schedd.jobs[job_id].ad.token
     (batch,) = (batch for batch in rig.schedd.batches if token in [job.token for job in batch.jobs])
-    lines = [
-        {"item": index, "code": code, "started_at": rig.clock(), "seconds": seconds(index)}
-        for index, code in zip(indexes, codes, strict=False)
+    start = batch.description.folder
+    plans = [
+        {"index": index, "folder": start, "output": f"{start}/{index}.out", "remaps": {}}
+        for index in loads(rig)[job_id]
     ]
-    lines.append({"end": True} if running is None else {"began": running})
-    plan = {"items": [{"index": index} for index in indexes]}
-    for name, content in ((PLAN, json.dumps(plan)), (RESULTS, "\n".join(map(json.dumps, lines)))):
-        path = Path(batch.bundle_folder, token, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content)
+    folder = Path(batch.bundle_folder, token)
+    for name in (PLAN, RESULTS):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / PLAN).write_text(json.dumps({"items": plans}))
+    (folder / RESULTS).write_text("\n".join(map(json.dumps, lines)))
+    return folder
+
+
+def work(rig, job_id, codes, *, seconds=lambda index: 0.5, running=None, host="a", sandboxed=False):
+    """Start a bundle, whose first items exit with these codes. It ends unless `running` names an item."""
+    lines = [
+        {
+            "item": index,
+            "code": code,
+            "started_at": rig.clock(),
+            "seconds": seconds(index),
+            "sandboxed": sandboxed,
+        }
+        for index, code in zip(loads(rig)[job_id], codes, strict=False)
+    ]
+    folder = pack(rig, job_id, [*lines, {"end": True} if running is None else {"began": running}])
+    for line in lines if sandboxed else ():
+        (folder / OUTBOX / f"{line['item']}.output").write_text(f"result {line['item']}")
     rig.schedd.start(job_id, host)
     if running is None:
         rig.schedd.finish(job_id, Exit(0 if 0 in codes else codes[0]))
@@ -117,6 +137,7 @@ def test_when_a_bundle_fails_the_item_that_was_running_goes_alone_and_none_is_ch
 def test_where_bundles_cannot_start_their_items_run_singly(rig):
     rig.add("s", 3, bundle=3)
     rig.tick()
+    pack(rig, rig.only_job())
     rig.start_all()
     rig.schedd.finish(rig.only_job(), Exit(127))
     rig.tick()
@@ -171,12 +192,15 @@ def test_a_broken_sweep_halts_after_as_few_items_as_without_bundles(rig):
 
 
 def test_a_pass_that_runs_out_of_room_leaves_bundles_to_the_next(rig, monkeypatch):
-    monkeypatch.setattr(recover, "_COLLECT_ITEMS", 2)
+    monkeypatch.setattr(deliver, "_ITEMS_AT_ONCE", 2)
+    monkeypatch.setattr(recover, "_ITEMS_AT_ONCE", 2)
     rig.add("s", 4, bundle=2)
     rig.tick()
     for job_id in list(rig.schedd.jobs):
         work(rig, job_id, [0, 0])
-    rig.tick()
+    rig.run("poll")
+    assert [rig.run("deliver"), rig.run("deliver")] == [["deliver"], []]
+    rig.run("recover")
     assert rig.counts()["done"] == 2
     rig.tick()
     assert rig.status().ok

@@ -8,11 +8,10 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import SQLModel, select
 
-from orchestrator.control import steering
 from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
-from orchestrator.store import schedds, sweeps
+from orchestrator.store import schedds
 from orchestrator.store.database import MIGRATIONS, Store
 from orchestrator.store.tables import Attempt
 from tests.fake_schedd import BY_A_PERSON
@@ -89,8 +88,7 @@ def test_a_schedd_moves_to_another_service_only_without_jobs_and_the_old_one_the
     rig.tick()
     with pytest.raises(HtcoError, match="still follows 10 jobs"), rig.store.write() as session:
         schedds.take_over(session, SCHEDD, other)
-    with rig.store.write() as session:
-        steering.pause(sweeps.get(session, "s"))
+    rig.steer("s", "pause")
     rig.run_out()
     rig.steer("s", "resume")
     with rig.store.write() as session:

@@ -36,7 +36,7 @@ def test_slots_stay_fed_under_the_schedds_limit_with_few_recounts(make_rig, vers
     assert (rig.schedd.calls["placeholder"], rig.schedd.placeholder) == (version == "25.14", None)
 
 
-def test_no_recount_is_asked_for_while_idle_jobs_wait_for_a_busy_pool(make_rig):
+def test_one_recount_is_enough_while_idle_jobs_wait_for_a_busy_pool(make_rig):
     rig = make_rig(limit=20, version="25.14")
     rig.add("s", 100)
     rig.tick()
@@ -44,8 +44,19 @@ def test_no_recount_is_asked_for_while_idle_jobs_wait_for_a_busy_pool(make_rig):
         rig.schedd.start(job_id)
         rig.schedd.finish(job_id)
         rig.tick(10)
-    assert not rig.schedd.recounts
+    assert len(rig.schedd.recounts) == 1  # the first jobs might never have been offered
     assert rig.schedd.calls["submit"] < 7
+
+
+def test_first_jobs_are_offered_although_another_users_job_is_idle(make_rig):
+    rig = make_rig(version="25.14")
+    rig.schedd.submit_by_hand(1, owner="ada")
+    rig.tick()
+    rig.add("s", 3)
+    rig.tick(3)
+    assert not rig.schedd.recounts
+    rig.tick(20)
+    assert len(rig.schedd.recounts) == 1
 
 
 def test_the_placeholder_counts_against_the_cap_and_in_no_other_figure(make_rig):

@@ -4,8 +4,8 @@ import pytest
 
 from orchestrator.condor.matching import clauses
 from orchestrator.core import causes
-from orchestrator.core.causes import HoldRule
 from orchestrator.core.evidence import Hold
+from orchestrator.core.rules import HoldRule
 from orchestrator.core.states import Cause
 
 QUOTED = (

@@ -3,9 +3,9 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from orchestrator.core import causes
-from orchestrator.core.causes import HoldRule
 from orchestrator.core.evidence import Exit, Hold, Requests
-from orchestrator.core.recovery import MAX_BACKOFF_SECONDS, Action, Budget, Incident, Policy, decide
+from orchestrator.core.recovery import MAX_BACKOFF_SECONDS, Incident, Policy, decide
+from orchestrator.core.rules import Action, Budget, HoldRule
 from orchestrator.core.states import Cause, JobState
 from orchestrator.options import Options
 

@@ -14,7 +14,7 @@ from orchestrator.core.states import JobState
 from orchestrator.probe.inherited_state import BUNDLE
 from orchestrator.probe.runner import PLAN, RESULTS
 from tests.waiting import wait_for
-from workers.tasks.deliver.bundle_results import collect
+from workers.tasks.deliver.outbox import collect
 
 
 class Bundle:

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from redis import Redis
-from sqlmodel import Session
 
 from orchestrator.condor.interface import Schedd
 from orchestrator.errors import HtcoError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import tables
-from orchestrator.store.database import Store
+from orchestrator.store import schedds, sweeps, tables
+from orchestrator.store.database import Session, Store
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
 from workers.runtime.task_tally import TaskTally
+
+
+class ServedElsewhereError(HtcoError):
+    """Another service has taken the schedd over."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +43,15 @@ class Context:
         return schedd_lock(self.folder / "lock", task_seconds(self.settings))
 
     def row(self, session: Session) -> tables.Schedd:
-        schedd = session.get_one(tables.Schedd, self.name)
+        schedd = schedds.get(session, self.name)
         if schedd.home != self.home.id:
-            raise HtcoError(f"The schedd {self.name} is served from {schedd.host} now.")
+            raise ServedElsewhereError(f"The schedd {self.name} is served from {schedd.host} now.")
         return schedd
+
+    def unfinished(self) -> list[tables.Sweep]:
+        """As they are now. A task must load one again before it writes to it."""
+        with self.store.read() as session:
+            return sweeps.unfinished(session, self.row(session).name)
 
     def wake(self) -> None:
         """Ask for an early poll."""

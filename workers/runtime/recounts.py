@@ -5,6 +5,7 @@ import logging
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core import recounts
 from orchestrator.store import pace, sweeps
+from workers.runtime import isolation
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -60,13 +61,15 @@ def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None
         if schedd.has_placeholder or not schedd.needs_placeholder or now < schedd.placeholder_not_before:
             return None
         sweep = pace.sweep_at_work(session, schedd.name)
-        if sweep is None or not pace.room(session, schedd).takes_a_placeholder:
+        if sweep is None or sweep.unreachable or not pace.room(session, schedd).takes_a_placeholder:
             return None
         row = sweeps.item(session, sweep, 0).row
         # Counted first, since a submit without an answer may have been made.
         schedd.used = (schedd.used or 0) + 1
         schedd.placeholder_not_before = now + recounts.PLACEHOLDER_GAP_SECONDS
-    answer = context.schedd.submit_placeholder(sweep.description, row, sweep.changes)
+    answer: Accepted | Refused | Rejected = Refused(0)
+    with isolation.alone(context, sweep):
+        answer = context.schedd.submit_placeholder(sweep.description, row, sweep.changes)
     with context.store.write() as session:
         schedd = context.row(session)
         schedd.has_placeholder = isinstance(answer, Accepted)

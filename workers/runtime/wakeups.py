@@ -38,8 +38,11 @@ def _key(home: Home, schedd: str, kind: str) -> str:
 
 class Watcher:
     def __init__(self, redis: Redis, home: Home, schedd: str) -> None:
-        self._redis, self._folder = redis, home.schedd_folder(schedd)
-        self._quiet, self._unhurried = (_key(home, schedd, kind) for kind in ("quiet", "unhurried"))
+        self.was_asked = False  # for the last poll, by a command or a task
+        self._redis = redis
+        self._folder = home.schedd_folder(schedd)
+        self._quiet = _key(home, schedd, "quiet")
+        self._unhurried = _key(home, schedd, "unhurried")
         self._sizes: dict[str, int] = {}
         self._touched_at = dict.fromkeys(("wake", AGAIN), 0)
         self._reasons = {"wake"}  # beat's first tick is a whole interval away
@@ -52,17 +55,20 @@ class Watcher:
 
     def should_poll(self) -> bool:
         if news := self._news():
-            self._reasons, self._news_at = self._reasons | news, time.monotonic()
+            self._reasons |= news
+            self._news_at = time.monotonic()
         if not self._reasons or ("wake" not in self._reasons and self._redis.exists(self._unhurried)):
             return False
         # The key holds back the next one until this poll has run and set the true gap.
         if self._redis.set(self._quiet, 1, nx=True, ex=_IN_FLIGHT_SECONDS):
+            self.was_asked = bool(self._reasons & self._touched_at.keys())
             self._reasons = set()
         return not self._reasons
 
     def _news(self) -> set[str]:
         """The names of the files that have some."""
-        news, sizes = set(), {}
+        news = set()
+        sizes = {}
         with os.scandir(self._folder) as entries:
             for entry in entries:
                 name = entry.name

@@ -1,6 +1,6 @@
-"""The Celery app: its tasks, its beat schedule, and how a worker and beat are run.
+"""The Celery app: how its workers and beat are run, and how tasks are sent.
 
-SQL is the truth and each poll enqueues whatever is outstanding. So there are no results, late
+SQL is the truth and each tick enqueues whatever is outstanding. So there are no results, late
 acknowledgements or retries, and a task that has waited too long is dropped.
 """
 
@@ -8,54 +8,41 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from celery import Celery, beat, signals
-from redis import RedisError
+from redis import Redis, RedisError
 
-from orchestrator.errors import HtcoError
 from orchestrator.host.home import Home
 from orchestrator.host.processes import die_with
 from orchestrator.host.settings import Settings
 from orchestrator.store import stream
-from workers.runtime import wakeups
+from orchestrator.store.database import Store
+from workers.runtime import reactions, wakeups
 from workers.runtime.context import Context, task_seconds
-from workers.tasks.look_at_pool import look_at_pool
-from workers.tasks.merge import merge
-from workers.tasks.poll.task import poll
-from workers.tasks.record_usage import record_usage
-from workers.tasks.recover.task import recover
-from workers.tasks.top_up.task import top_up
+from workers.tasks.catalog import TASKS, run_task
 
 log = logging.getLogger(__name__)
 
-TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, merge, top_up, look_at_pool, record_usage)
-}
+
+class Lane(StrEnum):
+    """Each schedd has a worker for each, so that slow work on files never delays a poll or a top-up."""
+
+    SCHEDD = "worker"
+    FILES = "files"
+
+    @classmethod
+    def of(cls, task: str) -> "Lane":
+        return cls.SCHEDD if task in reactions.AT_THE_SCHEDD else cls.FILES
 
 
-def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
-    """Run one task, keep its books and publish its transitions. Returns the tasks that are to follow."""
-    started, following, failed = time.monotonic(), None, True
-    try:
-        following, failed = TASKS[name](context, **arguments), False
-    except HtcoError as error:
-        log.warning("%s: %s", name, error)
-    except Exception:
-        log.exception("%s failed; the next poll will send it again", name)
-    context.tally.add(name, time.monotonic() - started, failed)
-    with suppress(HtcoError, RedisError):  # the next task catches up
-        context.tally.save_if_due(context.store)
-        stream.publish(context.redis, context.home, context.store)
-    return following or []
-
-
-def heartbeat(home: Home, schedd: str) -> Path:
-    """Bears the time at which the schedd's last task ended, or by which the running one must."""
-    return home.schedd_folder(schedd) / "heartbeat"
+def heartbeat(home: Home, schedd: str, lane: Lane) -> Path:
+    """Bears the time at which that worker's last task ended, or by which the running one must."""
+    return home.schedd_folder(schedd) / ("heartbeat" if lane is Lane.SCHEDD else f"heartbeat-{lane}")
 
 
 def _expect_pulse(pulse: Path, seconds: float) -> None:
@@ -90,50 +77,100 @@ def _create(redis_url: str, settings: Settings) -> Celery:
     return app
 
 
-def _queue(home: Home, schedd: str) -> str:
-    return f"htco.{home.id}.{schedd}"
+def _queue(home: Home, schedd: str, lane: Lane) -> str:
+    return f"htco.{home.id}.{schedd}" + ("" if lane is Lane.SCHEDD else f"/{lane}")
 
 
-def run_worker(context: Context, redis_url: str) -> None:
-    """One process runs a schedd's tasks, since they would take turns at its lock anyway."""
-    app, queue = _create(redis_url, context.settings), _queue(context.home, context.name)
-    pulse, parent = heartbeat(context.home, context.name), os.getpid()
+class _Sender:
+    """Sends a task unless it is waiting already. It reads SQL when it runs, so one run serves all news."""
+
+    def __init__(self, app: Celery, redis: Redis, home: Home, settings: Settings) -> None:
+        self._app = app
+        self._redis = redis
+        self._home = home
+        self._settings = settings
+
+    def _key(self, schedd: str, task: str) -> str:
+        return f"htco:{self._home.id}:waiting:{task}:{schedd}"
+
+    def send(self, schedd: str, tasks: Iterable[str]) -> None:
+        for task in tasks:
+            # The mark expires, since the task may be lost with its worker.
+            if self._redis.set(self._key(schedd, task), 1, nx=True, ex=int(self._settings.poll_seconds) + 2):
+                # It must outlast the tasks ahead of it, or a slow schedd would keep it from ever running.
+                patience = len(TASKS) * task_seconds(self._settings)
+                self._app.send_task(task, queue=_queue(self._home, schedd, Lane.of(task)), expires=patience)
+
+    def note_start(self, schedd: str, task: str) -> None:
+        with suppress(RedisError):
+            self._redis.delete(self._key(schedd, task))
+
+
+def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
+    """One process runs all tasks of a lane. Those at the schedd would take turns at its lock anyway."""
+    app = _create(redis_url, context.settings)
+    sender = _Sender(app, context.redis, context.home, context.settings)
+    pulse = heartbeat(context.home, context.name, lane)
+    parent = os.getpid()
 
     def register(name: str) -> None:
         def task(**arguments: Any) -> None:
             _expect_pulse(pulse, task_seconds(context.settings))
+            sender.note_start(context.name, name)
             following = run_task(context, name, **arguments)
             _expect_pulse(pulse, 0)
-            for other in following:
-                # It must outlast the tasks ahead of it, or a slow schedd would keep it from ever running.
-                app.send_task(other, queue=queue, expires=len(TASKS) * task_seconds(context.settings))
+            with suppress(RedisError):
+                sender.send(context.name, following)
 
         app.task(name=name)(task)
 
-    def on_start(**_: Any) -> None:
-        die_with(parent)
-        with suppress(OSError):  # a full disk must not keep the worker from starting
-            pulse.touch()
-
     for name in TASKS:
         register(name)
-    signals.worker_process_init.connect(on_start, weak=False)
+    with suppress(OSError):  # a full disk must not keep the worker from starting
+        pulse.touch()
     quiet = {"quiet": True, "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
-    app.Worker(pool_cls="prefork", concurrency=1, queues=[queue], **quiet).start()
+    # A pool of its own lets Celery kill a task that overstays. For files, the heartbeat is enough.
+    pool = "prefork" if lane is Lane.SCHEDD else "solo"
+    if lane is Lane.SCHEDD:
+        signals.worker_process_init.connect(lambda **_: die_with(parent), weak=False)
+    app.Worker(
+        pool_cls=pool, concurrency=1, queues=[_queue(context.home, context.name, lane)], **quiet
+    ).start()
 
 
-def run_beat(home: Home, settings: Settings, schedds: Sequence[str], redis_url: str) -> None:
+def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str], redis_url: str) -> None:
     app = _create(redis_url, settings)
     app.conf.beat_schedule = {
-        schedd: {
-            "task": "poll",
+        f"{task} {schedd}": {
+            "task": task,
             "schedule": settings.poll_seconds,
-            "options": {"queue": _queue(home, schedd), "expires": max(settings.poll_seconds, 2)},
+            "options": {
+                "queue": _queue(home, schedd, Lane.of(task)),
+                "expires": max(settings.poll_seconds, 2),
+            },
         }
         for schedd in schedds
+        for task in ("poll", "record_usage")  # one for each lane, whose heartbeat it also is
     }
+    redis = stream.connect(redis_url)
+    sender = _Sender(app, redis, home, settings)
     threading.Thread(target=_send_early_polls, args=(app, home, schedds, redis_url), daemon=True).start()
+    threading.Thread(target=_react, args=(sender, redis, home, store, schedds), daemon=True).start()
     beat.Service(app, scheduler_cls="celery.beat:Scheduler").start()  # this scheduler writes no file
+
+
+def _react(sender: _Sender, redis: Redis, home: Home, store: Store, schedds: Sequence[str]) -> None:
+    """Follow the stream of moves. It is short, and a task too many does no harm, so read all of it."""
+    after = "0"
+    while True:
+        try:
+            entries = stream.read_moves(redis, home, store, after, wait_ms=4000)
+            for schedd in schedds:
+                sender.send(schedd, reactions.to_entries(entries, schedd))
+            after = entries[-1].id if entries else after
+        except Exception as error:
+            log.debug("No reactions: %s", error)  # each tick's scan stands in
+            time.sleep(1)
 
 
 def _send_early_polls(app: Celery, home: Home, schedds: Sequence[str], redis_url: str) -> None:
@@ -145,7 +182,10 @@ def _send_early_polls(app: Celery, home: Home, schedds: Sequence[str], redis_url
             try:
                 if watcher.should_poll():
                     early = schedd in has_polled  # the first stands in for a tick
-                    app.send_task("poll", kwargs={"early": early}, queue=_queue(home, schedd), expires=10)
+                    arguments = {"early": early, "scan": watcher.was_asked}
+                    app.send_task(
+                        "poll", kwargs=arguments, queue=_queue(home, schedd, Lane.SCHEDD), expires=10
+                    )
                     has_polled.add(schedd)
             except Exception as error:
                 log.debug("No early poll: %s", error)  # the ticks go on

@@ -17,15 +17,17 @@ from orchestrator.condor import expressions
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
+from orchestrator.condor.submit.launcher import launcher_text
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host import service
+from orchestrator.host import service, succession
 from orchestrator.host.home import Home
 from orchestrator.host.processes import call_in_child
 from orchestrator.host.settings import Settings
 from orchestrator.store import schedds, stream, sweeps
-from orchestrator.store.database import Store
+from orchestrator.store.database import SCHEMA, Store
 from workers.runtime.context import Context
 from workers.supervisor import celery_app, private_redis, watching
+from workers.supervisor.celery_app import Lane
 from workers.supervisor.children import Child
 from workers.web import http
 
@@ -38,8 +40,14 @@ _LOG_BYTES = 10 * 2**20
 
 
 class Supervisor:
-    def __init__(self, home: Home, settings: Settings, *, on_demand: bool) -> None:
-        self._home, self._settings, self._on_demand = home, settings, on_demand
+    def __init__(self, home: Home, settings: Settings, *, on_demand: bool, stays: bool) -> None:
+        """One that is started on demand gives way to `htco serve`. Unless it `stays`, it leaves when idle."""
+        self._home = home
+        self._settings = settings
+        self._on_demand = on_demand
+        self._stays = stays
+        self.installation = succession.Installation()
+        launcher_text()  # read now, so that an upgrade cannot give jobs a probe that this code does not know
         # A child migrates, so that the service does not carry Alembic for the rest of its life.
         call_in_child(lambda: Store.open(home, settings).is_shared, seconds=86400, what="The migration")
         self._store = Store.open(home, settings)
@@ -47,7 +55,7 @@ class Supervisor:
             settings.watch_users, settings.watch_groups, settings.watch_constraint
         )
         # Its own looks must not wait for a database that a stopped child holds.
-        self._glance = Store(self._store.engine.url, busy_seconds=1)
+        self._impatient = Store(self._store.engine.url, busy_seconds=1)
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
         self._register()
         watching.forget_unwatched(home, settings, self._store, [*self._configured, *self.busy_schedds()])
@@ -58,11 +66,15 @@ class Supervisor:
         self._http = Child(
             "HTTP endpoint", lambda: http.serve(http.create_app(home, settings, self._store), self._socket)
         )
-        self._workers: dict[str, Child] = {}
+        self._workers: dict[tuple[str, Lane], Child] = {}
         self._beat = Child(
-            "beat", lambda: celery_app.run_beat(home, settings, list(self._workers), self._redis_url)
+            "beat", lambda: celery_app.run_beat(home, settings, self._store, self._served, self._redis_url)
         )
         self._redis_answered_at = time.monotonic()
+
+    @property
+    def _served(self) -> list[str]:
+        return sorted({name for name, _ in self._workers})
 
     def _register(self) -> None:
         with self._store.write() as session:
@@ -74,27 +86,33 @@ class Supervisor:
                     )
             busy = sweeps.busy_schedds(session, self._home.id)
             for schedd in schedds.served_by(session, self._home):
-                schedd.host, schedd.retry_at, schedd.limit_read_at = self._home.host, 0, None
+                schedd.host = self._home.host
+                schedd.retry_at = 0
+                schedd.limit_read_at = None
                 schedd.overdue_at = time.time() + self._settings.overdue_seconds
                 if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
                     schedd.polled_at = schedd.error = None
 
     def run(self, stopping: threading.Event) -> None:
-        """Until `stopping` is set or, if started on demand, there has been no work for a minute."""
+        """Until `stopping` is set, htco is upgraded, or there has been no work for a minute."""
         gc.freeze()  # so that the children's collector does not copy the pages that they share
         try:
             self._start_redis()
             with suppress(RedisError), stream.connect(self._redis_url) as redis:
                 redis.delete(stream.key(self._home, self._store))  # it may be ahead of a restored database
             self._announce()
-            busy_at, checked_at = time.monotonic(), float("-inf")
+            busy_at = time.monotonic()
+            checked_at = float("-inf")
             while not stopping.is_set():
                 if time.monotonic() - checked_at >= _CHECK_SECONDS:
                     checked_at = time.monotonic()
                     if self._follow_work():
                         busy_at = checked_at
-                    elif self._on_demand and checked_at - busy_at > IDLE_SECONDS:
+                    elif not self._stays and checked_at - busy_at > IDLE_SECONDS:
                         log.info("No work for a minute")
+                        return
+                    if self.installation.has_changed():
+                        log.info("htco's files have changed. Starting again with the new code")
                         return
                     self._check_health()
                 for child in filter(None, (self._redis, self._http, *self._workers.values(), self._beat)):
@@ -110,21 +128,25 @@ class Supervisor:
     def _follow_work(self) -> bool:
         """Give each of our schedds a worker. Returns whether there is work."""
         try:
-            with self._glance.read() as session:
+            self._impatient.is_current()  # ends the service if a newer htco has migrated the database
+            with self._impatient.read() as session:
                 busy = sweeps.busy_schedds(session, self._home.id)
                 ours = {schedd.name for schedd in schedds.served_by(session, self._home)}
         except UnavailableError:
             return True  # the workers report it
-        wanted = {*self._configured, *busy, *self._workers} & ours
-        for name in wanted ^ self._workers.keys():
-            if name in wanted:
-                self._workers[name] = Child(f"worker of {name}", partial(self._run_worker, name))
-            else:
-                self._workers.pop(name).stop(3)
+        wanted = {*self._configured, *busy, *self._served} & ours
+        for name in wanted ^ set(self._served):
+            for lane in Lane:
+                if name in wanted:
+                    self._workers[name, lane] = Child(
+                        f"{lane} of {name}", partial(self._run_worker, name, lane)
+                    )
+                else:
+                    self._workers.pop((name, lane)).stop(3)
             self._beat.stop(1)  # it starts again with the new schedule
         return bool(busy)
 
-    def _run_worker(self, name: str) -> None:
+    def _run_worker(self, name: str, lane: Lane) -> None:
         settings = self._settings
         schedd = RealSchedd(
             name=name,
@@ -146,7 +168,7 @@ class Supervisor:
             schedd=schedd,
             user=service.account(),
         )
-        celery_app.run_worker(context, self._redis_url)
+        celery_app.run_worker(context, self._redis_url, lane)
 
     def _start_redis(self) -> None:
         deadline = time.monotonic() + 20
@@ -180,6 +202,8 @@ class Supervisor:
             redis_socket=str(self._private.socket) if self._private else None,
             on_demand=self._on_demand,
             settings=service.digest(self._settings),
+            schema=SCHEMA,
+            stays=self._stays,
         ).write(self._home)
         log.info("Serving %s; metrics are at http://%s:%d/metrics", self._home.path, host, port)
 
@@ -192,14 +216,14 @@ class Supervisor:
             self._redis_answered_at = time.monotonic()
         # A Celery worker can stop consuming and still answer pings, so only finished tasks count.
         patience = 3 * self._settings.poll_seconds + 30
-        for name, worker in self._workers.items():
+        for (name, lane), worker in self._workers.items():
             with suppress(OSError):
-                pulse = celery_app.heartbeat(self._home, name)
+                pulse = celery_app.heartbeat(self._home, name, lane)
                 if (
                     time.time() - max(worker.started_at, pulse.stat().st_mtime if pulse.exists() else 0)
                     > patience
                 ):
-                    worker.kill("it has stopped polling")
+                    worker.kill("it has stopped finishing tasks")
                     self._beat.kill("polls have stopped")
         self._bound_log()
 
@@ -212,8 +236,10 @@ class Supervisor:
 
     def _shut_down(self) -> None:
         self._beat.stop(1)
-        for worker in self._workers.values():
-            worker.stop(8)  # time to finish a task; killing it loses nothing either
+        for (_, lane), worker in self._workers.items():
+            worker.stop(
+                8 if lane is Lane.SCHEDD else 3
+            )  # time to finish a task; killing it loses nothing either
         self._http.stop(1)
         if self._redis and self._private:
             self._redis.stop(2)

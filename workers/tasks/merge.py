@@ -1,112 +1,130 @@
 """Let go the items whose parents are ready, each with its manifest, and say why the others wait."""
 
+import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlmodel import Session, col, select
-
 from orchestrator.control import manifests
-from orchestrator.core import units
-from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.core import course
 from orchestrator.errors import InputError
-from orchestrator.store import items, parents, sweeps
+from orchestrator.store import items, moves, parents, revisions, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.parents import Parent
-from orchestrator.store.tables import Item, Sweep
+from orchestrator.store.tables import Sweep
+from workers.runtime import isolation
 from workers.runtime.context import Context
 
-_PAGE = 1000
-_GOING = (SweepState.ACTIVE, SweepState.WAITING)
+_PAGE = 2000
+_SLICE_SECONDS = 2  # for one sweep, before the next sweep or task has its turn
 
 
-def merge(context: Context) -> None:
+def merge(context: Context) -> list[str]:
     """Never calls the schedd, so it needs no lock."""
-    with context.store.read() as session:
-        unfinished = sweeps.unfinished(session, context.name)
-    for child in unfinished:
-        if child.state in _GOING and child.options.after:
-            try:
-                _release(context, child)
-            except (OSError, InputError) as error:
-                with context.store.write() as session:
-                    if (child := session.get_one(Sweep, child.id)).state in _GOING:
-                        lead = "Its manifest cannot be written: " if isinstance(error, OSError) else ""
-                        sweeps.halt(child, f"{lead}{error}")
+    has_more = False
+    for child in context.unfinished():
+        if child.state in course.GOING and child.options.after and isolation.can_reach_folder(context, child):
+            with isolation.alone(context, child):
+                try:
+                    has_more |= not _release(context, child)
+                except InputError as error:
+                    _halt(context, child, str(error))
+                except OSError as error:
+                    if isolation.can_reach_folder(context, child):
+                        _halt(context, child, f"Its manifest cannot be written: {error}")
+    return ["merge"] if has_more else []
 
 
-def _release(context: Context, child: Sweep) -> None:
+def _halt(context: Context, known: Sweep, reason: str) -> None:
+    with context.store.write() as session:
+        if (child := sweeps.by_id(session, known.id)).state in course.GOING:
+            moves.sweep(session, child, course.halted(reason), context.clock())
+
+
+def _release(context: Context, child: Sweep) -> bool:
+    """Returns whether there was time for all."""
     options, description = child.options, child.description
+    deadline = time.monotonic() + _SLICE_SECONDS
     with context.store.read() as session:
         its_parents = parents.of(session, options.after)
         # A few more than top-up can use, so that a large sweep costs no more than a small one.
-        wanted = 2 * context.settings.cap - items.count_ready(
-            session, child.id, context.clock(), 2 * context.settings.cap
-        )
+        enough = 2 * context.settings.cap
+        wanted = enough - items.count_ready(session, child.id, context.clock(), enough)
         ready = parents.releasable(session, child, its_parents, wanted)
-    paths = {
-        item.index: manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
-        for item in ready
-    }
-    outputs: dict[str, str] = {}
-    for path, index in {path: index for index, path in paths.items()}.items():
-        if not manifests.is_newer(
-            path, [child.created_at, *(parent.sweep.finished_at for parent in its_parents)]
-        ):
-            manifests.write(path, _entries(context.store, its_parents, options.fan_in, index))
-        if manifests.uses_outputs(description):
-            outputs[path] = manifests.outputs_macro(path, description)
+    written: dict[str, dict[str, str]] = {}  # by manifest, the macros for its items
+    released = {}
+    for item in ready:
+        path = manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
+        if path not in written:
+            if not _write(context.store, child, its_parents, item.index, path, deadline):
+                break
+            uses = manifests.uses_outputs(description)
+            written[path] = {manifests.OUTPUTS: manifests.outputs_macro(path, description)} if uses else {}
+        released[item.index] = written[path]
+        if time.monotonic() > deadline:
+            break
 
     with context.store.write() as session:
-        for index, path in paths.items():
-            item = session.get_one(Item, (child.id, index))
+        if (current := sweeps.if_unfinished(session, child.id)) is None:
+            return True
+        now_parents = parents.of(session, options.after)
+        if _basis(current, now_parents) != _basis(child, its_parents):
+            return False  # a parent was set going again meanwhile
+        for index, macros in released.items():
+            item = items.at(session, child.id, index)
             item.waits = False
-            if path in outputs:
-                item.row = replace(item.row, macros=item.row.macros | {manifests.OUTPUTS: outputs[path]})
-        if (child := session.get_one(Sweep, child.id)).state in _GOING:
-            _say_why(session, child, parents.of(session, options.after))
-
-
-def _entries(
-    store: Store, its_parents: Sequence[Parent], fan_in: int | None, index: int
-) -> Iterator[dict[str, Any]]:
-    for parent, span in parents.shares(its_parents, fan_in, index):
-        sweep, description = parent.sweep, parent.sweep.description
-        for first in span[::_PAGE]:
-            with store.read() as session:
-                within = col(Item.index).between(first, min(first + _PAGE, span.stop) - 1)
-                page = session.exec(
-                    select(Item).where(Item.sweep_id == sweep.id, within).order_by(col(Item.index))
-                ).all()
-            for item in page:
-                if item.state is ItemState.DONE:
-                    expansion = {
-                        "first_cluster": sweep.first_cluster,
-                        "changes": sweeps.changes_of(sweep, item),
-                    }
-                    yield manifests.entry(sweep.name, description, item.index, item.row, **expansion)
-
-
-def _say_why(session: Session, child: Sweep, its_parents: Sequence[Parent]) -> None:
-    counts = items.counts(session, child.id)
-    is_queued = any(counts[state] for state in (ItemState.IDLE, ItemState.RUNNING, ItemState.HELD))
-    can_go = (
-        session.exec(select(Item.index).where(items.pending(child.id, waits=False)).limit(1)).first()
-        is not None
-    )
-    child.state, child.cause, child.reason = SweepState.ACTIVE, None, None
-    if is_queued or can_go or not counts[ItemState.PENDING]:
-        return
-    child.state = SweepState.WAITING
-    lost = [] if child.options.allow_partial else [parent for parent in its_parents if parent.lost]
-    behind = [parent.sweep.name for parent in its_parents if not parent.sweep.state.is_final]
-    if lost:
-        name = lost[0].sweep.name
-        child.cause = Cause.PARENT
-        child.reason = (
-            f"{units.counted(lost[0].lost, 'item')} of {name} ended without being done. See "
-            f"`htco failures {name}`, and repair with `htco retry {name}`. "
-            f"To go on without them, run `htco set {child.name} --allow-partial`."
+            item.row = replace(item.row, macros=item.row.macros | macros)
+            moves.announce(session, moves.ITEMS_READY)
+        onward = course.with_parents(
+            current.course,
+            current.name,
+            items.counts(session, child.id),
+            [parent.facts for parent in now_parents],
+            can_go=items.any_can_go(session, child.id),
+            allow_partial=current.options.allow_partial,
         )
-    elif behind:
-        child.reason = f"Waiting for {', '.join(behind)}."
+        moves.sweep(session, current, onward, context.clock())
+    return len(released) == len(ready)
+
+
+def _basis(child: Sweep, its_parents: Sequence[Parent]) -> str:
+    facts = [child.created_at, *((parent.sweep.id, parent.sweep.reruns) for parent in its_parents)]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[: manifests.BASIS_DIGITS]
+
+
+def _write(
+    store: Store, child: Sweep, its_parents: Sequence[Parent], index: int, path: str, deadline: float
+) -> bool:
+    """Go on with the item's manifest. Returns whether it is whole."""
+    if manifests.is_newer(path, [child.created_at, *(parent.sweep.finished_at for parent in its_parents)]):
+        return True
+    draft = manifests.Draft(path, _basis(child, its_parents))
+    shares = list(parents.shares(its_parents, child.options.fan_in, index))
+    if last := draft.last_entry():
+        at = [parent.sweep.name for parent, _ in shares].index(last["sweep"])
+        parent, span = shares[at]
+        shares = [(parent, range(last["index"] + 1, span.stop)), *shares[at + 1 :]]
+    has_added = False
+    for parent, span in shares:
+        for page in _pages(store, parent.sweep, span):
+            if has_added and time.monotonic() > deadline:
+                return False
+            draft.add(page)
+            has_added |= bool(page)
+    draft.finish()
+    return True
+
+
+def _pages(store: Store, parent: Sweep, span: range) -> Iterator[list[dict[str, Any]]]:
+    """Each item's paths come from what it was run with."""
+    makers: dict[object, manifests.Entries] = {}
+    for start in range(0, len(span), _PAGE):
+        with store.read() as session:
+            done = parents.done_items(session, parent.id, span[start : start + _PAGE])
+            kinds = [item.revision or repr(item.changes) for item in done]
+            for item, kind in zip(done, kinds, strict=True):
+                if kind not in makers:
+                    recipe = revisions.recipe_at(session, parent, item.revision, item.changes)
+                    makers[kind] = manifests.Entries(parent.name, recipe)
+        yield [makers[kind].of(item.index, item.row) for item, kind in zip(done, kinds, strict=True)]

@@ -2,20 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 import htcondor2
 
 from orchestrator.condor.language import macros, quoting
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
-from orchestrator.core.description import Description, Row
+from orchestrator.core.description import Description, Recipe, Row
 from orchestrator.errors import InputError
 
 # Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.
 DEFERRED = "\x0e"
 # A Submit object never frees a value that was overwritten.
 _ITEMS_PER_SUBMIT = 10_000
+_MOST_PREPARED = 64
 _JOB_ID = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w*\([^()]*\)|(?<![\w.])(?:MY\.)?(ProcId|ClusterId)\b', re.I)
 _FULL_PATH = re.compile(r"(?<!\$)\$F([pnxdqabwu]*)f([pnxdqabwu]*)\(([^()$]*)\)")
 _MATCH_TIME = re.compile(r"\$\$\((?:(?:MY\.)?(ProcId|ClusterId)|\[(.*?)\])\)", re.I)
@@ -172,6 +174,56 @@ class Expander:
             return None
 
 
+class _Prepared(NamedTuple):
+    expander: Expander
+    macros: list[str]  # the item's own, unless a change replaces them
+    spellings: dict[str, str]
+
+
+class Expansion:
+    """Some commands of one item after another, as their jobs get them. Relative paths stay relative.
+
+    Reads neither this process's folder nor its environment. Without a first cluster, `$(Cluster)` stays.
+    """
+
+    def __init__(self, recipe: Recipe, commands: Iterable[str]) -> None:
+        self._recipe = recipe
+        self._commands = list(commands)
+        self._changed = {macros.attribute_form(name).lower() for name in recipe.changes}
+        self._prepared: dict[Hashable, _Prepared] = {}
+
+    def of(self, index: int, row: Row) -> dict[str, str]:
+        """Those of the commands that the item sets."""
+        description = self._recipe.description
+        values = item_macros(description, index, row)
+        # Preparing takes most of the time. Items can share it, unless a value is more than plain text.
+        if "$" in "".join(values.values()) or self._changed & {name.lower() for name in values}:
+            prepared = self._prepare(row.block, values)
+        else:
+            kind = (row.block, *values, *map(bool, values.values()))
+            if kind not in self._prepared:
+                if len(self._prepared) >= _MOST_PREPARED:
+                    self._prepared.clear()
+                self._prepared[kind] = self._prepare(row.block, values)
+            prepared = self._prepared[kind]
+        literals = row.params if description.blocks[row.block].literal else {}
+        prepared.expander.select({name: values[name] for name in prepared.macros}, literals)
+        expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
+        return {command: text.replace(DEFERRED, "$") for command, text in expanded if text}
+
+    def _prepare(self, block: int, values: Mapping[str, str]) -> _Prepared:
+        written = block_commands(self._recipe.description, block, self._recipe.first_cluster)
+        written.update(values)
+        for command, text in self._recipe.changes.items():
+            apply_change(written, command, text)
+        spellings = {command: written.spelling(command) for command in self._commands}
+        return _Prepared(
+            Expander(written, self._recipe.description),
+            [name for name, value in values.items() if written.get(name) == value],
+            {command: name for command, name in spellings.items() if name in written},
+        )
+
+
 def expand_item(
     description: Description,
     index: int,
@@ -181,17 +233,4 @@ def expand_item(
     first_cluster: int | None,
     changes: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Those of `commands` that the item sets, expanded. Relative paths stay relative.
-
-    Reads neither this process's folder nor its environment. Without `first_cluster`, `$(Cluster)` stays.
-    """
-    written = block_commands(description, row.block, first_cluster)
-    values = item_macros(description, index, row)
-    written.update(values)
-    for command, text in (changes or {}).items():
-        apply_change(written, command, text)
-    expander = Expander(written, description)
-    unchanged = {name: value for name, value in values.items() if written[name] == value}
-    expander.select(unchanged, row.params if description.blocks[row.block].literal else {})
-    expanded = {command: expander.expand(written.spelling(command)) for command in commands}
-    return {command: text.replace(DEFERRED, "$") for command, text in expanded.items() if text}
+    return Expansion(Recipe(description, dict(changes or {}), first_cluster), commands).of(index, row)

@@ -8,7 +8,6 @@ import htcondor2
 from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.quoting import CLASSAD_STRING
-from orchestrator.options import size_in_bytes as size_in_bytes
 
 
 def parse(known: Mapping[str, str], lines: Iterable[str]) -> tuple[Commands, str] | None:

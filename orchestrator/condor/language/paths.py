@@ -1,7 +1,7 @@
 """Where on this machine a job's files are, given its expanded commands."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from orchestrator.condor.language import remaps
 
@@ -44,7 +44,7 @@ def remapped(job: Mapping[str, str], stream: str) -> str:
     return remaps.apply(rules, in_sandbox if in_sandbox in rules else name)
 
 
-def places(job: Mapping[str, str], folder: str) -> dict[str, list[str]]:
+def places(job: Mapping[str, str], folder: str, commands: Iterable[str] = WRITTEN) -> dict[str, list[str]]:
     """Where on this machine the job's output, error and log may end up, the likelier place first.
 
     A remap acts only if files are transferred, which IF_NEEDED leaves to the machine that runs the job.
@@ -52,7 +52,7 @@ def places(job: Mapping[str, str], folder: str) -> dict[str, list[str]]:
     transfer = job.get("should_transfer_files", "").strip().lower()
     start = working_folder(job, folder)
     found = {}
-    for command in WRITTEN:
+    for command in commands:
         names = [job.get(command, "").strip()]
         if not names[0] or not is_local(names[0]):
             continue

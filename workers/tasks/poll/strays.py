@@ -4,15 +4,12 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlmodel import col, select
-
 from orchestrator.core.causes import of_hold
 from orchestrator.core.evidence import Ad
 from orchestrator.core.orders import Guard
 from orchestrator.core.states import Cause, JobState
 from orchestrator.errors import UnavailableError
 from orchestrator.store import jobs
-from orchestrator.store.tables import Job
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -28,9 +25,8 @@ def clear(context: Context, strays: Sequence[Ad]) -> str | None:
     if not strays:
         return None
     with context.store.read() as session:
-        clusters = col(Job.cluster).in_({ad.job_id.cluster for ad in strays})
-        known = select(Job).where(Job.schedd == context.name, clusters, col(Job.state).in_(_ENDED))
-        ended = {jobs.job_id(job): job.state for job in session.exec(known)}
+        known = jobs.in_clusters(session, context.name, {ad.job_id.cluster for ad in strays})
+    ended = {job_id: state for job_id, state in known.items() if state in _ENDED}
     # One that was done may be writing its output again, and is left to finish that.
     unwanted = [
         ad.job_id

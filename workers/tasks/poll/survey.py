@@ -5,23 +5,21 @@ That order leaves no gap, since a job is written to the log and to history befor
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 
-from sqlmodel import Session, col, select
-
 from orchestrator.condor import eventlog
-from orchestrator.condor.language.expansion import expand_item
+from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core import absence, zones
 from orchestrator.core.absence import Search, Verdict
 from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
 from orchestrator.core.states import JobState
-from orchestrator.core.usage.samples import Sample
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.store import items, jobs, sweeps
-from orchestrator.store.tables import EventLog, Job, Schedd, Sweep
-from workers.runtime import receipt
+from orchestrator.store import event_logs, items, jobs, revisions, submits, sweeps
+from orchestrator.store.sightings import Sighting
+from orchestrator.store.tables import EventLog, Job, Schedd
+from workers.runtime import isolation, receipt
 from workers.runtime.context import Context
 
 _HISTORY_JOBS = 2000  # in one query
@@ -30,26 +28,6 @@ _NO_RECORD = "The job has left the queue, and neither the event log nor history 
 _NO_TRACE = (
     "A submit was interrupted, and the event log and history are too incomplete to tell if the job ran."
 )
-
-
-@dataclass
-class Sighting:
-    """A job of which this poll has news."""
-
-    job: Job
-    diff: Diff
-    events: list[Event] = field(default_factory=list)
-    ad: Ad | None = None
-    in_queue: bool = False
-
-    @property
-    def samples(self) -> list[Sample]:
-        sources: list[Ad | Event | None] = [self.ad, *self.events]
-        return [source.sample for source in sources if source and source.sample]
-
-    @property
-    def notes(self) -> list[str]:
-        return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
 
 
 @dataclass
@@ -73,14 +51,14 @@ class Survey:
 class Surveyor:
     def __init__(self, context: Context, schedd: Schedd, *, watch: bool) -> None:
         """Takes the one queue query of this poll, and the event logs' tails."""
-        self._context, self._schedd, self._watch = context, schedd, watch
+        self._context = context
+        self._schedd = schedd
+        self._watch = watch
         self._rules = [rule.rule for rule in context.settings.hold_rules]
         self._success_codes: dict[int, int] = {}
         with context.store.read() as session:
-            self._logs = {
-                log.id: log for log in session.exec(select(EventLog).where(EventLog.schedd == schedd.name))
-            }
-            self._unconfirmed = jobs.open_jobs(session, schedd.name, col(Job.state) == JobState.SUBMITTING)
+            self._logs = event_logs.of_schedd(session, schedd.name)
+            self._unconfirmed = jobs.open_jobs(session, schedd.name, states=[JobState.SUBMITTING])
         self._now = context.clock()
         self._ads = {
             ad.job_id: ad for ad in context.schedd.queue(owner=schedd.owner or context.user, watch=watch)
@@ -106,8 +84,8 @@ class Surveyor:
             batches[jobs.batch_of(job.token)].append(job)
         if not batches:
             return
-        submits = (event for event in self._events if event.kind is EventKind.SUBMITTED)
-        clusters = {jobs.batch_of(event.text): event.job_id.cluster for event in submits}
+        logged = (event for event in self._events if event.kind is EventKind.SUBMITTED)
+        clusters = {jobs.batch_of(event.text): event.job_id.cluster for event in logged}
         clusters |= receipt.read(self._context.folder)
         clusters |= {
             jobs.batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
@@ -115,14 +93,14 @@ class Surveyor:
         for token, batch in batches.items():
             found: int | Verdict = clusters.get(token) or self._search(token, batch[0])
             with self._context.store.write() as session:
-                batch = [session.get_one(Job, job.id) for job in batch]
+                batch = jobs.by_ids(session, [job.id for job in batch])
                 if isinstance(found, int):
-                    jobs.confirm(session, batch, found)
+                    submits.confirm(session, batch, found)
                 elif found is Verdict.NEVER_SUBMITTED:
-                    jobs.take_back(session, batch)
+                    submits.take_back(session, batch)
                 else:
                     for job in batch:
-                        jobs.leave_unconfirmed(
+                        submits.leave_unconfirmed(
                             session, job, self._now, _NO_TRACE if found is Verdict.UNKNOWN else None
                         )
 
@@ -151,12 +129,10 @@ class Surveyor:
         """Events of a cluster that we don't know: the schedd died between a commit and its submit events."""
         clusters = {event.job_id.cluster for event in self._events}
         with self._context.store.write() as session:
-            known = (
-                select(Job.cluster).where(Job.schedd == job.schedd, col(Job.cluster).in_(clusters)).distinct()
-            )
-            unknown = bool(clusters - set(session.exec(known)))
-            if unknown:
-                session.get_one(EventLog, job.event_log_id).intact = False
+            known = {job_id.cluster for job_id in jobs.in_clusters(session, job.schedd, clusters)}
+            unknown = bool(clusters - known)
+            if unknown and job.event_log_id is not None:
+                event_logs.of_schedd(session, job.schedd)[job.event_log_id].intact = False
         return unknown
 
     def survey(self) -> Survey:
@@ -185,11 +161,12 @@ class Surveyor:
         events: dict[JobId, list[Event]] = defaultdict(list)
         for event in self._events:
             events[event.job_id].append(event)
-        unclaimed, owner = dict(self._ads), self._schedd.owner
+        unclaimed = dict(self._ads)
+        owner = self._schedd.owner
         news: dict[int, Ad | None] = {}
         with self._context.store.read() as session:
             # Most jobs of a large queue have no news, and are not worth loading whole.
-            for known in jobs.glance(session, self._schedd.name, watched=self._watch):
+            for known in jobs.outlines(session, self._schedd.name, watched=self._watch):
                 job_id = JobId(known.cluster, known.proc)
                 ad = unclaimed.get(job_id)
                 # Ids start over when a schedd loses its spool.
@@ -202,7 +179,7 @@ class Surveyor:
                 if not ad or ad.mark != known.mark or ad.phase is Phase.REMOVED or job_id in events:
                     news[known.id] = ad
             changed = jobs.by_ids(session, list(news))
-            self._success_codes = _success_codes(session, changed)
+        self._success_codes = _success_codes(self._context, changed)
         sightings = [
             self._follow(job, news[job.id], events[jobs.job_id(job)] if job.token else []) for job in changed
         ]
@@ -240,12 +217,11 @@ class Surveyor:
         if not due:
             return
         try:
-            found, search = (
-                self._context.schedd.history([jobs.job_id(seen.job) for seen in due]),
-                Search.INCOMPLETE,
-            )
+            found = self._context.schedd.history([jobs.job_id(seen.job) for seen in due])
+            search = Search.INCOMPLETE
         except UnavailableError:
-            found, search = [], Search.FAILED
+            found = []
+            search = Search.FAILED
         records = {ad.job_id: ad for ad in reversed(found)}
         for seen in due:
             job, trace, ad = seen.job, seen.diff.job.trace, records.get(jobs.job_id(seen.job))
@@ -262,23 +238,26 @@ class Surveyor:
                 seen.diff.give_up(_NO_RECORD)
 
 
-def _success_codes(session: Session, changed: list[Job]) -> dict[int, int]:
-    """By job, from its description: events do not carry that code, and a short job's ad may go unseen."""
-    codes = {}
-    for sweep_id in {job.sweep_id for job in changed} - {None}:
-        sweep = session.get_one(Sweep, sweep_id)
-        description = sweep.description
-        names = chain(sweep.changes, *(block.commands for block in description.blocks))
-        if _SUCCESS not in map(str.lower, names):
-            continue
-        its_jobs = (job.id for job in changed if job.sweep_id == sweep_id and not job.bundled)
-        for job_id, (item, *_) in items.of_jobs(session, its_jobs).items():
-            row, changes = item.row, sweeps.changes_of(sweep, item)
-            with suppress(InputError, KeyError, ValueError):
-                commands = expand_item(
-                    description, item.index, row, [_SUCCESS], first_cluster=None, changes=changes
-                )
-                codes[job_id] = int(commands[_SUCCESS])
+def _success_codes(context: Context, changed: list[Job]) -> dict[int, int]:
+    """By job, from its revision: events do not carry that code, and a short job's ad may go unseen."""
+    alike: dict[tuple[int, int | None], list[Job]] = defaultdict(list)
+    for job in changed:
+        if job.sweep_id is not None and not job.bundled:
+            alike[job.sweep_id, job.revision].append(job)
+    codes: dict[int, int] = {}
+    for (sweep_id, revision), its_jobs in alike.items():
+        with context.store.read() as session:
+            sweep = sweeps.by_id(session, sweep_id)
+            recipe = revisions.recipe_at(session, sweep, revision, None)
+            names = chain(recipe.changes, *(block.commands for block in recipe.description.blocks))
+            if _SUCCESS not in map(str.lower, names):
+                continue
+            items_of = items.of_jobs(session, (job.id for job in its_jobs))
+        with isolation.alone(context, sweep):
+            expansion = Expansion(recipe, [_SUCCESS])
+            for key, (item,) in items_of.items():
+                with suppress(InputError, KeyError, ValueError):
+                    codes[key] = int(expansion.of(item.index, item.row)[_SUCCESS])
     return codes
 
 

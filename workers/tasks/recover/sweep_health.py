@@ -1,187 +1,103 @@
 """Judgements of a whole sweep: a bad host, a broken sweep, an expired credential."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
-from sqlalchemy import func
-from sqlmodel import Session, col, select
-
 from orchestrator.condor.submit import credentials
-from orchestrator.core import health
-from orchestrator.core.health import Run
-from orchestrator.core.recovery import HOST_FAULTS, OWN_RELEASE_SECONDS, Action, Budget
-from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core import course, health, settling
+from orchestrator.core.evidence import Requests
+from orchestrator.core.orders import checkpoints
+from orchestrator.core.recovery import OWN_RELEASE_SECONDS
+from orchestrator.core.rules import HOST_FAULTS, Action
+from orchestrator.core.settling import Terms
+from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, ItemState, JobState, SweepState
 from orchestrator.errors import InputError
-from orchestrator.store import counters, items, jobs, sweeps
-from orchestrator.store.tables import Attempt, AvoidedHost, Item, Job, Sweep
+from orchestrator.store import items, jobs, moves, settlements, showings, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Item, Sweep
+from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
-_RECENT_JOBS = 300
+
+def terms_of(context: Context, session: Session, sweep: Sweep, machines: Mapping[str, Requests]) -> Terms:
+    now = context.clock()
+    return Terms(
+        now=now,
+        policy=sweep.options.policy,
+        checkpoints=checkpoints(sweep.description),
+        is_cancelling=sweep.state is SweepState.CANCELLING,
+        bad_hosts=sweeps.avoided_hosts(session, sweep, now),
+        machines=machines,
+        avoid_until=int(now + context.settings.avoid_seconds),
+    )
 
 
 def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: float) -> None:
-    mine = col(Job.sweep_id) == sweep.id
-    news = jobs.open_jobs(
-        session, sweep.schedd, mine, col(Job.undecided).is_(True), col(Job.cause).in_(HOST_FAULTS)
-    )
-    if not news and not _has_had_failures(session, sweep):
-        return
-    ended = select(Job).where(mine, col(Job.ended_at).is_not(None)).order_by(col(Job.ended_at).desc())
-    queued = [job for job in jobs.open_jobs(session, sweep.schedd, mine) if not job.state.is_final]
-    telling = [
-        job
-        for job in (*session.exec(ended.limit(_RECENT_JOBS)), *queued)
-        if job.state in (JobState.DONE, JobState.RUNNING) or job.cause in HOST_FAULTS
-    ]
-    index_of = dict(
-        session.exec(
-            select(Attempt.job, Attempt.index).where(col(Attempt.job).in_([job.id for job in telling]))
-        ).all()
-    )
-    runs = [_run(job, index_of.get(job.id)) for job in sorted(telling, key=lambda job: job.changed_at)]
-    for host, failures in health.bad_hosts(runs, sweeps.avoided_hosts(session, sweep, now), now).items():
+    avoided = sweeps.avoided_hosts(session, sweep, now)
+    for host, failures in health.bad_hosts(showings.recent(session, sweep), avoided, now).items():
         reason = f"{failures} items in a row failed on {host}, while jobs do well elsewhere."
         log.warning("sweep=%s Avoiding a host. %s", sweep.name, reason)
-        session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=now + avoid_seconds, reason=reason))
-        for job in queued:
+        sweeps.avoid_host(session, sweep, host, now + avoid_seconds, reason)
+        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=QUEUED_JOB_STATES):
             job.needs_edit = True
-            job.undecided |= job.host == host and job.state is JobState.HELD and job.cause in HOST_FAULTS
-        _rerun_victims(session, sweep, host, now, reason)
+            if job.host == host and job.state is JobState.HELD and job.cause in HOST_FAULTS:
+                moves.care(session, job, Care.UNDECIDED, job.order)
+        for job, item in showings.victims(session, sweep, host):
+            amends = settling.after_bad_host(settlements.record_of(item), reason, sweep.options.policy)
+            settlements.apply(session, sweep, job, [item], amends, now)
+            sweep.reruns += amends.resubmissions
 
 
-def _has_had_failures(session: Session, sweep: Sweep) -> bool:
-    """A black hole shows only once a job does well elsewhere, which may be long after its failures."""
-    recent = select(Job.cause).where(Job.sweep_id == sweep.id).order_by(col(Job.ended_at).desc().nulls_last())
-    return any(cause in HOST_FAULTS for cause in session.exec(recent.limit(_RECENT_JOBS)))
-
-
-def _run(job: Job, index: int | None) -> Run:
-    running = job.state is JobState.RUNNING
-    return Run(
-        host=job.host,
-        started_at=job.started_at or job.changed_at,
-        ended_at=None if running else job.changed_at,
-        failure=None if running or job.state is JobState.DONE else f"{job.cause} {jobs.exit_of(job)}",
-        item=index,
-    )
-
-
-def _failed_run(attempt: Attempt, job: Job) -> Run:
-    if attempt.cause is None:
-        return _run(job, None)
-    return replace(_run(job, None), failure=f"{attempt.cause} {jobs.exit_of(attempt)}")
-
-
-def _rerun_victims(session: Session, sweep: Sweep, host: str, now: float, reason: str) -> None:
-    there = (col(Job.sweep_id) == sweep.id, col(Job.host) == host)
-    last_success = session.exec(
-        select(func.max(Job.ended_at)).where(*there, Job.state == JobState.DONE)
-    ).one()
-    victims = session.exec(
-        select(Job, Item)
-        .join(Attempt, col(Attempt.job) == Job.id)
-        .join(Item, items.OF_ATTEMPT)
-        .where(
-            *there, ~col(Job.open), col(Job.cause).in_(HOST_FAULTS), col(Job.ended_at) >= (last_success or 0)
-        )
-    ).all()
-    allowance = sweep.options.policy.allowance(Budget.BAD_HOSTS)
-    for job, item in victims:
-        job.cause, spent = Cause.BAD_HOST, item.spent or {}
-        if item.state is ItemState.DONE or spent.get(Budget.BAD_HOSTS, 0) >= allowance:
-            continue
-        if item.state is ItemState.FAILED and item.cause in HOST_FAULTS:
-            items.move(session, item, ItemState.PENDING, Cause.BAD_HOST, reason)
-            spent = spent | {Budget.BAD_HOSTS.value: spent.get(Budget.BAD_HOSTS, 0) + 1}
-            jobs.note_decision(session, job, now, Action.RESUBMIT, Cause.BAD_HOST, reason)
-            counters.count(session, "htco_retries_total", sweep.name, user=job.user, cause=Cause.BAD_HOST)
-            counters.count(session, "htco_resubmissions_total", sweep.name, user=job.user)
-        elif spent.get(Budget.RETRIES):
-            spent = spent | {Budget.RETRIES.value: spent[Budget.RETRIES] - 1}
-        item.spent, item.not_before = spent, None
-
-
-def halt_if_broken(session: Session, sweep: Sweep) -> None:
-    counts, options = items.counts(session, sweep.id), sweep.options
-    failures = counts[ItemState.FAILED]
-    can_be_stopped = counts[ItemState.PENDING] + counts[ItemState.IDLE] > 0
-    if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED) or not failures or not can_be_stopped:
+def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
+    if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED):
         return
-    if options.max_failures is not None and failures > options.max_failures:
-        why = f"{failures} items have failed, which is more than --max-failures {options.max_failures}."
-    elif not counts[ItemState.DONE] and failures >= options.halt_after and _failed_alike(session, sweep):
-        why = f"Its first {options.halt_after} items all failed alike."
-    else:
-        return
-    first = (
-        select(Item).where(Item.sweep_id == sweep.id, Item.state == ItemState.FAILED).order_by(col(Item.rank))
-    )
-    item = session.exec(first.limit(1)).one()
-    sweeps.halt(sweep, f"{why} Item {item.index}: {item.reason}")
-    log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
-
-
-def _failed_alike(session: Session, sweep: Sweep) -> bool:
-    failed = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.FAILED).limit(2000)
-    last = (
-        select(Attempt.index, func.max(Attempt.job).label("job"))
-        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(failed))
-        .group_by(col(Attempt.index))
-        .subquery()
-    )
-    last_attempts = session.exec(
-        select(Attempt, Job)
-        .join(last, (last.c["index"] == Attempt.index) & (last.c.job == Attempt.job))
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep.id)
-    )
-    running = jobs.open_jobs(
-        session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
-    )
-    return health.first_jobs_failed_alike(
-        [_failed_run(attempt, job) for attempt, job in last_attempts],
-        [_run(job, None) for job in running],
+    why = health.why_halt(
+        items.counts(session, sweep.id),
+        sweep.options.max_failures,
         sweep.options.halt_after,
+        lambda: showings.failed_and_running(session, sweep),
     )
+    if why:
+        (item,) = items.first_in(session, sweep.id, ItemState.FAILED, 1)
+        moves.sweep(session, sweep, course.halted(f"{why} Item {item.index}: {item.reason}"), now)
+        log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
 
 
 def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
     """A job that was left to its own periodic_release must not stay held for good if that never acts."""
-    left_alone = (col(Job.state) == JobState.HELD, col(Job.order).is_(None), col(Job.cause) != Cause.PERSON)
-    overdue = col(Job.changed_at) < now - OWN_RELEASE_SECONDS
-    for job in jobs.open_jobs(session, sweep.schedd, col(Job.sweep_id) == sweep.id, overdue, *left_alone):
-        job.undecided = True
+    for job in jobs.open_jobs(
+        session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED, states=[JobState.HELD]
+    ):
+        is_left_for_good = job.cause is Cause.PERSON or not jobs.trace_of(job).has_release_policy
+        if not is_left_for_good and job.changed_at < now - OWN_RELEASE_SECONDS:
+            moves.care(session, job, Care.UNDECIDED)
 
 
-def credential_expiry(sweep: Sweep) -> float | None:
-    """Reads files and may run klist, so it belongs outside a transaction."""
+def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) -> float | None:
+    """Reads files and may run klist, so it belongs outside a transaction.
+
+    Where items have proxies of their own, that of the item `of` counts, or else that of the next pending one.
+    """
+    with context.store.read() as session:
+        chosen = [of] if of else items.first_in(session, sweep.id, ItemState.PENDING, 1)
+    item = (chosen[0].index, chosen[0].row) if chosen else None
     try:
-        return credentials.expires_at(sweep.description, sweep.changes)
+        return credentials.expires_at(sweep.description, sweep.changes, item)
     except InputError:
-        return None  # its submits will say why, and other sweeps must not wait for it
+        return None  # its submits will say why
 
 
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
-    """Pause while the credential is known to have expired, or while jobs are held for one.
-
-    Not every kind shows its expiry here. For those, a release after each back-off finds out.
-    """
-    held = jobs.open_jobs(
-        session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.cause) == Cause.CREDENTIAL
-    )
+    """Not every kind shows its expiry here. For those, a release after each back-off finds out."""
+    held = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=[JobState.HELD])
+    held = [job for job in held if job.cause is Cause.CREDENTIAL]
     if expires_at is not None and expires_at > max(now, sweep.credential_expires_at or 0):
         for job in held:
-            if (order := job.order) and order.action is Action.PAUSE:
-                job.order = replace(order, due=now)
+            if job.order and job.order.action is Action.PAUSE:
+                moves.care(session, job, job.care, replace(job.order, due=now))
     sweep.credential_expires_at = expires_at
-    if expires_at is not None and expires_at <= now:
-        trouble = "Its credential has expired, is about to, or is missing."
-    else:
-        trouble = f"Jobs are held for a credential: {held[0].reason}." if held else ""
-    if trouble and sweep.state is SweepState.ACTIVE:
-        sweep.state, sweep.cause = SweepState.PAUSED, Cause.CREDENTIAL
-        sweep.reason = f"{trouble} Renew it (kinit, voms-proxy-init), and the sweep goes on by itself."
+    onward = course.with_credential(sweep.course, expires_at, (held[0].reason or "") if held else None, now)
+    if moves.sweep(session, sweep, onward, now) and sweep.state is SweepState.PAUSED:
         log.warning("sweep=%s Paused. %r", sweep.name, sweep.reason)
-    elif not trouble and sweep.state is SweepState.PAUSED and sweep.cause is Cause.CREDENTIAL:
-        sweep.state, sweep.cause, sweep.reason = SweepState.ACTIVE, None, None

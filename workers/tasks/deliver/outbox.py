@@ -6,6 +6,7 @@ An item is done only once its files are in place. Doing all this again, after a 
 import json
 import os
 import shutil
+import stat
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -49,19 +50,23 @@ def folder_of(context: Context, sweep: Sweep) -> Path:
 
 
 def collect(folder: Path, state: JobState) -> Results:
+    """Raises OSError if the bundle's own files cannot be read, which is no evidence of anything."""
     exited = state in (JobState.DONE, JobState.FAILED)  # so HTCondor has brought back all of the outbox
     lines: dict[int, _Line] = {}
-    complete, running = False, None
+    complete = False
+    running = None
     try:
         plans = {plan["index"]: plan for plan in json.loads((folder / PLAN).read_text())["items"]}
         for line in _read(folder / RESULTS):
-            complete, running = line.end and exited, line.began
+            complete = line.end and exited
+            running = line.began
             if line.began is not None:
                 lines.pop(line.began, None)  # this run has overwritten the files of that one
             if line.item is not None and line.item in plans and (exited or not line.sandboxed):
                 lines[line.item] = line
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         return Results(outcomes={}, complaint=f"Its results cannot be read: {error}.")
+    arrived = set(os.listdir(folder / OUTBOX))
     outcomes = {}
     for index, line in lines.items():
         cause, reason = _judge(line)
@@ -69,8 +74,9 @@ def collect(folder: Path, state: JobState) -> Results:
             continue  # whatever stopped the job may have killed the item first
         try:
             if line.sandboxed:
-                _deliver(folder / OUTBOX / str(index), plans[index])
+                _deliver(folder / OUTBOX / str(index), plans[index], arrived)
         except OSError as error:
+            os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
             if not cause:
                 cause, reason = Cause.TRANSIENT_HOLD, f"Its output could not be put in place: {error}"
         has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
@@ -105,14 +111,16 @@ def _judge(line: _Line) -> tuple[Cause | None, str | None]:
     return causes.of_exit(crash), f"{crash}" + (", which left an output file missing" if line.error else "")
 
 
-def _deliver(box: Path, plan: Mapping[str, Any]) -> None:
+def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str]) -> None:
+    """Goes by the listing, since a file that seems not to exist may only be out of reach."""
     for stream in ("error", "output"):
-        if (path := box.with_suffix(f".{stream}")).exists():
+        if (path := box.with_suffix(f".{stream}")).name in arrived:
+            path.lstat()
             target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
             if target != plan[stream]:
                 os.makedirs(os.path.dirname(target), exist_ok=True)
             _move(path, target)
-    if box.is_dir():
+    if box.name in arrived:
         for path in list(box.iterdir()):
             _place(path, path.name, os.path.join(plan["folder"], path.name), plan)
 
@@ -120,7 +128,7 @@ def _deliver(box: Path, plan: Mapping[str, Any]) -> None:
 def _place(source: Path, name: str, target: str, plan: Mapping[str, Any]) -> None:
     if name in plan["remaps"]:
         target = os.path.join(plan["folder"], plan["remaps"][name])
-    if source.is_dir() and not source.is_symlink():
+    if stat.S_ISDIR(source.lstat().st_mode):
         os.makedirs(target, exist_ok=True)
         for inner in list(source.iterdir()):
             _place(inner, f"{name}/{inner.name}", os.path.join(target, inner.name), plan)
@@ -142,11 +150,17 @@ def _move(source: Path, target: str) -> None:
     source.unlink()
 
 
-def tidy(folder: Path, open_tokens: Collection[str | None]) -> None:
-    """Remove the folders of bundles that are settled or were never submitted. Callers hold the lock."""
-    if not open_tokens:
-        shutil.rmtree(folder, ignore_errors=True)
-        return
-    for path in folder.glob("[0-9a-f]*.*"):
-        if path.name not in open_tokens:
-            shutil.rmtree(path, ignore_errors=True)
+def bundles_in(folder: Path) -> list[Path]:
+    return list(folder.glob("[0-9a-f]*.*"))
+
+
+def remove(bundle: Path) -> bool:
+    """Unless it may hold a file that a job wrote and that was never put in place. Returns whether it did."""
+    errors: list[OSError] = []
+    walk = os.walk(bundle / OUTBOX, onerror=errors.append)
+    left = {Path(parent, name) for parent, _, names in walk for name in names} - {bundle / RESULTS}
+    was_never_packed = all(isinstance(error, FileNotFoundError) for error in errors) and bundle.is_dir()
+    if left or (errors and not was_never_packed):
+        return False
+    shutil.rmtree(bundle, ignore_errors=True)
+    return True

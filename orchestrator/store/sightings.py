@@ -1,0 +1,74 @@
+"""Store what a poll has seen of jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlmodel import Session, select
+
+from orchestrator.core import care
+from orchestrator.core.diff import Diff
+from orchestrator.core.evidence import Ad, Event, EventKind
+from orchestrator.core.states import Care, ItemState
+from orchestrator.core.usage.samples import Sample
+from orchestrator.store import items, jobs, moves, usage
+from orchestrator.store.tables import Job, Sweep
+
+
+@dataclass
+class Sighting:
+    """A job of which this poll has news."""
+
+    job: Job
+    diff: Diff
+    events: list[Event] = field(default_factory=list)
+    ad: Ad | None = None
+    in_queue: bool = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        sources: list[Ad | Event | None] = [self.ad, *self.events]
+        return [source.sample for source in sources if source and source.sample]
+
+    @property
+    def notes(self) -> list[str]:
+        return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
+
+
+def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
+    names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
+    drafts = [seen.job for seen in sightings if seen.job.id is None]
+    session.add_all(seen.job for seen in sightings if seen.job.id is not None)
+    items_of = items.of_jobs(
+        session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
+    )
+    jobs.number_drafts(session, drafts)
+    for seen in sightings:
+        job = seen.job
+        _save_facts(seen)
+        moves.job(session, job, seen.diff.changes, names.get(job.sweep_id or 0, ""))
+        if job.sweep_id is not None:
+            news = (seen.diff.job, seen.diff.changes)
+            moves.care(session, job, *care.after_news(job.care, job.order, *news, bundled=job.bundled))
+        elif job.state.is_final:
+            moves.care(session, job, Care.CLOSED)
+        if not job.state.is_final:  # an item's end is for `recover` to decide
+            for item in items_of[job.id]:
+                moves.item(session, item, ItemState(job.state), job.cause, job.reason)
+    jobs.insert_drafts(session, drafts)
+    for sweep_id in {seen.job.sweep_id for seen in sightings if seen.job.state.is_final} - {None}:
+        session.get_one(Sweep, sweep_id).moved_at = now
+    samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]
+    notes = [(seen.job.id, note) for seen in sightings for note in seen.notes]
+    usage.deposit(session, samples, notes, now)
+
+
+def _save_facts(seen: Sighting) -> None:
+    job, record = seen.job, seen.diff.job
+    jobs.save_facts(job, record)
+    logged = next((event.requests for event in seen.events if event.requests), None)
+    requests = seen.ad.requests if seen.ad else logged
+    if requests and any(requests) and (seen.ad or job.request_memory_mib is None):
+        job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib = requests
+    # An event that the ad has not caught up with keeps the job among those that the next poll looks at.
+    in_between = record.trace.vacating_at or record.trace.ending_at
+    job.mark = seen.ad.mark if seen.ad and not in_between else None

@@ -1,0 +1,63 @@
+"""Which tasks react to which moves, and the scan of SQL that stands in when the stream has lost one."""
+
+from collections.abc import Iterable, Mapping
+
+from orchestrator.core.states import Care, SweepState
+from orchestrator.store import jobs, moves, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.stream import MovesEntry
+from orchestrator.store.tables import Schedd
+
+# In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
+AT_THE_SCHEDD = ("poll", "recover", "top_up")
+BESIDE_IT = ("deliver", "merge", "look_at_pool", "record_usage")
+
+REACTIONS: Mapping[str, tuple[str, ...]] = {
+    "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
+    "job:running": ("top_up",),  # one fewer is idle, which max_idle counts
+    "care:undecided": ("recover",),
+    "care:delivering": ("deliver", "top_up"),
+    "care:closed": ("top_up", "deliver"),  # there is room, and its items may be pending again
+    "item:done": ("merge",),
+    "item:failed": ("merge",),
+    "item:cancelled": ("merge",),
+    "item:unknown": ("merge",),
+    moves.ITEMS_READY: ("top_up",),
+    moves.FOLDER_TIDIED: ("top_up",),
+    "sweep:active": ("top_up",),
+    "sweep:halted": ("recover",),  # its idle jobs are withdrawn
+    "sweep:done": ("merge", "recover"),  # the placeholder job leaves with the last sweep
+    "sweep:failed": ("merge", "recover"),
+    "sweep:cancelled": ("merge", "recover"),
+}
+ON_EVERY_SCHEDD = ("merge",)  # a child may be on another schedd than its parents
+
+
+def to_entries(entries: Iterable[MovesEntry], schedd: str) -> list[str]:
+    wanted = {
+        task
+        for entry in entries
+        for move in entry.moves
+        for task in REACTIONS.get(move, ())
+        if entry.schedd == schedd or task in ON_EVERY_SCHEDD
+    }
+    return [task for task in (*AT_THE_SCHEDD, *BESIDE_IT) if task in wanted]
+
+
+def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]:
+    """What SQL shows to be done. It also finds what commands have written, since they do not use Redis."""
+    unfinished = sweeps.unfinished(session, schedd.name)
+    states = {sweep.state for sweep in unfinished}
+    cares = jobs.cares(session, schedd.name)
+    wanted = {
+        "recover": cares & {Care.UNDECIDED, Care.ORDERED}
+        or schedd.wants_recount
+        or (schedd.has_placeholder and not unfinished)
+        or (is_tick and unfinished)
+        or SweepState.CANCELLING in states,
+        "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
+        "deliver": Care.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
+        "merge": any(sweep.options.after for sweep in unfinished),
+        "look_at_pool": is_tick and SweepState.ACTIVE in states,
+    }
+    return [task for task, is_wanted in wanted.items() if is_wanted]

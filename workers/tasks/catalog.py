@@ -1,0 +1,48 @@
+"""All tasks by name, and the bookkeeping around each run of one."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from redis import RedisError
+
+from orchestrator.errors import HtcoError
+from orchestrator.store import stream
+from workers.runtime import reactions
+from workers.runtime.context import Context
+from workers.tasks.deliver.task import deliver
+from workers.tasks.look_at_pool import look_at_pool
+from workers.tasks.merge import merge
+from workers.tasks.poll.task import poll
+from workers.tasks.record_usage import record_usage
+from workers.tasks.recover.task import recover
+from workers.tasks.top_up.task import top_up
+
+log = logging.getLogger(__name__)
+
+TASKS: dict[str, Callable[..., list[str] | None]] = {
+    task.__name__: task for task in (poll, recover, top_up, deliver, merge, look_at_pool, record_usage)
+}
+
+
+def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
+    """Run one task, keep its books and publish its moves. Returns the tasks that it asks for itself."""
+    started = time.monotonic()
+    following = None
+    failed = True
+    try:
+        following = TASKS[name](context, **arguments)
+        failed = False
+    except HtcoError as error:
+        log.warning("%s: %s", name, error)
+    except Exception:
+        log.exception("%s failed; the next poll will send it again", name)
+    context.tally.add(name, time.monotonic() - started, failed)
+    with suppress(HtcoError, RedisError):  # the next task catches up
+        stream.publish_moves(context.redis, context.home, context.store, context.name)
+        context.tally.save_if_due(context.store)
+        if name in reactions.AT_THE_SCHEDD:  # only those write jobs' transitions
+            stream.publish(context.redis, context.home, context.store)
+    return following or []

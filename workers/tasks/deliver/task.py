@@ -1,0 +1,116 @@
+"""Put the outputs of bundles that have ended in place, hand their results to `recover`, and tidy up."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+
+from orchestrator.core import bundles
+from orchestrator.core.bundles import Results
+from orchestrator.core.states import Care, ItemState, SweepState
+from orchestrator.store import items, jobs, moves, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Job, Sweep
+from workers.runtime import isolation
+from workers.runtime.context import Context
+from workers.tasks.deliver import outbox
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 2  # for one sweep, before the next has its turn
+_ITEMS_AT_ONCE = 5000  # bounds one transaction
+
+
+def deliver(context: Context) -> list[str]:
+    """Never calls the schedd, so it needs no lock. No other task touches a job that is `delivering`."""
+    has_more = False
+    for sweep in context.unfinished():
+        if sweep.has_bundle_folder:
+            has_more |= _serve(context, sweep)
+    return ["deliver"] if has_more else []
+
+
+def _serve(context: Context, sweep: Sweep) -> bool:
+    is_cancelling = sweep.state is SweepState.CANCELLING
+    with isolation.alone(context, sweep):
+        if isolation.can_reach_folder(context, sweep):
+            has_more = _collect(context, sweep, is_patient=not is_cancelling)
+            _tidy(context, sweep)
+            return has_more
+    if is_cancelling:
+        _abandon(context, sweep)
+    return False
+
+
+def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
+    """Returns whether bundles are left for another go."""
+    with context.store.read() as session:
+        ended = jobs.open_jobs(session, context.name, sweep=sweep.id, care=Care.DELIVERING)
+    deadline = time.monotonic() + _SLICE_SECONDS
+    found: dict[int, Results] = {}
+    room = _ITEMS_AT_ONCE
+    for job in ended:
+        found[job.id] = _results(outbox.folder_of(context, sweep) / str(job.token), job, context.clock())
+        room -= len(found[job.id].outcomes)
+        if room <= 0 or time.monotonic() > deadline:
+            break
+    if found:
+        with context.store.write() as session:
+            for job in jobs.by_ids(session, list(found)):
+                job.results = found[job.id]
+                since = job.results.missing_since
+                if not (
+                    is_patient and since is not None and bundles.is_still_missing(since, context.clock())
+                ):
+                    moves.care(session, job, Care.UNDECIDED, job.order)
+    return len(found) < len(ended)
+
+
+def _results(folder: Path, job: Job, now: float) -> Results:
+    try:
+        return outbox.collect(folder, job.state)
+    except OSError as error:
+        since = (job.results.missing_since if job.results else None) or now
+        complaint = f"The results of job {job.job_id} cannot be read: {error}."
+        return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
+
+
+def _tidy(context: Context, known: Sweep) -> None:
+    folder = outbox.folder_of(context, known)
+    # Listed first: a bundle is committed before it is packed, so any that is listed has its job by now.
+    present = outbox.bundles_in(folder)
+    with context.store.write() as session:
+        sweep = sweeps.by_id(session, known.id)
+        tokens = {job.token for job in jobs.open_jobs(session, context.name, sweep=sweep.id) if job.bundled}
+        packs_more = sweep.state is SweepState.ACTIVE and items.counts(session, sweep.id)[ItemState.PENDING]
+        sweep.is_tidying = not tokens and not packs_more
+    if sweep.is_tidying:
+        present = outbox.bundles_in(folder)
+    kept = [bundle for bundle in present if bundle.name not in tokens and not outbox.remove(bundle)]
+    if not sweep.is_tidying:
+        return
+    if kept:
+        log.warning("sweep=%s %s is kept, since it holds files that were not delivered.", sweep.name, folder)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+    with context.store.write() as session:
+        _leave_folder(context, session, sweeps.by_id(session, known.id))
+
+
+def _abandon(context: Context, known: Sweep) -> None:
+    """`cancel` must work without the folder. Whatever is in there stays."""
+    with context.store.write() as session:
+        its_jobs = jobs.open_jobs(session, context.name, sweep=known.id)
+        for job in its_jobs:
+            if job.care is Care.DELIVERING:
+                job.results = Results(outcomes={}, complaint="Its folder could not be read.")
+                moves.care(session, job, Care.UNDECIDED, job.order)
+        if not its_jobs:
+            _leave_folder(context, session, sweeps.by_id(session, known.id))
+
+
+def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
+    sweep.has_bundle_folder = sweep.is_tidying = False
+    moves.announce(session, moves.FOLDER_TIDIED)
+    if sweeps.if_unfinished(session, sweep.id):
+        sweeps.conclude(session, sweep, context.clock())

@@ -1,0 +1,166 @@
+"""Submit one sweep's share, batch by batch: commit attempts, send them, confirm them."""
+
+import logging
+from dataclasses import replace
+
+from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.control import outputs
+from orchestrator.core import course, recounts, submitting
+from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.core.submitting import Remedy, Stride
+from orchestrator.errors import UnavailableError
+from orchestrator.store import items, jobs, moves, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Schedd, Sweep
+from workers.runtime import isolation, receipt
+from workers.runtime import recounts as recounting
+from workers.runtime.context import Context
+from workers.tasks.recover import sweep_health
+from workers.tasks.top_up import batches
+from workers.tasks.top_up.batches import Begun
+
+log = logging.getLogger(__name__)
+
+
+def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_dry: bool) -> bool:
+    """Returns whether the schedd would take more. However slow it is, one batch gets through."""
+    stride = Stride(count)
+    while stride.left > 0:
+        if stride.has_advanced and context.clock() > deadline:
+            context.wake()
+            return False
+        with context.store.write() as session:
+            schedd = context.row(session)
+            # The placeholder may have taken a place since the plan was made.
+            size = min(stride.size, stride.left, (schedd.cap or 0) - schedd.reserve - (schedd.used or 0))
+            if size <= 0:
+                return False
+            current = sweeps.if_unfinished(session, sweep.id)
+            begun = batches.begin(context, session, current, size) if current else None
+        if begun is None:
+            return True
+        match answer := _send(context, begun):
+            case None:
+                return False
+            case Accepted():
+                _note_acceptance(context, begun, answer, stride)
+                stride = submitting.after_acceptance(stride, len(begun.jobs))
+            case Rejected() if _is_blameless(context, sweep, begun, answer):
+                return True
+            case Rejected():
+                bundled = begun.batch.bundle_folder is not None
+                stride, remedy = submitting.after_rejection(stride, len(begun.jobs), bundled=bundled)
+                _note_rejection(context, sweep, begun, answer, remedy)
+            case Refused():
+                _note_refusal(context, begun, answer, runs_dry=runs_dry)
+                if stride.was_refused or answer.reason:
+                    return False
+                # The schedd goes by its last recount plus all jobs added since, not by its queue.
+                took_a_place = answer.room > 0 and isinstance(
+                    recounting.ensure_placeholder(context), Accepted
+                )
+                if runs_dry:
+                    recounting.ask(context)
+                stride = submitting.after_refusal(stride, answer.room - took_a_place)
+    if stride.was_refused:
+        context.wake()
+    return not stride.was_refused
+
+
+def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | None:
+    """None if the outcome is not known."""
+    outputs.keep_stderr(begun.retried)
+    receipt.make_room(context.folder)
+    try:
+        answer = context.schedd.submit(begun.batch)
+        if isinstance(answer, Rejected) and len(begun.jobs) == 1 and begun.batch.event_log:
+            answer = _send_without_event_log(context, begun)
+    except UnavailableError as error:
+        name = begun.batch.sweep
+        log.warning("sweep=%s A submit has an unknown outcome, which a poll will settle. %s", name, error)
+        with context.store.write() as session:
+            pause(context, context.row(session), str(error))
+        context.wake()
+        return None
+    if isinstance(answer, Accepted):
+        receipt.write(context.folder, {jobs.batch_of(begun.batch.jobs[0].token): answer.cluster})
+    return answer
+
+
+def _send_without_event_log(context: Context, begun: Begun) -> Accepted | Refused | Rejected:
+    """Some sites allow event logs only in certain folders. The queue and history are enough."""
+    with context.store.write() as session:
+        jobs.by_ids(session, begun.jobs)[0].event_log_id = None
+    answer = context.schedd.submit(replace(begun.batch, event_log=None))
+    if isinstance(answer, Accepted):
+        log.warning("The schedd %s rejects jobs that name our event log. Going on without it.", context.name)
+        with context.store.write() as session:
+            context.row(session).forbids_event_log = True
+    return answer
+
+
+def _note_acceptance(context: Context, begun: Begun, answer: Accepted, stride: Stride) -> None:
+    with context.store.write() as session:
+        batches.finish(context, session, begun, answer)
+        schedd = context.row(session)
+        schedd.refusal = None
+        # After a batch that was cut to fit, the schedd's count is full again.
+        schedd.refusals_in_a_row = int(stride.was_refused)
+
+
+def _note_refusal(context: Context, begun: Begun, answer: Refused, *, runs_dry: bool) -> None:
+    with context.store.write() as session:
+        batches.finish(context, session, begun, answer)
+        schedd = context.row(session)
+        if not runs_dry and not answer.reason:
+            schedd.refusals_in_a_row = 0  # no recount was asked for, so it is no surprise
+        pause(context, schedd, answer.reason)
+
+
+def _is_blameless(context: Context, sweep: Sweep, begun: Begun, answer: Rejected) -> bool:
+    """No item is to blame for a folder or a credential that has gone since the last look."""
+    is_reachable = isolation.can_reach_folder(context, sweep)
+    with context.store.read() as session:
+        first = items.at(session, sweep.id, begun.batch.jobs[0].index)
+    expires_at = sweep_health.credential_expiry(context, sweep, first) if is_reachable else None
+    if is_reachable and (expires_at is None or expires_at > context.clock()):
+        return False
+    with context.store.write() as session:
+        batches.finish(context, session, begun, answer)
+        if is_reachable:
+            sweep_health.follow_credential(
+                session, sweeps.by_id(session, sweep.id), expires_at, context.clock()
+            )
+    return True
+
+
+def _note_rejection(context: Context, known: Sweep, begun: Begun, answer: Rejected, remedy: Remedy) -> None:
+    with context.store.write() as session:
+        batches.finish(context, session, begun, answer)
+        sweep = sweeps.by_id(session, known.id)
+        if remedy is Remedy.UNBUNDLE:
+            log.warning(
+                "sweep=%s A bundle was rejected, so its items run singly. %s", sweep.name, answer.reason
+            )
+            for index, _ in begun.batch.jobs[0].items:
+                items.at(session, sweep.id, index).alone = True
+        elif remedy is not Remedy.NARROW:
+            _fail(session, sweep, begun.batch.jobs[0].index, answer.reason, remedy, context.clock())
+
+
+def _fail(session: Session, sweep: Sweep, index: int, said: str, remedy: Remedy, now: float) -> None:
+    reason = f"HTCondor would not take the job: {said}"
+    log.warning("sweep=%s item=%d %s", sweep.name, index, reason)
+    moves.item(session, items.at(session, sweep.id, index), ItemState.FAILED, Cause.REJECTED, reason)
+    if remedy is Remedy.HALT and sweep.state is SweepState.ACTIVE:
+        lead = f"{submitting.REJECTIONS_TO_HALT} items in a row were rejected."
+        moves.sweep(session, sweep, course.halted(f"{lead} {reason}"), now)
+    sweeps.conclude(session, sweep, now)
+
+
+def pause(context: Context, schedd: Schedd, reason: str | None) -> None:
+    schedd.refusal = reason
+    schedd.refusals_in_a_row += 1
+    schedd.refused_until = context.clock() + recounts.pause_after_refusal(schedd.refusals_in_a_row)
+    if schedd.refusals_in_a_row == 4:
+        schedd.limit_read_at = None  # more than a lagging count: the limit may have been lowered
