@@ -38,11 +38,29 @@ leave_root_for_tests() {
   [[ $first == [01$no_tests] && -x $COPY/.venv/bin/pytest ]] || exit "$first"
   home=$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)
   chmod a+rx "$COPY" "$home" "$home/.cache" # the pool's users run these programs too
+  fetch_site_programs
   echo "Running tests/root as root." >&2
-  env -i -C "$COPY" PATH=/usr/bin:/bin LANG=C.UTF-8 HOME=/root XDG_CACHE_HOME="$home/.cache" \
+  env -i -C "$COPY" PATH="/usr/bin:/bin:$SITE_PROGRAMS/bin:$SITE_PROGRAMS/sbin" LANG=C.UTF-8 HOME=/root XDG_CACHE_HOME="$home/.cache" \
     ${POOL_HTCONDOR:+"POOL_HTCONDOR=$POOL_HTCONDOR"} deploy/test --only-root "$@" || second=$?
   # The arguments may choose tests of one kind only.
   exit $((first == no_tests ? second : first == 0 && second != no_tests ? second : first))
+}
+
+# Apptainer and MIT Kerberos for tests/root, from conda-forge, whose Apptainer needs no setuid.
+fetch_site_programs() {
+  local installer
+  SITE_PROGRAMS=$CACHE/site
+  [[ ! -e $SITE_PROGRAMS/unpacked ]] || return 0
+  installer=$(command -v micromamba mamba conda | head -1) || true
+  if [[ -z $installer ]]; then
+    echo "Without micromamba, mamba or conda, tests/root needs apptainer and krb5kdc in /usr." >&2
+    return 0
+  fi
+  echo "Installing conda-forge's apptainer and krb5 into $SITE_PROGRAMS" >&2
+  rm -rf "$SITE_PROGRAMS"
+  (umask 022 && "$installer" create --yes --quiet --prefix "$SITE_PROGRAMS" --override-channels \
+    --channel conda-forge apptainer krb5 >&2)
+  touch "$SITE_PROGRAMS/unpacked"
 }
 
 # HTCondor refuses jobs from root. The ordinary user may be able to read neither the checkout nor root's

@@ -121,3 +121,10 @@ run_as() {
   exec setpriv --reuid "$user" --regid "$user" --init-groups env -i "${kept[@]}" LANG=C.UTF-8 \
     HOME="$(getent passwd "$user" | cut -d: -f6)" USER="$user" LOGNAME="$user" "${@:2}"
 }
+
+# Runs a command in a mount namespace of its own, where a folder is empty and cannot be written to.
+hiding() {
+  ((EUID == 0)) || die "Only root can start a pool with --hide."
+  # shellcheck disable=SC2016
+  unshare --mount sh -c 'mount -t tmpfs -o ro,mode=755 hidden "$0" && exec "$@"' "$@"
+}

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.control import steering
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-from orchestrator.host import service
+from orchestrator.host import logins, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.results import Diagnosis, Report, Resources
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 def open_state() -> tuple[Home, Settings, Store]:
     home = Home.locate()
     settings = load_settings(home)
+    logins.offer(home)
     return home, settings, Store.open(home, settings)
 
 
@@ -104,7 +105,7 @@ def overview() -> Overview:
             sweeps=queries.statuses(session, now),
             users=group.watched_users(session, now=now, period_seconds=settings.period_seconds),
             schedds=queries.schedds(session),
-            url=announcement.url if announcement else None,
+            url=announcement.url or None if announcement else None,
         )
 
 
@@ -134,6 +135,7 @@ def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
     """Opens no database, so that it creates nothing."""
     from orchestrator.checks.preview import preview
 
+    logins.offer(Home.locate())
     return preview(source, schedd or load_settings(Home.locate()).schedd, jobs)
 
 

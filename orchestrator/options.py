@@ -138,6 +138,9 @@ class Options(BaseModel):
     probe: bool = Field(
         default=True, description="Measure each job's CPU, memory and IO on the execute node."
     )
+    spool: bool = Field(
+        default=False, description="Send inputs and fetch outputs through the schedd's spool."
+    )
 
     bundle: Annotated[int | Literal["auto"], BeforeValidator(_bundle), Flag("N|auto")] = Field(
         default=1, description="Run this many items in one job, or as many as their run time suggests."

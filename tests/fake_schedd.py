@@ -16,6 +16,7 @@ from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 from orchestrator.core.matching import Matches
 from orchestrator.core.orders import Guard
+from orchestrator.core.spooling import Transfer
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
 from orchestrator.probe.notes import FIGURES, MARK
@@ -63,6 +64,7 @@ class FakeJob:
     priority: int = 0
     releases_itself: bool = False
     stays: bool = False
+    awaits_fetch: bool = False
 
 
 class FakeSchedd:
@@ -88,6 +90,11 @@ class FakeSchedd:
         self.after_submit = lambda: None
         self.calls = Counter()
         self.batches = []
+        self.credd_error = None
+        self.next_upload = Transfer()  # how it goes; None leaves it running
+        self.fetch_errors = {}  # by job id
+        self.fetched = Counter()
+        self._transfers = {}
         self._cluster = 0
         self._counted, self._counted_at, self._recount_wanted = 0, float("-inf"), False
         self.offers_jobs = False  # to the negotiator: its last count had idle ones
@@ -122,6 +129,8 @@ class FakeSchedd:
         self._call("submit")
         fault, self.next_submit = self.next_submit, None
         self._fail_if(fault, "before")
+        if self.credd_error:
+            return Rejected(self.credd_error, "credd")
         self._cluster += 1
         if self.limit is not None and self._counted + len(batch.jobs) > self.limit:
             return Refused(max(0, self.limit - self._counted))
@@ -139,18 +148,70 @@ class FakeSchedd:
                 commands.get("periodic_release") == "true",
             )
             job.stays = commands.get("leave_in_queue") == "true"
+            job.awaits_fetch = batch.spool
+            job.ad = replace(job.ad, lacks_input=batch.spool)
             first = f'    [ JobBatchName = "{batch.sweep}" ]\n' if self.is_new else ""
             self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n{first}    {TOKEN_NOTE}{new.token}\n")
         self.batches.append(batch)
         self._recount_wanted |= not (self.is_new and self.offers_jobs)
         self.after_submit()
         self._fail_if(fault, "after")
-        return Accepted(self._cluster)
+        if batch.spool:
+            self.end_upload(batch, self.next_upload)
+            self.next_upload = Transfer()
+        return Accepted(self._cluster, launch=self.launch(batch))
+
+    def launch(self, batch):
+        """Unknown unless a test says, since these jobs send no reports."""
+        return
+
+    def end_upload(self, batch, outcome):
+        name = batch.jobs[0].token.partition(".")[0]
+        self._transfers[name] = (
+            replace(outcome, ended_at=self.clock()) if outcome else Transfer(is_running=True)
+        )
+        for job_id, job in list(self.jobs.items()) if outcome else ():
+            if (job.ad.token or "").startswith(name) and outcome.error:
+                self.take_out(job_id, "Staging of job files failed")
+            elif (job.ad.token or "").startswith(name):
+                job.ad = replace(job.ad, lacks_input=False)
+                self._recount_wanted = True
+
+    def start_fetch(self, name, exited, removed):
+        self.calls["fetch"] += 1
+        lost = [job_id for job_id in exited if job_id not in self.jobs]
+        errors = {job_id: self.fetch_errors[job_id] for job_id in exited if job_id in self.fetch_errors}
+        fetched = [job_id for job_id in (*exited, *removed) if job_id not in (*lost, *errors)]
+        self.fetched.update([] if self.is_down else fetched)
+        self._transfers[name] = Transfer(ended_at=self.clock(), error="The schedd is down.")
+        if not self.is_down:
+            self._transfers[name] = Transfer(
+                ended_at=self.clock(),
+                fetched=list(map(str, fetched)),
+                lost=list(map(str, lost)),
+                errors={str(job_id): error for job_id, error in errors.items()},
+            )
+
+    def transfers(self):
+        return dict(self._transfers)
+
+    def forget_transfer(self, name):
+        del self._transfers[name]
+
+    def let_fetched_jobs_leave(self, job_ids):
+        self._call("edit")
+        for job_id in set(job_ids) & set(self.jobs):
+            self.jobs[job_id].awaits_fetch = False
+            self._leave(job_id)
+
+    def store_credentials(self, description, row, changes):
+        self._call("credd")
+        return self.credd_error
 
     def needs_placeholder(self):
         return self.is_new
 
-    def submit_placeholder(self, description, row, changes):
+    def submit_placeholder(self, description, row, changes, *, spool=False):
         self._call("placeholder")
         self._cluster += 1
         if self.limit is not None and self._counted >= self.limit:
@@ -347,6 +408,7 @@ class FakeSchedd:
                 Guard.NOT_HELD: ad.phase is not Phase.HELD,
                 Guard.IDLE: ad.phase is Phase.IDLE,
                 Guard.NEVER_STARTED: ad.phase is Phase.IDLE and not ad.starts,
+                Guard.LACKS_INPUT: ad.phase is Phase.IDLE and ad.lacks_input,
             }[guard]
 
         ours = (self.jobs[job_id].ad for job_id in job_ids if job_id in self.jobs)
@@ -363,10 +425,11 @@ class FakeSchedd:
             self._log(job, 4, f"Job was evicted.\n\t(0) CPU times\n{_RUN}")
 
     def _leave(self, job_id):
-        if self.jobs[job_id].stays:
-            self.jobs[job_id].ad = replace(self.jobs[job_id].ad, stays=True)
+        job = self.jobs[job_id]
+        if job.stays or job.awaits_fetch:
+            job.ad = replace(job.ad, stays=True, awaits_fetch=job.awaits_fetch)
             return
-        job = self.jobs.pop(job_id)
+        del self.jobs[job_id]
         if self.keeps_history:
             self.records.append(job.ad)
 

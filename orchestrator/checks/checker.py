@@ -73,8 +73,11 @@ class Checker:
     may yet write its inputs.
     """
 
-    def __init__(self, description: Description, *, schedd: str | None = None, waits: bool = False) -> None:
+    def __init__(
+        self, description: Description, *, schedd: str | None = None, waits: bool = False, spool: bool = False
+    ) -> None:
         self._schedd = schedd
+        self._spool = spool
         self._policy = site_checks.policy_of(schedd) if schedd else Policy()
         self._to_judge: list[tuple[int, Row]] = []
         self._proxies: dict[Path, None] = {}
@@ -138,7 +141,9 @@ class Checker:
             said = sorted(of_credentials, key=lambda finding: not finding.is_error)[:_CREDENTIAL_FINDINGS]
             for index, row in self._to_judge:
                 if not any(finding.is_error for finding in said):
-                    said += site_checks.check_job(self._description, index, row, self._schedd, self._policy)
+                    said += site_checks.check_job(
+                        self._description, index, row, self._schedd, self._policy, spool=self._spool
+                    )
             findings = said + findings
             if not any(finding.is_error for finding in findings):
                 findings += site_checks.check_matching(dict(self._requests.values()))
@@ -148,7 +153,9 @@ class Checker:
         """Each batch sends them too, but only now is somebody there to log in for a token."""
         if has_credentials_to_send(macros.Commands(self._description.blocks[0].commands)):
             first = Submission(self._description, [(0, self._first_row)], None)
-            call_in_child(lambda: bool(first.with_credentials()), seconds=_LOGIN_SECONDS, what="The credd")
+            call_in_child(
+                lambda: bool(first.with_credentials(self._schedd)), seconds=_LOGIN_SECONDS, what="The credd"
+            )
 
     def missing_folders(self) -> list[str]:
         return sorted(folder for folder in self._folders if not os.path.isdir(folder))
@@ -223,7 +230,7 @@ class Checker:
             self._lacks_files = True
             note("initialdir", [error(f"The initialdir {start} does not exist. Create it.")])
             return
-        for path in file_checks.input_files(job, folder):
+        for path in paths.input_files(job, folder):
             if self._waits and path.endswith(paths.MANIFEST_SUFFIX):
                 continue  # written when the job is due
             if self._is_new("input", path) and not os.path.exists(path):

@@ -27,14 +27,6 @@ CHECKED = (
 _NOT_RUN_DIRECTLY = ("java", "vm", "grid")
 
 
-def input_files(job: Mapping[str, str], folder: str) -> list[str]:
-    names = job.get("transfer_input_files", "").strip().strip('"').split(",")
-    if not is_false(job.get("transfer_input")):
-        names.append(job.get("input", ""))
-    start = working_folder(job, folder)
-    return [os.path.join(start, name.strip()) for name in names if name.strip() and is_local(name.strip())]
-
-
 def returned_files(job: Mapping[str, str], folder: str) -> list[str]:
     """Where the files land that the job is known to send back."""
     if "output_destination" in job or is_false(job.get("should_transfer_files")):

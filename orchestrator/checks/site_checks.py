@@ -23,6 +23,10 @@ _SOON_SECONDS = 6 * 3600
 _NEEDS_NO_MACHINE = ("local", "scheduler", "grid")
 
 
+class SpoolingNeeded(Finding):
+    """A note that also changes how the sweep is submitted."""
+
+
 def requests(job: Mapping[str, str]) -> dict[str, str] | None:
     """The attributes that decide where a job can run, as expressions. None if it is not matched."""
     if job.get("universe", "").strip().lower() in _NEEDS_NO_MACHINE:
@@ -61,7 +65,7 @@ def policy_of(schedd: str) -> Policy:
 
 
 def check_job(
-    description: Description, index: int, row: Row, schedd: str, policy: Policy
+    description: Description, index: int, row: Row, schedd: str, policy: Policy, *, spool: bool = False
 ) -> Iterator[Finding]:
     """What condor_submit and the site's rules say to one job."""
     try:
@@ -74,14 +78,17 @@ def check_job(
     if verdict.refusal:
         yield error(f"HTCondor refuses item {index}: {verdict.refusal}")
         return
-    for objection in policy.objections(verdict.job_ad, pwd.getpwuid(os.geteuid()).pw_name):
+    owner = pwd.getpwuid(os.geteuid()).pw_name
+    if not spool and (demand := policy.demands_spooling(verdict.job_ad, owner)):
+        spool = True
+        yield SpoolingNeeded(
+            False,
+            f"The schedd {schedd} takes this job only through its spool (its rule {demand.name}), "
+            "so htco sends the inputs there and fetches the outputs, as with --spool.",
+        )
+    for objection in policy.objections(verdict.job_ad, owner, spooled=spool):
         rule = f"its rule {objection.rule.name}"
-        if objection.wants_spooling:
-            yield error(
-                f"The schedd {schedd} takes this job only with `condor_submit -spool` ({rule}),"
-                " and htco does not spool. Work in a folder that the schedd can read, or use another schedd."
-            )
-        elif objection.rule.is_warning:
+        if objection.rule.is_warning:
             yield warning(f"The schedd {schedd} warns ({rule}): {objection.reason}")
         else:
             yield error(f"The schedd {schedd} refuses item {index} ({rule}): {objection.reason}")

@@ -99,7 +99,7 @@ def _overview(as_json: bool) -> None:
 
 def _service(home: Home, sweeps: list[Status], *, name: str | None = None, watching: bool = False) -> None:
     if not home.is_served_here:
-        show(f"The service belongs to {home.host}.")
+        show(f"The service belongs to {home.host}. {home.way_on()}")
     elif announcement := service.running(home):
         show(access.addresses(home, announcement.url, name, on_terminal=sys.stdout.isatty()))
     elif waiting := [sweep.name for sweep in sweeps if not sweep.state.is_final and not sweep.reason]:

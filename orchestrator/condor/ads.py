@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from orchestrator.condor import usage
-from orchestrator.condor.expressions import PLACEHOLDER, TOKEN
+from orchestrator.condor.expressions import AWAITS_FETCH, PLACEHOLDER, TOKEN
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
 
 _PHASES = {
@@ -18,6 +18,7 @@ _PHASES = {
     7: Phase.RUNNING,  # suspended
 }
 _HELD = 5
+_SPOOLING = 16  # a hold code
 # Below 1000, a vacate has the code of the hold that it replaces. These others are errors too.
 _FIRST_VACATE_CODE = 1000
 _ERROR_CODES = (1002, 1003, 1007, 1020, 1021, 1024)
@@ -27,7 +28,7 @@ ATTRIBUTES = [
     *("ClusterId", "ProcId", "Owner", TOKEN, "JobStatus", "LastJobStatus", "EnteredCurrentStatus", "QDate"),
     *("RemoteHost", "LastRemoteHost", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
     *("NumJobStarts", "NumShadowStarts", "NumHolds", "LastVacateTime", "VacateReason", "VacateReasonCode"),
-    *("LeaveJobInQueue", PLACEHOLDER),
+    *("LeaveJobInQueue", PLACEHOLDER, AWAITS_FETCH, "StageInFinish", "JobFinishedHookDone"),
     *("ExitBySignal", "ExitCode", "ExitSignal", "RemoveReason", "PeriodicRelease"),
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
     *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode"),
@@ -38,6 +39,10 @@ ATTRIBUTES = [
 
 def parse(ad: Any, *, watched: bool = False) -> Ad:
     phase = _PHASES.get(number(ad, "JobStatus") or 0, Phase.IDLE)
+    awaits_fetch = _value(ad, AWAITS_FETCH)
+    is_spooled = isinstance(awaits_fetch, bool)
+    if is_spooled and phase is Phase.HELD and number(ad, "HoldReasonCode") == _SPOOLING:
+        phase = Phase.IDLE  # that hold is a step of our submit, and no trouble
     tries = number(ad, "NumShadowStarts") or 0
     host = started_at = None
     if tries or phase is not Phase.IDLE:  # most ads of a large queue are of jobs that never ran
@@ -46,6 +51,8 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         times = number(ad, "JobCurrentStartDate"), number(ad, "JobCurrentStartExecutingDate")
         started_at = max(filter(None, times), default=None)
     at_rest = phase in (Phase.IDLE, Phase.RUNNING)
+    hold = None if at_rest else _hold(ad, phase)
+    has_ended = phase in (Phase.FINISHED, Phase.REMOVED)
     return Ad(
         job_id=JobId(ad["ClusterId"], ad["ProcId"]),
         owner=text(ad, "Owner") or "",
@@ -62,10 +69,12 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         vacated_at=number(ad, "LastVacateTime") if tries else None,
         error=_error(ad) if tries and phase is Phase.IDLE else None,
         exit=None if at_rest else _exit(ad),
-        hold=None if at_rest else _hold(ad, phase),
+        hold=None if is_spooled and hold and hold.code == _SPOOLING else hold,
         remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else None,
         has_release_policy=phase is Phase.HELD and _has_release_policy(ad),
-        stays=phase in (Phase.FINISHED, Phase.REMOVED) and _value(ad, "LeaveJobInQueue") is True,
+        stays=has_ended and _value(ad, "LeaveJobInQueue") is True,
+        lacks_input=is_spooled and number(ad, "StageInFinish") is None,
+        awaits_fetch=has_ended and awaits_fetch is True and number(ad, "JobFinishedHookDone") is not None,
         placeholder_of=text(ad, PLACEHOLDER),
         requests=requests(ad),
         batch_name=text(ad, "JobBatchName") if watched else None,

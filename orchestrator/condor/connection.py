@@ -29,9 +29,8 @@ def locate(name: str) -> Any:
     collector = htcondor2.Collector()
     if name == default_name():
         return collector.locate(htcondor2.DaemonType.Schedd)  # from its address file, where it is local
-    found = collector.query(
-        htcondor2.AdType.Schedd, f"Name == {quote(name)}", ["Name", "MyAddress", "CondorVersion"]
-    )
+    wanted = ["Name", "MyAddress", "CondorVersion", "CreddIpAddr"]
+    found = collector.query(htcondor2.AdType.Schedd, f"Name == {quote(name)}", wanted)
     if not found:
         raise UnavailableError(f"The pool knows no schedd {name!r}. `condor_status -schedd` lists them.")
     return found[0]
@@ -47,7 +46,8 @@ def explain(name: str, error: Exception) -> str:
     if NOT_ALLOWED.search(said):
         return (
             f"The schedd {name} did not authenticate or authorize you. Renew your ticket or token "
-            f"(kinit, condor_token_fetch), and check with `condor_ping WRITE`. HTCondor says: {said}"
+            "(kinit, condor_token_fetch), and run any htco command from that login. "
+            f"`condor_ping WRITE` checks it. HTCondor says: {said}"
         )
     return f"The schedd {name} cannot be reached; check with `condor_q`. HTCondor says: {said}"
 

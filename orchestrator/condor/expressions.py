@@ -12,6 +12,7 @@ from orchestrator.errors import InputError
 TOKEN = "HtcoToken"
 SERVICE = "HtcoService"
 PLACEHOLDER = "HtcoPlaceholder"
+AWAITS_FETCH = "HtcoAwaitsFetch"  # only spooled jobs have it; it turns false once their outputs are back
 HOST_ALLOWED = "HtcoHostAllowed"  # part of every job's requirements, so that steering edits only this
 
 GUARDS = {
@@ -20,6 +21,7 @@ GUARDS = {
     Guard.NOT_HELD: "member(JobStatus, {1, 2})",
     Guard.IDLE: "JobStatus == 1",
     Guard.NEVER_STARTED: "JobStatus == 1 && (NumJobStarts ?: 0) == 0",
+    Guard.LACKS_INPUT: "JobStatus == 5 && HoldReasonCode == 16",
 }
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from orchestrator.condor.eventlog import Cursor, Tail
 from orchestrator.core.description import Description, Row
 from orchestrator.core.evidence import Ad, JobId, Requests
 from orchestrator.core.matching import Matches
+from orchestrator.core.omissions import Launch
 from orchestrator.core.orders import Batch, Edit, Guard
+from orchestrator.core.spooling import Transfer
 from orchestrator.core.states import Cause
 
 
@@ -16,6 +18,7 @@ from orchestrator.core.states import Cause
 class Accepted:
     cluster: int
     warnings: tuple[str, ...] = ()  # what the site had to say about these jobs
+    launch: Launch | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Rejected:
     """Nothing was submitted, because of something about these jobs."""
 
     reason: str
+    by: Literal["schedd", "submitter", "credd"] = "schedd"  # the last: their credentials were not stored
 
 
 class Schedd(Protocol):
@@ -54,13 +58,27 @@ class Schedd(Protocol):
     def owner_limit(self) -> int | None:
         """MAX_JOBS_PER_OWNER, if the schedd tells."""
 
-    def submit(self, batch: Batch) -> Accepted | Refused | Rejected: ...
+    def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
+        """A spooled batch's inputs follow in the background, as a transfer that is named after it."""
+
+    def start_fetch(self, name: str, exited: Collection[JobId], removed: Collection[JobId]) -> None:
+        """Bring spooled jobs' outputs to where a plain job's would be, in the background."""
+
+    def transfers(self) -> dict[str, Transfer]:
+        """By name, until they are forgotten. The schedd is not asked."""
+
+    def forget_transfer(self, name: str) -> None: ...
+
+    def let_fetched_jobs_leave(self, job_ids: Collection[JobId]) -> None: ...
+
+    def store_credentials(self, description: Description, row: Row, changes: Mapping[str, str]) -> str | None:
+        """As a submit of that item would. Returns why that failed."""
 
     def needs_placeholder(self) -> bool:
         """Whether `recount` has no effect without one."""
 
     def submit_placeholder(
-        self, description: Description, row: Row, changes: Mapping[str, str]
+        self, description: Description, row: Row, changes: Mapping[str, str], *, spool: bool = False
     ) -> Accepted | Refused | Rejected:
         """It carries whatever the site may demand of a job, as that item does."""
 
@@ -70,7 +88,7 @@ class Schedd(Protocol):
         """Have the schedd bring its count of each owner's jobs up to date, and offer its idle jobs."""
 
     def let_ended_jobs_leave(self) -> None:
-        """Those of ours that leave_in_queue keeps there. They go at the schedd's next periodic pass."""
+        """Those that leave_in_queue keeps, unless they await a fetch. They go at the next periodic pass."""
 
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None: ...
 

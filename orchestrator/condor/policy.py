@@ -31,7 +31,6 @@ class Rule:
 class Objection:
     rule: Rule
     reason: str
-    wants_spooling: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,23 +48,25 @@ class Policy:
         """The site's own submit commands, in lower case."""
         return set(re.findall(r"(?m)^\s*(\w+)\s*=", self.extended_commands.lower()))
 
-    def objections(self, job_ad: str, owner: str) -> Iterator[Objection]:
-        """Those that are certain. `job_ad` has one attribute a line."""
-        job = classad2.parseOne(job_ad, classad2.ParserType.Old)
-        job["Owner"] = owner
-        spooled = classad2.ClassAd(repr(job))
-        spooled.update(_SPOOLED)
+    def demands_spooling(self, job_ad: str, owner: str) -> Rule | None:
+        """A rule that the job meets only if it is spooled. `job_ad` has one attribute a line."""
+        plain = _job(job_ad, owner, spooled=False)
+        spooled = _job(job_ad, owner, spooled=True)
         for rule in self.rules:
-            verdict = _value(rule.requirement, job)
-            wants_spooling = verdict is not True and _value(rule.requirement, spooled) is True
-            if wants_spooling or (verdict is False and self._is_certain(rule, job)):
+            passes = [_value(rule.requirement, job) is True for job in (plain, spooled)]
+            if passes == [False, True] and not rule.is_warning:
+                return rule
+        return None
+
+    def objections(self, job_ad: str, owner: str, *, spooled: bool = False) -> Iterator[Objection]:
+        """Those that are certain."""
+        job = _job(job_ad, owner, spooled=spooled)
+        for rule in self.rules:
+            if _value(rule.requirement, job) is False and self._is_certain(rule, job):
                 reason = _value(rule.reason, job)
+                is_given = isinstance(reason, str) and reason
                 yield Objection(
-                    rule=rule,
-                    reason=reason
-                    if isinstance(reason, str) and reason
-                    else f"{rule.requirement} is not met.",
-                    wants_spooling=wants_spooling and not rule.is_warning,
+                    rule=rule, reason=str(reason) if is_given else f"{rule.requirement} is not met."
                 )
 
     def _is_certain(self, rule: Rule, job: classad2.ClassAd) -> bool:
@@ -73,6 +74,14 @@ class Policy:
         names = _words(rule.requirement)
         names |= {word for name in names if name in job for word in _words(str(job.lookup(name)))}
         return not _NOT_KNOWN_YET.search(rule.requirement) and names.isdisjoint(_words(self.transforms))
+
+
+def _job(job_ad: str, owner: str, *, spooled: bool) -> classad2.ClassAd:
+    job = classad2.parseOne(job_ad, classad2.ParserType.Old)
+    job["Owner"] = owner
+    if spooled:
+        job.update(_SPOOLED)
+    return job
 
 
 def _words(text: str) -> set[str]:

@@ -5,23 +5,26 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, eventlog, expressions, matching
+from orchestrator.condor import ads, eventlog, expressions, matching, spool
 from orchestrator.condor.connection import asking_collector, explain, locate, version_of
-from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
+from orchestrator.condor.expressions import AWAITS_FETCH, GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import placeholder, sending
 from orchestrator.condor.submit.additions import Probe
+from orchestrator.condor.transfers import Transfers
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.description import Description, Row
 from orchestrator.core.evidence import Ad, JobId, Requests
 from orchestrator.core.matching import Matches, largest
 from orchestrator.core.orders import Batch, Edit, Guard
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
+from orchestrator.core.spooling import Transfer
 from orchestrator.core.states import Cause
 from orchestrator.errors import UnavailableError
 from orchestrator.host.processes import call_in_child
@@ -36,6 +39,7 @@ class RealSchedd:
     name: str
     service: str  # stamped on our jobs
     probe: Probe
+    folder: Path = Path()  # the schedd's, in the state folder; only spooling needs it
     timeout_seconds: float = 60
     watched: str | None = None  # a ClassAd expression
     # Most ads of a large queue are as at the last poll, and parsing one costs more than fetching it.
@@ -96,21 +100,43 @@ class RealSchedd:
         return self._call(read)
 
     def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
-        return self._call(lambda schedd: sending.send(schedd, self.name, batch, self.service, self.probe))
+        def send(schedd: Any) -> Accepted | Refused | Rejected:
+            return sending.send(schedd, self.name, batch, self.service, self.probe, self._transfers)
+
+        return self._call(send)
+
+    @property
+    def _transfers(self) -> Transfers:
+        return Transfers(self.folder, self.timeout_seconds)
+
+    def start_fetch(self, name: str, exited: Collection[JobId], removed: Collection[JobId]) -> None:
+        self._transfers.start(
+            name, lambda: self._connected(lambda schedd: spool.fetch(schedd, self._ours, exited, removed))
+        )
+
+    def transfers(self) -> dict[str, Transfer]:
+        return self._transfers.all()
+
+    def forget_transfer(self, name: str) -> None:
+        self._transfers.forget(name)
+
+    def let_fetched_jobs_leave(self, job_ids: Collection[JobId]) -> None:
+        self._call(lambda schedd: spool.let_leave(schedd, self._ours(job_ids)))
+
+    def store_credentials(self, description: Description, row: Row, changes: Mapping[str, str]) -> str | None:
+        return self._call(lambda _: sending.store_credentials(self.name, description, row, changes))
 
     def needs_placeholder(self) -> bool:
         return self._call(lambda _: version_of(locate(self.name)) >= placeholder.NEEDED_FROM)
 
     def submit_placeholder(
-        self, description: Description, row: Row, changes: Mapping[str, str]
+        self, description: Description, row: Row, changes: Mapping[str, str], *, spool: bool = False
     ) -> Accepted | Refused | Rejected:
-        def send(schedd: Any) -> Accepted | Refused | Rejected:
-            return sending.answer(
-                self.name,
-                lambda: placeholder.send(schedd, self.name, self.service, description, row, changes),
-            )
+        def send(schedd: Any) -> Accepted:
+            job = placeholder.modelled_on(description, row, changes, self.service, spool=spool)
+            return Accepted(job.send(schedd, self.name, upload=schedd.spool if spool else None))
 
-        return self._call(send)
+        return self._call(lambda schedd: sending.answer(self.name, lambda: send(schedd)))
 
     def remove_placeholder(self) -> None:
         self._call(lambda schedd: placeholder.remove(schedd, self.service))
@@ -128,7 +154,7 @@ class RealSchedd:
         def edit(schedd: Any) -> None:
             ended = f"{SERVICE} =?= {quote(self.service)} && member(JobStatus, {{3, 4}}) && LeaveJobInQueue"
             with suppress(htcondor2.HTCondorException):  # they have left, or the site insists
-                schedd.edit(ended, "LeaveJobInQueue", "false")
+                schedd.edit(f"{ended} && {AWAITS_FETCH} =!= true", "LeaveJobInQueue", "false")
 
         self._call(edit)
 
@@ -223,11 +249,12 @@ class RealSchedd:
         return f"{SERVICE} =?= {quote(self.service)} && ({expressions.jobs(job_ids)})"
 
     def _call(self, function: Callable[[Any], T]) -> T:
-        def connected() -> T:
-            try:
-                # Located anew each time: a restarted schedd may have another port.
-                return function(htcondor2.Schedd(locate(self.name)))
-            except htcondor2.HTCondorException as error:
-                raise UnavailableError(explain(self.name, error)) from None
+        what = f"The schedd {self.name}"
+        return call_in_child(lambda: self._connected(function), seconds=self.timeout_seconds, what=what)
 
-        return call_in_child(connected, seconds=self.timeout_seconds, what=f"The schedd {self.name}")
+    def _connected(self, function: Callable[[Any], T]) -> T:
+        try:
+            # Located anew each time: a restarted schedd may have another port.
+            return function(htcondor2.Schedd(locate(self.name)))
+        except htcondor2.HTCondorException as error:
+            raise UnavailableError(explain(self.name, error)) from None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from orchestrator.checks.checker import Checker
+from orchestrator.checks.site_checks import SpoolingNeeded
 from orchestrator.condor import site
 from orchestrator.condor.submit import bundle_rules
 from orchestrator.core.description import Row
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 class Admission(Protocol):
     user: str
     clock: Callable[[], float]
+    must_spool: bool  # known once all rows are checked
 
     def check_schedd(self, schedd: str, *, must_answer: bool) -> None: ...
 
@@ -31,6 +33,7 @@ class PoolAdmission:
     def __init__(self) -> None:
         self.user = service.account()
         self.clock: Callable[[], float] = time.time
+        self.must_spool = False
 
     def check_schedd(self, schedd: str, *, must_answer: bool) -> None:
         try:
@@ -41,7 +44,7 @@ class PoolAdmission:
             log.warning("%s The sweep will start when it is back.", error)
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
-        checker = Checker(source.description, schedd=schedd, waits=bool(options.after))
+        checker = Checker(source.description, schedd=schedd, waits=bool(options.after), spool=options.spool)
         rows = source.rows
         if options.bundle != 1:
             rows = bundle_rules.checked(source.description, enumerate(rows), {})
@@ -49,6 +52,7 @@ class PoolAdmission:
             checker.see(index, row)
             yield row
         findings = checker.findings()
+        self.must_spool = any(isinstance(finding, SpoolingNeeded) for finding in findings)
         for message in (*source.warnings, *(finding.message for finding in findings if not finding.is_error)):
             log.warning("%s", message)
         if errors := [finding.message for finding in findings if finding.is_error]:

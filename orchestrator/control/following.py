@@ -13,7 +13,7 @@ from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import lookups, queries, story, stream, sweeps
+from orchestrator.store import lookups, queries, schedds, story, stream, sweeps
 from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Sweep
 from orchestrator.views import Event, Status
@@ -21,6 +21,7 @@ from orchestrator.views import Event, Status
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
+_START_SECONDS = 10
 _PAGE = 2000
 
 
@@ -28,7 +29,11 @@ def wait(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
 ) -> Status:
     started = time.monotonic()
+    began_at = time.time()
     stopped_at = service.stopped_at(home)
+    told: set[str] = set()
+    if not home.is_served_here and not home.shows_a_live_service:
+        log.warning("The service belongs to %s. %s", home.host, home.way_on())
     with show_progress(progress) as show:
         while True:
             try:
@@ -36,10 +41,14 @@ def wait(
                     sweep = sweeps.get(session, name)
                     status = queries.status(session, sweep, time.time())
                     is_over = _is_over(session, sweep)
+                    notes = [note for note in _lessons_since(session, sweep, began_at) if note not in told]
             except UnavailableError as error:  # a locked database delays the sweep, and so the wait
                 log.warning("%s", error)
                 time.sleep(5)
             else:
+                told.update(notes)
+                for note in notes:
+                    log.info("Note: %s", note)
                 show(status)
                 if is_over:
                     return status
@@ -50,6 +59,15 @@ def wait(
             if timeout is not None and time.monotonic() - started > timeout:
                 raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
             time.sleep(_LOOK_SECONDS)
+
+
+def _lessons_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
+    """What the service has just found that it must do without. Later, `doctor` lists it."""
+    schedd = schedds.get(session, sweep.schedd)
+    # `run` starts the service before it follows the sweep, and a quick service may have learnt it by then.
+    since = max(sweep.created_at, moment - _START_SECONDS)
+    learnt_at = schedd.lessons or {}
+    return [lesson.note for lesson in schedds.lessons(schedd, moment) if learnt_at[lesson.key] >= since]
 
 
 def _has_work(home: Home, store: Store, status: Status) -> bool:

@@ -78,6 +78,8 @@ def take_in(
                 return
             sweep = sweeps.by_id(session, sweep.id)
             sweep.name = name
+            if admission.must_spool:
+                sweep.options = sweep.options.updated({"spool": True})
             sweep.digest = str(digest)
             sweep.created_at = admission.clock()
             moves.sweep(session, sweep, course.ACTIVE, sweep.created_at)

@@ -11,15 +11,25 @@ def with_order(order: Order | None) -> Care:
     return Care.FOLLOWED if order is None else Care.ORDERED
 
 
+def with_outputs_here(*, bundled: bool) -> Care:
+    return Care.DELIVERING if bundled else Care.UNDECIDED
+
+
 def after_news(
-    care: Care, order: Order | None, job: JobRecord, changes: Sequence[Change], *, bundled: bool
+    care: Care,
+    order: Order | None,
+    job: JobRecord,
+    changes: Sequence[Change],
+    *,
+    bundled: bool,
+    spooled: bool = False,
 ) -> tuple[Care, Order | None]:
     """For a job of ours. `job` is as the changes have left it."""
     if not changes:
         return care, order
     if job.state.is_final:
         # The order stays, since it says what is to become of the items of a job that we removed.
-        return Care.DELIVERING if bundled else Care.UNDECIDED, order
+        return Care.FETCHING if spooled else with_outputs_here(bundled=bundled), order
     is_newly_held = job.state is JobState.HELD
     if order and (is_newly_held or not order.guard.admits(job.state, job.starts, job.cause)):
         order = None

@@ -8,6 +8,8 @@ from orchestrator.core.states import Cause, ItemState, SweepState
 
 Counts = Mapping[ItemState, int]
 
+_CREDENTIAL_RETRY_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class Course:
@@ -57,10 +59,31 @@ def at_end(present: Course, counts: Counts) -> Course:
     return Course(SweepState.CANCELLED if present.state is SweepState.CANCELLING else SweepState.FAILED)
 
 
-def with_credential(present: Course, expires_at: float | None, hold: str | None, now: float) -> Course:
-    """Pause while the credential is known to have expired, or while a job is held for one."""
+@dataclass(frozen=True)
+class CredentialFault:
+    """Why a sweep's credentials could not be stored with the schedd's credd."""
+
+    reason: str
+    tries: int
+    retry_at: float
+
+    @classmethod
+    def after(cls, earlier: "CredentialFault | None", reason: str, now: float) -> "CredentialFault":
+        tries = earlier.tries + 1 if earlier else 1
+        return cls(reason, tries, now + min(2 ** min(tries, 10), _CREDENTIAL_RETRY_SECONDS))
+
+
+def with_credential(
+    present: Course, expires_at: float | None, hold: str | None, now: float, fault: str | None = None
+) -> Course:
+    """Pause while the credential has expired or cannot be stored, or while a job is held for one."""
     if expires_at is not None and expires_at <= now:
         trouble = "Its credential has expired, is about to, or is missing."
+    elif fault and present.state is SweepState.ACTIVE:
+        reason = f"{fault.rstrip('.')}. htco keeps trying, and the sweep then goes on by itself."
+        return Course(SweepState.PAUSED, Cause.CREDENTIAL, reason)
+    elif fault:
+        return present
     else:
         trouble = "" if hold is None else f"Jobs are held for a credential: {hold}."
     if trouble and present.state is SweepState.ACTIVE:

@@ -12,11 +12,13 @@ from orchestrator.core import causes
 from orchestrator.core.evidence import Ad, Event, EventKind, Exit, Hold, Phase
 from orchestrator.core.rules import HoldRule
 from orchestrator.core.states import Cause, JobState
+from orchestrator.core.usage.samples import Source
 
 # A removed job may still be running. Without its event, give it this long to be stopped.
 REMOVAL_SECONDS = 900
 # A container is started after the event that says "executing". An error this soon after it is a failed start.
 _START_SECONDS = 300
+_REPORT = "htco1 "  # how the probe's notes begin
 
 
 @dataclass(kw_only=True)
@@ -46,6 +48,8 @@ class Trace:
     submit_logged: bool = False
     logged_starts: int = 0
     launch_failure: str | None = None
+    has_reported: bool = False  # its launcher has
+    lacks_input: bool = False
     exit: Exit | None = None
     remove_reason: str | None = None
     ending_at: float | None = None  # of the event that gave `exit` or `remove_reason`
@@ -123,6 +127,9 @@ class Diff:
                 trace.submit_logged = True
             case EventKind.LAUNCH_FAILED:
                 trace.launch_failure = event.text
+                trace.has_reported = True
+            case EventKind.NOTE if (event.text or "").startswith(_REPORT):
+                trace.has_reported = True
             case EventKind.STARTED:
                 self._confirm_eviction()
                 trace.exit = trace.ending_at = trace.launch_failure = None
@@ -187,7 +194,8 @@ class Diff:
                 self.record(ad)
             case Phase.REMOVED:
                 # leave_in_queue can keep it here for good.
-                if self._trace.remove_reason is not None or self._now - ad.since > REMOVAL_SECONDS:
+                has_stopped = ad.awaits_fetch or self._trace.remove_reason is not None
+                if has_stopped or self._now - ad.since > REMOVAL_SECONDS:
                     self.record(ad)
         self._trace.holds, self._trace.tries = ad.holds, ad.tries
 
@@ -235,6 +243,8 @@ class Diff:
         if not (self._logged and trace.logged_starts >= max(ad.starts, 1)):
             job.host, job.started_at = ad.host or job.host, ad.started_at or job.started_at
         job.starts = max(job.starts, ad.starts)
+        trace.lacks_input = ad.lacks_input
+        trace.has_reported |= ad.sample is not None and ad.sample.source is Source.PROBE
 
     def _shows_eviction(self, ad: Ad) -> bool:
         """Holds and removals set LastVacateTime too. Several evictions between two polls look like one."""

@@ -19,6 +19,7 @@ MAKE_ROOM = Order(
     reason="Making room for another sweep.",
     guard=Guard.NEVER_STARTED,
 )
+START_OVER = replace(MAKE_ROOM, reason="It has an addition of htco's that has just failed another job.")
 _NO_RELEASE = "The schedd refuses to release it, as under SYSTEM_MAX_RELEASES"
 
 

@@ -77,6 +77,8 @@ class Ad:
     remove_reason: str | None = None
     has_release_policy: bool = False
     stays: bool = False  # it has ended, and leave_in_queue keeps it there
+    lacks_input: bool = False  # we spool it, and its files have not arrived; it counts as idle meanwhile
+    awaits_fetch: bool = False  # we spooled it, and it has ended and stopped
     placeholder_of: str | None = None  # a service's id, if this is no job but its placeholder
     requests: Requests = Requests()  # noqa: RUF009 (a tuple)
     batch_name: str | None = None
@@ -89,6 +91,7 @@ class Ad:
         return (
             f"{self.phase.value} {self.since:.0f} {self.starts} {self.tries} {self.holds} {self.vacated_at} "
             f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib}"
+            f"{' in' * self.lacks_input}"
         )
 
 

@@ -39,9 +39,10 @@ _JOB = {
     "unknown": "",
 }
 _CARE = {
-    "followed": "undecided ordered delivering closed",  # only a watched job is closed without a decision
-    "ordered": "followed undecided delivering",
-    "undecided": "followed ordered delivering closed",
+    "followed": "undecided ordered fetching delivering closed",  # only a watched job is closed at once
+    "ordered": "followed undecided fetching delivering",
+    "undecided": "followed ordered fetching delivering closed",
+    "fetching": "undecided delivering",
     "delivering": "undecided",
     "closed": "",
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from orchestrator.core.description import Description, Row
+from orchestrator.core.omissions import Omission
 from orchestrator.core.rules import Action
 from orchestrator.core.states import Cause, JobState
 
@@ -17,6 +18,7 @@ class Guard(StrEnum):
     NOT_HELD = "not_held"
     IDLE = "idle"
     NEVER_STARTED = "never_started"
+    LACKS_INPUT = "lacks_input"  # it is held until its files are spooled
 
     def admits(self, state: JobState, starts: int, cause: Cause | None) -> bool:
         return {
@@ -25,6 +27,7 @@ class Guard(StrEnum):
             Guard.NOT_HELD: state is not JobState.HELD,
             Guard.IDLE: state is JobState.IDLE,
             Guard.NEVER_STARTED: state is JobState.IDLE and starts == 0,
+            Guard.LACKS_INPUT: state is JobState.IDLE and starts == 0,
         }[self]
 
 
@@ -56,6 +59,7 @@ class NewJob:
     token: str
     index: int
     row: Row
+    key: int = 0  # its id in the database
     avoid: tuple[tuple[str, int], ...] = ()
     further: Sequence[tuple[int, Row]] = ()  # a bundle's other items
     seconds: float | None = None  # after which a bundle starts no further item
@@ -80,6 +84,16 @@ class Batch:
     hold_on_failure: bool = False
     probe: bool = False
     bundle_folder: str | None = None  # set if the jobs are bundles: a batch has only those, or none
+    launcher_folder: str | None = None  # set if plain jobs' launcher must lie beside the user's files
+    omitted: frozenset[Omission] = frozenset()
+    is_trial: bool = False  # of whether its items do better without the launcher
+    spool: bool = False
+
+    @property
+    def is_launched(self) -> bool:
+        """Whether its jobs are meant to start under the launcher."""
+        is_probed = self.probe and not self.is_trial and Omission.LAUNCHER not in self.omitted
+        return is_probed or self.bundle_folder is not None
 
 
 def checkpoints(description: Description) -> bool:

@@ -37,6 +37,7 @@ class Policy:
             Budget.BAD_HOSTS: 3,
             Budget.CREDENTIALS: unbounded,
             Budget.STRAGGLERS: 1,
+            Budget.TRIALS: 1,
         }[budget]
 
 

@@ -37,6 +37,7 @@ class Budget(StrEnum):
     BAD_HOSTS = "bad_hosts"
     CREDENTIALS = "credentials"
     STRAGGLERS = "stragglers"
+    TRIALS = "trials"  # without the launcher
 
 
 @dataclass(frozen=True)

@@ -203,9 +203,10 @@ class _Settler:
             self._out.cause = decision.cause
 
     def _give_up(self) -> Order:
-        """A bundle's exit code says only that some of its items did well."""
+        """A good exit is not enough: a bundle's says little of each item, and outputs can be lost."""
         complaint = self._case.results.complaint if self._case.results else ""
-        reason = f"Its bundle ended without telling of this item. {complaint}".strip()
+        lead = "Its bundle ended without telling of this item." if self._case.bundled else ""
+        reason = f"{lead} {complaint}".strip()
         self._out.notes.append(Note(Action.GIVE_UP, Cause.NO_EVIDENCE, reason))
         return Order(action=Action.GIVE_UP, cause=Cause.NO_EVIDENCE, reason=reason)
 
@@ -299,6 +300,20 @@ class _Settler:
             item.avoid = dict.fromkeys(reversed(avoid), self._terms.avoid_until) or None
         self._out.needs_edit = not self._case.state.is_final and bool(avoid or earlier)
         return avoid
+
+
+def excused(case: Case, reason: str, terms: Terms, *, guard: Guard, wants_trial: bool = False) -> Settlement:
+    """Replace a job whose trouble is of our own making. It costs its items nothing."""
+    order = Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason=reason, guard=guard)
+    out = Settlement(items=[replace(item) for item in case.items], care=Care.ORDERED, order=order)
+    if case.state.is_final:
+        out = settle(replace(case, state=JobState.REMOVED, cause=order.cause, order=order), terms)
+    out.cause = order.cause  # so that it counts against neither its host nor its sweep
+    out.notes.append(Note(order.action, order.cause, reason))
+    for item in out.items if wants_trial else ():
+        item.charge(Budget.TRIALS)
+        item.alone = True
+    return out
 
 
 def after_bad_host(item: ItemRecord, host_reason: str, policy: Policy) -> Settlement:

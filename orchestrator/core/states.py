@@ -55,6 +55,7 @@ class Care(StrEnum):
     FOLLOWED = "followed"  # nothing but to poll it
     UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
     ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
+    FETCHING = "fetching"  # it has ended, and its outputs are still in the schedd's spool
     DELIVERING = "delivering"  # a bundle has ended, and its results are still to be read and put in place
     CLOSED = "closed"  # its items' fate is settled, so they may have another job
 

@@ -1,12 +1,16 @@
 """Find the job that a person means, with all that is known of it."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orchestrator.condor.submit import containers
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.control import outputs
+from orchestrator.core import omissions
+from orchestrator.core.omissions import WITHOUT_LAUNCHER, Launch
 from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage.samples import Source, Span
 from orchestrator.errors import InputError
@@ -29,6 +33,7 @@ class Subject:
     item: Item | None
     run: outputs.Run | None  # what the job ran for that item
     attempts: Sequence[Job]  # the item's jobs, oldest first
+    first_report_seconds: float
 
     @property
     def job(self) -> Job:
@@ -40,20 +45,26 @@ class Subject:
             return None
         if self.sweep is None:
             return "htco did not submit this job"
-        if not self.sweep.options.probe:
-            return "the sweep runs with --no-probe"
-        if reason := why_not(self.sweep.description):
+        if reason := self._why_unprobed(self.sweep):
             return reason
         if self.job.started_at is None:
             return "the job has not started"
-        return (
-            "its first report may still be on its way; otherwise the node lacks Python 3.6, "
-            "cannot read `probe_folder`, or forbids chirp"
-        )
+        if not self.job.state.is_final and time.time() - self.job.started_at < self.first_report_seconds:
+            return "its first report is not due yet"
+        image = containers.image(self.run.commands(containers.IMAGES).get) if self.run else ""
+        return omissions.why_silent(self.job.launch, image, is_running=not self.job.state.is_final)
+
+    def _why_unprobed(self, sweep: Sweep) -> str | None:
+        """Why the job was submitted without the probe, if it was."""
+        launch = self.job.launch
+        if not sweep.options.probe and (launch in (None, Launch.OFF) or self.job.bundled):
+            return "the sweep runs with --no-probe"
+        of_commands = why_not(sweep.description) if launch in (None, Launch.UNFIT) else None
+        return of_commands or (WITHOUT_LAUNCHER.get(launch) if launch else None)
 
     def awaits_probe(self) -> bool:
         """Whether the job has just ended, and the probe's files may not have been collected yet."""
-        if self.sweep is None or not self.sweep.options.probe or why_not(self.sweep.description):
+        if self.sweep is None or self._why_unprobed(self.sweep):
             return False
         return self.job.state.is_final and self.record.settled is None
 
@@ -123,7 +134,15 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     sweep = lookups.sweep_of(session, job)
     run = outputs.run_of(session, sweep, item, job) if sweep and item else None
     periods = record.periods(session)
-    return Subject(record=record, periods=periods, sweep=sweep, item=item, run=run, attempts=attempts)
+    return Subject(
+        record=record,
+        periods=periods,
+        sweep=sweep,
+        item=item,
+        run=run,
+        attempts=attempts,
+        first_report_seconds=2 * settings.sample_seconds + settings.poll_seconds,
+    )
 
 
 def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job:

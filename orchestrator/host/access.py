@@ -37,6 +37,8 @@ def admits(home: Home, purpose: Purpose, given: str) -> bool:
 
 def addresses(home: Home, url: str, sweep: str | None = None, *, on_terminal: bool) -> str:
     """Only a terminal gets the token: output that is redirected often ends up where others can read it."""
+    if not url:
+        return 'There is no status page and there are no metrics, since listen is "none".'
     page = f"{url}/sweeps/{quote(sweep)}" if sweep else f"{url}/"
     try:
         secret = token(home, "page")

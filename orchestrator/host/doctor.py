@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import psutil
 from redis import RedisError
@@ -21,14 +20,12 @@ from orchestrator.condor.submit import credentials
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.core import units
 from orchestrator.errors import HtcoError
-from orchestrator.host import service
+from orchestrator.host import logins, service, service_checks
 from orchestrator.host.home import Home
+from orchestrator.host.service_checks import Answer, Level
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store import stream
 from orchestrator.store.database import Store
-
-Level = Literal["ok", "warning", "error"]
-Answer = tuple[Level, str]
 
 _SECONDS = 20
 _SOON_SECONDS = 6 * 3600
@@ -53,6 +50,7 @@ class Result:
 def examine(schedd: str | None) -> Iterator[Result]:
     """One failed check never hides the others, except those that depend on it."""
     home = Home.locate()
+    logins.offer(home)
     yield _run("account", lambda: ("ok", service.account()))
     try:
         settings = load_settings(home)
@@ -80,6 +78,9 @@ def examine(schedd: str | None) -> Iterator[Result]:
         yield _run("space", lambda: _space(home.path))
         yield _run("database", lambda: ("ok", Store.open(home, settings).engine.dialect.name))
         yield _run("service", lambda: _service(home, settings))
+        yield _run("last error", lambda: service_checks.last_error(home, Store.open(home, settings)))
+        yield _run("omissions", lambda: service_checks.omissions(home, Store.open(home, settings)))
+        yield _run("logout", lambda: service_checks.after_logout(home, settings))
 
 
 def _run(check: str, test: Callable[[], Answer]) -> Result:
@@ -174,7 +175,10 @@ def _folder(home: Home) -> Answer:
     if kind in ("tmpfs", "ramfs"):
         return "warning", f"{text}, which a reboot empties. Set HTCO_HOME to a folder on disk."
     if "afs" in kind or "auristor" in kind:
-        return "warning", f"{text}, which the service loses when its token expires. Prefer a local HTCO_HOME."
+        return "warning", (
+            f"{text}, which the service loses when its token expires. Prefer a local HTCO_HOME; "
+            "the schedd need not be able to read it."
+        )
     return "ok", f"{text}; it is shared, so use htco on this host only" if kind.startswith(_SHARED) else text
 
 
@@ -220,4 +224,4 @@ def _service(home: Home, settings: Settings) -> Answer:
         return "ok", "not running; `htco run` starts it"
     if announcement.settings != service.digest(settings):
         return "warning", "It was started with other settings. Yours apply after `htco stop`."
-    return "ok", f"running as process {announcement.pid}, at {announcement.url}"
+    return "ok", f"running as process {announcement.pid}, at {announcement.url or 'no port'}"

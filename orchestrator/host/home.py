@@ -3,12 +3,15 @@
 import os
 import secrets
 import socket
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
 from orchestrator.errors import HtcoError, InputError
+
+ALIVE_SECONDS = 120  # the service touches its announcement far more often than this
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,27 @@ class Home:
         """Login nodes share home folders but not always locks, so only one host may write."""
         self.prepare()
         if not self.is_served_here:
-            raise HtcoError(
-                f"The state folder {self.path} is served from {self.host}. Log in there, or, once the "
-                "service there has stopped, move it here with `htco adopt`."
+            raise HtcoError(f"The state folder {self.path} is served from {self.host}. {self.way_on()}")
+
+    @property
+    def shows_a_live_service(self) -> bool:
+        """All that another host can tell of it."""
+        try:
+            return time.time() - (self.path / "service.json").stat().st_mtime < ALIVE_SECONDS
+        except FileNotFoundError:
+            return False
+
+    def way_on(self) -> str:
+        """For somebody who has landed on another login node."""
+        if self.shows_a_live_service:
+            return (
+                f"It is running there, so go on with `ssh {self.host}`. To move it here, run `htco stop` "
+                "there and then `htco adopt` here."
             )
+        return (
+            "It is not running there. Move it here with `htco adopt`, and go on with `htco wait NAME`; "
+            f"or go on with `ssh {self.host}`."
+        )
 
     def replace(self, name: str, content: str) -> None:
         self._draft(content).replace(self.path / name)

@@ -32,19 +32,42 @@ def set_title(title: str) -> None:
     _libc.prctl(_PR_SET_NAME, title.encode())
 
 
-def call_in_child(function: Callable[[], T], *, seconds: float, what: str) -> T:
+def detach(function: Callable[[], None], *, keep: int) -> None:
+    """Run it in a process that may outlive this one, and that holds none of our files or locks but `keep`.
+
+    It stays in our process group, and so ends with the worker that started it.
+    """
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        null = os.open(os.devnull, os.O_RDWR)
+        # Replaced and not closed: objects that we inherit may still close their numbers.
+        for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {keep, null}:
+            os.dup2(null, descriptor)
+        if not os.fork():
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            function()
+    finally:
+        os._exit(0)
+
+
+def call_in_child(function: Callable[[], T], *, seconds: float, what: str, transfers: bool = False) -> T:
     """The bindings hold the GIL and can block for minutes; neither a thread nor a signal handler ends that.
 
     The child inherits the caller's locks, and is dead by the time this returns or raises.
+    If it `transfers` files, it has as long as it keeps reading or writing them.
     """
     reader, writer = os.pipe()
     parent = os.getpid()
     child = os.fork()
     if not child:
         os.close(reader)
-        _answer(function, writer, parent, seconds)
+        _answer(function, writer, parent, 0 if transfers else int(seconds) + 2)
     os.close(writer)
     try:
+        if transfers:
+            _wait_while_moving(reader, child, seconds)
         answer = _read(reader, time.monotonic() + seconds)
     finally:
         os.close(reader)
@@ -63,6 +86,18 @@ def call_in_child(function: Callable[[], T], *, seconds: float, what: str) -> T:
     return result
 
 
+def _wait_while_moving(reader: int, child: int, seconds: float) -> None:
+    poller = select.poll()
+    poller.register(reader, select.POLLIN)
+    moved = None
+    while not poller.poll(seconds * 1000):
+        before = moved
+        with suppress(OSError), open(f"/proc/{child}/io") as counters:
+            moved = counters.read()
+        if moved == before and moved is not None:  # a kernel that does not count cannot show a stall
+            return
+
+
 def _read(reader: int, deadline: float) -> bytes | None:
     poller = select.poll()
     poller.register(reader, select.POLLIN)
@@ -74,13 +109,13 @@ def _read(reader: int, deadline: float) -> bytes | None:
     return None
 
 
-def _answer(function: Callable[[], object], writer: int, parent: int, seconds: float) -> NoReturn:
+def _answer(function: Callable[[], object], writer: int, parent: int, alarm_seconds: int) -> NoReturn:
     try:
         die_with(parent)
         # Should the parent be stopped, the default action of the alarm still ends a blocked C call.
         for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
-        signal.alarm(int(seconds) + 2)
+        signal.alarm(alarm_seconds)
         answer: tuple[Exception | None, object]
         try:
             answer = (None, function())

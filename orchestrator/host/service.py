@@ -18,10 +18,10 @@ from pathlib import Path
 import psutil
 
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host.home import Home
+from orchestrator.host import logout
+from orchestrator.host.home import ALIVE_SECONDS, Home
 from orchestrator.host.settings import Settings
 
-ALIVE_SECONDS = 120  # the service touches its announcement far more often than this
 _START_SECONDS = 120
 _STOP_SECONDS = 30
 
@@ -32,7 +32,7 @@ class Announcement:
 
     pid: int
     started_at: float
-    url: str
+    url: str  # empty if it does not listen
     redis_socket: str | None
     on_demand: bool
     settings: str  # a digest
@@ -93,7 +93,9 @@ def check_can_serve(home: Home, settings: Settings) -> None:
 
 def digest(settings: Settings) -> str:
     """Of the settings that the service reads at its start."""
-    return hashlib.sha256(settings.model_dump_json(exclude={"defaults"}).encode()).hexdigest()[:16]
+    return hashlib.sha256(settings.model_dump_json(exclude={"defaults", "use_systemd"}).encode()).hexdigest()[
+        :16
+    ]
 
 
 def try_lock(home: Home, mode: int = fcntl.LOCK_EX) -> int | None:
@@ -136,11 +138,13 @@ def command(
     return [sys.executable, "-P", "-m", "workers", *flags], {**inherited, **environment}
 
 
-def spawn(home: Home, *flags: str, inherited: Mapping[str, str] = os.environ) -> subprocess.Popen[bytes]:
+def spawn(
+    home: Home, *flags: str, inherited: Mapping[str, str] = os.environ, in_a_scope: bool = False
+) -> subprocess.Popen[bytes]:
     arguments, environment = command(home, "--on-demand", *flags, inherited=inherited)
     with home.log.open("ab") as output:
         started = subprocess.Popen(
-            arguments,
+            [*logout.IN_A_SCOPE, *arguments] if in_a_scope else arguments,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -161,7 +165,7 @@ def ensure(home: Home, settings: Settings) -> Announcement:
             last_words = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise UnavailableError(f"The service did not start: {last_words} See {home.log}.")
         if (not started or started.poll() == 0) and not _is_locked(home):
-            started = spawn(home)
+            started = spawn(home, in_a_scope=settings.use_systemd and logout.scope_helps())
         if time.monotonic() > deadline:
             raise UnavailableError(f"The service did not start within {_START_SECONDS} s. See {home.log}.")
         time.sleep(0.1)
@@ -203,8 +207,7 @@ def adopt(home: Home) -> None:
     """Locks and process ids mean nothing across hosts, but a service that is alive leaves traces."""
     if home.is_served_here:
         return
-    announcement = home.path / "service.json"
-    if announcement.exists() and time.time() - announcement.stat().st_mtime < ALIVE_SECONDS:
+    if home.shows_a_live_service:
         raise HtcoError(
             f"The service on {home.host} is still running. Run `htco stop` there. "
             f"If that host has just died, try again in {ALIVE_SECONDS} s."

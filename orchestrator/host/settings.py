@@ -87,6 +87,7 @@ class Settings(BaseSettings):
     avoid_seconds: Interval = 1800
     hold_rules: tuple[SiteRule, ...] = ()
     listen: str = "127.0.0.1:19618"
+    use_systemd: bool = True
     metrics_job_limit: Count = 1000
     metrics_need_token: bool = False
     watch_users: Names = ()
@@ -118,9 +119,13 @@ class Settings(BaseSettings):
         if self.reserve is not None and self.reserve >= self.cap:
             raise ValueError("reserve must be less than cap")
         port = self.listen.rpartition(":")[2]
-        if not (self.address[0] and port.isdecimal() and int(port) < 2**16):
-            raise ValueError("listen must be HOST:PORT, such as 127.0.0.1:19618")
+        if self.listens and not (self.address[0] and port.isdecimal() and int(port) < 2**16):
+            raise ValueError("listen must be HOST:PORT, such as 127.0.0.1:19618, or none")
         return self
+
+    @property
+    def listens(self) -> bool:
+        return self.listen.lower() != "none"
 
     @property
     def address(self) -> tuple[str, int]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.host import service
+from orchestrator.host import logout, service
 from orchestrator.host.home import Home
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ def replacing_older_service(home: Home, schema: str) -> Iterator[None]:
         yield
         return
     inherited = dict(os.environ)
+    in_a_scope = logout.is_under_user_systemd(older.pid) and logout.scope_helps()
     stays = older.stays or not older.on_demand
     log.warning("The service runs an older htco, and is replaced. Its jobs go on.")
     with suppress(psutil.Error):
@@ -38,7 +39,7 @@ def replacing_older_service(home: Home, schema: str) -> Iterator[None]:
         yield
     finally:
         # Where systemd does start it again, this one gives way.
-        service.spawn(home, *(["--stay"] if stays else []), inherited=inherited)
+        service.spawn(home, *(["--stay"] if stays else []), inherited=inherited, in_a_scope=in_a_scope)
 
 
 class Installation:

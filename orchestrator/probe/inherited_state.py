@@ -40,11 +40,11 @@ def restore_dispositions() -> None:
 
 def become(command: "list[str]", blocked: "set[int]") -> str:
     """Replace this process with the job. Returns only on failure, with its cause."""
-    if command == [BUNDLE]:
+    if command[0] == BUNDLE:
         try:
             from .runner import main
 
-            main(blocked)
+            main(blocked, *command[1:])
         except Exception as error:
             os.write(2, f"htco: {type(error).__name__}: {error!s}\n".encode(errors="replace"))
         os._exit(CANNOT_EXECUTE)

@@ -91,7 +91,7 @@ def usage_note(
 class Channel:
     """Chirp to the event log or to the job's ad; failing that, a file beside the launcher's original."""
 
-    def __init__(self, to_event_log: bool, folder: str) -> None:
+    def __init__(self, to_event_log: bool, folder: str, key: str = "") -> None:
         self.to_event_log = to_event_log
         self.folder = folder
         lines = (line.partition(" = ") for line in read(os.environ.get("_CONDOR_JOB_AD", "")).splitlines())
@@ -99,6 +99,7 @@ class Channel:
         self.run = int(ad.get("JobCurrentStartDate", 0))
         self.granted_cpus = int(ad.get("CpusProvisioned", 1))
         self.job_id = ad.get("ClusterId", "0") + "." + ad.get("ProcId", "0")
+        self.name = "k" + key if key else self.job_id  # a container may hide the ad
 
     def send(self, note: str) -> None:
         if self.to_event_log and chirp("ulog", note):
@@ -109,7 +110,7 @@ class Channel:
             self._leave(note)
 
     def _leave(self, note: str) -> None:
-        name = f"{self.job_id}-{os.urandom(6).hex()}"
+        name = f"{self.name}-{os.urandom(6).hex()}"
         try:
             with open(f"{self.folder}/.{name}", "w") as file:
                 file.write(note)

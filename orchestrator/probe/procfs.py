@@ -10,6 +10,7 @@ IO_FIGURES = {
     "read_bytes": "disk_read_bytes",
     "write_bytes": "disk_write_bytes",
 }
+FIRST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel gives it this inode on every machine
 
 
 def read(path: str) -> str:
@@ -33,11 +34,20 @@ def find_own_cgroup(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
+        if controllers and is_in_pid_namespace():
+            continue  # cgroup v1 hides the members that are outside it. v2 lists them as 0
         folder = f"{root}/{controllers}{path}"
         members = set(read(folder + "/cgroup.procs").split())
         if members and members <= ours and read(folder + "/memory.stat"):
             return folder
     return None
+
+
+def is_in_pid_namespace() -> bool:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino != FIRST_PID_NAMESPACE
+    except OSError:
+        return True
 
 
 def read_cgroup(folder: str) -> "dict[str, float]":

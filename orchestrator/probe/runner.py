@@ -12,6 +12,7 @@ import time
 from .inherited_state import CANNOT_EXECUTE, inherited, restore_dispositions
 from .launcher import CATCHABLE, end_like
 from .notes import Channel
+from .procfs import read
 from .workplace import INBOX, OUTBOX, Sandbox, Workplace
 
 TYPE_CHECKING = False
@@ -25,12 +26,21 @@ FAILURES_TO_GIVE_UP = 5
 HARMLESS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGWINCH, signal.SIGURG)
 
 
-def main(blocked: "set[int]") -> None:
+def main(blocked: "set[int]", folder: str = ".") -> None:
+    """`folder` is the bundle's, unless its files were transferred."""
     os.closerange(3, 256)  # the launcher waits for its pipe to close, as an exec would have done
+    if not os.path.exists(PLAN):
+        os.chdir(folder)
     with open(PLAN) as file:
         plan = native(json.load(file))
     scratch = os.environ["_CONDOR_SCRATCH_DIR"]
-    sandboxed = os.path.samefile(".", scratch)
+    if not os.path.isdir(scratch):  # a container need not show it
+        scratch = os.path.abspath("scratch")
+        os.makedirs(scratch, exist_ok=True)
+    sandboxed = os.path.samefile(".", scratch) and not is_in_domain(plan.get("shared_domain"))
+    if not sandboxed:
+        for item in plan["items"]:
+            os.stat(item["folder"])  # a container may hide it. Then the bundle fails, and no item does
     earlier = read_results()
     runs = sum("run" in line for line in earlier)
     done = {line["item"] for line in earlier if succeeded(line) and not line["sandboxed"]}
@@ -67,6 +77,12 @@ def main(blocked: "set[int]") -> None:
     if any_done:
         os._exit(0)
     os._exit(failures[0].get("code") or 1)  # a failed job counts against its host
+
+
+def is_in_domain(domain: "str | None") -> bool:
+    """Whether this node shares the access point's files, by HTCondor's own test."""
+    line = f'FileSystemDomain = "{domain}"'.lower()
+    return bool(domain) and line in read(os.environ.get("_CONDOR_MACHINE_AD", "")).lower().splitlines()
 
 
 def native(value: "Any") -> "Any":

@@ -68,7 +68,8 @@ def watch(config: str, family: Family) -> None:
     period_seconds = float(period)
     # A whole number of reports to a period, so that none straddles two.
     report_seconds = period_seconds / -(-period_seconds // (SAMPLES_PER_REPORT * sample_seconds))
-    channel = Channel(route == "log", folder)
+    route, _, key = route.partition("+")
+    channel = Channel(route == "log", folder, key)
     if family.failure:
         channel.send(f"{MARK} failed {family.failure}")
         return

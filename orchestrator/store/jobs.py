@@ -30,6 +30,7 @@ def open_jobs(
     sweep: int | None = None,
     care: Care | None = None,
     states: Collection[JobState] = (),
+    only_spooled: bool = False,
 ) -> list[Job]:
     """Oldest first."""
     query = select(Job).where(Job.schedd == schedd, OPEN, *where)
@@ -37,6 +38,8 @@ def open_jobs(
         query = query.where(Job.sweep_id == sweep)
     if care is not None:
         query = query.where(Job.care == care)
+    if only_spooled:
+        query = query.where(col(Job.spooled))
     if states:
         query = query.where(col(Job.state).in_(states))
     return sorted(session.exec(query), key=lambda job: job.id)

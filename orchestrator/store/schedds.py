@@ -3,6 +3,8 @@
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
+from orchestrator.core import omissions
+from orchestrator.core.omissions import Lesson
 from orchestrator.errors import HtcoError, InputError
 from orchestrator.host.home import Home
 from orchestrator.store import jobs
@@ -53,3 +55,15 @@ def take_over(session: Session, name: str, home: Home) -> str:
     schedd.host = home.host
     schedd.retry_at = 0
     return previous
+
+
+def lessons(schedd: Schedd, now: float) -> list[Lesson]:
+    return omissions.lessons(schedd.lessons or {}, now)
+
+
+def learn(schedd: Schedd, lesson: Lesson, now: float) -> bool:
+    """Returns whether it is news."""
+    known = lessons(schedd, now)
+    if lesson not in known:
+        schedd.lessons = {one.key: (schedd.lessons or {})[one.key] for one in known} | {lesson.key: now}
+    return lesson not in known

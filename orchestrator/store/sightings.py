@@ -48,7 +48,8 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
         moves.job(session, job, seen.diff.changes, names.get(job.sweep_id or 0, ""))
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
-            moves.care(session, job, *care.after_news(job.care, job.order, *news, bundled=job.bundled))
+            onward = care.after_news(job.care, job.order, *news, bundled=job.bundled, spooled=job.spooled)
+            moves.care(session, job, *onward)
         elif job.state.is_final:
             moves.care(session, job, Care.CLOSED)
         if not job.state.is_final:  # an item's end is for `recover` to decide

@@ -83,7 +83,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         and job.state in (JobState.IDLE, JobState.RUNNING)
     ]
     at_work = {job.id for job in queued if job.state not in (JobState.IDLE, JobState.HELD)}
-    undelivered = [job for job in queued if job.results and job.care is Care.DELIVERING]
+    undelivered = [job for job in queued if job.results and job.care in (Care.FETCHING, Care.DELIVERING)]
     look = sweep.look
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
     quiet_seconds = now - (sweep.moved_at or now)

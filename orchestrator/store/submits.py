@@ -32,6 +32,7 @@ def begin(
             revision=revision,
             event_log_id=event_log_id,
             bundled=len(load) > 1,
+            spooled=sweep.options.spool,
             state=JobState.SUBMITTING,
             submitted_at=now,
             changed_at=now,

@@ -4,9 +4,10 @@ from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
 from orchestrator.core.bundles import Results
-from orchestrator.core.course import Course
+from orchestrator.core.course import Course, CredentialFault
 from orchestrator.core.description import Description, Row
 from orchestrator.core.diff import Trace
+from orchestrator.core.omissions import Launch
 from orchestrator.core.orders import Order
 from orchestrator.core.standstill import Look
 from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
@@ -44,7 +45,7 @@ class Schedd(SQLModel, table=True):
     refused_until: float = 0
     stray: str | None = None  # a live job that carries our stamp and that no attempt accounts for
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
-    forbids_event_log: bool = False
+    lessons: dict[str, float] | None = Field(default=None, sa_type=typed(dict[str, float]))  # and when
     wants_recount: bool = False  # a job is idle again, and the schedd may not offer it
     recounted_at: float = 0
     needs_placeholder: bool = False
@@ -84,11 +85,12 @@ class Sweep(SQLModel, table=True):
     created_at: float
     finished_at: float | None = None
     credential_expires_at: float | None = None
+    credential_fault: CredentialFault | None = Field(default=None, sa_type=typed(CredentialFault))
     moved_at: float | None = None  # when a job last ended, or the sweep was set going again
     look: Look | None = Field(default=None, sa_type=typed(Look))  # at the pool, for its idle jobs
     paused: bool = False  # by a person; it outlasts a halt
     unreachable: str | None = None  # why its folder cannot be read
-    has_bundle_folder: bool = False  # it does not end before that is tidied
+    has_bundle_folder: bool = False  # also for a launcher; it does not end before that is tidied
     is_tidying: bool = False  # that folder is being removed, so no bundle may be packed into it
     reruns: int = 0  # how often ended items were sent back; a manifest from before may be out of date
 
@@ -178,6 +180,8 @@ class Job(SQLModel, table=True):
     cluster: int | None = None
     proc: int | None = None
     bundled: bool = False  # it runs several items
+    spooled: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    launch: Launch | None = Field(default=None, sa_type=by_value(Launch))  # None if that is not known
     revision: int | None = None  # None if it is watched, or was submitted by the first release
     care: Care = Field(default=Care.FOLLOWED, sa_type=by_value(Care))
     state: JobState = Field(sa_type=by_value(JobState))
@@ -206,7 +210,7 @@ class Job(SQLModel, table=True):
     mark: str | None = None  # of the last ad that the diff saw
     needs_edit: bool = False  # its priority or the hosts to avoid have changed
     order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
-    results: Results | None = Field(default=None, sa_type=typed(Results))  # of a bundle, until it is settled
+    results: Results | None = Field(default=None, sa_type=typed(Results))  # a bundle's, or a failed fetch's
 
     @property
     def open(self) -> bool:

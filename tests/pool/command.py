@@ -29,7 +29,7 @@ class Htco:
         self.work = folder / "work"
         self.work.mkdir()
         self.env = pool.env | {"PYTHONPATH": str(CHECKOUT), "HTCO_HOME": str(self.home)}
-        for name, value in ({"listen": "127.0.0.1:0"} | settings).items():
+        for name, value in ({"listen": "127.0.0.1:0", "use_systemd": False} | settings).items():
             self.env[f"HTCO_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
         self._started = []
 

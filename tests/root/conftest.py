@@ -49,8 +49,8 @@ def htco_of(open_folder, start_site):
     """
     with ExitStack() as stack:
 
-        def make(site, user, **settings):
-            folder = _new_folder(open_folder, user)
+        def make(site, user, *, within=open_folder, **settings):
+            folder = _new_folder(within, user)
             htco = stack.enter_context(closing(Htco(site.as_user(user), folder, **settings)))
             account = pwd.getpwnam(user)
             for path in (folder, htco.work):

@@ -49,6 +49,7 @@ def without_fsync(store):
 class Unchecked:
     clock: Clock
     user = USER
+    must_spool = False
 
     def check_schedd(self, schedd, *, must_answer):
         pass

@@ -11,7 +11,7 @@ import pytest
 
 from orchestrator import probe
 from orchestrator.condor.submit import launcher
-from orchestrator.condor.submit.wrap import BOOTSTRAP
+from orchestrator.condor.submit.launcher import BOOTSTRAP
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.core.usage.figures import NAMES
 from orchestrator.probe import gpus, notes, procfs, tree, watcher

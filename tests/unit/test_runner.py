@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from orchestrator.condor.submit import launcher
-from orchestrator.condor.submit.wrap import BOOTSTRAP
+from orchestrator.condor.submit.launcher import BOOTSTRAP
 from orchestrator.core.evidence import Exit
 from orchestrator.core.states import JobState
 from orchestrator.probe.inherited_state import BUNDLE

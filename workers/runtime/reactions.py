@@ -10,12 +10,13 @@ from orchestrator.store.tables import Schedd
 
 # In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
-BESIDE_IT = ("deliver", "merge", "look_at_pool", "record_usage")
+BESIDE_IT = ("fetch", "deliver", "merge", "look_at_pool", "record_usage")
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
     "job:running": ("top_up",),  # one fewer is idle, which max_idle counts
     "care:undecided": ("recover",),
+    "care:fetching": ("fetch",),
     "care:delivering": ("deliver", "top_up"),
     "care:closed": ("top_up", "deliver"),  # there is room, and its items may be pending again
     "item:done": ("merge",),
@@ -56,6 +57,7 @@ def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]
         or (is_tick and unfinished)
         or SweepState.CANCELLING in states,
         "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
+        "fetch": Care.FETCHING in cares,
         "deliver": Care.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
         "merge": any(sweep.options.after for sweep in unfinished),
         "look_at_pool": is_tick and SweepState.ACTIVE in states,

@@ -69,12 +69,14 @@ def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None
         schedd.placeholder_not_before = now + recounts.PLACEHOLDER_GAP_SECONDS
     answer: Accepted | Refused | Rejected = Refused(0)
     with isolation.alone(context, sweep):
-        answer = context.schedd.submit_placeholder(sweep.description, row, sweep.changes)
+        answer = context.schedd.submit_placeholder(
+            sweep.description, row, sweep.changes, spool=sweep.options.spool
+        )
     with context.store.write() as session:
         schedd = context.row(session)
         schedd.has_placeholder = isinstance(answer, Accepted)
         schedd.used = (schedd.used or 1) - (not schedd.has_placeholder)
-        if isinstance(answer, Refused):
+        if isinstance(answer, Refused) or (isinstance(answer, Rejected) and answer.by == "credd"):
             schedd.placeholder_not_before = 0
         elif isinstance(answer, Rejected):
             log.warning(

@@ -59,13 +59,11 @@ class Supervisor:
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
         self._register()
         watching.forget_unwatched(home, settings, self._store, [*self._configured, *self.busy_schedds()])
-        self._socket = _listen(settings.address, any_port=on_demand)
+        self._socket = _listen(settings.address, any_port=on_demand) if settings.listens else None
         self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
         self._redis = Child("Redis server", self._private.run) if self._private else None
-        self._http = Child(
-            "HTTP endpoint", lambda: http.serve(http.create_app(home, settings, self._store), self._socket)
-        )
+        self._http = Child("HTTP endpoint", partial(self._serve_http, self._socket)) if self._socket else None
         self._workers: dict[tuple[str, Lane], Child] = {}
         self._beat = Child(
             "beat", lambda: celery_app.run_beat(home, settings, self._store, self._served, self._redis_url)
@@ -75,6 +73,9 @@ class Supervisor:
     @property
     def _served(self) -> list[str]:
         return sorted({name for name, _ in self._workers})
+
+    def _serve_http(self, listening: socket.socket) -> None:
+        http.serve(http.create_app(self._home, self._settings, self._store), listening)
 
     def _register(self) -> None:
         with self._store.write() as session:
@@ -156,6 +157,7 @@ class Supervisor:
                 settings.sample_seconds,
                 settings.period_seconds,
             ),
+            folder=self._home.schedd_folder(name),
             timeout_seconds=settings.schedd_timeout_seconds,
             watched=self._watched,
         )
@@ -193,19 +195,20 @@ class Supervisor:
     def _announce(self) -> None:
         if (killed := service.Announcement.read(self._home)) and killed.redis_socket:
             private_redis.remove_folder(killed.redis_socket)
-        host, port = self._socket.getsockname()[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+        url = _url_of(self._socket) if self._socket else ""
         service.Announcement(
             pid=os.getpid(),
             started_at=psutil.Process().create_time(),
-            url=f"http://{host}:{port}",
+            url=url,
             redis_socket=str(self._private.socket) if self._private else None,
             on_demand=self._on_demand,
             settings=service.digest(self._settings),
             schema=SCHEMA,
             stays=self._stays,
         ).write(self._home)
-        log.info("Serving %s; metrics are at http://%s:%d/metrics", self._home.path, host, port)
+        log.info(
+            "Serving %s; %s", self._home.path, f"metrics are at {url}/metrics" if url else "no port is open"
+        )
 
     def _check_health(self) -> None:
         self._home.claim()  # ends the service if another host has adopted the folder
@@ -240,14 +243,22 @@ class Supervisor:
             worker.stop(
                 8 if lane is Lane.SCHEDD else 3
             )  # time to finish a task; killing it loses nothing either
-        self._http.stop(1)
+        if self._http:
+            self._http.stop(1)
         if self._redis and self._private:
             self._redis.stop(2)
             private_redis.remove_folder(self._private.socket)
-        self._socket.close()
+        if self._socket:
+            self._socket.close()
         if self._home.is_served_here:
             service.Announcement.withdraw(self._home)
         log.info("Stopped")
+
+
+def _url_of(listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    return f"http://{host}:{port}"
 
 
 def _listen(address: tuple[str, int], *, any_port: bool) -> socket.socket:

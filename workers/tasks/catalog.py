@@ -10,9 +10,10 @@ from redis import RedisError
 
 from orchestrator.errors import HtcoError
 from orchestrator.store import stream
-from workers.runtime import reactions
+from workers.runtime import logins, reactions
 from workers.runtime.context import Context
 from workers.tasks.deliver.task import deliver
+from workers.tasks.fetch.task import fetch
 from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
 from workers.tasks.poll.task import poll
@@ -23,8 +24,9 @@ from workers.tasks.top_up.task import top_up
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, top_up, deliver, merge, look_at_pool, record_usage)
+    task.__name__: task for task in (poll, recover, top_up, fetch, deliver, merge, look_at_pool, record_usage)
 }
+_FIRST_TO_AUTHENTICATE = ("poll", "fetch", "record_usage")  # each worker has an environment of its own
 
 
 def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
@@ -33,6 +35,8 @@ def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
     following = None
     failed = True
     try:
+        if name in _FIRST_TO_AUTHENTICATE:
+            logins.follow(context)
         following = TASKS[name](context, **arguments)
         failed = False
     except HtcoError as error:

@@ -32,6 +32,14 @@ def working_folder(job: Mapping[str, str], folder: str) -> str:
     return os.path.join(folder, job.get("initialdir", "").strip())
 
 
+def input_files(job: Mapping[str, str], folder: str) -> list[str]:
+    names = job.get("transfer_input_files", "").strip().strip('"').split(",")
+    if not is_false(job.get("transfer_input")):
+        names.append(job.get("input", ""))
+    start = working_folder(job, folder)
+    return [os.path.join(start, name.strip()) for name in names if name.strip() and is_local(name.strip())]
+
+
 def remapped(job: Mapping[str, str], stream: str) -> str:
     """The name that `output` or `error` gets if it is transferred back.
 

@@ -1,7 +1,7 @@
 """What htco adds to the user's description when it submits a batch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import htcondor2
@@ -17,6 +17,7 @@ from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import wrap
 from orchestrator.core.causes import HELD_FOR_RETRY
 from orchestrator.core.description import Description, Row
+from orchestrator.core.omissions import Launch, Omission
 from orchestrator.core.orders import Batch
 from orchestrator.errors import InputError
 from orchestrator.options import size_in
@@ -32,10 +33,10 @@ class Probe:
     period_seconds: float
 
 
-def prepare(batch: Batch, service: str, probe: Probe) -> Submission:
+def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Submission, Launch]:
     """Changes this process's folder, environment and HTCondor configuration: call it in a child."""
     adopt(batch.description)
-    submission = _described(batch, [(job.index, job.row) for job in batch.jobs])
+    submission = _described(batch, schedd, [(job.index, job.row) for job in batch.jobs])
     _stamp(submission, batch, service)
     _steer(submission, batch)
     for resource, least in batch.needs.items():
@@ -46,19 +47,30 @@ def prepare(batch: Batch, service: str, probe: Probe) -> Submission:
         # A job that leaves the queue takes its checkpoint with it. A held one can be retried in place.
         submission.set("on_exit_hold", "ExitBySignal || ExitCode != 0")
         submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
+    return submission, _launch(submission, batch, schedd, probe)
+
+
+def _launch(submission: Submission, batch: Batch, schedd: str, probe: Probe) -> Launch:
     if batch.bundle_folder:
-        items = _described(batch, [item for job in batch.jobs for item in job.items])
-        bundle(submission, items, batch, **vars(probe))
-    elif batch.probe:
-        wrap(submission, **vars(probe))
-    return submission
+        items = _described(batch, schedd, [item for job in batch.jobs for item in job.items])
+        return bundle(submission, items, batch, **vars(probe))
+    if not batch.probe:
+        return Launch.OFF
+    if Omission.LAUNCHER in batch.omitted:
+        return Launch.OMITTED
+    if batch.is_trial:
+        return Launch.TRIAL
+    if batch.launcher_folder:
+        probe = replace(probe, folder=Path(batch.launcher_folder))
+    return wrap(submission, batch, **vars(probe))
 
 
-def _described(batch: Batch, items: Sequence[tuple[int, Row]]) -> Submission:
+def _described(batch: Batch, schedd: str, items: Sequence[tuple[int, Row]]) -> Submission:
     """Whatever alters an item's own arguments or files belongs here, so that bundled items get it too."""
     submission = Submission(batch.description, items, batch.first_cluster)
     for command, text in batch.changes.items():
         submission.set(command, text)
+    submission.leave_executable_in_image(schedd)
     return submission
 
 

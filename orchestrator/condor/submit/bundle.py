@@ -7,16 +7,16 @@ perhaps not the state folder. With file transfer, HTCondor carries the inbox and
 import json
 import os
 from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import htcondor2
-
 from orchestrator.condor.language import paths, quoting, remaps
-from orchestrator.condor.submit import bundle_rules, launcher
+from orchestrator.condor.submit import bundle_rules, containers, launcher, wrap
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.condor.submit.wrap import BOOTSTRAP, UNSAFE_IN_FILE_LIST, let_probe_report, probe_config
+from orchestrator.condor.submit.wrap import UNSAFE_IN_FILE_LIST
+from orchestrator.core.omissions import Launch, Omission
 from orchestrator.core.orders import Batch
 from orchestrator.errors import InputError
 from orchestrator.probe.inherited_state import BUNDLE
@@ -28,13 +28,19 @@ _RELATIVE_TO_INITIALDIR = ("log", "x509userproxy", "scitokens_file")
 _SET_UP_SECONDS = 60
 
 
-def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any) -> None:
+def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any) -> Launch:
     """Call last, in the sweep's folder. `items` has every item of the batch, and `submission` every job."""
     assert batch.bundle_folder is not None
     all_items = (item for job in batch.jobs for item in job.items)
     deque(bundle_rules.checked(batch.description, all_items, batch.changes), maxlen=0)
-    default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
-    transfers = (submission.expand(0, "should_transfer_files") or default).lower() not in ("no", "false")
+    get = partial(submission.expand, 0)
+    mode = containers.transfer_mode(get)
+    # A slot user cannot write to the bundle's folder. Then only the items' own files are shared.
+    shares_items_only = mode != "yes" and not batch.spool and Omission.SHARED_BUNDLES in batch.omitted
+    is_carried = mode == "yes" or batch.spool or shares_items_only
+    transfers = mode != "no" or batch.spool
+    starts_above = containers.sees_only_its_folder(get) and not is_carried
+    domain = wrap.file_system_domain() if shares_items_only else None
     item_seconds = _limit_each_item(submission, batch)
     root = Path(batch.bundle_folder)
     expanded = items.expand_all(bundle_rules.OF_ITEM)
@@ -43,9 +49,10 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         items.create_folders()
         root.mkdir(mode=0o700, exist_ok=True)
         script = launcher.install(root)
+        shell = wrap.own_shell(batch, root)
         for job in batch.jobs:
             plans = [_plan(next(expanded), index) for index, _ in job.items]
-            limits = {"seconds": job.seconds, "item_seconds": item_seconds}
+            limits = {"seconds": job.seconds, "item_seconds": item_seconds, "shared_domain": domain}
             jobs.append((plans[0], _pack(root / job.token, plans, limits, transfers=transfers)))
     except OSError as error:
         raise InputError(f"A bundle cannot be prepared: {error}.") from error
@@ -60,20 +67,49 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         submission.set_each("description", shown)
     for command in bundle_rules.OF_ITEM:
         submission.set(command, "")
-    config = ""
     if batch.probe:
-        config = probe_config(submission, **probe)
-        let_probe_report(submission)
-    arguments = quoting.join_arguments(["-c", BOOTSTRAP, str(script), f"there:{config}", BUNDLE])
-    submission.set_each("arguments", [arguments] * len(jobs))
-    submission.set_each("initialdir", [str(root / job.token) for job in batch.jobs])
-    submission.set("executable", "/bin/sh")
-    submission.set("transfer_executable", "false")
-    submission.set("error", COMPLAINTS)
-    if transfers:
-        inputs = [",".join([f"../{script.name}", INBOX, OUTBOX, *common]) for _, common in jobs]
-        submission.set_each("transfer_input_files", inputs)
-        submission.set("transfer_output_files", OUTBOX)
+        wrap.let_probe_report(submission)
+    if starts_above:
+        probe["folder"] = root
+    if is_carried and mode != "yes":
+        submission.set("should_transfer_files", "YES")
+        if mode == "no":
+            submission.set_each("requirements", [wrap.on_shared_files(get)] * len(jobs))
+    places = []
+    for job, (_, common) in zip(batch.jobs, jobs, strict=True):
+        key = job.key if starts_above else None
+        config = wrap.probe_config(submission, key=key, **probe) if batch.probe else ""
+        words = [*wrap.first_arguments(shell), f"./{script.name}" if is_carried else str(script)]
+        folder = root / job.token
+        places.append(
+            _place(folder, script, [*words, f"there:{config}", BUNDLE], common, starts_above=starts_above)
+        )
+    for command in places[0]:
+        if transfers or is_carried or not command.startswith("transfer_"):
+            submission.set_each(command, [place[command] for place in places])
+    wrap.start_with(submission, shell)
+    return Launch.CARRIED if is_carried else Launch.BESIDE
+
+
+def _place(
+    folder: Path, script: Path, words: list[str], common: list[str], *, starts_above: bool
+) -> dict[str, str]:
+    """The commands that lead a job to its bundle's folder.
+
+    A container that sees only its initialdir `starts_above`, in the sweep's folder, and steps down itself.
+    """
+    start = folder.parents[1] if starts_above else folder
+    own = {name: os.path.relpath(folder / name, start) for name in (INBOX, OUTBOX, COMPLAINTS)}
+    commands = {
+        "initialdir": str(start),
+        "arguments": quoting.join_arguments([*words, os.path.relpath(folder, start)]),
+        "error": own[COMPLAINTS],
+        "transfer_input_files": ",".join([os.path.relpath(script, start), own[INBOX], own[OUTBOX], *common]),
+        "transfer_output_files": OUTBOX,
+    }
+    if starts_above:
+        commands["transfer_output_remaps"] = f'"{OUTBOX} = {own[OUTBOX]}"'
+    return commands
 
 
 def _limit_each_item(submission: Submission, batch: Batch) -> int | None:

@@ -3,13 +3,17 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 import htcondor2
 
+from orchestrator.condor import tickets
+from orchestrator.condor.connection import default_name, locate
 from orchestrator.condor.language.expansion import apply_change, block_commands, expand_item
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import BUILT_IN_MACROS, JOB_MACROS
@@ -29,18 +33,54 @@ class Credential:
     remedy: str
 
 
-def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str]) -> None:
+class CredentialError(InputError):
+    """No item is to blame for it."""
+
+
+def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str], schedd: str | None) -> None:
     """Store the site's Kerberos credential and the job's tokens in the credd, which `submit()` omits."""
     submit.update(first_row)  # a token's name may come from an item
     try:
-        url = submit.issue_credentials()
+        with _aimed_at_credd_of(schedd or default_name()):
+            url = submit.issue_credentials()
     except htcondor2.HTCondorException as error:
         said = " ".join(str(error).split())
-        raise InputError(
-            f"The jobs' credentials could not be stored. Renew your ticket or token. HTCondor says: {said}"
+        raise CredentialError(
+            "The jobs' credentials could not be stored. Renew your ticket or token; if that is good, tell "
+            f"the site. HTCondor says: {said}"
         ) from None
     if url:
-        raise InputError(f"The jobs need a token that you have not granted yet. Visit {url} first.")
+        raise CredentialError(f"The jobs need a token that you have not granted yet. Visit {url} first.")
+
+
+@contextmanager
+def _aimed_at_credd_of(schedd: str) -> Iterator[None]:
+    """The bindings know only this machine's credd. condor_submit takes the one that its schedd names.
+
+    It changes this process's configuration for good, which no later submit minds.
+    """
+    is_usual = schedd == default_name()
+    if is_usual and not htcondor2.param.get("SCHEDD_HOST"):
+        yield
+        return
+    location = locate(schedd)
+    with tempfile.NamedTemporaryFile("w") as file:
+        knobs = {}
+        if address := location.get("CreddIpAddr"):
+            # CREDD_HOST could not carry all of an address, such as its socket behind a shared port.
+            print(address, location.get("CondorVersion", ""), sep="\n", file=file, flush=True)
+            knobs = {"CREDD_HOST": "", "CREDD_DAEMON_AD_FILE": "", "CREDD_ADDRESS_FILE": file.name}
+        elif not is_usual:
+            knobs = {"CREDD_HOST": schedd}
+        for knob, value in knobs.items():
+            htcondor2.param[knob] = value
+        before = dict(os.environ)
+        os.environ.update({f"_CONDOR_{knob}": value for knob, value in knobs.items()})  # for a site's storer
+        try:
+            yield
+        finally:  # or `getenv` would hand them to the jobs
+            os.environ.clear()
+            os.environ.update(before)
 
 
 def has_credentials_to_send(commands: Commands) -> bool:
@@ -81,7 +121,7 @@ def needed_by(
         credentials.append(proxy(path))
     sends = job.get("send_credential", job.get("MY.SendCredential", "")).lower() == "true"
     if sends or site_uses_kerberos():
-        credentials.append(ticket(environment))
+        credentials.append(ticket(tickets.with_live_cache(environment)))
     return credentials
 
 

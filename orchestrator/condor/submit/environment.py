@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 import htcondor2
 
+from orchestrator.condor import tickets
 from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.core.description import Block, Description
@@ -45,8 +46,9 @@ def adopt(description: Description) -> None:
     kept = {
         name: value for name, value in os.environ.items() if _CONNECTION.fullmatch(name) and not is_used(name)
     }
+    own = tickets.with_live_cache(description.environment)
     os.environ.clear()
-    os.environ.update(kept | description.environment)
+    os.environ.update(kept | own)
     _reseed()
 
 

@@ -7,6 +7,16 @@ from importlib.resources import files
 from pathlib import Path
 
 NOTES = "notes"  # the subfolder where probes leave reports when chirp is off
+SHELL = ".htco-sh"
+
+# With the launcher's path on the access point in $_htco_home. -O, since that path may be another user's
+# on the execute node. A site's wrapper may split its arguments at blanks, so there are none.
+_FIND_AND_START = (
+    '_htco=$_CONDOR_SCRATCH_DIR/${_htco_home##*/};test -O "$_htco"||_htco=$_htco_home;'
+    'test -O "$_htco"&&. "$_htco";shift;exec "$@"'
+)
+# A wrapper that evaluates its arguments again stumbles over the function. Else it would end with 0 there.
+BOOTSTRAP = "_htco()(:);_htco_home=$0;" + _FIND_AND_START.replace(" ", "${IFS}")
 
 
 @cache
@@ -33,14 +43,22 @@ def launcher_text() -> str:
 def install(folder: Path) -> Path:
     """Named after its content and never replaced, so that queued jobs keep theirs through an upgrade."""
     text = launcher_text()
-    path = folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
     (folder / NOTES).mkdir(parents=True, exist_ok=True)
+    return _write_once(folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}", text, 0o644)
+
+
+def install_shell(folder: Path) -> Path:
+    """Stands in for `/bin/sh -c BOOTSTRAP` at a schedd that takes executables only from certain folders."""
+    return _write_once(folder / SHELL, f"#!/bin/sh\n_htco_home=$1;shift;{_FIND_AND_START}\n", 0o755)
+
+
+def _write_once(path: Path, text: str, mode: int) -> Path:
     if not path.exists():
         draft = path.with_name(f"{path.name}.{os.getpid()}")
         with draft.open("w") as file:
             file.write(text)
             file.flush()
-            os.fchmod(file.fileno(), 0o644)
+            os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         draft.replace(path)
     return path

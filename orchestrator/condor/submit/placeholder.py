@@ -23,7 +23,6 @@ NEEDED_FROM = (25, 14)
 
 _HOLD_REASON = "htco releases this job to make the schedd recount. It leaves with the last sweep."
 _OWN_COMMANDS = {
-    "executable": "/bin/true",
     "transfer_executable": "false",
     "hold": "true",
     "requirements": "false",
@@ -37,15 +36,10 @@ _DEMANDED = re.compile(r"accounting_group|request_|(use_)?x509userproxy|initiald
 _NOT_TAKEN_OVER = re.compile(r"my\.(.*log|periodic|onexit|leavejob|requirements|cmd|job(status|batch|notif))")
 
 
-def send(
-    schedd: Any,
-    schedd_name: str,
-    service: str,
-    description: Description,
-    row: Row,
-    changes: Mapping[str, str],
-) -> int:
-    """Modelled on one of a sweep's jobs, so that the site's rules accept it. Call it in a child."""
+def modelled_on(
+    description: Description, row: Row, changes: Mapping[str, str], service: str, *, spool: bool
+) -> Submission:
+    """On one of a sweep's jobs, so that the site's rules accept it. Call it in a child."""
     adopt(description)
     written = map(macros.attribute_form, (*description.blocks[row.block].commands, *changes))
     job = expand_item(
@@ -53,9 +47,12 @@ def send(
     )
     commands = {name: macros.escape(text) for name, text in job.items()}
     commands |= _OWN_COMMANDS | {f"MY.{PLACEHOLDER}": quote(service)}
-    return Submission(replace(description, blocks=(Block(commands=commands),)), [(0, Row())], 0).send(
-        schedd, schedd_name
-    )
+    # It need not exist. A site may take executables only from where the user's files are.
+    commands["executable"] = macros.escape(f"{description.folder}/htco-placeholder")
+    if spool:  # it is held for its inputs instead, and stays so when they have come
+        del commands["hold"]
+        commands["leave_in_queue"] = "false"
+    return Submission(replace(description, blocks=(Block(commands=commands),)), [(0, Row())], 0)
 
 
 def _may_be_demanded(name: str) -> bool:

@@ -4,16 +4,24 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import htcondor2
 
+from orchestrator.condor import spool
 from orchestrator.condor.connection import explain
 from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.condor.submit import spooled
 from orchestrator.condor.submit.additions import Probe, prepare
+from orchestrator.condor.submit.credentials import CredentialError
 from orchestrator.condor.submit.dry_run import messages
+from orchestrator.condor.submit.environment import adopt
+from orchestrator.condor.submit.submission import Submission
+from orchestrator.condor.transfers import Transfers
+from orchestrator.core.description import Description, Row
 from orchestrator.core.orders import Batch
 from orchestrator.errors import InputError
 
@@ -28,18 +36,48 @@ _ORIGIN = re.compile(r"\|?\b(?:Submit|SCHEDD|QMGMT):-?\d+:")
 _NO_REASON = "HTCondor refused the job, and gave no reason. `htco check` may find it."
 
 
-def send(schedd: Any, name: str, batch: Batch, service: str, probe: Probe) -> Accepted | Refused | Rejected:
+def send(
+    schedd: Any, name: str, batch: Batch, service: str, probe: Probe, transfers: Transfers | None = None
+) -> Accepted | Refused | Rejected:
     """Call it in a child. An error that leaves the outcome unknown passes through."""
-    return answer(name, lambda: prepare(batch, service, probe).send(schedd, name))
+
+    def upload(result: Any) -> None:
+        assert transfers is not None
+        transfers.start(batch.jobs[0].token.partition(".")[0], lambda: spool.upload(schedd, result))
+
+    def submit() -> Accepted:
+        submission, launch = prepare(batch, name, service, probe)
+        if batch.spool:
+            assert transfers is not None
+            spooled.check_inputs(submission)
+            spooled.keep_until_fetched(submission, batch, transfers.folder)
+        return Accepted(submission.send(schedd, name, upload=upload if batch.spool else None), launch=launch)
+
+    return answer(name, submit)
 
 
-def answer(name: str, submit: Callable[[], int]) -> Accepted | Refused | Rejected:
+def store_credentials(
+    name: str, description: Description, row: Row, changes: Mapping[str, str]
+) -> str | None:
+    """Call it in a child. Returns why they could not be stored."""
+    adopt(description)
+    submission = Submission(description, [(0, row)], None)
+    for command, text in changes.items():
+        submission.set(command, text)
+    try:
+        submission.with_credentials(name)
+    except CredentialError as error:
+        return str(error)
+    return None
+
+
+def answer(name: str, submit: Callable[[], Accepted]) -> Accepted | Refused | Rejected:
     with _stderr_to_file() as printed, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            cluster = submit()
+            accepted = submit()
         except InputError as error:
-            return Rejected(str(error))
+            return Rejected(str(error), "credd" if isinstance(error, CredentialError) else "submitter")
         except htcondor2.HTCondorException as error:
             if full := _FULL.search(str(error)):
                 return Refused(int(full[1]))
@@ -48,9 +86,11 @@ def answer(name: str, submit: Callable[[], int]) -> Accepted | Refused | Rejecte
             if _REJECTED.search(str(error)):
                 # Some reasons, such as those about file transfer, are only printed.
                 printed.seek(0)
-                return Rejected(" ".join(_said(error) or messages(printed.read())[0]) or _NO_REASON)
+                reason = " ".join(_said(error) or messages(printed.read())[0]) or _NO_REASON
+                return Rejected(reason, "schedd" if "Unable to commit" in str(error) else "submitter")
             raise
-    return Accepted(cluster, tuple(dict.fromkeys(line for each in caught for line in _said(each.message))))
+    said = dict.fromkeys(line for each in caught for line in _said(each.message))
+    return replace(accepted, warnings=tuple(said))
 
 
 def _said(problem: Exception | str) -> list[str]:

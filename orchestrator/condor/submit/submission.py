@@ -4,7 +4,7 @@ import contextlib
 import os
 import pwd
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import htcondor2
 
@@ -99,27 +99,36 @@ class Submission:
             expander = self._at(position)
             yield {name: expander.expand(spelt) or "" for name, spelt in names.items()}
 
-    def send(self, schedd: htcondor2.Schedd, name: str | None = None) -> int:
+    def send(
+        self,
+        schedd: htcondor2.Schedd,
+        name: str | None = None,
+        *,
+        upload: Callable[[htcondor2.SubmitResult], None] | None = None,
+    ) -> int:
         """Submit the batch and return its cluster id. The bindings' exceptions pass through.
 
-        `name` is the schedd's, unless it is the usual one.
+        `name` is the schedd's, unless it is the usual one. With `upload` the jobs are spooled, and it is
+        called to send their inputs.
         """
         self._quote_literals()
         self._name_accounting_user()
-        self._leave_executable_in_image(name)
+        self.leave_executable_in_image(name)
         self.create_folders()
-        submit = self.with_credentials()
+        submit = self.with_credentials(name)
         rows = [self._row(position) for position in range(len(self))]
         # The schedd drops a factory that meets the cap, with all its remaining jobs.
         htcondor2.param["SUBMIT_FACTORY_JOBS_BY_DEFAULT"] = "false"
         # The constant ends keep a row from being read as a comment, the list's end or half a line.
         itemdata = ({"htcofirst": "x", **row, "htcolast": "x"} for row in rows)
-        result = schedd.submit(submit, itemdata=itemdata)
+        result = schedd.submit(submit, itemdata=itemdata, spool=upload is not None)
         if result.num_procs() != len(rows):
             raise HtcoError(
                 f"HTCondor made {result.num_procs()} jobs of {len(rows)} items in cluster {result.cluster()}."
                 " Please report this, with the submit file."
             )
+        if upload:
+            upload(result)
         if "Cluster" not in self._commands:  # a folder may be named after it
             self._commands.update(dict.fromkeys(("Cluster", "ClusterId"), str(result.cluster())))
             self._expander = None
@@ -132,11 +141,11 @@ class Submission:
         commands = {name: macros.shield(text) for name, text in self._commands.items()} | self._row(0)
         return "".join(f"{name} = {text}\n" for name, text in commands.items()) + "queue\n"
 
-    def with_credentials(self) -> htcondor2.Submit:
-        """Store the jobs' credentials, which may add a command. An InputError means that they were not."""
+    def with_credentials(self, schedd: str | None) -> htcondor2.Submit:
+        """Store the jobs' credentials, which may add a command. Raises CredentialError if it cannot."""
         submit = htcondor2.Submit()
         submit.update({name: macros.shield(text) for name, text in self._commands.items()})
-        send_credentials(submit, self._row(0))
+        send_credentials(submit, self._row(0), schedd)
         return submit
 
     def create_folders(self) -> None:
@@ -163,12 +172,13 @@ class Submission:
         if any(users := list(map(user, jobs))):
             self.set_each("accounting_group_user", users)
 
-    def _leave_executable_in_image(self, schedd: str | None) -> None:
+    def leave_executable_in_image(self, schedd: str | None) -> None:
         """The bindings follow their own version here, and the site's condor_submit follows the schedd's."""
         if self.get("transfer_executable") or not (self.get("container_image") or self.get("docker_image")):
             return
         in_image = [job.get("executable", "").startswith("/") for job in self.expand_all(["executable"])]
-        if any(in_image) and site.located_version(schedd) < _SENDS_INTO_CONTAINERS:
+        never_sends = htcondor2.param.get("SUBMIT_CONTAINER_NEVER_XFER_ABSOLUTE_CMD")
+        if any(in_image) and (never_sends is True or site.located_version(schedd) < _SENDS_INTO_CONTAINERS):
             self.set_each("transfer_executable", [str(not stays) for stays in in_image])
 
     def _add_column(self, name: str, values: list[str]) -> None:

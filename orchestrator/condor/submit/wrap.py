@@ -6,26 +6,22 @@ The user's executable travels as an input file.
 
 import os
 import re
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import htcondor2
 
+from orchestrator.condor.expressions import quote
 from orchestrator.condor.language import paths
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.quoting import has_valid_quotes, join_arguments
-from orchestrator.condor.submit import launcher
+from orchestrator.condor.submit import containers, launcher
+from orchestrator.condor.submit.containers import Lookup
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.description import Description
+from orchestrator.core.omissions import Launch, Omission
+from orchestrator.core.orders import Batch
 
-Lookup = Callable[[str], str | None]
-
-# $0 is the launcher on the access point. -O, since that path may be another user's on the execute node.
-BOOTSTRAP = (
-    'for _htco in "$_CONDOR_SCRATCH_DIR/${0##*/}" "$0"; do test -O "$_htco" && . "$_htco"; done; '
-    'shift; exec "$@"'
-)
-_CONTAINERS = ("container_image", "docker_image", "MY.SingularityImage", "MY.ContainerImage", "MY.WantOS")
 _BYPASSES = (
     *("shell", "arguments2", "copy_to_spool", "MY.Cmd", "MY.Args", "MY.Arguments", "MY.TransferInput"),
     *("MY.TransferExecutable", "MY.ShouldTransferFiles", "MY.PreserveRelativeExecutable", "MY.JobUniverse"),
@@ -45,9 +41,9 @@ def why_not(description: Description) -> str | None:
 def _obstacle(get: Lookup) -> str | None:
     universe = (get("universe") or htcondor2.param.get("DEFAULT_UNIVERSE") or "vanilla").lower()
     executable = get("executable") or ""
-    if universe in ("container", "docker") or any(map(get, _CONTAINERS)):
-        return "it runs in a container"
-    if universe not in ("vanilla", "5") and "$" not in universe:
+    if reason := containers.obstacle(get):
+        return reason
+    if universe not in ("vanilla", "container", "5") and "$" not in universe:
         return f"it runs in the {universe} universe"
     if _WINDOWS.search(get("requirements") or "") or executable.lower().endswith((".bat", ".cmd", ".ps1")):
         return "it runs on Windows"
@@ -60,31 +56,66 @@ def _obstacle(get: Lookup) -> str | None:
     return None
 
 
-def wrap(submission: Submission, *, folder: Path, sample_seconds: float, period_seconds: float) -> None:
+def wrap(
+    submission: Submission,
+    batch: Batch | None = None,
+    *,
+    folder: Path,
+    sample_seconds: float,
+    period_seconds: float,
+) -> Launch:
     """Call last, in the sweep's folder. A batch that cannot be wrapped faithfully is left as it is."""
+    is_beside = bool(batch and batch.launcher_folder)
+    is_spooled = bool(batch and batch.spool)
     try:
+        if is_beside:
+            folder.mkdir(mode=0o700, exist_ok=True)
         script = launcher.install(folder)
+        shell = own_shell(batch, folder)
     except OSError:
-        return
-    config = probe_config(submission, folder, sample_seconds, period_seconds)
+        return Launch.UNWRITABLE
     jobs = []
     for position in range(len(submission)):
-        job = _wrapped(lambda command: submission.expand(position, command), script, config)  # noqa: B023
+        key = batch.jobs[position].key if batch and is_beside else None
+        config = probe_config(submission, folder, sample_seconds, period_seconds, key)
+        job = _wrapped(partial(submission.expand, position), script, shell, config, is_spooled=is_spooled)
         if job is None:
-            return
+            return Launch.UNFIT
         jobs.append(job)
     # A job without a value would inherit the first job's.
     if len({tuple(job) for job in jobs}) > 1:
-        return
+        return Launch.UNFIT
     for command in jobs[0]:
         submission.set_each(command, [job[command] for job in jobs])
-    submission.set("executable", "/bin/sh")
-    submission.set("transfer_executable", "false")
+    start_with(submission, shell)
     let_probe_report(submission)
+    if is_beside:
+        return Launch.BESIDE
+    is_carried = is_spooled or containers.transfer_mode(partial(submission.expand, 0)) == "yes"
+    return Launch.CARRIED if is_carried else Launch.SHARED
 
 
-def probe_config(submission: Submission, folder: Path, sample_seconds: float, period_seconds: float) -> str:
-    route = "log" if submission.get("dagman_log") else "ad"
+def own_shell(batch: Batch | None, folder: Path) -> Path | None:
+    return launcher.install_shell(folder) if batch and Omission.SHELL in batch.omitted else None
+
+
+def start_with(submission: Submission, shell: Path | None) -> None:
+    if shell:
+        submission.set_each("executable", [str(shell)] * len(submission))
+    else:
+        submission.set("executable", "/bin/sh")
+    submission.set("transfer_executable", "true" if shell else "false")
+
+
+def first_arguments(shell: Path | None) -> list[str]:
+    return [] if shell else ["-c", launcher.BOOTSTRAP]
+
+
+def probe_config(
+    submission: Submission, folder: Path, sample_seconds: float, period_seconds: float, key: int | None
+) -> str:
+    """With `key`, the probe can say whose report it leaves even where it cannot read the job's ad."""
+    route = ("log" if submission.get("dagman_log") else "ad") + ("" if key is None else f"+{key}")
     return f"{sample_seconds:g}:{period_seconds:g}:{route}:{folder / launcher.NOTES}"
 
 
@@ -93,7 +124,18 @@ def let_probe_report(submission: Submission) -> None:
         submission.set("MY.WantRemoteUpdates", "true")
 
 
-def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
+def file_system_domain() -> str:
+    return str(htcondor2.param.get("FILESYSTEM_DOMAIN", ""))
+
+
+def on_shared_files(get: Lookup) -> str:
+    """The job's requirements, with what HTCondor adds for a job that transfers no files."""
+    return f"({get('requirements') or 'true'}) && TARGET.FileSystemDomain == {quote(file_system_domain())}"
+
+
+def _wrapped(
+    get: Lookup, script: Path, shell: Path | None, config: str, *, is_spooled: bool
+) -> dict[str, str] | None:
     """One job's new commands."""
     executable = get("executable")
     arguments = (get("arguments") or "").strip()
@@ -106,19 +148,25 @@ def _wrapped(get: Lookup, script: Path, config: str) -> dict[str, str] | None:
         return None
     sent = paths.sends_executable(get("transfer_executable"))
     program = os.path.join(os.getcwd() if sent else ".", executable)
-    default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
-    transfer = (get("should_transfer_files") or default).lower()
+    transfer = containers.transfer_mode(get)
     if UNSAFE_IN_COMMAND.search(program):
         return None
-    if sent and not os.access(program, os.R_OK if transfer in ("yes", "true") else os.X_OK):
+    if sent and not os.access(program, os.R_OK if transfer == "yes" else os.X_OK):
         return None  # unwrapped, HTCondor holds the job and names the unusable file
-    prefix = join_arguments(
-        ["-c", BOOTSTRAP, str(script), f"{'sent' if sent else 'there'}:{config}", program]
-    )
+    # A spooled job starts among its files, be that in a sandbox or in the spool itself.
+    is_at_hand = is_spooled or transfer == "yes"
+    words = [
+        f"./{script.name}" if is_at_hand else str(script),
+        f"{'sent' if sent else 'there'}:{config}",
+        f"./{os.path.basename(program)}" if is_at_hand and sent else program,
+    ]
+    prefix = join_arguments([*first_arguments(shell), *words])
     commands = {"arguments": f'{prefix[:-1]} {_new_style(arguments)}"'}
     if not get("description"):  # what condor_q shows instead of the command
         commands["description"] = os.path.basename(executable)
-    if transfer not in ("no", "false"):
+    if transfer == "no" and is_spooled:  # the same machines, but only so may it have input files
+        commands |= {"should_transfer_files": "IF_NEEDED", "requirements": on_shared_files(get)}
+    if transfer != "no" or is_spooled:
         if sent and UNSAFE_IN_FILE_LIST.search(program):
             return None
         inputs = (get("transfer_input_files") or "").strip()

@@ -19,6 +19,7 @@ from orchestrator.control import outputs
 from orchestrator.core import causes
 from orchestrator.core.bundles import Outcome, Results
 from orchestrator.core.evidence import Exit
+from orchestrator.core.omissions import OWN_FOLDER_PREFIX
 from orchestrator.core.states import Cause, JobState
 from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
@@ -46,7 +47,7 @@ class _Line(BaseModel):
 
 def folder_of(context: Context, sweep: Sweep) -> Path:
     """Holds a folder for each of the sweep's open bundles, named after the job's token."""
-    return Path(sweep.description.folder, f".htco-bundles-{context.home.id}-{sweep.id}")
+    return Path(sweep.description.folder, f"{OWN_FOLDER_PREFIX}{context.home.id}-{sweep.id}")
 
 
 def collect(folder: Path, state: JobState) -> Results:

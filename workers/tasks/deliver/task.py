@@ -13,6 +13,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
+from workers.tasks import record_usage
 from workers.tasks.deliver import outbox
 
 log = logging.getLogger(__name__)
@@ -81,9 +82,11 @@ def _tidy(context: Context, known: Sweep) -> None:
     present = outbox.bundles_in(folder)
     with context.store.write() as session:
         sweep = sweeps.by_id(session, known.id)
-        tokens = {job.token for job in jobs.open_jobs(session, context.name, sweep=sweep.id) if job.bundled}
+        # A plain job's launcher may lie there too.
+        tokens = {job.token for job in jobs.open_jobs(session, context.name, sweep=sweep.id)}
         packs_more = sweep.state is SweepState.ACTIVE and items.counts(session, sweep.id)[ItemState.PENDING]
         sweep.is_tidying = not tokens and not packs_more
+    record_usage.collect_note_files(context, folder)
     if sweep.is_tidying:
         present = outbox.bundles_in(folder)
     kept = [bundle for bundle in present if bundle.name not in tokens and not outbox.remove(bundle)]

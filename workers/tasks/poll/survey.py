@@ -152,7 +152,9 @@ class Surveyor:
             strays=[ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)],
             held=sum(ad.phase is Phase.HELD and not ad.placeholder_of for ad in own),
             ended=sum(ad.stays for ad in own),
-            lingering=sum(ad.stays and (ad.token or "").startswith(stamp) for ad in own),
+            lingering=sum(
+                ad.stays and not ad.awaits_fetch and (ad.token or "").startswith(stamp) for ad in own
+            ),
             has_placeholder=any(ad.placeholder_of == stamp and ad.phase is not Phase.REMOVED for ad in own),
         )
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from orchestrator.condor.submit import credentials
 from orchestrator.core import course, health, settling
+from orchestrator.core.course import CredentialFault
 from orchestrator.core.evidence import Requests
 from orchestrator.core.orders import checkpoints
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.rules import HOST_FAULTS, Action
 from orchestrator.core.settling import Terms
 from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, ItemState, JobState, SweepState
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, UnavailableError
 from orchestrator.store import items, jobs, moves, settlements, showings, sweeps
 from orchestrator.store.database import Session
 from orchestrator.store.tables import Item, Sweep
@@ -89,6 +90,25 @@ def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) ->
         return None  # its submits will say why
 
 
+def retry_credentials(context: Context, known: Sweep) -> None:
+    """After they could not be stored. `resume` tries at once."""
+    fault = known.credential_fault
+    if fault is None:
+        return
+    is_due = known.cause is Cause.CREDENTIAL and fault.retry_at <= context.clock()
+    if not is_due and known.state is not SweepState.ACTIVE:
+        return
+    with context.store.read() as session:
+        item = next(iter(items.first_in(session, known.id, ItemState.PENDING, 1)), None)
+    try:
+        error = item and context.schedd.store_credentials(known.description, item.row, known.changes)
+    except UnavailableError as problem:
+        error = str(problem)
+    with context.store.write() as session:
+        if sweep := sweeps.if_unfinished(session, known.id):
+            sweep.credential_fault = CredentialFault.after(fault, error, context.clock()) if error else None
+
+
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
     """Not every kind shows its expiry here. For those, a release after each back-off finds out."""
     held = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=[JobState.HELD])
@@ -98,6 +118,8 @@ def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, 
             if job.order and job.order.action is Action.PAUSE:
                 moves.care(session, job, job.care, replace(job.order, due=now))
     sweep.credential_expires_at = expires_at
-    onward = course.with_credential(sweep.course, expires_at, (held[0].reason or "") if held else None, now)
+    hold = (held[0].reason or "") if held else None
+    fault = sweep.credential_fault.reason if sweep.credential_fault else None
+    onward = course.with_credential(sweep.course, expires_at, hold, now, fault)
     if moves.sweep(session, sweep, onward, now) and sweep.state is SweepState.PAUSED:
         log.warning("sweep=%s Paused. %r", sweep.name, sweep.reason)

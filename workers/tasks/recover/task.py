@@ -17,7 +17,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import dispatch, isolation, recounts
 from workers.runtime.context import Context
-from workers.tasks.recover import stragglers, sweep_health
+from workers.tasks.recover import own_faults, stragglers, sweep_health, uploads
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class _Outlook:
 def recover(context: Context) -> None:
     with context.lock():
         unfinished = context.unfinished()
+        uploads.tend(context, unfinished)
         with context.store.read() as session:
             undecided = jobs.open_jobs(session, context.name, care=Care.UNDECIDED)
         outlook = _outlook(context, undecided)
@@ -66,6 +67,10 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
     """Returns whether that worked."""
     with isolation.alone(context, known):
         is_checked = known.state is not SweepState.CANCELLING and isolation.can_reach_folder(context, known)
+        if is_checked:
+            sweep_health.retry_credentials(context, known)
+        if has_news and known.state is not SweepState.CANCELLING:
+            own_faults.excuse(context, known, reads_files=is_checked)
         expires_at = sweep_health.credential_expiry(context, known) if is_checked else None
         with context.store.write() as session:
             if sweep := sweeps.if_unfinished(session, known.id):

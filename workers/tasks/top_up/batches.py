@@ -2,16 +2,19 @@
 
 import logging
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
+from orchestrator.condor.submit import containers
 from orchestrator.control import outputs
+from orchestrator.core.omissions import Omission
 from orchestrator.core.orders import Batch, NewJob, checkpoints, logs_xml
 from orchestrator.core.states import SweepState
 from orchestrator.store import event_logs, jobs, revisions, submits, sweeps
 from orchestrator.store.database import Session
-from orchestrator.store.tables import EventLog, Sweep
+from orchestrator.store.tables import EventLog, Item, Sweep
+from workers.runtime import lessons
 from workers.runtime.context import Context
 from workers.tasks.deliver import outbox
 from workers.tasks.top_up import bundling
@@ -42,7 +45,10 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     retried = outputs.last_runs(session, sweep, chosen)
 
     changes = sweeps.changes_of(sweep, chosen[0])
-    event_log = None if logs_xml(description, changes) else _event_log(context, session)
+    omitted = lessons.omitted_for(context, session, sweep, chosen[0])
+    # A schedd that needs a job's files spooled cannot write to the state folder either.
+    is_unlogged = options.spool or Omission.EVENT_LOG in omitted or logs_xml(description, changes)
+    event_log = None if is_unlogged else _event_log(context, session)
     new = submits.begin(
         session,
         sweep,
@@ -64,6 +70,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
                 token=str(job.token),
                 index=item.index,
                 row=item.row,
+                key=job.id,
                 avoid=sweeps.hosts_to_avoid(avoided, item, now),
                 further=[(other.index, other.row) for other in further],
                 seconds=seconds,
@@ -78,8 +85,23 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         hold_on_failure=checkpoints(description) and options.retries > 0,
         probe=options.probe,
         bundle_folder=str(outbox.folder_of(context, sweep)) if new[0].bundled else None,
+        omitted=omitted,
+        is_trial=bundling.is_on_trial(chosen[0]),
+        spool=options.spool,
     )
-    return Begun(batch, [job.id for job in new], retried)
+    return Begun(with_launcher_folder(context, sweep, chosen[0], batch), [job.id for job in new], retried)
+
+
+def with_launcher_folder(context: Context, sweep: Sweep, first: Item, batch: Batch) -> Batch:
+    """Call it in a transaction: from now on the sweep may have a folder to tidy."""
+    is_out_of_reach = not batch.spool and (
+        Omission.PROBE_FOLDER in batch.omitted
+        or containers.sees_only_its_folder(lessons.commands_of(sweep, first))
+    )
+    is_plain = batch.is_launched and not batch.bundle_folder
+    is_needed = is_plain and (is_out_of_reach or Omission.SHELL in batch.omitted)
+    sweep.has_bundle_folder |= is_needed
+    return replace(batch, launcher_folder=str(outbox.folder_of(context, sweep)) if is_needed else None)
 
 
 def finish(context: Context, session: Session, begun: Begun, answer: Accepted | Refused | Rejected) -> None:
@@ -87,6 +109,8 @@ def finish(context: Context, session: Session, begun: Begun, answer: Accepted | 
     if isinstance(answer, Accepted):
         is_first = sweeps.by_id(session, batch[0].sweep_id).first_cluster is None
         submits.confirm(session, batch, answer.cluster)
+        for job in batch:
+            job.launch = answer.launch
         span = f"{begun.batch.jobs[0].index}..{begun.batch.jobs[-1].items[-1][0]}"
         name = begun.batch.sweep
         log.info("sweep=%s items=%s Submitted %d as cluster %d", name, span, len(batch), answer.cluster)
@@ -99,7 +123,7 @@ def finish(context: Context, session: Session, begun: Begun, answer: Accepted | 
 
 
 def _event_log(context: Context, session: Session) -> EventLog | None:
-    if not context.settings.event_log or context.row(session).forbids_event_log:
+    if not context.settings.event_log:
         return None
     newest = next(reversed(event_logs.of_schedd(session, context.name).values()), None)
     if newest and newest.intact and newest.offset <= _LOG_BYTES:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
 from orchestrator.condor.submit.bundle_rules import needs_cluster
-from orchestrator.core import bundles
+from orchestrator.core import bundles, omissions
 from orchestrator.core.bundles import Cut
+from orchestrator.core.rules import Budget
 from orchestrator.core.states import ItemState
 from orchestrator.options import Options
 from orchestrator.store import items, pace, sweeps
 from orchestrator.store.database import Session
 from orchestrator.store.tables import Item, Sweep
+from workers.runtime import lessons
 from workers.runtime.context import Context
 
 _BATCH_ITEMS = 3000  # bounds one transaction
@@ -20,7 +22,7 @@ Load = tuple[Sequence[Item], float | None]  # a job's items, and for how long it
 
 def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> int:
     """How many jobs the sweep would submit now, up to `limit`."""
-    if sweep.options.bundle == 1:
+    if not _bundles(context, session, sweep):
         return items.count_ready(session, sweep.id, context.clock(), limit)
     alone, cuts = _survey(context, session, sweep, limit)
     return min(limit, alone + len(cuts))
@@ -29,7 +31,8 @@ def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> 
 def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> list[Load]:
     """Up to `limit` jobs that can share a cluster: all of them bundles, or none."""
     now = context.clock()
-    if (options := sweep.options).bundle == 1:
+    options = sweep.options
+    if not _bundles(context, session, sweep):
         return _singly(sweep, items.next_ready(session, sweep.id, now, limit))
     alone, cuts = _survey(context, session, sweep, limit)
     if alone:
@@ -45,13 +48,25 @@ def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> 
     return [(load, cut.seconds) for load, cut in zip(alike, cuts, strict=False)]
 
 
+def is_on_trial(item: Item) -> bool:
+    return Budget.TRIALS in (item.spent or {})
+
+
+def _bundles(context: Context, session: Session, sweep: Sweep) -> bool:
+    if sweep.options.bundle == 1:
+        return False
+    return omissions.allows_bundles(
+        lessons.omitted_for(context, session, sweep, items.at(session, sweep.id, 0))
+    )
+
+
 def _singly(sweep: Sweep, ready: Sequence[Item]) -> list[Load]:
     return [([item], None) for item in _alike(sweep, ready)]
 
 
 def _alike(sweep: Sweep, ready: Sequence[Item]) -> list[Item]:
     description = sweep.description
-    kinds = [(description.cluster_key(item.row), item.changes) for item in ready]
+    kinds = [(description.cluster_key(item.row), item.changes, is_on_trial(item)) for item in ready]
     return [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
 
 

@@ -1,11 +1,10 @@
 """Submit one sweep's share, batch by batch: commit attempts, send them, confirm them."""
 
 import logging
-from dataclasses import replace
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.control import outputs
-from orchestrator.core import course, recounts, submitting
+from orchestrator.core import course, recounts, spooling, submitting
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.submitting import Remedy, Stride
 from orchestrator.errors import UnavailableError
@@ -16,7 +15,7 @@ from workers.runtime import isolation, receipt
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
 from workers.tasks.recover import sweep_health
-from workers.tasks.top_up import batches
+from workers.tasks.top_up import batches, retreat
 from workers.tasks.top_up.batches import Begun
 
 log = logging.getLogger(__name__)
@@ -29,6 +28,8 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
         if stride.has_advanced and context.clock() > deadline:
             context.wake()
             return False
+        if sweep.options.spool and not spooling.may_upload(context.schedd.transfers()):
+            return True  # the next upload that ends asks for a poll
         with context.store.write() as session:
             schedd = context.row(session)
             # The placeholder may have taken a place since the plan was made.
@@ -73,8 +74,8 @@ def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | Non
     receipt.make_room(context.folder)
     try:
         answer = context.schedd.submit(begun.batch)
-        if isinstance(answer, Rejected) and len(begun.jobs) == 1 and begun.batch.event_log:
-            answer = _send_without_event_log(context, begun)
+        if isinstance(answer, Rejected) and answer.by == "schedd" and len(begun.jobs) == 1:
+            answer = retreat.after_rejection(context, begun, answer)
     except UnavailableError as error:
         name = begun.batch.sweep
         log.warning("sweep=%s A submit has an unknown outcome, which a poll will settle. %s", name, error)
@@ -84,18 +85,6 @@ def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | Non
         return None
     if isinstance(answer, Accepted):
         receipt.write(context.folder, {jobs.batch_of(begun.batch.jobs[0].token): answer.cluster})
-    return answer
-
-
-def _send_without_event_log(context: Context, begun: Begun) -> Accepted | Refused | Rejected:
-    """Some sites allow event logs only in certain folders. The queue and history are enough."""
-    with context.store.write() as session:
-        jobs.by_ids(session, begun.jobs)[0].event_log_id = None
-    answer = context.schedd.submit(replace(begun.batch, event_log=None))
-    if isinstance(answer, Accepted):
-        log.warning("The schedd %s rejects jobs that name our event log. Going on without it.", context.name)
-        with context.store.write() as session:
-            context.row(session).forbids_event_log = True
     return answer
 
 
@@ -118,19 +107,21 @@ def _note_refusal(context: Context, begun: Begun, answer: Refused, *, runs_dry: 
 
 
 def _is_blameless(context: Context, sweep: Sweep, begun: Begun, answer: Rejected) -> bool:
-    """No item is to blame for a folder or a credential that has gone since the last look."""
+    """No item is to blame for a folder or a credential that has gone, or for a credd that fails."""
     is_reachable = isolation.can_reach_folder(context, sweep)
     with context.store.read() as session:
         first = items.at(session, sweep.id, begun.batch.jobs[0].index)
     expires_at = sweep_health.credential_expiry(context, sweep, first) if is_reachable else None
-    if is_reachable and (expires_at is None or expires_at > context.clock()):
+    has_expired = expires_at is not None and expires_at <= context.clock()
+    if is_reachable and not has_expired and answer.by != "credd":
         return False
     with context.store.write() as session:
         batches.finish(context, session, begun, answer)
         if is_reachable:
-            sweep_health.follow_credential(
-                session, sweeps.by_id(session, sweep.id), expires_at, context.clock()
-            )
+            current = sweeps.by_id(session, sweep.id)
+            if answer.by == "credd":
+                current.credential_fault = course.CredentialFault.after(None, answer.reason, context.clock())
+            sweep_health.follow_credential(session, current, expires_at, context.clock())
     return True
 
 

@@ -1,0 +1,89 @@
+"""Send jobs' inputs to the schedd's spool, fetch their outputs, and let them leave the queue."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+import htcondor2
+
+from orchestrator.condor.expressions import AWAITS_FETCH
+from orchestrator.core.evidence import JobId
+from orchestrator.core.spooling import Transfer
+
+_ID = ["ClusterId", "ProcId"]
+_OF_JOB = re.compile(r"for target job (\d+\.\d+): (.*)", re.DOTALL)
+_DETAIL = re.compile(r"(?:reading from|writing to) file [^;]*")
+
+
+def upload(schedd: Any, result: Any) -> Transfer:
+    """If it fails, the schedd removes all of the jobs."""
+    try:
+        schedd.spool(result)
+    except htcondor2.HTCondorException as error:
+        culprit = _OF_JOB.search(str(error))
+        # A connection that breaks is laid at the door of whichever job was being sent.
+        is_to_blame = culprit and re.search("reading from file|symlink", culprit[2])
+        return Transfer(
+            error=_said(error), errors={culprit[1]: _said(error)} if culprit and is_to_blame else {}
+        )
+    return Transfer()
+
+
+def fetch(
+    schedd: Any,
+    ours: Callable[[Collection[JobId]], str],
+    exited: Collection[JobId],
+    removed: Collection[JobId],
+) -> Transfer:
+    """A removed job has only some of its files, and it is no error that the others are missing."""
+    errors: dict[JobId, str] = {}
+    if exited and _retrieve(schedd, ours(exited)):
+        # It stops at the first job that fails.
+        errors = {job_id: error for job_id in exited if (error := _retrieve(schedd, ours([job_id])))}
+    has_files = "StageInFinish isnt undefined && (NumShadowStarts > 0 || UserLog isnt undefined)"
+    for job_id in _ids(schedd.query(f"{ours(removed)} && {has_files}", _ID)) if removed else ():
+        _retrieve(schedd, ours([job_id]))
+    # Retrieving does not complain of a job that has left.
+    gone = set(exited) - _ids(schedd.query(ours(exited), _ID))
+    lost = set(gone)
+    if gone:  # a site may let a job go as soon as it is fetched, by us or by hand
+        with suppress(htcondor2.HTCondorException):
+            records = schedd.history(ours(gone), [*_ID, "StageOutFinish"], match=len(gone))
+            lost -= _ids(ad for ad in records if "StageOutFinish" in ad)
+    failed = errors.keys() - gone
+    return Transfer(
+        fetched=list(map(str, {*exited, *removed} - failed - lost)),
+        lost=list(map(str, lost)),
+        errors={str(job_id): errors[job_id] for job_id in failed},
+    )
+
+
+def let_leave(schedd: Any, ours: str) -> None:
+    """Completed jobs go at the schedd's next periodic pass. Removing them would falsify its history."""
+    try:
+        schedd.edit(ours, AWAITS_FETCH, "false")
+    except htcondor2.HTCondorException:
+        if schedd.query(ours, _ID, limit=1):  # else it only means that all have left
+            raise
+    stopped = "JobStatus == 3 && JobFinishedHookDone isnt undefined && LeaveJobInQueue =!= true"
+    schedd.act(htcondor2.JobAction.RemoveX, f"{ours} && {stopped}")
+
+
+def _ids(ads: Iterable[Any]) -> set[JobId]:
+    return {JobId(ad["ClusterId"], ad["ProcId"]) for ad in ads}
+
+
+def _retrieve(schedd: Any, constraint: str) -> str | None:
+    """Returns why it failed."""
+    try:
+        schedd.retrieve(constraint)
+    except htcondor2.HTCondorException as error:
+        return _said(error)
+    return None
+
+
+def _said(error: Exception) -> str:
+    said = " ".join(str(error).split())
+    detail = _DETAIL.search(said)
+    return (detail[0] if detail else said)[:1000]

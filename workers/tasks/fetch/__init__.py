@@ -1,0 +1,1 @@
+"""Bring spooled jobs' outputs back."""

@@ -1,0 +1,101 @@
+"""Find the jobs that failed for something that htco added, before their items are blamed for it."""
+
+import logging
+from dataclasses import replace
+
+from orchestrator.control import outputs
+from orchestrator.core import blame, dispatching, settling
+from orchestrator.core.blame import Facts, Finding
+from orchestrator.core.omissions import Launch, Lesson, Omission
+from orchestrator.core.orders import Guard
+from orchestrator.core.rules import Budget
+from orchestrator.core.settling import Terms
+from orchestrator.core.states import Care, Cause, JobState
+from orchestrator.store import event_logs, items, jobs, settlements, sweeps
+from orchestrator.store.database import Session
+from orchestrator.store.tables import Job, Sweep
+from workers.runtime import lessons
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+_STDERR_LINES = 20
+
+
+def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
+    with context.store.read() as session:
+        undecided = jobs.open_jobs(session, context.name, sweep=known.id, care=Care.UNDECIDED)
+        intact = {key for key, one in event_logs.of_schedd(session, context.name).items() if one.intact}
+    findings = {}
+    for job in undecided:
+        facts = _facts(job, context.clock(), is_logged=job.event_log_id in intact)
+        if job.launch is Launch.TRIAL or (job.bundled and facts.stderr) or blame.may_be_the_launcher(facts):
+            facts = _look_closer(context, known, job, facts, reads_files=reads_files)
+        if finding := blame.judge(facts):
+            findings[job.id] = finding
+    if findings:
+        with context.store.write() as session:
+            sweep = sweeps.by_id(session, known.id)
+            for job in jobs.by_ids(session, list(findings)):
+                _act(context, session, sweep, job, findings[job.id])
+
+
+def _facts(job: Job, now: float, *, is_logged: bool) -> Facts:
+    trace = jobs.trace_of(job)
+    is_unlogged = is_logged and not trace.submit_logged and not trace.logged_starts
+    return Facts(
+        launch=job.launch,
+        bundled=job.bundled,
+        is_done=job.state is JobState.DONE,
+        cause=job.cause or trace.setback,
+        reason=job.reason or trace.setback_reason or "",
+        hold_code=trace.hold.code if trace.hold and job.state is JobState.HELD else None,
+        exit=jobs.exit_of(job),
+        run_seconds=job.changed_at - (job.started_at or job.changed_at),
+        has_reported=trace.has_reported,
+        unlogged_seconds=now - job.submitted_at if is_unlogged else None,
+        stderr=job.results.complaint if job.results and job.bundled else None,
+    )
+
+
+def _look_closer(context: Context, sweep: Sweep, job: Job, facts: Facts, *, reads_files: bool) -> Facts:
+    with context.store.read() as session:
+        item = items.of_jobs(session, [job.id])[job.id][0]
+        run = outputs.run_of(session, sweep, item, job)
+    # A success that took a retry does not show what the launcher had to do with the failure.
+    is_done = facts.is_done and Budget.RETRIES not in (item.spent or {})
+    facts = replace(facts, image=lessons.image_of(sweep, item), is_done=is_done)
+    # A spooled job that is held still has its stderr in the spool.
+    is_here = reads_files and not job.bundled and (job.state.is_final or not job.spooled)
+    if is_here and facts.cause is Cause.EXIT_CODE and (path := run.path("error")):
+        facts = replace(facts, stderr=outputs.tail(path, _STDERR_LINES))
+    return facts
+
+
+def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Finding) -> None:
+    now = context.clock()
+    if finding.excuse:
+        its_items = items.of_jobs(session, [job.id])[job.id]
+        settlement = settling.excused(
+            settlements.case_of(job, its_items),
+            finding.excuse,
+            Terms(now=now),
+            guard=Guard.HELD if job.state is JobState.HELD else Guard.NOT_HELD,
+            wants_trial=finding.wants_trial,
+        )
+        settlements.apply(session, sweep, job, its_items, settlement, now)
+        log.info("sweep=%s item=%d job=%s %s", sweep.name, its_items[0].index, job.job_id, finding.excuse)
+    if finding.lesson and lessons.learn(context, session, finding.lesson):
+        if finding.lesson.omission is Omission.EVENT_LOG and not context.settings.probe_folder:
+            lessons.learn(context, session, Lesson(Omission.PROBE_FOLDER))  # it lies in the same folder
+        if finding.excuse or job.launch is Launch.TRIAL:
+            _withdraw_doomed(session, sweep, now)
+
+
+def _withdraw_doomed(session: Session, sweep: Sweep, now: float) -> None:
+    """Or each would wait for a machine, only to fail there alike."""
+    for job in jobs.open_jobs(
+        session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED, states=[JobState.IDLE]
+    ):
+        if not job.starts and job.launch is not Launch.TRIAL:
+            settlements.give_order(session, job, dispatching.START_OVER, now)
