@@ -110,6 +110,7 @@ def race(name: str, limit_seconds: float) -> tuple[float, int]:
             time.sleep(0.2)
         seconds = time.perf_counter() - start
         assert not cap or most_queued(log) <= CAP
+        assert log.read_bytes().count(b"Job submitted") <= JOBS
     print(f"{name}: {ended} jobs in {seconds:.1f} s", flush=True)
     return seconds, ended
 

@@ -36,7 +36,7 @@ leave_root() {
   COPY=$(mktemp -d /tmp/htco-checkout.XXXXXX)
   trap 'rm -rf "$COPY"' EXIT
   trap : INT # Ctrl-C reaches the child too, which needs the copy until it has cleaned up
-  tar -C "$CHECKOUT" -c --exclude={.git,.venv,__pycache__,'.*_cache',.hypothesis} . | tar -C "$COPY" -x
+  tar -C "$CHECKOUT" -c --exclude={.venv,__pycache__,'.*_cache',.hypothesis} . | tar -C "$COPY" -x
   chown -R $UNPRIVILEGED_USER: "$COPY"
   for name in $(compgen -e); do
     case $name in

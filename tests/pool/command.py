@@ -46,13 +46,13 @@ class Htco:
         path.chmod(0o755 if text.startswith("#!") else 0o644)
         return path
 
-    def start(self, *arguments):
+    def start(self, *arguments, env=None):
         """Start a command in the background. Its output goes to the file `.output` of the result."""
         output = self.work.parent / f"{arguments[0]}-{len(self._started)}.out"
         with output.open("w") as file:
             process = subprocess.Popen(
                 [*HTCO, *map(str, arguments)],
-                env=self.env,
+                env=env or self.env,
                 cwd=self.work,
                 stdin=subprocess.DEVNULL,
                 stdout=file,

@@ -29,6 +29,7 @@ def loads(rig):
     return {
         job_id: [index for index, _ in by_token[job.ad.token].items]
         for job_id, job in rig.schedd.jobs.items()
+        if job.ad.token
     }
 
 

@@ -4,6 +4,7 @@ from importlib import import_module
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import SQLModel, select
@@ -12,7 +13,7 @@ from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store import schedds
-from orchestrator.store.database import MIGRATIONS, Store
+from orchestrator.store.database import MIGRATIONS, SCHEMA, Store
 from orchestrator.store.tables import Attempt
 from tests.fake_schedd import BY_A_PERSON
 from tests.service.rig import SCHEDD, Rig
@@ -23,6 +24,10 @@ def test_the_migrations_yield_the_models_schema(rig):
         import_module(f"orchestrator.store.{path.stem}")
     with rig.store.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+
+
+def test_the_schema_that_the_code_names_is_the_newest_migration():
+    assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [SCHEMA]
 
 
 def test_the_database_refuses_a_second_live_attempt(rig):
