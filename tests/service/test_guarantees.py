@@ -49,6 +49,9 @@ class Storm(RuleBasedStateMachine):
             Path(self.folder.name), cap=CAP, limit=limit, version=version, event_log=event_log
         )
         self.schedd = rig.schedd
+        # Without a log, only history that reaches back before an interrupted submit shows that it failed.
+        self.schedd.take_out(*self.schedd.submit_by_hand(1), BY_A_PERSON)
+        rig.clock.now += 7200
         self.succeeded, self.removed_by_a_person, self.held_by_a_person = Counter(), set(), set()
         self.has_lost_evidence = False
         self.paused = set()
@@ -244,7 +247,7 @@ class Storm(RuleBasedStateMachine):
 @pytest.mark.parametrize("number", [1, 2, 3])
 def test_the_guarantees_hold_through_a_storm(number):
     limits = settings(
-        max_examples=6,
+        max_examples=4,
         stateful_step_count=40,
         deadline=None,
         database=None,

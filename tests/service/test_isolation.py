@@ -100,7 +100,7 @@ def test_set_does_not_rewrite_the_past(rig):
     expected = [f"{rig.folder}/{'v1' if index < 10 else 'v2'}/{index}.out" for index in range(12)]
     assert [failures.logs(rig.store, "s", index).stdout_path for index in range(12)] == expected
     assert [line["stdout"] for line in manifest(rig, "m")] == expected
-    assert resources(rig.store, rig.settings, "s:0")["command"] == "/bin/true v1"
+    assert resources(rig.store, rig.settings, "s:0")["job"]["command"] == "/bin/true v1"
 
 
 def break_submit(rig, monkeypatch):

@@ -62,5 +62,5 @@ def test_only_the_one_writer_assigns_state(pytestconfig):
 
 
 def test_only_the_store_uses_a_session(pytestconfig):
-    found = attributes(pytestconfig.rootpath, but=("orchestrator/store/",))
+    found = attributes(pytestconfig.rootpath, but=("orchestrator/store/", "workers/web/page/gate.py"))  # Flask's
     assert [at for at, node in found if getattr(node.value, "id", None) == "session"] == []
