@@ -8,13 +8,14 @@ at a sweep starts quickly.
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.control import steering
-from orchestrator.core.states import Cause, ItemState
-from orchestrator.errors import InputError
+from orchestrator.core.choice import Choice, Condition
+from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.errors import HtcoError, InputError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
     from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
 
 log = logging.getLogger(__name__)
+
+Indexes = Iterable[int | range]
+Where = str | Iterable[str] | Mapping[str, Any]
 
 
 def open_state() -> tuple[Home, Settings, Store]:
@@ -47,12 +51,15 @@ def submit(
     grid: "Grid" = (),
     assignments: "Assignments" = (),
     schedd: str | None = None,
+    update: bool = False,
+    again: bool = False,
     **options: Any,
 ) -> "Sweep":
     """Start a sweep, or attach to it if it was submitted before. It goes on when this program ends.
 
     `description` is a submit file's path, a dict or an `htcondor2.Submit`. `options` are those of
-    `htco submit`, such as `retries=2` or `max_memory="16G"`.
+    `htco submit`, such as `retries=2` or `max_memory="16G"`. `update` brings an earlier sweep in line with
+    what is given now, and `again` starts afresh.
     """
     from orchestrator import inputs
     from orchestrator.control import intake
@@ -64,9 +71,8 @@ def submit(
     source = inputs.load(
         description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
     )
-    name = intake.name_for(source, name)
-    intake.take_in(home, settings, store, source, name, schedd, options, PoolAdmission())
-    sweep = Sweep(name)
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+    sweep = Sweep(intake.take_in(home, settings, store, source, request, PoolAdmission()))
     sweep._start_service()
     return sweep
 
@@ -109,9 +115,65 @@ def overview() -> Overview:
 
 
 def item(name: str, index: int) -> Item:
-    with open_state()[2].read() as session:
-        sweep = stored.get(session, name)
-        return queries.with_attempts(session, sweep, [stored.item(session, sweep, index)])[0]
+    return next(Sweep(name).items(indexes=[index]))
+
+
+def choice(
+    indexes: Indexes = (),
+    *,
+    where: Where = (),
+    states: Iterable[ItemState | str] = (),
+    causes: Iterable[Cause | str] = (),
+    stale: bool = False,
+    missing: bool = False,
+) -> Choice:
+    tests = (
+        [f"{name}={value}" for name, value in where.items()] if isinstance(where, Mapping) else _many(where)
+    )
+    conditions = {test: Condition.parse(test) for test in tests}
+    if bad := [test for test, condition in conditions.items() if condition is None]:
+        raise InputError(
+            f"{bad[0]!r} is no test of a parameter. Write it as in mass=3, 'mass!=3' or 'seed<10'."
+        )
+    return Choice(
+        indexes=[span if isinstance(span, range) else range(span, span + 1) for span in indexes],
+        where=list(filter(None, conditions.values())),
+        states=[_member(ItemState, state) for state in _many(states)],
+        causes=[_member(Cause, cause) for cause in _many(causes)],
+        stale=stale,
+        missing=missing,
+    )
+
+
+def why_none(name: str, wanted: Choice, verb: str) -> str:
+    from orchestrator.control import choosing
+
+    sweep = Sweep(name)
+    return choosing.why_none(sweep._store, sweep._stored(), wanted, verb)
+
+
+def staleness(name: str) -> tuple[str | None, bool]:
+    """The sweep's stale items in words, and whether any is stale because of a parent."""
+    from orchestrator.control import changes_since, staleness
+
+    sweep = Sweep(name)
+    reasons = staleness.reasons(sweep._store, sweep._stored())
+    return changes_since.stale_in_words(name, reasons), staleness.PARENT in reasons
+
+
+def collect(name: str, read: Callable[[str], Any] | None = None) -> Iterator[dict[str, Any]]:
+    from orchestrator.explain import collect
+
+    _, settings, store = open_state()
+    return collect.rows(store, settings, name, read)
+
+
+def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
+    from orchestrator.control import tailing
+
+    sweep = Sweep(name)
+    sweep._start_service()
+    return tailing.follow(sweep._store, name, index)
 
 
 def events(name: str | None, index: int | None, *, last: int | None, follow: bool) -> Iterator[Event]:
@@ -183,19 +245,55 @@ class Sweep:
         """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
         from orchestrator.control import following
 
-        return following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+        status = following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+        if status.state in (SweepState.DONE, SweepState.FAILED):
+            from orchestrator.control import changes_since
 
-    def items(self, *states: ItemState | str) -> Iterator[Item]:
-        """In order of index; only those in `states`, if any are given."""
-        wanted = [_member(ItemState, state) for state in states]
-        after = -1
-        while True:
-            with self._store.read() as session:
-                page = queries.page(session, stored.get(session, self.name), states=wanted, after=after)
-            if not page:
-                return
-            yield from page
-            after = page[-1].index
+            changes_since.warn_of_unwritten_outputs(self._store, self._stored())
+        return status
+
+    def as_completed(self, *, timeout: float | None = None) -> Iterator[Item]:
+        """Each item as it ends, done or not, until the sweep has ended or halted. Added ones count too."""
+        from orchestrator.control import following
+
+        return following.as_completed(self._home, self._settings, self._store, self.name, timeout)
+
+    def add(self, items: "ItemData") -> list[int]:
+        """Add items with the same parameters as the others, and return their indexes.
+
+        An item that the sweep has already is not added again, so a script that adds points can be rerun.
+        """
+        from orchestrator.control import updating
+
+        self._home.claim()
+        indexes = updating.add(self._store, self.name, items, time.time())
+        self._start_service()
+        return indexes
+
+    def to_dataframe(self, read: Callable[[str], Any] | None = None) -> Any:
+        """The table of `htco collect`, for pandas. `read` makes fields of each output file's path."""
+        try:
+            import pandas
+        except ImportError:
+            raise HtcoError(
+                "to_dataframe needs pandas. Run `pip install pandas`, or use `htco collect`."
+            ) from None
+        return pandas.DataFrame(list(collect(self.name, read)))
+
+    def items(
+        self,
+        *states: ItemState | str,
+        indexes: Indexes = (),
+        where: Where = (),
+        causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
+    ) -> Iterator[Item]:
+        """In order of index. All that is given must hold; `where` is "mass=3", several such, or a dict."""
+        from orchestrator.control import choosing
+
+        wanted = choice(indexes, where=where, states=states, causes=causes, stale=stale, missing=missing)
+        yield from choosing.listed(self._store, self._stored(), wanted)
 
     def events(
         self, index: int | None = None, *, last: int | None = None, follow: bool = False
@@ -242,27 +340,59 @@ class Sweep:
         self._start_service()
         return rerun
 
-    def cancel(self) -> None:
-        """Cancel every unfinished item. Its jobs are gone by the time `wait` returns."""
+    def cancel(
+        self,
+        indexes: Indexes | None = None,
+        *,
+        where: Where = (),
+        states: Iterable[ItemState | str] = (),
+        causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
+    ) -> int:
+        """Cancel every unfinished item, or those that are chosen as for `items`; returns how many.
+
+        Their jobs are gone by the time `wait` returns.
+        """
+        wanted = choice(
+            indexes or (), where=where, states=states, causes=causes, stale=stale, missing=missing
+        )
+        if indexes is not None and not wanted:
+            return 0  # an empty list of indexes must not stand for all
+        narrowed = self._narrowed(wanted, wanted.states_to_cancel)
+        if narrowed is None:
+            return 0
         with self._steer() as (session, sweep):
-            steering.cancel(session, sweep)
+            count = (
+                steering.cancel_chosen(session, sweep, narrowed)
+                if wanted
+                else steering.cancel(session, sweep)
+            )
         self._start_service()
+        return count
 
     def retry(
         self,
-        indexes: Iterable[int | range] = (),
+        indexes: Indexes = (),
         *,
+        where: Where = (),
+        states: Iterable[ItemState | str] = (),
         causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
         changes: Mapping[str, str] | None = None,
     ) -> int:
         """Run the failed items again, with submit commands changed as in `changes`; returns how many.
 
-        `indexes` and `causes` choose among the failed, cancelled and unknown items instead.
+        A choice, as for `items`, picks among the failed, cancelled and unknown ones instead. Done items run
+        again only for `stale`, `missing` or `states=["done"]`.
         """
-        spans = [span if isinstance(span, range) else range(span, span + 1) for span in indexes]
-        chosen = [_member(Cause, cause) for cause in ([causes] if isinstance(causes, str) else causes)]
+        wanted = choice(indexes, where=where, states=states, causes=causes, stale=stale, missing=missing)
+        narrowed = self._narrowed(wanted, wanted.states_to_retry)
+        if narrowed is None:
+            return 0
         with self._steer() as (session, sweep):
-            moved = steering.retry(session, sweep, spans, chosen, changes or {})
+            moved = steering.retry(session, sweep, narrowed, changes or {})
         self._start_service()
         return moved
 
@@ -279,6 +409,17 @@ class Sweep:
             steering.hide(session, sweep)
         loading.erase(self._store, sweep.id)
 
+    def _stored(self) -> tables.Sweep:
+        with self._store.read() as session:
+            return stored.get(session, self.name)
+
+    def _narrowed(self, wanted: Choice, states: list[ItemState]) -> Choice | None:
+        if not wanted.needs_a_look:
+            return wanted
+        from orchestrator.control import choosing
+
+        return choosing.narrowed(self._store, self._stored(), wanted, states)
+
     @contextmanager
     def _steer(self) -> Iterator[tuple[Session, tables.Sweep]]:
         self._home.claim()
@@ -288,15 +429,24 @@ class Sweep:
         self._home.wake(sweep.schedd)
 
     def _start_service(self) -> None:
-        status = self.status()
+        """Also for a sweep that has ended, if it has set a pipeline going or has a message to send."""
         with self._store.read() as session:
-            if status.state.is_final or schedds.served_elsewhere(session, status.schedd, self._home):
-                return
-        self._home.wake(status.schedd)
+            sweep = stored.get(session, self.name)
+            busy = stored.busy_schedds(session, self._home.id)
+            if not sweep.state.is_final and not schedds.served_elsewhere(session, sweep.schedd, self._home):
+                busy.add(sweep.schedd)
+        if not busy:
+            return
+        for schedd in busy:
+            self._home.wake(schedd)
         if service.ensure(self._home, self._settings).settings != service.digest(self._settings):
             log.warning(
                 "The service was started with other settings. Yours apply once it is restarted: `htco stop`."
             )
+
+
+def _many(values: Iterable[Any]) -> list[Any]:
+    return [values] if isinstance(values, str) else list(values)
 
 
 def _member(kind: Any, value: str) -> Any:

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import re
 import signal
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from orchestrator.core import notices
 from orchestrator.core.bundles import MAX_ITEMS
 from orchestrator.core.evidence import Exit
 from orchestrator.core.recovery import Policy
@@ -66,6 +68,22 @@ def _bundle(value: object) -> int | str:
 
 def _names(value: Any) -> Any:
     return tuple(dict.fromkeys([value] if isinstance(value, str) else value))
+
+
+def _lines(value: Any) -> tuple[str, ...]:
+    """`none` stands for no value at all."""
+    given = [value] if isinstance(value, str | os.PathLike) else list(value or ())
+    texts = tuple(dict.fromkeys(str(text).strip() for text in given if text != "none"))
+    if not all(text and text.isprintable() for text in texts):
+        raise ValueError("give one line of text for each")
+    return texts
+
+
+def _urls(value: Any) -> tuple[str, ...]:
+    urls = _lines(value)
+    if not all("://" in url for url in urls):
+        raise ValueError("give an Apprise URL, such as mailto://... or ntfy://...")
+    return urls
 
 
 def _exits(value: Any) -> tuple[str, ...]:
@@ -155,6 +173,9 @@ class Options(BaseModel):
     after: Annotated[tuple[str, ...], BeforeValidator(_names), Flag("NAME", repeats=True, fixed=True)] = (
         Field(default=(), description="Wait until this sweep is done. May be repeated.")
     )
+    after_each: Annotated[str | None, Flag("NAME", fixed=True)] = Field(
+        default=None, description="Make one item for each item of this sweep, with its parameters."
+    )
     allow_partial: bool = Field(default=False, description="Go on without the parents' failed items.")
     fan_in: Annotated[Positive | None, Flag(fixed=True)] = Field(
         default=None, description="Make one item for every N of the parents'."
@@ -167,13 +188,44 @@ class Options(BaseModel):
     )
     max_running: Positive | None = Field(default=None, description="The most jobs that may run at once.")
 
+    expect: Annotated[tuple[str, ...], BeforeValidator(_lines), Flag("PATTERN", repeats=True)] = Field(
+        default=(), description="A file that each item must leave, as in 'res/$(mass).json'. May be repeated."
+    )
+    skip_existing: bool = Field(
+        default=False, description="Take new items whose expected files exist as done."
+    )
+    on_finish: Annotated[str | None, Flag("COMMAND")] = Field(
+        default=None, description="Run this with sh when the sweep ends, halts or waits for a credential."
+    )
+    notify: Annotated[tuple[str, ...], BeforeValidator(_urls), Flag("URL", repeats=True)] = Field(
+        default=(),
+        repr=False,
+        description="Send a message to this Apprise URL at those times. May be repeated.",
+    )
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if (self.fan_in or self.allow_partial) and not self.after:
+        if (self.fan_in and not self.after) or (self.allow_partial and not self.parents):
             raise ValueError("fan_in and allow_partial need a parent, from --after")
+        if self.after_each and (self.after or self.longest_first):
+            raise ValueError("after_each follows one parent in its order, without after or longest_first")
+        if self.skip_existing and not self.expect:
+            raise ValueError("skip_existing needs the files to look for, from --expect")
         if self.per_host and self.whole_machine:
             raise ValueError("give either per_host or whole_machine")
         return self
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return (self.after_each,) if self.after_each else self.after
+
+    @property
+    def share(self) -> int | None:
+        """How many of the parents' items belong to one of ours. None stands for all."""
+        return 1 if self.after_each else self.fan_in
+
+    def shown(self) -> dict[str, Any]:
+        return self.model_dump(mode="json") | {"notify": list(map(notices.masked, self.notify))}
 
     @property
     def most_queued(self) -> int | None:
@@ -225,5 +277,7 @@ def describe(error: ValidationError, noun: str, known: Iterable[str]) -> str:
     message = message[0].lower() + message[1:]
     if not name:
         return f"The {noun}s do not fit together: {message}."
-    shown = "" if name.endswith(("_url", "_token")) else f" {problem['input']!r}"  # they hold secrets
+    shown = (
+        "" if name.endswith(("_url", "_token")) or "notif" in name else f" {problem['input']!r}"
+    )  # they hold secrets
     return f"The {noun} {name} cannot have the value{shown}: {message}."

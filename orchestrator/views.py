@@ -13,6 +13,7 @@ class Status:
     counts: dict[ItemState, int]  # every state is there
     reason: str | None  # why it is paused, halted or not moving
     schedd: str
+    folder: str = ""  # from which it was submitted
     created_at: float
     finished_at: float | None
     seconds_left: float | None
@@ -62,6 +63,7 @@ class Attempt:
     submitted_at: float
     started_at: float | None
     ended_at: float | None
+    command: str | None = None  # the command line that it ran
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,7 @@ class Item:
     cause: Cause | None
     reason: str | None
     attempts: list[Attempt]
+    dropped: bool = False  # an update no longer lists it
 
 
 @dataclass(frozen=True, kw_only=True)

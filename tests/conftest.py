@@ -21,6 +21,7 @@ NOT_FAST = (
     "tests/service/test_faults.py",
     "tests/service/test_guarantees.py",
     "tests/service/test_isolation.py",
+    "tests/service/test_living.py",
     "tests/service/test_recounts.py",
     "tests/service/test_standstill.py",
 )

@@ -16,6 +16,7 @@ from orchestrator.errors import HtcoError, InputError
 _SECTIONS = {
     "Run a sweep": {"run": "start", "submit": "start", "wait": "start"},
     "Look": {"status": "status", "items": "look", "failures": "look", "logs": "look", "events": "look"},
+    "Results": {"collect": "collect"},
     "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
     "Explain": {name: name for name in ("resources", "diagnose", "report")},
     "Find trouble early": {"check": "check", "try": "trial", "doctor": "doctor"},

@@ -16,7 +16,7 @@ _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
 
 
 @click.command()
-@click.argument("job")
+@flags.job
 @click.option("--against", metavar="JOB|NAME", help="Compare with this job or sweep instead of its siblings.")
 @flags.as_json
 def diagnose(job: str, against: str | None, as_json: bool) -> None:

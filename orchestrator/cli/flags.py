@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
 from orchestrator.options import FLAGS, Options
 
@@ -59,6 +60,54 @@ def description_arguments(command: F) -> F:
     ):
         command = decorator(command)
     return command
+
+
+def choice(command: F) -> F:
+    """The flags that choose items, under the names of `api.choice`'s arguments."""
+    for decorator in (
+        click.option("--missing", is_flag=True, help="Those that have run and lack their output files."),
+        click.option("--stale", is_flag=True, help="Those that are done, and would now run differently."),
+        click.option(
+            "--cause",
+            "causes",
+            multiple=True,
+            type=click.Choice(list(map(str, Cause))),
+            metavar="CAUSE",
+            help="Those with this cause.",
+        ),
+        click.option(
+            "--state",
+            "states",
+            multiple=True,
+            type=click.Choice(list(map(str, ItemState))),
+            help="Those in this state.",
+        ),
+        click.option(
+            "--where",
+            multiple=True,
+            metavar="TEST",
+            help="Those whose parameter passes, as in mass=3 or 'seed<10'.",
+        ),
+        click.option(
+            "--index",
+            "indexes",
+            multiple=True,
+            metavar="LIST",
+            callback=lambda _context, _parameter, words: index_ranges(words),
+            help="These items, as in 3,7,10-19.",
+        ),
+    ):
+        command = decorator(command)
+    return command
+
+
+def _as_job(_context: click.Context, _parameter: click.Parameter, words: Sequence[str]) -> str:
+    if len(words) > 2:
+        raise InputError("Give one job, as CLUSTER.PROC, NAME:INDEX or NAME INDEX.")
+    return ":".join(words)
+
+
+job = click.argument("job", nargs=-1, required=True, metavar="JOB", callback=_as_job)
 
 
 def changes(words: Sequence[str]) -> dict[str, str]:

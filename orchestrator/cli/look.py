@@ -4,7 +4,8 @@ import csv
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
+from typing import Any
 
 import click
 from rich.text import Text
@@ -36,24 +37,28 @@ _CSV_FIELDS = (
 
 @click.command()
 @click.argument("name")
-@click.option(
-    "--state", "states", multiple=True, type=click.Choice(list(map(str, ItemState))), help="Only these."
-)
+@flags.choice
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a column for each parameter.")
 @flags.as_json
-def items(name: str, states: tuple[str, ...], as_csv: bool, as_json: bool) -> None:
+def items(name: str, states: tuple[str, ...], as_csv: bool, as_json: bool, **choice: Any) -> None:
     """List a sweep's items, with their parameters and attempts."""
     if as_csv and as_json:
         raise InputError("Give either --csv or --json.")
     sweep = api.Sweep(name)
-    found = sweep.items(*states)
+    found = sweep.items(*states, **choice)
+    first = list(islice(found, 1))
+    found = chain(first, found)
     if as_json:
         print_json_list(found)
     elif as_csv:
-        _write_csv(list(dict.fromkeys(key for item in sweep.items(*states) for key in item.params)), found)
+        _write_csv(
+            list(dict.fromkeys(key for item in sweep.items(*states, **choice) for key in item.params)), found
+        )
     else:
         while page := list(islice(found, _TABLE_ROWS)):
             show(table(("Item", "State", "Attempts", "Job", "Host", "Parameters", "Reason"), map(_row, page)))
+    if not first:
+        click.echo(harmless(api.why_none(name, api.choice(states=states, **choice), "list")), err=True)
 
 
 def _last(item: Item) -> Attempt | None:
@@ -78,7 +83,7 @@ def _row(item: Item) -> tuple[Text | str | int | None, ...]:
         len(item.attempts),
         *where,
         parameters(item.params),
-        item.reason,
+        "Dropped by an update." if item.dropped else item.reason,
     )
 
 
@@ -124,12 +129,26 @@ def failures(name: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@click.argument("index", type=int)
+@click.argument("index", type=int, required=False)
+@click.option("--follow", "-f", is_flag=True, help="Print its output as it comes, until the item has ended.")
 @click.option("--attempt", type=int, help="An earlier attempt, counted from 1.")
 @click.option("--lines", "-n", type=click.IntRange(min=0), default=50, show_default=True, help="0 shows all.")
 @flags.as_json
-def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) -> None:
-    """Show an item's story, and the end of its stdout and stderr."""
+def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines: int, as_json: bool) -> None:
+    """Show an item's story, and the end of its stdout and stderr.
+
+    The item is NAME INDEX or NAME:INDEX.
+    """
+    if index is None:
+        name, _, digits = name.rpartition(":")
+        if not (name and digits.isdecimal()):
+            raise InputError("Name an item, as in `htco logs scan 17` or `htco logs scan:17`.")
+        index = int(digits)
+    if follow:
+        if as_json or attempt:
+            raise InputError("--follow prints the latest attempt as it is, without --json or --attempt.")
+        _follow(name, index)
+        return
     sweep = api.Sweep(name)
     found = sweep.logs(index, attempt=attempt, lines=lines or None)
     if as_json:
@@ -139,6 +158,9 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
     params = f" ({parameters(item.params)})" if item.params else ""
     show(Text(one_line(f"Item {index}{params}: {item.state}. {item.reason or ''}").strip(), "bold"))
     show(*map(_told, sweep.events(index)))
+    for number, tried in enumerate(item.attempts, 1):
+        if tried.command and attempt in (None, number):
+            show(one_line(f"Attempt {number}, job {tried.job_id or '-'}: {tried.command}"))
     if found.job_id is None:
         show("\nIt has not run, so there is no output.")
         return
@@ -155,6 +177,14 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
         else:
             show("", Text(f"{stream}: {one_line(path)}", "bold"))
             print(harmless(text).removesuffix("\n") or "(empty)")
+
+
+def _follow(name: str, index: int) -> None:
+    if (state := api.item(name, index).state) in (ItemState.PENDING, ItemState.IDLE, ItemState.HELD):
+        click.echo(f"Item {index} is {state}. Waiting for it to run.", err=True)
+    with suppress(KeyboardInterrupt):
+        for stream, text in api.follow_output(name, index):
+            print(harmless(text), end="", flush=True, file=sys.stdout if stream == "output" else sys.stderr)
 
 
 @click.command()

@@ -86,7 +86,7 @@ _COLUMNS: tuple[tuple[str, Format, str], ...] = (
 
 
 @click.command()
-@click.argument("job")
+@flags.job
 @flags.as_json
 def resources(job: str, as_json: bool) -> None:
     """Show a job's CPU, memory, IO and GPU use, period by period.

@@ -22,6 +22,10 @@ def _starts_a_sweep(command: flags.F) -> flags.F:
         flags.as_json,
         flags.sweep_options,
         click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one."),
+        click.option(
+            "--again", is_flag=True, help="Start afresh, and keep the old record under another name."
+        ),
+        click.option("--update", is_flag=True, help="Bring the sweep in line with the file and its items."),
         click.option("--name", help="The sweep's name.  [default: the file's stem]"),
         flags.description_arguments,
     ):
@@ -36,7 +40,7 @@ def run(as_json: bool, **arguments: Any) -> None:
 
     The same command again attaches to the sweep. Ctrl-C only stops following it.
     """
-    _follow(_submit(**arguments), as_json)
+    _follow(_submit(**arguments), as_json, minds_parents=True)
 
 
 @click.command()
@@ -66,6 +70,8 @@ def _submit(
     grid: tuple[str, ...],
     name: str | None,
     schedd: str | None,
+    update: bool,
+    again: bool,
     **options: Any,
 ) -> api.Sweep:
     sweep = api.submit(
@@ -76,6 +82,8 @@ def _submit(
         grid=grid,
         assignments=assignments,
         schedd=schedd,
+        update=update,
+        again=again,
         **flags.given(options),
     )
     status = sweep.status()
@@ -89,7 +97,7 @@ def _submit(
     return sweep
 
 
-def _follow(sweep: api.Sweep, as_json: bool) -> None:
+def _follow(sweep: api.Sweep, as_json: bool, *, minds_parents: bool = False) -> None:
     try:
         status = sweep.wait()
     except KeyboardInterrupt:
@@ -99,11 +107,14 @@ def _follow(sweep: api.Sweep, as_json: bool) -> None:
             err=True,
         )
         sys.exit(130)
+    stale, is_outdated = api.staleness(sweep.name)
     if as_json:
         print_json(status)
     else:
-        show(*_summary(status))
-    sys.exit(0 if status.ok else 1)
+        show(*_summary(status), *filter(None, [stale]))
+    if minds_parents and is_outdated:
+        click.echo(f"Error: {sweep.name} was made from results that have since changed.", err=True)
+    sys.exit(0 if status.ok and not (minds_parents and is_outdated) else 1)
 
 
 def _summary(status: Status) -> list[Text | str]:
@@ -113,6 +124,8 @@ def _summary(status: Status) -> list[Text | str]:
         status.state, f"was {status.state}"
     )
     lines: list[Text | str] = [Text.assemble(f"{name} {ending}{took}: ", counts_text(status), ".")]
+    if status.ok and status.counts[ItemState.CANCELLED]:
+        lines.append("The cancelled items were dropped by an update, or had no parent item to work on.")
     if status.evictions or status.resubmissions:
         evictions = units.counted(status.evictions, "eviction")
         lines.append(f"{evictions}, {units.counted(status.resubmissions, 'resubmission')}.")
@@ -125,6 +138,6 @@ def _summary(status: Status) -> list[Text | str]:
         lines.append(
             f"`htco retry {name} --cause cancelled` runs the rest; `htco forget {name}` drops the sweep."
         )
-    elif status.counts[ItemState.DONE] < status.total:
+    elif not status.ok:
         lines.append(f"`htco failures {name}` says why, and how to run them again.")
     return lines

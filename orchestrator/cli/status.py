@@ -2,6 +2,7 @@
 
 import sys
 import time
+from pathlib import Path
 
 import click
 from rich.text import Text
@@ -18,14 +19,18 @@ from orchestrator.host.settings import load_settings
 from orchestrator.styles import STYLES, counts_text
 from orchestrator.views import Status
 
+_RECENT_SECONDS = 7 * 86400
+_RECENT_SWEEPS = 10
+
 
 @click.command()
 @click.argument("name", required=False)
+@click.option("--all", "shows_all", is_flag=True, help="Also sweeps that ended long ago.")
 @flags.as_json
-def status(name: str | None, as_json: bool) -> None:
+def status(name: str | None, shows_all: bool, as_json: bool) -> None:
     """Show one sweep, or all of them, the watched users and the cap."""
     if name is None:
-        _overview(as_json)
+        _overview(as_json, shows_all)
     elif as_json:
         print_json(api.Sweep(name).status())
     else:
@@ -39,6 +44,7 @@ def _left(sweep: Status) -> str:
 def _one(sweep: Status) -> None:
     facts: dict[str, Text | str] = {
         "Items": Text.assemble(f"{sweep.total:,}: ", counts_text(sweep)),
+        "Folder": sweep.folder,
         "Schedd": sweep.schedd,
         "Started": moment(sweep.created_at),
         "Ended": moment(sweep.finished_at) if sweep.finished_at else "",
@@ -57,14 +63,14 @@ def _one(sweep: Status) -> None:
     _service(Home.locate(), [sweep], name=sweep.name)
 
 
-def _overview(as_json: bool) -> None:
+def _overview(as_json: bool, shows_all: bool) -> None:
     found = api.overview()
     if as_json:
         print_json(found)
         return
     home = Home.locate()
     now = time.time()
-    sweeps = found.sweeps
+    sweeps = found.sweeps if shows_all else _recent(found.sweeps, now)
     if watching := bool(found.users or load_settings(home).watches):
         show_group(found.users, now)
     if sweeps:
@@ -75,11 +81,14 @@ def _overview(as_json: bool) -> None:
                 Text(sweep.state, STYLES.get(sweep.state, "")),
                 *(sweep.counts[state] for state in shown),
                 _left(sweep),
+                _short(sweep.folder),
             )
             for sweep in sweeps
         ]
-        show(table(("Sweep", "State", *(state.title() for state in shown), "Time left"), rows), "")
-    elif not watching:
+        show(table(("Sweep", "State", *(state.title() for state in shown), "Time left", "Folder"), rows), "")
+    if hidden := len(found.sweeps) - len(sweeps):
+        show(f"`htco status --all` also shows {units.counted(hidden, 'sweep')} that ended earlier.")
+    elif not sweeps and not watching:
         show("No sweeps yet. Start one with `htco run FILE`.")
     errors = [schedd.error for schedd in found.schedds if schedd.error]
     show(
@@ -95,6 +104,17 @@ def _overview(as_json: bool) -> None:
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
     show(*errors)
     _service(home, sweeps, watching=watching)
+
+
+def _recent(sweeps: list[Status], now: float) -> list[Status]:
+    ends = sorted(sweep.finished_at for sweep in sweeps if sweep.finished_at)[-_RECENT_SWEEPS:]
+    since = max(now - _RECENT_SECONDS, min(ends, default=0))
+    return [sweep for sweep in sweeps if (sweep.finished_at or now) >= since]
+
+
+def _short(folder: str) -> str:
+    path = Path(folder)
+    return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else folder
 
 
 def _service(home: Home, sweeps: list[Status], *, name: str | None = None, watching: bool = False) -> None:

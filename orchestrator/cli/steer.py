@@ -8,7 +8,7 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import show
 from orchestrator.core import units
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.states import ItemState
 from orchestrator.errors import InputError, UnavailableError
 
 _CANCEL_SECONDS = 120
@@ -36,9 +36,15 @@ def resume(name: str) -> None:
 
 @click.command()
 @_name
-def cancel(name: str) -> None:
-    """Remove a sweep's jobs, and cancel its unfinished items."""
+@flags.choice
+def cancel(name: str, **choice: Any) -> None:
+    """Cancel a sweep's unfinished items, or the chosen ones, and remove their jobs."""
     sweep = api.Sweep(name)
+    if any(choice.values()):
+        count = sweep.cancel(**choice)
+        told = f"{units.counted(count, 'item')} of {name} cancelled. The others go on."
+        show(told if count else api.why_none(name, api.choice(**choice), "cancel"))
+        return
     if (before := sweep.status()).state.is_final:
         show(f"{name} has ended already: it is {before.state}.")
         return
@@ -58,26 +64,17 @@ def cancel(name: str) -> None:
 @click.command()
 @_name
 @_changes
-@click.option("--index", "indexes", multiple=True, metavar="LIST", help="These items, as in 3,7,10-19.")
-@click.option(
-    "--cause",
-    "causes",
-    multiple=True,
-    type=click.Choice(list(map(str, Cause))),
-    metavar="CAUSE",
-    help="Those that ended for this cause.",
-)
-def retry(name: str, changes: tuple[str, ...], indexes: tuple[str, ...], causes: tuple[str, ...]) -> None:
-    """Run failed items again, perhaps with changed submit commands.
+@flags.choice
+def retry(name: str, changes: tuple[str, ...], **choice: Any) -> None:
+    """Run failed items again, or the chosen ones, perhaps with changed submit commands.
 
-    A change looks like request_memory=4G. --index and --cause can also choose cancelled and unknown items.
-    Items that are done never run again.
+    A change looks like request_memory=4G. A choice can include cancelled and unknown items. Done ones run
+    again only with --stale, --missing or --state done.
     """
-    count = api.Sweep(name).retry(flags.index_ranges(indexes), causes=causes, changes=flags.changes(changes))
-    if count:
+    if count := api.Sweep(name).retry(changes=flags.changes(changes), **choice):
         show(f"{units.counted(count, 'item')} of {name} will run again. Follow them with `htco wait {name}`.")
     else:
-        show(f"No such item of {name} can be run again. `htco failures {name}` lists those that can.")
+        show(api.why_none(name, api.choice(**choice), "retry"))
 
 
 @click.command("set")

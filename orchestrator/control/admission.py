@@ -41,7 +41,7 @@ class PoolAdmission:
             log.warning("%s The sweep will start when it is back.", error)
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
-        checker = Checker(source.description, schedd=schedd, waits=bool(options.after))
+        checker = Checker(source.description, schedd=schedd, waits=bool(options.parents))
         rows = source.rows
         if options.bundle != 1:
             rows = bundle_rules.checked(source.description, enumerate(rows), {})

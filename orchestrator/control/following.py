@@ -8,15 +8,16 @@ from contextlib import suppress
 from redis import RedisError
 
 from orchestrator.control.progress import show_progress
-from orchestrator.core.states import Cause, SweepState
+from orchestrator.core.choice import NOT_DONE, Choice
+from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import lookups, queries, story, stream, sweeps
+from orchestrator.store import chosen, lookups, queries, story, stream, sweeps
 from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Sweep
-from orchestrator.views import Event, Status
+from orchestrator.views import Event, Item, Status
 
 log = logging.getLogger(__name__)
 
@@ -27,29 +28,63 @@ _PAGE = 2000
 def wait(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
 ) -> Status:
+    with show_progress(progress) as show:
+        for status, is_over in looks(home, settings, store, name, timeout):
+            show(status)
+            if is_over:
+                break
+    return status
+
+
+def looks(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None
+) -> Iterator[tuple[Status, bool]]:
+    """The sweep's status twice a second, and whether the wait is over. It keeps the service up."""
     started = time.monotonic()
     stopped_at = service.stopped_at(home)
-    with show_progress(progress) as show:
-        while True:
-            try:
-                with store.read() as session:
-                    sweep = sweeps.get(session, name)
-                    status = queries.status(session, sweep, time.time())
-                    is_over = _is_over(session, sweep)
-            except UnavailableError as error:  # a locked database delays the sweep, and so the wait
-                log.warning("%s", error)
-                time.sleep(5)
-            else:
-                show(status)
-                if is_over:
-                    return status
-                if home.is_served_here and not service.running(home) and _has_work(home, store, status):
-                    if service.stopped_at(home) != stopped_at:
-                        raise HtcoError(f"The service was stopped. `htco wait {name}` starts it and goes on.")
-                    service.ensure(home, settings)
-            if timeout is not None and time.monotonic() - started > timeout:
-                raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
-            time.sleep(_LOOK_SECONDS)
+    while True:
+        try:
+            with store.read() as session:
+                sweep = sweeps.get(session, name)
+                status = queries.status(session, sweep, time.time())
+                is_over = _is_over(session, sweep)
+        except UnavailableError as error:  # a locked database delays the sweep, and so the wait
+            log.warning("%s", error)
+            time.sleep(5)
+        else:
+            yield status, is_over
+            if home.is_served_here and not service.running(home) and _has_work(home, store, status):
+                if service.stopped_at(home) != stopped_at:
+                    raise HtcoError(f"The service was stopped. `htco wait {name}` starts it and goes on.")
+                service.ensure(home, settings)
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
+        time.sleep(_LOOK_SECONDS)
+
+
+def as_completed(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None
+) -> Iterator[Item]:
+    """Each item once, as it ends. The caller may add items between any two."""
+    from orchestrator.control import choosing  # the bindings are slow to import
+
+    told: set[int] = set()
+    first_job: int | None = None  # earlier jobs had been settled at the last look
+    for status, is_over in looks(home, settings, store, name, timeout):
+        if status.finished == len(told) and not is_over:
+            continue
+        with store.read() as session:
+            sweep = sweeps.get(session, name)
+            ended = () if first_job is None else chosen.ended_by_jobs(session, sweep, first_job)
+            first_job = chosen.first_unsettled_job(session, sweep)
+        news = [index for index in dict.fromkeys(ended) if index not in told]
+        if is_over or len(told) + len(news) < status.finished:  # some have ended without a job, or earlier
+            pages = choosing.pages(store, sweep, Choice(states=[ItemState.DONE, *NOT_DONE]))
+            news = [index for page in pages for index in page if index not in told]
+        told.update(news)
+        yield from (item for item in choosing.described(store, sweep, news) if not item.dropped)
+        if is_over and not news:  # otherwise look again: the caller may have added items meanwhile
+            return
 
 
 def _has_work(home: Home, store: Store, status: Status) -> bool:

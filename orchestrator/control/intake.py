@@ -1,169 +1,252 @@
-"""Take a description in: check it, store it, or find that it is a sweep that we have already."""
+"""Take a description in: as a new sweep, in place of an old one, as an update, or as a sweep that we have."""
 
 import logging
-import re
-from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.submit.wrap import why_not
-from orchestrator.control import ordering, steering
+from orchestrator.control import changes_since, expecting, ordering, steering, updating
 from orchestrator.control.admission import Admission
-from orchestrator.core import course
-from orchestrator.core.description import Description
-from orchestrator.errors import InputError
+from orchestrator.core import course, naming, units
+from orchestrator.core.states import SweepState
+from orchestrator.errors import InputError, UnavailableError
 from orchestrator.host.home import Home
+from orchestrator.host.messaging import check_urls
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
 from orchestrator.options import Options
-from orchestrator.store import loading, moves, schedds, sweeps
+from orchestrator.store import items, jobs, loading, moves, revisions, schedds, sweeps, updates
 from orchestrator.store.database import Session, Store
-from orchestrator.store.loading import Digest
 from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
 
-# Safe as it stands in a shell command, a URL, a label and a submit description; NAME:INDEX needs the colon.
-_NAME = re.compile(r"\w[\w.+@-]{0,99}")
+_AFRESH = "--again starts afresh and keeps the old record, and --name gives this one another name."
 
 
-def name_for(source: Input, name: str | None) -> str:
-    if name is None and source.name:
-        name = re.sub(r"[^\w.+@-]+", "-", source.name).lstrip(".+@-")[:100]
-    if name is None or not _NAME.fullmatch(name):
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    name: str | None = None
+    schedd: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    update: bool = False
+    again: bool = False
+
+
+def take_in(
+    home: Home, settings: Settings, store: Store, source: Input, request: Request, admission: Admission
+) -> str:
+    """Returns the sweep's name."""
+    if request.update and request.again:
+        raise InputError("Give either --update, which keeps what is done, or --again, which starts afresh.")
+    loading.erase_abandoned(store)
+    with store.read() as session:
+        known = {sweep.name: sweep for sweep in sweeps.all_visible(session)}
+    folders = {name: sweep.description.folder for name, sweep in known.items()}
+    name = _name_for(source, request.name, folders)
+    exists = known.get(name)
+    keeps = exists if exists and not request.again else None
+    request = replace(request, options=_with_own_parents(request.options, source, folders, keeps))
+    # A bad option is reported before a long load.
+    chosen = (keeps.options if keeps else settings.defaults).updated(request.options)
+    source = ordering.with_parents(store, source, name, chosen)
+    if keeps is None:
+        return _Load(home, settings, store, admission).as_new(source, name, request, chosen, exists)
+    if request.schedd not in (None, keeps.schedd):
+        raise InputError(f"There is a sweep named {name} already, on the schedd {keeps.schedd}. {_AFRESH}")
+    if request.update:
+        _update(store, keeps, source, request.options, chosen, admission)
+    else:
+        _attach(store, keeps, source, request.options)
+    return name
+
+
+def _name_for(source: Input, name: str | None, folders: Mapping[str, str]) -> str:
+    folder = source.description.folder
+    if name is None and source.name and (stem := naming.made_safe(source.name)):
+        name = naming.for_file(stem, folder, folders)
+        if name != stem:
+            other = f", since {stem} is a sweep in {folders[stem]}" if stem in folders else ""
+            log.warning("This folder's sweep is named %s%s.", name, other)
+    if name is None or not naming.NAME.fullmatch(name):
         given = "The sweep has no name" if name is None else f"{name!r} cannot be a sweep's name"
         raise InputError(
             f"{given}. Give one of up to 100 letters, digits and `._+@-`, starting with a letter or digit."
         )
+    if folders.get(name, folder) != folder:
+        raise InputError(
+            f"There is a sweep named {name} already, in {folders[name]}. Give this one another --name."
+        )
     return name
 
 
-def take_in(
-    home: Home,
-    settings: Settings,
-    store: Store,
-    source: Input,
-    name: str,
-    schedd: str | None,
-    options: Mapping[str, Any],
-    admission: Admission,
-) -> None:
-    loading.erase_abandoned(store)
-    with store.read() as session:
-        exists = sweeps.find(session, name)
-    # A bad option is reported before a long load.
-    chosen = (exists.options if exists else settings.defaults).updated(options)
-    source = ordering.with_parents(store, source, name, chosen)
-    digest = Digest(exists.description if exists else source.description)
-    if exists:
-        deque(digest.pass_through(source.rows), maxlen=0)
-        with store.write() as session:
-            _attach(session, sweeps.get(session, name), source, digest, schedd, options)
-        return
+def _with_own_parents(
+    options: Mapping[str, Any], source: Input, folders: Mapping[str, str], keeps: Sweep | None
+) -> dict[str, Any]:
+    """In a second project, `--after parts` must not merge the first project's parts."""
 
-    ordering.check_placement(source.description, chosen)
-    sweep = _begin(home, settings, store, source, schedd, chosen, admission)
-    kept = False
-    try:
-        loading.add_items(
-            store, sweep.id, digest.pass_through(admission.checked(source, sweep.schedd, chosen))
-        )
-        ordering.arrange(store, sweep)
-        with store.write() as session:
-            if twin := sweeps.find(session, name):  # the same command, started twice at once
-                _attach(session, twin, source, digest, schedd, options)
-                return
-            sweep = sweeps.by_id(session, sweep.id)
-            sweep.name = name
-            sweep.digest = str(digest)
-            sweep.created_at = admission.clock()
-            moves.sweep(session, sweep, course.ACTIVE, sweep.created_at)
-            kept = True
-    finally:
-        if not kept:
-            loading.erase(store, sweep.id)
-    if sweep.options.probe and (reason := why_not(source.description)):
-        log.warning(
-            "%s runs without the probe, since %s. Its usage comes from job ads, without IO.", name, reason
-        )
+    def own(parent: Any) -> Any:
+        if not isinstance(parent, str) or (keeps and parent in keeps.options.parents):
+            return parent
+        name = naming.own_name(parent, source.description.folder, folders) or parent
+        if name != parent:
+            log.warning("It comes after %s, which is this folder's %s.", name, parent)
+        return name
+
+    given = {key: value for key in ("after", "after_each") if (value := options.get(key))}
+    owned = {
+        key: list(map(own, value)) if isinstance(value, list | tuple) else own(value)
+        for key, value in given.items()
+    }
+    return {**options, **owned}
 
 
-def _begin(
-    home: Home,
-    settings: Settings,
-    store: Store,
-    source: Input,
-    schedd: str | None,
-    options: Options,
-    admission: Admission,
-) -> Sweep:
-    schedd = schedd or settings.schedd or default_name()
-    with store.read() as session:
-        known = schedds.find(session, schedd)
-    if known and known.home != home.id:
-        log.info("The service on %s submits its jobs, from its next poll on.", known.host)
-    else:
-        # A name that is new to us and gets no answer is probably misspelt, and the sweep would wait for good.
-        admission.check_schedd(
-            schedd, must_answer=not known and schedd != (settings.schedd or default_name())
+def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> None:
+    with updating.compared(store, sweep, source.description, source.rows) as found:
+        differences = found.in_words
+    # `SAMPLE=b htco run` must not pass for the sweep that ran with $ENV(SAMPLE) = a.
+    named = named_variables(source.description.blocks)
+    if sweep.state.is_final:
+        differences += [f"$ENV({name}) changed" for name in found.variables if name in named]
+    if differences:
+        raise InputError(
+            f"There is a sweep named {sweep.name} already, with other content: {'; '.join(differences)}. "
+            f"--update brings it in line and keeps what is done, {_AFRESH}"
         )
     with store.write() as session:
-        schedds.register(session, schedd, home)
-        return loading.add_hidden(
-            session,
-            schedd=schedd,
-            user=admission.user,
-            description=source.description,
-            options=options,
-            created_at=admission.clock(),
-        )
+        sweep = sweeps.get(session, sweep.name)
+        steering.set_options(session, sweep, options, {})
+        # Each login has its own Kerberos cache.
+        fresh = {
+            name: text
+            for name, text in source.description.environment.items()
+            if name in CREDENTIAL_VARIABLES
+        }
+        sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
+    changes_since.after_attaching(store, sweep, found.description, found.variables)
 
 
-def _attach(
-    session: Session,
+def _update(
+    store: Store,
     sweep: Sweep,
     source: Input,
-    digest: Digest,
-    schedd: str | None,
     options: Mapping[str, Any],
+    chosen: Options,
+    admission: Admission,
 ) -> None:
-    is_same = sweep.digest == str(digest) and _as_written(sweep.description) == _as_written(
-        source.description
-    )
-    if not is_same or schedd not in (None, sweep.schedd):
-        other = f"the schedd {sweep.schedd}" if is_same else "other content"
-        first = "" if sweep.state.is_final else f"`htco cancel {sweep.name}` and "
-        raise InputError(
-            f"There is a sweep named {sweep.name} already, with {other}. Give this one another name with "
-            f"--name, or drop the old one with {first}`htco forget {sweep.name}`."
-        )
-    _compare_environment(sweep, source)
-    steering.set_options(session, sweep, options, {})
-    # Each login has its own Kerberos cache.
-    fresh = {
-        name: value for name, value in source.description.environment.items() if name in CREDENTIAL_VARIABLES
-    }
-    sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
-    log.info("Attached to %s, which was submitted earlier.", sweep.name)
-
-
-def _as_written(description: Description) -> object:
-    """What the user decides. The environment differs from one login to the next, and the rest is derived."""
-    blocks = description.blocks
-    return description.folder, [(b.commands, b.first_index, b.repeat, b.literal) for b in blocks]
-
-
-def _compare_environment(sweep: Sweep, source: Input) -> None:
-    """`SAMPLE=b htco run` must not pass for the sweep that ran with SAMPLE=a."""
-    then, now = sweep.description.environment, source.description.environment
-    names = named_variables(source.description.blocks) - set(CREDENTIAL_VARIABLES)
-    if changed := ", ".join(f"$ENV({name})" for name in sorted(names) if then.get(name) != now.get(name)):
-        if sweep.state.is_final:
-            raise InputError(
-                f"{sweep.name} has run already, with another {changed}. Give this one another name with "
-                f"--name, or drop the old one with `htco forget {sweep.name}`."
+    steering.refuse_if_cancelling(sweep)
+    rows = admission.checked(source, sweep.schedd, chosen)
+    with updating.compared(store, sweep, source.description, rows) as found:
+        if not updating.apply(store, found, options, admission.clock()):
+            raise UnavailableError(
+                f"Another command changed {sweep.name} meanwhile, so it was not updated. Try again."
             )
-        log.warning("%s keeps the %s that it was submitted with.", sweep.name, changed)
+    with store.read() as session:
+        sweep = sweeps.get(session, sweep.name)
+    changes_since.after_update(store, sweep, found.new.count + len(found.back), len(found.gone))
+
+
+@dataclass(frozen=True)
+class _Load:
+    home: Home
+    settings: Settings
+    store: Store
+    admission: Admission
+
+    def as_new(
+        self, source: Input, name: str, request: Request, options: Options, replaces: Sweep | None
+    ) -> str:
+        store = self.store
+        if replaces:
+            with store.read() as session:
+                _refuse_if_at_work(session, replaces)
+        ordering.check_placement(source.description, options)
+        check_urls(options.notify)
+        sweep = self._begin(source, request.schedd or (replaces.schedd if replaces else None), options)
+        kept = False
+        try:
+            loading.add_items(store, sweep.id, self.admission.checked(source, sweep.schedd, options))
+            self._prepare(sweep, name)
+            with store.write() as session:
+                twin = sweeps.find(session, name)
+                if twin is None or (replaces and twin.id == replaces.id):
+                    self._bring_in(session, sweeps.by_id(session, sweep.id), name, twin)
+                    kept = True
+            if twin and not kept:  # the same command, started twice at once
+                rows = (row for page in items.rows(store, sweep.id) for _, row in page)
+                _attach(store, twin, replace(source, rows=rows), request.options)
+        finally:
+            if not kept:
+                loading.erase(store, sweep.id)
+        if kept and options.probe and (reason := why_not(source.description)):
+            log.warning(
+                "%s runs without the probe, since %s. Its usage comes from job ads, without IO.", name, reason
+            )
+        return name
+
+    def _begin(self, source: Input, schedd: str | None, options: Options) -> Sweep:
+        usual = self.settings.schedd or default_name()
+        schedd = schedd or usual
+        with self.store.read() as session:
+            known = schedds.find(session, schedd)
+        if known and known.home != self.home.id:
+            log.info("The service on %s submits its jobs, from its next poll on.", known.host)
+        else:
+            # A name that is new to us and gets no answer is probably misspelt, and would wait for good.
+            self.admission.check_schedd(schedd, must_answer=not known and schedd != usual)
+        with self.store.write() as session:
+            schedds.register(session, schedd, self.home)
+            return loading.add_hidden(
+                session,
+                schedd=schedd,
+                user=self.admission.user,
+                description=source.description,
+                options=options,
+                created_at=self.admission.clock(),
+            )
+
+    def _prepare(self, sweep: Sweep, name: str) -> None:
+        """While it is still hidden."""
+        with self.store.read() as session:
+            last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
+        expecting.check_patterns(revisions.next_recipe(sweep), last.index, last.row)
+        ordering.arrange(self.store, sweep)
+        if sweep.options.skip_existing:
+            count = expecting.skip_existing(self.store, sweep, self.admission.clock())
+            log.info(
+                "%s of %s will not run, since the expected files are there.",
+                units.counted(count, "item"),
+                name,
+            )
+        else:
+            expecting.warn_of_overwriting(self.store, sweep, but=name)
+
+    def _bring_in(self, session: Session, sweep: Sweep, name: str, old: Sweep | None) -> None:
+        now = self.admission.clock()
+        if old:
+            _refuse_if_at_work(session, old)
+            steering.cancel(session, old)
+            sweeps.rename(
+                session, old, naming.for_old_record(name, {one.name for one in sweeps.all_visible(session)})
+            )
+            log.info("The earlier %s is kept as %s.", name, old.name)
+        sweep.name = name
+        sweep.created_at = now
+        moves.sweep(session, sweep, course.ACTIVE, now)
+        if sweep.options.after_each:
+            updates.follow_parent(session, sweep, now)
+        updates.pass_on(session, sweep, now)
+        if sweep.options.skip_existing:
+            sweeps.take_up(session, sweep, now)
+
+
+def _refuse_if_at_work(session: Session, old: Sweep) -> None:
+    """Two sweeps would write the same files."""
+    if old.state is SweepState.ACTIVE or jobs.open_jobs(session, old.schedd, sweep=old.id):
+        raise InputError(
+            f"{old.name} is still at work. Without --again, the same command attaches to it. "
+            f"To start afresh, run `htco cancel {old.name}` first."
+        )

@@ -12,22 +12,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.condor.language import macros, paths, remaps
-from orchestrator.condor.language.expansion import Expansion, expand_item
+from orchestrator.condor.language import macros, paths
+from orchestrator.condor.language.expansion import expand_item
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Block, Description, Recipe, Row
+from orchestrator.control.products import Files
+from orchestrator.core.description import PARENT_OUTPUTS, Block, Description, Row
 from orchestrator.errors import InputError
 
 # `manifest` is itself a submit command, and takes a boolean. So the macro goes by another name inside.
 NAME = "htco_manifest"
-OUTPUTS = "parentoutputs"
 BASIS_DIGITS = 12
-
-_OUTPUT_COMMANDS = (
-    *(command for command in paths.PATH_COMMANDS if command not in ("error", "log")),
-    "transfer_output_files",
-    "preserve_relative_paths",
-)
 
 
 def with_manifest(description: Description, sweep: str, *, one_each: bool) -> Description:
@@ -38,7 +32,7 @@ def with_manifest(description: Description, sweep: str, *, one_each: bool) -> De
             {name: macros.rename(text, "manifest", NAME) for name, text in block.commands.items()}
         )
         commands[NAME] = f"{sweep}{'.$(Process)' if one_each else ''}{paths.MANIFEST_SUFFIX}"
-        commands.setdefault(OUTPUTS, "")
+        commands.setdefault(PARENT_OUTPUTS, "")
         if not paths.is_false(commands.text("should_transfer_files")):
             command = commands.spelling("transfer_input_files")
             if NAME not in commands.reach([inputs := commands.get(command, "")]):
@@ -50,7 +44,9 @@ def with_manifest(description: Description, sweep: str, *, one_each: bool) -> De
 
 def uses_outputs(description: Description) -> bool:
     return any(
-        OUTPUTS in macros.references(text) for block in description.blocks for text in block.commands.values()
+        PARENT_OUTPUTS in macros.references(text)
+        for block in description.blocks
+        for text in block.commands.values()
     )
 
 
@@ -59,38 +55,8 @@ def path_for(description: Description, index: int, row: Row, changes: Mapping[st
     return os.path.join(paths.working_folder(job, description.folder), job[NAME])
 
 
-class Entries:
-    """The lines for items that ran with one recipe."""
-
-    def __init__(self, sweep: str, recipe: Recipe) -> None:
-        self._sweep = sweep
-        self._folder = recipe.description.folder
-        self._expansion = Expansion(recipe, _OUTPUT_COMMANDS)
-
-    def of(self, index: int, row: Row) -> dict[str, Any]:
-        job = self._expansion.of(index, row)
-        folder = os.path.normpath(paths.working_folder(job, self._folder))
-        stdout = paths.places(job, self._folder, ["output"]).get("output")
-        return {
-            "sweep": self._sweep,
-            "index": index,
-            "params": row.params,
-            "folder": folder,
-            "stdout": os.path.normpath(paths.last_written(stdout)) if stdout else None,
-            "outputs": list(_outputs(job, folder)),
-        }
-
-
-def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
-    """Where each of transfer_output_files lands."""
-    rules = remaps.parse(job.get("transfer_output_remaps", ""))
-    keeps_paths = not paths.is_false(job.get("preserve_relative_paths", "false"))
-    for name in filter(
-        None, (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
-    ):
-        target = remaps.apply(rules, name if keeps_paths else os.path.basename(name))
-        place = target if "://" in target else os.path.join(job.get("output_destination", folder), target)
-        yield place if "://" in place else os.path.normpath(place)
+def entry(sweep: str, index: int, row: Row, files: Files) -> dict[str, Any]:
+    return {"sweep": sweep, "index": index, "params": row.params, **vars(files)}
 
 
 def is_newer(path: str, times: Iterable[float | None]) -> bool:
@@ -130,18 +96,23 @@ class Draft:
         os.replace(self._draft, self._path)
 
 
-def outputs_macro(path: str, description: Description) -> str:
-    """For transfer_input_files: each parent item's output files or, if it names none, its stdout."""
+def listed_outputs(path: str) -> Iterator[str]:
+    """Each parent item's output files or, if it names none, its stdout."""
     with open(path) as file:
-        lines = map(json.loads, file)
-        names = dict.fromkeys(name for line in lines for name in line["outputs"] or [line["stdout"]] if name)
+        for line in map(json.loads, file):
+            yield from filter(None, line["outputs"] or [line["stdout"]])
+
+
+def outputs_macro(outputs: Iterable[str], description: Description) -> str:
+    """As a list for transfer_input_files."""
+    names = dict.fromkeys(outputs)
     if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
         _check_transfer(names)
     return macros.escape(", ".join(names))
 
 
 def _transfers_outputs(commands: Commands) -> bool:
-    return OUTPUTS in commands.reach([commands.text("transfer_input_files") or ""])
+    return PARENT_OUTPUTS in commands.reach([commands.text("transfer_input_files") or ""])
 
 
 def _check_transfer(paths_sent: Iterable[str]) -> None:

@@ -6,12 +6,15 @@ from dataclasses import replace
 from itertools import islice, repeat
 
 from orchestrator.condor import slots
+from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.control import manifests
 from orchestrator.core import placement
-from orchestrator.core.description import Description
+from orchestrator.core.description import PARENT_OUTPUTS, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import Input
+from orchestrator.inputs.blocks import make_block
 from orchestrator.options import Options
 from orchestrator.store import attempts, items, parents, sweeps
 from orchestrator.store.database import Store
@@ -21,21 +24,52 @@ Cost = Callable[[int, dict[str, str]], float]
 
 
 def with_parents(store: Store, source: Input, name: str, options: Options) -> Input:
-    if not options.after:
+    if not options.parents:
         return source
-    if name in options.after:
+    if name in options.parents:
         raise InputError(f"{name} cannot wait for itself. Give the merge another name with --name.")
     with store.read() as session:
-        total = sum(parent.total for parent in parents.of(session, options.after))
+        its_parents = parents.of(session, options.parents)
+    if options.after_each:
+        return _one_for_each(store, source, its_parents[0])
     description = manifests.with_manifest(source.description, name, one_each=options.fan_in is not None)
     if options.fan_in is None:
         return replace(source, description=description)
+    count = math.ceil(sum(parent.total for parent in its_parents) / options.fan_in)
+    return replace(source, description=description, rows=repeat(_only_row(source, "--fan-in"), count))
+
+
+def _only_row(source: Input, flag: str) -> Row:
     first, *more = islice(source.rows, 2)
     if more:
         raise InputError(
-            "--fan-in makes the items itself. End the file with a plain `queue`, and give no table or grid."
+            f"{flag} makes the items itself. End the file with a plain `queue`, and give no table or grid."
         )
-    return replace(source, description=description, rows=repeat(first, math.ceil(total / options.fan_in)))
+    return first
+
+
+def _one_for_each(store: Store, source: Input, parent: parents.Parent) -> Input:
+    """The parent's parameters become this sweep's, and are as literal as they were there."""
+    if _only_row(source, "--after-each").params:
+        raise InputError("--after-each gives each item its parent's parameters. Give it none of its own.")
+    theirs = parent.sweep.description.blocks
+    with store.read() as session:
+        names = {
+            name
+            for index in (0, parent.total - 1)
+            for name in items.at(session, parent.sweep.id, index).row.params
+        }
+    commands = Commands(source.description.blocks[0].commands)
+    if any("manifest" in macros.references(text) for text in commands.values()):
+        raise InputError(
+            "--after-each writes no $(Manifest). Use $(ParentOutputs) and the parent's parameters."
+        )
+    commands.setdefault(PARENT_OUTPUTS, "")
+    block = make_block(commands, names, literal=theirs[0].literal)
+    rows = (
+        Row(params=inherited(row.params)) for page in items.rows(store, parent.sweep.id) for _, row in page
+    )
+    return replace(source, description=replace(source.description, blocks=(block,)), rows=rows)
 
 
 def check_placement(description: Description, options: Options) -> None:
@@ -56,13 +90,21 @@ def check_placement(description: Description, options: Options) -> None:
 def arrange(store: Store, sweep: Sweep) -> None:
     """Call while the sweep is still hidden."""
     options = sweep.options
-    if not (options.longest_first or options.after):
+    if not (options.longest_first or options.parents):
         return
-    cost = _cost(store, sweep, options.longest_first) if options.longest_first else None
+    rank = ranking(store, sweep)
     for page in items.rows(store, sweep.id):
-        ranks = {index: -cost(index, row.params) if cost else index for index, row in page}
+        ranks = {index: rank(index, row.params) for index, row in page}
         with store.write() as session:
-            items.set_ranks(session, sweep.id, ranks, waits=bool(options.after))
+            items.set_ranks(session, sweep.id, ranks, waits=bool(options.parents))
+
+
+def ranking(store: Store, sweep: Sweep) -> Cost:
+    """Pending items are submitted in the order of their ranks."""
+    if not sweep.options.longest_first:
+        return lambda index, _: index
+    cost = _cost(store, sweep, sweep.options.longest_first)
+    return lambda index, params: -cost(index, params)
 
 
 def _cost(store: Store, sweep: Sweep, source: str) -> Cost:

@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,6 +22,14 @@ log = logging.getLogger(__name__)
 Stream = Literal["output", "error"]
 
 
+COMMAND_LINE = ("executable", "arguments", "shell")
+
+
+def command_line(job: Mapping[str, str]) -> str | None:
+    words = [job.get("executable", ""), *split_arguments(job.get("arguments", "").strip())]
+    return job.get("shell") or (shlex.join(words) if job else None)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """One item in one job."""
@@ -36,9 +44,7 @@ class Run:
         return Expansion(self.recipe, names).of(self.index, self.row)
 
     def command_line(self) -> str | None:
-        commands = self.commands(("executable", "arguments", "shell"))
-        words = [commands.get("executable", ""), *split_arguments(commands.get("arguments", "").strip())]
-        return commands.get("shell") or (shlex.join(words) if commands else None)
+        return command_line(self.commands(COMMAND_LINE))
 
     def path(self, stream: Stream) -> str | None:
         """None if the description sends that stream nowhere, or not to this machine."""
@@ -53,12 +59,16 @@ class Run:
 
 def run_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Run:
     """Without a job, the run that is to come."""
+    if job is None:
+        recipe = revisions.next_recipe(sweep, item.changes)
+        return Run(recipe=recipe, index=item.index, row=item.row, job_id=None, starts=0)
+    attempt = attempts.at(session, job, item.index)
     return Run(
-        recipe=revisions.recipe_of(session, sweep, item, job),
+        recipe=revisions.recipe_at(session, sweep, job.revision, item.changes),
         index=item.index,
-        row=item.row,
-        job_id=job.job_id if job else None,
-        starts=job.starts if job else 0,
+        row=(attempt and attempt.row) or item.row,
+        job_id=job.job_id,
+        starts=job.starts,
     )
 
 

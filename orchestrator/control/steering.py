@@ -7,15 +7,16 @@ from typing import Any
 
 from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.core import course
-from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.core.choice import UNFINISHED, Choice
+from orchestrator.core.states import ItemState, SweepState
 from orchestrator.errors import InputError
+from orchestrator.host.messaging import check_urls
 from orchestrator.options import FIXED
-from orchestrator.store import items, jobs, loading, moves, parents, reruns, sweeps
+from orchestrator.store import chosen, items, jobs, loading, moves, parents, revisions, sweeps, updates
 from orchestrator.store.database import Session
 from orchestrator.store.tables import Sweep
 
 _ITEMS_CHECKED = 5000  # in the transaction; top-up runs any later ones singly if they do not fit
-_NOT_DONE = (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
 
 
 def pause(session: Session, sweep: Sweep) -> None:
@@ -29,34 +30,48 @@ def resume(session: Session, sweep: Sweep) -> int:
     """Returns how many failed items get another try."""
     if sweep.state.is_final or sweep.state is SweepState.CANCELLING:
         raise InputError(f"{sweep.name} is {sweep.state}. `htco retry {sweep.name}` runs items again.")
-    rerun = reruns.after_halt(session, sweep) if sweep.state is SweepState.HALTED else 0
+    rerun = chosen.rerun_after_halt(session, sweep) if sweep.state is SweepState.HALTED else 0
     sweep.paused = False
     moves.sweep(session, sweep, course.ACTIVE, time.time())
+    if rerun:
+        _note_reruns(session, sweep)
     return rerun
 
 
-def cancel(session: Session, sweep: Sweep) -> None:
+def cancel(session: Session, sweep: Sweep) -> int:
+    """Returns how many items were unfinished."""
+    counts = items.counts(session, sweep.id)
     if not sweep.state.is_final:
         moves.sweep(session, sweep, course.CANCELLING, time.time())
         sweeps.cancel_pending(session, sweep)
+    return sum(counts[state] for state in UNFINISHED)
 
 
-def retry(
-    session: Session,
-    sweep: Sweep,
-    indexes: Collection[range],
-    causes: Collection[Cause],
-    changes: Mapping[str, str],
-) -> int:
-    """Without a choice, the failed items. An item that is done is never run again."""
+def cancel_chosen(session: Session, sweep: Sweep, choice: Choice) -> int:
+    """The rest of the sweep goes on. Here and in `retry`, SQL must be able to judge the choice."""
+    count = chosen.cancel(session, sweep, choice)
+    if count and not sweep.state.is_final:
+        sweeps.conclude(session, sweep, time.time())
+    return count
+
+
+def retry(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, str]) -> int:
+    refuse_if_cancelling(sweep)
+    moved = chosen.rerun(session, sweep, choice, _checked(session, sweep, changes))
+    if moved:
+        sweeps.take_up(session, sweep, time.time())
+        _note_reruns(session, sweep)
+    return moved
+
+
+def refuse_if_cancelling(sweep: Sweep) -> None:
     if sweep.state is SweepState.CANCELLING:
         raise InputError(f"{sweep.name} is still being cancelled. `htco wait {sweep.name}` waits for that.")
-    states = _NOT_DONE if indexes or causes else (ItemState.FAILED,)
-    moved = reruns.chosen(session, sweep, states, indexes, causes, _checked(session, sweep, changes))
-    if moved:
-        onward = course.with_new_work(sweep.course, sweep.name, is_paused=sweep.paused)
-        moves.sweep(session, sweep, onward, time.time())
-    return moved
+
+
+def _note_reruns(session: Session, sweep: Sweep) -> None:
+    sweeps.note_edit(sweep, time.time())
+    updates.pass_on(session, sweep, time.time())
 
 
 def set_options(
@@ -66,23 +81,44 @@ def set_options(
     new = old.updated(options)
     if fixed := [name for name in FIXED if getattr(old, name) != getattr(new, name)]:
         raise InputError(
-            f"{fixed[0]} cannot change once a sweep is submitted. Submit it anew, under another name or "
-            f"after `htco cancel {sweep.name}` and `htco forget {sweep.name}`."
+            f"{fixed[0]} cannot change once a sweep is submitted. Start it afresh with --again, or under "
+            "another name with --name."
         )
     if sweep.state is SweepState.WAITING and new.allow_partial != old.allow_partial:
         moves.sweep(session, sweep, course.ACTIVE, time.time())
     sweep.options = new
+    if new.notify != old.notify:
+        check_urls(new.notify)
+    if new.expect != old.expect:
+        _check_patterns(session, sweep)
     changes = _checked(session, sweep, changes)
+    forget_changes(session, sweep, changes, also_its_own=False)
     sweep.changes = sweep.changes | changes
-    commands = set(map(main_spelling, changes))
-    if commands:  # what recovery or `retry` gave an item earlier would outrank the newer value
-        reruns.drop_own_changes(session, sweep, lambda name: main_spelling(name) in commands)
     if new.bundle != 1 and (old.bundle == 1 or changes):
         _check_bundles(session, sweep)
-    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
     if new.priority != old.priority:
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id):
             job.needs_edit = True
+
+
+def forget_changes(session: Session, sweep: Sweep, names: Collection[str], *, also_its_own: bool) -> None:
+    """What recovery, `retry` or `set` gave these commands earlier would outrank their newer values."""
+    commands = set(map(main_spelling, names))
+    if not commands:
+        return
+    chosen.drop_own_changes(session, sweep, lambda name: main_spelling(name) in commands)
+    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
+    if also_its_own:
+        sweep.changes = {
+            name: text for name, text in sweep.changes.items() if main_spelling(name) not in commands
+        }
+
+
+def _check_patterns(session: Session, sweep: Sweep) -> None:
+    from orchestrator.control.expecting import check_patterns  # the bindings are slow to import
+
+    total = items.total(session, sweep.id)
+    check_patterns(revisions.next_recipe(sweep), total - 1, sweeps.item(session, sweep, total - 1).row)
 
 
 def hide(session: Session, sweep: Sweep) -> None:

@@ -26,7 +26,17 @@ from orchestrator.views import Item, Status, Trial
 log = logging.getLogger(__name__)
 
 # Ahead of the user's sweeps, and a failure is shown, not repaired.
-_OPTIONS = {"priority": 1_000_000, "retries": 0, "hold_retries": 0, "halt_after": 0, "max_failures": None}
+_OPTIONS = {
+    "priority": 1_000_000,
+    "retries": 0,
+    "hold_retries": 0,
+    "halt_after": 0,
+    "max_failures": None,
+    "expect": (),
+    "skip_existing": False,
+    "on_finish": None,
+    "notify": (),
+}
 _LINES = 1000
 _PATIENCE_SECONDS = 60
 _CANCEL_SECONDS = 60
@@ -41,7 +51,7 @@ class Handle(Protocol):
     def items(self) -> Iterator[Item]: ...
     def resources(self, index: int) -> Resources: ...
     def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status: ...
-    def cancel(self) -> None: ...
+    def cancel(self) -> int: ...
     def forget(self) -> None: ...
 
 
@@ -60,9 +70,8 @@ def try_out(
     # Beside the user's files, which the schedd and a node without file transfer can reach.
     folder = os.path.join(source.description.folder, f".htco-{name}")
     try:
-        intake.take_in(
-            home, settings, store, for_trial(source, command, folder), name, schedd, _OPTIONS, PoolAdmission()
-        )
+        request = intake.Request(name=name, schedd=schedd, options=_OPTIONS)
+        intake.take_in(home, settings, store, for_trial(source, command, folder), request, PoolAdmission())
         sweep = handle(name)
         try:
             _wait(sweep)

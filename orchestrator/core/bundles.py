@@ -57,9 +57,12 @@ class Results:
     missing_since: float | None = None  # its files could not be read, which proves nothing yet
 
 
-def is_still_missing(missing_since: float, now: float) -> bool:
-    """Whether to go on waiting for a bundle's results that are not in their folder, which can be reached."""
-    return now - missing_since < _RESULTS_SECONDS
+def may_yet_appear(results: Results, ended_at: float, grace_seconds: float, now: float) -> bool:
+    """Whether to go on waiting for a bundle's own results, or for an item's expected files."""
+    if results.missing_since is not None:
+        return now - results.missing_since < _RESULTS_SECONDS
+    lacks_files = any(outcome.cause is Cause.MISSING_OUTPUT for outcome in results.outcomes.values())
+    return lacks_files and now - ended_at < grace_seconds
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:

@@ -12,14 +12,14 @@ def with_order(order: Order | None) -> Care:
 
 
 def after_news(
-    care: Care, order: Order | None, job: JobRecord, changes: Sequence[Change], *, bundled: bool
+    care: Care, order: Order | None, job: JobRecord, changes: Sequence[Change], *, delivers: bool
 ) -> tuple[Care, Order | None]:
-    """For a job of ours. `job` is as the changes have left it."""
+    """For a job of ours. `job` is as the changes have left it; one that `delivers` has files to see to."""
     if not changes:
         return care, order
     if job.state.is_final:
         # The order stays, since it says what is to become of the items of a job that we removed.
-        return Care.DELIVERING if bundled else Care.UNDECIDED, order
+        return Care.DELIVERING if delivers else Care.UNDECIDED, order
     is_newly_held = job.state is JobState.HELD
     if order and (is_newly_held or not order.guard.admits(job.state, job.starts, job.cause)):
         order = None

@@ -32,7 +32,7 @@ def halted(reason: str) -> Course:
 
 
 def with_new_work(present: Course, name: str, *, is_paused: bool) -> Course:
-    """After `retry`. A person's pause stands, also where a halt has hidden it."""
+    """After `retry` or an update. A person's pause stands, also where a halt has hidden it."""
     if is_paused:
         return paused_by_a_person(name)
     return present if present.state is SweepState.PAUSED else ACTIVE
@@ -49,7 +49,7 @@ def after_error(present: Course, name: str, error: str) -> Course:
 
 
 def at_end(present: Course, counts: Counts) -> Course:
-    """The same, unless every item has ended."""
+    """The same, unless every item has ended. `counts` leaves out the items that were dropped undone."""
     if any(count and not state.is_final for state, count in counts.items()):
         return present
     if counts[ItemState.DONE] == sum(counts.values()):

@@ -3,6 +3,9 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents are ready
+NUMBERING = frozenset({"row", "itemindex", "step"})  # macros that follow from an item's place in its block
+
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
@@ -50,3 +53,4 @@ class Recipe:
     description: Description
     changes: dict[str, str]  # submit commands that replace the file's
     first_cluster: int | None
+    expect: Sequence[str] = ()  # patterns for the files that an item must leave

@@ -84,6 +84,19 @@ def for_halt(*, checkpoints: bool) -> Order:
     return Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep has halted.", guard=guard)
 
 
+def for_recall(guard: Guard, *, bundled: bool) -> Order:
+    """Take back a job that an update has outdated or, with no guard, one that has a cancelled item."""
+    if guard is not Guard.ANY:
+        return Order(
+            action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep was updated.", guard=guard
+        )
+    if bundled:
+        return Order(
+            action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="An item of its bundle was cancelled."
+        )
+    return replace(CANCEL, reason="The item was cancelled.")
+
+
 def after_refused_release(order: Order, hold_reason: str | None, *, checkpoints: bool) -> Order:
     if checkpoints:
         reason = f"{_NO_RELEASE}. It stays held, since a new job would lose its checkpoint. {hold_reason}"

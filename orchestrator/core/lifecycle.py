@@ -14,19 +14,19 @@ _SWEEP = {
     "paused": "active halted cancelling done failed loading",
     "halted": "active paused cancelling done failed loading",
     "cancelling": "cancelled done loading",
-    "done": "loading",
-    "failed": "active loading",
-    "cancelled": "active loading",
+    "done": "active loading",
+    "failed": "active done loading",  # done, if an update drops the items that were not
+    "cancelled": "active done loading",
 }
 _ITEM = {
-    "pending": "idle failed cancelled",
+    "pending": "idle done failed cancelled",  # done, if its files are there already
     "idle": "running held pending done failed cancelled unknown",
     "running": "idle held pending done failed cancelled unknown",
     "held": "idle running pending done failed cancelled unknown",
-    "done": "",
-    "failed": "pending",
+    "done": "pending",  # only when a person asks
+    "failed": "pending cancelled",  # cancelled, if an update drops it
     "cancelled": "pending",
-    "unknown": "pending",
+    "unknown": "pending cancelled",
 }
 _JOB = {
     "submitting": "idle running held unknown",  # a watched job starts in whichever state it is first seen

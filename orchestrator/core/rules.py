@@ -55,6 +55,7 @@ RESPONSES: Mapping[Cause, Response] = {
     Cause.EXIT_CODE: RETRY,
     Cause.SIGNAL: RETRY,
     Cause.TIMEOUT: RETRY,
+    Cause.MISSING_OUTPUT: RETRY,
     Cause.EVICTED: EVICTION,
     Cause.MACHINE_LOST: EVICTION,
     Cause.SITE_POLICY: EVICTION,
@@ -72,6 +73,7 @@ RESPONSES: Mapping[Cause, Response] = {
     Cause.REJECTED: _FAIL,
     Cause.PERSON: Response(Action.LEAVE, Action.CANCEL),
     Cause.CANCELLED: Response(Action.CANCEL, Action.CANCEL),
+    Cause.DROPPED: Response(Action.CANCEL, Action.CANCEL),
     Cause.NO_EVIDENCE: Response(Action.GIVE_UP, Action.GIVE_UP),
 }
 

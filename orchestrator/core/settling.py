@@ -64,7 +64,9 @@ class Case:
     requests: Requests = Requests()  # noqa: RUF009 (a tuple)
     order: Order | None = None
     bundled: bool = False
-    results: Results | None = None  # of a bundle that has left the queue
+    results: Results | None = (
+        None  # of a bundle that has left the queue, or of a job whose outputs were checked
+    )
     releases_itself: bool = False
 
 
@@ -167,7 +169,7 @@ class _Settler:
             if item.index in done:
                 self._succeed(item)
             elif item.index in results.outcomes:
-                self._fail_in_bundle(item, results.outcomes[item.index])
+                self._fail_on_its_own(item, results.outcomes[item.index])
             elif results.complete:
                 self._out.unstarted.append(item.index)
                 item.end(ItemState.PENDING)
@@ -182,7 +184,7 @@ class _Settler:
             if item.used(budget) and amount:
                 self._out.needs[budget.value] = amount
 
-    def _fail_in_bundle(self, item: ItemRecord, outcome: Outcome) -> None:
+    def _fail_on_its_own(self, item: ItemRecord, outcome: Outcome) -> None:
         assert outcome.cause is not None
         incident = Incident(
             state=JobState.FAILED,

@@ -55,7 +55,7 @@ class Care(StrEnum):
     FOLLOWED = "followed"  # nothing but to poll it
     UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
     ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
-    DELIVERING = "delivering"  # a bundle has ended, and its results are still to be read and put in place
+    DELIVERING = "delivering"  # it has ended, and its outputs are still to be put in place or checked
     CLOSED = "closed"  # its items' fate is settled, so they may have another job
 
 
@@ -86,4 +86,6 @@ class Cause(StrEnum):
     REJECTED = "rejected"  # HTCondor would not take the job
     WITHDRAWN = "withdrawn"  # we took back a job that never started
     CANCELLED = "cancelled"
+    DROPPED = "dropped"  # an update no longer lists the item
+    MISSING_OUTPUT = "missing_output"  # it exited well, without the files that --expect names
     NO_EVIDENCE = "no_evidence"

@@ -1,5 +1,6 @@
 """Users' text: how it was saved, and how it is made safe for where it is shown."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,7 +8,20 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "
 
 # Controls other than tab and newline, marks that reorder text, and halves of surrogate pairs.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,99})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
+
+
+def is_number(text: str) -> bool:
+    """As people write one. With a leading zero, as in `007`, it is a name."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def as_number(text: str) -> int | float | str:
+    if not is_number(text):
+        return text
+    number = int(text) if text.lstrip("+-").isdecimal() else float(text)
+    return number if abs(number) != math.inf else text
 
 
 def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from orchestrator import views
-from orchestrator.control import outputs
+from orchestrator.control import choosing, outputs
 from orchestrator.errors import InputError
 from orchestrator.store import failure_groups, queries, sweeps
 from orchestrator.store.database import Store
@@ -15,10 +15,12 @@ _STDERR_LINES = 8
 def failures(store: Store, name: str, *, follow_link: bool = True) -> list[views.Failure]:
     """Largest group first. Items that `cancel` ended are no failures."""
     with store.read() as session:
-        found = failure_groups.of_sweep(session, sweeps.get(session, name))
+        sweep = sweeps.get(session, name)
+        found = failure_groups.of_sweep(session, sweep)
     return [
         replace(
             failure,
+            examples=[next(choosing.described(store, sweep, [item.index])) for item in failure.examples],
             stderr=logs(
                 store, name, failure.examples[0].index, lines=_STDERR_LINES, follow_link=follow_link
             ).stderr,

@@ -84,6 +84,7 @@ class Settings(BaseSettings):
     schedd: str | None = None
     schedd_timeout_seconds: Interval = 60
     event_log: bool = True
+    output_grace_seconds: float = Field(default=60, ge=0, le=86400)  # NFS may show a new file this late
     avoid_seconds: Interval = 1800
     hold_rules: tuple[SiteRule, ...] = ()
     listen: str = "127.0.0.1:19618"

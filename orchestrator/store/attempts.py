@@ -18,7 +18,7 @@ SECONDS: Any = case(
 )
 SUCCEEDED: Any = case(
     (col(Job.bundled), col(Attempt.ended_at).is_not(None) & col(Attempt.cause).is_(None)),
-    else_=col(Job.state) == JobState.DONE,
+    else_=(col(Job.state) == JobState.DONE) & col(Attempt.cause).is_(None),
 )
 
 
@@ -49,8 +49,8 @@ def erase(session: Session, job: Job, indexes: Sequence[int]) -> None:
 
 def own_facts(attempt: Attempt, job: Job) -> dict[str, Any]:
     """Those that replace its job's."""
-    if not job.bundled:
-        return {}
+    if not job.bundled:  # it has a cause of its own only if its outputs are missing
+        return {"state": JobState.FAILED, "cause": attempt.cause} if attempt.cause else {}
     facts = {name: getattr(attempt, name) for name in _OWN}
     if attempt.ended_at is not None:
         return facts | {"state": JobState.FAILED if attempt.cause else JobState.DONE, "cause": attempt.cause}
@@ -83,3 +83,33 @@ def run_times(session: Session, sweep_id: int, first: int, last: int) -> dict[in
         .order_by(col(Attempt.job))
     )
     return {index: seconds for index, seconds in done if seconds is not None}
+
+
+def of_job(session: Session, job: Job) -> Sequence[Attempt]:
+    return session.exec(select(Attempt).where(Attempt.job == job.id)).all()
+
+
+def at(session: Session, job: Job, index: int) -> Attempt | None:
+    return session.get(Attempt, (job.sweep_id, index, job.id))
+
+
+def note_leftovers(session: Session, sweep_id: int, leftovers: Mapping[int, dict[str, str]]) -> None:
+    """For the live attempts of those items."""
+    live = (col(Attempt.sweep_id) == sweep_id, col(Attempt.index) == bindparam("item"), col(Attempt.live))
+    rows = [{"item": index, "leftovers": found} for index, found in leftovers.items()]
+    session.connection().execute(update(Attempt).where(*live), rows)
+
+
+def last_runs_within(session: Session, sweep_id: int, span: range) -> dict[int, tuple[Job, float | None]]:
+    """By index, the last job that started, and for how long the item ran in it."""
+    found = session.exec(
+        select(Attempt.index, Job, SECONDS)
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(
+            Attempt.sweep_id == sweep_id,
+            col(Attempt.index).between(span.start, span.stop - 1),
+            Job.starts > 0,
+        )
+        .order_by(col(Attempt.index), col(Attempt.job))
+    )
+    return {index: (job, seconds) for index, job, seconds in found}

@@ -12,14 +12,15 @@ from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _EXAMPLES = 3
 _LOOKED_AT = 2000  # items of a group, for its examples and hosts: a long read would hold up the poll
+_INTENDED = (Cause.CANCELLED, Cause.DROPPED)
 _TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
 
 
 def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
-    """Without `stderr`, which is in files. Items that `cancel` ended are no failures."""
+    """Without `stderr`, which is in files. Items that `cancel` or an update ended are no failures."""
     groups = session.exec(
         select(Item.state, Item.cause, func.count())
-        .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), Item.cause != Cause.CANCELLED)
+        .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).not_in(_INTENDED))
         .group_by(col(Item.state), col(Item.cause))
     ).all()
     return [

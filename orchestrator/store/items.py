@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core.description import Row
-from orchestrator.core.states import ItemState
+from orchestrator.core.states import Cause, ItemState
 from orchestrator.store import counters
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, ItemCount
@@ -25,6 +25,19 @@ def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
     counters.flush(session)
     rows = session.exec(select(ItemCount.state, ItemCount.count).where(ItemCount.sweep_id == sweep_id))
     return dict.fromkeys(ItemState, 0) | {ItemState(state): count for state, count in rows}
+
+
+def total(session: Session, sweep_id: int) -> int:
+    return sum(counts(session, sweep_id).values())
+
+
+def without_dropped(session: Session, sweep_id: int, counts: dict[ItemState, int]) -> dict[ItemState, int]:
+    """Items that an update dropped before they were done count for no outcome."""
+    if not counts[ItemState.CANCELLED]:
+        return counts
+    dropped = (Item.sweep_id == sweep_id, Item.state == ItemState.CANCELLED, Item.cause == Cause.DROPPED)
+    count = session.exec(select(func.count()).select_from(Item).where(*dropped)).one()
+    return counts | {ItemState.CANCELLED: counts[ItemState.CANCELLED] - count}
 
 
 def pending(sweep_id: int, *, waits: bool) -> ColumnElement[bool]:
@@ -75,6 +88,11 @@ def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
         if not page:
             return
         yield page
+
+
+def first_rows(session: Session, sweep_id: int, count: int) -> Sequence[tuple[int, Row]]:
+    first = (Item.sweep_id == sweep_id, Item.index < count, ~col(Item.dropped))
+    return session.exec(select(Item.index, col(Item.row)).where(*first).order_by(col(Item.index))).all()
 
 
 def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float], *, waits: bool) -> None:

@@ -12,6 +12,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.diff import JobRecord, Trace
 from orchestrator.core.evidence import Ad, Exit, JobId, Requests
+from orchestrator.core.orders import Guard
 from orchestrator.core.states import QUEUED_JOB_STATES, Care, JobState
 from orchestrator.store import usage
 from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
@@ -48,11 +49,16 @@ def with_errands(session: Session, schedd: str) -> list[Job]:
     return open_jobs(session, schedd, col(Job.sweep_id).is_not(None), wanted, states=QUEUED_JOB_STATES)
 
 
+def recalled(session: Session, schedd: str, sweep_id: int) -> list[Job]:
+    return open_jobs(session, schedd, col(Job.recall).is_not(None), sweep=sweep_id, states=QUEUED_JOB_STATES)
+
+
 def cares(session: Session, schedd: str) -> set[Care]:
-    """Those that any open job of ours is in. One that needs an edit counts as ordered."""
-    query = select(Job.care, Job.needs_edit).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
-    found = session.exec(query.distinct()).all()
-    return {Care(care) for care, _ in found} | {Care.ORDERED for _, needs_edit in found if needs_edit}
+    """Those that any open job of ours is in. One to be edited or recalled counts as ordered."""
+    is_outdated = col(Job.recall).is_not(None) & ((col(Job.recall) == Guard.ANY) | (col(Job.starts) == 0))
+    ours = select(Job.care).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
+    has_errand = session.exec(ours.where(col(Job.needs_edit) | is_outdated).limit(1)).first()
+    return {*map(Care, session.exec(ours.distinct())), *([Care.ORDERED] if has_errand else [])}
 
 
 def any_awaits_first_start(session: Session, schedd: str) -> bool:

@@ -4,8 +4,6 @@ Meanwhile the sweep is hidden under a name that tells which process is at work. 
 dies, the next load clears up after it.
 """
 
-import hashlib
-import json
 import os
 import secrets
 import socket
@@ -15,13 +13,13 @@ from itertools import islice
 from typing import Any
 
 import psutil
-from pydantic_core import to_json
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
 from orchestrator.core.course import Course
-from orchestrator.core.description import Description, Row
+from orchestrator.core.description import Row
 from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.updating import as_text
 from orchestrator.store import counters, jobs, moves
 from orchestrator.store.database import Store
 from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep, SweepMove
@@ -30,39 +28,7 @@ _CHUNK_ROWS = 20_000
 _CHUNK_BYTES = 8_000_000
 _PAUSE_SECONDS = 0.1  # SQLite's waiters look this often; back-to-back transactions would starve them
 
-# Plain SQL, so that rows are serialized once for both the digest and the insert. SQLAlchemy's handling
-# of parameters would also take longer than the inserts themselves.
-_INSERT = 'INSERT INTO item (sweep_id, "index", rank, "row", state) VALUES (?, ?, ?, ?, ?)'
-
-
-class Digest:
-    """Tells "the same items again". Give it the stored description, and compare descriptions apart.
-
-    The first release began each digest with these five fields of each block. Naming them here keeps its
-    digests valid whatever `Block` gains. A row's empty fields are left out for the same reason.
-    """
-
-    def __init__(self, description: Description) -> None:
-        blocks = [
-            {
-                "commands": block.commands,
-                "first_index": block.first_index,
-                "repeat": block.repeat,
-                "literal": block.literal,
-                "decisive": block.may_empty,
-            }
-            for block in description.blocks
-        ]
-        self._hash = hashlib.sha256(json.dumps([description.folder, blocks]).encode())
-
-    def pass_through(self, rows: Iterable[Row]) -> Iterator[str]:
-        for row in rows:
-            data = to_json({name: value for name, value in vars(row).items() if value})
-            self._hash.update(data)
-            yield data.decode()
-
-    def __str__(self) -> str:
-        return self._hash.hexdigest()
+NewItem = tuple[int, float, str]  # its index, its rank, and its row as text
 
 
 def add_hidden(session: Session, **fields: Any) -> Sweep:
@@ -81,21 +47,39 @@ def _hidden_name() -> str:
     return f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
 
-def add_items(store: Store, sweep_id: int, rows: Iterator[str]) -> None:
-    insert = _INSERT if store.engine.dialect.paramstyle == "qmark" else _INSERT.replace("?", "%s")
-    numbered = enumerate(rows)
+def add_items(store: Store, sweep_id: int, rows: Iterable[Row]) -> None:
+    """To a hidden sweep."""
+    new = ((index, index, as_text(row)) for index, row in enumerate(rows))
+    for chunk in in_chunks(new):
+        with store.write() as session:
+            insert_items(session, sweep_id, chunk)
+
+
+def in_chunks(new: Iterator[NewItem]) -> Iterator[list[NewItem]]:
     while True:
         chunk = []
         size = 0
-        for index, row in islice(numbered, _CHUNK_ROWS):
-            chunk.append((sweep_id, index, index, row, "pending"))
-            if (size := size + len(row)) > _CHUNK_BYTES:
+        for item in islice(new, _CHUNK_ROWS):
+            chunk.append(item)
+            if (size := size + len(item[2])) > _CHUNK_BYTES:
                 break
         if not chunk:
             return
-        with store.write() as session:
-            session.connection().exec_driver_sql(insert, chunk)
-            counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
+        yield chunk
+
+
+def insert_items(
+    session: Session, sweep_id: int, chunk: list[NewItem], *, waits: bool = False, added: bool = False
+) -> None:
+    """In plain SQL: SQLAlchemy's handling of parameters would take longer than the inserts themselves."""
+    connection = session.connection()
+    marks = "?, ?, ?" if connection.dialect.paramstyle == "qmark" else "%s, %s, %s"
+    connection.exec_driver_sql(
+        'INSERT INTO item (sweep_id, state, waits, added, "index", rank, "row") '
+        f"VALUES ({sweep_id:d}, 'pending', '{waits:d}', '{added:d}', {marks})",
+        chunk,
+    )
+    counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
 
 
 def erase(store: Store, sweep_id: int) -> None:

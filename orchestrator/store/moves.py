@@ -7,15 +7,17 @@ from sqlalchemy import ColumnElement, update
 from sqlmodel import Session, col
 
 from orchestrator.core import lifecycle
+from orchestrator.core.choice import NOT_DONE
 from orchestrator.core.course import Course
 from orchestrator.core.diff import Change
 from orchestrator.core.lifecycle import IllegalMoveError, State
 from orchestrator.core.orders import Order
 from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
-from orchestrator.store import counters
+from orchestrator.store import counters, notices
 from orchestrator.store.tables import Attempt, Item, Job, Sweep, SweepMove, Transition
 
 ITEMS_READY = "item:ready"  # pending items have got what they needed of their parents
+NOTICE_POSTED = "sweep:notice"
 FOLDER_TIDIED = "sweep:tidied"
 
 
@@ -58,6 +60,8 @@ def sweep(session: Session, sweep: Sweep, course: Course, now: float) -> bool:
                 reason=course.reason,
             )
         )
+    if old is not course.state and notices.post(session, sweep):
+        announce(session, NOTICE_POSTED)
     if course.state.is_final or course.state is SweepState.CANCELLING:
         sweep.paused = False
         sweep.unreachable = None
@@ -67,8 +71,12 @@ def sweep(session: Session, sweep: Sweep, course: Course, now: float) -> bool:
 def item(
     session: Session, item: Item, state: ItemState, cause: Cause | None = None, reason: str | None = None
 ) -> None:
-    """An item's story is that of its jobs."""
+    """An item's story is that of its jobs. One that is no longer wanted gets no further job."""
     old = item.state
+    if (item.dropped or item.cancel_asked) and state in (ItemState.PENDING, *NOT_DONE):
+        state = ItemState.CANCELLED
+        cause = Cause.DROPPED if item.dropped else Cause.CANCELLED
+        reason = None
     _apply(session, item, old, state)
     item.cause = cause
     item.reason = reason
@@ -134,6 +142,6 @@ def care(session: Session, job: Job, care: Care, order: Order | None = None) -> 
     job.order = order
     if care is Care.CLOSED:
         job.needs_edit = False
-        job.trace = job.mark = job.event_log_id = job.token = job.results = None
+        job.trace = job.mark = job.event_log_id = job.token = job.results = job.recall = None
         if job.sweep_id is not None:
             session.connection().execute(update(Attempt).where(col(Attempt.job) == job.id).values(live=False))

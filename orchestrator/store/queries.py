@@ -12,7 +12,7 @@ from orchestrator.core.states import ItemState, JobState, SweepState
 from orchestrator.store import attempts, items, jobs, standstill, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
-_OF_JOB = list(views.Attempt.__dataclass_fields__)
+_OF_JOB = [name for name in views.Attempt.__dataclass_fields__ if name != "command"]
 
 
 def schedds(session: Session) -> list[views.Schedd]:
@@ -23,8 +23,7 @@ def schedds(session: Session) -> list[views.Schedd]:
 
 
 def statuses(session: Session, now: float) -> list[views.Status]:
-    found = session.exec(select(Sweep).where(sweeps.VISIBLE).order_by(col(Sweep.id))).all()
-    return [status(session, sweep, now) for sweep in found]
+    return [status(session, sweep, now) for sweep in sweeps.all_visible(session)]
 
 
 def status(session: Session, sweep: Sweep, now: float) -> views.Status:
@@ -44,13 +43,14 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         counts=counts,
         reason=sweep.reason or (stuck.reason if stuck else None),
         schedd=sweep.schedd,
+        folder=sweep.description.folder,
         created_at=sweep.created_at,
         finished_at=sweep.finished_at,
         seconds_left=None if stuck else _seconds_left(session, sweep, counts, now),
         evictions=int(totals.get(names[0], 0)),
         resubmissions=int(totals.get(names[1], 0)),
         avoided_hosts=sorted(sweeps.avoided_hosts(session, sweep, now)),
-        options=sweep.options.model_dump(mode="json"),
+        options=sweep.options.shown(),
     )
 
 
@@ -108,6 +108,7 @@ def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list
             cause=item.cause,
             reason=item.reason,
             attempts=shown[item.index],
+            dropped=item.dropped,
         )
         for item in found
     ]

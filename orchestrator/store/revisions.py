@@ -2,32 +2,51 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from sqlmodel import Session, select
 
-from orchestrator.core.description import Description, Recipe
+from orchestrator.core.description import Recipe
 from orchestrator.store import sweeps
-from orchestrator.store.tables import Item, Job, Revision, Sweep
+from orchestrator.store.tables import Revision, Sweep
 
 
-def keep(session: Session, sweep: Sweep, description: Description, changes: dict[str, str]) -> int:
+def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str], now: float) -> int:
     """The id of the revision with this content, which is stored unless it is there already."""
-    digest = hashlib.sha256(json.dumps([asdict(description), changes]).encode()).hexdigest()
+    content = [asdict(recipe.description), recipe.changes, recipe.expect, programs]
+    digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
     known = select(Revision.id).where(Revision.sweep_id == sweep.id, Revision.digest == digest)
     if (key := session.exec(known).first()) is not None:
         return key
-    revision = Revision(sweep_id=sweep.id, digest=digest, description=description, changes=changes)
+    revision = Revision(
+        sweep_id=sweep.id,
+        digest=digest,
+        description=recipe.description,
+        changes=recipe.changes,
+        expect=list(recipe.expect),
+        programs=programs,
+        created_at=now,
+    )
     session.add(revision)
     session.flush()
     return revision.id
 
 
-def recipe_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Recipe:
-    """What the job ran. Without one, what the item's next job would."""
-    if job is None:
-        return Recipe(sweep.description, sweeps.changes_of(sweep, item), sweep.first_cluster)
-    return recipe_at(session, sweep, job.revision, item.changes)
+def of_sweep(session: Session, sweep: Sweep) -> Sequence[Revision]:
+    return session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest != "")).all()
+
+
+def next_recipe(sweep: Sweep, own_changes: dict[str, str] | None = None) -> Recipe:
+    """For an item's next job."""
+    changes = sweeps.changes_with(sweep, own_changes)
+    return Recipe(sweep.description, changes, sweep.first_cluster, sweep.options.expect)
+
+
+def recipe_in(revision: Revision, sweep: Sweep) -> Recipe:
+    """Patterns that the sweep got only later serve for finding earlier jobs' files too."""
+    expect = revision.expect or sweep.options.expect
+    return Recipe(revision.description, revision.changes, sweep.first_cluster, expect)
 
 
 def recipe_at(
@@ -35,8 +54,8 @@ def recipe_at(
 ) -> Recipe:
     """The first release kept no revisions. For its jobs, the item's own changes go on the earliest one."""
     if revision is not None:
-        kept = session.get_one(Revision, revision)
-        return Recipe(kept.description, kept.changes, sweep.first_cluster)
+        return recipe_in(session.get_one(Revision, revision), sweep)
     first = session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest == "")).first()
     source = first or sweep
-    return Recipe(source.description, source.changes | (own_changes or {}), sweep.first_cluster)
+    changes = source.changes | (own_changes or {})
+    return Recipe(source.description, changes, sweep.first_cluster, sweep.options.expect)

@@ -45,6 +45,7 @@ def apply(
                 setattr(item, name, getattr(record, name))
         if record.state is ItemState.DONE and item.state is not ItemState.DONE:
             item.revision = job.revision
+            item.done_by = job.id
         moves.item(session, item, record.state, record.cause, record.reason)
     if job.results:
         attempts.record(session, job, job.results.outcomes)

@@ -8,7 +8,7 @@ from sqlmodel import Session, select
 from orchestrator.core import care
 from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind
-from orchestrator.core.states import Care, ItemState
+from orchestrator.core.states import Care, ItemState, JobState
 from orchestrator.core.usage.samples import Sample
 from orchestrator.store import items, jobs, moves, usage
 from orchestrator.store.tables import Job, Sweep
@@ -41,6 +41,9 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
     items_of = items.of_jobs(
         session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
     )
+    with_ends = {seen.job.sweep_id for seen in sightings if seen.diff.job.state.is_final} - {None}
+    moved = [session.get_one(Sweep, sweep_id) for sweep_id in with_ends]
+    expecting = {sweep.id for sweep in moved if sweep.options.expect}
     jobs.number_drafts(session, drafts)
     for seen in sightings:
         job = seen.job
@@ -48,15 +51,16 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
         moves.job(session, job, seen.diff.changes, names.get(job.sweep_id or 0, ""))
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
-            moves.care(session, job, *care.after_news(job.care, job.order, *news, bundled=job.bundled))
+            delivers = job.bundled or (job.state is JobState.DONE and job.sweep_id in expecting)
+            moves.care(session, job, *care.after_news(job.care, job.order, *news, delivers=delivers))
         elif job.state.is_final:
             moves.care(session, job, Care.CLOSED)
         if not job.state.is_final:  # an item's end is for `recover` to decide
             for item in items_of[job.id]:
                 moves.item(session, item, ItemState(job.state), job.cause, job.reason)
     jobs.insert_drafts(session, drafts)
-    for sweep_id in {seen.job.sweep_id for seen in sightings if seen.job.state.is_final} - {None}:
-        session.get_one(Sweep, sweep_id).moved_at = now
+    for sweep in moved:
+        sweep.moved_at = now
     samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]
     notes = [(seen.job.id, note) for seen in sightings for note in seen.notes]
     usage.deposit(session, samples, notes, now)

@@ -83,7 +83,9 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         and job.state in (JobState.IDLE, JobState.RUNNING)
     ]
     at_work = {job.id for job in queued if job.state not in (JobState.IDLE, JobState.HELD)}
-    undelivered = [job for job in queued if job.results and job.care is Care.DELIVERING]
+    undelivered = [
+        job for job in queued if job.care is Care.DELIVERING and job.results and job.results.missing_since
+    ]
     look = sweep.look
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
     quiet_seconds = now - (sweep.moved_at or now)

@@ -43,6 +43,7 @@ def begin(
     for load, job in zip(loads, new, strict=True):
         for item in load:
             counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id, live=True)
+            item.rewritten = False
             moves.item(session, item, ItemState.IDLE, item.cause, item.reason)
     sweep.has_bundle_folder |= new[0].bundled
     return new
@@ -74,7 +75,7 @@ def leave_unconfirmed(session: Session, job: Job, now: float, give_up: str | Non
     jobs.save_facts(job, diff.job)
     moves.job(session, job, diff.changes, session.get_one(Sweep, job.sweep_id).name)
     moves.care(
-        session, job, *care.after_news(job.care, job.order, diff.job, diff.changes, bundled=job.bundled)
+        session, job, *care.after_news(job.care, job.order, diff.job, diff.changes, delivers=job.bundled)
     )
 
 

@@ -2,14 +2,16 @@
 
 import difflib
 
-from sqlalchemy import or_
+from sqlalchemy import or_, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core import course, placement
+from orchestrator.core.choice import NOT_DONE
+from orchestrator.core.course import Course
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import InputError
-from orchestrator.store import items, jobs, moves, trend
-from orchestrator.store.tables import AvoidedHost, Item, Job, Schedd, Sweep
+from orchestrator.store import counters, items, jobs, moves, trend
+from orchestrator.store.tables import AvoidedHost, Counter, Item, Job, Notice, Schedd, Sweep
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
 UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
@@ -26,6 +28,38 @@ def get(session: Session, name: str) -> Sweep:
         hint = f"Did you mean {close[0]}?" if close else "`htco status` lists them."
         raise InputError(f"There is no sweep named {name!r}. {hint}")
     return sweep
+
+
+def all_visible(session: Session) -> list[Sweep]:
+    """Oldest first."""
+    return list(session.exec(select(Sweep).where(VISIBLE).order_by(col(Sweep.id))))
+
+
+def rename(session: Session, sweep: Sweep, name: str) -> None:
+    counters.flush(session)
+    session.connection().execute(update(Counter).where(col(Counter.sweep) == sweep.name).values(sweep=name))
+    sweep.name = name
+    session.flush()  # another may take the old name in this transaction
+
+
+def note_edit(sweep: Sweep, now: float) -> None:
+    sweep.edition += 1
+    sweep.edited_at = now
+
+
+def take_up(session: Session, sweep: Sweep, now: float) -> None:
+    """Set it going after a change to its items, and end it again if that has left nothing to do."""
+    has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
+    if has_work:
+        moves.sweep(
+            session, sweep, course.with_new_work(sweep.course, sweep.name, is_paused=sweep.paused), now
+        )
+    elif not sweep.state.is_final:
+        conclude(session, sweep, now)
+    elif not any(
+        items.without_dropped(session, sweep.id, items.counts(session, sweep.id))[state] for state in NOT_DONE
+    ):
+        moves.sweep(session, sweep, Course(SweepState.DONE), now)
 
 
 def by_id(session: Session, sweep_id: int | None) -> Sweep:
@@ -59,19 +93,24 @@ def busy_schedds(session: Session, home: str) -> set[str]:
     )
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
     untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
-    return {*session.exec(busy), *session.exec(untidy)}
+    telling = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
+    return {*session.exec(busy), *session.exec(untidy), *session.exec(telling)}
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
+    return changes_with(sweep, item.changes)
+
+
+def changes_with(sweep: Sweep, own: dict[str, str] | None) -> dict[str, str]:
     """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
-    changes = sweep.changes | (item.changes or {})
+    changes = sweep.changes | (own or {})
     options = sweep.options
     if options.timeout:
         # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
         changes["allowed_job_duration"] = str(options.timeout)
     if options.per_host or options.whole_machine:
-        own = changes.get("request_cpus", "$(request_cpus:1)")
-        changes["request_cpus"] = placement.request_cpus(own, options.per_host)
+        cpus = changes.get("request_cpus", "$(request_cpus:1)")
+        changes["request_cpus"] = placement.request_cpus(cpus, options.per_host)
     return changes
 
 
@@ -99,5 +138,8 @@ def conclude(session: Session, sweep: Sweep, now: float) -> None:
     """Note how far the sweep has come, and end it if every item has ended."""
     counts = items.counts(session, sweep.id)
     trend.note(session, sweep, counts, now)
-    if not sweep.has_bundle_folder:  # no task looks at a sweep again once it has ended
-        moves.sweep(session, sweep, course.at_end(sweep.course, counts), now)
+    has_ended = not any(count for state, count in counts.items() if not state.is_final)
+    if has_ended and not sweep.has_bundle_folder:  # no task looks at a sweep again once it has ended
+        moves.sweep(
+            session, sweep, course.at_end(sweep.course, items.without_dropped(session, sweep.id, counts)), now
+        )

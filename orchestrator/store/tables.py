@@ -7,7 +7,8 @@ from orchestrator.core.bundles import Results
 from orchestrator.core.course import Course
 from orchestrator.core.description import Description, Row
 from orchestrator.core.diff import Trace
-from orchestrator.core.orders import Order
+from orchestrator.core.notices import Message
+from orchestrator.core.orders import Guard, Order
 from orchestrator.core.standstill import Look
 from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
 from orchestrator.options import Options
@@ -15,6 +16,7 @@ from orchestrator.store.columns import BIG, SERIAL, by_value, partial, typed
 
 IS_OPEN = "care != 'closed'"
 
+_FALSE = {"server_default": false()}
 _COMMANDS = typed(dict[str, str])
 _COUNTS = typed(dict[str, int])
 
@@ -75,7 +77,6 @@ class Sweep(SQLModel, table=True):
     state: SweepState = Field(sa_type=by_value(SweepState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
     reason: str | None = None
-    digest: str = ""
     description: Description = Field(sa_type=typed(Description))
     options: Options = Field(sa_type=typed(Options))
     changes: dict[str, str] = Field(default_factory=dict, sa_type=_COMMANDS)  # submit commands, from `set`
@@ -90,7 +91,8 @@ class Sweep(SQLModel, table=True):
     unreachable: str | None = None  # why its folder cannot be read
     has_bundle_folder: bool = False  # it does not end before that is tidied
     is_tidying: bool = False  # that folder is being removed, so no bundle may be packed into it
-    reruns: int = 0  # how often ended items were sent back; a manifest from before may be out of date
+    edition: int = 0  # counts updates and reruns: what was merged from it before may be out of date
+    edited_at: float | None = None
 
     @property
     def course(self) -> Course:
@@ -121,6 +123,22 @@ class Revision(SQLModel, table=True):
     digest: str  # empty for the one that stands in for all jobs of the first release
     description: Description = Field(sa_type=typed(Description))
     changes: dict[str, str] = Field(sa_type=_COMMANDS)
+    expect: list[str] | None = Field(default=None, sa_type=typed(list[str]))
+    programs: dict[str, str] | None = Field(default=None, sa_type=_COMMANDS)  # fingerprints, by path
+    created_at: float | None = None
+
+
+class Notice(SQLModel, table=True):
+    """A message that is still to be sent. It stands alone, since its sweep may be forgotten meanwhile."""
+
+    id: int = Field(default=None, primary_key=True)
+    schedd: str = Field(foreign_key="schedd.name")
+    folder: str
+    command: str | None = None
+    url: str | None = None
+    message: Message = Field(sa_type=typed(Message))
+    tries: int = 0
+    not_before: float = 0
 
 
 class Item(SQLModel, table=True):
@@ -133,8 +151,8 @@ class Item(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)
     rank: float  # pending items are submitted in this order
-    waits: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # for its parents
-    alone: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # never in a bundle
+    waits: bool = Field(default=False, sa_column_kwargs=_FALSE)  # for its parents
+    alone: bool = Field(default=False, sa_column_kwargs=_FALSE)  # never in a bundle
     row: Row = Field(sa_type=typed(Row, lean=True))
     state: ItemState = Field(sa_type=by_value(ItemState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
@@ -147,6 +165,14 @@ class Item(SQLModel, table=True):
     avoid: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
     revision: int | None = None  # of the job that got it done
+    done_by: int | None = Field(default=None, sa_type=BIG)  # that job
+    basis: str | None = None  # stands for its parents' items, as they were when it was let go
+    dropped: bool = Field(default=False, sa_column_kwargs=_FALSE)  # an update no longer lists it
+    cancel_asked: bool = Field(default=False, sa_column_kwargs=_FALSE)  # while it had a job
+    added: bool = Field(default=False, sa_column_kwargs=_FALSE)  # by `Sweep.add`
+    rewritten: bool = Field(
+        default=False, sa_column_kwargs=_FALSE
+    )  # its row, since its last job was submitted
 
 
 class ItemCount(SQLModel, table=True):
@@ -204,6 +230,7 @@ class Job(SQLModel, table=True):
         default=None, sa_type=typed(Trace, lean=True)
     )  # the diff's memory, while open
     mark: str | None = None  # of the last ad that the diff saw
+    recall: Guard | None = Field(default=None, sa_type=by_value(Guard))  # take it back, if that admits it
     needs_edit: bool = False  # its priority or the hosts to avoid have changed
     order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
     results: Results | None = Field(default=None, sa_type=typed(Results))  # of a bundle, until it is settled
@@ -229,6 +256,8 @@ class Attempt(SQLModel, table=True):
     index: int = Field(primary_key=True)
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
     live: bool = True
+    row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))  # if the item's has changed since
+    leftovers: dict[str, str] | None = Field(default=None, sa_type=_COMMANDS)  # expected files from before it
     # In a bundle, how the item itself ended. Elsewhere its job tells.
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     exit_code: int | None = None

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.condor.language import paths
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.control import manifests
+from orchestrator.control import products
 from orchestrator.core.description import Recipe
 from orchestrator.inputs import load
 from tests.pool.sweeps import SMALL
@@ -72,7 +72,7 @@ def test_files_are_found_where_they_land(ended, name):
     job, description, row = ended[name]
     path = paths.written_files(job, description.folder)["error"]
     assert path == os.path.join(description.folder, CASES[name][2])
-    outputs = manifests.Entries("s", Recipe(description, {}, None)).of(0, row)["outputs"]
+    outputs = products.Products(Recipe(description, {}, None)).of(0, row).outputs
     assert [_text(file) for file in (path, *outputs)] == ["E\n", "F\n"][
         : 1 + ("transfer_output_files" in job)
     ]

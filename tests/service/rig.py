@@ -12,7 +12,8 @@ from redis import RedisError
 from sqlalchemy import event
 from sqlmodel import select
 
-from orchestrator.control import intake, steering
+from orchestrator import api
+from orchestrator.control import choosing, intake, steering
 from orchestrator.core.description import Block, Description, Row
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.core.states import ItemState
@@ -79,15 +80,28 @@ class Rig:
         }
         self.context = Context(name=SCHEDD, user=USER, **parts)
 
-    def add(self, name, count, commands=None, *, folder=None, **options):
-        """Through the real intake. Only its checks against a pool are left out."""
+    def add(
+        self,
+        name,
+        count,
+        commands=None,
+        *,
+        folder=None,
+        update=False,
+        again=False,
+        environment=None,
+        **options,
+    ):
+        """Through the real intake, without its checks against a pool. `count` may be the values of $(n)."""
         block = Block(commands={"executable": "/bin/true", "request_memory": "128"} | (commands or {}))
-        description = Description(folder=str(folder or self.folder), environment={}, blocks=(block,))
-        rows = (Row(params={"n": str(index)}) for index in range(count))
-        source = Input(description=description, rows=rows, name=name, warnings=[])
-        intake.take_in(
-            self.home, self.settings, self.store, source, name, SCHEDD, options, Unchecked(self.clock)
+        description = Description(
+            folder=str(folder or self.folder), environment=environment or {}, blocks=(block,)
         )
+        values = range(count) if isinstance(count, int) else count
+        rows = (Row(params={} if value is None else {"n": str(value)}) for value in values)
+        source = Input(description=description, rows=rows, name=name, warnings=[])
+        request = intake.Request(schedd=SCHEDD, options=options, update=update, again=again)
+        return intake.take_in(self.home, self.settings, self.store, source, request, Unchecked(self.clock))
 
     def run(self, task, **arguments):
         """Unlike the service, this lets a task's unexpected errors through."""
@@ -157,6 +171,16 @@ class Rig:
 
     def queued(self):
         return Counter(job.sweep for job in self.schedd.jobs.values())
+
+    def sweep(self, name="s"):
+        with self.store.read() as session:
+            return sweeps.get(session, name)
+
+    def retry(self, name, indexes=(), changes=None, **more):
+        wanted = api.choice(indexes, **more)
+        if wanted.needs_a_look:
+            wanted = choosing.narrowed(self.store, self.sweep(name), wanted, wanted.states_to_retry)
+        return 0 if wanted is None else self.steer(name, "retry", wanted, changes or {})
 
     def steer(self, name, verb, *arguments):
         with self.store.write() as session:

@@ -138,7 +138,7 @@ class Storm(RuleBasedStateMachine):
     def a_person_steers(self, name, verb):
         with suppress(InputError):  # the sweep is not there yet, or in no state for it
             if verb == "retry":
-                self.rig.steer(name, "retry", [], [], {"request_memory": "256"})
+                self.rig.retry(name, changes={"request_memory": "256"})
             elif verb == "set":
                 self.rig.steer(name, "set_options", {"priority": 2}, {"request_disk": "2M"})
             else:

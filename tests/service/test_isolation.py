@@ -16,7 +16,7 @@ from orchestrator.explain import failures
 from orchestrator.explain.resources import resources
 from orchestrator.host import folders
 from orchestrator.probe.runner import PLAN
-from orchestrator.store import items, loading, moves, sweeps
+from orchestrator.store import done_items, items, loading, moves, sweeps
 from orchestrator.store.database import NewerSchemaError
 from orchestrator.store.tables import SweepMove
 from tests.service.rig import Rig
@@ -150,7 +150,7 @@ def test_a_straggler_does_not_stop_recovery_while_the_collector_is_down(rig, mon
 
 def test_a_manifest_is_written_in_slices_and_goes_on_after_a_kill(rig, monkeypatch):
     monkeypatch.setattr(merge, "_SLICE_SECONDS", 0)
-    monkeypatch.setattr(merge, "_PAGE", 4)
+    monkeypatch.setattr(done_items, "PAGE", 4)
     rig.add("a", 6)
     rig.add("b", 5)
     rig.run_out()
@@ -175,7 +175,7 @@ def fail_all(rig, count):
 
 def test_set_after_retry_with_changes_loads_no_items(rig):
     fail_all(rig, 20_000)
-    assert rig.steer("s", "retry", [], [], {"request_memory": "1G", "request_disk": "1G"}) == 20_000
+    assert rig.retry("s", changes={"request_memory": "1G", "request_disk": "1G"}) == 20_000
     rig.steer("s", "set_options", {}, {"request_cpus": "1"})  # warms the caches
     tracemalloc.start()
     rig.steer("s", "set_options", {}, {"request_memory": "2G"})
@@ -193,7 +193,7 @@ def test_retry_takes_thousands_of_ranges(rig):
     spans = [
         span for first in range(0, 6000, 5) for span in (range(first, first + 2), range(first + 3, first + 4))
     ]
-    assert rig.steer("s", "retry", spans, [], {"request_memory": "1G"}) == 3600
+    assert rig.retry("s", spans, changes={"request_memory": "1G"}) == 3600
     assert [item.index for item in rig.items() if item.state == "pending"] == [
         index for span in spans for index in span
     ]
@@ -205,7 +205,7 @@ def test_a_persons_pause_outlasts_a_halt_and_a_retry_and_the_sweep_tells_its_sto
     rig.steer("s", "pause")
     finish(rig, "s", [0], Exit(1))
     assert rig.status().state == "halted"
-    rig.steer("s", "retry", [], [], {})
+    rig.retry("s")
     rig.tick()
     assert (rig.status().state, rig.schedd.in_phase(Phase.IDLE)) == ("paused", [])
     rig.steer("s", "resume")
@@ -238,7 +238,7 @@ def test_an_illegal_move_changes_nothing(rig):
     rig.add("s", 1)
     with pytest.raises(IllegalMoveError), rig.store.write() as session:  # noqa: PT012
         sweeps.get(session, "s").first_cluster = 7
-        moves.item(session, items.at(session, 1, 0), ItemState.DONE)
+        moves.item(session, items.at(session, 1, 0), ItemState.RUNNING)
     with rig.store.read() as session:
         assert (sweeps.get(session, "s").first_cluster, rig.counts()) == (None, {"pending": 1})
 

@@ -61,7 +61,7 @@ def test_a_failed_parent_item_holds_the_child_and_says_why(rig, way_out, listed)
     with pytest.raises(InputError, match="Forget m first"):
         rig.steer("a", "hide")
     if way_out == "retry":
-        rig.steer("a", "retry", [], [], {})
+        rig.retry("a")
     else:
         rig.steer("m", "set_options", {"allow_partial": True}, {})
     rig.run_out()

@@ -289,15 +289,15 @@ def test_cancel_removes_only_the_sweeps_own_jobs(rig):
 def test_retry_takes_a_choice_and_changes_and_never_an_item_that_is_done(rig):
     rig.add("s", 6)
     rig.run_out(lambda job: [Exit(0), Exit(1), Exit(signal=9)][job.index % 3])
-    assert rig.steer("s", "retry", [], [Cause.SIGNAL], {"request_memory": "4G"}) == 2
-    assert rig.steer("s", "retry", [range(2)], [], {}) == 1
+    assert rig.retry("s", causes=[Cause.SIGNAL], changes={"request_memory": "4G"}) == 2
+    assert rig.retry("s", [range(2)]) == 1
     rig.tick()
     memory = {job.index: job.ad.requests.memory_mib for job in rig.schedd.jobs.values()}
     assert memory == {1: 128, 2: 4096, 5: 4096}
     with pytest.raises(InputError, match="requst_memory"):
-        rig.steer("s", "retry", [], [], {"requst_memory": "4G"})
+        rig.retry("s", changes={"requst_memory": "4G"})
     with pytest.raises(InputError, match="no item 6"):
-        rig.steer("s", "retry", [range(6, 7)], [], {})
+        rig.retry("s", [range(6, 7)])
 
 
 def test_where_the_schedd_refuses_edits_a_job_is_replaced_and_no_other_order_waits(rig):
@@ -325,8 +325,8 @@ def test_a_priority_that_is_set_during_an_edit_reaches_the_job(rig):
 def test_retry_takes_a_range_as_python_means_it(rig):
     rig.add("s", 6)
     rig.run_out(lambda job: Exit(1))
-    assert rig.steer("s", "retry", [range(0)], [], {}) == 0
-    rig.steer("s", "retry", [range(5, 0, -2)], [], {})
+    assert rig.retry("s", [range(0)]) == 0
+    rig.retry("s", [range(5, 0, -2)])
     assert [item.index for item in rig.items() if item.state == "pending"] == [1, 3, 5]
 
 
@@ -338,7 +338,7 @@ def test_a_request_that_is_set_outranks_the_one_that_recovery_had_reached(rig, c
         rig.tick(2)
         rig.start_all()
     rig.steer("s", "set_options", {}, {command: "8G"})
-    rig.steer("s", "retry", [], [], {})
+    rig.retry("s")
     rig.tick()
     assert rig.schedd.jobs[rig.only_job()].ad.requests.memory_mib == 8192
 

@@ -27,16 +27,17 @@ def test_a_job_that_has_ended_or_is_closed_never_moves_again():
         assert [new for new in type(old) if lifecycle.allows(old, new)] == [old]
 
 
-def test_an_item_that_has_ended_can_only_start_afresh():
+def test_an_item_that_has_ended_can_only_start_afresh_or_be_dropped():
     for old, new in product(ItemState, ItemState):
-        if old.is_final and new not in (old, ItemState.PENDING):
+        is_dropped = new is ItemState.CANCELLED and old is not ItemState.DONE
+        if old.is_final and new not in (old, ItemState.PENDING) and not is_dropped:
             with pytest.raises(lifecycle.IllegalMoveError):
                 lifecycle.check(old, new)
 
 
 def test_reactions_name_moves_and_tasks_that_exist():
     labels = {lifecycle.label(state) for kind in KINDS for state in kind}
-    assert set(reactions.REACTIONS) - labels == {moves.ITEMS_READY, moves.FOLDER_TIDIED}
+    assert set(reactions.REACTIONS) - labels == {moves.ITEMS_READY, moves.FOLDER_TIDIED, moves.NOTICE_POSTED}
     assert {task for tasks in reactions.REACTIONS.values() for task in tasks} < set(TASKS)
     assert sorted([*reactions.AT_THE_SCHEDD, *reactions.BESIDE_IT]) == sorted(TASKS)
 
@@ -62,5 +63,7 @@ def test_only_the_one_writer_assigns_state(pytestconfig):
 
 
 def test_only_the_store_uses_a_session(pytestconfig):
-    found = attributes(pytestconfig.rootpath, but=("orchestrator/store/", "workers/web/page/gate.py"))  # Flask's
+    found = attributes(
+        pytestconfig.rootpath, but=("orchestrator/store/", "workers/web/page/gate.py")
+    )  # Flask's
     assert [at for at, node in found if getattr(node.value, "id", None) == "session"] == []

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 
 from orchestrator.core.states import Care, SweepState
-from orchestrator.store import jobs, moves, sweeps
+from orchestrator.store import jobs, moves, notices, sweeps
 from orchestrator.store.database import Session
 from orchestrator.store.stream import MovesEntry
 from orchestrator.store.tables import Schedd
 
 # In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
-BESIDE_IT = ("deliver", "merge", "look_at_pool", "record_usage")
+BESIDE_IT = ("deliver", "merge", "notify", "look_at_pool", "record_usage")
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
@@ -24,6 +24,7 @@ REACTIONS: Mapping[str, tuple[str, ...]] = {
     "item:unknown": ("merge",),
     moves.ITEMS_READY: ("top_up",),
     moves.FOLDER_TIDIED: ("top_up",),
+    moves.NOTICE_POSTED: ("notify",),
     "sweep:active": ("top_up",),
     "sweep:halted": ("recover",),  # its idle jobs are withdrawn
     "sweep:done": ("merge", "recover"),  # the placeholder job leaves with the last sweep
@@ -57,7 +58,8 @@ def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]
         or SweepState.CANCELLING in states,
         "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
         "deliver": Care.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
-        "merge": any(sweep.options.after for sweep in unfinished),
+        "merge": any(sweep.options.parents for sweep in unfinished),
+        "notify": notices.waiting(session, schedd.name),
         "look_at_pool": is_tick and SweepState.ACTIVE in states,
     }
     return [task for task, is_wanted in wanted.items() if is_wanted]

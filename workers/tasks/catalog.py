@@ -15,6 +15,7 @@ from workers.runtime.context import Context
 from workers.tasks.deliver.task import deliver
 from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
+from workers.tasks.notify import notify
 from workers.tasks.poll.task import poll
 from workers.tasks.record_usage import record_usage
 from workers.tasks.recover.task import recover
@@ -23,7 +24,8 @@ from workers.tasks.top_up.task import top_up
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, top_up, deliver, merge, look_at_pool, record_usage)
+    task.__name__: task
+    for task in (poll, recover, top_up, deliver, merge, notify, look_at_pool, record_usage)
 }
 
 

@@ -4,19 +4,20 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from orchestrator.control import manifests
+from orchestrator.condor.language.vocabulary import inherited
+from orchestrator.control import manifests, products
 from orchestrator.core import course
+from orchestrator.core.choice import as_ranges
+from orchestrator.core.description import PARENT_OUTPUTS, Row
 from orchestrator.errors import InputError
-from orchestrator.store import items, moves, parents, revisions, sweeps
+from orchestrator.store import done_items, items, moves, parents, sweeps, updates
 from orchestrator.store.database import Store
 from orchestrator.store.parents import Parent
-from orchestrator.store.tables import Sweep
+from orchestrator.store.tables import Item, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
 
-_PAGE = 2000
 _SLICE_SECONDS = 2  # for one sweep, before the next sweep or task has its turn
 
 
@@ -24,7 +25,11 @@ def merge(context: Context) -> list[str]:
     """Never calls the schedd, so it needs no lock."""
     has_more = False
     for child in context.unfinished():
-        if child.state in course.GOING and child.options.after and isolation.can_reach_folder(context, child):
+        if (
+            child.state in course.GOING
+            and child.options.parents
+            and isolation.can_reach_folder(context, child)
+        ):
             with isolation.alone(context, child):
                 try:
                     has_more |= not _release(context, child)
@@ -44,38 +49,35 @@ def _halt(context: Context, known: Sweep, reason: str) -> None:
 
 def _release(context: Context, child: Sweep) -> bool:
     """Returns whether there was time for all."""
-    options, description = child.options, child.description
+    options, store = child.options, context.store
     deadline = time.monotonic() + _SLICE_SECONDS
-    with context.store.read() as session:
-        its_parents = parents.of(session, options.after)
+    with store.read() as session:
+        its_parents = parents.of(session, options.parents)
         # A few more than top-up can use, so that a large sweep costs no more than a small one.
         enough = 2 * context.settings.cap
         wanted = enough - items.count_ready(session, child.id, context.clock(), enough)
         ready = parents.releasable(session, child, its_parents, wanted)
-    written: dict[str, dict[str, str]] = {}  # by manifest, the macros for its items
-    released = {}
-    for item in ready:
-        path = manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
-        if path not in written:
-            if not _write(context.store, child, its_parents, item.index, path, deadline):
-                break
-            uses = manifests.uses_outputs(description)
-            written[path] = {manifests.OUTPUTS: manifests.outputs_macro(path, description)} if uses else {}
-        released[item.index] = written[path]
-        if time.monotonic() > deadline:
-            break
+    if options.after_each:
+        rows = dict(_from_parent_items(store, child, its_parents[0], ready, deadline))
+    else:
+        rows = dict(_from_manifests(store, child, its_parents, ready, deadline))
+    bases = _bases(store, child, its_parents, list(rows))
 
-    with context.store.write() as session:
+    with store.write() as session:
         if (current := sweeps.if_unfinished(session, child.id)) is None:
             return True
-        now_parents = parents.of(session, options.after)
-        if _basis(current, now_parents) != _basis(child, its_parents):
-            return False  # a parent was set going again meanwhile
-        for index, macros in released.items():
+        now_parents = parents.of(session, options.parents)
+        if _editions(current, now_parents) != _editions(child, its_parents):
+            return False  # it or a parent was changed meanwhile
+        changed = {item.index: row for item in ready if (row := rows.get(item.index)) and row != item.row}
+        updates.rewrite(session, current, changed.items())
+        for index in filter(rows.get, rows):
             item = items.at(session, child.id, index)
             item.waits = False
-            item.row = replace(item.row, macros=item.row.macros | macros)
+            item.basis = bases[index]
             moves.announce(session, moves.ITEMS_READY)
+        if not all(rows.values()):  # their parent items have failed, and the sweep goes on without them
+            updates.follow_parent(session, current, context.clock())
         onward = course.with_parents(
             current.course,
             current.name,
@@ -85,46 +87,86 @@ def _release(context: Context, child: Sweep) -> bool:
             allow_partial=current.options.allow_partial,
         )
         moves.sweep(session, current, onward, context.clock())
-    return len(released) == len(ready)
+    return len(rows) == len(ready)
 
 
-def _basis(child: Sweep, its_parents: Sequence[Parent]) -> str:
-    facts = [child.created_at, *((parent.sweep.id, parent.sweep.reruns) for parent in its_parents)]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[: manifests.BASIS_DIGITS]
+def _bases(store: Store, child: Sweep, its_parents: Sequence[Parent], indexes: list[int]) -> dict[int, str]:
+    bases: dict[int, str] = {}
+    with store.read() as session:
+        if indexes and child.options.share is None:
+            return dict.fromkeys(indexes, parents.bases(session, its_parents, None, range(1))[0])
+        for span in as_ranges(sorted(indexes)):
+            bases |= parents.bases(session, its_parents, child.options.share, span)
+    return bases
+
+
+def _from_parent_items(
+    store: Store, child: Sweep, parent: Parent, ready: Sequence[Item], deadline: float
+) -> Iterator[tuple[int, Row | None]]:
+    """Each item's row, or None if its parent item is not done."""
+    files = products.DoneProducts(parent.sweep)
+    for span in as_ranges(sorted(item.index for item in ready)):
+        done = {item.number: (item, its) for item, its in files.within(store, span)}
+        for index in span:
+            if index not in done:
+                yield index, None
+                continue
+            theirs, its = done[index]
+            outputs = manifests.outputs_macro(its.results, child.description)
+            yield index, Row(params=inherited(theirs.row.params), macros={PARENT_OUTPUTS: outputs})
+        if time.monotonic() > deadline:
+            return
+
+
+def _from_manifests(
+    store: Store, child: Sweep, its_parents: Sequence[Parent], ready: Sequence[Item], deadline: float
+) -> Iterator[tuple[int, Row | None]]:
+    description = child.description
+    written: dict[str, dict[str, str]] = {}  # by manifest, the macros for its items
+    for item in ready:
+        path = manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
+        if path not in written:
+            if not _write(store, child, its_parents, item.index, path, deadline):
+                return
+            written[path] = {}
+            if manifests.uses_outputs(description):
+                written[path][PARENT_OUTPUTS] = manifests.outputs_macro(
+                    manifests.listed_outputs(path), description
+                )
+        yield item.index, replace(item.row, macros=item.row.macros | written[path])
+        if time.monotonic() > deadline:
+            return
+
+
+def _editions(child: Sweep, its_parents: Sequence[Parent]) -> str:
+    facts = [(sweep.id, sweep.edition) for sweep in (child, *(parent.sweep for parent in its_parents))]
+    return hashlib.sha256(repr([child.created_at, facts]).encode()).hexdigest()[: manifests.BASIS_DIGITS]
 
 
 def _write(
     store: Store, child: Sweep, its_parents: Sequence[Parent], index: int, path: str, deadline: float
 ) -> bool:
     """Go on with the item's manifest. Returns whether it is whole."""
-    if manifests.is_newer(path, [child.created_at, *(parent.sweep.finished_at for parent in its_parents)]):
+    ends = (parent.sweep.finished_at for parent in its_parents)
+    edits = filter(None, (sweep.edited_at for sweep in (child, *(parent.sweep for parent in its_parents))))
+    if manifests.is_newer(path, [child.created_at, *ends, *edits]):
         return True
-    draft = manifests.Draft(path, _basis(child, its_parents))
-    shares = list(parents.shares(its_parents, child.options.fan_in, index))
+    draft = manifests.Draft(path, _editions(child, its_parents))
+    shares = list(parents.shares(its_parents, child.options.share, index))
     if last := draft.last_entry():
         at = [parent.sweep.name for parent, _ in shares].index(last["sweep"])
         parent, span = shares[at]
         shares = [(parent, range(last["index"] + 1, span.stop)), *shares[at + 1 :]]
     has_added = False
     for parent, span in shares:
-        for page in _pages(store, parent.sweep, span):
+        files = products.DoneProducts(parent.sweep)
+        for page in done_items.pages(span):
             if has_added and time.monotonic() > deadline:
                 return False
-            draft.add(page)
-            has_added |= bool(page)
+            done = files.within(store, page)
+            draft.add(
+                manifests.entry(parent.sweep.name, item.number, item.ran_row, its) for item, its in done
+            )
+            has_added |= bool(done)
     draft.finish()
     return True
-
-
-def _pages(store: Store, parent: Sweep, span: range) -> Iterator[list[dict[str, Any]]]:
-    """Each item's paths come from what it was run with."""
-    makers: dict[object, manifests.Entries] = {}
-    for start in range(0, len(span), _PAGE):
-        with store.read() as session:
-            done = parents.done_items(session, parent.id, span[start : start + _PAGE])
-            kinds = [item.revision or repr(item.changes) for item in done]
-            for item, kind in zip(done, kinds, strict=True):
-                if kind not in makers:
-                    recipe = revisions.recipe_at(session, parent, item.revision, item.changes)
-                    makers[kind] = manifests.Entries(parent.name, recipe)
-        yield [makers[kind].of(item.index, item.row) for item, kind in zip(done, kinds, strict=True)]

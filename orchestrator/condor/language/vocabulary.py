@@ -171,3 +171,11 @@ def is_expression(name: str) -> bool:
     prefixes = ("my.", "periodic_", "on_exit_", "request_", "require_")
     others = ("requirements", "rank", "retry_until", "leave_in_queue", "concurrency_limits_expr", "noop_job")
     return name.startswith(prefixes) or name in others
+
+
+def inherited(params: dict[str, str]) -> dict[str, str]:
+    """For a pipeline's next stage, whose own commands a parameter such as `arguments` must not set."""
+    return {
+        f"parent_{name.replace('.', '_')}" if is_command(name) else name: text
+        for name, text in params.items()
+    }

@@ -63,6 +63,20 @@ def named_variables(blocks: Iterable[Block]) -> set[str]:
     return {match[1] for text in texts for match in macros.ENV_REFERENCE.finditer(text)}
 
 
+def changed_variables(then: Description, now: Description) -> list[str]:
+    """Of those that the file names. `getenv = true` names none, so a new login changes nothing."""
+    blocks = (*then.blocks, *now.blocks)
+    named = named_variables(blocks)
+    lists = {Commands(block.commands).text("getenv") or "false" for block in blocks}
+    lists = {text for text in lists if "$" not in text and not _getenv_matches(text, "any name at all")}
+    return sorted(
+        name
+        for name in {*then.environment, *now.environment} - set(CREDENTIAL_VARIABLES)
+        if (name in named or any(_getenv_matches(text, name) for text in lists))
+        and then.environment.get(name) != now.environment.get(name)
+    )
+
+
 def _usage(blocks: Sequence[Block]) -> Callable[[str], bool]:
     """A test for whether `getenv` or `$ENV()` can see a variable."""
     named = named_variables(blocks)

@@ -121,6 +121,26 @@ def _item_data(commands: Commands, itemdata: ItemData) -> tuple[list[str], Itera
     return list(first), rows()
 
 
+def as_list(items: ItemData) -> list[Any]:
+    return list(_records(items))
+
+
+def like(model: Mapping[str, str], block: Block, items: Iterable[Any]) -> Iterator[dict[str, str]]:
+    """Further items for a sweep whose items have the parameters of `model`."""
+    names = {name.lower(): name for name in model}
+    for index, item in enumerate(items):
+        if not isinstance(item, Mapping) and len(model) == 1:
+            item = dict.fromkeys(model, item)
+        given = {name.lower(): text for name, text in _item(item, index).items()}
+        if given.keys() != names.keys():
+            raise InputError(
+                f"Item {index} has {', '.join(given)}, but the sweep's items have {', '.join(model)}."
+            )
+        params = {name: given[key] for key, name in names.items()}
+        refuse_uncarriable(params, "Item", index, literal=block.literal)
+        yield params if block.literal else resolve(params, block.commands, "Item", index)
+
+
 def _item(item: object, index: int) -> dict[str, str]:
     pairs = item.items() if isinstance(item, Mapping) else [("Item", item)]
     return {

@@ -1,9 +1,8 @@
-"""Put the outputs of bundles that have ended in place, hand their results to `recover`, and tidy up."""
+"""Put the outputs of ended jobs in place, check them, hand the results to `recover`, and tidy up."""
 
 import logging
 import shutil
 import time
-from pathlib import Path
 
 from orchestrator.core import bundles
 from orchestrator.core.bundles import Results
@@ -13,7 +12,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
-from workers.tasks.deliver import outbox
+from workers.tasks.deliver import expected, outbox
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +23,10 @@ _ITEMS_AT_ONCE = 5000  # bounds one transaction
 def deliver(context: Context) -> list[str]:
     """Never calls the schedd, so it needs no lock. No other task touches a job that is `delivering`."""
     has_more = False
+    with context.store.read() as session:
+        waiting = {job.sweep_id for job in jobs.open_jobs(session, context.name, care=Care.DELIVERING)}
     for sweep in context.unfinished():
-        if sweep.has_bundle_folder:
+        if sweep.has_bundle_folder or sweep.id in waiting:
             has_more |= _serve(context, sweep)
     return ["deliver"] if has_more else []
 
@@ -35,7 +36,8 @@ def _serve(context: Context, sweep: Sweep) -> bool:
     with isolation.alone(context, sweep):
         if isolation.can_reach_folder(context, sweep):
             has_more = _collect(context, sweep, is_patient=not is_cancelling)
-            _tidy(context, sweep)
+            if sweep.has_bundle_folder:
+                _tidy(context, sweep)
             return has_more
     if is_cancelling:
         _abandon(context, sweep)
@@ -43,36 +45,43 @@ def _serve(context: Context, sweep: Sweep) -> bool:
 
 
 def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
-    """Returns whether bundles are left for another go."""
+    """Returns whether jobs are left for another go."""
     with context.store.read() as session:
         ended = jobs.open_jobs(session, context.name, sweep=sweep.id, care=Care.DELIVERING)
     deadline = time.monotonic() + _SLICE_SECONDS
     found: dict[int, Results] = {}
     room = _ITEMS_AT_ONCE
-    for job in ended:
-        found[job.id] = _results(outbox.folder_of(context, sweep) / str(job.token), job, context.clock())
+    # Those that were looked at before go last, or jobs that wait for a file could keep out all others.
+    for job in sorted(ended, key=lambda job: job.results is not None):
+        found[job.id] = _results(context, sweep, job)
         room -= len(found[job.id].outcomes)
         if room <= 0 or time.monotonic() > deadline:
             break
-    if found:
+    grace = context.settings.output_grace_seconds
+    if found and isolation.can_reach_folder(context, sweep):  # or files would only have seemed to be missing
         with context.store.write() as session:
             for job in jobs.by_ids(session, list(found)):
                 job.results = found[job.id]
-                since = job.results.missing_since
                 if not (
-                    is_patient and since is not None and bundles.is_still_missing(since, context.clock())
+                    is_patient
+                    and bundles.may_yet_appear(job.results, job.ended_at or 0, grace, context.clock())
                 ):
                     moves.care(session, job, Care.UNDECIDED, job.order)
-    return len(found) < len(ended)
+    return any(job.id not in found and job.results is None for job in ended)
 
 
-def _results(folder: Path, job: Job, now: float) -> Results:
+def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     try:
-        return outbox.collect(folder, job.state)
+        of_bundle = (
+            outbox.collect(outbox.folder_of(context, sweep) / str(job.token), job.state)
+            if job.bundled
+            else None
+        )
     except OSError as error:
-        since = (job.results.missing_since if job.results else None) or now
+        since = (job.results.missing_since if job.results else None) or context.clock()
         complaint = f"The results of job {job.job_id} cannot be read: {error}."
         return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
+    return expected.checked(context, sweep, job, of_bundle)
 
 
 def _tidy(context: Context, known: Sweep) -> None:

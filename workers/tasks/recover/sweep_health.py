@@ -47,7 +47,8 @@ def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: f
         for job, item in showings.victims(session, sweep, host):
             amends = settling.after_bad_host(settlements.record_of(item), reason, sweep.options.policy)
             settlements.apply(session, sweep, job, [item], amends, now)
-            sweep.reruns += amends.resubmissions
+            if amends.resubmissions:
+                sweeps.note_edit(sweep, now)
 
 
 def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:

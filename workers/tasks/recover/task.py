@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orchestrator.core import dispatching, settling
 from orchestrator.core.evidence import JobId, Requests
-from orchestrator.core.orders import checkpoints
+from orchestrator.core.orders import Guard, checkpoints
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.rules import Action
 from orchestrator.core.settling import Case, Settlement
@@ -134,4 +134,13 @@ def _keep_course(session: Session, sweep: Sweep, now: float) -> None:
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED):
             if order.guard.admits(job.state, job.starts, job.cause):
                 settlements.give_order(session, job, order, now)
+    _recall(session, sweep, now)
     sweeps.conclude(session, sweep, now)
+
+
+def _recall(session: Session, sweep: Sweep, now: float) -> None:
+    """Commands only mark the jobs: without the lock, an order of theirs could cross a poll's news."""
+    for job in jobs.recalled(session, sweep.schedd, sweep.id):
+        guard = job.recall or Guard.NEVER_STARTED
+        if guard.admits(job.state, job.starts, job.cause) and not (job.order and job.order.action.ends_job):
+            settlements.give_order(session, job, dispatching.for_recall(guard, bundled=job.bundled), now)

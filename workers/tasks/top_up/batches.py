@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.control import outputs
+from orchestrator.core.description import Recipe
 from orchestrator.core.orders import Batch, NewJob, checkpoints, logs_xml
 from orchestrator.core.states import SweepState
 from orchestrator.store import event_logs, jobs, revisions, submits, sweeps
@@ -14,7 +15,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.tables import EventLog, Sweep
 from workers.runtime.context import Context
 from workers.tasks.deliver import outbox
-from workers.tasks.top_up import bundling
+from workers.tasks.top_up import bundling, snapshots
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _LOG_BYTES = 4 * 2**20  # then new jobs get a new event log, and the old one goe
 @dataclass(frozen=True)
 class Begun:
     batch: Batch
+    recipe: Recipe
     jobs: list[int]
     retried: list[outputs.Run]  # earlier runs, whose stderr these jobs would overwrite
 
@@ -41,14 +43,15 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     options, description = sweep.options, sweep.description
     retried = outputs.last_runs(session, sweep, chosen)
 
-    changes = sweeps.changes_of(sweep, chosen[0])
+    recipe = revisions.next_recipe(sweep, chosen[0].changes)
+    changes = recipe.changes
     event_log = None if logs_xml(description, changes) else _event_log(context, session)
     new = submits.begin(
         session,
         sweep,
         [load for load, _ in loads],
         token=context.home.id + secrets.token_hex(6),
-        revision=revisions.keep(session, sweep, description, changes),
+        revision=revisions.keep(session, sweep, recipe, snapshots.likely_programs(sweep), now),
         event_log_id=event_log.id if event_log else None,
         now=now,
     )
@@ -79,7 +82,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         probe=options.probe,
         bundle_folder=str(outbox.folder_of(context, sweep)) if new[0].bundled else None,
     )
-    return Begun(batch, [job.id for job in new], retried)
+    return Begun(batch, recipe, [job.id for job in new], retried)
 
 
 def finish(context: Context, session: Session, begun: Begun, answer: Accepted | Refused | Rejected) -> None:

@@ -16,7 +16,7 @@ from workers.runtime import isolation, receipt
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
 from workers.tasks.recover import sweep_health
-from workers.tasks.top_up import batches
+from workers.tasks.top_up import batches, snapshots
 from workers.tasks.top_up.batches import Begun
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,7 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
             begun = batches.begin(context, session, current, size) if current else None
         if begun is None:
             return True
+        snapshots.take(context, sweep, begun.batch, begun.recipe, begun.jobs)
         match answer := _send(context, begun):
             case None:
                 return False

@@ -28,7 +28,7 @@ def upgrade() -> None:
     for name in ("paused", "has_bundle_folder", "is_tidying"):
         op.add_column("sweep", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("sweep", sa.Column("unreachable", sa.String()))
-    op.add_column("sweep", sa.Column("reruns", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("sweep", sa.Column("edition", sa.Integer(), nullable=False, server_default="0"))
     op.execute("UPDATE sweep SET paused = (state = 'paused' AND cause IS NULL)")
     op.execute(
         "UPDATE sweep SET has_bundle_folder = (finished_at IS NULL"

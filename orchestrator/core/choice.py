@@ -1,0 +1,97 @@
+"""The one way to choose items, which `items`, `retry` and `cancel` share. All that is given must hold."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.text import is_number
+
+_SIGNS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CONDITION = re.compile(rf"\s*([^=!<>]*[^=!<>\s])\s*({'|'.join(_SIGNS)})\s*(.*?)\s*", re.DOTALL)
+_DIGITS = re.compile(r"\d+", re.ASCII)
+
+NOT_DONE = (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+UNFINISHED = (ItemState.PENDING, ItemState.IDLE, ItemState.RUNNING, ItemState.HELD)
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition | None":
+        match = _CONDITION.fullmatch(text)
+        return cls(*match.groups()) if match else None
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.sign}{self.value}"
+
+    def holds(self, params: Mapping[str, str]) -> bool:
+        """Names match in any case, as macros do. `3` equals `3.0`, but `007` is text and is not `7`."""
+        value = params.get(self.name)
+        if value is None:
+            value = next((text for name, text in params.items() if name.lower() == self.name.lower()), None)
+        if value is None:
+            return False
+        compare = _SIGNS[self.sign]
+        is_order = self.sign[0] in "<>"
+        numeric = [is_number(text) or (is_order and _DIGITS.fullmatch(text)) for text in (value, self.value)]
+        if all(numeric):
+            return compare(Decimal(value), Decimal(self.value))
+        return not (is_order and any(numeric)) and compare(value, self.value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    indexes: Sequence[range] = ()
+    where: Sequence[Condition] = ()
+    states: Sequence[ItemState] = ()
+    causes: Sequence[Cause] = ()
+    stale: bool = False
+    missing: bool = False
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether SQL alone cannot tell."""
+        return bool(self.where) or self.stale or self.missing
+
+    @property
+    def states_to_retry(self) -> list[ItemState]:
+        """An item that is done runs again only when it is asked for as such."""
+        if self.states:
+            return [state for state in self.states if state.is_final]
+        if self.stale or self.missing:
+            return [ItemState.DONE, ItemState.FAILED]
+        return list(NOT_DONE) if self else [ItemState.FAILED]
+
+    @property
+    def states_to_cancel(self) -> list[ItemState]:
+        return [state for state in UNFINISHED if not self.states or state in self.states]
+
+
+def as_ranges(indexes: Sequence[int]) -> list[range]:
+    """Of ascending indexes."""
+    spans: list[range] = []
+    for index in indexes:
+        if spans and spans[-1].stop == index:
+            spans[-1] = range(spans[-1].start, index + 1)
+        else:
+            spans.append(range(index, index + 1))
+    return spans

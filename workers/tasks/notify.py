@@ -1,0 +1,99 @@
+"""Run a sweep's --on-finish command and send its --notify messages, each in a process of its own."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from orchestrator.core.notices import MOST_TRIES, masked
+from orchestrator.host.processes import die_with
+from orchestrator.store import notices
+from orchestrator.store.tables import Notice
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+_COMMAND_SECONDS = 3600
+_URL_SECONDS = 120
+# The folder is entered by the child, since it may hang.
+_IN_FOLDER = 'cd "$1" || exit 97; exec sh -c "$2"'
+_NO_FOLDER = 97
+
+
+@dataclass(frozen=True)
+class _Errand:
+    process: subprocess.Popen[bytes]
+    deadline: float
+
+
+_under_way: dict[int, _Errand] = {}
+
+
+def notify(context: Context) -> None:
+    """A notice is closed only after its process has ended, so a crash has it sent again."""
+    with context.store.read() as session:
+        waiting = notices.waiting(session, context.name)
+    now = context.clock()
+    for notice in waiting:
+        if notice.id in _under_way:
+            _look_at(context, notice, now)
+        elif notice.tries >= MOST_TRIES:
+            log.warning("Giving up on %s, after %d tries.", _in_words(notice), notice.tries)
+            _close(context, notice)
+        elif notice.not_before <= now and len(_under_way) < _AT_ONCE:
+            with context.store.write() as session:
+                notices.note_try(session, notice.id, now)
+            seconds = _COMMAND_SECONDS if notice.command else _URL_SECONDS
+            _under_way[notice.id] = _Errand(_start(notice), now + seconds)
+
+
+def _start(notice: Notice) -> subprocess.Popen[bytes]:
+    arguments = [sys.executable, "-P", "-m", "orchestrator.host.messaging"]
+    if notice.command:
+        arguments = ["/bin/sh", "-c", _IN_FOLDER, "sh", notice.folder, notice.command]
+    process = subprocess.Popen(
+        arguments,
+        env=os.environ | notice.message.variables,
+        stdin=subprocess.PIPE,
+        stderr=None if notice.command else subprocess.DEVNULL,  # a traceback might show the URL
+        start_new_session=True,
+        preexec_fn=partial(die_with, os.getpid()),
+    )
+    assert process.stdin is not None
+    with suppress(BrokenPipeError), process.stdin as pipe:
+        if notice.url:
+            pipe.write(json.dumps([notice.url, notice.message.title, notice.message.summary[:4000]]).encode())
+    return process
+
+
+def _look_at(context: Context, notice: Notice, now: float) -> None:
+    errand = _under_way[notice.id]
+    status = errand.process.poll()
+    if status is None:
+        if now > errand.deadline:
+            log.warning("Killing %s, which has run too long.", _in_words(notice))
+            os.killpg(errand.process.pid, signal.SIGKILL)  # it is not reaped yet, so the id is still its own
+        return
+    del _under_way[notice.id]
+    log.log(
+        logging.WARNING if status else logging.INFO, "%s ended with status %d.", _in_words(notice), status
+    )
+    # A command that has run is not run again for failing: it may not be safe to repeat.
+    if not status or (notice.command and status != _NO_FOLDER):
+        _close(context, notice)
+
+
+def _close(context: Context, notice: Notice) -> None:
+    with context.store.write() as session:
+        notices.close(session, notice.id)
+
+
+def _in_words(notice: Notice) -> str:
+    what = "the --on-finish command" if notice.command else f"the message to {masked(notice.url or '')}"
+    return f"sweep={notice.message.variables['SWEEP_NAME']} {what}"

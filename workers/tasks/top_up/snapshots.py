@@ -1,0 +1,43 @@
+"""Note the files as they are before a submit: the programs, and leftovers of the expected files."""
+
+from contextlib import suppress
+
+from orchestrator.control import products
+from orchestrator.control.programs import Programs
+from orchestrator.core.description import Recipe
+from orchestrator.core.orders import Batch
+from orchestrator.errors import InputError
+from orchestrator.store import attempts, jobs, revisions, sweeps
+from orchestrator.store.tables import Sweep
+from workers.runtime.context import Context
+
+_last_programs: dict[int, dict[str, str]] = {}  # by sweep
+
+
+def likely_programs(sweep: Sweep) -> dict[str, str]:
+    """No file may be read in the commit that begins a batch. As a rule this guess spares a second commit."""
+    return _last_programs.get(sweep.id, {})
+
+
+def take(context: Context, sweep: Sweep, batch: Batch, recipe: Recipe, job_keys: list[int]) -> None:
+    rows = [item for job in batch.jobs for item in job.items]
+    programs: dict[str, str] = {}
+    leftovers: dict[int, dict[str, str]] = {}
+    with suppress(InputError, OSError):  # the submit or the job will say what is wrong
+        programs = Programs(recipe).fingerprints(rows)
+        files = products.Products(recipe)
+        for index, row in rows if recipe.expect else ():
+            there = {
+                path: mark for path in files.of(index, row).outputs if (mark := products.signature(path))
+            }
+            if there:
+                leftovers[index] = there
+    if programs == likely_programs(sweep) and not leftovers:
+        return
+    with context.store.write() as session:
+        revision = revisions.keep(session, sweeps.by_id(session, sweep.id), recipe, programs, context.clock())
+        for job in jobs.by_ids(session, job_keys):
+            job.revision = revision
+        if leftovers:
+            attempts.note_leftovers(session, sweep.id, leftovers)
+    _last_programs[sweep.id] = programs
