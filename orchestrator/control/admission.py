@@ -44,7 +44,7 @@ class PoolAdmission:
             log.warning("%s The sweep will start when it is back.", error)
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
-        checker = Checker(source.description, schedd=schedd, waits=bool(options.after), spool=options.spool)
+        checker = Checker(source.description, schedd=schedd, waits=bool(options.parents), spool=options.spool)
         rows = source.rows
         if options.bundle != 1:
             rows = bundle_rules.checked(source.description, enumerate(rows), {})

@@ -11,25 +11,20 @@ def with_order(order: Order | None) -> Care:
     return Care.FOLLOWED if order is None else Care.ORDERED
 
 
-def with_outputs_here(*, bundled: bool) -> Care:
-    return Care.DELIVERING if bundled else Care.UNDECIDED
+def with_outputs_here(state: JobState, *, bundled: bool, expects_files: bool) -> Care:
+    """For a job that has ended."""
+    return Care.DELIVERING if bundled or (expects_files and state is JobState.DONE) else Care.UNDECIDED
 
 
 def after_news(
-    care: Care,
-    order: Order | None,
-    job: JobRecord,
-    changes: Sequence[Change],
-    *,
-    bundled: bool,
-    spooled: bool = False,
+    care: Care, order: Order | None, job: JobRecord, changes: Sequence[Change], *, at_end: Care
 ) -> tuple[Care, Order | None]:
-    """For a job of ours. `job` is as the changes have left it."""
+    """For a job of ours. `job` is as the changes have left it, and `at_end` its care once it has ended."""
     if not changes:
         return care, order
     if job.state.is_final:
         # The order stays, since it says what is to become of the items of a job that we removed.
-        return Care.FETCHING if spooled else with_outputs_here(bundled=bundled), order
+        return at_end, order
     is_newly_held = job.state is JobState.HELD
     if order and (is_newly_held or not order.guard.admits(job.state, job.starts, job.cause)):
         order = None

@@ -56,7 +56,7 @@ class Care(StrEnum):
     UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
     ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
     FETCHING = "fetching"  # it has ended, and its outputs are still in the schedd's spool
-    DELIVERING = "delivering"  # a bundle has ended, and its results are still to be read and put in place
+    DELIVERING = "delivering"  # it has ended, and its outputs are still to be put in place or checked
     CLOSED = "closed"  # its items' fate is settled, so they may have another job
 
 
@@ -87,4 +87,6 @@ class Cause(StrEnum):
     REJECTED = "rejected"  # HTCondor would not take the job
     WITHDRAWN = "withdrawn"  # we took back a job that never started
     CANCELLED = "cancelled"
+    DROPPED = "dropped"  # an update no longer lists the item
+    MISSING_OUTPUT = "missing_output"  # it exited well, without the files that --expect names
     NO_EVIDENCE = "no_evidence"

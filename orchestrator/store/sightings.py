@@ -41,6 +41,9 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
     items_of = items.of_jobs(
         session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
     )
+    with_ends = {seen.job.sweep_id for seen in sightings if seen.diff.job.state.is_final} - {None}
+    moved = [session.get_one(Sweep, sweep_id) for sweep_id in with_ends]
+    expecting = {sweep.id for sweep in moved if sweep.options.expect}
     jobs.number_drafts(session, drafts)
     for seen in sightings:
         job = seen.job
@@ -48,16 +51,19 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
         moves.job(session, job, seen.diff.changes, names.get(job.sweep_id or 0, ""))
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
-            onward = care.after_news(job.care, job.order, *news, bundled=job.bundled, spooled=job.spooled)
-            moves.care(session, job, *onward)
+            here = care.with_outputs_here(
+                job.state, bundled=job.bundled, expects_files=job.sweep_id in expecting
+            )
+            at_end = Care.FETCHING if job.spooled else here
+            moves.care(session, job, *care.after_news(job.care, job.order, *news, at_end=at_end))
         elif job.state.is_final:
             moves.care(session, job, Care.CLOSED)
         if not job.state.is_final:  # an item's end is for `recover` to decide
             for item in items_of[job.id]:
                 moves.item(session, item, ItemState(job.state), job.cause, job.reason)
     jobs.insert_drafts(session, drafts)
-    for sweep_id in {seen.job.sweep_id for seen in sightings if seen.job.state.is_final} - {None}:
-        session.get_one(Sweep, sweep_id).moved_at = now
+    for sweep in moved:
+        sweep.moved_at = now
     samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]
     notes = [(seen.job.id, note) for seen in sightings for note in seen.notes]
     usage.deposit(session, samples, notes, now)

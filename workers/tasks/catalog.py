@@ -16,6 +16,7 @@ from workers.tasks.deliver.task import deliver
 from workers.tasks.fetch.task import fetch
 from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
+from workers.tasks.notify import notify
 from workers.tasks.poll.task import poll
 from workers.tasks.record_usage import record_usage
 from workers.tasks.recover.task import recover
@@ -24,7 +25,8 @@ from workers.tasks.top_up.task import top_up
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, top_up, fetch, deliver, merge, look_at_pool, record_usage)
+    task.__name__: task
+    for task in (poll, recover, top_up, fetch, deliver, merge, notify, look_at_pool, record_usage)
 }
 _FIRST_TO_AUTHENTICATE = ("poll", "fetch", "record_usage")  # each worker has an environment of its own
 

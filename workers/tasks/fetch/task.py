@@ -67,7 +67,9 @@ def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Tran
         for job in jobs.by_ids(session, [job.id for job in waiting]):
             if job.job_id in transfer.fetched:
                 job.results = None
-                moves.care(session, job, care.with_outputs_here(bundled=job.bundled), job.order)
+                expects_files = bool(sweep.options.expect)
+                onward = care.with_outputs_here(job.state, bundled=job.bundled, expects_files=expects_files)
+                moves.care(session, job, onward, job.order)
             elif job.job_id in transfer.lost:
                 job.results = Results(outcomes={}, complaint=spooling.LOST)
                 moves.care(session, job, Care.UNDECIDED, job.order)

@@ -8,6 +8,7 @@ from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import containers
 from orchestrator.control import outputs
+from orchestrator.core.description import Recipe
 from orchestrator.core.omissions import Omission
 from orchestrator.core.orders import Batch, NewJob, checkpoints, logs_xml
 from orchestrator.core.states import SweepState
@@ -17,7 +18,7 @@ from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import lessons
 from workers.runtime.context import Context
 from workers.tasks.deliver import outbox
-from workers.tasks.top_up import bundling
+from workers.tasks.top_up import bundling, snapshots
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _LOG_BYTES = 4 * 2**20  # then new jobs get a new event log, and the old one goe
 @dataclass(frozen=True)
 class Begun:
     batch: Batch
+    recipe: Recipe
     jobs: list[int]
     retried: list[outputs.Run]  # earlier runs, whose stderr these jobs would overwrite
 
@@ -44,7 +46,8 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     options, description = sweep.options, sweep.description
     retried = outputs.last_runs(session, sweep, chosen)
 
-    changes = sweeps.changes_of(sweep, chosen[0])
+    recipe = revisions.next_recipe(sweep, chosen[0].changes)
+    changes = recipe.changes
     omitted = lessons.omitted_for(context, session, sweep, chosen[0])
     # A schedd that needs a job's files spooled cannot write to the state folder either.
     is_unlogged = options.spool or Omission.EVENT_LOG in omitted or logs_xml(description, changes)
@@ -54,7 +57,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         sweep,
         [load for load, _ in loads],
         token=context.home.id + secrets.token_hex(6),
-        revision=revisions.keep(session, sweep, description, changes),
+        revision=revisions.keep(session, sweep, recipe, snapshots.likely_programs(sweep), now),
         event_log_id=event_log.id if event_log else None,
         now=now,
     )
@@ -89,7 +92,8 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         is_trial=bundling.is_on_trial(chosen[0]),
         spool=options.spool,
     )
-    return Begun(with_launcher_folder(context, sweep, chosen[0], batch), [job.id for job in new], retried)
+    batch = with_launcher_folder(context, sweep, chosen[0], batch)
+    return Begun(batch, recipe, [job.id for job in new], retried)
 
 
 def with_launcher_folder(context: Context, sweep: Sweep, first: Item, batch: Batch) -> Batch:
