@@ -75,9 +75,8 @@ def leave_unconfirmed(session: Session, job: Job, now: float, give_up: str | Non
         diff.give_up(give_up)
     jobs.save_facts(job, diff.job)
     moves.job(session, job, diff.changes, session.get_one(Sweep, job.sweep_id).name)
-    moves.care(
-        session, job, *care.after_news(job.care, job.order, diff.job, diff.changes, delivers=job.bundled)
-    )
+    at_end = care.with_outputs_here(job.state, bundled=job.bundled, expects_files=False)
+    moves.care(session, job, *care.after_news(job.care, job.order, diff.job, diff.changes, at_end=at_end))
 
 
 def take_back(session: Session, batch: Sequence[Job]) -> None:
