@@ -8,9 +8,11 @@ from orchestrator.views import Attempt, Event, Failure, Item, Logs, Status
 
 if TYPE_CHECKING:
     from orchestrator.api import Sweep, submit, sweeps
+    from orchestrator.api import map as map
 
 __version__ = "0.1.0"
 
+# `map` is public too, but `from orchestrator import *` must not hide Python's own.
 __all__ = [
     "Attempt",
     "Event",
@@ -29,10 +31,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # On first use, so that importing the pure core does not bring in the database.
-    if name in __all__:
+    if name in __all__ or name == "map":
         return getattr(import_module("orchestrator.api"), name)
     raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "map", "__version__"]

@@ -7,12 +7,16 @@ at a sweep starts quickly.
 """
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.control import steering
+from orchestrator.core import naming
 from orchestrator.core.choice import Choice, Condition
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.errors import HtcoError, InputError
@@ -23,11 +27,12 @@ from orchestrator.results import Diagnosis, Report, Resources
 from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Session, Store
-from orchestrator.views import Event, Failure, Item, Logs, Overview, Status, Trial
+from orchestrator.views import Call, Event, Failure, Item, Logs, Overview, Status, Trial
 
 if TYPE_CHECKING:
     from orchestrator.checks.preview import Preview
     from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
+    from orchestrator.inputs.mapped.description import Mapped
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +71,85 @@ def submit(
     from orchestrator.control import intake
     from orchestrator.control.admission import PoolAdmission
 
-    service.account()
-    home, settings, store = open_state()
-    service.check_can_serve(home, settings)
+    home, settings, store = _open_to_submit()
     source = inputs.load(
         description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
     )
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
-    sweep = Sweep(intake.take_in(home, settings, store, source, request, PoolAdmission()))
+    return _started(intake.take_in(home, settings, store, source, request, PoolAdmission()))
+
+
+def map(
+    function: Callable[[Any], Any],
+    inputs: Iterable[Any],
+    *,
+    name: str | None = None,
+    assignments: "Assignments" = (),
+    python: str | None = None,
+    schedd: str | None = None,
+    update: bool = False,
+    again: bool = False,
+    **options: Any,
+) -> "Sweep":
+    """Call `function` once for each input, on the pool. The rest is as for `submit`.
+
+    `assignments` are submit commands, and `python` names the nodes' interpreter if it is not this one.
+    """
+    from orchestrator.control import intake, mapping
+    from orchestrator.inputs.mapped import functions
+
+    if unfit := {"after_each", "fan_in", "skip_existing"} & {key for key, value in options.items() if value}:
+        raise InputError(
+            f"A function is called once for each of its inputs, so {unfit.pop()} does not apply."
+        )
+    home, settings, store = _open_to_submit()
+    site = settings.defaults.assignments
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+
+    def describe(name: str) -> "Mapped":
+        return functions.describe(name, function, inputs, python and os.fspath(python), site, assignments)
+
+    return _started(mapping.take_in(home, settings, store, functions.stem(function), describe, request))
+
+
+def map_command(
+    typed: Mapping[str, Any],
+    *,
+    name: str | None,
+    schedd: str | None,
+    update: bool,
+    again: bool,
+    **options: Any,
+) -> "Sweep":
+    """`typed` has the fields of `commands.Typed`."""
+    from orchestrator.control import intake, mapping
+    from orchestrator.inputs.mapped import commands
+
+    home, settings, store = _open_to_submit()
+    command = mapping.read_command(store, settings, commands.Typed(**typed), options)
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+    describe = partial(commands.describe, command=command)
+    files = mapping.files_named_in(command)
+    return _started(mapping.take_in(home, settings, store, command.stem, describe, request, files))
+
+
+def submit_file_for(typed: Mapping[str, Any], name: str | None) -> Iterator[str]:
+    """Creates nothing."""
+    from orchestrator.inputs.mapped import commands, printing
+
+    command = commands.read(commands.Typed(**typed), load_settings(Home.locate()).defaults.assignments, None)
+    return printing.submit_file(naming.made_safe(name or command.stem), command)
+
+
+def _open_to_submit() -> tuple[Home, Settings, Store]:
+    service.account()
+    home, settings, store = open_state()
+    service.check_can_serve(home, settings)
+    return home, settings, store
+
+
+def _started(name: str) -> "Sweep":
+    sweep = Sweep(name)
     sweep._start_service()
     return sweep
 
@@ -255,20 +331,45 @@ class Sweep:
         return status
 
     def as_completed(self, *, timeout: float | None = None) -> Iterator[Item]:
-        """Each item as it ends, done or not, until the sweep has ended or halted. Added ones count too."""
+        """Each item as it ends, done or not, until the sweep has ended or halted. Added ones count too.
+
+        For a function's sweep each has `result()`, which returns or raises what the call did.
+        """
         from orchestrator.control import following
 
-        return following.as_completed(self._home, self._settings, self._store, self.name, timeout)
+        ended = following.as_completed(self._home, self._settings, self._store, self.name, timeout)
+        if not (sweep := self._stored()).description.function:
+            return ended
+        from orchestrator.control.call_results import Calls
 
-    def add(self, items: "ItemData") -> list[int]:
-        """Add items with the same parameters as the others, and return their indexes.
+        calls = Calls(self._store, sweep)
+        return (Call.of(item, calls.result) for item in ended)
+
+    def results(self, *, return_exceptions: bool = False, timeout: float | None = None) -> Iterator[Any]:
+        """What the function of `map` returned for each input, in their order. It waits for each.
+
+        A failed call's exception has the remote traceback as its cause.
+        """
+        from orchestrator.control import following
+        from orchestrator.control.call_results import Calls
+
+        looks = following.looks(self._home, self._settings, self._store, self.name, timeout)
+        return Calls(self._store, self._stored()).in_order(looks, return_exceptions=return_exceptions)
+
+    def add(self, items: Iterable[Any]) -> list[int]:
+        """Add items with the same parameters as the others, or a function's inputs. Returns their indexes.
 
         An item that the sweep has already is not added again, so a script that adds points can be rerun.
         """
         from orchestrator.control import updating
 
         self._home.claim()
-        indexes = updating.add(self._store, self.name, items, time.time())
+        rows_of = None
+        if (description := self._stored().description).function:
+            from orchestrator.inputs.mapped import functions
+
+            rows_of = partial(functions.rows_of, Path(description.private_folder))
+        indexes = updating.add(self._store, self.name, items, time.time(), rows_of)
         self._start_service()
         return indexes
 

@@ -1,5 +1,6 @@
 """What the Python API returns and `--json` prints. Times are seconds since the epoch; None is not known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,6 +76,22 @@ class Item:
     reason: str | None
     attempts: list[Attempt]
     dropped: bool = False  # an update no longer lists it
+
+
+class Call(Item):
+    """An ended item of a function's sweep."""
+
+    _read: Callable[[int], Any]
+
+    @classmethod
+    def of(cls, item: Item, read: Callable[[int], Any]) -> "Call":
+        call = cls(**vars(item))
+        object.__setattr__(call, "_read", read)
+        return call
+
+    def result(self) -> Any:
+        """Return what the call returned, or raise what it raised."""
+        return self._read(self.index)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from orchestrator.checks import command_checks, file_checks, site_checks
 from orchestrator.checks.cell_checks import CellChecker
 from orchestrator.checks.findings import Finding, error, warning
 from orchestrator.condor.language import macros, paths
-from orchestrator.condor.language.expansion import DEFERRED, Expander, block_commands, item_macros
+from orchestrator.condor.language.expansion import DEFERRED, Expander, block_commands, item_macros, literals
 from orchestrator.condor.language.vocabulary import is_command, is_expression, main_spelling
 from orchestrator.condor.policy import Policy
 from orchestrator.condor.submit.credentials import PROXY_COMMANDS, has_credentials_to_send, proxy_path
@@ -34,7 +34,6 @@ class _Jobs:
 
     def __init__(self, description: Description, index: int, row: Row) -> None:
         self._description = description
-        self._is_literal = description.blocks[row.block].literal
         self.commands = block_commands(description, row.block, None)
         self.variables = {name.lower() for name in item_macros(description, index, row)}
         self.commands.update({name: "varies" for name in self.variables if is_command(name)})
@@ -55,9 +54,7 @@ class _Jobs:
         self._job: dict[str, str] | None = None
 
     def expand(self, index: int, row: Row) -> dict[str, str]:
-        self._expander.select(
-            item_macros(self._description, index, row), row.params if self._is_literal else {}
-        )
+        self._expander.select(item_macros(self._description, index, row), literals(self._description, row))
         names = self._names if self._job is None else self.varying
         fresh = {
             name: (self._expander.expand(spelt) or "").replace(DEFERRED, "$") for name, spelt in names.items()
@@ -197,7 +194,8 @@ class Checker:
         if index == 0:
             self._first_job = job
             self._first_row = row
-            if row.params and not any(name.lower() in used or is_command(name) for name in row.params):
+            is_used = any(name.lower() in used or is_command(name) for name in row.params)
+            if row.params and not is_used and not self._description.map_folder:
                 listed = ", ".join(f"$({name})" for name in list(row.params)[:5])
                 self._note(
                     "unused", None, [warning(f"No command uses any of {listed}. Check their spelling.")]

@@ -23,11 +23,12 @@ from orchestrator.core.text import cell
 def collect(name: str, as_json: bool) -> None:
     """Print parameters and results as one table, in CSV.
 
-    The results are the fields of each item's --expect files that are JSON or CSV.
+    The results are the fields of each item's --expect files that are JSON or CSV, or
+    what its function returned.
     """
     rows = _with_warnings(name, api.collect(name))
     if as_json:
-        print_json_list({key: _finite(value) for key, value in row.items()} for row in rows)
+        print_json_list(map(_plain, rows))
     else:
         _write_csv(rows)
 
@@ -50,13 +51,17 @@ def _with_warnings(name: str, rows: Iterator[dict[str, Any]]) -> Iterator[dict[s
         )
 
 
-def _finite(value: Any) -> Any:
-    """Python writes NaN into JSON files, and other programs refuse it."""
-    if isinstance(value, list):
-        return list(map(_finite, value))
+def _plain(value: Any) -> Any:
+    """What JSON can hold. A function may return anything, and other programs refuse Python's NaN."""
+    if hasattr(value, "tolist"):  # NumPy's
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     if isinstance(value, dict):
-        return {key: _finite(inner) for key, inner in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else repr(value)
 
 
 def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
@@ -65,7 +70,7 @@ def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
     with tempfile.TemporaryFile("w+") as spool:
         for row in rows:
             names |= dict.fromkeys(row)
-            spool.write(json.dumps(row) + "\n")
+            spool.write(json.dumps(_plain(row)) + "\n")
         spool.seek(0)
         writer = csv.writer(sys.stdout)
         writer.writerow(map(cell, names))
@@ -75,5 +80,5 @@ def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
 
 def _cell(value: Any) -> str:
     if value is None or isinstance(value, float):
-        return "" if _finite(value) is None else repr(value)
+        return "" if value is None else repr(value)
     return cell(value if isinstance(value, str) else json.dumps(value))

@@ -41,7 +41,11 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def description_arguments(command: F) -> F:
-    """FILE, and the ways to give it items: `file`, `assignments`, `table`, `encoding` and `grid`."""
+    return click.argument("file")(item_arguments(command))
+
+
+def item_arguments(command: F) -> F:
+    """`assignments`, and the ways to give items: `table`, `encoding` and `grid`."""
     for decorator in (
         click.option(
             "--grid",
@@ -56,7 +60,6 @@ def description_arguments(command: F) -> F:
             help="One item for each row of a CSV, TSV, JSON, JSON Lines or xlsx file.",
         ),
         click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]..."),
-        click.argument("file"),
     ):
         command = decorator(command)
     return command

@@ -1,4 +1,4 @@
-"""`run`, `submit` and `wait`."""
+"""`run`, `submit`, `map` and `wait`."""
 
 import sys
 from typing import Any
@@ -11,6 +11,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
 from orchestrator.core.states import ItemState, SweepState
+from orchestrator.errors import InputError
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
 from orchestrator.styles import counts_text
@@ -27,13 +28,13 @@ def _starts_a_sweep(command: flags.F) -> flags.F:
         ),
         click.option("--update", is_flag=True, help="Bring the sweep in line with the file and its items."),
         click.option("--name", help="The sweep's name.  [default: the file's stem]"),
-        flags.description_arguments,
     ):
         command = decorator(command)
     return command
 
 
 @click.command()
+@flags.description_arguments
 @_starts_a_sweep
 def run(as_json: bool, **arguments: Any) -> None:
     """Start a sweep, and follow it to its end.
@@ -44,6 +45,7 @@ def run(as_json: bool, **arguments: Any) -> None:
 
 
 @click.command()
+@flags.description_arguments
 @_starts_a_sweep
 def submit(as_json: bool, **arguments: Any) -> None:
     """Start a sweep, and leave it to the service."""
@@ -52,6 +54,44 @@ def submit(as_json: bool, **arguments: Any) -> None:
         print_json(sweep.status())
     else:
         show(f"Follow it with `htco wait {sweep.name}` or `htco status {sweep.name}`.")
+
+
+class _WithCommand(click.Command):
+    """Click would drop the `--`, and with it the border between assignments and the command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        border = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:border])
+        ctx.params["words"] = args[border + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@click.command("map", cls=_WithCommand)
+@flags.item_arguments
+@click.option(
+    "--commands", "lines", metavar="FILE", help="One shell line for each item; - is standard input."
+)
+@click.option("--print", "prints", is_flag=True, help="Print the equivalent submit file, and run nothing.")
+@_starts_a_sweep
+def map_command(prints: bool, as_json: bool, name: str | None, schedd: str | None, **options: Any) -> None:
+    """Run a command for each item, without a submit file.
+
+    In the command, {name} stands for an item's value and {index} for its number. Write {{ and }} for
+    braces. It runs in this folder and environment, and in bundles unless --bundle says otherwise.
+    """
+    typed = {key: options.pop(key) for key in ("words", "lines", "table", "encoding", "grid", "assignments")}
+    if stray := next((word for word in typed["assignments"] if "=" not in word), None):
+        raise InputError(f"{stray!r} is no NAME=VALUE. Put -- before the command.")
+    typed["expect"] = options["expect"]
+    if prints:
+        for line in api.submit_file_for(typed, name):
+            print(line)
+        return
+    sweep = api.map_command(typed, name=name, schedd=schedd, **flags.given(options))
+    _follow(_announced(sweep), as_json, minds_parents=True)
 
 
 @click.command()
@@ -86,6 +126,10 @@ def _submit(
         again=again,
         **flags.given(options),
     )
+    return _announced(sweep)
+
+
+def _announced(sweep: api.Sweep) -> api.Sweep:
     status = sweep.status()
     click.echo(
         f"{sweep.name}: {units.counted(status.total, 'item')} for the schedd {status.schedd}.", err=True

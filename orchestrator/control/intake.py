@@ -1,7 +1,8 @@
 """Take a description in: as a new sweep, in place of an old one, as an update, or as a sweep that we have."""
 
 import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from orchestrator.condor.submit.wrap import why_not
 from orchestrator.control import changes_since, expecting, ordering, steering, updating
 from orchestrator.control.admission import Admission
 from orchestrator.core import course, naming, units
+from orchestrator.core.description import Description
 from orchestrator.core.states import SweepState
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.host.home import Home
@@ -34,6 +36,8 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     update: bool = False
     again: bool = False
+    # Hears each given item's index, where the sweep was there before.
+    on_match: Callable[[Sequence[int]], None] = lambda indexes: None
 
 
 def take_in(
@@ -46,27 +50,37 @@ def take_in(
     with store.read() as session:
         known = {sweep.name: sweep for sweep in sweeps.all_visible(session)}
     folders = {name: sweep.description.folder for name, sweep in known.items()}
-    name = _name_for(source, request.name, folders)
+    name = name_for(source.name, source.description.folder, request.name, folders)
     exists = known.get(name)
     keeps = exists if exists and not request.again else None
     request = replace(request, options=_with_own_parents(request.options, source, folders, keeps))
     # A bad option is reported before a long load.
     chosen = (keeps.options if keeps else settings.defaults).updated(request.options)
+    if keeps and _kind(keeps.description) != _kind(source.description):
+        raise InputError(
+            f"There is a sweep named {name} already, made from {_kind(keeps.description)}. {_AFRESH}"
+        )
     source = ordering.with_parents(store, source, name, chosen)
     if keeps is None:
         return _Load(home, settings, store, admission).as_new(source, name, request, chosen, exists)
     if request.schedd not in (None, keeps.schedd):
         raise InputError(f"There is a sweep named {name} already, on the schedd {keeps.schedd}. {_AFRESH}")
     if request.update:
-        _update(store, keeps, source, request.options, chosen, admission)
+        request.on_match(_update(store, keeps, source, request.options, chosen, admission))
     else:
-        _attach(store, keeps, source, request.options)
+        request.on_match(_attach(store, keeps, source, request.options))
     return name
 
 
-def _name_for(source: Input, name: str | None, folders: Mapping[str, str]) -> str:
-    folder = source.description.folder
-    if name is None and source.name and (stem := naming.made_safe(source.name)):
+def _kind(description: Description) -> str:
+    return (
+        "a function" if description.function else "a command" if description.map_folder else "a submit file"
+    )
+
+
+def name_for(stem: str | None, folder: str, name: str | None, folders: Mapping[str, str]) -> str:
+    """`name` is the one that the user gave, and `folders` has each sweep's by name."""
+    if name is None and (stem := naming.made_safe(stem or "")):
         name = naming.for_file(stem, folder, folders)
         if name != stem:
             other = f", since {stem} is a sweep in {folders[stem]}" if stem in folders else ""
@@ -104,7 +118,7 @@ def _with_own_parents(
     return {**options, **owned}
 
 
-def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> None:
+def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> Sequence[int]:
     with updating.compared(store, sweep, source.description, source.rows) as found:
         differences = found.in_words
     # `SAMPLE=b htco run` must not pass for the sweep that ran with $ENV(SAMPLE) = a.
@@ -112,10 +126,14 @@ def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any
     if sweep.state.is_final:
         differences += [f"$ENV({name}) changed" for name in found.variables if name in named]
     if differences:
+        ways = f"--update brings it in line and keeps what is done, {_AFRESH}"
+        if source.description.function:
+            ways = re.sub("--(update|again)", r"\1=True", ways).replace("--name", "name=")
         raise InputError(
             f"There is a sweep named {sweep.name} already, with other content: {'; '.join(differences)}. "
-            f"--update brings it in line and keeps what is done, {_AFRESH}"
+            + ways
         )
+
     with store.write() as session:
         sweep = sweeps.get(session, sweep.name)
         steering.set_options(session, sweep, options, {})
@@ -127,6 +145,7 @@ def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any
         }
         sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
     changes_since.after_attaching(store, sweep, found.description, found.variables)
+    return found.matched
 
 
 def _update(
@@ -136,7 +155,7 @@ def _update(
     options: Mapping[str, Any],
     chosen: Options,
     admission: Admission,
-) -> None:
+) -> Sequence[int]:
     steering.refuse_if_cancelling(sweep)
     rows = admission.checked(source, sweep.schedd, chosen)
     with updating.compared(store, sweep, source.description, rows) as found:
@@ -149,6 +168,7 @@ def _update(
     with store.read() as session:
         sweep = sweeps.get(session, sweep.name)
     changes_since.after_update(store, sweep, found.new.count + len(found.back), len(found.gone))
+    return found.matched
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def _one_for_each(store: Store, source: Input, parent: parents.Parent) -> Input:
             "--after-each writes no $(Manifest). Use $(ParentOutputs) and the parent's parameters."
         )
     commands.setdefault(PARENT_OUTPUTS, "")
-    block = make_block(commands, names, literal=theirs[0].literal)
+    block = make_block(commands, names, literal=theirs[0].literal or bool(source.description.map_folder))
     rows = (
         Row(params=inherited(row.params)) for page in items.rows(store, parent.sweep.id) for _, row in page
     )

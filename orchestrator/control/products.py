@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from orchestrator.calls import RESULT
 from orchestrator.condor.language import paths, remaps
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core.description import Recipe, Row
@@ -38,6 +39,7 @@ class Products:
         patterns = {f"htco_expect{number}": pattern for number, pattern in enumerate(recipe.expect)}
         self._expected = list(patterns)
         self._folder = recipe.description.folder
+        self._is_call = bool(recipe.description.function)  # whose stdout and result are packed
         self._expansion = Expansion(
             replace(recipe, changes=recipe.changes | patterns), [*_COMMANDS, *patterns]
         )
@@ -45,7 +47,7 @@ class Products:
     def of(self, index: int, row: Row) -> Files:
         job = self._expansion.of(index, row)
         folder = os.path.normpath(paths.working_folder(job, self._folder))
-        stdout = paths.places(job, self._folder, ["output"]).get("output")
+        stdout = None if self._is_call else paths.places(job, self._folder, ["output"]).get("output")
         expected = [
             os.path.normpath(os.path.join(folder, job[name])) for name in self._expected if name in job
         ]
@@ -60,9 +62,8 @@ def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
     """Where each of transfer_output_files lands."""
     rules = remaps.parse(job.get("transfer_output_remaps", ""))
     keeps_paths = not paths.is_false(job.get("preserve_relative_paths", "false"))
-    for name in filter(
-        None, (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
-    ):
+    names = (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
+    for name in (name for name in names if name and not name.startswith(RESULT)):
         target = remaps.apply(rules, name if keeps_paths else os.path.basename(name))
         place = target if "://" in target else os.path.join(job.get("output_destination", folder), target)
         yield place if "://" in place else os.path.normpath(place)

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import shlex
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from orchestrator.condor.language import paths, quoting
 from orchestrator.condor.language.expansion import Expansion
+from orchestrator.condor.language.words import SHELL_LINE
 from orchestrator.core.description import Recipe, Row
 
 _COMMANDS = ("executable", "transfer_executable", "arguments", "initialdir")
@@ -21,17 +24,24 @@ class Programs:
     """For the items of one recipe: the executable, and the script where that is an interpreter."""
 
     def __init__(self, recipe: Recipe) -> None:
+        self._description = recipe.description
         self._folder = recipe.description.folder
         self._expansion = Expansion(recipe, _COMMANDS)
 
     def of(self, index: int, row: Row) -> list[str]:
+        if self._description.function:
+            return [os.path.join(self._description.private_folder, self._description.function)]
         job = self._expansion.of(index, row)
         start = paths.working_folder(job, self._folder)
         executable = job.get("executable", "").strip()
-        is_sent = paths.sends_executable(job.get("transfer_executable"))
-        found = [os.path.join(self._folder if is_sent else start, executable)] if executable else []
+        words = quoting.split_arguments(job.get("arguments", "").strip())
+        home = self._folder if paths.sends_executable(job.get("transfer_executable")) else start
+        if self._description.map_folder:  # its own executable only starts the command
+            executable, *words = _as_typed(words)
+            executable = executable if "/" in executable else ""
+            home = start
+        found = [os.path.join(home, executable)] if executable else []
         if not executable.lower().endswith(_SCRIPTS):
-            words = quoting.split_arguments(job.get("arguments", "").strip())
             first = next((word for word in words if not word.startswith("-")), "")
             found += [os.path.join(start, first)] if first.lower().endswith(_SCRIPTS) else []
         return [os.path.normpath(path) for path in found if paths.is_local(path)]
@@ -45,6 +55,13 @@ class Programs:
                         return found | {MORE: ""}
                     found[path] = fingerprint(path) or ""
         return found
+
+
+def _as_typed(words: list[str]) -> list[str]:
+    """Of a shell line, the first command."""
+    with suppress(ValueError):
+        words = shlex.split(words[1]) if words[:1] == [SHELL_LINE] else words
+    return words or [""]
 
 
 def fingerprint(path: str) -> str | None:

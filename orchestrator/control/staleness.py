@@ -101,6 +101,8 @@ class _Judge:
     def why_stale(self, item: DoneItem) -> str | None:
         if self._variables:
             return f"{self._variables[0]} has changed in the environment"
+        if self._revision.description.function != self._wanted.function:
+            return "the function, or a value that it uses, has changed"
         if changed := self._changed_command(item):
             return f"{changed} has changed"
         known = self._revision.programs

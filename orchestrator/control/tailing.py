@@ -8,15 +8,16 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import IO, Any
 
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.language import paths
 from orchestrator.control import outputs
+from orchestrator.control.call_records import Records
 from orchestrator.control.outputs import Run, Stream
 from orchestrator.core.states import ItemState
 from orchestrator.errors import UnavailableError
-from orchestrator.store import attempts, sweeps
+from orchestrator.store import attempts, endings, sweeps
 from orchestrator.store.database import Store
 
 _LOOK_SECONDS = 0.5
@@ -59,6 +60,11 @@ class _Reader:
                 self._offset = file.tell()
                 yield self._decode(data)
 
+    def from_record(self, pack: IO[bytes], length: int) -> Iterator[str]:
+        shown = max(self._offset or self._count, length - _BYTES)
+        pack.seek(shown, os.SEEK_CUR)
+        yield self._decode(pack.read(max(0, length - shown)))
+
 
 def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
     """Until the item has ended, through evictions and retries. It waits for a job that has not started."""
@@ -71,6 +77,9 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
             job = attempts.last_started(session, sweep.id, [index]).get(index)
             run = outputs.run_of(session, sweep, item, job) if job else None
         if job and run and (item.state.is_final or item.state is ItemState.RUNNING or following):
+            if run.recipe.description.function and item.state.is_final:
+                yield from _rest_of_call(run, endings.stamp(job), readers)
+                return
             if following != (job.id, job.starts):
                 following = (job.id, job.starts)
                 readers = {stream: _Reader(run.path(stream)) for stream in _STREAMS}
@@ -87,6 +96,15 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
         if item.state.is_final:
             return
         time.sleep(_LOOK_SECONDS)
+
+
+def _rest_of_call(run: Run, stamp: str, readers: dict[Stream, _Reader]) -> Iterator[tuple[Stream, str]]:
+    """Its files have been packed by now."""
+    records = Records(run.recipe.description)
+    for stream in _STREAMS:
+        with records.opened(run.index, stamp, stream) as found:
+            if found:
+                yield from ((stream, text) for text in readers.get(stream, _Reader(None)).from_record(*found))
 
 
 def _is_written_here(run: Run, readers: dict[Stream, _Reader], started_at: float) -> bool:

@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import repeat
@@ -25,6 +26,8 @@ from orchestrator.store.tables import Sweep
 
 _IN_MEMORY_BYTES = 2**24
 _TRIES = 20
+
+RowMaker = Callable[[Iterable[Any]], Iterable[Row]]
 
 
 class _Rows:
@@ -59,14 +62,16 @@ class Difference:
     back: list[int] = field(default_factory=list)  # items that had been dropped
     gone: list[int] = field(default_factory=list)
     without_block: list[int] = field(default_factory=list)
-    matched: list[int] = field(default_factory=list)  # for `add` alone: each given item's index
+    matched: "array[int]" = field(default_factory=lambda: array("i"))  # each given item's index
 
     @property
     def in_words(self) -> list[str]:
         """Empty for the same sweep. The environment differs from one login to the next, and is left out."""
         more = f" and {len(self.commands) - 5} more" if len(self.commands) > 5 else ""
+        is_other_function = self.sweep.description.function != self.description.function
+        what = "the function, or a value that it uses," if is_other_function else ", ".join(self.commands[:5])
         parts = {
-            f"{', '.join(self.commands[:5])}{more} changed": self.commands,
+            f"{what}{more} changed": self.commands,
             f"{units.counted(self.new.count + len(self.back), 'item')} added": self.new.count or self.back,
             f"{units.counted(len(self.gone), 'item')} gone": self.gone,
             f"{units.counted(self.rewritten.count, 'item')} changed": self.rewritten.count,
@@ -122,8 +127,7 @@ def _match(store: Store, found: Difference, rows: Iterable[Row], *, adding: bool
             found.rewritten.add(match.number, match.text)
         if match.is_back:
             found.back.append(match.number)
-        if adding:
-            found.matched.append(match.number)
+        found.matched.append(match.number)
     refuse_too_many(total + found.new.count)
     if not adding:
         found.gone = matcher.gone()
@@ -167,9 +171,11 @@ def apply(
     return True
 
 
-def add(store: Store, name: str, given: parameters.ItemData, now: float) -> list[int]:
+def add(
+    store: Store, name: str, given: Iterable[Any], now: float, rows_of: RowMaker | None = None
+) -> list[int]:
     """Returns each item's index. One that the sweep has already is not added again."""
-    items_given = parameters.as_list(given)
+    items_given = list(given) if rows_of else parameters.as_list(given)
     for _ in range(_TRIES):
         with store.read() as session:
             sweep = sweeps.get(session, name)
@@ -177,10 +183,14 @@ def add(store: Store, name: str, given: parameters.ItemData, now: float) -> list
         if sweep.options.share or not model.params:
             why = "come from its parents" if sweep.options.share else "have no parameters"
             raise InputError(f"Nothing can be added to {name}, since its items {why}.")
-        block = sweep.description.blocks[model.block]
-        params = parameters.like(model.params, block, items_given)
-        rows = (row for one in params for row in repeat(Row(block=model.block, params=one), block.repeat))
+        rows = rows_of(items_given) if rows_of else _like(model, sweep.description, items_given)
         with compared(store, sweep, sweep.description, rows, adding=True) as found:
             if not found.in_words or apply(store, found, {}, now, adding=True):
-                return found.matched
+                return list(found.matched)
     raise UnavailableError(f"Other commands keep changing {name}, so nothing was added. Try again.")
+
+
+def _like(model: Row, description: Description, given: Iterable[Any]) -> Iterator[Row]:
+    block = description.blocks[model.block]
+    for params in parameters.like(model.params, block, given):
+        yield from repeat(Row(block=model.block, params=params), block.repeat)

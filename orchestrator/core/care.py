@@ -11,9 +11,10 @@ def with_order(order: Order | None) -> Care:
     return Care.FOLLOWED if order is None else Care.ORDERED
 
 
-def with_outputs_here(state: JobState, *, bundled: bool, expects_files: bool) -> Care:
+def with_outputs_here(state: JobState, *, bundled: bool, expects_files: bool, is_call: bool = False) -> Care:
     """For a job that has ended."""
-    return Care.DELIVERING if bundled or (expects_files and state is JobState.DONE) else Care.UNDECIDED
+    has_files = bundled or is_call or (expects_files and state is JobState.DONE)
+    return Care.DELIVERING if has_files else Care.UNDECIDED
 
 
 def after_news(

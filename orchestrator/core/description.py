@@ -35,6 +35,12 @@ class Description:
     macros: dict[str, str] = field(default_factory=dict)  # SUBMIT_FILE, SUBMIT_TIME and the date
     max_queued: int | None = None  # the file's max_materialize
     max_idle: int | None = None
+    map_folder: str | None = None  # where `map` keeps its private files, relative to `folder`
+    function: str | None = None  # the file in there that holds the function which each item calls
+
+    @property
+    def private_folder(self) -> str:
+        return f"{self.folder}/{self.map_folder}"
 
     def cluster_key(self, row: Row) -> Hashable:
         """Equal for items that can share a cluster.

@@ -67,6 +67,8 @@ def why_halt(
     max_failures: int | None,
     halt_after: int,
     showings: Callable[[], tuple[Sequence[Showing], Sequence[Showing]]],
+    *,
+    python_is_unfit: bool = False,
 ) -> str | None:
     """`showings` gives the failed and the running jobs. It is asked only while no item is done."""
     failures = counts[ItemState.FAILED]
@@ -74,6 +76,8 @@ def why_halt(
         return None  # a halt would spare nothing
     if max_failures is not None and failures > max_failures:
         return f"{failures} items have failed, which is more than --max-failures {max_failures}."
+    if python_is_unfit and halt_after and not counts[ItemState.DONE]:
+        return "The nodes' Python cannot run the function."
     if (
         not counts[ItemState.DONE]
         and failures >= halt_after

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from orchestrator.control import products, staleness
+from orchestrator.control.call_results import Calls
 from orchestrator.core.states import ItemState
 from orchestrator.core.text import as_number
 from orchestrator.errors import InputError
 from orchestrator.explain.subject import records
 from orchestrator.host.settings import Settings
 from orchestrator.inputs.tables.formats import read_table
-from orchestrator.store import attempts, chosen, done_items, items, sweeps
+from orchestrator.store import attempts, chosen, done_items, endings, items, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Sweep
 
@@ -30,9 +31,11 @@ def rows(store: Store, settings: Settings, name: str, read: Reader | None = None
         total = items.total(session, sweep.id)
     stale = {index for index, _ in staleness.stale_items(store, sweep)}
     files = products.DoneProducts(sweep)
+    calls = Calls(store, sweep) if sweep.description.function else None
     for page in done_items.pages(range(total)):
         with store.read() as session:
             found = chosen.facts_within(session, sweep, page)
+            ended = endings.of(session, sweep.id, page) if calls else []
         done = {item.number: its for item, its in files.within(store, page)}
         usage = _usage(store, settings, sweep, page)
         for index, row, state, reason in found:
@@ -43,6 +46,8 @@ def rows(store: Store, settings: Settings, name: str, read: Reader | None = None
             line |= {"stdout": None, "output": None, "error": None if state is ItemState.DONE else reason}
             if index in done:
                 _add_results(line, done[index], read)
+                if calls:
+                    _add_returned(line, calls, ended[index - page.start])
             yield line
 
 
@@ -80,6 +85,16 @@ def _add_results(line: dict[str, Any], files: products.Files, read: Reader | Non
             for name, value in fields.items():
                 line[_apart(name, "result", line)] = value
     line["error"] = " ".join(errors) or None
+
+
+def _add_returned(line: dict[str, Any], calls: Calls, ending: endings.Ending) -> None:
+    try:
+        fields = _flat(calls.stored(ending))
+    except Exception as error:  # such as a module that this program lacks
+        line["error"] = f"Its result cannot be read: {error}"
+    else:
+        for name, value in fields.items():
+            line[_apart(name, "result", line)] = value
 
 
 def _apart(name: str, prefix: str, taken: Any) -> str:

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 
 from orchestrator import views
-from orchestrator.control import choosing, outputs
+from orchestrator.control import call_records, choosing, outputs
 from orchestrator.errors import InputError
-from orchestrator.store import failure_groups, queries, sweeps
+from orchestrator.store import endings, failure_groups, queries, sweeps
 from orchestrator.store.database import Store
 
 _STDERR_LINES = 8
@@ -50,6 +50,8 @@ def logs(
         started = [job for job in attempts if job.starts]
         job = attempts[attempt - 1] if attempt else started[-1] if started else None
         run = outputs.run_of(session, sweep, item, job)
+    if job and not job.open and run.recipe.description.function:
+        return _of_call(run, endings.stamp(job), lines)
     is_latest = bool(started) and job is started[-1]
     stdout_path = run.path("output")
     stderr_path = run.path("error")
@@ -63,3 +65,10 @@ def logs(
     return views.Logs(
         job_id=run.job_id, stdout_path=stdout_path, stdout=stdout, stderr_path=stderr_path, stderr=stderr
     )
+
+
+def _of_call(run: outputs.Run, stamp: str, lines: int | None) -> views.Logs:
+    records = call_records.Records(run.recipe.description)
+    path = call_records.pack_of(run.recipe.description, run.index)
+    stdout, stderr = (records.text(run.index, stamp, kind, lines) for kind in ("output", "error"))
+    return views.Logs(job_id=run.job_id, stdout_path=path, stdout=stdout, stderr_path=path, stderr=stderr)

@@ -73,6 +73,12 @@ class SiteRule(BaseModel):
         )
 
 
+class Defaults(Options):
+    assignments: dict[str, str | int | float | bool] = Field(
+        default={}, exclude=True
+    )  # submit commands, for `map`
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
@@ -102,7 +108,7 @@ class Settings(BaseSettings):
     probe_folder: Annotated[Path, AfterValidator(_absolute)] | None = None
     redis_url: Annotated[str, Field(pattern=r"^(rediss?|unix)://")] | None = None
     database_url: Annotated[str, Field(pattern=r"^postgres(ql)?(\+psycopg)?://")] | None = None
-    defaults: Options = Options()
+    defaults: Defaults = Defaults()
 
     @classmethod
     def settings_customise_sources(
@@ -148,7 +154,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(home: Home) -> Settings:
-    known = [*Settings.model_fields, *Options.model_fields, *SiteRule.model_fields]
+    known = [*Settings.model_fields, *Defaults.model_fields, *SiteRule.model_fields]
     # pydantic passes over a misspelt variable; handing it in makes it the same error as a misspelt key.
     names = {
         name.removeprefix(_PREFIX).lower().partition("__")[0]

@@ -41,7 +41,7 @@ def load(
     if encoding and not isinstance(table, str | os.PathLike):
         raise InputError("--encoding names the encoding of a table's file, but there is no --table FILE.")
     path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
-    built_in = _built_in_macros(path)
+    built_in = built_in_macros(path)
     warnings: list[str] = []
     statements = read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
     max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
@@ -74,7 +74,7 @@ def load(
     return Input(description=resolved, rows=rows, name=Path(path).stem if path else None, warnings=warnings)
 
 
-def _built_in_macros(path: str | None) -> dict[str, str]:
+def built_in_macros(path: str | None) -> dict[str, str]:
     """Those that HTCondor would otherwise take from the moment of each batch, or leave empty."""
     now = time.time()
     year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()

@@ -26,8 +26,8 @@ def read_statements(
     with_items: bool,
 ) -> list[Statement]:
     """As in condor_submit, assignments come before the description's first line."""
-    assigned = assignments if isinstance(assignments, Mapping) else _pairs(assignments)
-    known = _assign(Commands(built_in), assigned)
+    assigned = assignments if isinstance(assignments, Mapping) else pairs(assignments)
+    known = assign(Commands(built_in), assigned)
     if isinstance(source, str | os.PathLike):
         try:
             return list(read_submit_file(os.fspath(source), known, map(str.strip, assigned), warnings))
@@ -44,7 +44,7 @@ def read_statements(
             f"A description is a path, a dict or an htcondor2.Submit, not {type(source).__name__}."
         )
     commands, arguments = parser.take_apart(source) or (source, "")
-    known = _assign(known, commands)
+    known = assign(known, commands)
     if not arguments or not with_items:
         return [Statement(known, None)]
     rows = parser.inline_items(source) if "(" in arguments and not arguments.endswith(")") else []
@@ -55,17 +55,17 @@ def read_statements(
     return [Statement(known, read_queue(arguments, known, lambda: next(lines, None)))]
 
 
-def _pairs(assignments: Iterable[str]) -> dict[str, str]:
-    pairs = {}
+def pairs(assignments: Iterable[str]) -> dict[str, str]:
+    found = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"{assignment!r} is not an assignment. Write NAME=VALUE.")
-        pairs[name] = value
-    return pairs
+        found[name] = value
+    return found
 
 
-def _assign(known: Commands, values: Mapping[str, object]) -> Commands:
+def assign(known: Commands, values: Mapping[str, object]) -> Commands:
     lines = []
     for key, value in values.items():
         name = str(key).strip()

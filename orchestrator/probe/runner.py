@@ -4,15 +4,15 @@ The job starts either in the bundle's folder on shared storage, or in a sandbox 
 INBOX and OUTBOX. Each line of RESULTS is a JSON object, and each run of the job appends its own.
 """
 
-import _signal as signal  # type: ignore[import-not-found]
 import json
 import os
 import time
 
-from .inherited_state import CANNOT_EXECUTE, inherited, restore_dispositions
-from .launcher import CATCHABLE, end_like
+from .children import spawn, wait_for
+from .inherited_state import inherited, restore_dispositions
 from .notes import Channel
 from .procfs import read
+from .resident import Resident
 from .workplace import INBOX, OUTBOX, Sandbox, Workplace
 
 TYPE_CHECKING = False
@@ -23,7 +23,6 @@ PLAN = INBOX + "/plan"
 RESULTS = OUTBOX + "/results"
 # A broken machine or a broken sweep shows sooner in many short jobs, and spoils fewer items.
 FAILURES_TO_GIVE_UP = 5
-HARMLESS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGWINCH, signal.SIGURG)
 
 
 def main(blocked: "set[int]", folder: str = ".") -> None:
@@ -54,6 +53,7 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
     environment = inherited()[1]
     restore_dispositions()  # for the items; here, all signals stay blocked
     deadline = time.monotonic() + (plan["seconds"] or float("inf"))
+    resident = Resident(scratch, sandboxed=sandboxed) if plan.get("calls") else None
     failures = []
     any_done = bool(done)
     for item in plan["items"]:
@@ -63,7 +63,9 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
         place = Sandbox(item, scratch, plan["common"]) if sandboxed else Workplace(item, scratch)
         if item["index"] in begun and not sandboxed:
             keep(item["error"], f"{Channel(False, '').job_id}-{runs}")
-        result = run(place, environment, blocked, plan["item_seconds"])
+        result = run(place, environment, blocked, plan["item_seconds"], resident)
+        if resident:
+            resident.keep(item["index"])
         write(item=item["index"], sandboxed=sandboxed, **result)
         if succeeded(result):
             any_done = True
@@ -72,6 +74,8 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
         hopeless = not any_done and len(failures) >= FAILURES_TO_GIVE_UP
         if hopeless or place.spoilt or time.monotonic() > deadline:
             break
+    if resident:
+        resident.close()
     write(end=True)
     os.close(results)
     if any_done:
@@ -118,18 +122,26 @@ def keep(path: str, suffix: str) -> None:
 
 
 def run(
-    place: Workplace, environment: "dict[bytes, bytes]", blocked: "set[int]", limit: "float | None"
+    place: Workplace,
+    environment: "dict[bytes, bytes]",
+    blocked: "set[int]",
+    limit: "float | None",
+    resident: "Resident | None",
 ) -> "dict[str, Any]":
     result: dict[str, Any] = {"started_at": time.time(), "seconds": 0}
     clock = time.monotonic()
     result["error"] = place.prepare() or place.enter()
     if not result["error"]:
+        deadline = time.monotonic() + (limit or float("inf"))
         try:
-            child = spawn(place.command, place.environment(environment), place.descriptors, blocked)
+            if resident:
+                status, result["timed_out"] = resident.call(place, environment, blocked, deadline)
+            else:
+                child = spawn(place.command, place.environment(environment), place.descriptors, blocked)
+                status, result["timed_out"] = wait_for(child, deadline)
         except OSError as error:
             result["error"] = f"Failed to execute {place.command[0]!a}: {error.strerror}"
         else:
-            status, result["timed_out"] = wait_for(child, time.monotonic() + (limit or float("inf")))
             if os.WIFSIGNALED(status):
                 result["signal"] = os.WTERMSIG(status)
             else:
@@ -138,66 +150,3 @@ def run(
     missing = place.leave()
     result["error"] = result["error"] or missing
     return result
-
-
-def spawn(
-    command: "list[str]", environment: "dict[bytes, bytes]", streams: "list[int]", blocked: "set[int]"
-) -> int:
-    """Start a program in a session of its own. Forking Python would cost three times as much."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, []) - blocked
-    try:
-        actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
-        return os.posix_spawn(
-            command[0], command, environment, file_actions=actions, setsid=True, setsigmask=mask
-        )
-    except (AttributeError, NotImplementedError):
-        pass  # before Python 3.8 or glibc 2.26
-    errors, errors_in = os.pipe()
-    child = os.fork()
-    if not child:
-        try:
-            os.setsid()
-            for number, stream in enumerate(streams):
-                os.dup2(stream, number)
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            os.execve(command[0], command, environment)
-        except OSError as error:
-            os.write(errors_in, str(error.errno).encode())
-        finally:
-            os._exit(CANNOT_EXECUTE)
-    os.close(errors_in)
-    errno = int(os.read(errors, 100) or 0)
-    os.close(errors)
-    if errno:
-        os.waitpid(child, 0)
-        raise OSError(errno, os.strerror(errno))
-    return child
-
-
-def wait_for(child: int, deadline: float) -> "tuple[int, bool]":
-    """The item's wait status, and whether it ran out of time. Does not return if the job is told to stop."""
-    stopped_by = 0
-    timed_out = False
-    while True:
-        left = float("inf") if timed_out else deadline - time.monotonic()
-        caught = signal.sigtimedwait(CATCHABLE, max(0, min(left, 3600)))
-        if caught and caught.si_signo not in HARMLESS:
-            stopped_by = caught.si_signo
-            send(child, stopped_by)
-        if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            # Clear up as HTCondor does after a job, and only then reap: that frees the group's id for others.
-            send(-child, signal.SIGKILL)
-            _, status = os.waitpid(child, 0)
-            if stopped_by:
-                end_like(stopped_by)  # the item may have exited with 0 without having finished
-            return status, timed_out
-        if left <= 0:
-            timed_out = True
-            send(-child, signal.SIGKILL)
-
-
-def send(pid: int, number: int) -> None:
-    try:  # noqa: SIM105
-        os.kill(pid, number)
-    except OSError:
-        pass

@@ -44,6 +44,7 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
     with_ends = {seen.job.sweep_id for seen in sightings if seen.diff.job.state.is_final} - {None}
     moved = [session.get_one(Sweep, sweep_id) for sweep_id in with_ends]
     expecting = {sweep.id for sweep in moved if sweep.options.expect}
+    calling = {sweep.id for sweep in moved if sweep.description.function}
     jobs.number_drafts(session, drafts)
     for seen in sightings:
         job = seen.job
@@ -52,7 +53,10 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
             here = care.with_outputs_here(
-                job.state, bundled=job.bundled, expects_files=job.sweep_id in expecting
+                job.state,
+                bundled=job.bundled,
+                expects_files=job.sweep_id in expecting,
+                is_call=job.sweep_id in calling,
             )
             at_end = Care.FETCHING if job.spooled else here
             moves.care(session, job, *care.after_news(job.care, job.order, *news, at_end=at_end))

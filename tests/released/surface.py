@@ -56,7 +56,7 @@ def _function(name, function):
 
 
 def _python():
-    for name in orchestrator.__all__:
+    for name in [*orchestrator.__all__, "map"]:
         value = getattr(orchestrator, name)
         if inspect.isfunction(value):
             yield from _function(name, value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import htcondor2
 
-from orchestrator.condor.language import macros, quoting
+from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
 from orchestrator.core.description import Description, Recipe, Row
@@ -43,6 +43,13 @@ def _renumber(name: str, text: str) -> str:
     return in_expression(text) if is_expression(name) else text
 
 
+def literals(description: Description, row: Row) -> Mapping[str, str]:
+    """Those of an item's macros that are plain text, such as a table's values."""
+    if description.map_folder:
+        return {words.macro_for(name): words.carriable(value) for name, value in row.params.items()}
+    return row.params if description.blocks[row.block].literal else {}
+
+
 def item_macros(description: Description, index: int, row: Row) -> dict[str, str]:
     """The macros that differ from item to item, in submit language."""
     block = description.blocks[row.block]
@@ -52,7 +59,7 @@ def item_macros(description: Description, index: int, row: Row) -> dict[str, str
     for name in block.commands:  # a file may use these names for macros of its own
         values.pop(name.lower(), None)
     values |= row.macros
-    for name, value in row.params.items():
+    for name, value in (literals(description, row) or row.params).items():
         if macros.NAME.fullmatch(name):
             key = name if "." in name else name.lower()  # MY.Attr keeps its case in the job's ad
             values[key] = macros.escape(value) if block.literal else value
@@ -206,8 +213,7 @@ class Expansion:
                     self._prepared.clear()
                 self._prepared[kind] = self._prepare(row.block, values)
             prepared = self._prepared[kind]
-        literals = row.params if description.blocks[row.block].literal else {}
-        prepared.expander.select({name: values[name] for name in prepared.macros}, literals)
+        prepared.expander.select({name: values[name] for name in prepared.macros}, literals(description, row))
         expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
         return {command: text.replace(DEFERRED, "$") for command, text in expanded if text}
 

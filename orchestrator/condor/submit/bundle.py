@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from orchestrator.calls import RESULT
 from orchestrator.condor.language import paths, quoting, remaps
 from orchestrator.condor.submit import bundle_rules, containers, launcher, wrap
 from orchestrator.condor.submit.submission import Submission
@@ -52,8 +53,10 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         shell = wrap.own_shell(batch, root)
         for job in batch.jobs:
             plans = [_plan(next(expanded), index) for index, _ in job.items]
+            own = _share_calls(plans, batch.description.private_folder) if batch.description.function else []
             limits = {"seconds": job.seconds, "item_seconds": item_seconds, "shared_domain": domain}
-            jobs.append((plans[0], _pack(root / job.token, plans, limits, transfers=transfers)))
+            common = _pack(root / job.token, plans, limits | {"calls": bool(own)}, transfers=transfers)
+            jobs.append((plans[0], common + [os.path.relpath(path, root / job.token) for path in own]))
     except OSError as error:
         raise InputError(f"A bundle cannot be prepared: {error}.") from error
 
@@ -155,6 +158,22 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         },
         "remaps": {name: remaps.apply(rules, name) for name in rules},
     }
+
+
+def _share_calls(plans: list[dict[str, Any]], private_folder: str) -> list[str]:
+    """Take the files of `map` out of the items' plans, and return them: one interpreter reads them for all.
+
+    The runner packs what each call writes, so it needs no files of its own either.
+    """
+    own: dict[str, None] = {}
+    for plan in plans:
+        own |= {path: None for path in plan["inputs"] if os.path.dirname(path) == private_folder}
+        plan["inputs"] = [path for path in plan["inputs"] if path not in own]
+        plan["outputs"] = plan["outputs"] and [
+            name for name in plan["outputs"] if not name.startswith(RESULT)
+        ]
+        plan |= {"output": os.devnull, "error": os.devnull, "remapped": {}}
+    return list(own)
 
 
 def _listed(text: str) -> list[str]:

@@ -17,6 +17,7 @@ from orchestrator.condor.language.expansion import (
     block_commands,
     expand_item,
     item_macros,
+    literals,
 )
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.condor.submit.credentials import send_credentials
@@ -44,7 +45,7 @@ class Submission:
         block = items[0][1].block
         self._description = description
         self._commands = block_commands(description, block, first_cluster)
-        self._literals = [row.params if description.blocks[block].literal else {} for _, row in items]
+        self._literals = [literals(description, row) for _, row in items]
         self._columns: dict[str, list[str]] = {}
         self._column_of: dict[str, str] = {}
         self._expander: Expander | None = None
@@ -197,12 +198,12 @@ class Submission:
     def _at(self, position: int) -> Expander:
         if self._expander is None:
             self._expander = Expander(self._commands, self._description)
-        literals = {
+        columns = {
             self._column_of[name.lower()]: value
             for name, value in self._literals[position].items()
             if name.lower() in self._column_of and not is_command(name)
         }
-        self._expander.select(self._row(position), literals)
+        self._expander.select(self._row(position), columns)
         return self._expander
 
     def _quote_literals(self) -> None:

@@ -35,7 +35,7 @@ class Table:
 
 def read_table(path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
     """`wanted` holds the macros that the description mentions, which tell the header from a title."""
-    file = _snapshot(path)
+    file = snapshot(path)
     try:
         table = _read(file, path, encoding, wanted, warnings)
     except BaseException:
@@ -44,7 +44,7 @@ def read_table(path: str, encoding: str | None, wanted: Set[str], warnings: list
     return Table(table.row_name, table.header, _closing(file, table.rows), table.size)
 
 
-def _snapshot(path: str) -> IO[bytes]:
+def snapshot(path: str) -> IO[bytes]:
     """A table is read more than once, which a pipe does not allow."""
     if os.path.isfile(path) and os.access(path, os.R_OK):
         return open(path, "rb")

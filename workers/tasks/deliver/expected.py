@@ -5,27 +5,27 @@ from dataclasses import replace
 from orchestrator.control import products
 from orchestrator.core.bundles import Outcome, Results
 from orchestrator.core.evidence import Exit
-from orchestrator.core.states import Cause
+from orchestrator.core.states import Cause, JobState
 from orchestrator.store import attempts, items, revisions
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime.context import Context
 
 
 def checked(context: Context, sweep: Sweep, job: Job, results: Results | None) -> Results:
-    """Without `results`, it is a plain job that is done."""
+    """Without `results`, it is a plain job that has exited."""
     with context.store.read() as session:
         its_attempts = attempts.of_job(session, job)
         rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
         recipe = revisions.recipe_at(session, sweep, job.revision, None)
     if results is None:
-        success = Outcome(
-            cause=None,
-            reason=None,
+        own = Outcome(
+            cause=None if job.state is JobState.DONE else job.cause,
+            reason=job.reason,
             exit=Exit(job.exit_code),
             started_at=job.started_at or 0,
             ended_at=job.ended_at or 0,
         )
-        results = Results(outcomes=dict.fromkeys(rows, success), complete=True)
+        results = Results(outcomes=dict.fromkeys(rows, own), complete=True)
     if not recipe.expect:
         return results
     files = products.Products(recipe)

@@ -3,17 +3,18 @@
 import logging
 import shutil
 import time
+from pathlib import Path
 
 from orchestrator.core import bundles
 from orchestrator.core.bundles import Results
-from orchestrator.core.states import Care, ItemState, SweepState
-from orchestrator.store import items, jobs, moves, sweeps
+from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
+from orchestrator.store import attempts, endings, items, jobs, moves, sweeps
 from orchestrator.store.database import Session
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
 from workers.tasks import record_usage
-from workers.tasks.deliver import expected, outbox
+from workers.tasks.deliver import calls, expected, outbox
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +51,12 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
     with context.store.read() as session:
         ended = jobs.open_jobs(session, context.name, sweep=sweep.id, care=Care.DELIVERING)
     deadline = time.monotonic() + _SLICE_SECONDS
-    found: dict[int, Results] = {}
+    found: dict[int, Results | None] = {}
     room = _ITEMS_AT_ONCE
     # Those that were looked at before go last, or jobs that wait for a file could keep out all others.
     for job in sorted(ended, key=lambda job: job.results is not None):
-        found[job.id] = _results(context, sweep, job)
-        room -= len(found[job.id].outcomes)
+        results = found[job.id] = _results(context, sweep, job)
+        room -= len(results.outcomes) if results else 1
         if room <= 0 or time.monotonic() > deadline:
             break
     grace = context.settings.output_grace_seconds
@@ -65,24 +66,39 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
                 job.results = found[job.id]
                 if not (
                     is_patient
+                    and job.results
                     and bundles.may_yet_appear(job.results, job.ended_at or 0, grace, context.clock())
                 ):
                     moves.care(session, job, Care.UNDECIDED, job.order)
     return any(job.id not in found and job.results is None for job in ended)
 
 
-def _results(context: Context, sweep: Sweep, job: Job) -> Results:
+def _results(context: Context, sweep: Sweep, job: Job) -> Results | None:
+    """None for a plain job that did not exit: its own end says all."""
+    folder = outbox.folder_of(context, sweep) / str(job.token)
     try:
-        of_bundle = (
-            outbox.collect(outbox.folder_of(context, sweep) / str(job.token), job.state)
-            if job.bundled
-            else None
+        packed = _pack_calls(context, sweep, job, folder) if sweep.description.function else None
+        of_bundle = outbox.collect(folder, job.state) if job.bundled else None
+        if not job.bundled and job.state is not JobState.DONE and job.cause is not Cause.EXIT_CODE:
+            return None
+        results = expected.checked(context, sweep, job, of_bundle)
+        return (
+            results
+            if packed is None
+            else calls.judged(sweep.description, endings.stamp(job), results, packed)
         )
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
         complaint = f"The results of job {job.job_id} cannot be read: {error}."
         return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
-    return expected.checked(context, sweep, job, of_bundle)
+
+
+def _pack_calls(context: Context, sweep: Sweep, job: Job, folder: Path) -> set[int]:
+    if job.bundled:
+        return calls.pack_bundle(sweep.description, endings.stamp(job), folder)
+    with context.store.read() as session:
+        (attempt,) = attempts.of_job(session, job)
+    return calls.pack_job(sweep.description, endings.stamp(job), attempt.index)
 
 
 def _tidy(context: Context, known: Sweep) -> None:

@@ -67,8 +67,12 @@ def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Tran
         for job in jobs.by_ids(session, [job.id for job in waiting]):
             if job.job_id in transfer.fetched:
                 job.results = None
-                expects_files = bool(sweep.options.expect)
-                onward = care.with_outputs_here(job.state, bundled=job.bundled, expects_files=expects_files)
+                onward = care.with_outputs_here(
+                    job.state,
+                    bundled=job.bundled,
+                    expects_files=bool(sweep.options.expect),
+                    is_call=bool(sweep.description.function),
+                )
                 moves.care(session, job, onward, job.order)
             elif job.job_id in transfer.lost:
                 job.results = Results(outcomes={}, complaint=spooling.LOST)

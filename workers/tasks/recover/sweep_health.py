@@ -4,10 +4,11 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
+from orchestrator.calls import CANNOT_START
 from orchestrator.condor.submit import credentials
 from orchestrator.core import course, health, settling
 from orchestrator.core.course import CredentialFault
-from orchestrator.core.evidence import Requests
+from orchestrator.core.evidence import Exit, Requests
 from orchestrator.core.orders import checkpoints
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.rules import HOST_FAULTS, Action
@@ -55,15 +56,22 @@ def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: f
 def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
     if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED):
         return
-    why = health.why_halt(
-        items.counts(session, sweep.id),
+    counts = items.counts(session, sweep.id)
+    first = (
+        next(iter(items.first_in(session, sweep.id, ItemState.FAILED, 1)), None)
+        if counts[ItemState.FAILED]
+        else None
+    )
+    why = first and health.why_halt(
+        counts,
         sweep.options.max_failures,
         sweep.options.halt_after,
         lambda: showings.failed_and_running(session, sweep),
+        python_is_unfit=bool(sweep.description.function)
+        and (first.reason or "").startswith(f"{Exit(CANNOT_START)}"),
     )
-    if why:
-        (item,) = items.first_in(session, sweep.id, ItemState.FAILED, 1)
-        moves.sweep(session, sweep, course.halted(f"{why} Item {item.index}: {item.reason}"), now)
+    if first and why:
+        moves.sweep(session, sweep, course.halted(f"{why} Item {first.index}: {first.reason}"), now)
         log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
 
 

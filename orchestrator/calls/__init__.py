@@ -1,0 +1,8 @@
+"""Pickling for `orchestrator.map`, and the program that makes a call on an execute node.
+
+A copy travels with the jobs, so it imports only the standard library and cloudpickle.
+"""
+
+CANNOT_START = 78  # the exit code for a fault of the node's Python, which no input can help
+RESULT = "htco-result-"  # and the index: where a call in a job of its own leaves its result
+LOOSE = "loose"  # the folder where such files wait to be packed

@@ -1,0 +1,85 @@
+"""A digest of a function or a value that is the same in every run of a script.
+
+A pickle's bytes are not: they hold line numbers, a notebook cell's file name, a random id for each class,
+and sets in the order of this process's hashes.
+"""
+
+import dis
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from typing import Any, TypeVar
+
+import cloudpickle
+
+# Python adds these to a class as it is used, or they say where it stands in its file.
+_INCIDENTAL = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
+
+
+def of_value(value: Any) -> str:
+    digest = hashlib.sha256()
+    _Canonical(SimpleNamespace(write=digest.update)).dump(value)
+    return digest.hexdigest()[:32]
+
+
+def of_function(function: Any) -> str:
+    """Also for an imported one, which is pickled by name, its own code counts."""
+    inner = function
+    while isinstance(inner, partial | MethodType):
+        inner = inner.func if isinstance(inner, partial) else inner.__func__
+    inner = getattr(inner, "__wrapped__", inner)
+    return of_value([function, inner.__code__ if isinstance(inner, FunctionType) else None])
+
+
+class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
+    """What it writes cannot be unpickled."""
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) is str:  # or it would matter whether equal strings are one object
+            return value.encode(errors="surrogatepass")
+        if type(value) in (set, frozenset) and all(map(_is_simple, value)):
+            return [type(value), *sorted(map(of_value, value))]
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, TypeVar):
+            return str, (value.__name__,)
+        if isinstance(value, CodeType):
+            counts = (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags)
+            names = (value.co_names, value.co_varnames, value.co_freevars)
+            return tuple, (), (value.co_code, value.co_exceptiontable, value.co_consts, counts, names)
+        usual = super().reducer_override(value)
+        if usual is NotImplemented:
+            return usual
+        if isinstance(value, FunctionType):
+            return tuple, (), _function_state(value)
+        if isinstance(value, type) and len(usual) > 2:
+            own = {name: inner for name, inner in vars(value).items() if name not in _INCIDENTAL}
+            return tuple, (), (value.__qualname__, value.__bases__, own)
+        return usual
+
+
+def _is_simple(value: Any) -> bool:
+    """Whether it cannot lead back to the set that holds it, which would have no end."""
+    return not any(isinstance(inner, set | frozenset) for inner in getattr(value, "__dict__", {}).values())
+
+
+def _function_state(function: FunctionType) -> Any:
+    cells = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not filled yet
+            cells.append(cell.cell_contents)
+    names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
+    used = {name: function.__globals__[name] for name in names}
+    return function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, vars(function)
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)

@@ -1,0 +1,95 @@
+"""Makes one call, or all of a bundle's: PROGRAM FUNCTION INPUTS OFFSET INDEX [--serve].
+
+FUNCTION and INPUTS are files beside it. A call leaves the pickle of what it returned, or of what it raised.
+Queued jobs get the newest copy of this program, so its arguments must never change.
+"""
+
+import ctypes
+import faulthandler
+import io
+import json
+import os
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from . import CANNOT_START, LOOSE, RESULT, pickling
+
+
+def main(here: str) -> None:
+    faulthandler.enable()
+    if sys.argv[-1] == "--serve":
+        _serve(here)
+        return
+    # Without a shared file system, HTCondor takes the result from the job's folder.
+    folder = os.path.join(here, LOOSE) if os.path.isdir(os.path.join(here, LOOSE)) else os.getcwd()
+    sys.exit(_call(here, sys.argv[-4:], os.path.join(folder, RESULT + sys.argv[-1])))
+
+
+def _serve(here: str) -> None:
+    with socket.socket(fileno=3) as line, line.makefile("rb") as requests:
+        line.set_inheritable(False)
+        for request in requests:
+            command, folder, variables, result = json.loads(request)
+            os.chdir(folder)
+            os.environ.update(variables)
+            line.sendall(bytes([_call(here, command[-4:], result)]))
+
+
+@cache
+def _function(path: str) -> Any:
+    with open(path, "rb") as file:
+        return pickling.load_function(file)
+
+
+def _call(here: str, arguments: list[str], result: str) -> int:
+    function_file, inputs, offset, _ = arguments
+    pid = os.getpid()
+    try:
+        function = _function(os.path.join(here, function_file))
+        with open(os.path.join(here, inputs), "rb") as file:
+            file.seek(int(offset))
+            value = pickling.load(file)
+        data = pickling.dumps(function(value))
+        code = 0
+    except BaseException as error:  # sys.exit() must not end the calls after this one either
+        if os.getpid() != pid:
+            raise  # the function has forked
+        data, code = _report(error)
+    with open(os.open(result, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+    _flush()
+    return code
+
+
+def _report(error: BaseException) -> tuple[bytes, int]:
+    """Print the traceback. Returns the exception's pickle, if it can be read back, and an exit code."""
+    _flush()
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    os.write(2, "".join(traceback.format_exception(type(error), error, frames)).encode(errors="replace"))
+    data = b""
+    with suppress(Exception):
+        pickling.load(io.BytesIO(pickled := pickling.dumps(error)))
+        data = pickled if isinstance(error, Exception) else b""
+    if not isinstance(error, ModuleNotFoundError):
+        return data, 1
+    advice = "Install it there, name another interpreter with python=, or add it to transfer_input_files."
+    where = f"{sys.executable} on {socket.gethostname()}"
+    os.write(2, f"{where} has no module {error.name}. {advice}\n".encode(errors="replace"))
+    return data, CANNOT_START
+
+
+def _flush() -> None:
+    """Or one call's words would land among the next one's."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    _libc().fflush(None)
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

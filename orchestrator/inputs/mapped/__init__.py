@@ -1,0 +1,1 @@
+"""Descriptions without a submit file, for `map`: a command, a file of commands, or a function."""

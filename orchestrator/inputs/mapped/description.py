@@ -1,0 +1,84 @@
+"""What a command's sweep and a function's have in common."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.condor.language import words
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import main_spelling
+from orchestrator.condor.submit import containers, environment
+from orchestrator.core.description import Description, Row
+from orchestrator.errors import InputError
+from orchestrator.inputs import Input, blocks, built_in_macros
+from orchestrator.inputs.mapped import folder
+from orchestrator.inputs.mapped.templates import Template
+from orchestrator.inputs.statements import Assignments, assign, pairs
+
+
+@dataclass(frozen=True)
+class Mapped:
+    source: Input
+    template: Template
+    write_start: Callable[[], None]  # gives the jobs that start from now on this login's environment
+
+
+def assigned(site: Mapping[str, object], given: Assignments, template: Template) -> Commands:
+    """The user's submit commands, on top of those under `[defaults]`."""
+    commands = Commands()
+    for values in (site, given if isinstance(given, Mapping) else pairs(given)):
+        later = assign(Commands(), values)
+        replaced = {main_spelling(name) for name in later}
+        kept = {name: text for name, text in commands.items() if main_spelling(name) not in replaced}
+        commands = Commands(kept | {name: template.fill(text) for name, text in later.items()})
+    return commands
+
+
+def refuse_assigned(commands: Commands, *names: str) -> None:
+    for name in ("executable", "transfer_executable", "arguments", "shell", *names):
+        if commands.text(name):
+            raise InputError(f"map sets {name} itself. Leave it out, or use a submit file.")
+
+
+def in_image(commands: Commands) -> bool:
+    return bool(containers.image(commands.text) or commands.text("docker_image"))
+
+
+def describe(
+    name: str,
+    commands: Commands,
+    template: Template,
+    rows: Iterator[Row],
+    warnings: list[str],
+    *,
+    ending: str,
+    function: str | None = None,
+) -> Mapped:
+    private = folder.relative(name)
+    commands["executable"] = f"{private}/{folder.START}"
+    commands.setdefault("description", name)  # what condor_q shows
+    max_queued = blocks.take_limit(commands, "max_materialize")
+    max_idle = blocks.take_limit(commands, "max_idle")
+    block = blocks.make_block(commands, map(words.macro_for, template.names), literal=True)
+    description = Description(
+        folder=os.getcwd(),
+        environment=environment.capture([block], os.environ),
+        blocks=(block,),
+        macros=built_in_macros(None),
+        max_queued=max_queued,
+        max_idle=max_idle,
+        map_folder=private,
+        function=function,
+    )
+    own = re.findall(r"(\w+)=", commands.text("environment") or "")
+    script = folder.start_script(os.environ, ending, without=own, in_image=in_image(commands))
+
+    def write_start() -> None:
+        with folder.writing(Path(description.private_folder, folder.START), 0o700) as file:
+            file.write(script)
+
+    return Mapped(
+        Input(description=description, rows=rows, name=name, warnings=warnings), template, write_start
+    )

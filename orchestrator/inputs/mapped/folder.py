@@ -1,0 +1,100 @@
+"""The private folder of a mapped sweep, and the script from which its jobs start.
+
+Anyone can read a job's ad, so the caller's environment is in that script instead.
+"""
+
+import os
+import re
+import shlex
+import stat
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from orchestrator.condor.language.words import MARK, SHELL_LINE
+from orchestrator.errors import InputError
+
+START = "htco-start"
+# These describe the login or its machine, or HTCondor sets them for each job.
+_OF_THE_LOGIN = re.compile(
+    r"_|(OLD)?PWD|SHLVL|SHELLOPTS|BASHOPTS|E?UID|PPID|HOST(NAME)?|DISPLAY|TE?MP|TMPDIR|SSH_\w+|DBUS_\w+"
+    r"|XDG_(RUNTIME_DIR|SESSION_\w+)|KRB5CCNAME|X509_USER_PROXY|BEARER_TOKEN_FILE|_CONDOR_.*|_condor_.*"
+    r"|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+)
+_OF_THE_IMAGE = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME")
+_UNMARK = rf"""case "$*" in *{MARK}*)
+  for _htco_word do
+    shift
+    _htco_word=$(printf %s. "$_htco_word" | LC_ALL=C command -p sed 's/\\/&&/g; s/{MARK}/\\0/g')
+    _htco_word=$(printf %b "$_htco_word")
+    set -- "$@" "${{_htco_word%.}}"
+  done
+esac
+"""
+RUN_COMMAND = f"""if test "$1" = {SHELL_LINE}; then
+  if command -v bash >/dev/null; then set -- bash "$@"; else set -- /bin/sh "$@"; fi
+fi
+"""
+
+
+def relative(name: str) -> str:
+    return f".htco-map/{name}"
+
+
+def make(folder: Path, *inner: str) -> None:
+    try:
+        folder.parent.mkdir(exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        refuse_unless_private(folder, folder.lstat())
+        for name in inner:
+            (folder / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be made: {error.strerror}. Use a folder of your own.") from None
+
+
+def refuse_unless_private(path: Path | str, status: os.stat_result) -> None:
+    """Whoever can write a pickle can run code as its reader."""
+    if status.st_uid != os.geteuid() or stat.S_ISLNK(status.st_mode) or status.st_mode & 0o022:
+        raise InputError(
+            f"{path} is a link, is not yours, or can be written by others, so htco does not trust it. "
+            "If you do, run `chmod go-w` on it. Otherwise give the sweep another name."
+        )
+
+
+@contextmanager
+def writing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, and a job that reads the old one is not disturbed."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        try:
+            yield file
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+            os.replace(file.name, path)
+        except BaseException:
+            os.unlink(file.name)
+            raise
+
+
+def travels(variable: str) -> bool:
+    return not _OF_THE_LOGIN.fullmatch(variable)
+
+
+def start_script(
+    environment: Mapping[str, str], ending: str, *, without: Collection[str], in_image: bool
+) -> bytes:
+    """`ending` may change the arguments, which are then run."""
+    kept = {
+        name: value
+        for name, value in environment.items()
+        if travels(name) and name not in without and not (in_image and name in _OF_THE_IMAGE)
+    }
+    plain = {name: value for name, value in kept.items() if name.isascii() and name.isidentifier()}
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in plain.items())
+    # sh has no names for these. Among them are bash's exported functions, such as `module`.
+    others = [f"{name}={value}" for name, value in kept.items() if name not in plain]
+    through = shlex.join(["/usr/bin/env", "--", *others]) + " " if others else ""
+    text = f'#!/bin/sh\n{_UNMARK}{exports}{ending}exec {through}"$@"\n'
+    return text.encode(errors="surrogateescape")
