@@ -111,7 +111,7 @@ def overview() -> Overview:
             sweeps=queries.statuses(session, now),
             users=group.watched_users(session, now=now, period_seconds=settings.period_seconds),
             schedds=queries.schedds(session),
-            url=announcement.url or None if announcement else None,
+            url=announcement.url if announcement and announcement.url else None,
         )
 
 
@@ -211,6 +211,7 @@ def try_interactively(source: "Input", *, schedd: str | None) -> int:
     """Open a shell on an execute node, and return its exit status."""
     from orchestrator.control import trial
 
+    logins.offer(Home.locate())
     return trial.interactive(source, schedd or load_settings(Home.locate()).schedd)
 
 

@@ -13,7 +13,7 @@ from orchestrator.core.spooling import Transfer
 
 _ID = ["ClusterId", "ProcId"]
 _OF_JOB = re.compile(r"for target job (\d+\.\d+): (.*)", re.DOTALL)
-_DETAIL = re.compile(r"(?:reading from|writing to) file [^;]*")
+_MISSING = re.compile(r"reading from file .*?/cluster\d+\.proc\d+\.subproc0/(.*): \(errno 2\)")
 
 
 def upload(schedd: Any, result: Any) -> Transfer:
@@ -51,9 +51,12 @@ def fetch(
         with suppress(htcondor2.HTCondorException):
             records = schedd.history(ours(gone), [*_ID, "StageOutFinish"], match=len(gone))
             lost -= _ids(ad for ad in records if "StageOutFinish" in ad)
-    failed = errors.keys() - gone
+    # A job that ran in the spool itself was not held for a missing output. Its other files have come.
+    missing = {job_id: match[1] for job_id, error in errors.items() if (match := _MISSING.match(error))}
+    failed = errors.keys() - gone - missing.keys()
     return Transfer(
         fetched=list(map(str, {*exited, *removed} - failed - lost)),
+        missing={str(job_id): name for job_id, name in missing.items()},
         lost=list(map(str, lost)),
         errors={str(job_id): errors[job_id] for job_id in failed},
     )
@@ -85,5 +88,5 @@ def _retrieve(schedd: Any, constraint: str) -> str | None:
 
 def _said(error: Exception) -> str:
     said = " ".join(str(error).split())
-    detail = _DETAIL.search(said)
+    detail = re.search("writing to file [^;]*", said) or re.search("reading from file [^;]*", said)
     return (detail[0] if detail else said)[:1000]

@@ -33,8 +33,8 @@ def is_alive(cache: str) -> bool:
 
 def with_live_cache(environment: Mapping[str, str]) -> dict[str, str]:
     """A sweep keeps the cache that it was submitted with while that lives, and then takes this process's."""
-    kept = environment.get(VARIABLE)
-    if kept in (None, own_cache()) or is_alive(kept or "") or not is_alive(own_cache()):
+    kept = environment.get(VARIABLE, "")
+    if kept == own_cache() or is_alive(kept) or not is_alive(own_cache()):
         return dict(environment)
     others = {name: value for name, value in environment.items() if name != VARIABLE}
     return others | ({VARIABLE: own_cache()} if own_cache() else {})

@@ -74,7 +74,7 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
             if following != (job.id, job.starts):
                 following = (job.id, job.starts)
                 readers = {stream: _Reader(run.path(stream)) for stream in _STREAMS}
-            is_local = _is_written_here(run, readers, job.started_at or 0)
+            is_local = not job.spooled and _is_written_here(run, readers, job.started_at or 0)
             if (
                 not is_local
                 and not job.state.is_final

@@ -18,6 +18,7 @@ class Omission(StrEnum):
     LAUNCHER = "launcher"
     SHARED_BUNDLES = "shared_bundles"
     BUNDLES = "bundles"
+    PLAIN_SUBMITS = "plain_submits"  # only said: a site may demand spooling of some jobs and not of others
 
 
 _NOTES = {
@@ -27,6 +28,7 @@ _NOTES = {
     Omission.LAUNCHER: "Jobs{} fail under htco's launcher, so they run without the probe and singly.",
     Omission.SHARED_BUNDLES: "Jobs cannot enter a bundle's folder, so its own files travel by file transfer.",
     Omission.BUNDLES: "Bundles cannot run{}, which has no Python 3.6, so items run singly.",
+    Omission.PLAIN_SUBMITS: "The schedd took a job only through its spool, so its sweep runs as with --spool.",
 }
 
 

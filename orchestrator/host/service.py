@@ -93,9 +93,8 @@ def check_can_serve(home: Home, settings: Settings) -> None:
 
 def digest(settings: Settings) -> str:
     """Of the settings that the service reads at its start."""
-    return hashlib.sha256(settings.model_dump_json(exclude={"defaults", "use_systemd"}).encode()).hexdigest()[
-        :16
-    ]
+    text = settings.model_dump_json(exclude={"defaults", "use_systemd"})
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def try_lock(home: Home, mode: int = fcntl.LOCK_EX) -> int | None:

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, delete, func, insert, literal_column, or_,
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
+from orchestrator.core.bundles import Outcome
 from orchestrator.core.diff import JobRecord, Trace
 from orchestrator.core.evidence import Ad, Exit, JobId, Requests
 from orchestrator.core.orders import Guard
@@ -157,6 +158,17 @@ def job_id(job: Job) -> JobId:
 
 def requests(job: Job) -> Requests:
     return Requests(job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib)
+
+
+def outcome_of(job: Job, cause: Cause | None = None, reason: str | None = None) -> Outcome:
+    """For the one item of a plain job that is done."""
+    return Outcome(
+        cause=cause,
+        reason=reason,
+        exit=Exit(job.exit_code),
+        started_at=job.started_at or 0,
+        ended_at=job.ended_at or 0,
+    )
 
 
 def exit_of(job: Job | Attempt) -> Exit | None:

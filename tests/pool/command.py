@@ -40,6 +40,12 @@ class Htco:
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json").stdout)
 
+    def submit_all(self, options_by_name):
+        """Each NAME.sub with its options, in one process, which is quicker. Returns its warnings."""
+        program = "import orchestrator\nfor name, options in {!r}.items(): orchestrator.submit(name + '.sub', **options)"
+        command = [sys.executable, "-P", "-c", program.format(options_by_name)]
+        return run(command, env=self.env, cwd=self.work, **self.pool.identity).stderr
+
     def write(self, name, text):
         """Put a file in the work folder, executable if it is a script."""
         path = self.work / name

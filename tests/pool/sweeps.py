@@ -4,6 +4,9 @@ import re
 import time
 from collections import Counter
 
+from sqlalchemy import URL
+
+from orchestrator.explain import resources
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import queries, story, sweeps
@@ -19,7 +22,10 @@ class Watch:
 
     def __init__(self, htco, name):
         self.htco, self.name = htco, name
-        self.store = Store.open(Home(htco.home), Settings(database_url=htco.env.get("HTCO_DATABASE_URL")))
+        if htco.pool.identity:  # root looks at another user's state folder, which `open` refuses
+            self.store = Store(URL.create("sqlite", database=str(htco.home / "state.db")))
+        else:
+            self.store = Store.open(Home(htco.home), Settings(database_url=htco.env.get("HTCO_DATABASE_URL")))
 
     def status(self):
         with self.store.read() as session:
@@ -39,6 +45,9 @@ class Watch:
     def story(self, index):
         with self.store.read() as session:
             return story.events(session, sweep_id=sweeps.get(session, self.name).id, index=index)
+
+    def resources(self, index):
+        return resources.resources(self.store, Settings(), f"{self.name}:{index}")
 
     def decisions(self, index):
         return [(line.action, line.cause) for line in self.story(index) if line.action]

@@ -138,9 +138,9 @@ def test_a_site_that_only_spools_or_has_no_credd(start_pool, make_htco):
     htco = make_htco(site)
     htco.write("ok", "")
     htco.write("a.sub", "executable = /bin/true\nqueue")
-    spooled = htco("submit", "a.sub", check=False)
-    assert spooled.returncode == 2
-    assert "only with `condor_submit -spool`" in spooled.stderr
+    spooled = htco("try", "a.sub", "--", "/bin/echo", "from the spool")
+    assert "only through its spool" in spooled.stderr
+    assert "from the spool" in spooled.stdout
     producer = htco.write("producer", "#!/bin/sh\ntouch produced; echo ticket\n")
     env = htco.env | {"_CONDOR_SEC_CREDENTIAL_PRODUCER": str(producer)}
     unsent = htco("submit", "a.sub", "input=ok", env=env, check=False)

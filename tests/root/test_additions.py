@@ -74,9 +74,9 @@ def users(site, htco_of, open_folder):
 
 def test_a_state_folder_that_the_schedd_cannot_read_costs_neither_an_item_nor_the_probe(users):
     htco, process = users["local"]
-    said, _ = finish(htco, process)
+    said, sweep = finish(htco, process)
     assert said.count("cannot use htco's event log") == said.count("cannot read `probe_folder`") == 1
-    assert htco.json("resources", "local:0")["no_probe"] is None  # although the wrapper splits arguments
+    assert sweep.resources(0)["no_probe"] is None  # although the wrapper splits arguments
     assert not list(htco.work.glob(".htco*"))
     said, sweep = finish(htco, start(htco, "again", f"{SENT}queue"))
     assert ("Note:" in said, len(sweep.items()[0].attempts)) == (False, 1)
@@ -88,7 +88,7 @@ def test_a_schedd_that_takes_paths_under_one_prefix_gets_the_probe_and_bundles(u
     said, sweep = finish(htco, process)
     assert said.count("jobs start from a file beside yours") == 1
     assert [len(item.attempts) for item in sweep.items()] == [1, 1, 1]
-    assert htco.json("resources", "prefixed:0")["no_probe"] is None
+    assert sweep.resources(0)["no_probe"] is None
     _, sweep = finish(htco, start(htco, "bundled", f"{SENT}queue 2", "--bundle", "2"))
     assert len({attempt.job_id for item in sweep.items() for attempt in item.attempts}) == 1
 
@@ -104,6 +104,6 @@ def test_bundles_run_as_a_slot_user_on_a_shared_file_system(users):
 def test_a_wrapper_that_evaluates_its_arguments_costs_only_the_probe(users):
     htco, process = users["shared"]
     process.wait()
-    said, _ = finish(htco, start(htco, "evaluated", f"{SENT}environment = EVALUATE=1\nqueue 2"))
+    said, sweep = finish(htco, start(htco, "evaluated", f"{SENT}environment = EVALUATE=1\nqueue 2"))
     assert said.count("Jobs fail under htco's launcher") == 1
-    assert "launcher" in htco.json("resources", "evaluated:1")["no_probe"]
+    assert "launcher" in sweep.resources(1)["no_probe"]

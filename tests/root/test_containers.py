@@ -28,7 +28,7 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], open("/pro
 """
 SENT = "should_transfer_files = YES\n"
 SHARED = "should_transfer_files = NO\n"
-TWICE = ("--bundle", "2")
+BUNDLED = ("attribute", "shared", "no_python")
 
 
 def build_image(folder, name):
@@ -67,18 +67,18 @@ def sweeps(htco, open_folder):
     where = "executable = where.sh\narguments = $(Process)\n"
     echo = "executable = /bin/echo\ntransfer_executable = false\narguments = $(Process)\n"
     files = {
-        "hungry": (f"{python}{SENT}executable = hungry.py\nqueue",),
-        "attribute": (f'+SingularityImage = "{images["python"]}"\n{SENT}{where}queue 2', *TWICE),
-        "shared": (f"{python}{SHARED}{where}queue 3", *TWICE),
-        "no_python": (f"{shell}{SENT}{where}queue 2", *TWICE),
-        "fails": (f"{shell}{SENT}executable = where.sh\narguments = 0 2\nqueue",),
-        "no_shell": (f"{static}{SENT}{echo}queue 2",),
-        "entry_point": (f"{shell}{SENT}arguments = a b\nqueue",),
+        "hungry": f"{python}{SENT}executable = hungry.py\nqueue",
+        "attribute": f'+SingularityImage = "{images["python"]}"\n{SENT}{where}queue 2',
+        "shared": f"{python}{SHARED}{where}queue 3",
+        "no_python": f"{shell}{SENT}{where}queue 2",
+        "fails": f"{shell}{SENT}executable = where.sh\narguments = 0 2\nqueue",
+        "no_shell": f"{static}{SENT}{echo}queue 2",
+        "entry_point": f"{shell}{SENT}arguments = a b\nqueue",
     }
-    for name, (text, *options) in files.items():
+    for name, text in files.items():
         streams = f"output = {name}.$(Process).out\nerror = {name}.$(Process).err\n"
         htco.write(f"{name}.sub", f"request_memory = 200\nrequest_disk = 10M\n{streams}{text}")
-        htco("submit", f"{name}.sub", *options)
+    htco.submit_all({name: {"bundle": 2 if name in BUNDLED else 1} for name in files})
     return {name: Watch(htco, name) for name in files}
 
 
@@ -96,7 +96,7 @@ def jobs_of(sweep):
 def test_memory_is_the_jobs_own_in_a_pid_namespace(sweeps, htco):
     peak_kib, first_process = outputs(sweeps["hungry"])[0].split()
     assert first_process != Path("/proc/1/comm").read_text().strip()
-    summary = htco.json("resources", "hungry:0")["summary"]
+    summary = sweeps["hungry"].resources(0)["summary"]
     assert "read_bytes" in summary
     for figure in ("peak_memory_bytes", "max_memory_bytes"):
         assert summary[figure] == pytest.approx(int(peak_kib) * 1024, rel=0.1)
@@ -105,27 +105,27 @@ def test_memory_is_the_jobs_own_in_a_pid_namespace(sweeps, htco):
 def test_a_bundle_runs_in_the_image_that_an_attribute_names(sweeps, htco):
     assert outputs(sweeps["attribute"]) == ["0 in python", "1 in python"]
     assert len(set(jobs_of(sweeps["attribute"]))) == 1
-    assert htco.json("resources", "attribute:0")["no_probe"] is None
+    assert sweeps["attribute"].resources(0)["no_probe"] is None
 
 
 def test_without_file_transfer_bundles_and_the_probe_need_only_the_jobs_folder(sweeps, htco):
     assert outputs(sweeps["shared"]) == [f"{index} in python" for index in range(3)]
     assert len(set(jobs_of(sweeps["shared"]))) == 2
     for index in (0, 2):
-        wait_for(lambda index=index: htco.json("resources", f"shared:{index}")["no_probe"] is None)
+        wait_for(lambda index=index: sweeps["shared"].resources(index)["no_probe"] is None)
     assert not list(htco.work.glob(f".htco-bundles-*-{list(sweeps).index('shared') + 1}"))
 
 
 def test_an_image_without_python_runs_its_jobs_bare_and_singly(sweeps, htco):
     assert outputs(sweeps["no_python"]) == ["0 in shell", "1 in shell"]
     assert sweeps["no_python"].status().resubmissions == 0
-    assert re.match(r"the image \S+/shell/ has no Python", htco.json("resources", "no_python:0")["no_probe"])
+    assert re.match(r"the image \S+/shell/ has no Python", sweeps["no_python"].resources(0)["no_probe"])
     item = sweeps["fails"].until(0, "failed")
     assert [attempt.exit_code for attempt in item.attempts] == [2]
 
 
 def test_an_image_without_a_shell_or_with_an_entry_point_runs_as_it_would(sweeps, htco):
     assert outputs(sweeps["no_shell"]) == ["0", "1"]
-    assert "launcher" in htco.json("resources", "no_shell:0")["no_probe"]
+    assert "launcher" in sweeps["no_shell"].resources(0)["no_probe"]
     assert (htco.home / "service.log").read_text().count("/static/ fail under htco's launcher") == 1
     assert outputs(sweeps["entry_point"]) == ["entry point a b"]

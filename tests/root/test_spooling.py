@@ -30,12 +30,25 @@ echo "err $1" >&2
 test "$1" = "$2" && exit 3
 echo "$1" > "result.$1"
 """
+NAMED = "transfer_output_files = result.$(Process)\n"
+# Unless it says otherwise, a job runs in the spool itself, since the pool is one machine.
 FILES = {
-    "plain": "arguments = $(Process) 5\ntransfer_output_files = result.$(Process)\n"
+    "plain": f"arguments = $(Process) 5\nshould_transfer_files = YES\n{NAMED}"
     f'transfer_output_remaps = "result.$(Process) = results/$(Process).txt"\nqueue {ITEMS}',
-    "bundled": "arguments = b$(Process)\nqueue 6",
-    "shared": "arguments = s\nshould_transfer_files = NO\ntransfer_input_files =\nqueue",
-    "linked": "transfer_input_files = folder$(Process)\nqueue 2",
+    "forgetful": f"arguments = f$(Process) f0\n{NAMED}queue 2",
+    "bundled": "arguments = b$(Process)\nqueue 4",
+    "shared": "arguments = s$(Process)\nshould_transfer_files = NO\ntransfer_input_files =\n"
+    "queue wanted in result.s0, other",
+    "linked": "arguments = l\ntransfer_input_files = data.txt, folder$(Process)\nqueue 2",
+    "sum": "executable = sum.sh\ntransfer_input_files = $(ParentOutputs)\nqueue",
+}
+OPTIONS = {
+    "plain": {"retries": 1, "expect": ["results/$(Process).txt"]},
+    "forgetful": {},
+    "bundled": {"bundle": 2, "expect": ["result.b$(Process)"]},
+    "shared": {"expect": ["$(wanted)"]},
+    "linked": {"hold_retries": 1},
+    "sum": {"after": ["bundled"]},
 }
 # Stops a submitter between the submit and the upload, where only a `kill -9` would.
 STALL = """import os, time, htcondor2
@@ -62,7 +75,8 @@ def site(start_site, login_node):
 
 @pytest.fixture(scope="module")
 def htco(site, htco_of, login_node):
-    htco = htco_of(site, ONE, within=login_node, poll_seconds=2, defaults={"backoff_seconds": 1})
+    settings = {"poll_seconds": 2, "output_grace_seconds": 1, "defaults": {"backoff_seconds": 1}}
+    htco = htco_of(site, ONE, within=login_node, **settings)
     htco.write("job.sh", JOB)
     htco.write("data.txt", "data\n")
     htco.pool.run("mkdir", "results", "folder0", "folder1", cwd=htco.work)
@@ -72,22 +86,15 @@ def htco(site, htco_of, login_node):
 
 @pytest.fixture(scope="module")
 def sweeps(htco):
-    options = {"plain": ["--retries", "1"], "bundled": ["--bundle", "3"], "linked": ["--hold-retries", "1"]}
+    htco.write("sum.sh", "#!/bin/sh\ncat result.b* > sum.txt\n")
+    htco.write("results/5.txt", "of an earlier run\n")
     for name, text in FILES.items():
         streams = f"output = {name}/$(Process).out\nerror = {name}/$(Process).err\nlog = {name}.log\n"
         htco.write(
             f"{name}.sub", f"executable = job.sh\ntransfer_input_files = data.txt\n{SMALL}{streams}{text}"
         )
-        said = htco("submit", f"{name}.sub", *options.get(name, [])).stderr
-        assert "only through its spool (its rule Spool)" in said
-    htco.write("sum.sh", '#!/bin/sh\ncat "$@" > sum.txt\n')
-    htco.write(
-        "sum.sub",
-        f"executable = sum.sh\n{SMALL}arguments = result.b0 result.b5\n"
-        "transfer_input_files = result.b0, result.b5, $(manifest)\nqueue",
-    )
-    htco("submit", "sum.sub", "--after", "bundled")
-    return {name: Watch(htco, name) for name in (*FILES, "sum")}
+    assert htco.submit_all(OPTIONS).count("only through its spool (its rule Spool)") == len(FILES)
+    return {name: Watch(htco, name) for name in FILES}
 
 
 def kill_the_service(htco):
@@ -150,7 +157,7 @@ def test_outputs_come_back_under_the_cap_and_the_users_log_has_every_job(sweeps,
     ran = [attempt.job_id for item in sweep.items() for attempt in item.attempts if attempt.host]
     assert {submitted[tuple(f"{int(part):03}" for part in job.split("."))] for job in ran} == {1}
     assert most_queued(htco.work / "plain.log") <= CAP
-    assert "read_bytes" in htco.json("resources", "plain:7")["summary"]
+    assert "read_bytes" in sweep.resources(7)["summary"]
 
 
 def test_a_job_that_crashes_without_its_output_is_retried_and_shows_its_stderr(sweeps, htco):
@@ -160,19 +167,31 @@ def test_a_job_that_crashes_without_its_output_is_retried_and_shows_its_stderr(s
         [3, 3],
     )
     assert "err 5" in htco("logs", "plain", "5").stdout
+    assert (htco.work / "results/5.txt").read_text() == "of an earlier run\n"
+
+
+def test_an_output_that_a_job_did_not_leave_in_the_spool_fails_its_item(sweeps, htco):
+    sweeps["forgetful"].until_ended()
+    crashed, forgot = sweeps["forgetful"].items()
+    assert (crashed.cause, (htco.work / "forgetful/0.err").read_text()) == ("exit_code", "err f0\n")
+    assert (forgot.cause, forgot.reason) == (
+        "missing_output",
+        "It exited with 0, but did not write result.1.",
+    )
 
 
 def test_bundles_and_what_comes_after_them(sweeps, htco):
     assert sweeps["sum"].until_ended().ok
-    assert (htco.work / "sum.txt").read_text() == "b0\nb5\n"
-    assert (htco.work / "bundled/4.out").read_text() == "out b4 data\n"
+    assert (htco.work / "sum.txt").read_text() == "b0\nb1\nb2\nb3\n"
+    assert (htco.work / "bundled/3.out").read_text() == "out b3 data\n"
     assert len({item.attempts[-1].job_id for item in sweeps["bundled"].items()}) == 2
 
 
 def test_a_job_without_file_transfer_runs_in_the_spool_with_the_probe(sweeps, htco):
-    assert sweeps["shared"].until_ended().ok
-    assert (htco.work / "result.s").read_text() == "s\n"
-    assert htco.json("resources", "shared:0")["no_probe"] is None
+    sweeps["shared"].until_ended()
+    assert [item.cause for item in sweeps["shared"].items()] == [None, "missing_output"]
+    assert (htco.work / "result.s0").read_text() == "s0\n"
+    assert sweeps["shared"].resources(0)["no_probe"] is None
 
 
 def test_an_input_that_cannot_be_spooled_fails_only_its_own_item(sweeps):

@@ -92,7 +92,7 @@ def check(folder, *blocks):
         ({"when_to_transfer_output": "ON_EXIT_OR_EVICT"}, "when_to_transfer_output"),
         ({"stream_output": "true"}, "sets stream_output"),
         ({"arguments": "$$(Cpus)"}, r"arguments uses \$\$"),
-        ({"container_image": "a.sif"}, "runs in a container"),
+        ({"container_image": "docker://debian"}, "entry point"),
     ],
 )
 def test_what_one_job_cannot_serve_is_refused_by_name(tmp_path, commands, message):

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from orchestrator.control import products
-from orchestrator.core.bundles import Outcome, Results
-from orchestrator.core.evidence import Exit
+from orchestrator.core.bundles import Results
 from orchestrator.core.states import Cause
-from orchestrator.store import attempts, items, revisions
+from orchestrator.store import attempts, items, jobs, revisions
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime.context import Context
 
@@ -18,14 +17,7 @@ def checked(context: Context, sweep: Sweep, job: Job, results: Results | None) -
         rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
         recipe = revisions.recipe_at(session, sweep, job.revision, None)
     if results is None:
-        success = Outcome(
-            cause=None,
-            reason=None,
-            exit=Exit(job.exit_code),
-            started_at=job.started_at or 0,
-            ended_at=job.ended_at or 0,
-        )
-        results = Results(outcomes=dict.fromkeys(rows, success), complete=True)
+        results = Results(outcomes=dict.fromkeys(rows, jobs.outcome_of(job)), complete=True)
     if not recipe.expect:
         return results
     files = products.Products(recipe)

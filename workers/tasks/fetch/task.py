@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from orchestrator.core import care, spooling
 from orchestrator.core.bundles import Results
 from orchestrator.core.spooling import Transfer
-from orchestrator.core.states import Care, JobState, SweepState
-from orchestrator.store import jobs, moves
+from orchestrator.core.states import Care, Cause, JobState, SweepState
+from orchestrator.store import items, jobs, moves
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -65,7 +65,13 @@ def _is_due(job: Job, now: float) -> bool:
 def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Transfer) -> None:
     with context.store.write() as session:
         for job in jobs.by_ids(session, [job.id for job in waiting]):
-            if job.job_id in transfer.fetched:
+            if job.job_id in transfer.missing and job.state is JobState.DONE and not job.bundled:
+                (item,) = items.of_jobs(session, [job.id])[job.id]
+                reason = f"It exited with {job.exit_code}, but did not write {transfer.missing[job.job_id]}."
+                outcome = jobs.outcome_of(job, Cause.MISSING_OUTPUT, reason)
+                job.results = Results(outcomes={item.index: outcome}, complete=True)
+                moves.care(session, job, Care.UNDECIDED, job.order)
+            elif job.job_id in transfer.fetched:
                 job.results = None
                 expects_files = bool(sweep.options.expect)
                 onward = care.with_outputs_here(job.state, bundled=job.bundled, expects_files=expects_files)

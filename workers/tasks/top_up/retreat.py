@@ -1,6 +1,5 @@
 """Before an item is blamed for a rejection, try its job without what we have added, and spooled."""
 
-import logging
 from dataclasses import replace
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
@@ -12,8 +11,6 @@ from workers.runtime import lessons
 from workers.runtime.context import Context
 from workers.tasks.top_up import batches
 from workers.tasks.top_up.batches import Begun
-
-log = logging.getLogger(__name__)
 
 
 def after_rejection(context: Context, begun: Begun, rejection: Rejected) -> Accepted | Refused | Rejected:
@@ -61,7 +58,7 @@ def _remember(context: Context, begun: Begun, way: Retreat) -> None:
     with context.store.write() as session:
         for omission in sorted(way.omitted):
             lessons.learn(context, session, Lesson(omission))
-        if way.spool:  # for the sweep alone, since a site may demand it of only some jobs
+        if way.spool:
             sweep = sweeps.by_id(session, jobs.by_ids(session, begun.jobs)[0].sweep_id)
             sweep.options = sweep.options.updated({"spool": True})
-            log.warning("sweep=%s The schedd takes its jobs only spooled, so they are.", sweep.name)
+            lessons.learn(context, session, Lesson(Omission.PLAIN_SUBMITS))
