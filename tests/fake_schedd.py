@@ -90,6 +90,7 @@ class FakeSchedd:
         self.after_submit = lambda: None
         self.calls = Counter()
         self.batches = []
+        self.launch = lambda batch: None  # unknown unless a test says, since these jobs send no reports
         self.credd_error = None
         self.next_upload = Transfer()  # how it goes; None leaves it running
         self.fetch_errors = {}  # by job id
@@ -160,10 +161,6 @@ class FakeSchedd:
             self.end_upload(batch, self.next_upload)
             self.next_upload = Transfer()
         return Accepted(self._cluster, launch=self.launch(batch))
-
-    def launch(self, batch):
-        """Unknown unless a test says, since these jobs send no reports."""
-        return
 
     def end_upload(self, batch, outcome):
         name = batch.jobs[0].token.partition(".")[0]

@@ -28,7 +28,7 @@ _NOTES = {
     Omission.LAUNCHER: "Jobs{} fail under htco's launcher, so they run without the probe and singly.",
     Omission.SHARED_BUNDLES: "Jobs cannot enter a bundle's folder, so its own files travel by file transfer.",
     Omission.BUNDLES: "Bundles cannot run{}, which has no Python 3.6, so items run singly.",
-    Omission.PLAIN_SUBMITS: "The schedd took a job only through its spool, so its sweep runs as with --spool.",
+    Omission.PLAIN_SUBMITS: "The schedd took a job only when spooled, so its sweep runs as with --spool.",
 }
 
 

@@ -24,9 +24,7 @@ class Transfer:
     error: str | None = None  # of the whole
     errors: Mapping[str, str] = field(default_factory=dict)  # by the id of the job that is to blame
     fetched: Collection[str] = ()
-    missing: Mapping[str, str] = field(
-        default_factory=dict
-    )  # of those, each one's file that it did not write
+    missing: Mapping[str, str] = field(default_factory=dict)  # by fetched job, a file that it did not write
     lost: Collection[str] = ()
 
 

@@ -14,7 +14,7 @@ from orchestrator.core.bundles import Outcome
 from orchestrator.core.diff import JobRecord, Trace
 from orchestrator.core.evidence import Ad, Exit, JobId, Requests
 from orchestrator.core.orders import Guard
-from orchestrator.core.states import QUEUED_JOB_STATES, Care, JobState
+from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, JobState
 from orchestrator.store import usage
 from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
 

@@ -42,7 +42,9 @@ class Htco:
 
     def submit_all(self, options_by_name):
         """Each NAME.sub with its options, in one process, which is quicker. Returns its warnings."""
-        program = "import orchestrator\nfor name, options in {!r}.items(): orchestrator.submit(name + '.sub', **options)"
+        program = (
+            "from orchestrator import submit\nfor name, more in {!r}.items(): submit(name + '.sub', **more)"
+        )
         command = [sys.executable, "-P", "-c", program.format(options_by_name)]
         return run(command, env=self.env, cwd=self.work, **self.pool.identity).stderr
 

@@ -9,7 +9,7 @@ import pytest
 from tests.pool.sweeps import Watch
 from tests.root.site import ONE, THREE, TWO
 
-WRAPPER = '#!/bin/bash\ntest -z "$EVALUATE" || eval exec $@\nexec $@\n'
+WRAPPER = '#!/bin/bash\ntest -n "$EVALUATE" || exec $@\neval exec $@\n'
 JOB = '#!/bin/sh\necho "$1 $(id -un | tr -d 0-9)"\n'
 COMMON = "executable = job.sh\narguments = $(Process)\nrequest_memory = 32\nrequest_disk = 10M\n"
 SENT = "should_transfer_files = YES\n"

@@ -1,4 +1,4 @@
-"""A site like CERN's or DESY's: Kerberos for every call, a new cache at each login, and a credd by each schedd."""
+"""Like CERN or DESY: Kerberos for every call, a new cache at each login, and a credd by each schedd."""
 
 import json
 import os
@@ -37,27 +37,26 @@ def realm(open_folder):
 
 @pytest.fixture(scope="module")
 def stores(open_folder):
-    """Where each credd keeps what it is given. A site's credmon would make the `.cc` file from that."""
-    folders = {name: open_folder / name for name in ("CREDD", "CREDD2")}
+    """Where each daemon keeps what it is given. A site's credmon would make the `.cc` file from that."""
+    folders = {name: open_folder / name for name in ("CREDD", "CREDD2", "STARTER")}
     for folder in folders.values():
         folder.mkdir(mode=0o700)
-        (folder / f"{TWO}.cc").touch()
+        (folder / f"{TWO}.cc").touch(mode=0o600)
+        (folder / f"{TWO}.cc").write_text("a cache")
     return folders
 
 
 @pytest.fixture(scope="module")
 def site(start_site, realm, stores):
     folders = {f"{name}.SEC_CREDENTIAL_DIRECTORY_KRB": folder for name, folder in stores.items()}
-    knobs = realm.knobs | SECOND_CREDD | folders | {"SEC_CREDENTIAL_REFRESH_INTERVAL": 0}
+    knobs = realm.knobs | SECOND_CREDD | folders | {"CREDD2.SEC_CREDENTIAL_REFRESH_INTERVAL": 0}
     with mock.patch.dict(os.environ, realm.variables):
         site = start_site(second_schedd=True, **knobs)
     # A schedd looks for its credd when it starts or is reconfigured.
     wait_for((site.folder / "log/.credd2_address").exists, "the second credd")
     site.run("condor_reconfig")
     query = ("-schedd", SECOND_SCHEDD, "-af", "CredDIpAddr")
-    wait_for(
-        lambda: "127.0.0.1" in site.run("condor_status", *query).stdout, "its address in the schedd's ad"
-    )
+    wait_for(lambda: "127.0.0.1" in site.run("condor_status", *query).stdout, "the schedd to name it")
     return site
 
 
@@ -91,9 +90,7 @@ def test_any_command_from_a_new_login_heals_a_sweep_whose_ticket_has_gone(site, 
     assert doctor(htco, "last error")[0] == "ok"
 
 
-def test_credentials_go_to_the_sweeps_schedd_and_trouble_with_them_fails_no_item(
-    site, realm, stores, htco_of
-):
+def test_credentials_go_to_the_sweeps_schedd_and_their_failure_fails_no_item(site, realm, stores, htco_of):
     htco = htco_of(site, TWO, poll_seconds=1)
     htco.write("job.sh", JOB)
     htco.write("s.sub", SWEEP)

@@ -154,11 +154,15 @@ def test_only_the_assigned_gpus_count_and_an_unknown_figure_is_left_out():
     ],
     ids=["v2", "v1"],
 )
-def test_a_cgroup_is_read_only_if_it_is_the_jobs_own(tmp_path, membership, folder, files):
+def test_a_cgroup_is_read_only_if_it_is_the_jobs_own(tmp_path, monkeypatch, membership, folder, files):
     group = tmp_path / folder
     group.mkdir(parents=True)
     for name, text in {**files, "cgroup.procs": f"{os.getpid()}\n", "membership": membership}.items():
         (group / name).write_text(text)
+    monkeypatch.setattr(procfs, "is_in_pid_namespace", lambda: True)
+    lists_outsiders = membership.startswith("0::")  # only cgroup v2 does
+    assert bool(procfs.find_own_cgroup(str(group / "membership"), str(tmp_path))) == lists_outsiders
+    monkeypatch.setattr(procfs, "is_in_pid_namespace", lambda: False)
     found = procfs.find_own_cgroup(str(group / "membership"), str(tmp_path))
     assert procfs.read_cgroup(found) == {
         "memory_bytes": 1000,

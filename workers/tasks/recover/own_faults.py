@@ -20,6 +20,7 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 _STDERR_LINES = 20
+_IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)  # a schedd that lacks one lacks both
 
 
 def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
@@ -86,8 +87,9 @@ def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Fi
         settlements.apply(session, sweep, job, its_items, settlement, now)
         log.info("sweep=%s item=%d job=%s %s", sweep.name, its_items[0].index, job.job_id, finding.excuse)
     if finding.lesson and lessons.learn(context, session, finding.lesson):
-        if finding.lesson.omission is Omission.EVENT_LOG and not context.settings.probe_folder:
-            lessons.learn(context, session, Lesson(Omission.PROBE_FOLDER))  # it lies in the same folder
+        if finding.lesson.omission in _IN_THE_STATE_FOLDER and not context.settings.probe_folder:
+            for omission in _IN_THE_STATE_FOLDER:
+                lessons.learn(context, session, Lesson(omission))
         if finding.excuse or job.launch is Launch.TRIAL:
             _withdraw_doomed(session, sweep, now)
 

@@ -1,0 +1,142 @@
+"""Spooling, additions that a site cannot bear, and a credd that fails, against the fake schedd."""
+
+import pytest
+
+from orchestrator.core import omissions, spooling
+from orchestrator.core.evidence import Exit, Hold, Phase
+from orchestrator.core.omissions import Launch, Omission
+from orchestrator.core.spooling import Transfer
+
+
+def ended_in_the_spool(rig):
+    rig.add("s", 1, spool=True)
+    rig.tick(2)
+    (job_id,) = rig.start_all()
+    rig.tick()
+    rig.schedd.finish(job_id)
+    return job_id
+
+
+def runs(rig):
+    return [[attempt.exit_code for attempt in item.attempts if attempt.host] for item in rig.items()]
+
+
+def test_spooled_jobs_make_room_under_the_cap_and_each_is_fetched_once(make_rig):
+    rig = make_rig(limit=6, version="25.14")
+    rig.add("s", 12, spool=True)
+    rig.run_out()
+    assert (rig.counts(), list(rig.schedd.fetched.values())) == ({"done": 12}, [1] * 12)
+    assert (rig.queued()["s"], rig.schedd.transfers()) == (0, {})
+
+
+def test_an_item_waits_for_outputs_that_cannot_be_fetched_and_its_sweep_says_why(rig):
+    job_id = ended_in_the_spool(rig)
+    rig.schedd.fetch_errors[job_id] = "Disk quota exceeded"
+    rig.tick(12)
+    assert rig.counts() == {"running": 1}
+    assert "Disk quota exceeded" in rig.status().reason
+    assert rig.schedd.calls["fetch"] <= 1 + 60 // spooling.RETRY_SECONDS
+    rig.schedd.fetch_errors.clear()
+    rig.run_out()
+    assert runs(rig) == [[0]]
+
+
+def test_a_sweep_whose_outputs_cannot_be_fetched_can_be_cancelled(rig):
+    rig.schedd.fetch_errors[ended_in_the_spool(rig)] = "Disk quota exceeded"
+    rig.tick(2)
+    rig.steer("s", "cancel")
+    rig.run_out()
+    assert rig.status().state == "cancelled"
+    assert "done" not in rig.counts()
+
+
+def test_a_job_that_left_with_its_outputs_unfetched_is_not_done(rig):
+    job_id = ended_in_the_spool(rig)
+    rig.run("poll")
+    del rig.schedd.jobs[job_id]
+    rig.run_out()
+    assert (rig.counts(), rig.items()[0].reason) == ({"unknown": 1}, spooling.LOST)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"next_submit": "crash after"}, {"next_upload": Transfer(error="Connection reset")}], ids=str
+)
+def test_an_upload_that_is_broken_off_costs_no_item_a_retry(rig, fault):
+    vars(rig.schedd).update(fault)
+    rig.add("s", 2, spool=True, hold_retries=0)
+    rig.tick(10)
+    assert [job.ad.lacks_input for job in rig.schedd.jobs.values()] == [False, False]
+    rig.run_out()
+    assert (rig.counts(), runs(rig)) == ({"done": 2}, [[0], [0]])
+
+
+def test_an_upload_may_take_hours(rig):
+    rig.schedd.next_upload = None
+    rig.add("s", 1, spool=True)
+    rig.tick(4, seconds=3600)
+    rig.schedd.end_upload(rig.schedd.batches[0], Transfer())
+    rig.tick()
+    rig.run_out()
+    assert (rig.counts(), len(rig.schedd.batches)) == ({"done": 1}, 1)
+
+
+def test_a_demand_for_spooling_that_no_check_saw_is_met_at_the_submit(rig, caplog):
+    rig.schedd.rejects = lambda batch: None if batch.spool else "Use -spool."
+    rig.add("s", 3)
+    rig.tick(2)
+    rig.run_out()
+    assert (rig.counts(), rig.sweep().options.spool) == ({"done": 3}, True)
+    assert caplog.text.count("as with --spool") == 1
+
+
+def test_what_a_schedd_cannot_bear_is_left_out_for_every_sweep_and_gets_another_chance(rig):
+    rig.schedd.rejects = lambda batch: None if Omission.SHELL in batch.omitted else "Not under /eos."
+    rig.add("s", 1)
+    rig.run_out()
+    before = rig.schedd.calls["submit"]
+    rig.add("next", 1)
+    rig.run_out()
+    assert (rig.counts("next"), rig.schedd.calls["submit"] - before) == ({"done": 1}, 1)
+    rig.schedd.rejects = lambda batch: None
+    rig.clock.now += omissions.KEPT_SECONDS
+    rig.add("later", 1)
+    rig.run_out()
+    assert not rig.schedd.batches[-1].omitted
+
+
+def launch_of(batch):
+    return Launch.CARRIED if batch.is_launched else Launch.TRIAL if batch.is_trial else Launch.OMITTED
+
+
+def test_a_job_that_cannot_start_for_the_launcher_runs_without_it(rig):
+    rig.schedd.launch = launch_of
+    rig.add("s", 3, hold_retries=0)
+    rig.tick()
+    rig.schedd.hold(rig.schedd.in_phase(Phase.IDLE)[0], Hold(6, 2, "Failed to execute '/bin/sh'"))
+    rig.tick(2)
+    rig.run_out()
+    rig.add("next", 1)
+    rig.run_out()
+    assert (rig.counts(), rig.schedd.batches[-1].is_launched) == ({"done": 3}, False)
+
+
+def test_an_item_that_fails_without_the_launcher_too_is_to_blame(rig):
+    rig.schedd.launch = launch_of
+    rig.add("s", 1)
+    rig.run_out(lambda job: Exit(127))
+    assert (rig.items()[0].cause, runs(rig)) == ("exit_code", [[127, 127]])
+    rig.add("next", 1)
+    rig.tick()
+    assert rig.schedd.batches[-1].is_launched
+
+
+def test_a_credd_that_fails_pauses_the_sweep_until_it_works_and_is_asked_ever_more_rarely(rig):
+    rig.schedd.credd_error = "The credd is down."
+    rig.add("s", 4)
+    rig.tick(30, seconds=10)
+    assert (rig.status().state, rig.counts()) == ("paused", {"pending": 4})
+    assert "The credd is down." in rig.status().reason
+    assert rig.schedd.calls["submit"] + rig.schedd.calls["credd"] < 10
+    rig.schedd.credd_error = None
+    rig.run_out()
+    assert runs(rig) == [[0]] * 4
