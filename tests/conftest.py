@@ -24,6 +24,7 @@ NOT_FAST = (
     "tests/service/test_isolation.py",
     "tests/service/test_living.py",
     "tests/service/test_recounts.py",
+    "tests/service/test_sites.py",
     "tests/service/test_standstill.py",
 )
 

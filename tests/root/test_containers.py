@@ -49,7 +49,10 @@ def build_image(folder, name):
 def htco(start_site, htco_of):
     asked = "TARGET.SingularityImage ?: TARGET.ContainerImageFullPath"
     site = start_site(
-        "--apptainer", SINGULARITY_JOB="TARGET.SingularityImage isnt undefined", SINGULARITY_IMAGE_EXPR=asked
+        "--apptainer",
+        SINGULARITY_JOB="TARGET.SingularityImage isnt undefined",
+        SINGULARITY_IMAGE_EXPR=asked,
+        SINGULARITY_RUN_TEST_BEFORE_JOB="false",  # HTCondor's own test fails an image without a shell
     )
     htco = htco_of(site, ONE, poll_seconds=2, sample_seconds=1)
     htco.write("where.sh", WHERE)

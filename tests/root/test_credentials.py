@@ -5,6 +5,7 @@ import os
 from contextlib import closing
 from unittest import mock
 
+import psutil
 import pytest
 
 from tests.pool.private_pool import SECOND_SCHEDD
@@ -16,6 +17,8 @@ from tests.waiting import wait_for
 JOB = '#!/bin/sh\nuntil test -e "gate$1"; do sleep 0.2; done\necho "$1" >> ledger\n'
 SWEEP = f"executable = job.sh\narguments = $(Process)\n{SMALL}queue 3"
 PRODUCER = '#!/bin/sh\ntest ! -e "$0.broken" && klist -s && echo "$KRB5CCNAME"\n'
+# It stands in for the real one, which needs a systemd.
+SYSTEMD_RUN = '#!/bin/sh\nexport SCOPE="$*"\nuntil test "$1" = --; do shift; done\nshift\nexec "$@"\n'
 SECOND_CREDD = {
     "CREDD2": "$(CREDD)",
     "CREDD2_ARGS": "-local-name CREDD2",
@@ -60,34 +63,41 @@ def site(start_site, realm, stores):
     return site
 
 
-def doctor(htco, check):
+def doctor(htco):
     report = json.loads(htco("doctor", "--json", check=False).stdout)
-    return next((one["level"], one["message"]) for one in report if one["check"] == check)
+    return {one["check"]: (one["level"], one["message"]) for one in report}
 
 
 def test_any_command_from_a_new_login_heals_a_sweep_whose_ticket_has_gone(site, realm, htco_of):
-    htco = htco_of(site, ONE, poll_seconds=1)
+    htco = htco_of(site, ONE, poll_seconds=1, listen="none", use_systemd=True)
+    htco.write("systemd-run", SYSTEMD_RUN)
+    htco.env["PATH"] = f"{htco.work}:{htco.env['PATH']}"
     htco.write("job.sh", JOB)
     htco.write("s.sub", SWEEP)
     first = realm.log_in(htco, "first")
-    htco("submit", "s.sub", "--max-queued", "1")
+    assert "no status page" in htco("submit", "s.sub", "--max-queued", "1").stderr
     sweep = Watch(htco, "s")
     sweep.until(0, "running")
     service = htco.service["pid"]
+    processes = htco.service_processes()
+    assert processes[0].environ()["SCOPE"].startswith("--user --scope")
+    listeners = {one.pid for one in psutil.net_connections() if one.status == "LISTEN"}
+    assert listeners.isdisjoint(process.pid for process in processes)
 
     first.unlink()
     wait_for(lambda: "Renew your ticket" in (sweep.status().reason or ""), "the sweep to say why it stands")
     for index in range(3):
         htco.write(f"gate{index}", "")
-    level, message = doctor(htco, "last error")
+    level, message = doctor(htco)["last error"]
     assert (level, "did not authenticate" in message) == ("error", True)
 
     realm.log_in(htco, "second")
     htco("status")
     assert sweep.until_ended().ok
     assert (ledger(htco.work / "ledger"), htco.service["pid"]) == (once_each(3), service)
-    assert doctor(htco, "authentication") == ("ok", f"{ONE}@localhost by KERBEROS")
-    assert doctor(htco, "last error")[0] == "ok"
+    report = doctor(htco)
+    assert report["authentication"] == ("ok", f"{ONE}@localhost by KERBEROS")
+    assert report["last error"][0] == "ok"
 
 
 def test_credentials_go_to_the_sweeps_schedd_and_their_failure_fails_no_item(site, realm, stores, htco_of):
@@ -110,7 +120,7 @@ def test_credentials_go_to_the_sweeps_schedd_and_their_failure_fails_no_item(sit
 
     broken = htco.write("producer.broken", "")
     pause_after(0)
-    assert "s is paused" in doctor(htco, "last error")[1]
+    assert "s is paused" in doctor(htco)["last error"][1]
     first.unlink()
     broken.unlink()
     second = realm.log_in(htco, "second")

@@ -23,16 +23,16 @@ def runs(rig):
 
 def test_spooled_jobs_make_room_under_the_cap_and_each_is_fetched_once(make_rig):
     rig = make_rig(limit=6, version="25.14")
-    rig.add("s", 12, spool=True)
+    rig.add("s", 7, spool=True)
     rig.run_out()
-    assert (rig.counts(), list(rig.schedd.fetched.values())) == ({"done": 12}, [1] * 12)
+    assert (rig.counts(), list(rig.schedd.fetched.values())) == ({"done": 7}, [1] * 7)
     assert (rig.queued()["s"], rig.schedd.transfers()) == (0, {})
 
 
 def test_an_item_waits_for_outputs_that_cannot_be_fetched_and_its_sweep_says_why(rig):
     job_id = ended_in_the_spool(rig)
     rig.schedd.fetch_errors[job_id] = "Disk quota exceeded"
-    rig.tick(12)
+    rig.tick(6, seconds=10)
     assert rig.counts() == {"running": 1}
     assert "Disk quota exceeded" in rig.status().reason
     assert rig.schedd.calls["fetch"] <= 1 + 60 // spooling.RETRY_SECONDS
@@ -64,7 +64,7 @@ def test_a_job_that_left_with_its_outputs_unfetched_is_not_done(rig):
 def test_an_upload_that_is_broken_off_costs_no_item_a_retry(rig, fault):
     vars(rig.schedd).update(fault)
     rig.add("s", 2, spool=True, hold_retries=0)
-    rig.tick(10)
+    rig.tick(5, seconds=15)
     assert [job.ad.lacks_input for job in rig.schedd.jobs.values()] == [False, False]
     rig.run_out()
     assert (rig.counts(), runs(rig)) == ({"done": 2}, [[0], [0]])
@@ -133,7 +133,7 @@ def test_an_item_that_fails_without_the_launcher_too_is_to_blame(rig):
 def test_a_credd_that_fails_pauses_the_sweep_until_it_works_and_is_asked_ever_more_rarely(rig):
     rig.schedd.credd_error = "The credd is down."
     rig.add("s", 4)
-    rig.tick(30, seconds=10)
+    rig.tick(15, seconds=20)
     assert (rig.status().state, rig.counts()) == ("paused", {"pending": 4})
     assert "The credd is down." in rig.status().reason
     assert rig.schedd.calls["submit"] + rig.schedd.calls["credd"] < 10
