@@ -116,8 +116,8 @@ def test_a_kill_before_an_upload_or_in_a_fetch_repeats_nothing_and_a_slow_fetch_
     htco.env["PYTHONPATH"] += f":{htco.work}"
     (runs := open_folder / "runs").touch()
     runs.chmod(0o666)
-    htco.write("job.sh", f"#!/bin/sh\necho $1 >> {runs}\nhead -c 3000000 /dev/zero > big.$1\n")
-    htco.write("s.sub", f"executable = job.sh\narguments = $(Process)\nlog = log\n{SMALL}queue 2")
+    htco.write("job.sh", f"#!/bin/sh\necho $1 >> {runs}\nhead -c 20000000 /dev/zero > big.$1\n")
+    htco.write("s.sub", f"executable = job.sh\narguments = $(Process)\nlog = log\n{SMALL}request_disk = 50M\nqueue 2")
     htco.pool.run("mkfifo", pipe := htco.work / "big.0")  # a fetch gets as far as we read
     htco("submit", "s.sub")
     sweep = Watch(htco, "s")
@@ -130,18 +130,20 @@ def test_a_kill_before_an_upload_or_in_a_fetch_repeats_nothing_and_a_slow_fetch_
     htco.serve()
 
     with pipe.open("rb", buffering=0) as arriving:
-        began_at = time.time()
-        while time.time() - began_at < 6:  # longer than a call may take
+        past_a_deadline = time.time() + 6
+
+        def is_polled_meanwhile():
             assert arriving.read(2**16)
-            time.sleep(0.3)
-        assert sweep.schedd().polled_at > began_at + 3
+            return sweep.schedd().polled_at > past_a_deadline
+
+        wait_for(is_polled_meanwhile)
         assert (sweep.items()[0].state.is_final, sweep.status().reason) == (False, None)
         kill_the_service(htco)
     pipe.unlink()
 
     assert "2 done" in htco("wait", "s").stdout
     assert sorted(runs.read_text().split()) == ["0", "1"]
-    assert [(htco.work / f"big.{index}").stat().st_size for index in (0, 1)] == [3000000] * 2
+    assert [(htco.work / f"big.{index}").stat().st_size for index in (0, 1)] == [20000000] * 2
     assert len(re.findall(r"^005 ", (htco.work / "log").read_text(), re.MULTILINE)) == 2
     assert sweep.status().resubmissions == 0
 
