@@ -80,7 +80,7 @@ def with_credential(
     if expires_at is not None and expires_at <= now:
         trouble = "Its credential has expired, is about to, or is missing."
     elif fault and present.state is SweepState.ACTIVE:
-        reason = f"{fault.rstrip('.')}. htco keeps trying, and the sweep then goes on by itself."
+        reason = f"{fault.rstrip('.!')}. htco keeps trying, and the sweep then goes on by itself."
         return Course(SweepState.PAUSED, Cause.CREDENTIAL, reason)
     elif fault:
         return present

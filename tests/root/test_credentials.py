@@ -116,6 +116,7 @@ def test_credentials_go_to_the_sweeps_schedd_and_their_failure_fails_no_item(sit
         htco.write(f"gate{index}", "")
         wait_for(lambda: sweep.status().state == "paused", "a pause")
         assert "could not be stored" in sweep.status().reason
+        sweep.until(index, "done")
         assert sweep.counts() == {"done": index + 1, "pending": 2 - index}
 
     broken = htco.write("producer.broken", "")
