@@ -40,6 +40,14 @@ class Htco:
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json").stdout)
 
+    def submit_all(self, options_by_name):
+        """Each NAME.sub with its options, in one process, which is quicker. Returns its warnings."""
+        program = (
+            "from orchestrator import submit\nfor name, more in {!r}.items(): submit(name + '.sub', **more)"
+        )
+        command = [sys.executable, "-P", "-c", program.format(options_by_name)]
+        return run(command, env=self.env, cwd=self.work, **self.pool.identity).stderr
+
     def write(self, name, text):
         """Put a file in the work folder, executable if it is a script."""
         path = self.work / name
