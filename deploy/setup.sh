@@ -7,6 +7,8 @@
 CHECKOUT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/htco
 UNPRIVILEGED_USER=htco-demo
+# The users of a pool that root starts must be able to read its programs, and cannot enter root's home.
+((EUID != 0)) || CACHE=${XDG_CACHE_HOME:-/var/cache}/htco
 PATH+=:/usr/sbin
 
 die() {
@@ -20,10 +22,32 @@ debian_release() {
   [[ $release == bookworm || $release == trixie ]] && echo "$release"
 }
 
-# Under root, runs the calling script again as an ordinary user, and exits. HTCondor refuses root, and
-# that user may be able to read neither the checkout nor root's Python, so it gets a copy and a clean PATH.
+# Under root, runs the calling script again as an ordinary user, and exits.
 leave_root() {
   ((EUID == 0)) || return 0
+  run_unprivileged "$@"
+  exit
+}
+
+# The same for a script that runs tests. Those in tests/root follow as root, with what the first run installed.
+leave_root_for_tests() {
+  ((EUID == 0)) || return 0
+  local first=0 second=0 no_tests=5 home
+  export ROOT_TESTS_FOLLOW=1
+  run_unprivileged "$@" || first=$?
+  [[ $first == [01$no_tests] && -x $COPY/.venv/bin/pytest ]] || exit "$first"
+  home=$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)
+  chmod a+rx "$COPY" "$home" "$home/.cache" # the pool's users run these programs too
+  echo "Running tests/root as root." >&2
+  env -i -C "$COPY" PATH=/usr/bin:/bin LANG=C.UTF-8 HOME=/root XDG_CACHE_HOME="$home/.cache" \
+    ${POOL_HTCONDOR:+"POOL_HTCONDOR=$POOL_HTCONDOR"} deploy/test --only-root "$@" || second=$?
+  # The arguments may choose tests of one kind only.
+  exit $((first == no_tests ? second : first == 0 && second != no_tests ? second : first))
+}
+
+# HTCondor refuses jobs from root. The ordinary user may be able to read neither the checkout nor root's
+# Python, so it gets a copy and a clean PATH.
+run_unprivileged() {
   if ! /usr/bin/python3 -c 'import ensurepip' 2>/dev/null && debian_release >/dev/null; then
     apt-get -qq update
     DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends python3-venv ca-certificates
@@ -40,6 +64,7 @@ leave_root() {
   chown -R $UNPRIVILEGED_USER: "$COPY"
   for name in $(compgen -e); do
     case $name in
+      ROOT_TESTS_FOLLOW) kept+=("$name=1") ;;
       TERM | COLUMNS | NO_COLOR | CI | POOL_HTCONDOR | PIP_* | *_proxy | *_PROXY | SSL_CERT_*) kept+=("$name=${!name}") ;;
     esac
   done
@@ -48,7 +73,6 @@ leave_root() {
     env -i -C "$COPY" "${kept[@]}" PATH=/usr/bin:/bin LANG=C.UTF-8 \
     HOME="$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)" USER=$UNPRIVILEGED_USER \
     LOGNAME=$UNPRIVILEGED_USER "./$script" "$@"
-  exit
 }
 
 # Installs the project into .venv and puts that first on PATH. The argument is "." or ".[dev]".

@@ -13,10 +13,11 @@ for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_",
     del os.environ[name]
 os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 
-
+ROOT_TESTS = Path(__file__).with_name("root")
 # What --fast leaves out: the real pool, and the files that simulate hours of polls.
 NOT_FAST = (
     "tests/pool",
+    "tests/root",
     "tests/service/test_budgets.py",
     "tests/service/test_faults.py",
     "tests/service/test_guarantees.py",
@@ -27,18 +28,26 @@ NOT_FAST = (
 
 def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="only quick tests that need nothing but Python")
+    parser.addoption("--only-root", action="store_true", help="only the tests that need root")
 
 
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("fast") and collection_path in (config.rootpath / path for path in NOT_FAST):
         return True
+    if config.getoption("only_root") and collection_path.parent == ROOT_TESTS.parent:
+        return collection_path != ROOT_TESTS
     return None  # False would overrule pytest's own reasons to ignore it
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("fast"):
-        config.hook.pytest_deselected(items=[item for item in items if _uses_postgresql(item)])
-        items[:] = [item for item in items if not _uses_postgresql(item)]
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(config, item)])
+    items[:] = [item for item in items if _is_wanted(config, item)]
+
+
+def _is_wanted(config, item):
+    if item.path.is_relative_to(ROOT_TESTS):
+        return os.geteuid() == 0
+    return not config.getoption("only_root") and not (config.getoption("fast") and _uses_postgresql(item))
 
 
 def _uses_postgresql(item):

@@ -1,6 +1,7 @@
 """The `htco` command as a user runs it, with its own state folder and work folder."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -34,7 +35,7 @@ class Htco:
 
     def __call__(self, *arguments, **options):
         """Run a command to its end. It must exit with 0 unless check=False."""
-        return run([*HTCO, *arguments], **{"env": self.env, "cwd": self.work} | options)
+        return run([*HTCO, *arguments], **{"env": self.env, "cwd": self.work} | self.pool.identity | options)
 
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json").stdout)
@@ -44,6 +45,7 @@ class Htco:
         path = self.work / name
         path.write_text(text)
         path.chmod(0o755 if text.startswith("#!") else 0o644)
+        os.chown(path, self.work.stat().st_uid, -1)
         return path
 
     def start(self, *arguments):
@@ -58,6 +60,7 @@ class Htco:
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                **self.pool.identity,
             )
         process.output = output
         self._started.append(process)

@@ -37,14 +37,17 @@ def run(command, *, check=True, **options):
 
 
 class Pool:
-    def __init__(self, folder, *, version=None, zone=None, second_startd=False, second_schedd=False, **knobs):
-        """`zone` is the daemons' TZ."""
+    def __init__(
+        self, folder, *features, version=None, zone=None, second_startd=False, second_schedd=False, **knobs
+    ):
+        """`features` are deploy/pool's options, and `zone` is the daemons' TZ."""
         self.folder = folder
+        self.identity = {}  # whom commands run as, in subprocess's arguments
         self.version = version or os.environ.get("POOL_HTCONDOR") or NEW
         self._settings = {"POOL_HTCONDOR": self.version} | ({"TZ": zone} if zone else {})
         self.config = folder / "condor_config"
         flags = ["--second-startd"] * second_startd + ["--second-schedd"] * second_schedd
-        self._script("start", *flags, *(f"{name}={value}" for name, value in knobs.items()))
+        self._script("start", *flags, *features, *(f"{name}={value}" for name, value in knobs.items()))
         path = self._script("run", "printenv", "PATH").stdout.strip()
         self._variables = {"CONDOR_CONFIG": str(self.config), "PATH": path}
 
@@ -57,7 +60,7 @@ class Pool:
         return {**os.environ, **self._variables}
 
     def run(self, *command, **options):
-        return run(command, env=self.env, **options)
+        return run(command, env=self.env, **self.identity, **options)
 
     def as_member(self):
         """The same pool as a second user reaches it. The schedd makes that user the Owner of their jobs."""
