@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.control import steering
@@ -18,14 +19,16 @@ from orchestrator.errors import InputError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
-from orchestrator.results import Diagnosis, Report, Resources
-from orchestrator.store import loading, queries, schedds, tables
+from orchestrator.results import Diagnosis, Host, Report, Resources, Usage, UsageKey
+from orchestrator.store import loading, queries, schedds, story, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Session, Store
 from orchestrator.views import Event, Failure, Item, Logs, Overview, Status, Trial
 
 if TYPE_CHECKING:
     from orchestrator.checks.preview import Preview
+    from orchestrator.control.publishing import GroupPage
+    from orchestrator.host.monitoring import Written
     from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
 
 log = logging.getLogger(__name__)
@@ -94,18 +97,51 @@ def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
 
 
 def overview() -> Overview:
-    from orchestrator.store import group
+    from orchestrator.store import group, review, snapshot
 
     home, settings, store = open_state()
     now = time.time()
     announcement = service.running(home)
     with store.read() as session:
+        seen = snapshot.take_snapshot(session, now=now, settings=settings)
         return Overview(
             sweeps=queries.statuses(session, now),
-            users=group.watched_users(session, now=now, period_seconds=settings.period_seconds),
+            users=group.users_of(session, seen, now),
             schedds=queries.schedds(session),
             url=announcement.url if announcement else None,
+            member_sweeps=group.member_sweeps(seen),
+            quotas=review.current(session).accounting.quotas,
         )
+
+
+def group_page() -> "GroupPage | None":
+    """Where a member sees their jobs among the group's. One who never starts a service gets a feed now."""
+    from orchestrator.control import publishing
+
+    home, settings, store = open_state()
+    publishing.publish_unless_served(home, settings, store, time.time())
+    return publishing.group_page(home, settings)
+
+
+def usage(since: float, by: UsageKey) -> list[Usage]:
+    from orchestrator.explain import usage
+
+    _, settings, store = open_state()
+    return usage.usage(store, settings, since, by, time.time())
+
+
+def hosts(since: float) -> list[Host]:
+    from orchestrator.explain import usage
+
+    _, settings, store = open_state()
+    return usage.hosts(store, settings, since, time.time())
+
+
+def monitoring(folder: Path, url: str | None, *, force: bool) -> "Written":
+    from orchestrator.host import monitoring
+
+    home = Home.locate()
+    return monitoring.write(home, load_settings(home), folder, url, force=force)
 
 
 def item(name: str, index: int) -> Item:
@@ -114,11 +150,13 @@ def item(name: str, index: int) -> Item:
         return queries.with_attempts(session, sweep, [stored.item(session, sweep, index)])[0]
 
 
-def events(name: str | None, index: int | None, *, last: int | None, follow: bool) -> Iterator[Event]:
-    """As `Sweep.events`; without a name, those of all jobs."""
+def events(
+    name: str | None, index: int | None, *, last: int | None, follow: bool, **only: Any
+) -> Iterator[Event]:
+    """As `Sweep.events`; without a name, those of all jobs. `only` is a `user`, a `host` or a time `since`."""
     from orchestrator.control import following
 
-    return following.events(*open_state(), name, index, last, follow)
+    return following.events(*open_state(), name, index, last, follow, story.Filter(**only))
 
 
 def load(
@@ -286,6 +324,10 @@ class Sweep:
             sweep = stored.get(session, self.name)
             yield session, sweep
         self._home.wake(sweep.schedd)
+        if self._settings.group_folder:
+            from orchestrator.control import publishing
+
+            publishing.publish_unless_served(self._home, self._settings, self._store, time.time())
 
     def _start_service(self) -> None:
         status = self.status()

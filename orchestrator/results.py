@@ -1,6 +1,6 @@
-"""The dicts that `resources`, `diagnose` and `report` return. docs/usage.md explains their fields."""
+"""The dicts that `resources`, `diagnose`, `report`, `usage` and `hosts` return. The docs explain their fields."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from orchestrator.core.states import JobState
 from orchestrator.core.usage.comparison import Comparison
@@ -87,3 +87,35 @@ class Report(TypedDict):
     repeated_inputs: list[RepeatedInput]
     requests: dict[str, str]  # submit commands for next time
     should_bundle: bool
+
+
+UsageKey = Literal["user", "group", "sweep", "host"]
+
+
+class Usage(TypedDict):
+    """A row of `htco usage`. It has the key that was asked for; a sweep comes with its user."""
+
+    user: NotRequired[str]
+    group: NotRequired[str | None]
+    sweep: NotRequired[str | None]
+    host: NotRequired[str | None]
+    jobs: int  # that ended in the period, or are running
+    failed: int
+    evictions: int
+    core_hours: float
+    used_core_hours: float
+    gpu_hours: float
+    used_gpu_hours: float | None
+    gb_hours: float
+    used_gb_hours: float
+    complete: bool  # false if history lacks some of the period's jobs
+
+
+class Host(TypedDict):
+    host: str | None
+    jobs: int
+    failed: int
+    evictions: int
+    speed: float | None  # 1 is the median host of the same batches
+    bad: bool  # its latest jobs have failed, and their siblings do well elsewhere
+    complete: bool

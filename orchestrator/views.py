@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.core.quotas import Quota
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 
 
@@ -146,6 +147,38 @@ class WatchedUser:
     counts: dict[JobState, int]  # jobs in the queue, and those that ended in the last day
     idle_since: float | None = None  # of the job that has waited longest
     troubles: list[Trouble] = field(default_factory=list)
+    queued: int = 0  # this and the next: on the schedd where the user is nearest to the cap
+    cap: int | None = None
+    fair_share: float | None = None  # of their accounting group's slots, or of the pool's
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberSweep:
+    """A sweep of another service, as its feed tells it."""
+
+    user: str
+    name: str
+    state: SweepState
+    counts: dict[ItemState, int]
+    reason: str | None
+    schedd: str
+    created_at: float
+    finished_at: float | None
+    seconds_left: float | None
+    evictions: int
+    resubmissions: int
+    avoided_hosts: list[str]
+    credential_expires_at: float | None
+    heard_at: float
+    is_silent: bool
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def finished(self) -> int:
+        return sum(count for state, count in self.counts.items() if state.is_final)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +189,8 @@ class Overview:
     users: list[WatchedUser]
     schedds: list[Schedd]
     url: str | None  # of the service, while it runs
+    member_sweeps: list[MemberSweep] = field(default_factory=list)
+    quotas: list[Quota] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,13 @@ from orchestrator.condor import eventlog
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.language.vocabulary import main_spelling
+from orchestrator.core import history
 from orchestrator.core.causes import OUR_REMOVAL
-from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
+from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.history import Mark, Page, Record
 from orchestrator.core.matching import Matches
 from orchestrator.core.orders import Guard
+from orchestrator.core.quotas import Accounting
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
 from orchestrator.probe.notes import FIGURES, MARK
@@ -114,6 +117,21 @@ class FakeSchedd:
                 return ad
         return None
 
+    def history_after(self, cursor, most):
+        self._call("history after")
+        marks = [Mark(*ad.job_id, int(ad.submitted_at)) for ad in self.records]
+        stops = [at for at, mark in enumerate(marks) if cursor and mark == cursor.stop]
+        records = [
+            Record(mark, ad.since, ad if ad.watched or ad.token else None)
+            for mark, ad in zip(marks, self.records, strict=True)
+        ][max(stops, default=-1) + 1 :][-most:]
+        is_whole = history.is_whole((mark.job_id for mark in marks), (ad.job_id for ad in self._ads()))
+        return Page(records, is_whole and not cursor and len(records) < most, not self.keeps_history)
+
+    def accounting(self):
+        self.calls["accounting"] += 1
+        return Accounting()
+
     def owner_limit(self):
         self._call("limit")
         return self.limit
@@ -132,7 +150,13 @@ class FakeSchedd:
         memory = max(size_in("m", commands.get("request_memory", 128)), batch.needs.get("memory", 0))
         disk = max(size_in("k", commands.get("request_disk", 1024)), batch.needs.get("disk", 0))
         for proc, new in enumerate(batch.jobs):
-            job = self._add(proc, token=new.token, requests=Requests(1, None, memory, disk))
+            job = self._add(
+                proc,
+                token=new.token,
+                sweep=batch.sweep,
+                item=new.index,
+                requests=Requests(1, None, memory, disk),
+            )
             job.sweep, job.index, job.avoid, job.log = batch.sweep, new.index, new.avoid, batch.event_log
             job.priority, job.releases_itself = (
                 batch.priority or 0,
@@ -354,7 +378,14 @@ class FakeSchedd:
 
     def _enter(self, job_id, phase, **fields):
         job = self.jobs[job_id]
-        job.ad = replace(job.ad, phase=phase, since=self.clock(), **fields)
+        spent = job.ad.spent
+        if phase is Phase.RUNNING:
+            spent = (spent or Spent(cpus=1))._replace(running_since=self.clock(), last_run_seconds=0)
+        elif spent and spent.running_since:
+            ran = self.clock() - spent.running_since
+            evictions = spent.evictions + (phase is Phase.IDLE)
+            spent = Spent(spent.seconds + ran, ran, None, evictions, *spent[4:])
+        job.ad = replace(job.ad, phase=phase, since=self.clock(), spent=spent, **fields)
 
     def _vacate(self, job_id):
         job = self.jobs[job_id]

@@ -6,11 +6,16 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 
 from orchestrator.errors import HtcoError, InputError
 from orchestrator.host import service
 from orchestrator.host.home import Home
-from orchestrator.host.settings import load_settings
+from orchestrator.host.settings import Settings, load_settings
+from workers.supervisor.listener import Listener
+from workers.supervisor.reloading import Reloader
 from workers.supervisor.supervisor import Supervisor
 
 log = logging.getLogger("workers")
@@ -22,18 +27,42 @@ def serve(*, on_demand: bool, stays: bool) -> None:
     service.check_can_serve(home, settings)
     os.chdir("/")
     stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: stopping.set())
+    reloader = Reloader(home, settings)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
     while (lock := _take_lock(home, on_demand=on_demand)) is not None:
-        supervisor = Supervisor(home, settings, on_demand=on_demand, stays=stays)
-        supervisor.run(stopping)
+        with closing(Listener(home, on_demand=on_demand)) as listener:
+            start = partial(Supervisor, home, listener=listener, on_demand=on_demand, stays=stays)
+            supervisor = _supervise(home, start, reloader, stopping)
         os.close(lock)
         if supervisor.installation.has_changed() and not stopping.is_set():
             os.execv(sys.executable, sys.orig_argv)
         # A command may have found us up, and left us work, just as we were leaving.
         if stopping.is_set() or not supervisor.busy_schedds():
             return
+
+
+def _supervise(
+    home: Home, start: Callable[[Settings], Supervisor], reloader: Reloader, stopping: threading.Event
+) -> Supervisor:
+    """Through reloads, during which the lock, the port and the announcement stay. Returns the last one."""
+    supervisor = start(reloader.settings)
+    try:
+        while True:
+            supervisor.run(stopping, reloader.has_new_settings)
+            if stopping.is_set() or reloader.new is None:
+                return supervisor
+            try:
+                supervisor = start(reloader.new)
+                reloader.accept(reloader.new)
+            except HtcoError as error:
+                reloader.refuse(error)
+                supervisor = start(reloader.settings)
+    finally:
+        if home.is_served_here:
+            service.Announcement.withdraw(home)
+        log.info("Stopped")
 
 
 def _take_lock(home: Home, *, on_demand: bool) -> int | None:

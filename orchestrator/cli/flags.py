@@ -1,6 +1,9 @@
 """Flags and arguments that several commands share."""
 
+import re
+import time
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
@@ -10,7 +13,29 @@ from orchestrator.options import FLAGS, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def since(default: str | None) -> Callable[[F], F]:
+    return click.option(
+        "--since",
+        default=default,
+        show_default=True,
+        metavar="WHEN",
+        callback=lambda _context, _option, text: text if text is None else _moment(text),
+        help="How long ago, such as 90m, 12h, 30d or 4w; or a date, such as 2026-09-01.",
+    )
+
+
+def _moment(text: str) -> float:
+    if span := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)", text.strip().lower()):
+        return max(0, time.time() - float(span[1]) * _SECONDS[span[2][0]])
+    try:
+        return max(0, datetime.fromisoformat(text.strip()).timestamp())
+    except (ValueError, OverflowError):
+        raise InputError(f"--since {text!r} is no time. Write it as 12h, 30d or 2026-09-01.") from None
 
 
 def sweep_options(command: F) -> F:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import click
 from rich.text import Text
@@ -164,12 +165,19 @@ def logs(name: str, index: int, attempt: int | None, lines: int, as_json: bool) 
     "--last", "-n", type=click.IntRange(min=0), help="Start with this many.  [default: all; with -f, 10]"
 )
 @click.option("--follow", "-f", is_flag=True, help="Go on as things happen. With --json, one object a line.")
+@click.option("--user", metavar="NAME", help="Only of this user's jobs.")
+@click.option("--host", metavar="NAME", help="Only what happened on this host.")
+@flags.since(None)
 @flags.as_json
-def events(name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool) -> None:
+def events(
+    name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool, **only: Any
+) -> None:
     """Show transitions and decisions, of one sweep or of all jobs."""
     if name is None and index is not None:
         raise InputError("--index needs the name of a sweep.")
-    found = api.events(name, index, last=10 if follow and last is None else last, follow=follow)
+    found = api.events(
+        name, index, last=10 if follow and last is None and not only["since"] else last, follow=follow, **only
+    )
     if as_json and not follow:
         print_json_list(found)
         return

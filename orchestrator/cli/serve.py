@@ -11,7 +11,10 @@ from orchestrator.host.home import Home
 
 @click.command()
 def serve() -> None:
-    """Run the service in the foreground, until SIGTERM or Ctrl-C."""
+    """Run the service in the foreground, until SIGTERM or Ctrl-C.
+
+    SIGHUP makes it read its settings again.
+    """
     service.account()
     arguments, environment = service.command(
         Home.locate(),

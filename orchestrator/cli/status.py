@@ -8,7 +8,7 @@ from rich.text import Text
 
 from orchestrator import api
 from orchestrator.cli import flags
-from orchestrator.cli.group import show_group
+from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
@@ -66,7 +66,7 @@ def _overview(as_json: bool) -> None:
     now = time.time()
     sweeps = found.sweeps
     if watching := bool(found.users or load_settings(home).watches):
-        show_group(found.users, now)
+        show_group(found, now)
     if sweeps:
         shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
         rows: list[tuple[Text | str | int, ...]] = [
@@ -95,6 +95,7 @@ def _overview(as_json: bool) -> None:
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
     show(*errors)
     _service(home, sweeps, watching=watching)
+    show_group_page(home)
 
 
 def _service(home: Home, sweeps: list[Status], *, name: str | None = None, watching: bool = False) -> None:

@@ -5,8 +5,10 @@ import secrets
 from typing import Any
 
 from orchestrator.condor import usage
-from orchestrator.condor.expressions import PLACEHOLDER, TOKEN
-from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests
+from orchestrator.condor.expressions import PLACEHOLDER, SWEEP, TOKEN
+from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.feed import SWEEP_NAME
+from orchestrator.core.units import KIB, MIB
 
 _PHASES = {
     1: Phase.IDLE,
@@ -17,6 +19,7 @@ _PHASES = {
     6: Phase.RUNNING,  # transferring output
     7: Phase.RUNNING,  # suspended
 }
+_RUNNING = 2
 _HELD = 5
 # Below 1000, a vacate has the code of the hold that it replaces. These others are errors too.
 _FIRST_VACATE_CODE = 1000
@@ -32,6 +35,8 @@ ATTRIBUTES = [
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
     *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode"),
     *("RequestCpus", "RequestGPUs", "RequestMemory", "RequestDisk", "JobBatchName", "Cmd"),
+    *(SWEEP, "HtcoItem", "AcctGroup", "AccountingGroup", "JobSuccessExitCode", "NumJobCompletions"),
+    *("RemoteWallClockTime", "LastRemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
     *usage.ATTRIBUTES,
 ]
 
@@ -46,10 +51,12 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         times = number(ad, "JobCurrentStartDate"), number(ad, "JobCurrentStartExecutingDate")
         started_at = max(filter(None, times), default=None)
     at_rest = phase in (Phase.IDLE, Phase.RUNNING)
+    token = text(ad, TOKEN)
+    asked = requests(ad)
     return Ad(
         job_id=JobId(ad["ClusterId"], ad["ProcId"]),
         owner=text(ad, "Owner") or "",
-        token=text(ad, TOKEN),
+        token=token,
         watched=watched,
         phase=phase,
         since=number(ad, "EnteredCurrentStatus") or 0,
@@ -67,11 +74,61 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         has_release_policy=phase is Phase.HELD and _has_release_policy(ad),
         stays=phase in (Phase.FINISHED, Phase.REMOVED) and _value(ad, "LeaveJobInQueue") is True,
         placeholder_of=text(ad, PLACEHOLDER),
-        requests=requests(ad),
+        requests=asked,
         batch_name=text(ad, "JobBatchName") if watched else None,
         command=text(ad, "Cmd") if watched else None,
         sample=usage.sample_from_ad(ad) if phase in (Phase.RUNNING, Phase.FINISHED) else None,
+        success_code=0 if at_rest else number(ad, "JobSuccessExitCode") or 0,
+        group=_group(ad) if tries or phase is not Phase.IDLE else None,
+        sweep=_sweep(ad) if token else None,
+        item=number(ad, "HtcoItem") if token and watched else None,
+        spent=_spent(ad, phase, asked) if started_at else None,
     )
+
+
+def _group(ad: Any) -> str | None:
+    """AccountingGroup is GROUP.USER, and a job that sets it directly has no AcctGroup."""
+    return (text(ad, "AcctGroup") or (text(ad, "AccountingGroup") or "").rpartition(".")[0])[:100] or None
+
+
+def _sweep(ad: Any) -> str | None:
+    """The first release stamped no name, but gave it as the batch's where the file had none."""
+    name = text(ad, SWEEP) or text(ad, "JobBatchName") or ""
+    return name if re.fullmatch(SWEEP_NAME, name) else None
+
+
+def _spent(ad: Any, phase: Phase, asked: Requests) -> Spent:
+    def amount(*names: str) -> float:
+        return sum(usage.number(ad, name) or 0 for name in names)
+
+    is_running = phase is Phase.RUNNING
+    # The default request for memory is an expression that follows the usage.
+    memory_mib = amount("RequestMemory") or amount("MemoryProvisioned") or max(0, asked.memory_mib or 0)
+    return Spent(
+        seconds=amount("RemoteWallClockTime"),
+        last_run_seconds=0 if is_running else amount("LastRemoteWallClockTime"),
+        running_since=usage.number(ad, "JobCurrentStartDate") if is_running else None,
+        evictions=_evictions(ad, phase),
+        cpus=max(0, asked.cpus or 0) or amount("CpusProvisioned") or 1,
+        gpus=max(0, asked.gpus or 0),
+        memory_bytes=memory_mib * MIB,
+        cpu_seconds=max(
+            amount("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
+            amount("RemoteUserCpu", "RemoteSysCpu"),
+        ),
+        peak_memory_bytes=amount("ResidentSetSize_RAW") * KIB,
+        gpus_busy=usage.number(ad, "GPUsAverageUsage") if asked.gpus else None,
+    )
+
+
+def _evictions(ad: Any, phase: Phase) -> int:
+    """Its starts, less those that an exit, a hold or a removal ended, and the one that goes on."""
+    if number(ad, "LastVacateTime") is None:
+        return 0
+    exits = max(number(ad, "NumJobCompletions") or 0, phase is Phase.FINISHED)
+    holds = max(number(ad, "NumHolds") or 0, phase is Phase.HELD)
+    is_open = phase is Phase.RUNNING or (phase is Phase.REMOVED and number(ad, "LastJobStatus") == _RUNNING)
+    return max(0, (number(ad, "NumJobStarts") or 0) - exits - holds - is_open)
 
 
 def digest(ad: Any) -> int:

@@ -11,6 +11,7 @@ from orchestrator.errors import InputError
 
 TOKEN = "HtcoToken"
 SERVICE = "HtcoService"
+SWEEP = "HtcoSweep"
 PLACEHOLDER = "HtcoPlaceholder"
 HOST_ALLOWED = "HtcoHostAllowed"  # part of every job's requirements, so that steering edits only this
 

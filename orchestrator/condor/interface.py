@@ -7,8 +7,11 @@ from typing import Protocol
 from orchestrator.condor.eventlog import Cursor, Tail
 from orchestrator.core.description import Description, Row
 from orchestrator.core.evidence import Ad, JobId, Requests
+from orchestrator.core.history import Cursor as HistoryCursor
+from orchestrator.core.history import Page
 from orchestrator.core.matching import Matches
 from orchestrator.core.orders import Batch, Edit, Guard
+from orchestrator.core.quotas import Accounting
 from orchestrator.core.states import Cause
 
 
@@ -50,6 +53,12 @@ class Schedd(Protocol):
 
         The anchor is a job that had left before the batch; without one, a record from before `before`.
         """
+
+    def history_after(self, cursor: HistoryCursor | None, most: int) -> Page:
+        """The newest records, of everybody, back to the cursor's stop."""
+
+    def accounting(self) -> Accounting:
+        """Quotas and fair shares, from the collector."""
 
     def owner_limit(self) -> int | None:
         """MAX_JOBS_PER_OWNER, if the schedd tells."""

@@ -1,6 +1,5 @@
 """The real schedd. Every call runs in a child that a deadline can kill, on a fresh connection."""
 
-import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, eventlog, expressions, matching
+from orchestrator.condor import accounting, ads, eventlog, expressions, history, matching
 from orchestrator.condor.connection import asking_collector, explain, locate, version_of
 from orchestrator.condor.expressions import GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
@@ -19,16 +18,16 @@ from orchestrator.condor.submit.additions import Probe
 from orchestrator.core.causes import OUR_REMOVAL
 from orchestrator.core.description import Description, Row
 from orchestrator.core.evidence import Ad, JobId, Requests
+from orchestrator.core.history import Cursor, Page
 from orchestrator.core.matching import Matches, largest
 from orchestrator.core.orders import Batch, Edit, Guard
+from orchestrator.core.quotas import Accounting
 from orchestrator.core.recovery import OWN_RELEASE_SECONDS
 from orchestrator.core.states import Cause
 from orchestrator.errors import UnavailableError
 from orchestrator.host.processes import call_in_child
 
 T = TypeVar("T")
-
-_NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,15 +76,29 @@ class RealSchedd:
         return found[0] if found else None
 
     def _history(self, constraint: str, match: int) -> list[Ad]:
+        return self._call(
+            lambda schedd: list(map(ads.parse, history.search(schedd, constraint, match) or []))
+        )
+
+    def history_after(self, cursor: Cursor | None, most: int) -> Page:
+        wanted = f"{SERVICE} =?= {quote(self.service)} || ({self.watched or 'false'})"
+        return self._call(lambda schedd: history.page(schedd, wanted, cursor, most))
+
+    def find(self, constraint: str, most: int, *, ended: bool) -> list[Ad]:
+        """Anybody's jobs, from the queue or else from history."""
+
         def query(schedd: Any) -> list[Ad]:
-            try:
-                return [ads.parse(ad) for ad in schedd.history(constraint, ads.ATTRIBUTES, match=match)]
-            except htcondor2.HTCondorException as error:
-                if _NO_HISTORY.search(str(error)):
-                    return []
-                raise
+            found = (
+                history.search(schedd, constraint, most)
+                if ended
+                else schedd.query(constraint, ads.ATTRIBUTES)
+            )
+            return [ads.parse(ad, watched=True) for ad in found or []]
 
         return self._call(query)
+
+    def accounting(self) -> Accounting:
+        return self._call(lambda _: accounting.read())
 
     def owner_limit(self) -> int | None:
         def read(_: Any) -> int | None:

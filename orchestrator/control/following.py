@@ -71,6 +71,7 @@ def events(
     index: int | None,
     last: int | None,
     follow: bool,
+    only: story.Filter = story.EVERYTHING,
 ) -> Iterator[Event]:
     """The past comes from SQL, and so does whatever the stream has lost."""
     with store.read() as session:
@@ -79,13 +80,19 @@ def events(
             sweeps.item(session, sweep, index)
         sweep_id = sweep.id if sweep else None
         newest = story.newest(session)
-        recent = [] if last is None else story.events(session, last=last, sweep_id=sweep_id, index=index)
+        recent = (
+            []
+            if last is None
+            else story.events(session, last=last, sweep_id=sweep_id, index=index, only=only)
+        )
     yield from recent
 
     def stored(after: int) -> Iterator[Event]:
         while True:
             with store.read() as session:
-                page = story.events(session, after=after, first=_PAGE, sweep_id=sweep_id, index=index)
+                page = story.events(
+                    session, after=after, first=_PAGE, sweep_id=sweep_id, index=index, only=only
+                )
             yield from page
             if len(page) < _PAGE:
                 return
@@ -103,7 +110,8 @@ def events(
                 yield event
                 seen = event.id
         for event in fresh or []:
-            if event.id > seen and name in (None, event.sweep) and (index is None or index in event.indexes):
+            is_chosen = name in (None, event.sweep) and (index is None or index in event.indexes)
+            if event.id > seen and is_chosen and only.admits(event):
                 yield event
             seen = max(seen, event.id)
 

@@ -215,9 +215,15 @@ class Diff:
         if ad.phase is Phase.REMOVED:
             self._remove(ad.remove_reason or "", ad.hold, ad.exit, ad.since)
         elif ad.phase is Phase.FINISHED and ad.exit is not None:
+            self._success_code = ad.success_code or self._success_code
             self._finish(ad.exit, ad.since)
         else:
             self.give_up("HTCondor's record of the job does not say how it ended.")
+
+    def whole_life(self, ad: Ad) -> None:
+        """Take in the final ad of a job that came and went between two polls."""
+        self._enter(JobState.IDLE, ad.submitted_at)
+        self.record(ad)
 
     def give_up(self, reason: str) -> None:
         self._move(JobState.UNKNOWN, self._now, Cause.NO_EVIDENCE, reason)

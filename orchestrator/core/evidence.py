@@ -54,6 +54,21 @@ class Requests(NamedTuple):
     disk_kib: int | None = None
 
 
+class Spent(NamedTuple):
+    """What a job has had over all its runs. Append only, since meters store it by position."""
+
+    seconds: float = 0  # of the runs that are over
+    last_run_seconds: float = 0  # of those, unless it is running again
+    running_since: float | None = None
+    evictions: int = 0
+    cpus: float = 0  # this and the next two: as requested, or else as granted
+    gpus: float = 0
+    memory_bytes: float = 0
+    cpu_seconds: float = 0
+    peak_memory_bytes: float = 0
+    gpus_busy: float | None = None
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Ad:
     """A job as the queue or history shows it."""
@@ -82,13 +97,19 @@ class Ad:
     batch_name: str | None = None
     command: str | None = None
     sample: Sample | None = None
+    success_code: int = 0
+    group: str | None = None  # for accounting
+    sweep: str | None = None  # this and the next: by the stamp of whichever htco submitted it
+    item: int | None = None
+    spent: Spent | None = None  # None until it has run
 
     @property
     def mark(self) -> str:
         """Changes whenever the diff has something to look at, so that a poll can skip the rest."""
         return (
             f"{self.phase.value} {self.since:.0f} {self.starts} {self.tries} {self.holds} {self.vacated_at} "
-            f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib}"
+            f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib} "
+            f"{self.spent and self.spent.seconds}"
         )
 
 

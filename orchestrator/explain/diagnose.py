@@ -14,12 +14,14 @@ from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.comparison import Profile, compare, profile
 from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.explain.subject import Subject, find_subject, names_a_job, records
+from orchestrator.explain import pool_jobs
+from orchestrator.explain.subject import Subject, find_anywhere, names_a_job, records
 from orchestrator.host.settings import Settings
 from orchestrator.results import Diagnosis
 from orchestrator.store import lookups, sweeps
-from orchestrator.store.database import Session, Store
+from orchestrator.store.database import Store
 from orchestrator.store.tables import Job
+from orchestrator.store.usage_queries import Current
 from orchestrator.store.usage_records import Record
 
 EARLIER_ATTEMPTS = 3
@@ -28,17 +30,20 @@ EARLIER_ATTEMPTS = 3
 def diagnose(
     store: Store, settings: Settings, job: str, *, against: str | None = None, ask_pool: bool = True
 ) -> Diagnosis:
-    """`against` is a job or a sweep. It asks the pool only about a job that waits, or has no samples."""
+    """`against` is a job or a sweep. It asks the pool only about a job that waits, or is not followed."""
     now = time.time()
+    subject = find_anywhere(store, settings, job, ask_pool=ask_pool)
     with store.read() as session:
-        subject = find_subject(session, settings, job)
         siblings = records(session, settings, lookups.done_siblings(session, subject.job))
         earlier = [one for one in subject.attempts if one.id < subject.job.id and one.started_at]
-        groups = {"finished siblings": siblings}
-        for record in records(session, settings, earlier[-EARLIER_ATTEMPTS:]):
-            groups[f"earlier attempt {record.job.job_id}"] = [record]
-        if against is not None:
-            groups = {against: _named(session, settings, against, subject.job)}
+        attempts = records(session, settings, earlier[-EARLIER_ATTEMPTS:])
+    if not subject.is_stored and subject.job.started_at:
+        siblings = pool_jobs.done_siblings(settings, subject.job)
+    groups = {"finished siblings": siblings} | {
+        f"earlier attempt {one.job.job_id}": [one] for one in attempts
+    }
+    if against is not None:
+        groups = {against: _named(store, settings, against, subject.job)}
 
     verdict, evidence, advice = _verdict(subject, settings, now, ask_pool=ask_pool)
     mine = _profile(subject.record, now)
@@ -106,6 +111,9 @@ def _verdict(
         found, advice = _matches(job, settings, about) if ask_pool else ([], [])
         analyze = f"HTCondor's own analysis: `condor_q -better-analyze {about.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
+    if subject.told and subject.told.verdict not in (judge(case), Verdict.NOT_ENOUGH_DATA):
+        verdict = subject.told.verdict
+        return verdict, [_told(job, subject.told, now)], advise(verdict, case, about)
     verdict = judge(case)
     evidence = explanation.evidence(verdict, case, about)
     if verdict is Verdict.LOW_CPU and not case.is_probed and subject.awaits_probe():
@@ -125,6 +133,16 @@ def _verdict(
     if job.started_at is None:
         return verdict, evidence, ["It never started, so there is nothing to measure."]
     return verdict, evidence, advise(verdict, case, about)
+
+
+def _told(job: Job, told: Current, now: float) -> str:
+    """The job's ad lags behind what its probe has told the owner's service."""
+    cores = told.figures.get("cpu_cores")
+    use = "" if cores is None else f", with {cores:.2f} cores in use"
+    return (
+        f"So the service of {job.user} found it {duration(max(1, now - (told.sampled_at or now)))} ago{use}. "
+        f"`htco diagnose {job.job_id}` shows {job.user} the probe's evidence."
+    )
 
 
 def _transfer(job: Job, settings: Settings) -> slots.Transfer | None:
@@ -147,13 +165,13 @@ def _matches(job: Job, settings: Settings, about: explanation.Circumstances) -> 
     return [finding.evidence], [finding.advice]
 
 
-def _named(session: Session, settings: Settings, name: str, but: Job) -> list[Record]:
-    if names_a_job(name) and sweeps.find(session, name) is None:
-        found = [find_subject(session, settings, name).record]
-    else:
-        found = records(
-            session, settings, lookups.done_in_sweep(session, sweeps.get(session, name).id, but=but)
-        )
+def _named(store: Store, settings: Settings, name: str, but: Job) -> list[Record]:
+    with store.read() as session:
+        is_job = names_a_job(name) and sweeps.find(session, name) is None
+        done = [] if is_job else lookups.done_in_sweep(session, sweeps.get(session, name).id, but=but)
+        found = records(session, settings, done)
+    if is_job:
+        found = [find_anywhere(store, settings, name).record]
     if not any(record.job.started_at for record in found):
         raise InputError(
             f"{name} has no run to compare with yet. Name a job that started, or a sweep with done items."

@@ -3,16 +3,15 @@
 import time
 
 from orchestrator.core.usage.samples import Span
-from orchestrator.explain.subject import find_subject
+from orchestrator.explain.subject import find_anywhere
 from orchestrator.host.settings import Settings
 from orchestrator.results import Figures, Measured, Resources
 from orchestrator.store.database import Store
 
 
-def resources(store: Store, settings: Settings, job: str) -> Resources:
+def resources(store: Store, settings: Settings, job: str, *, ask_pool: bool = True) -> Resources:
     """A figure that is not known is absent."""
-    with store.read() as session:
-        subject = find_subject(session, settings, job)
+    subject = find_anywhere(store, settings, job, ask_pool=ask_pool)
     case = subject.record.case(time.time())
     summary: Figures = {}
     sources: dict[str, Measured] = {}

@@ -1,24 +1,34 @@
 """Find the job that a person means, with all that is known of it."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.control import outputs
+from orchestrator.core.evidence import JobId
 from orchestrator.core.units import KIB, MIB
-from orchestrator.core.usage.samples import Source, Span
-from orchestrator.errors import InputError
+from orchestrator.core.usage.figures import NAMES
+from orchestrator.core.usage.folding import without_overlaps
+from orchestrator.core.usage.samples import Source, Span, Summary
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.explain import pool_jobs
 from orchestrator.host.settings import Settings
 from orchestrator.results import JobFacts
-from orchestrator.store import lookups, sweeps
-from orchestrator.store.database import Session
+from orchestrator.store import lookups, schedds, sweeps, told
+from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Item, Job, Sweep
+from orchestrator.store.usage_queries import Current
 from orchestrator.store.usage_records import Record, load_records
 
 _JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+))?", re.ASCII)
 _ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
+
+
+class UnknownJobError(InputError):
+    """The database does not have it, and the schedd may."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +39,11 @@ class Subject:
     item: Item | None
     run: outputs.Run | None  # what the job ran for that item
     attempts: Sequence[Job]  # the item's jobs, oldest first
+    told: Current | None = None  # by its owner's feed
+
+    @property
+    def is_stored(self) -> bool:
+        return self.job.id != 0
 
     @property
     def job(self) -> Job:
@@ -38,6 +53,8 @@ class Subject:
         """Why the probe has not reported, if it has not."""
         if any(span.source is Source.PROBE for span in self.record.summary.spans):
             return None
+        if self.job.stamped_sweep:
+            return f"it reports to the service of {self.job.user}, which submitted this job"
         if self.sweep is None:
             return "htco did not submit this job"
         if not self.sweep.options.probe:
@@ -123,7 +140,47 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     sweep = lookups.sweep_of(session, job)
     run = outputs.run_of(session, sweep, item, job) if sweep and item else None
     periods = record.periods(session)
-    return Subject(record=record, periods=periods, sweep=sweep, item=item, run=run, attempts=attempts)
+    fed = told.of_job(session, job, time.time())
+    if fed and fed.source and fed.sampled_at and job.started_at:
+        figures = {name: value for name in NAMES if (value := fed.figures.get(name)) is not None}
+        seconds = max(0, fed.sampled_at - job.started_at)
+        record.settled = Summary(
+            (Span(source=Source(fed.source), end=fed.sampled_at, seconds=seconds, figures=figures),)
+        )
+    return Subject(
+        record=record, periods=periods, sweep=sweep, item=item, run=run, attempts=attempts, told=fed
+    )
+
+
+def find_anywhere(store: Store, settings: Settings, text: str, *, ask_pool: bool = True) -> Subject:
+    """As `find_subject`, but it asks the schedd about a job that is not known, or is no longer followed."""
+    match = _JOB_ID.fullmatch(text)
+    known = None
+    with store.read() as session:
+        if not ask_pool:
+            return find_subject(session, settings, text)
+        try:
+            known = find_subject(session, settings, text)
+        except UnknownJobError as error:
+            unknown = error
+        else:
+            polled_at = schedds.get(session, known.job.schedd).polled_at or 0
+            if known.sweep or not known.job.open or time.time() - polled_at < 3 * settings.poll_seconds:
+                return known
+    assert match
+    job_id = JobId(int(match[1]), int(match[2] or 0))
+    try:
+        record = pool_jobs.look_up(settings, job_id, known.job.schedd if known else match[3])
+    except UnavailableError as error:
+        if known:
+            return known
+        raise InputError(f"{unknown} {error}") from None
+    if record is None:
+        if known:
+            return known
+        raise InputError(f"{unknown} The schedd has it neither in its queue nor in its history.")
+    periods = without_overlaps(record.closed + record.run.open_periods())
+    return Subject(record=record, periods=periods, sweep=None, item=None, run=None, attempts=[record.job])
 
 
 def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job:
@@ -136,9 +193,9 @@ def _by_id(session: Session, cluster: int, proc: int, schedd: str | None) -> Job
         return latest.popitem()[1]
     choices = " or ".join(f"{job.job_id}@{name} ({job.user}, {job.state})" for name, job in latest.items())
     if not latest:
-        raise InputError(
-            f"htco knows no job {cluster}.{proc}. It knows the jobs of its sweeps, and those of "
-            f"`watch_users`."
+        raise UnknownJobError(
+            f"htco knows no job {cluster}.{proc}. One of another schedd is {cluster}.{proc}@SCHEDD."
         )
-    problem = f"htco knows no such job on {schedd}" if schedd else "Several schedds have a job with that id"
-    raise InputError(f"{problem}. Write {choices}.")
+    if schedd:
+        raise UnknownJobError(f"htco knows no such job on {schedd}. Write {choices}.")
+    raise InputError(f"Several schedds have a job with that id. Write {choices}.")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from orchestrator.errors import UnavailableError
 from orchestrator.host.home import Home
 
-Purpose = Literal["page", "metrics"]
+Purpose = Literal["page", "metrics", "group"]
 
 _SHORTEST = 16
 

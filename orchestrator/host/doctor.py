@@ -21,10 +21,10 @@ from orchestrator.condor.submit import credentials
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.core import units
 from orchestrator.errors import HtcoError
-from orchestrator.host import service
+from orchestrator.host import group_checks, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
-from orchestrator.store import stream
+from orchestrator.store import history, stream
 from orchestrator.store.database import Store
 
 Level = Literal["ok", "warning", "error"]
@@ -80,6 +80,14 @@ def examine(schedd: str | None) -> Iterator[Result]:
         yield _run("space", lambda: _space(home.path))
         yield _run("database", lambda: ("ok", Store.open(home, settings).engine.dialect.name))
         yield _run("service", lambda: _service(home, settings))
+        if settings.watches:
+            yield _run("history", lambda: _history(Store.open(home, settings)))
+        if settings.group_folder:
+            polled = [name, *settings.watch_schedds]
+            for check, is_well, message in group_checks.examine(
+                home, settings, settings.group_folder, polled
+            ):
+                yield Result(check=check, level="ok" if is_well else "warning", message=message)
 
 
 def _run(check: str, test: Callable[[], Answer]) -> Result:
@@ -133,6 +141,18 @@ def _watching(name: str, settings: Settings) -> Answer:
     if not owners:
         return "warning", f"No job on {name} matches now. Compare with `condor_q -allusers -name {name}`."
     return "ok", f"{units.counted(len(owners), 'job')} of {units.counted(len(set(owners)), 'user')} on {name}"
+
+
+def _history(store: Store) -> Answer:
+    with store.read() as session:
+        states = [state for state, _ in history.followed(session)]
+    for state in states:
+        if state.error or state.is_disabled:
+            why = state.error or "It is turned off; ask the site."
+            return "warning", f"Figures lack short jobs, since that of {state.schedd} cannot be read. {why}"
+    if since := max((state.complete_since for state in states), default=0):
+        return "ok", f"complete for the last {units.duration(max(1, time.time() - since))}"
+    return "ok", "complete" if states else "not read yet; `htco serve` does that"
 
 
 def _expiry(credential: credentials.Credential, is_needed: bool) -> Answer:

@@ -94,6 +94,7 @@ class Settings(BaseSettings):
     watch_constraint: str | None = None
     watch_schedds: Names = ()
     watched_days: Interval = 7
+    group_folder: Annotated[Path, AfterValidator(_absolute)] | None = None
     sample_seconds: Interval = 30
     period_seconds: Interval = 600
     period_days: Interval = 30
@@ -130,6 +131,10 @@ class Settings(BaseSettings):
     @property
     def watches(self) -> bool:
         return bool(self.watch_users or self.watch_groups or self.watch_constraint)
+
+    @property
+    def reads_feeds(self) -> bool:
+        return self.watches and self.group_folder is not None
 
     @property
     def overdue_seconds(self) -> float:

@@ -22,7 +22,7 @@ __all__ = ["MIGRATIONS", "SCHEMA", "NewerSchemaError", "Session", "Store"]
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
-SCHEMA = "0003"
+SCHEMA = "0005"
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x6874636F

@@ -1,24 +1,23 @@
 """The watched jobs, summed up by user."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from sqlalchemy import case, func, or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.states import Cause, JobState
+from orchestrator.store import review
 from orchestrator.store.jobs import OPEN, erase
-from orchestrator.store.snapshot import JobRow, Snapshot, take_snapshot
+from orchestrator.store.queue_rows import JobRow
+from orchestrator.store.snapshot import Snapshot
 from orchestrator.store.tables import Job, Schedd
-from orchestrator.views import Trouble, WatchedUser
+from orchestrator.views import MemberSweep, Trouble, WatchedUser
 
 _ENDED_SECONDS = 86400
 _ERASED_AT_ONCE = 2000
 _STATES = [state for state in JobState if state != JobState.SUBMITTING]
-
-
-def watched_users(session: Session, *, now: float, period_seconds: float) -> list[WatchedUser]:
-    return users_of(session, take_snapshot(session, now=now, period_seconds=period_seconds), now)
 
 
 def troubles_by_owner(snapshot: Snapshot) -> defaultdict[int | str, list[Trouble]]:
@@ -60,11 +59,47 @@ def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUs
     )
     for name, state, count in session.connection().execute(ended):
         add(name, state, count)
+    for (name, _), (queued, cap) in sorted(against_caps(snapshot).items(), key=_fullness):
+        if name in users:
+            users[name].queued = queued
+            users[name].cap = cap
+    for share in review.current(session).accounting.shares:
+        if share.user in users and share.share is not None:
+            users[share.user].fair_share = max(share.share, users[share.user].fair_share or 0)
     return [users[name] for name in sorted(users)]
 
 
+def _fullness(entry: tuple[tuple[str, str], tuple[int, int | None]]) -> float:
+    queued, cap = entry[1]
+    return queued / cap if cap else 0
+
+
+def against_caps(snapshot: Snapshot) -> dict[tuple[str, str], tuple[int, int | None]]:
+    """By user and schedd: their jobs, and the cap that their feed tells or else the one in force here."""
+    queued = Counter((job.user, job.schedd) for job in snapshot.jobs)
+    for idle in snapshot.idle:
+        queued[idle.user, idle.schedd] += idle.jobs
+    ours = {schedd.name: schedd.cap for schedd in snapshot.schedds}
+    members = sorted(snapshot.members, key=lambda member: member.heard_at)
+    theirs = {(member.user, schedd): cap for member in members for schedd, cap in member.head.caps.items()}
+    return {key: (jobs, theirs.get(key, ours.get(key[1]))) for key, jobs in queued.items()}
+
+
+def member_sweeps(snapshot: Snapshot) -> list[MemberSweep]:
+    """Unfinished ones first, and then the last to end."""
+    found = [sweep for member in snapshot.members for sweep in member.views()]
+    return sorted(found, key=lambda sweep: (-(sweep.finished_at or math.inf), sweep.user, sweep.name))
+
+
 def jobs_of(
-    session: Session, snapshot: Snapshot, user: str, state: JobState | None, *, now: float, limit: int
+    session: Session,
+    snapshot: Snapshot,
+    user: str,
+    state: JobState | None,
+    *,
+    sweep: str | None,
+    now: float,
+    limit: int,
 ) -> list[Job]:
     """Troubled jobs, then running ones, then the rest of the queue, then those that ended in the last day."""
     theirs = (job for job in reversed(snapshot.jobs) if job.sweep_id is None and job.user == user)
@@ -81,6 +116,8 @@ def jobs_of(
         or_(col(Job.ended_at).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS),
         col(Job.state).in_([state] if state else _STATES),
     )
+    if sweep:
+        query = query.where(col(Job.stamped_sweep) == sweep)
     return list(session.scalars(query.order_by(rank, col(Job.id).desc()).limit(limit)))
 
 

@@ -116,6 +116,8 @@ def draft_watched(schedd: str, ad: Ad) -> Job:
         "user": ad.owner,
         "batch_name": ad.batch_name,
         "command": ad.command,
+        "stamped_sweep": ad.sweep,
+        "stamped_item": ad.item,
     }
     return cast(Job, SimpleNamespace(**_DEFAULTS | known))
 

@@ -105,13 +105,14 @@ def _count_items(session: Session, sweep_id: int, old: ItemState, new: ItemState
     counters.count_items(session, sweep_id, new, amount)
 
 
-def job(session: Session, job: Job, changes: Sequence[Change], sweep_name: str) -> None:
-    """`sweep_name` is empty for a watched job."""
+def job(session: Session, job: Job, changes: Sequence[Change], sweep_name: str | None) -> None:
+    """The changes count under `sweep_name`, which is empty for a job of no sweep. With None they do not count."""
     for change in changes:
         _apply(session, job, change.old, change.new)
         facts = {name: value for name, value in vars(change).items() if name != "seconds"}
         counters.append(session, Transition, job=job.id, action=None, item=None, **facts)
-        _count_change(session, job, sweep_name, change)
+        if sweep_name is not None:
+            _count_change(session, job, sweep_name, change)
 
 
 def _count_change(session: Session, job: Job, sweep: str, change: Change) -> None:

@@ -10,7 +10,7 @@ from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind
 from orchestrator.core.states import Care, ItemState
 from orchestrator.core.usage.samples import Sample
-from orchestrator.store import items, jobs, moves, usage
+from orchestrator.store import items, jobs, member_sweeps, moves, usage
 from orchestrator.store.tables import Job, Sweep
 
 
@@ -34,7 +34,8 @@ class Sighting:
         return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
 
 
-def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
+def commit(session: Session, sightings: Sequence[Sighting], now: float, *, counted_since: float = 0) -> None:
+    """Jobs that ended before `counted_since` add to no counter."""
     names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
     drafts = [seen.job for seen in sightings if seen.job.id is None]
     session.add_all(seen.job for seen in sightings if seen.job.id is not None)
@@ -42,10 +43,17 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float) -> None:
         session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
     )
     jobs.number_drafts(session, drafts)
+    stamps = {(seen.job.user, seen.job.stamped_sweep) for seen in sightings if seen.job.stamped_sweep}
+    admitted = member_sweeps.admit(session, stamps, now)
     for seen in sightings:
         job = seen.job
         _save_facts(seen)
-        moves.job(session, job, seen.diff.changes, names.get(job.sweep_id or 0, ""))
+        whose = names.get(job.sweep_id or 0, "")
+        if job.stamped_sweep and (job.user, job.stamped_sweep) in admitted:
+            whose = member_sweeps.counter_key(job.user, job.stamped_sweep)
+        elif job.stamped_sweep:
+            job.stamped_sweep = None
+        moves.job(session, job, seen.diff.changes, whose if (job.ended_at or now) >= counted_since else None)
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
             moves.care(session, job, *care.after_news(job.care, job.order, *news, bundled=job.bundled))

@@ -1,6 +1,7 @@
 """Read transitions and decisions back."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from sqlalchemy import func
 from sqlalchemy import select as core_select
@@ -11,6 +12,19 @@ from orchestrator.views import Event
 
 _OF_JOB = (Job.schedd, Job.cluster, Job.proc, Job.user, Sweep.name)
 _FACTS = ("id", "time", "old", "new", "action", "cause", "reason", "host")
+
+
+class Filter(NamedTuple):
+    user: str | None = None
+    host: str | None = None  # of the transition, and not of the job's last run
+    since: float | None = None
+
+    def admits(self, event: Event) -> bool:
+        is_theirs = self.user in (None, event.user) and self.host in (None, event.host)
+        return is_theirs and event.time >= (self.since or 0)
+
+
+EVERYTHING = Filter()
 
 
 def newest(session: Session) -> int:
@@ -26,6 +40,7 @@ def events(
     sweep_id: int | None = None,
     index: int | None = None,
     job: int | None = None,
+    only: Filter = EVERYTHING,
 ) -> list[Event]:
     """The `first` or the `last` so many behind the id `after`, oldest first."""
     query = (
@@ -46,6 +61,12 @@ def events(
         query = query.where(col(Job.sweep_id) + 0 == sweep_id)
     if job is not None:
         query = query.where(col(Job.id) == job)
+    if only.user is not None:
+        query = query.where(col(Job.user) == only.user)
+    if only.host is not None:
+        query = query.where(col(Transition.host) == only.host)
+    if only.since is not None:
+        query = query.where(col(Transition.time) >= only.since)
     rows = sorted(session.connection().execute(query), key=lambda row: row.id)
     indexes = defaultdict(list)
     for job_key, item in session.exec(

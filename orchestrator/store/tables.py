@@ -200,6 +200,8 @@ class Job(SQLModel, table=True):
     user: str
     batch_name: str | None = None  # this and the next: watched jobs only
     command: str | None = None
+    stamped_sweep: str | None = None  # this and the next: a watched job that another htco submitted
+    stamped_item: int | None = Field(default=None, sa_type=BIG)
     trace: Trace | None = Field(
         default=None, sa_type=typed(Trace, lean=True)
     )  # the diff's memory, while open

@@ -1,5 +1,6 @@
 """What scrapes and pages read: each running job's usage, and efficiency by sweep and user."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from pydantic_core import from_json
@@ -13,11 +14,14 @@ from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.usage_tables import Usage, UsageGroup
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True)
 class Current:
+    """Not frozen, which would double the cost of making one for each running job."""
+
     verdict: Verdict
     source: str | None
     sampled_at: float | None
+    trusted_until: float | None
     usual_seconds: float | None  # the median run time of its finished siblings
     straggler: bool
     figures: dict[str, float]
@@ -27,12 +31,21 @@ class Current:
 class Efficiency:
     """Sums over finished jobs. Memory is each job's peak."""
 
-    sweep: str | None  # None for watched jobs
+    sweep: str | None  # None for jobs of no sweep
+    is_ours: bool
     user: str
     cpu_seconds: float
     requested_cpu_seconds: float
     memory_bytes: float
     requested_memory_bytes: float
+
+    @property
+    def cpu_ratio(self) -> float | None:
+        return self.cpu_seconds / self.requested_cpu_seconds if self.requested_cpu_seconds else None
+
+    @property
+    def memory_ratio(self) -> float | None:
+        return self.memory_bytes / self.requested_memory_bytes if self.requested_memory_bytes else None
 
 
 def group_key(
@@ -48,7 +61,7 @@ def group_of(job: Job) -> str:
 
 
 def current_usage(
-    session: Session, *where: ColumnElement[bool], now: float, period_seconds: float
+    session: Session, *where: ColumnElement[bool], now: float, period_seconds: float, but: Container[int] = ()
 ) -> dict[int, Current]:
     """Every running job, by `Job.id`."""
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
@@ -66,6 +79,8 @@ def current_usage(
     )
     found = {}
     for job, started_at, verdict, text, *siblings in session.connection().execute(query):
+        if job in but:
+            continue
         current = from_json(text) if text else None  # several times faster than the column's own decoding
         if not current or current["sampled_at"] < (started_at or 0):  # nothing yet of this run
             verdict = Verdict.NOT_ENOUGH_DATA
@@ -77,6 +92,7 @@ def current_usage(
             verdict=verdict,
             source=current.get("source"),
             sampled_at=current.get("sampled_at"),
+            trusted_until=current.get("trusted_until"),
             usual_seconds=usual_seconds,
             straggler=is_straggler(
                 now - (started_at or now), usual_seconds, period_seconds, intended.get(siblings[0], 0)
@@ -89,11 +105,13 @@ def current_usage(
 def efficiency(session: Session) -> list[Efficiency]:
     names = ("cpu_seconds", "requested_cpu_seconds", "memory_bytes", "requested_memory_bytes")
     sums = [func.sum(getattr(UsageGroup, name)).label(name) for name in names]
+    sweep = func.coalesce(Sweep.name, UsageGroup.stamped_sweep)
+    is_ours = col(Sweep.name).is_not(None)
     query = (
-        select(col(Sweep.name).label("sweep"), UsageGroup.user)
+        select(sweep.label("sweep"), is_ours.label("is_ours"), UsageGroup.user)
         .add_columns(*sums)
         .select_from(UsageGroup)
         .outerjoin(Sweep, col(Sweep.id) == UsageGroup.sweep_id)
-        .group_by(col(Sweep.name), col(UsageGroup.user))
+        .group_by(sweep, is_ours, col(UsageGroup.user))
     )
     return [Efficiency(**row) for row in session.connection().execute(query).mappings()]

@@ -60,6 +60,7 @@ class UsageGroup(SQLModel, table=True):
 
     key: str = Field(primary_key=True)
     sweep_id: int | None = None
+    stamped_sweep: str | None = None
     user: str
     updated_at: float
     cpu_seconds: float = 0

@@ -78,7 +78,7 @@ def _count(session: Session, record: Record, now: float) -> None:
     summary = record.summary
     key = group_of(job)
     group = session.get(UsageGroup, key) or UsageGroup(
-        key=key, sweep_id=job.sweep_id, user=job.user, updated_at=now
+        key=key, sweep_id=job.sweep_id, stamped_sweep=job.stamped_sweep, user=job.user, updated_at=now
     )
     group.updated_at = now
     if summary.cpu and summary.cpu.cpu_seconds is not None:

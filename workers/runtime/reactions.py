@@ -1,6 +1,6 @@
 """Which tasks react to which moves, and the scan of SQL that stands in when the stream has lost one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from orchestrator.core.states import Care, SweepState
 from orchestrator.store import jobs, moves, sweeps
@@ -11,6 +11,7 @@ from orchestrator.store.tables import Schedd
 # In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
 BESIDE_IT = ("deliver", "merge", "look_at_pool", "record_usage")
+FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")  # beside it too
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
@@ -33,7 +34,7 @@ REACTIONS: Mapping[str, tuple[str, ...]] = {
 ON_EVERY_SCHEDD = ("merge",)  # a child may be on another schedd than its parents
 
 
-def to_entries(entries: Iterable[MovesEntry], schedd: str) -> list[str]:
+def to_entries(entries: Sequence[MovesEntry], schedd: str, *, has_feed: bool = False) -> list[str]:
     wanted = {
         task
         for entry in entries
@@ -41,7 +42,10 @@ def to_entries(entries: Iterable[MovesEntry], schedd: str) -> list[str]:
         for task in REACTIONS.get(move, ())
         if entry.schedd == schedd or task in ON_EVERY_SCHEDD
     }
-    return [task for task in (*AT_THE_SCHEDD, *BESIDE_IT) if task in wanted]
+    # The service may leave soon after a sweep's end or halt, and the group must have heard of that.
+    if has_feed and any(move.startswith("sweep:") for entry in entries for move in entry.moves):
+        wanted.add("publish_feed")
+    return [task for task in (*AT_THE_SCHEDD, *BESIDE_IT, *FOR_THE_GROUP) if task in wanted]
 
 
 def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]:

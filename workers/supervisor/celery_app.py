@@ -140,6 +140,10 @@ def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
 
 def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str], redis_url: str) -> None:
     app = _create(redis_url, settings)
+    # One for each lane, whose heartbeat it also is. Feeds do not wait for a poll, which may fail.
+    ticks = [(task, schedd) for schedd in schedds for task in ("poll", "record_usage")]
+    for task, is_wanted in (("publish_feed", settings.group_folder), ("read_feeds", settings.reads_feeds)):
+        ticks += [(task, schedd) for schedd in schedds[:1] if is_wanted]
     app.conf.beat_schedule = {
         f"{task} {schedd}": {
             "task": task,
@@ -149,24 +153,30 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
                 "expires": max(settings.poll_seconds, 2),
             },
         }
-        for schedd in schedds
-        for task in ("poll", "record_usage")  # one for each lane, whose heartbeat it also is
+        for task, schedd in ticks
     }
     redis = stream.connect(redis_url)
     sender = _Sender(app, redis, home, settings)
     threading.Thread(target=_send_early_polls, args=(app, home, schedds, redis_url), daemon=True).start()
-    threading.Thread(target=_react, args=(sender, redis, home, store, schedds), daemon=True).start()
+    threading.Thread(target=_react, args=(sender, redis, home, store, schedds, settings), daemon=True).start()
+    with suppress(RedisError):  # beat's first tick comes only after a whole interval
+        for task, schedd in ticks:
+            sender.send(schedd, [task] if task in reactions.FOR_THE_GROUP else [])
     beat.Service(app, scheduler_cls="celery.beat:Scheduler").start()  # this scheduler writes no file
 
 
-def _react(sender: _Sender, redis: Redis, home: Home, store: Store, schedds: Sequence[str]) -> None:
+def _react(
+    sender: _Sender, redis: Redis, home: Home, store: Store, schedds: Sequence[str], settings: Settings
+) -> None:
     """Follow the stream of moves. It is short, and a task too many does no harm, so read all of it."""
     after = "0"
     while True:
         try:
             entries = stream.read_moves(redis, home, store, after, wait_ms=4000)
             for schedd in schedds:
-                sender.send(schedd, reactions.to_entries(entries, schedd))
+                sender.send(
+                    schedd, reactions.to_entries(entries, schedd, has_feed=bool(settings.group_folder))
+                )
             after = entries[-1].id if entries else after
         except Exception as error:
             log.debug("No reactions: %s", error)  # each tick's scan stands in

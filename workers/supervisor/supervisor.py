@@ -4,9 +4,9 @@ import gc
 import logging
 import os
 import shutil
-import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -18,6 +18,7 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.submit.launcher import launcher_text
+from orchestrator.control import publishing
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service, succession
 from orchestrator.host.home import Home
@@ -29,6 +30,7 @@ from workers.runtime.context import Context
 from workers.supervisor import celery_app, private_redis, watching
 from workers.supervisor.celery_app import Lane
 from workers.supervisor.children import Child
+from workers.supervisor.listener import Listener
 from workers.web import http
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,9 @@ _LOG_BYTES = 10 * 2**20
 
 
 class Supervisor:
-    def __init__(self, home: Home, settings: Settings, *, on_demand: bool, stays: bool) -> None:
+    def __init__(
+        self, home: Home, settings: Settings, listener: Listener, *, on_demand: bool, stays: bool
+    ) -> None:
         """One that is started on demand gives way to `htco serve`. Unless it `stays`, it leaves when idle."""
         self._home = home
         self._settings = settings
@@ -57,9 +61,9 @@ class Supervisor:
         # Its own looks must not wait for a database that a stopped child holds.
         self._impatient = Store(self._store.engine.url, busy_seconds=1)
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
+        self._socket = listener.follow(settings)
         self._register()
         watching.forget_unwatched(home, settings, self._store, [*self._configured, *self.busy_schedds()])
-        self._socket = _listen(settings.address, any_port=on_demand)
         self._private = None if settings.redis_url else private_redis.PrivateRedis(service.redis_server())
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
         self._redis = Child("Redis server", self._private.run) if self._private else None
@@ -93,8 +97,8 @@ class Supervisor:
                 if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
                     schedd.polled_at = schedd.error = None
 
-    def run(self, stopping: threading.Event) -> None:
-        """Until `stopping` is set, htco is upgraded, or there has been no work for a minute."""
+    def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
+        """Until `stopping` is set, the settings or htco have changed, or there has been no work for a minute."""
         gc.freeze()  # so that the children's collector does not copy the pages that they share
         try:
             self._start_redis()
@@ -103,7 +107,7 @@ class Supervisor:
             self._announce()
             busy_at = time.monotonic()
             checked_at = float("-inf")
-            while not stopping.is_set():
+            while not stopping.is_set() and not has_new_settings():
                 if time.monotonic() - checked_at >= _CHECK_SECONDS:
                     checked_at = time.monotonic()
                     if self._follow_work():
@@ -244,19 +248,5 @@ class Supervisor:
         if self._redis and self._private:
             self._redis.stop(2)
             private_redis.remove_folder(self._private.socket)
-        self._socket.close()
-        if self._home.is_served_here:
-            service.Announcement.withdraw(self._home)
-        log.info("Stopped")
-
-
-def _listen(address: tuple[str, int], *, any_port: bool) -> socket.socket:
-    host, port = address
-    try:
-        return socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        if any_port and port:
-            return _listen((host, 0), any_port=False)
-        raise HtcoError(
-            f"The service cannot listen on {host}:{port}: {error.strerror}. Change the setting listen."
-        ) from None
+        with suppress(HtcoError):  # the tasks have said why
+            publishing.publish(self._home, self._settings, self._impatient, service.account(), time.time())

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import group
+from orchestrator.store import feeds, group
 from orchestrator.store.database import Store
 
 _CHOICE = "watched"
@@ -29,5 +29,7 @@ def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Colle
         group.forget_queued(
             session, home.id, schedds=polled, users=settings.watch_users if is_narrower else None
         )
+        if not settings.reads_feeds:
+            feeds.forget_all(session)
     if before != lines:
         home.replace(_CHOICE, "\n".join(lines))

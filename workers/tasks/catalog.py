@@ -13,17 +13,24 @@ from orchestrator.store import stream
 from workers.runtime import reactions
 from workers.runtime.context import Context
 from workers.tasks.deliver.task import deliver
+from workers.tasks.feeds import publish_feed, read_feeds
+from workers.tasks.follow_history import follow_history
 from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
 from workers.tasks.poll.task import poll
 from workers.tasks.record_usage import record_usage
 from workers.tasks.recover.task import recover
+from workers.tasks.review_group import review_group
 from workers.tasks.top_up.task import top_up
 
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, Callable[..., list[str] | None]] = {
-    task.__name__: task for task in (poll, recover, top_up, deliver, merge, look_at_pool, record_usage)
+    task.__name__: task
+    for task in (
+        *(poll, recover, top_up, deliver, merge, look_at_pool, record_usage),
+        *(publish_feed, read_feeds, follow_history, review_group),
+    )
 }
 
 

@@ -1,4 +1,4 @@
-"""The service's HTTP endpoint: /metrics, /healthz and the status page. It only reads."""
+"""The service's HTTP endpoint: /metrics, /healthz, /runbooks and the status page. It only reads."""
 
 import logging
 import resource
@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from waitress.server import create_server
 
 from orchestrator.errors import HtcoError
-from orchestrator.host import access
+from orchestrator.host import access, shipped
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import schedds
@@ -43,8 +43,15 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
             message = "Send the token in the state folder's file metrics-token as a bearer token.\n"
             return Response(message, 401, gate.CHALLENGE, mimetype="text/plain")
         with turn:
-            text = scrape(store, settings, time.time())
+            text = scrape(home, store, settings, time.time())
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+    runbooks_page = shipped.runbooks_page()
+
+    @app.get("/runbooks")
+    def runbooks() -> str:
+        """An alert's mail links here, and its reader may have no token. The text is the same everywhere."""
+        return runbooks_page
 
     @app.get("/healthz")
     def healthz() -> ResponseReturnValue:

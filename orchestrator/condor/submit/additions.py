@@ -77,6 +77,7 @@ def check_changes(description: Description, row: Row, changes: Mapping[str, str]
 
 def _stamp(submission: Submission, batch: Batch, service: str) -> None:
     submission.set(f"MY.{SERVICE}", quote(service))
+    submission.set(f"MY.{expressions.SWEEP}", quote(batch.sweep))
     submission.set_each(f"MY.{TOKEN}", [quote(job.token) for job in batch.jobs])
     submission.set_each("MY.HtcoItem", [str(job.index) for job in batch.jobs])
     # Attributes do not reach the event log, but these notes do. From 25.11, submit_event_notes do not.

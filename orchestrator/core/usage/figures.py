@@ -62,3 +62,5 @@ FIGURES = (
 NAMES = tuple(figure.name for figure in FIGURES)
 COUNTERS = frozenset(figure.name for figure in FIGURES if figure.kind is Kind.COUNTER)
 MEANS = frozenset(figure.name for figure in FIGURES if figure.kind is Kind.MEAN)
+# Of a running job's last step. The probe's counters move in steps of minutes, which mislead rate().
+RATES = {"read_bytes": "read_bytes_per_second", "write_bytes": "write_bytes_per_second"}

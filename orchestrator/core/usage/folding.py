@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from orchestrator.core.usage.figures import COUNTERS, MEANS
+from orchestrator.core.usage.figures import COUNTERS, MEANS, RATES
 from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary, joined
 
 NEARLY = 0.9  # this share of a period counts as a whole one, since reports come a little early or late
@@ -125,7 +125,7 @@ class RunUsage:
         return track.last.time + silent_after(track.last.source, period_seconds)
 
     def latest(self, period_seconds: float) -> tuple[Span, dict[str, float]] | None:
-        """The freshest step, and the run's totals with that step's levels and CPU rate."""
+        """The freshest step, and the run's totals with that step's levels and rates."""
         spans = self.summary(period_seconds).spans
         if not spans:
             return None
@@ -141,6 +141,9 @@ class RunUsage:
         figures |= {name: value for name, value in best.last.figures.items() if name in MEANS}
         if step.cpu_cores is not None:
             figures["cpu_cores"] = step.cpu_cores
+        for total, name in RATES.items():
+            if (rate := step.rate(total)) is not None:
+                figures[name] = rate
         return step, figures
 
 

@@ -10,7 +10,7 @@ from orchestrator.core.evidence import Phase
 from orchestrator.core.standstill import SLOW_POLL_SECONDS
 from orchestrator.core.states import JobState
 from orchestrator.errors import UnavailableError
-from orchestrator.store import event_logs, jobs, pace, sightings
+from orchestrator.store import event_logs, jobs, ledger, pace, sightings
 from orchestrator.store.database import Session
 from orchestrator.store.sightings import Sighting
 from orchestrator.store.tables import Schedd
@@ -49,6 +49,8 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         with context.store.write() as session:
             is_requeued = any(map(_is_requeued, survey.sightings))
             sightings.commit(session, survey.sightings, survey.now)
+            if context.settings.watches:
+                ledger.take_sightings(session, context.name, survey.sightings, survey.now)
             _commit_schedd(context, session, survey, limit)
             schedd = context.row(session)
             schedd.stray = stray
@@ -68,7 +70,7 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         Path(path).unlink(missing_ok=True)
     if not survey.exhausted or any(_is_about_to_move(seen, survey.now) for seen in survey.sightings):
         context.wake()
-    return tasks
+    return [*tasks, "follow_history", "review_group"] if context.settings.watches and not early else tasks
 
 
 def _note_failure(context: Context, error: str) -> None:

@@ -1,27 +1,45 @@
 """Prometheus metrics. Each scrape builds them afresh from SQL, and never touches the schedd."""
 
 from orchestrator import __version__
+from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import standstill
+from orchestrator.store import history, review, standstill
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import take_snapshot
-from workers.web.exporter import jobs, totals
+from orchestrator.store.snapshot import hold_reasons, take_snapshot
+from workers.web.exporter import group, jobs, totals, use
 from workers.web.exporter.series import Series
 
 
-def scrape(store: Store, settings: Settings, now: float) -> bytes:
+def scrape(home: Home, store: Store, settings: Settings, now: float) -> bytes:
     with store.read() as session:
-        snapshot = take_snapshot(session, now=now, period_seconds=settings.period_seconds)
+        snapshot = take_snapshot(session, now=now, settings=settings)
         stuck = standstill.of_all(session, now)
+        holds = jobs.longest_held(snapshot)
+        reasons = hold_reasons(session, [job.id for job in holds])
+        reviewed = review.current(session)
+        followed = history.followed(session)
     series = Series()
     series.set("htco_build_info", (__version__,), 1)
+    series.set("htco_service_info", (home.id, str(settings.watches).lower()), 1)
     series.set("htco_poll_interval_seconds", (), settings.poll_seconds)
     totals.add_schedds(series, snapshot)
     totals.add_sweeps(series, snapshot)
     for (user, name), why in stuck.items():
         series.set("htco_sweep_stuck", (user, name, why), 1)
     totals.add_efficiency(series, snapshot)
-    totals.add_counters(series, snapshot)
+    # Counters that the backfill is still raising would look like a burst of use.
+    totals.add_counters(
+        series, snapshot, with_ledger=bool(followed) and all(state.read_at for state, _ in followed)
+    )
     jobs.add_queue(series, snapshot)
+    jobs.add_holds(series, holds, reasons)
     jobs.add_jobs(series, snapshot, settings.metrics_job_limit)
+    use.add_use(series, snapshot)
+    group.add_caps(series, snapshot)
+    group.add_members(series, snapshot)
+    if settings.watches:
+        group.add_history(series, followed)
+        group.add_review(series, reviewed)
+    if settings.reads_feeds:
+        group.add_folder(series, reviewed)
     return series.text()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.core.usage.figures import FIGURES, Kind
+from orchestrator.core.usage.figures import COUNTERS, FIGURES, RATES
 
 
 class Metric(NamedTuple):
@@ -24,6 +24,7 @@ SERVICE = _metrics(
     "",
     {
         "htco_build_info version": "Always 1.",
+        "htco_service_info service watching": "Always 1. It tells this service from another on its port.",
         "htco_poll_interval_seconds": "The poll_seconds setting.",
         "htco_schedd_up schedd": "1 if the last poll of the schedd succeeded, else 0.",
         "htco_last_poll_timestamp_seconds schedd": "When the last good poll was made.",
@@ -49,6 +50,17 @@ SWEEPS = _metrics(
         "htco_oldest_idle_timestamp_seconds schedd": "Since when the job that has waited longest is idle.",
         "htco_cpu_efficiency_ratio": "CPU time used against requested, over finished jobs.",
         "htco_memory_efficiency_ratio": "Peak memory against requested, over finished jobs.",
+        "htco_requested_cores": "Cores that running jobs have requested.",
+        "htco_used_cores": "Cores that running jobs use.",
+        "htco_unused_cores": "Cores that measured jobs have requested and do not use.",
+        "htco_requested_memory_bytes": "Memory that running jobs have requested.",
+        "htco_used_memory_bytes": "Memory that running jobs use or, without the probe, their peaks.",
+        "htco_unused_memory_bytes": "Memory that measured jobs have requested and do not use.",
+        "htco_requested_gpus": "GPUs that running jobs have requested.",
+        "htco_used_gpus": "GPUs that running jobs keep busy.",
+        "htco_unused_gpus": "GPUs that measured jobs have requested and do not keep busy.",
+        "htco_read_bytes_per_second": "What running jobs read. Needs the probe.",
+        "htco_write_bytes_per_second": "What running jobs write. Needs the probe.",
         "htco_transitions_total state": "Changes of a job's state, by the state entered.",
         "htco_outcomes_total outcome": "Jobs that ended.",
         "htco_evictions_total": "Evictions.",
@@ -62,6 +74,45 @@ SWEEPS = _metrics(
         "htco_run_seconds": "How long jobs ran.",
     },
     "histogram",
+)
+
+USERS = _metrics(
+    "user",
+    {
+        "htco_user_cap_jobs schedd": "The cap on the user's queued jobs: their own service's, or else ours.",
+        "htco_oldest_hold_timestamp_seconds cause schedd job_id reason": (
+            "Since when the user's longest hold of that cause has lasted, with HTCondor's reason."
+        ),
+        "htco_requested_core_seconds_total": "Requested cores times run time, evicted runs included.",
+        "htco_used_core_seconds_total": "CPU time.",
+        "htco_requested_gpu_seconds_total": "Requested GPUs times run time.",
+        "htco_used_gpu_seconds_total": "Busy GPUs times run time, where the site monitors GPUs.",
+        "htco_requested_memory_byte_seconds_total": "Requested memory times run time.",
+        "htco_used_memory_byte_seconds_total": "Peak memory times run time.",
+        "htco_user_fair_share_ratio group": "The user's share of the group's slots, by the negotiator.",
+        "htco_user_priority group": "The user's effective priority. Lower is better.",
+    },
+)
+
+GROUP = _metrics(
+    "",
+    {
+        "htco_group_folder_up": "1 if group_folder could last be read, else 0.",
+        "htco_feed_silent user": "1 while a service of the member has work and writes no feed, else 0.",
+        "htco_feeds_refused user": "The member's feeds that are broken, too large or too new.",
+        "htco_history_up schedd": "1 if the schedd's history could last be read, else 0.",
+        "htco_history_complete_since_timestamp_seconds schedd": "Jobs that ended before then may be missing.",
+        "htco_batch_latest_jobs user sweep batch outcome": (
+            "How the last hour's latest 20 jobs of a batch ended, if any of them failed."
+        ),
+        "htco_bad_host_failures host": "Failures in a row on a host, of jobs whose siblings do well elsewhere.",
+        "htco_host_jobs host": "Jobs that ended on the host in the last day.",
+        "htco_host_failures host": "Those that failed.",
+        "htco_host_evictions host": "Evictions from the host in the last day.",
+        "htco_group_quota_cores group": "The accounting group's quota, with its subgroups.",
+        "htco_group_used_cores group": "What the accounting group has of the pool.",
+        "htco_group_requested_cores group": "What its running and idle jobs ask for.",
+    },
 )
 
 JOBS = _metrics(
@@ -80,13 +131,13 @@ JOBS = _metrics(
     },
 )
 
-METRIC_OF_FIGURE = {
-    figure.name: f"htco_job_{figure.name}{'_total' if figure.kind is Kind.COUNTER else ''}"
-    for figure in FIGURES
-    if figure.help
+_HELP_OF_FIGURE = {figure.name: figure.help for figure in FIGURES if figure.help} | {
+    RATES["read_bytes"]: "What it read lately. Truer than a rate of its counter, which moves in steps.",
+    RATES["write_bytes"]: "What it wrote lately.",
 }
-USAGE = _metrics(
-    "schedd job_id", {METRIC_OF_FIGURE[figure.name]: figure.help for figure in FIGURES if figure.help}
-)
+METRIC_OF_FIGURE = {
+    name: f"htco_job_{name}{'_total' if name in COUNTERS else ''}" for name in _HELP_OF_FIGURE
+}
+USAGE = _metrics("schedd job_id", {METRIC_OF_FIGURE[name]: help for name, help in _HELP_OF_FIGURE.items()})
 
-CATALOG = SERVICE | SWEEPS | JOBS | USAGE
+CATALOG = SERVICE | SWEEPS | USERS | GROUP | JOBS | USAGE

@@ -1,60 +1,81 @@
 """The queue: counts of all jobs by user and sweep, and series of their own for a bounded choice."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from orchestrator.core.states import JobState
+from orchestrator.core.text import one_line
 from orchestrator.core.units import MIB
-from orchestrator.store.snapshot import JobRow, Snapshot
+from orchestrator.store.queue_rows import JobRow
+from orchestrator.store.snapshot import Snapshot
 from workers.web.exporter.catalog import METRIC_OF_FIGURE
 from workers.web.exporter.series import Labels, Series
 
 _LONGEST_LABEL = 100
+_LONGEST_REASON = 500
 
 
 def add_queue(series: Series, snapshot: Snapshot) -> None:
     groups = {(sweep.user, sweep.name, sweep.schedd) for sweep in snapshot.sweeps.values()}
+    groups |= {
+        (member.user, sweep.name, sweep.schedd) for member in snapshot.members for sweep in member.head.sweeps
+    }
     for idle in snapshot.idle:
-        groups.add(group := (idle.user, _sweep(snapshot, idle.sweep_id), idle.schedd))
+        groups.add(group := (idle.user, snapshot.sweep_of(idle), idle.schedd))
         series.add("htco_jobs", (*group, JobState.IDLE), idle.jobs)
         series.set("htco_oldest_idle_timestamp_seconds", group, idle.oldest_since)
+    held: Counter[Labels] = Counter()
+    running: Counter[tuple[Labels, str, bool]] = Counter()
     for job in snapshot.jobs:
-        groups.add(group := (job.user, _sweep(snapshot, job.sweep_id), job.schedd))
-        series.add("htco_jobs", (*group, job.state), 1)
+        group = (job.user, snapshot.sweep_of(job), job.schedd)
         if usage := snapshot.usage.get(job.id):
-            series.add("htco_running_jobs", (*group, usage.verdict), 1)
-            series.add("htco_slow_jobs", group, usage.straggler)
+            running[group, usage.verdict, usage.straggler] += 1
         else:
-            series.add("htco_held_jobs", (*group, _hold_cause(job)), 1)
-    for group in groups:
-        series.add("htco_slow_jobs", group, 0)
+            held[*group, _hold_cause(job)] += 1
+            groups.add(group)
+    for labels, jobs in held.items():
+        series.add("htco_jobs", (*labels[:3], JobState.HELD), jobs)
+        series.set("htco_held_jobs", labels, jobs)
+    for (whose, verdict, is_slow), jobs in running.items():
+        series.add("htco_jobs", (*whose, JobState.RUNNING), jobs)
+        series.add("htco_running_jobs", (*whose, verdict), jobs)
+        series.add("htco_slow_jobs", whose, jobs * is_slow)
+    for whose in {*groups, *(whose for whose, _, _ in running)}:
+        series.add("htco_slow_jobs", whose, 0)
         for state in (JobState.IDLE, JobState.RUNNING, JobState.HELD):
-            series.add("htco_jobs", (*group, state), 0)
+            series.add("htco_jobs", (*whose, state), 0)
+
+
+def longest_held(snapshot: Snapshot) -> list[JobRow]:
+    """One job for each user and cause, as there is one alert. That bounds the series with a hold's reason."""
+    held = sorted(
+        (job for job in snapshot.jobs if job.state is JobState.HELD), key=lambda job: job.changed_at
+    )
+    return list({(job.user, job.cause): job for job in reversed(held)}.values())
+
+
+def add_holds(series: Series, longest: list[JobRow], reasons: Mapping[int, str]) -> None:
+    for job in longest:
+        whose = (job.user, _hold_cause(job))
+        reason = one_line(reasons.get(job.id, ""))[:_LONGEST_REASON]
+        series.set(
+            "htco_oldest_hold_timestamp_seconds", (*whose, job.schedd, job.job_id, reason), job.changed_at
+        )
 
 
 def add_jobs(series: Series, snapshot: Snapshot, limit: int) -> None:
-    chosen = _most_telling_first(snapshot)[:limit]
+    chosen = snapshot.most_telling_first()[:limit]
     series.set("htco_jobs_left_out", (), len(snapshot.jobs) - len(chosen))
     for job in chosen:
         _add_job(series, snapshot, job)
 
 
-def _most_telling_first(snapshot: Snapshot) -> list[JobRow]:
-    """Troubled jobs first. Each user, sweep and trouble takes turns, so every alert has a job to name."""
-    seen: Counter[object] = Counter()
-    ranks = {}
-    for job in snapshot.jobs:
-        troubles = snapshot.troubles(job)
-        seen[kind := (job.user, job.sweep_id, troubles)] += 1
-        ranks[job.id] = (not troubles, seen[kind])
-    return sorted(snapshot.jobs, key=lambda job: ranks[job.id])
-
-
 def _add_job(series: Series, snapshot: Snapshot, job: JobRow) -> None:
     key: Labels = (job.schedd, job.job_id)
-    whose = (*key, job.user, _sweep(snapshot, job.sweep_id))
-    item = str(snapshot.first_items.get(job.id, ""))
+    whose = (*key, job.user, snapshot.sweep_of(job))
+    item = snapshot.first_items.get(job.id, job.stamped_item)
     texts = ((text or "")[:_LONGEST_LABEL] for text in (job.batch_name, job.host))
-    series.set("htco_job_info", (*whose, item, *texts), 1)
+    series.set("htco_job_info", (*whose, "" if item is None else str(item), *texts), 1)
     series.set("htco_job_request_cpus", key, job.request_cpus)
     series.set("htco_job_request_gpus", key, job.request_gpus)
     series.set("htco_job_request_memory_bytes", key, job.request_memory_mib and job.request_memory_mib * MIB)
@@ -70,10 +91,6 @@ def _add_job(series: Series, snapshot: Snapshot, job: JobRow) -> None:
     series.set("htco_job_request_memory_bytes", key, usage.figures.get("granted_memory_bytes"))
     for figure, name in METRIC_OF_FIGURE.items():
         series.set(name, key, usage.figures.get(figure))
-
-
-def _sweep(snapshot: Snapshot, sweep_id: int | None) -> str:
-    return "" if sweep_id is None else snapshot.sweeps[sweep_id].name
 
 
 def _hold_cause(job: JobRow) -> str:

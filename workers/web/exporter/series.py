@@ -32,6 +32,10 @@ class Series(Collector):
         values = self._values[name]
         values[labels] = values.get(labels, 0) + amount
 
+    def raise_to(self, name: str, labels: Labels, least: float) -> None:
+        values = self._values[name]
+        values[labels] = max(values.get(labels, 0), least)
+
     def histogram(self, name: str, labels: Labels) -> dict[str, float]:
         """Its "sum", and the count in each bucket alone, by the bucket's bound."""
         return self._histograms[name].setdefault(labels, {})

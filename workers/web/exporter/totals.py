@@ -1,9 +1,11 @@
 """Schedds, sweeps, and the counters and histograms that SQL keeps across restarts."""
 
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.store import ledger
+from orchestrator.store.feeds import TOLD
 from orchestrator.store.snapshot import Snapshot
 from workers.web.exporter.catalog import CATALOG
-from workers.web.exporter.series import Series
+from workers.web.exporter.series import Labels, Series
 
 
 def add_schedds(series: Series, snapshot: Snapshot) -> None:
@@ -20,9 +22,7 @@ def add_schedds(series: Series, snapshot: Snapshot) -> None:
 def add_sweeps(series: Series, snapshot: Snapshot) -> None:
     for sweep in snapshot.sweeps.values():
         whose = (sweep.user, sweep.name)
-        for state in SweepState:
-            if state != SweepState.LOADING:
-                series.set("htco_sweep_state", (*whose, state), state == sweep.state)
+        add_state(series, whose, sweep.state)
         for item_state in ItemState:
             series.set("htco_items", (*whose, item_state), snapshot.items.get((sweep.id, item_state), 0))
         if not sweep.state.is_final:
@@ -32,23 +32,35 @@ def add_sweeps(series: Series, snapshot: Snapshot) -> None:
         series.set("htco_avoided_host", (sweep.user, sweep.name, host), 1)
 
 
+def add_state(series: Series, whose: Labels, present: SweepState) -> None:
+    for state in SweepState:
+        if state != SweepState.LOADING:
+            series.raise_to("htco_sweep_state", (*whose, state), state == present)
+
+
 def add_efficiency(series: Series, snapshot: Snapshot) -> None:
-    shown = {None, *(sweep.name for sweep in snapshot.sweeps.values())}
+    shown = {(sweep.user, sweep.name) for sweep in snapshot.sweeps.values()}
+    shown |= {(count.labels["user"], count.labels["sweep"]) for count in snapshot.counts if not count.is_ours}
     for sums in snapshot.efficiency:
-        for name, used, requested in (
-            ("htco_cpu_efficiency_ratio", sums.cpu_seconds, sums.requested_cpu_seconds),
-            ("htco_memory_efficiency_ratio", sums.memory_bytes, sums.requested_memory_bytes),
-        ):
-            if sums.sweep in shown and requested:
-                series.set(name, (sums.user, sums.sweep or ""), used / requested)
+        if sums.sweep is None or (sums.user, sums.sweep) in shown:
+            series.set("htco_cpu_efficiency_ratio", (sums.user, sums.sweep or ""), sums.cpu_ratio)
+            series.set("htco_memory_efficiency_ratio", (sums.user, sums.sweep or ""), sums.memory_ratio)
 
 
-def add_counters(series: Series, snapshot: Snapshot) -> None:
-    for name, labels, value in snapshot.counts:
+def add_counters(series: Series, snapshot: Snapshot, *, with_ledger: bool) -> None:
+    """Our polls and a member's feed count the same events, so the larger count stands, and never their sum.
+
+    Both only grow. So the series goes on smoothly while either side is down, and when it comes back.
+    """
+    hidden = () if with_ledger else [metric for metric, _ in ledger.COUNTERS.values()]
+    for counted, labels, value, _ in sorted(snapshot.counts, key=lambda count: count.name.startswith(TOLD)):
+        name = counted.removeprefix(TOLD)
         family = name if name in CATALOG else name.rpartition("_")[0]
-        if family in CATALOG:  # else another version of htco counted it
+        if family in CATALOG and family not in hidden:  # else another version of htco counted it
             values = tuple(labels.get(label, "") for label in CATALOG[family].labels)
-            if family == name:
+            if name != counted:
+                series.raise_to(name, values, value)
+            elif family == name:
                 series.add(name, values, value)
             else:
                 series.histogram(family, values)[labels.get("le", "sum")] = value
@@ -57,11 +69,17 @@ def add_counters(series: Series, snapshot: Snapshot) -> None:
 
 def _start_at_zero(series: Series, snapshot: Snapshot) -> None:
     """rate() misses the step with which a series appears."""
-    for task in {labels["task"] for _, labels, _ in snapshot.counts if "task" in labels}:
+    for task in {count.labels["task"] for count in snapshot.counts if "task" in count.labels}:
         series.add("htco_task_errors_total", (task,), 0)
     unfinished = {(sweep.user, sweep.name) for sweep in snapshot.sweeps.values() if not sweep.state.is_final}
-    watched = {(job.user, "") for job in snapshot.jobs if job.sweep_id is None}
-    watched |= {(idle.user, "") for idle in snapshot.idle if idle.sweep_id is None}
+    unfinished |= {
+        (member.user, sweep.name)
+        for member in snapshot.members
+        for sweep in member.head.sweeps
+        if not sweep.state.is_final
+    }
+    watched = {(job.user, job.stamped_sweep or "") for job in snapshot.jobs if job.sweep_id is None}
+    watched |= {(idle.user, idle.stamped_sweep or "") for idle in snapshot.idle if idle.sweep_id is None}
     for whose in unfinished | watched:
         series.add("htco_evictions_total", whose, 0)
         series.histogram("htco_wait_seconds", whose)

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint, Flask, Response, g, render_template, request
+from flask import Blueprint, Flask, Response, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import StrictUndefined
 from markupsafe import Markup
-from werkzeug.exceptions import HTTPException, ServiceUnavailable
+from werkzeug.exceptions import Forbidden, HTTPException, ServiceUnavailable
 
 from orchestrator.errors import HtcoError, InputError
 from orchestrator.host.home import Home
@@ -33,8 +33,9 @@ _POLICY = (
 def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
     page = Blueprint("page", __name__, template_folder="templates")
     _set_up_templates(app, home)
-    gate.guard(app, home)
+    gate.guard(app, home, store)
     _take_turns(page)
+    page.before_request(lambda: _keep_to_own_jobs(store, settings))
 
     @page.get("/")
     def show_overview() -> str:
@@ -56,6 +57,20 @@ def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
     app.errorhandler(HTTPException)(_explain)
     app.after_request(_protect)
     app.register_blueprint(page)
+
+
+def _keep_to_own_jobs(store: Store, settings: Settings) -> ResponseReturnValue | None:
+    """A member gets their own page and their own watched jobs. All else is refused, a new route included."""
+    if g.member is None:
+        return None
+    name = (request.view_args or {}).get("name", "")
+    if request.endpoint == "page.show_overview":
+        return redirect(url_for(".show_user", name=g.member))
+    if request.endpoint == "page.show_user" and name == g.member:
+        return None
+    if request.endpoint == "page.show_job" and job.is_watched_job_of(store, settings, name, g.member):
+        return None
+    raise Forbidden(f"Your token shows only the jobs of {g.member}, and this is none of them.")
 
 
 def _set_up_templates(app: Flask, home: Home) -> None:
@@ -119,7 +134,7 @@ def _explain(error: Exception) -> ResponseReturnValue:
         log.error("The status page cannot be shown. %s", error)
         code = 503
         title = "The state cannot be read"
-        message = str(error) if g.get("is_admitted") else "The service's log says why."
+        message = str(error) if g.get("is_admitted") and not g.member else "The service's log says why."
     return render_template("error.html", code=code, title=title, message=message), code, headers
 
 

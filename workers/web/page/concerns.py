@@ -10,6 +10,7 @@ from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.units import counted
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.host.settings import Settings
+from orchestrator.store.group_tables import HistoryState, Review
 from orchestrator.views import Trouble
 from workers.web.page import wording
 
@@ -26,6 +27,7 @@ _HOLDS: dict[Cause | None, str] = {
     Cause.TRANSIENT_HOLD: "for a fault that may pass",
     Cause.PERMANENT_HOLD: "for a fault that needs fixing",
 }
+_FAILING_JOBS = 10  # as in the alert HtcoBatchFailing
 _ENDINGS = {
     ItemState.UNKNOWN: ("of unknown outcome", "Nothing tells how they ended. They may have run."),
     ItemState.FAILED: ("failed", None),
@@ -64,6 +66,47 @@ def of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...])
         if count := status.counts[state]:
             link = url_for(".show_sweep", name=name, _anchor="failures")
             yield Concern(1, state, name, f"{counted(count, 'item')} {what}", detail, link)
+
+
+def of_member_sweep(sweep: views.MemberSweep, now: float) -> Iterator[Concern]:
+    link = url_for(".show_user", name=sweep.user, sweep=sweep.name)
+    if sweep.is_silent:
+        silence = f"sweep {sweep.name} has not been heard of for {wording.span(now - sweep.heard_at)}"
+        yield Concern(0, "failed", sweep.user, silence, sweep.reason, link)
+    elif sweep.state is SweepState.HALTED:
+        yield Concern(0, "failed", sweep.user, f"sweep {sweep.name} is halted", sweep.reason, link)
+    elif sweep.state is SweepState.ACTIVE and sweep.reason:
+        headline = "is held up" if sweep.counts[ItemState.RUNNING] else "is not moving"
+        yield Concern(1, "held", sweep.user, f"sweep {sweep.name} {headline}", sweep.reason, link)
+    elif not sweep.state.is_final and (sweep.credential_expires_at or now) < now:
+        yield Concern(0, "failed", sweep.user, f"sweep {sweep.name} lacks its credential", sweep.reason, link)
+
+
+def of_review(review: Review, settings: Settings, sweeps: list[views.MemberSweep]) -> Iterator[Concern]:
+    if settings.reads_feeds:
+        if review.folder_error:
+            yield Concern(0, "failed", "group_folder", "cannot be read", review.folder_error)
+        for user, sentence in dict(review.refusals).items():
+            yield Concern(1, "held", user, "has a feed that is refused", sentence)
+    halted = {(sweep.user, sweep.name) for sweep in sweeps if sweep.state is SweepState.HALTED}
+    for batch, failed, done in review.findings.failing:
+        if failed >= _FAILING_JOBS and failed > 3 * done and (batch.user, batch.sweep) not in halted:
+            headline = f"{failed} of the last {failed + done} jobs of {batch.sweep or batch.name} have failed"
+            link = url_for(".show_user", name=batch.user, state="failed")
+            yield Concern(1, "failed", batch.user, headline, None, link)
+    for host, failures in review.findings.bad_hosts.items():
+        detail = "Their siblings do well elsewhere. `htco hosts` compares it with the others."
+        yield Concern(1, "failed", host, f"has failed {counted(failures, 'job')} in a row", detail)
+
+
+def of_history(state: HistoryState, now: float) -> Iterator[Concern]:
+    """That the first reading did not reach back for ever is for `htco usage` to say."""
+    if state.error or state.is_disabled:
+        detail = state.error or "It is turned off."
+        yield Concern(1, "held", state.schedd, "has no history to read, so figures are incomplete", detail)
+    elif state.complete_since > max(state.started_at, now - 86400):
+        detail = f"Some jobs that ended before {wording.moment(state.complete_since)} were never counted."
+        yield Concern(2, "idle", state.schedd, "has rolled its history, so figures are incomplete", detail)
 
 
 def of_jobs(owner: str, troubles: list[Trouble], *, is_sweep: bool) -> list[Concern]:

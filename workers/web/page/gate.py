@@ -1,25 +1,36 @@
-"""Let in those who have the token: in a link, a form, a header, or the cookie that the first two leave."""
+"""Let in those who have the token: in a link, a form, a header, or the cookie that the first two leave.
+
+The service's own token opens everything. A member's, whose hash is in their feed, opens only their jobs.
+"""
 
 import hashlib
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from flask import Flask, g, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
 
+from orchestrator.errors import HtcoError
 from orchestrator.host import access
 from orchestrator.host.home import Home
+from orchestrator.store import feeds
+from orchestrator.store.database import Store
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="htco"'}
 
 
-def has_bearer(home: Home, purpose: access.Purpose) -> bool:
+def _bearer() -> str:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and access.admits(home, purpose, given)
+    return given if scheme.lower() == "bearer" else ""
 
 
-def guard(app: Flask, home: Home) -> None:
+def has_bearer(home: Home, purpose: access.Purpose) -> bool:
+    return bool(_bearer()) and access.admits(home, purpose, _bearer())
+
+
+def guard(app: Flask, home: Home, store: Store) -> None:
     # A browser sends its cookie to whoever has the port next. So the cookie is not the token, and it
     # is worth nothing once this process has ended.
     app.secret_key = secrets.token_bytes(32)
@@ -32,19 +43,44 @@ def guard(app: Flask, home: Home) -> None:
     def fingerprint() -> str:
         return hashlib.blake2s(access.token(home, "page").encode(), key=app.config["SECRET_KEY"]).hexdigest()
 
+    def member_with(token: str) -> tuple[str, str] | None:
+        with suppress(HtcoError), store.read() as database:  # a stranger learns nothing of the database
+            return feeds.holder_of(database, token)
+        return None
+
+    def member_of_cookie() -> str | None:
+        """A new token, or a deleted feed, ends the cookie."""
+        if "member" not in session:
+            return None
+        user, hashed = session["member"]
+        with store.read() as database:
+            return user if (user, hashed) in feeds.token_hashes(database) else None
+
     @app.before_request
     def admit() -> ResponseReturnValue | None:
-        if request.endpoint in ("metrics", "healthz"):
+        if request.endpoint in ("metrics", "healthz", "runbooks"):
             return None
         given = request.form.get("token") or request.args.get("token")
         if given and access.admits(home, "page", given):
-            session.permanent = True
-            session["token"] = fingerprint()
-            return redirect(_without_token(), 303)
-        if session.get("token") == fingerprint() or has_bearer(home, "page"):
-            g.is_admitted = True
-            return redirect(_without_token(), 303) if given else None
-        return render_template("token.html", is_wrong=bool(given), address=_without_token()), 401, CHALLENGE
+            return _let_in("token", fingerprint())
+        if given and (member := member_with(given)):
+            return _let_in("member", member)
+        g.member = None
+        if session.get("token") != fingerprint() and not has_bearer(home, "page"):
+            bearer = _bearer() and member_with(_bearer())
+            g.member = bearer[0] if bearer else member_of_cookie()
+            if g.member is None:
+                page = render_template("token.html", is_wrong=bool(given), address=_without_token())
+                return page, 401, CHALLENGE
+        g.is_admitted = True
+        return redirect(_without_token(), 303) if given else None
+
+
+def _let_in(kind: str, proof: object) -> ResponseReturnValue:
+    session.clear()
+    session.permanent = True
+    session[kind] = proof
+    return redirect(_without_token(), 303)
 
 
 def _without_token() -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from orchestrator import views
 from orchestrator.core.states import QUEUED_JOB_STATES
 from orchestrator.core.units import KIB, MIB, size
+from orchestrator.errors import InputError
 from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.resources import resources
@@ -77,7 +78,7 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
             (shown,) = queries.with_attempts(session, sweep, [item])
         else:
             events = story.events(session, job=subject.job.id, last=_EVENTS)
-    used = resources(store, settings, name)
+    used = resources(store, settings, name, ask_pool=False)
     page = {
         "job": used["job"],
         "sweep": used["job"]["sweep"],
@@ -104,6 +105,15 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         if subject.job.bundled:
             page["bundled"] = shown.attempts[attempt - 1]
     return page
+
+
+def is_watched_job_of(store: Store, settings: Settings, name: str, user: str) -> bool:
+    try:
+        with store.read() as session:
+            job = find_subject(session, settings, name).job
+    except InputError:  # its message names other users' jobs and sweeps
+        return False
+    return job.user == user and job.sweep_id is None
 
 
 def _without_job(store: Store, name: str) -> dict[str, Any] | None:

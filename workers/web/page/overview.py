@@ -4,7 +4,7 @@ from typing import Any
 
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.host.settings import Settings
-from orchestrator.store import group, listing, queries
+from orchestrator.store import group, history, listing, queries, review
 from orchestrator.store.database import Store
 from orchestrator.store.snapshot import take_snapshot
 from workers.web.page import concerns
@@ -14,8 +14,10 @@ _FINISHED_SHOWN = 15
 
 def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
     with store.read() as session:
-        snapshot = take_snapshot(session, now=now, period_seconds=settings.period_seconds)
+        snapshot = take_snapshot(session, now=now, settings=settings)
         users = group.users_of(session, snapshot, now)
+        reviewed = review.current(session)
+        followed = history.followed(session)
     with store.read() as session:
         schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
         found, older = listing.newest_first(session, finished=_FINISHED_SHOWN)
@@ -28,6 +30,11 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         if sweep.id in snapshot.sweeps:  # not those that ended over a week ago
             wrong += concerns.of_sweep(status, sweep.cause, errors)
             wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
+    theirs = group.member_sweeps(snapshot)
+    wrong += (concern for sweep in theirs for concern in concerns.of_member_sweep(sweep, now))
+    if settings.watches:
+        wrong += concerns.of_review(reviewed, settings, theirs)
+        wrong += (concern for state, _ in followed for concern in concerns.of_history(state, now))
     for user in users:
         wrong += concerns.of_jobs(user.user, user.troubles, is_sweep=False)
     return {
@@ -43,6 +50,8 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         "schedds": schedds,
         "sweeps": statuses,
         "older": older,
+        "member_sweeps": theirs[: sum(not sweep.state.is_final for sweep in theirs) + _FINISHED_SHOWN],
+        "quotas": reviewed.accounting.quotas if settings.watches else [],
         "users": users,
         "watches": settings.watches,
     }

@@ -48,7 +48,7 @@ def gather(
         status = queries.status(session, sweep, now)
         points = trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
-        queue = take_snapshot(session, sweep_id=sweep.id, now=now, period_seconds=settings.period_seconds)
+        queue = take_snapshot(session, sweep_id=sweep.id, now=now, settings=settings)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if wanted.state and not status.counts[wanted.state]:
         among = range(0)

@@ -1,0 +1,51 @@
+"""Read a schedd's history. Call these in a child, since a frozen schedd blocks them for good."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import classad2
+import htcondor2
+
+from orchestrator.condor import ads
+from orchestrator.core import history
+from orchestrator.core.evidence import JobId
+from orchestrator.core.history import Cursor, Mark, Page, Record
+
+_NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
+
+
+def search(
+    schedd: Any, constraint: str, match: int, *, more: Sequence[str] = (), stop: Mark | None = None
+) -> list[Any] | None:
+    """Newest first. None if history is disabled."""
+    since = stop and classad2.ExprTree("ClusterId == {} && ProcId == {} && QDate == {}".format(*stop))
+    try:
+        return list(schedd.history(constraint, [*ads.ATTRIBUTES, *more], match=match, since=since))
+    except htcondor2.HTCondorException as error:
+        if _NO_HISTORY.search(str(error)):
+            return None
+        raise
+
+
+def page(schedd: Any, wanted: str, cursor: Cursor | None, most: int) -> Page:
+    """Everybody's records come, or the cursor would stay behind while none of the wanted jobs ends."""
+    choice = classad2.ExprTree(wanted)
+    more = classad2.ClassAd().externalRefs(choice)
+    found = search(schedd, "true", most, more=more, stop=cursor.stop if cursor else None)
+    if found is None:
+        return Page([], is_disabled=True)
+    records = [_record(ad, choice) for ad in reversed(found) if "ClusterId" in ad and "ProcId" in ad]
+    if cursor or len(found) >= most:
+        return Page(records)
+    queued = schedd.query("true", ["ClusterId", "ProcId"]) if records else []
+    ended = (record.mark.job_id for record in records)
+    return Page(records, history.is_whole(ended, (JobId(ad["ClusterId"], ad["ProcId"]) for ad in queued)))
+
+
+def _record(ad: Any, choice: Any) -> Record:
+    return Record(
+        Mark(ad["ClusterId"], ad["ProcId"], ads.number(ad, "QDate") or 0),
+        ads.number(ad, "EnteredCurrentStatus") or 0,
+        ads.parse(ad, watched=True) if choice.eval(ad) is True else None,
+    )

@@ -1,0 +1,185 @@
+"""Who used what, and how the hosts did.
+
+A service that watches keeps a ledger. Without one, the schedd's queue and history are read on the spot.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import cast
+
+from orchestrator.condor import expressions
+from orchestrator.core import history, ledger, review
+from orchestrator.core.evidence import Ad
+from orchestrator.core.history import Mark
+from orchestrator.core.ledger import HOUR, Account, Amounts, Meter, Reading
+from orchestrator.core.review import Batch, Run
+from orchestrator.core.states import JobState
+from orchestrator.explain import pool_jobs
+from orchestrator.host.settings import Settings
+from orchestrator.results import Host, Usage, UsageKey
+from orchestrator.store import history as stored_history
+from orchestrator.store import ledger as stored_ledger
+from orchestrator.store import review as stored_review
+from orchestrator.store.database import Store
+
+log = logging.getLogger(__name__)
+
+_MOST_RUNS = 50_000
+
+
+@dataclass
+class _Books:
+    since: float
+    now: float
+    of_hosts: bool
+    totals: dict[tuple[Account, str], Amounts] = field(default_factory=lambda: defaultdict(Amounts))
+    runs: list[Run] = field(default_factory=list)
+    is_complete: bool = True
+
+    def add(self, readings: Iterable[tuple[Meter | None, Reading]], until: float) -> None:
+        """What has not been charged yet. A running job counts as one."""
+        charges = []
+        for meter, reading in readings:
+            charges += ledger.advance(meter, reading, until)[1]
+            if reading.spent.running_since:
+                charges.append(ledger.Charge(reading.account, reading.host, until, Amounts(jobs=1)))
+        for line, amounts in ledger.lines(charges, self.now).items():
+            if line.start >= self.since and self.of_hosts == (not line.account.user):
+                self.totals[line.account, line.host] = self.totals[line.account, line.host].plus(amounts)
+
+    def lacks(self, schedd: str, why: str) -> None:
+        self.is_complete = False
+        log.warning("These figures are incomplete for %s: %s", schedd, why)
+
+    def check(self, schedd: str, complete_since: float, *, is_disabled: bool) -> None:
+        if is_disabled:
+            self.lacks(schedd, "its history is turned off.")
+        elif complete_since > self.since:
+            self.lacks(schedd, f"its history may have lost jobs that ended before {_moment(complete_since)}.")
+
+
+def usage(store: Store, settings: Settings, since: float, by: UsageKey, now: float) -> list[Usage]:
+    books = _books(store, settings, since, now, of_hosts=by == "host", with_runs=False)
+    names = ("sweep", "user") if by == "sweep" else (by,)
+    totals: dict[tuple[str, ...], Amounts] = defaultdict(Amounts)
+    for (account, host), amounts in books.totals.items():
+        key = tuple(host if name == "host" else getattr(account, name) for name in names)
+        totals[key] = totals[key].plus(amounts)
+    ranked = sorted(totals.items(), key=lambda pair: (-pair[1].core_seconds, pair[0]))
+    return [
+        cast(
+            Usage,
+            {name: value or None for name, value in zip(names, key, strict=True)}
+            | _figures(amounts)
+            | {"complete": books.is_complete},
+        )
+        for key, amounts in ranked
+    ]
+
+
+def _figures(amounts: Amounts) -> Mapping[str, float | None]:
+    def hours(seconds: float) -> float:
+        return round(max(0, seconds) / HOUR, 6)
+
+    is_unmeasured = amounts.gpu_seconds > 0 and amounts.measured_gpu_seconds <= 0
+    return {
+        "jobs": round(amounts.jobs),
+        "failed": round(amounts.failed),
+        "evictions": round(amounts.evictions),
+        "core_hours": hours(amounts.core_seconds),
+        "used_core_hours": hours(amounts.used_core_seconds),
+        "gpu_hours": hours(amounts.gpu_seconds),
+        "used_gpu_hours": None if is_unmeasured else hours(amounts.used_gpu_seconds),
+        "gb_hours": hours(amounts.gb_seconds),
+        "used_gb_hours": hours(amounts.used_gb_seconds),
+    }
+
+
+def hosts(store: Store, settings: Settings, since: float, now: float) -> list[Host]:
+    """The most troubled first."""
+    books = _books(store, settings, since, now, of_hosts=True, with_runs=True)
+    speeds = review.speeds(books.runs)
+    bad = review.bad_hosts(books.runs, now)
+    found: list[Host] = [
+        {
+            "host": host or None,
+            "jobs": round(amounts.jobs) if host else 0,  # the others never started
+            "failed": round(amounts.failed),
+            "evictions": round(amounts.evictions),
+            "speed": round(speeds[host], 2) if host in speeds else None,
+            "bad": host in bad,
+            "complete": books.is_complete,
+        }
+        for (_, host), amounts in sorted(books.totals.items())
+        if host or amounts.evictions
+    ]
+    return sorted(
+        found, key=lambda row: (not row["bad"], -row["failed"] - row["evictions"], row["speed"] or 1)
+    )
+
+
+def _books(
+    store: Store, settings: Settings, since: float, now: float, *, of_hosts: bool, with_runs: bool
+) -> _Books:
+    books = _Books(ledger.bucket_of(since, now).start, now, of_hosts)
+    with store.read() as session:
+        followed = stored_history.followed(session)
+        if followed:
+            books.totals.update(stored_ledger.totals(session, books.since, of_hosts=of_hosts))
+            running = {state.schedd: stored_ledger.running(session, state.schedd) for state, _ in followed}
+            books.runs = stored_review.runs(session, books.since, _MOST_RUNS) if with_runs else []
+    for state, polled_at in followed:
+        is_current = now - polled_at <= 2 * settings.poll_seconds + 5
+        books.add(
+            ((meter, meter.reading) for meter in running[state.schedd].values()),
+            now if is_current else polled_at,
+        )
+        if state.read_at is None:
+            books.lacks(state.schedd, state.error or "its history is still being read.")
+            continue
+        books.check(state.schedd, state.complete_since, is_disabled=state.is_disabled)
+        if now - state.read_at > settings.overdue_seconds and not state.is_disabled:
+            remedy = state.error or "`htco serve` catches up."
+            books.lacks(state.schedd, f"its history was last read at {_moment(state.read_at)}. {remedy}")
+    if not followed:
+        _ask_schedds(books, settings)
+    return books
+
+
+def _ask_schedds(books: _Books, settings: Settings) -> None:
+    choice = expressions.watched(settings.watch_users, settings.watch_groups, settings.watch_constraint)
+    schedds = [pool_jobs.reader(settings, name, choice or "true") for name in (None, *settings.watch_schedds)]
+    for schedd in {schedd.name: schedd for schedd in schedds}.values():
+        queued = schedd.find(choice or "true", 0, ended=False)
+        page = schedd.history_after(None, history.MOST_RECORDS)
+        if not page.is_whole:
+            reach = page.records[0].ended_at if page.records else books.now
+            books.check(schedd.name, reach, is_disabled=page.is_disabled)
+        # A job may be in both, and its record is the later word.
+        ads: dict[Mark, Ad] = {stored_ledger.mark_of(ad): ad for ad in queued}
+        ads |= {record.mark: record.ad for record in page.records if record.ad}
+        readings = [(ad, reading) for ad in ads.values() if (reading := ledger.read(ad, is_record=True))]
+        books.add(((None, reading) for _, reading in readings), books.now)
+        books.runs += filter(None, (_run(ad, reading, books.since) for ad, reading in readings))
+    books.runs.sort(key=lambda run: run.ended_at or books.now)
+
+
+def _run(ad: Ad, reading: Reading, since: float) -> Run | None:
+    has_exited = reading.outcome in (JobState.DONE, JobState.FAILED) and ad.since >= since
+    if not ad.started_at or not (has_exited or reading.spent.running_since):
+        return None
+    batch = Batch.of(ad.owner, ad.sweep, ad.batch_name, ad.command)
+    return Run(
+        batch,
+        reading.host,
+        ad.started_at,
+        ad.since if has_exited else None,
+        reading.outcome is JobState.FAILED,
+    )
+
+
+def _moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}"

@@ -1,0 +1,188 @@
+"""The files in `group_folder`: members' feeds, and the notice in which the group's service names itself.
+
+Any member can put anything there. A file's Unix owner is the only thing about it that is believed.
+"""
+
+import os
+import pwd
+import re
+import secrets
+import stat
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, Field, ValidationError
+
+from orchestrator.core import feed, units
+from orchestrator.core.feed import BadFeedError
+from orchestrator.errors import UnavailableError
+from orchestrator.host import folders
+from orchestrator.host.home import Home
+
+FEED = ".json"
+NOTICE = ".notice"
+MOST_FEEDS = 10  # this and the next: of one user
+_MOST_BYTES = 2 * feed.MOST_BYTES
+_STALE_SECONDS = 7 * 86400
+_NAME = re.compile(r"\w[\w.@+-]{0,200}", re.ASCII)
+
+Key = tuple[str, str]  # a user, and the id of their service
+
+
+class Entry(NamedTuple):
+    name: str
+    user: str
+    status: os.stat_result
+
+    @property
+    def version(self) -> str:
+        status = self.status
+        return f"{status.st_uid} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Found(NamedTuple):
+    key: Key
+    entry: Entry
+    feed: feed.Feed | None  # None if it has not changed
+
+
+class Refusal(NamedTuple):
+    user: str
+    name: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"The feed {self.name} of {self.user} {self.problem}."
+
+
+class Notice(BaseModel):
+    url: Annotated[str, Field(pattern=r"^http://[A-Za-z0-9_.:\[\]-]{1,255}:[0-9]{1,5}$")]
+    host: feed.Name
+    refused: Annotated[dict[feed.Name, feed.Reason], Field(max_length=1000)] = {}  # by a feed's file
+
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
+
+
+def own_name(home: Home, kind: str) -> str:
+    """Not from the service's id, which its jobs show: another member could take that name first."""
+    return home.write_once("feed-name", secrets.token_hex(8)) + kind
+
+
+def write(home: Home, folder: Path, kind: str, content: bytes, *, modified_at: float | None = None) -> None:
+    """Atomically, and readable by the folder's Unix group whatever the umask."""
+    _reach(folder)
+    draft = folder / f".{secrets.token_hex(8)}"
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with suppress(PermissionError):  # we are not in that group, and the reader will say so
+                os.fchown(file.fileno(), -1, folder.stat().st_gid)
+            os.fchmod(file.fileno(), 0o640)
+            file.write(content)
+        if modified_at is not None:
+            os.utime(draft, (modified_at, modified_at))
+        draft.replace(folder / own_name(home, kind))
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise UnavailableError(
+            f"Nothing can be written to the group_folder {folder}: {error.strerror}. "
+            "Ask its owner to let your Unix group write there."
+        ) from None
+
+
+def _reach(folder: Path) -> None:
+    if why := folders.why_unreachable(str(folder)):
+        raise UnavailableError(f"{why.replace('Its folder', 'The group_folder', 1)} Check that setting.")
+
+
+def entries(folder: Path, kind: str) -> list[Entry]:
+    """The newest first."""
+    _reach(folder)
+    found = []
+    try:
+        with os.scandir(folder) as listing:
+            for file in listing:
+                if file.name.endswith(kind) and _NAME.fullmatch(file.name):
+                    with suppress(FileNotFoundError):
+                        status = file.stat(follow_symlinks=False)
+                        found.append(Entry(file.name, _user(status.st_uid), status))
+    except OSError as error:
+        raise UnavailableError(
+            f"The group_folder {folder} cannot be read: {error.strerror}. Check that setting, and its mode."
+        ) from None
+    return sorted(found, key=lambda entry: -entry.status.st_mtime)
+
+
+def _user(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def read(folder: Path, entry: Entry) -> bytes:
+    _vet(entry.status)  # before opening it, which a device or a pipe might notice
+    try:
+        with open(os.open(folder / entry.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            _vet(status := os.fstat(file.fileno()))  # it may have been replaced since
+            if status.st_uid != entry.status.st_uid:
+                raise BadFeedError("has changed its owner")
+            return file.read(feed.MOST_BYTES)
+    except OSError as error:
+        raise BadFeedError(f"cannot be read: {error.strerror}. Check its Unix group and mode") from None
+
+
+def _vet(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        raise BadFeedError("is a link, or no plain file. Delete it")
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise BadFeedError("can be written by others than its owner. Run `chmod go-w` on it")
+    if status.st_size > feed.MOST_BYTES:
+        raise BadFeedError(f"is larger than {units.size(feed.MOST_BYTES)}. Delete it")
+
+
+def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Iterator[Found | Refusal]:
+    """All but our own. Those whose version is `known` are not read again."""
+    own = own_name(home, FEED)
+    files: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    seen = set()
+    for entry in entries(folder, FEED):
+        if entry.name == own:
+            continue
+        files[entry.user] += 1
+        if files[entry.user] > MOST_FEEDS:
+            if files[entry.user] == MOST_FEEDS + 1 and entry.status.st_mtime > now - _STALE_SECONDS:
+                yield Refusal(
+                    entry.user, entry.name, f"is one more than {MOST_FEEDS}. Delete those not in use"
+                )
+            continue
+        try:
+            _vet(entry.status)
+            sizes[entry.user] += entry.status.st_size
+            if sizes[entry.user] > _MOST_BYTES:
+                raise BadFeedError(f"takes that user's feeds beyond {units.size(_MOST_BYTES)}")
+            parsed = None if entry.version in known else feed.parse(read(folder, entry))
+        except BadFeedError as error:
+            yield Refusal(entry.user, entry.name, str(error))
+            continue
+        key = (entry.user, parsed.service) if parsed else known[entry.version]
+        if key not in seen:  # else it is an older copy
+            seen.add(key)
+            yield Found(key, entry, parsed)
+
+
+def notices(home: Home, folder: Path) -> list[tuple[str, Notice]]:
+    """Those of other services, each with its user. That of the folder's owner comes first."""
+    found = [entry for entry in entries(folder, NOTICE) if entry.name != own_name(home, NOTICE)]
+    owner = folder.stat().st_uid
+    valid = []
+    for entry in sorted(found, key=lambda entry: entry.status.st_uid != owner)[:MOST_FEEDS]:
+        with suppress(BadFeedError, ValidationError):
+            valid.append((entry.user, Notice.model_validate_json(read(folder, entry))))
+    return valid

@@ -1,0 +1,35 @@
+"""The files for Prometheus, Grafana and systemd, and the runbooks, which a wheel carries inside the package."""
+
+import re
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+_PACKAGE = Path(__file__).parents[1]
+# pyproject.toml copies them there, under the paths that they have in a checkout.
+ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Runbooks · htco</title>
+<style>
+body {{ max-width: 46em; margin: 2em auto; padding: 0 1em; font: 16px/1.5 system-ui, sans-serif; }}
+h2 {{ margin-top: 2em; }}
+h2:target {{ text-decoration: underline; }}
+th, td {{ padding: .3em .8em .3em 0; text-align: left; vertical-align: baseline; }}
+</style>
+{}</html>
+"""
+
+
+def runbooks_page() -> str:
+    """One page that needs nothing else, with an anchor for each alert."""
+    body = MarkdownIt("commonmark", {"html": False}).enable("table").render(_text("docs/runbooks.md"))
+    return _PAGE.format(re.sub(r"<h2>(\w+)<", lambda match: f'<h2 id="{match[1].lower()}">{match[1]}<', body))
+
+
+def _text(path: str) -> str:
+    return (ROOT / path).read_text("utf-8")
