@@ -17,6 +17,7 @@ from workers.tasks.feeds import publish_feed, read_feeds
 from workers.tasks.follow_history import follow_history
 from workers.tasks.look_at_pool import look_at_pool
 from workers.tasks.merge import merge
+from workers.tasks.notify import notify
 from workers.tasks.poll.task import poll
 from workers.tasks.record_usage import record_usage
 from workers.tasks.recover.task import recover
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 TASKS: dict[str, Callable[..., list[str] | None]] = {
     task.__name__: task
     for task in (
-        *(poll, recover, top_up, deliver, merge, look_at_pool, record_usage),
+        *(poll, recover, top_up, deliver, merge, notify, look_at_pool, record_usage),
         *(publish_feed, read_feeds, follow_history, review_group),
     )
 }
