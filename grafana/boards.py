@@ -1,7 +1,19 @@
-"""What each dashboard shows: group → sweep → job, and beside them trouble and the service."""
+"""What each dashboard shows: group → sweep → job, and beside them use, trouble, hosts and the service."""
 
 from grafana.parts import Board, Panel, figure, graph, listing, scoped, variable
-from grafana.promql import SAME_JOB, per_minute, quantile, quantiles, rate, running_seconds, troubled, where
+from grafana.promql import (
+    SAME_JOB,
+    gained,
+    hours,
+    last,
+    per_minute,
+    quantile,
+    quantiles,
+    rate,
+    running_seconds,
+    troubled,
+    where,
+)
 
 USER = '{user=~"$user"}'
 SWEEP = '{user=~"$user",sweep=~"$sweep"}'
@@ -15,6 +27,10 @@ def job_counts(selector: str) -> list[Panel]:
     def jobs(state: str) -> str:
         return "sum(htco_jobs" + where(selector, f'state="{state}"') + ")"
 
+    def ended(outcome: str) -> str:
+        return "sum(" + gained("htco_outcomes_total" + where(selector, f'outcome="{outcome}"')) + ")"
+
+    period = "in this time range. If Prometheus is newer than that, since the service began to count."
     return [
         figure("Running", "Jobs that are running.", "short", jobs("running")),
         figure("Idle", "Jobs that wait in the queue for a machine.", "short", jobs("idle")),
@@ -26,7 +42,26 @@ def job_counts(selector: str) -> list[Panel]:
             f"sum(htco_slow_jobs{selector})",
             bad_from=1,
         ),
+        figure("Done", f"Jobs that have succeeded {period}", "short", ended("done")),
+        figure("Failed", f"Jobs that have failed {period}", "short", ended("failed"), bad_from=1),
     ]
+
+
+def resource_row(title: str, resource: str, unit: str) -> list[Panel]:
+    def by_sweep(kind: str, description: str) -> Panel:
+        lines = {"{{user}} {{sweep}}": f"htco_{kind}_{resource}{USER}"}
+        return graph(f"{title} {kind}", description, unit, lines, stacked=True)
+
+    return [
+        by_sweep("requested", "By running jobs, for each user and sweep."),
+        by_sweep("used", "By running jobs that have been measured."),
+        by_sweep("unused", "What measured jobs have requested and leave idle."),
+    ]
+
+
+def hours_of(title: str, description: str, expression: str) -> Panel:
+    description = f"{description}, in this time range. `htco usage` goes further back."
+    return listing(title, description, "short", expression, value="hours", link=("htco-sweep", "user"))
 
 
 GROUP = Board(
@@ -82,6 +117,101 @@ GROUP = Board(
                 "Peak memory against requested, over finished jobs.",
                 "percentunit",
                 {"{{user}} {{sweep}}": f"htco_memory_efficiency_ratio{USER}"},
+            ),
+        ],
+        [
+            listing(
+                "Against the cap",
+                "Each user's queued jobs, as a share of their cap.",
+                "percentunit",
+                f"sum by (user, schedd) (htco_jobs{USER}) / max by (user, schedd) (htco_user_cap_jobs{USER})",
+                value="of the cap",
+            ),
+            graph(
+                "Quota",
+                "The accounting groups' cores, where the pool has quotas.",
+                "short",
+                {
+                    "{{group}} " + kind: f"htco_group_{kind}_cores{{}}"
+                    for kind in ("used", "requested", "quota")
+                },
+            ),
+            graph(
+                "Fair share",
+                "The share of the group's slots that the negotiator gives each user.",
+                "percentunit",
+                {"{{user}} {{group}}": f"htco_user_fair_share_ratio{USER}"},
+            ),
+        ],
+    ],
+)
+
+USE = Board(
+    "htco-use",
+    "Use and waste",
+    [USERS],
+    [
+        [
+            hours_of("Core hours", "As requested", hours(f"htco_requested_core_seconds_total{USER}")),
+            hours_of("Core hours used", "CPU time", hours(f"htco_used_core_seconds_total{USER}")),
+            hours_of("GPU hours", "As requested", hours(f"htco_requested_gpu_seconds_total{USER}")),
+            hours_of(
+                "GB hours",
+                "As requested",
+                hours(f"htco_requested_memory_byte_seconds_total{USER}") + " / 2^30",
+            ),
+        ],
+        resource_row("Cores", "cores", "short"),
+        resource_row("Memory", "memory_bytes", "bytes"),
+        resource_row("GPUs", "gpus", "short"),
+        [
+            graph(
+                title,
+                "By running jobs. Needs the probe.",
+                "Bps",
+                {"{{user}} {{sweep}}": f"htco_{kind}_bytes_per_second{USER}"},
+                stacked=True,
+            )
+            for title, kind in (("Reading", "read"), ("Writing", "write"))
+        ],
+    ],
+)
+
+HOSTS = Board(
+    "htco-hosts",
+    "Hosts",
+    [],
+    [
+        [
+            listing(
+                "Bad hosts",
+                "They fail jobs whose siblings do well elsewhere.",
+                "short",
+                "max by (host) (htco_bad_host_failures{})",
+                value="failures in a row",
+            ),
+            listing(
+                "Running jobs by host",
+                "Of the jobs within the series limit. `htco hosts` also compares their speed.",
+                "short",
+                f"count by (host) (htco_job_info{{}} and {SAME_JOB} htco_job_verdict{{}})",
+                value="jobs",
+            ),
+        ],
+        [
+            listing(
+                "Failures",
+                "The share of the last day's jobs that failed, on the 100 most troubled hosts.",
+                "percentunit",
+                "sum by (host) (htco_host_failures{}) / sum by (host) (htco_host_jobs{} > 0)",
+                value="failed",
+            ),
+            listing(
+                "Evictions",
+                "In the last day, on the same hosts.",
+                "short",
+                "sum by (host) (htco_host_evictions{})",
+                value="evictions",
             ),
         ],
     ],
@@ -143,6 +273,18 @@ SWEEPS = Board(
                 link=TO_JOB,
             ),
         ],
+        [
+            listing(
+                "Earlier jobs",
+                "They ran in this time range, and no longer do. Click a job to open it.",
+                "bytes",
+                "max by (schedd, job_id, user, sweep, item, batch, host) ("
+                f"{last(f'htco_job_info{SWEEP}')} * {SAME_JOB} group_left () "
+                f"{last('htco_job_peak_memory_bytes{}')} unless {SAME_JOB} htco_job_verdict{{}})",
+                value="peak memory",
+                link=TO_JOB,
+            ),
+        ],
     ],
 )
 
@@ -156,22 +298,30 @@ ONE_JOB = Board(
     [
         [
             figure(
-                "Running for",
-                "Since the start of its current run.",
+                "Ran for",
+                "Its latest run, until now or until the last scrape that saw it.",
                 "dtdurations",
-                f"time() - max(htco_job_start_timestamp_seconds{JOB})",
+                f"last_over_time((time() - max(htco_job_start_timestamp_seconds{JOB}))[$__range:])",
             ),
             figure(
                 "Siblings took",
                 "The median run time of its finished siblings.",
                 "dtdurations",
-                f"max(htco_job_usual_run_seconds{JOB})",
+                f"max({last(f'htco_job_usual_run_seconds{JOB}')})",
             ),
             figure(
                 "Age of the figures",
                 "Without the probe, 20 minutes is normal.",
                 "dtdurations",
-                f"time() - max(htco_job_sample_timestamp_seconds{JOB})",
+                f"time() - max({last(f'htco_job_sample_timestamp_seconds{JOB}')})",
+            ),
+            *(
+                figure(title, "As last measured.", "bytes", f"max({last(name + JOB)})")
+                for title, name in (
+                    ("Peak memory", "htco_job_peak_memory_bytes"),
+                    ("Read", "htco_job_read_bytes_total"),
+                    ("Written", "htco_job_write_bytes_total"),
+                )
             ),
         ],
         [
@@ -179,8 +329,8 @@ ONE_JOB = Board(
                 "Job",
                 "Whose it is and where it is. `htco diagnose JOB` gives evidence and advice.",
                 "short",
-                f"max by (user, sweep, item, batch, host) (htco_job_request_cpus{JOB}"
-                f" * {SAME_JOB} group_right () htco_job_info{JOB})",
+                f"max by (user, sweep, item, batch, host) ({last(f'htco_job_request_cpus{JOB}')}"
+                f" * {SAME_JOB} group_right () {last(f'htco_job_info{JOB}')})",
                 value="cores requested",
             ),
             graph(
@@ -217,16 +367,15 @@ ONE_JOB = Board(
             graph("Swap", "Needs the probe.", "bytes", {"swap": f"htco_job_swap_bytes{JOB}"}),
         ],
         [
-            # The probe reports in batches; a shorter window would show a spike for each.
             graph(
                 "IO",
-                "Bytes read and written, averaged over ten minutes or more. Needs the probe.",
+                "Bytes read and written between the probe's last two reports. Needs the probe.",
                 "Bps",
                 {
-                    "read": rate(f"htco_job_read_bytes_total{JOB}"),
-                    "written": rate(f"htco_job_write_bytes_total{JOB}"),
+                    "read": f"htco_job_read_bytes_per_second{JOB}",
+                    "written": f"htco_job_write_bytes_per_second{JOB}",
                 },
-            ).interval("10m"),
+            ),
             graph(
                 "GPU",
                 "GPUs' worth of work, against the request.",
@@ -260,7 +409,50 @@ TROUBLE = Board(
                 "short",
                 f"max by (user, sweep, why) (htco_sweep_stuck{USER})",
                 value="stuck",
-                link=("htco-sweep", "user", "sweep"),
+                link=TO_SWEEP,
+            ),
+            listing(
+                "Halted sweeps",
+                "Too many of their jobs failed. Their owner's `htco failures NAME` says how.",
+                "short",
+                "max by (user, sweep) (htco_sweep_state" + where(USER, 'state="halted"') + " == 1)",
+                value="halted",
+                link=TO_SWEEP,
+            ),
+            listing(
+                "Silent members",
+                "1 while a member's service has work and writes no feed.",
+                "short",
+                f"max by (user) (htco_feed_silent{USER})",
+                value="silent",
+            ),
+        ],
+        [
+            listing(
+                "Failing batches",
+                "Failures among a batch's latest 20 jobs of the last hour, hand-submitted ones too.",
+                "short",
+                "max by (user, sweep, batch) (htco_batch_latest_jobs" + where(USER, 'outcome="failed"') + ")",
+                value="failed",
+            ),
+            listing(
+                "Credentials",
+                "Of unfinished sweeps. Below zero, it has expired.",
+                "s",
+                f"min by (user, sweep) (htco_credential_expiry_timestamp_seconds{USER}) - time()",
+                value="left",
+                link=TO_SWEEP,
+            ),
+        ],
+        [
+            listing(
+                "Oldest holds",
+                "For each user and cause, with HTCondor's reason. Click a job to open it.",
+                "dtdurations",
+                "time() - min by (schedd, job_id, user, cause, reason) "
+                f"(htco_oldest_hold_timestamp_seconds{USER})",
+                value="held for",
+                link=TO_JOB,
             ),
         ],
         [
@@ -390,4 +582,4 @@ SERVICE = Board(
     ],
 )
 
-BOARDS = [GROUP, SWEEPS, ONE_JOB, TROUBLE, SERVICE]
+BOARDS = [GROUP, USE, SWEEPS, ONE_JOB, TROUBLE, HOSTS, SERVICE]

@@ -15,6 +15,21 @@ def rate(series: str) -> str:
     return f"rate({series}[$__rate_interval])"
 
 
+def last(series: str) -> str:
+    """Its last value in the dashboard's time range, so that a job that has ended still shows."""
+    return f"last_over_time({series}[$__range])"
+
+
+def gained(counter: str) -> str:
+    """increase() misses the step with which a series appears, which is all there is of a crash loop."""
+    before = f"last_over_time({counter}[1d] offset $__range)"
+    return f"clamp_min({last(counter)} - ({before} or 0 * {last(counter)}), 0)"
+
+
+def hours(counter: str) -> str:
+    return f"sum by (user) (increase({counter}[$__range])) / 3600"
+
+
 def per_minute(series: str, label: str) -> dict[str, str]:
     return {f"{{{{{label}}}}}": f"60 * sum by ({label}) ({rate(series)})"}
 

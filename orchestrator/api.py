@@ -215,7 +215,7 @@ def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
 def events(
     name: str | None, index: int | None, *, last: int | None, follow: bool, **only: Any
 ) -> Iterator[Event]:
-    """As `Sweep.events`; without a name, those of all jobs. `only` is a `user`, a `host` or a time `since`."""
+    """As `Sweep.events`; without a name, those of all jobs. `only` has the fields of `story.Filter`."""
     from orchestrator.control import following
 
     return following.events(*open_state(), name, index, last, follow, story.Filter(**only))

@@ -1,4 +1,4 @@
-"""The dicts that `resources`, `diagnose`, `report`, `usage` and `hosts` return. The docs explain their fields."""
+"""The dicts that `resources`, `diagnose`, `report`, `usage` and `hosts` return."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 

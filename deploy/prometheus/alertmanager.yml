@@ -31,7 +31,8 @@ receivers:
         text: &text |
           {{ range .Alerts }}{{ .Annotations.summary }}{{ if eq .Status "resolved" }}: resolved{{ else }}
           {{ .Annotations.description }}
-          See {{ .Annotations.runbook_url }}{{ end }}
+          {{ with .Annotations.page_url }}Page: {{ . }}
+          {{ end }}Runbook: {{ .Annotations.runbook_url }}{{ end }}
 
           {{ end }}
   - name: member

@@ -1,5 +1,5 @@
 # Alerts count jobs by user and sweep, so they are neither one a job nor cut off by the series limit.
-# docs/runbooks.md has a section for each.
+# Each has a runbook, which the service serves. The two that fire when it cannot do so link to a file.
 groups:
   - name: htco-jobs
     rules:
@@ -11,10 +11,12 @@ groups:
         annotations:
           summary: '{{ $value }} job(s) of {{ $labels.user }} held, cause {{ $labels.cause }}'
           description: >-
-            Held jobs do no work and count against the queue limit. For HTCondor's reason and the remedy, run:
-            htco diagnose {{ with printf "htco_job_held{instance=%q,user=%q,cause=%q}" $labels.instance $labels.user $labels.cause | query }}
-            {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobsheld
+            Held jobs do no work and count against the queue limit.
+            {{ with printf "htco_oldest_hold_timestamp_seconds{instance=%q,user=%q,cause=%q}" $labels.instance $labels.user $labels.cause | query }}
+            {{- with . | first | label "reason" }}HTCondor says: "{{ . }}" {{ end }}For the remedy, run:
+            htco diagnose {{ . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}Run: htco diagnose JOB{{ end }}
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsheld
 
       - alert: HtcoJobsSlow
         expr: sum without (schedd) (htco_slow_jobs) > 0
@@ -27,7 +29,8 @@ groups:
             To see what differs from the siblings, run:
             htco diagnose {{ with printf "htco_job_slow{instance=%q,user=%q,sweep=%q}" $labels.instance $labels.user $labels.sweep | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobsslow
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsslow
 
       # These read htco's verdicts and never rate() of a job's CPU time. Job ads refresh every 15 to 20 minutes,
       # so between refreshes a healthy job's rate is zero.
@@ -42,7 +45,8 @@ groups:
             No CPU use and no IO: they are waiting for an event. Run:
             htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobsstalled
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsstalled
 
       - alert: HtcoJobsLowCpu
         expr: sum without (schedd) (htco_running_jobs{verdict=~"low_cpu|starved|unused_cpus"}) > 0
@@ -55,7 +59,8 @@ groups:
             They use far less CPU than they requested. Run:
             htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobslowcpu
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobslowcpu
 
       - alert: HtcoJobsSwapping
         expr: sum without (schedd) (htco_running_jobs{verdict="swapping"}) > 0
@@ -68,7 +73,8 @@ groups:
             They spend their time paging and need more memory. Run:
             htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobsswapping
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsswapping
 
       - alert: HtcoJobsNearMemoryLimit
         expr: sum without (schedd) (htco_running_jobs{verdict="memory_pressure"}) > 0
@@ -81,7 +87,8 @@ groups:
             They may be held or killed if they grow. Run:
             htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcojobsnearmemorylimit
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsnearmemorylimit
 
       - alert: HtcoGpusIdle
         expr: sum without (schedd) (htco_running_jobs{verdict="gpu_idle"}) > 0
@@ -94,7 +101,8 @@ groups:
             They hold GPUs that they hardly use. Run:
             htco diagnose {{ with printf "htco_job_verdict{instance=%q,user=%q,sweep=%q,verdict=%q}" $labels.instance $labels.user $labels.sweep $labels.verdict | query }}
             {{- . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}JOB{{ end }}
-          runbook_url: docs/runbooks.md#htcogpusidle
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcogpusidle
 
       - alert: HtcoJobsWaitingTooLong
         expr: time() - min without (schedd) (htco_oldest_idle_timestamp_seconds) > 6 * 3600
@@ -105,7 +113,8 @@ groups:
           summary: 'A job of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} has waited {{ $value | humanizeDuration }}'
           description: >-
             Perhaps no machine matches it. Run: condor_q -better-analyze {{ $labels.user }}
-          runbook_url: docs/runbooks.md#htcojobswaitingtoolong
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobswaitingtoolong
 
       - alert: HtcoEvictionStorm
         expr: >-
@@ -119,8 +128,9 @@ groups:
           summary: 'About {{ $value | printf "%.0f" }} evictions in 30 minutes for {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }}'
           description: >-
             Work is being thrown away. To see where, run:
-            {{ with $labels.sweep }}htco report {{ . }}{{ else }}htco events{{ end }}
-          runbook_url: docs/runbooks.md#htcoevictionstorm
+            {{ with $labels.sweep }}htco report {{ . }}{{ else }}htco events --user {{ $labels.user }} --since 1h{{ end }}
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcoevictionstorm
 
   - name: htco-sweeps
     rules:
@@ -134,7 +144,8 @@ groups:
           description: >-
             Jobs fail there that succeed elsewhere, so htco avoids it for now. Tell the site.
             For the evidence, run: htco status {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcobadhost
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcobadhost
 
       - alert: HtcoSweepHalted
         expr: htco_sweep_state{state="halted"} == 1
@@ -146,7 +157,8 @@ groups:
           description: >-
             Too many of its jobs failed. Run: htco failures {{ $labels.sweep }},
             and after the fix: htco resume {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcosweephalted
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcosweephalted
 
       - alert: HtcoJobsUnmatchable
         expr: htco_sweep_stuck{why="unmatchable"} == 1
@@ -157,7 +169,8 @@ groups:
           summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }} has jobs that no machine takes'
           description: >-
             They will stay idle. For the requirement that fails, run: htco status {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcojobsunmatchable
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcojobsunmatchable
 
       - alert: HtcoSweepNoProgress
         expr: >-
@@ -171,7 +184,8 @@ groups:
           summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }} is making no progress'
           description: >-
             For two hours nothing has run and nothing has finished. Run: htco status {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcosweepnoprogress
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcosweepnoprogress
 
       - alert: HtcoItemsUnknown
         expr: htco_items{state="unknown"} > 0
@@ -182,7 +196,8 @@ groups:
           summary: '{{ $value }} item(s) of {{ $labels.user }}{{ with $labels.sweep }} (sweep {{ . }}){{ end }} ended without evidence'
           description: >-
             htco does not rerun them on a guess. Run: htco failures {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcoitemsunknown
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcoitemsunknown
 
       - alert: HtcoCredentialExpiring
         expr: htco_credential_expiry_timestamp_seconds - time() < 6 * 3600
@@ -193,7 +208,92 @@ groups:
           summary: 'Sweep {{ $labels.sweep }} of {{ $labels.user }}: its credential expires within six hours, or has expired'
           description: >-
             Renew it in place, as with voms-proxy-init. Then run: htco status {{ $labels.sweep }}
-          runbook_url: docs/runbooks.md#htcocredentialexpiring
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcocredentialexpiring
+
+  - name: htco-group
+    rules:
+      # A halted sweep and an avoided host have alerts of their own.
+      - alert: HtcoBatchFailing
+        expr: >-
+          sum without (outcome) (
+          htco_batch_latest_jobs{outcome="failed"} >= 10
+          > ignoring (outcome) 3 * htco_batch_latest_jobs{outcome="done"})
+          unless on (job, instance, user, sweep) htco_sweep_state{state="halted"} == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} of the latest jobs of {{ $labels.user }} ({{ or $labels.sweep $labels.batch }}) have failed'
+          description: >-
+            Hardly any of this batch succeed. For their ids and exit codes, run:
+            {{ with $labels.sweep }}htco failures {{ . }}{{ else }}condor_history -limit 20 {{ $labels.user }} -af:j ExitCode ExitSignal Err{{ end }}
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcobatchfailing
+
+      - alert: HtcoHostFailing
+        expr: htco_bad_host_failures > 0 unless on (job, instance, host) htco_avoided_host == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Host {{ $labels.host }} has failed {{ $value }} jobs in a row'
+          description: >-
+            Their siblings do well elsewhere. Tell the site. To compare it with the other hosts, run: htco hosts --since 1d
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcohostfailing
+
+      - alert: HtcoFeedSilent
+        expr: htco_feed_silent == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The service of {{ $labels.user }} has gone silent with a sweep unfinished'
+          description: >-
+            Queued jobs go on, but nothing is submitted or repaired. To start it again, run: htco wait
+            {{ with printf "htco_sweep_state{instance=%q,user=%q,state='active'} == 1" $labels.instance $labels.user | query }}
+            {{- . | first | label "sweep" }}{{ else }}NAME{{ end }}
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcofeedsilent
+
+      - alert: HtcoFeedRefused
+        expr: htco_feeds_refused > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} feed(s) of {{ $labels.user }} cannot be used'
+          description: >-
+            Their sweeps are missing from the page and from alerts. For the reason, run: htco doctor
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcofeedrefused
+
+      - alert: HtcoGroupFolderUnreadable
+        expr: htco_group_folder_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'htco at {{ $labels.instance }} cannot read its group_folder'
+          description: >-
+            What it says of members' sweeps is old. Run: htco doctor
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcogroupfolderunreadable
+
+      - alert: HtcoHistoryIncomplete
+        expr: >-
+          (htco_history_up == 0 or delta(htco_history_complete_since_timestamp_seconds[1h]) > 0)
+          unless htco_schedd_up == 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: 'htco at {{ $labels.instance }} is missing jobs from the history of {{ $labels.schedd }}'
+          description: >-
+            Usage and failures are undercounted. Run: htco doctor
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcohistoryincomplete
 
   - name: htco-service
     rules:
@@ -206,7 +306,8 @@ groups:
           summary: 'htco at {{ $labels.instance }} cannot reach schedd {{ $labels.schedd }}'
           description: >-
             Work there is delayed, not lost. For the error, run: htco doctor --schedd {{ $labels.schedd }}
-          runbook_url: docs/runbooks.md#htcoscheddunreachable
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htcoscheddunreachable
 
       # A vanished series resolves every other alert in silence.
       - alert: HtcoServiceDown
@@ -220,6 +321,21 @@ groups:
             Nothing is submitted or watched, and no other htco alert can fire. Run: systemctl status htco
           runbook_url: docs/runbooks.md#htcoservicedown
 
+      # So does a service that has taken the port. `htco monitoring` writes the right one's id in here.
+      - alert: HtcoWrongService
+        expr: >-
+          up{job="htco"} == 1
+          unless on (job, instance) htco_service_info{watching="true"}
+          and on (job, instance) last_over_time(htco_service_info{watching="true"}[7d])
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Another service answers at {{ $labels.instance }}'
+          description: >-
+            It is not the one that these alerts are for, so they have resolved without cause. Run: htco doctor
+          runbook_url: docs/runbooks.md#htcowrongservice
+
       - alert: HtcoNotPolling
         expr: >-
           time() - htco_last_poll_timestamp_seconds > ignoring (schedd) group_left () 300 + 3 * htco_poll_interval_seconds
@@ -231,4 +347,5 @@ groups:
           summary: 'htco at {{ $labels.instance }} has not polled {{ $labels.schedd }} for {{ $value | humanizeDuration }}'
           description: >-
             It answers scrapes, but what it reports is old. Run: htco doctor
-          runbook_url: docs/runbooks.md#htconotpolling
+          page_url: http://127.0.0.1:19618/
+          runbook_url: http://127.0.0.1:19618/runbooks#htconotpolling

@@ -4,6 +4,7 @@ global:
 
 rule_files:
   - alerts.yml
+  - recording.yml
 
 alerting:
   alertmanagers:

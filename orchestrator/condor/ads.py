@@ -6,8 +6,8 @@ from typing import Any
 
 from orchestrator.condor import usage
 from orchestrator.condor.expressions import PLACEHOLDER, SWEEP, TOKEN
+from orchestrator.core import naming
 from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
-from orchestrator.core.feed import SWEEP_NAME
 from orchestrator.core.units import KIB, MIB
 
 _PHASES = {
@@ -94,7 +94,7 @@ def _group(ad: Any) -> str | None:
 def _sweep(ad: Any) -> str | None:
     """The first release stamped no name, but gave it as the batch's where the file had none."""
     name = text(ad, SWEEP) or text(ad, "JobBatchName") or ""
-    return name if re.fullmatch(SWEEP_NAME, name) else None
+    return name if naming.NAME.fullmatch(name) else None
 
 
 def _spent(ad: Any, phase: Phase, asked: Requests) -> Spent:

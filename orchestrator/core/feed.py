@@ -6,7 +6,7 @@ field that is added needs a default, and only a change that older readers would 
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, NotRequired, TypeVar
 
@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import from_json
 from typing_extensions import TypedDict  # pydantic refuses the one in typing before Python 3.12
 
+from orchestrator.core import naming
 from orchestrator.core.standstill import Why
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 from orchestrator.core.text import harmless, one_line
@@ -26,7 +27,6 @@ MOST_JOBS = 5000
 MOST_HOSTS = 50
 LONGEST_REASON = 1000
 LATEST = 2**33  # seconds, which is in the year 2242
-SWEEP_NAME = r"\w[\w.+@-]{0,99}"
 
 # The counters that a feed may carry, each with its metric and labels. A closed set bounds the series.
 COUNTERS: dict[str, tuple[str, dict[str, str]]] = {
@@ -67,8 +67,9 @@ Amount = Annotated[float, Field(ge=0, lt=1e18)]
 Moment = Annotated[float, Field(ge=0, lt=LATEST)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]
 Word = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,64}$")]
-Name = Annotated[str, Field(pattern=r"^[^\p{C}]{1,255}$")]
+Name = Annotated[str, Field(max_length=255, pattern=r"^[^\p{C}]+$")]
 Reason = Annotated[str, Field(max_length=LONGEST_REASON), AfterValidator(harmless)]
+AnyWhy = Annotated[Why | None, BeforeValidator(lambda word: word and (known(Why, word) or Why.UNKNOWN))]
 
 
 class Job(TypedDict):
@@ -91,9 +92,8 @@ class Job(TypedDict):
     source: NotRequired[Word]
     sampled_at: NotRequired[Moment]
     trusted_until: NotRequired[Moment]
-    values: NotRequired[
-        Annotated[list[Amount | None], Field(max_length=200, fail_fast=True)]
-    ]  # of the feed's `figures`
+    # Of the feed's `figures`, in their order.
+    values: NotRequired[Annotated[list[Amount | None], Field(max_length=200, fail_fast=True)]]
 
 
 class _Model(BaseModel):
@@ -107,9 +107,7 @@ class Sweep(_Model):
     created_at: Moment
     finished_at: Moment | None = None
     counts: Annotated[dict[ItemState, Count], _only(ItemState)]
-    why: Annotated[Why | None, BeforeValidator(lambda word: word and (known(Why, word) or Why.UNKNOWN))] = (
-        None
-    )
+    why: AnyWhy = None
     reason: Reason | None = None
     seconds_left: Moment | None = None
     avoided_hosts: Annotated[list[Name], Field(max_length=MOST_HOSTS, fail_fast=True)] = []
@@ -162,7 +160,7 @@ def parse(data: bytes) -> Feed:
         place = one_line(".".join(map(str, first["loc"])))[:100]
         raise BadFeedError(f"is not valid at {place}: {first['msg']}") from None
     names = [sweep.name for sweep in feed.sweeps]
-    if len(set(names)) < len(names) or not all(re.fullmatch(SWEEP_NAME, name) for name in names):
+    if len(set(names)) < len(names) or not all(naming.NAME.fullmatch(name) for name in names):
         raise BadFeedError("has a sweep's name twice, or one that no sweep can have")
     if any(job["sweep"] >= len(names) for job in feed.jobs):
         raise BadFeedError("has a job of no sweep")
@@ -184,17 +182,19 @@ def token_hash(user: str, token: str) -> str:
 Baseline = dict[str, tuple[float, dict[str, float]]]  # by sweep: when it was created, and its counters
 
 
-def growth(before: Baseline, sweeps: Iterable[Sweep]) -> tuple[list[tuple[str, str, float]], Baseline]:
+def growth(before: Baseline, sweeps: Sequence[Sweep]) -> tuple[list[tuple[str, str, float]], Baseline]:
     """What each sweep's counters have gained, and the baseline for the next feed.
 
     A sweep that has come anew under an old name counts from zero. One that has gone back, as after a
-    restored backup, gains nothing until it has caught up.
+    restored backup, gains nothing until it has caught up. One that `--again` has renamed is known by its age.
     """
+    present = {sweep.name: sweep.created_at for sweep in sweeps}
+    renamed = {at: counted for name, (at, counted) in before.items() if present.get(name) != at}
     gains = []
     after: Baseline = {}
     for sweep in sweeps:
         created_at, counted = before.get(sweep.name, (0, {}))
-        counted = counted if created_at == sweep.created_at else {}
+        counted = counted if created_at == sweep.created_at else renamed.get(sweep.created_at, {})
         grown = {key: value for key, value in sweep.counters.items() if value > counted.get(key, 0)}
         gains += [(sweep.name, key, value - counted.get(key, 0)) for key, value in grown.items()]
         after[sweep.name] = (sweep.created_at, counted | grown)

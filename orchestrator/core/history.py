@@ -25,7 +25,7 @@ class Mark(NamedTuple):
 class Cursor(NamedTuple):
     """A search leaves out the record that stops it, and does not say whether it found that one.
 
-    So it stops at the record before the newest that was read. If the newest then comes again, nothing is lost.
+    So it stops one before the newest that was read. If the newest then comes again, nothing is lost.
     """
 
     newest: Mark

@@ -50,7 +50,7 @@ class Findings:
 
 
 def failing_batches(runs: Sequence[Run]) -> list[Failures]:
-    """Batches with failures among their latest jobs, the worst first. `runs` is in the order of their ends."""
+    """Batches with failures among their latest jobs, the worst first. `runs` are ordered by end."""
     outcomes: dict[Batch, list[bool]] = defaultdict(list)
     for run in runs:
         if run.ended_at is not None:

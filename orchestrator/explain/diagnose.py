@@ -112,8 +112,8 @@ def _verdict(
         analyze = f"HTCondor's own analysis: `condor_q -better-analyze {about.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
     if subject.told and subject.told.verdict not in (judge(case), Verdict.NOT_ENOUGH_DATA):
-        verdict = subject.told.verdict
-        return verdict, [_told(job, subject.told, now)], advise(verdict, case, about)
+        told = subject.told
+        return told.verdict, [_told(job, told, now)], advise(told.verdict, case, about)
     verdict = judge(case)
     evidence = explanation.evidence(verdict, case, about)
     if verdict is Verdict.LOW_CPU and not case.is_probed and subject.awaits_probe():

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from orchestrator.condor import expressions, slots
 from orchestrator.condor.connection import default_name
@@ -68,7 +69,8 @@ def _record(settings: Settings, schedd: str, ad: Ad) -> Record:
         diff.ad(ad)
     jobs.save_facts(draft, diff.job)
     draft.request_cpus, draft.request_gpus, draft.request_memory_mib, draft.request_disk_kib = ad.requests
-    job = Job(**vars(draft) | {"id": 0, "state": diff.job.state})
+    columns: dict[str, Any] = vars(draft) | {"id": 0, "state": diff.job.state}
+    job = Job(**columns)
     record = Record(job=job, period_seconds=settings.period_seconds)
     if ad.sample:
         record.closed += record.run.add(ad.sample, settings.period_seconds)

@@ -5,7 +5,7 @@ A service that watches keeps a ledger. Without one, the schedd's queue and histo
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import cast
@@ -80,7 +80,7 @@ def usage(store: Store, settings: Settings, since: float, by: UsageKey, now: flo
     ]
 
 
-def _figures(amounts: Amounts) -> Mapping[str, float | None]:
+def _figures(amounts: Amounts) -> dict[str, float | None]:
     def hours(seconds: float) -> float:
         return round(max(0, seconds) / HOUR, 6)
 

@@ -1,4 +1,4 @@
-"""The files for Prometheus, Grafana and systemd, and the runbooks, which a wheel carries inside the package."""
+"""The runbooks and the files for Prometheus, Grafana and systemd, which the wheel carries."""
 
 import re
 from pathlib import Path

@@ -96,7 +96,8 @@ def save(
         row = rows.get((user, service))
         if row is None:
             heard_at = min(arrival.modified_at, now)
-            row = rows[user, service] = Feed(user=user, service=service, heard_at=heard_at, counted={})
+            row = Feed(user=user, service=service, version="", modified_at=0, heard_at=heard_at, counted={})
+            rows[user, service] = row
             session.add(row)
         elif arrival.modified_at != row.modified_at:
             row.heard_at = now  # and not the file's time, which another machine's clock may have set
@@ -124,7 +125,7 @@ def forget_all(session: Session) -> None:
 
 
 def members(session: Session, user: str | None = None) -> list[Member]:
-    query = select(Feed.user, Feed.head, Feed.heard_at, Feed.is_silent).where(Feed.version != "")
+    query = select(Feed.user, col(Feed.head), Feed.heard_at, Feed.is_silent).where(Feed.version != "")
     if user is not None:
         query = query.where(Feed.user == user)
     found = session.exec(query.order_by(col(Feed.user), col(Feed.service)))

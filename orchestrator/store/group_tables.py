@@ -18,9 +18,8 @@ class Feed(SQLModel, table=True):
     modified_at: float  # by the file system's clock
     heard_at: float  # by ours
     is_silent: bool = False
-    counted: feed.Baseline = Field(
-        sa_type=typed(feed.Baseline)
-    )  # it outlives the file, or counters would jump
+    # It outlives the file, or counters would jump.
+    counted: feed.Baseline = Field(sa_type=typed(feed.Baseline))
     head: feed.Head | None = Field(default=None, sa_type=typed(feed.Head))
     jobs: str | None = None  # validated JSON. It is large, so it comes last and is read only on demand
 

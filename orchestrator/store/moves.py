@@ -114,7 +114,7 @@ def _count_items(session: Session, sweep_id: int, old: ItemState, new: ItemState
 
 
 def job(session: Session, job: Job, changes: Sequence[Change], sweep_name: str | None) -> None:
-    """The changes count under `sweep_name`, which is empty for a job of no sweep. With None they do not count."""
+    """The changes count under `sweep_name`, which is empty for a job of no sweep; with None, not at all."""
     for change in changes:
         _apply(session, job, change.old, change.new)
         facts = {name: value for name, value in vars(change).items() if name != "seconds"}

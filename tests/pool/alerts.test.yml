@@ -1,6 +1,7 @@
 # For `promtool test rules`. The first tests take each alert from quiet to firing to resolved.
 rule_files:
   - ../../deploy/prometheus/alerts.yml
+  - ../../deploy/prometheus/recording.yml
 
 tests:
   - name: HtcoJobsHeld
@@ -142,6 +143,81 @@ tests:
       - { eval_time: 2h, expr: *HtcoCredentialExpiring, exp_samples: [value: 1] }
       - { eval_time: 125m, expr: *HtcoCredentialExpiring, exp_samples: [] }
 
+  - name: HtcoBatchFailing
+    interval: 1m
+    input_series:
+      - { series: 'htco_batch_latest_jobs{user="ada",batch="fit",outcome="failed"}', values: 9x9 20x59 12x9 }
+      - { series: 'htco_batch_latest_jobs{user="ada",batch="fit",outcome="done"}', values: 0x69 8x9 }
+      - { series: 'htco_batch_latest_jobs{user="ada",sweep="halts",outcome="failed"}', values: 20x80 }
+      - { series: 'htco_batch_latest_jobs{user="ada",sweep="halts",outcome="done"}', values: 0x80 }
+      - { series: 'htco_sweep_state{user="ada",sweep="halts",state="halted"}', values: 1x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoBatchFailing 'count(ALERTS{alertname="HtcoBatchFailing",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoBatchFailing, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoBatchFailing, exp_samples: [] }
+
+  - name: HtcoHostFailing
+    interval: 1m
+    input_series:
+      - { series: 'htco_bad_host_failures{host="node7"}', values: _x10 6x59 stale }
+      - { series: 'htco_bad_host_failures{host="node8"}', values: 6x80 }
+      - { series: 'htco_avoided_host{user="ada",sweep="scan",host="node8"}', values: 1x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoHostFailing 'count(ALERTS{alertname="HtcoHostFailing",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoHostFailing, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoHostFailing, exp_samples: [] }
+
+  - name: HtcoFeedSilent
+    interval: 1m
+    input_series:
+      - { series: 'htco_feed_silent{user="ada"}', values: 0x9 1x59 0x9 }
+      - { series: 'htco_feed_silent{user="bob"}', values: 0x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoFeedSilent 'count(ALERTS{alertname="HtcoFeedSilent",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoFeedSilent, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoFeedSilent, exp_samples: [] }
+
+  - name: HtcoFeedRefused
+    interval: 1m
+    input_series:
+      - { series: 'htco_feeds_refused{user="ada"}', values: _x10 1x59 stale }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoFeedRefused 'count(ALERTS{alertname="HtcoFeedRefused",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoFeedRefused, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoFeedRefused, exp_samples: [] }
+
+  - name: HtcoGroupFolderUnreadable
+    interval: 1m
+    input_series:
+      - { series: 'htco_group_folder_up', values: 1x9 0x59 1x9 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoGroupFolderUnreadable 'count(ALERTS{alertname="HtcoGroupFolderUnreadable",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoGroupFolderUnreadable, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoGroupFolderUnreadable, exp_samples: [] }
+
+  - name: HtcoHistoryIncomplete
+    interval: 1m
+    input_series:
+      - { series: 'htco_history_up{schedd="ap1"}', values: 1x80 }
+      - { series: 'htco_history_complete_since_timestamp_seconds{schedd="ap1"}', values: 0x11 600x70 }
+      - { series: 'htco_history_up{schedd="down"}', values: 0x80 }
+      - { series: 'htco_schedd_up{schedd="down"}', values: 0x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoHistoryIncomplete 'count(ALERTS{alertname="HtcoHistoryIncomplete",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoHistoryIncomplete, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoHistoryIncomplete, exp_samples: [] }
+
+  - name: HtcoWrongService
+    interval: 1m
+    input_series:
+      - { series: 'up{job="htco",instance="a"}', values: 1x80 }
+      - { series: 'htco_service_info{job="htco",instance="a",service="1",watching="true"}', values: 1x9 stale _x59 1x9 }
+      - { series: 'up{job="htco",instance="never watched"}', values: 1x80 }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoWrongService 'count(ALERTS{alertname="HtcoWrongService",alertstate="firing"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoWrongService, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoWrongService, exp_samples: [] }
+
   - name: HtcoScheddUnreachable
     interval: 1m
     input_series:
@@ -176,9 +252,9 @@ tests:
     input_series:
       - { series: 'htco_held_jobs{schedd="ap1",user="ada",sweep="scan",cause="memory"}', values: 300x10 }
       - { series: 'htco_held_jobs{schedd="ap2",user="ada",cause="memory"}', values: 200x10 }
-      - { series: 'htco_job_held{job_id="7.0",user="bob",cause="memory"}', values: 1x10 }
-      - { series: 'htco_job_held{instance="another",job_id="1.0",user="ada",cause="memory"}', values: 1x10 }
-      - { series: 'htco_job_held{schedd="ap1",job_id="12.10",user="ada",sweep="scan",cause="memory"}', values: 1x10 }
+      - { series: 'htco_oldest_hold_timestamp_seconds{job_id="7.0",user="bob",cause="memory"}', values: 1x10 }
+      - { series: 'htco_oldest_hold_timestamp_seconds{instance="another",job_id="1.0",user="ada",cause="memory"}', values: 1x10 }
+      - { series: 'htco_oldest_hold_timestamp_seconds{schedd="ap1",job_id="12.10",user="ada",reason="Over 2 GB {{ x }}",cause="memory"}', values: 1x10 }
     alert_rule_test:
       - eval_time: 10m
         alertname: HtcoJobsHeld
@@ -187,9 +263,10 @@ tests:
             exp_annotations:
               summary: 500 job(s) of ada held, cause memory
               description: >-
-                Held jobs do no work and count against the queue limit. For HTCondor's reason and the
-                remedy, run: htco diagnose 12.10@ap1
-              runbook_url: docs/runbooks.md#htcojobsheld
+                Held jobs do no work and count against the queue limit. HTCondor says: "Over 2 GB {{ x }}"
+                For the remedy, run: htco diagnose 12.10@ap1
+              page_url: http://127.0.0.1:19618/
+              runbook_url: http://127.0.0.1:19618/runbooks#htcojobsheld
 
   - name: A watched job has no sweep, and a name with a quote stays text
     interval: 1m
@@ -205,7 +282,8 @@ tests:
             exp_annotations:
               summary: 1 job(s) of o"neil stalled
               description: "No CPU use and no IO: they are waiting for an event. Run: htco diagnose 4.0@ap2"
-              runbook_url: docs/runbooks.md#htcojobsstalled
+              page_url: http://127.0.0.1:19618/
+              runbook_url: http://127.0.0.1:19618/runbooks#htcojobsstalled
 
   # A busy one-core job as its ad shows it: no CPU at first, then flat between refreshes.
   - name: Stale ads do not flag a healthy job
@@ -238,3 +316,13 @@ tests:
     promql_expr_test:
       - { eval_time: 40m, expr: *HtcoScheddUnreachable, exp_samples: [value: 1] }
       - { eval_time: 40m, expr: *HtcoNotPolling, exp_samples: [] }
+
+  - name: Use is recorded by user and by sweep
+    interval: 1m
+    input_series:
+      - { series: 'htco_used_cores{user="ada",sweep="scan"}', values: 3x5 }
+      - { series: 'htco_unused_cores{user="ada",sweep="scan"}', values: 9x5 }
+      - { series: 'htco_used_cores{user="ada"}', values: 1x5 }
+    promql_expr_test:
+      - { eval_time: 5m, expr: 'sum(user:htco_used_cores:sum{user="ada"})', exp_samples: [value: 4] }
+      - { eval_time: 5m, expr: 'sum(sweep:htco_used_cores:ratio{sweep="scan"})', exp_samples: [value: 0.25] }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from contextlib import contextmanager
 from threading import Thread
@@ -17,6 +18,13 @@ from tests.pool.private_pool import CHECKOUT
 from tests.waiting import wait_for
 
 SHIPPED = CHECKOUT / "deploy/prometheus"
+DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in CHECKOUT.glob("grafana/dashboards/*.json")}
+EVERYTHING = {"job": ".+", "instance": ".+", "user": ".*", "sweep": ".*"}
+EVERYTHING |= {"__rate_interval": "5m", "__range": "1h"}
+
+
+def substitute(expression, variables):
+    return re.sub(r"\$(\w+)", lambda match: (EVERYTHING | variables)[match[1]], expression)
 
 
 class _Quiet(WSGIRequestHandler):
@@ -54,18 +62,21 @@ def _running(folder, program, *flags):
 
 
 class Monitoring:
-    def __init__(self, stack, folder, targets):
+    def __init__(self, stack, folder, targets=None, source=SHIPPED):
+        """`source` has the configuration. Without `targets`, it also says what to scrape."""
         self.notifications = []
         hook = Flask(__name__)
         hook.post("/")(lambda: self.notifications.append(request.json) or "")
         alertmanager = self._start_alertmanager(stack, folder, stack.enter_context(serving(hook)))
 
-        rules = re.sub(r"(?m)^( +for): .*", r"\1: 1s", (SHIPPED / "alerts.yml").read_text())
+        rules = re.sub(r"(?m)^( +for): .*", r"\1: 1s", (source / "alerts.yml").read_text())
         (folder / "alerts.yml").write_text(rules)
-        config = yaml.safe_load((SHIPPED / "prometheus.yml").read_text())
+        shutil.copy(source / "recording.yml", folder)
+        config = yaml.safe_load((source / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
-        config["scrape_configs"][0]["static_configs"][0]["targets"] = targets
+        if targets:
+            config["scrape_configs"][0]["static_configs"][0]["targets"] = targets
         (folder / "prometheus.yml").write_text(yaml.dump(config))
         flags = (f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb")
         self._address = stack.enter_context(_running(folder, "prometheus", *flags))
@@ -96,6 +107,22 @@ class Monitoring:
         return [
             (row["metric"], float(row["value"][1])) for row in self.api("query", query=expression)["result"]
         ]
+
+    def shown(self, target, variables):
+        """What a panel's query shows: each value by its legend, or in a table by its job, user or host."""
+        found = {}
+        for labels, value in self.query(substitute(target["expr"], variables)):
+            legend = re.sub(
+                r"\{\{(\w+)\}\}", lambda m, of=labels: of.get(m[1], ""), target.get("legendFormat", "")
+            )
+            row = next((labels[name] for name in ("job_id", "user", "host") if name in labels), "")
+            found[legend.strip() or row] = value
+        return found
+
+    def panel(self, dashboard, title, **variables):
+        (panel,) = (each for each in DASHBOARDS[f"htco-{dashboard}"]["panels"] if each["title"] == title)
+        shown = (self.shown(target, variables) for target in panel["targets"])
+        return {name: value for each in shown for name, value in each.items()}
 
     def received(self, receiver, alertname, status):
         """The notifications that the webhook has had."""

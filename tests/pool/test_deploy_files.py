@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from orchestrator.host import shipped
 from tests.pool.private_pool import CHECKOUT, run
 
 PROMETHEUS = CHECKOUT / "deploy/prometheus"
@@ -26,11 +27,14 @@ def test_alerts_go_from_quiet_to_firing_to_resolved():
 @pytest.mark.parametrize("name", ALERTS)
 def test_an_alert_says_who_and_which_command_and_has_a_runbook(name):
     annotations = ALERTS[name]["annotations"]
-    assert re.search(r"\$labels\.(user|instance)", annotations["summary"])
+    assert re.search(r"\$labels\.(user|instance|host)", annotations["summary"])
     assert re.search(r"[Rr]un:.*(htco|condor_q|systemctl) ", annotations["description"])
     page, anchor = annotations["runbook_url"].split("#")
-    assert anchor == name.lower()
-    assert f"\n## {name}\n" in (CHECKOUT / page).read_text()
+    assert f'<h2 id="{anchor}">{name}</h2>' in shipped.runbooks_page()
+    if name in ("HtcoServiceDown", "HtcoWrongService"):
+        assert (CHECKOUT / page).is_file()
+    else:
+        assert page == annotations["page_url"] + "runbooks"
 
 
 @pytest.mark.parametrize(("labels", "receivers"), [(["user=ada"], "admin,member"), ([], "admin")])

@@ -9,6 +9,7 @@ import os
 import re
 import time
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -16,14 +17,23 @@ import pytest
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
-from tests.pool.monitoring import Monitoring, serving
-from tests.pool.private_pool import CHECKOUT, MEMBER, MEMBER_KNOBS, run
+from tests.pool.monitoring import DASHBOARDS, Monitoring, serving, substitute
+from tests.pool.private_pool import MEMBER, MEMBER_KNOBS, run
 from tests.service import metrics_data
 from tests.waiting import wait_for
 from workers.web.http import create_app
 
 ME = getpass.getuser()
-DASHBOARDS = [json.loads(path.read_text()) for path in sorted(CHECKOUT.glob("grafana/dashboards/*.json"))]
+# These need a group: tests/root/test_group.py checks their values.
+ON_THE_ROOT_POOL = {
+    "Halted sweeps",
+    "Silent members",
+    "Failing batches",
+    "Bad hosts",
+    "Quota",
+    "GPU hours",
+    "Earlier jobs",
+}
 HELD_JOBS = 6
 # Item 0 blocks on a pipe that nobody writes to. Its siblings finish at once.
 SWEEP = """
@@ -50,7 +60,7 @@ def with_the_rest(folder):
         figures = {"gpus_busy": 0.5, "lifetime_gpus_busy": 0.25, "gpu_memory_bytes": 2**30}
         metrics_data.add_jobs(session, 1, cluster=1, request_gpus=2, figures=figures)
         metrics_data.add_schedd(session, home, "down", error="It does not answer.")
-        metrics_data.add_sweep(session, "stuck", schedd="down")
+        metrics_data.add_sweep(session, "stuck", schedd="down", credential_expires_at=time.time() + 86400)
     return create_app(home, settings, store)
 
 
@@ -127,46 +137,38 @@ def test_no_rule_fails_and_no_other_alert_fires(scene):
     assert firing - {"HtcoJobsSlow"} == {"HtcoJobsHeld", "HtcoJobsStalled"}
 
 
-def substitute(expression, variables):
-    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
-
-
 def test_every_panel_and_variable_has_the_expected_data(scene):
     job = stalled_job(scene)
     ((labels, _),) = scene.monitoring.query(f'htco_job_info{{job_id="{job}",instance="{scene.instance}"}}')
-    real = {"job": ".+", "instance": scene.instance, "user": ".*", "sweep": ".*", "__rate_interval": "5m"}
-    real |= {"schedd": labels["schedd"], "job_id": job}
+    real = {"instance": scene.instance, "schedd": labels["schedd"], "job_id": job}
     other = real | {"instance": scene.other_instance, "schedd": metrics_data.SCHEDD, "job_id": "1.0"}
     wait_for(lambda: scene.monitoring.query("htco_job_slow"), "the stalled job to fall behind its siblings")
 
     found = {}
-    for dashboard in DASHBOARDS:
+    for dashboard in DASHBOARDS.values():
         for variable in dashboard["templating"]["list"][1:]:
             selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             assert scene.monitoring.api(f"label/{label}/values", **{"match[]": substitute(selector, real)})
         for panel in dashboard["panels"]:
             for target in panel["targets"]:
                 variables = real
-                if panel["title"].startswith(("GPU", "Stuck")):
+                if panel["title"] in ON_THE_ROOT_POOL:
+                    continue
+                if panel["title"].startswith(("GPU", "Stuck", "Credentials")):
                     variables = other
                 elif "htco_job_held{" in target["expr"]:
                     variables = real | {"job_id": f"{scene.held}.0"}
-                expression = substitute(target["expr"], variables)
-                rows = wait_for(lambda query=expression: scene.monitoring.query(query), expression)
-                for labels, value in rows:
-                    legend = re.sub(
-                        r"\{\{(\w+)\}\}",
-                        lambda m, of=labels: of.get(m[1], ""),
-                        target.get("legendFormat", ""),
-                    )
-                    name = legend.strip() or labels.get("job_id") or labels.get("user") or ""
-                    found[f"{dashboard['uid']}/{panel['title']}/{name}"] = value
+                shown = wait_for(partial(scene.monitoring.shown, target, variables), target["expr"])
+                found |= {f"{dashboard['uid']}/{panel['title']}/{name}": shown[name] for name in shown}
 
     expected = {
         "htco-group/Running/": 1,
         "htco-group/Idle/": 1,
         "htco-group/Held/": HELD_JOBS,
         "htco-group/Slow/": 1,
+        "htco-group/Done/": 6,
+        "htco-group/Failed/": 0,
+        f"htco-group/Against the cap/{MEMBER}": (HELD_JOBS + 1) / 500,
         f"htco-group/Running jobs by user/{ME}": 1,
         f"htco-group/Users/{MEMBER}": HELD_JOBS + 1,
         f"htco-group/Sweeps/{ME}": pytest.approx(6 / 7),
@@ -180,7 +182,9 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
         "htco-job/GPU/busy": 0.5,
         "htco-job/GPU/requested": 2,
         "htco-job/GPU memory/used": 2**30,
+        "htco-use/GPUs unused/ada": 1.5,
         "htco-trouble/Stuck sweeps/ada": 1,
+        "htco-trouble/Credentials/ada": pytest.approx(86400, rel=0.05),
         "htco-trouble/Held jobs/permanent_hold": HELD_JOBS,
         f"htco-trouble/Held/{scene.held}.0": 1,
         "htco-trouble/Jobs with a bad verdict/stalled": 1,

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from orchestrator.condor import usage
 from orchestrator.core.states import Cause, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.core.usage.figures import RATES
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.probe import notes
@@ -69,7 +70,7 @@ def test_the_reference_lists_exactly_the_metrics_that_exist(get):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["deploy/prometheus/alerts.yml", "tests/pool/alerts.test.yml", "grafana/*/*.json"]
+    "pattern", ["deploy/prometheus/*.yml", "tests/pool/alerts.test.yml", "grafana/*/*.json"]
 )
 def test_rules_and_dashboards_name_only_metrics_that_exist(pattern):
     names = {name for path in CHECKOUT.glob(pattern) for name in re.findall(r"htco_\w+", path.read_text())}
@@ -82,7 +83,7 @@ def test_every_figure_is_one_that_a_source_reports():
     transfers = {"transfer_in_bytes", "transfer_out_bytes", "transfer_seconds"}
     probe = "".join(path.read_text() for path in Path(notes.__file__).parent.glob("*.py"))
     by_name = re.findall(r'\.(?:counters|levels)\["(\w+)"\]', probe)
-    assert set(METRIC_OF_FIGURE) <= {*notes.FIGURES, *by_name, *from_ads, *transfers}
+    assert set(METRIC_OF_FIGURE) <= {*notes.FIGURES, *by_name, *from_ads, *transfers, *RATES.values()}
 
 
 def test_what_is_not_known_is_left_out(store, scrape):

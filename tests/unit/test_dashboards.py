@@ -11,6 +11,12 @@ from grafana.boards import BOARDS
 FOLDER = Path(__file__).parents[2] / "grafana/dashboards"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 UNITS = {"short", "s", "dtdurations", "bytes", "Bps", "percentunit", "string"}
+READINGS_OF_COUNTERS = {
+    ("rate(", "[$__rate_interval]"),
+    ("increase(", "[$__range]"),
+    ("last_over_time(", "[$__range]"),  # a job's total, or the end of a difference
+    ("last_over_time(", "[1d]"),  # the start of that difference
+}
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
@@ -63,13 +69,17 @@ def test_panels_are_complete_and_do_not_overlap(dashboard):
 
 
 @each_dashboard
-def test_queries_are_scoped_and_take_rates_of_counters(dashboard):
+def test_queries_are_scoped_and_never_plot_a_bare_counter(dashboard):
     for expression in (target["expr"] for panel in dashboard["panels"] for target in panel["targets"]):
-        assert set(re.findall(r"\$(\w+)", expression)) <= {*variables(dashboard), "__rate_interval"}
-        for match in re.finditer(r"(rate\()?(htco_\w+)(\{.*?\})?(\[.*?\])?", expression):
+        assert set(re.findall(r"\$(\w+)", expression)) <= {
+            *variables(dashboard),
+            "__rate_interval",
+            "__range",
+        }
+        for match in re.finditer(r"(\w+\()?(htco_\w+)(\{.*?\})?(\[.*?\])?", expression):
             assert 'job=~"$job",instance=~"$instance"' in match[3]
             if match[2].endswith(("_total", "_bucket")):
-                assert (match[1], match[4]) == ("rate(", "[$__rate_interval]")
+                assert (match[1], match[4]) in READINGS_OF_COUNTERS
 
 
 def test_links_lead_from_group_to_sweep_to_job_with_columns_that_exist():

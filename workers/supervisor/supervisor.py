@@ -98,7 +98,7 @@ class Supervisor:
                     schedd.polled_at = schedd.error = None
 
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
-        """Until `stopping` is set, the settings or htco have changed, or there has been no work for a minute."""
+        """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""
         gc.freeze()  # so that the children's collector does not copy the pages that they share
         try:
             self._start_redis()

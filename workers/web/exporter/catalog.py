@@ -105,7 +105,7 @@ GROUP = _metrics(
         "htco_batch_latest_jobs user sweep batch outcome": (
             "How the last hour's latest 20 jobs of a batch ended, if any of them failed."
         ),
-        "htco_bad_host_failures host": "Failures in a row on a host, of jobs whose siblings do well elsewhere.",
+        "htco_bad_host_failures host": "Failures in a row, of jobs whose siblings do well elsewhere.",
         "htco_host_jobs host": "Jobs that ended on the host in the last day.",
         "htco_host_failures host": "Those that failed.",
         "htco_host_evictions host": "Evictions from the host in the last day.",

@@ -1,12 +1,11 @@
 """One watched user: their sweeps, and their jobs, the troubled ones first."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from werkzeug.exceptions import BadRequest
 
-from orchestrator.core.feed import SWEEP_NAME
+from orchestrator.core import naming
 from orchestrator.core.states import JobState
 from orchestrator.errors import InputError
 from orchestrator.host.settings import Settings
@@ -24,7 +23,7 @@ def gather(
 ) -> dict[str, Any]:
     state = sweep.argument(asked, "state", JobState)
     chosen = asked.get("sweep") or None
-    if chosen and not re.fullmatch(SWEEP_NAME, chosen):
+    if chosen and not naming.NAME.fullmatch(chosen):
         raise BadRequest("That is no name of a sweep. Take `sweep` out of the address.")
     with store.read() as session:
         snapshot = take_snapshot(session, user=name, now=now, settings=settings)
