@@ -20,6 +20,7 @@ NOT_FAST = (
     "tests/root",
     "tests/service/test_budgets.py",
     "tests/service/test_faults.py",
+    "tests/service/test_feeds.py",
     "tests/service/test_guarantees.py",
     "tests/service/test_isolation.py",
     "tests/service/test_living.py",

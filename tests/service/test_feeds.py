@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from orchestrator.control.publishing import publish
 from orchestrator.core import feed
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.host import access, group_checks, group_folder, service
@@ -43,7 +44,6 @@ class Group:
         self.folder.mkdir()
         self.folder.chmod(0o1770)
         self.member = Rig(folder / "member", cap=10, group_folder=self.folder)
-        self.member.context = replace(self.member.context, user=ME)
         self.admin = make_rig(watch_users=("*",), group_folder=self.folder)
         self.admin.clock = self.member.clock
         self.admin.schedd = SeenByTheAdmin(self.member.schedd)
@@ -56,7 +56,7 @@ class Group:
     def tick(self, *, member=True, seconds=5):
         if member:
             self.member.tick()
-            self.member.run("publish_feed")
+            publish(self.member.home, self.member.settings, self.member.store, ME, self.member.clock())
         self.admin.tick(seconds=seconds)
         self.admin.run("read_feeds")
 

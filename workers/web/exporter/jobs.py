@@ -1,5 +1,6 @@
 """The queue: counts of all jobs by user and sweep, and series of their own for a bounded choice."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -13,6 +14,7 @@ from workers.web.exporter.series import Labels, Series
 
 _LONGEST_LABEL = 100
 _LONGEST_REASON = 500
+_TAG = re.compile(r"<(?=[A-Za-z/!])")  # a reason goes into mail and chat, whose templates we do not know
 
 
 def add_queue(series: Series, snapshot: Snapshot) -> None:
@@ -57,7 +59,7 @@ def longest_held(snapshot: Snapshot) -> list[JobRow]:
 def add_holds(series: Series, longest: list[JobRow], reasons: Mapping[int, str]) -> None:
     for job in longest:
         whose = (job.user, _hold_cause(job))
-        reason = one_line(reasons.get(job.id, ""))[:_LONGEST_REASON]
+        reason = _TAG.sub("< ", one_line(reasons.get(job.id, ""))[:_LONGEST_REASON])
         series.set(
             "htco_oldest_hold_timestamp_seconds", (*whose, job.schedd, job.job_id, reason), job.changed_at
         )
