@@ -13,7 +13,7 @@ groups:
           description: >-
             Held jobs do no work and count against the queue limit.
             {{ with printf "htco_oldest_hold_timestamp_seconds{instance=%q,user=%q,cause=%q}" $labels.instance $labels.user $labels.cause | query }}
-            {{- with . | first | label "reason" }}HTCondor says: "{{ . }}" {{ end }}For the remedy, run:
+            {{- with . | first | label "reason" }}The oldest hold: "{{ . }}" {{ end }}For the remedy, run:
             htco diagnose {{ . | first | label "job_id" }}@{{ . | first | label "schedd" }}{{ else }}Run: htco diagnose JOB{{ end }}
           page_url: http://127.0.0.1:19618/
           runbook_url: http://127.0.0.1:19618/runbooks#htcojobsheld

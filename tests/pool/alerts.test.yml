@@ -263,7 +263,7 @@ tests:
             exp_annotations:
               summary: 500 job(s) of ada held, cause memory
               description: >-
-                Held jobs do no work and count against the queue limit. HTCondor says: "Over 2 GB {{ x }}"
+                Held jobs do no work and count against the queue limit. The oldest hold: "Over 2 GB {{ x }}"
                 For the remedy, run: htco diagnose 12.10@ap1
               page_url: http://127.0.0.1:19618/
               runbook_url: http://127.0.0.1:19618/runbooks#htcojobsheld

@@ -23,6 +23,7 @@ from tests.root.site import ADMIN, GROUP, ONE, THREE, TWO
 from tests.waiting import wait_for
 
 MIB = 2**20
+COMPLETED = 4  # the jobs that a halted sweep withdraws have no outcome
 TIMERS = {"poll_seconds": 2, "sample_seconds": 1, "period_seconds": 8}
 QUOTAS = {"GROUP_NAMES": "physics", "GROUP_QUOTA_physics": 5, "NEGOTIATOR_UPDATE_AFTER_CYCLE": "true"}
 GOOD_HOST = 'requirements = Machine == "localhost"\n'
@@ -94,7 +95,7 @@ def scene(start_site, htco_of, open_folder, tmp_path_factory):
     by_hand(three, CRASHES)
     wait_for(lambda: not site.queue(), "jobs that only the backfill can find")
     admin("monitoring", "files")
-    admin.serve()
+    service = admin.serve()
     with ExitStack() as stack:
         files = admin.work / "files/prometheus"
         monitoring = Monitoring(stack, tmp_path_factory.mktemp("monitoring"), source=files)
@@ -160,8 +161,9 @@ def test_totals_equal_those_of_condor_q_and_condor_history(scene):
     until(lambda: totals(scene, "htco_jobs", "user", "sweep", "state"), expected, "the same totals")
 
     ended = Counter(
-        (ad["Owner"], ad.get("HtcoSweep", ""), {0: "done", 1: "failed"}.get(ad.get("ExitCode"), "removed"))
+        (ad["Owner"], ad.get("HtcoSweep", ""), "failed" if ad["ExitCode"] else "done")
         for ad in history(scene)
+        if ad["JobStatus"] == COMPLETED
     )
     assert ended[THREE, "", "failed"] == 26
     until(lambda: outcomes(scene), ended, "every job to count once")
@@ -270,21 +272,21 @@ def test_no_member_takes_the_port_unnoticed_while_the_admin_restarts(scene, htco
     before = outcomes(scene)
     url = scene.admin.service["url"]
     scene.admin("stop")
+    scene.two.env["HTCO_WATCH_USERS"] = TWO  # not even this makes it the group's
     scene.two.serve()
-    assert scene.two.service["url"] != url
+    assert url not in (scene.one.service.get("url"), scene.two.service["url"])
     scene.two("stop")
 
     stranger = htco_of(scene.site, THREE, listen=scene.shared["listen"])
     stranger.serve()
     until(lambda: firing(scene), [("HtcoWrongService", "")], "the alert")
     stranger("stop")
-    scene.admin.serve()
+    scene.service = scene.admin.serve()
     until(lambda: outcomes(scene), before, "the same counters")
 
 
 def test_sighup_takes_good_settings_and_keeps_the_old_ones_for_bad(scene):
-    scene.admin("stop")
-    process = scene.admin.serve()
+    process = scene.service
     config = scene.admin.home / "config.toml"
     config.write_text("metrics_job_limit = many\n")
     process.send_signal(signal.SIGHUP)
@@ -305,7 +307,6 @@ def test_usage_is_within_two_percent_of_condor_history_with_a_service_and_withou
     wait_for(lambda: long_job()["JobStatus"] == 1, "the eviction")
     scene.site.clear()
     records = history(scene)
-    until(lambda: sum(outcomes(scene).values()), len(records), "the last records")
 
     def hours(user, weight):
         theirs = [ad for ad in records if ad["Owner"] == user]
@@ -317,7 +318,9 @@ def test_usage_is_within_two_percent_of_condor_history_with_a_service_and_withou
     expected = {
         user: {
             "jobs": sum(ad["Owner"] == user for ad in records),
-            "failed": sum(ad["Owner"] == user and ad.get("ExitCode") == 1 for ad in records),
+            "failed": sum(
+                ad["Owner"] == user and ad["JobStatus"] == COMPLETED and ad["ExitCode"] == 1 for ad in records
+            ),
             "evictions": int(user == THREE),
             "core_hours": requested(user, "RequestCpus"),
             "gpu_hours": requested(user, "RequestGPUs"),

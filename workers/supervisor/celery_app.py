@@ -140,10 +140,6 @@ def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
 
 def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str], redis_url: str) -> None:
     app = _create(redis_url, settings)
-    # One for each lane, whose heartbeat it also is. Feeds do not wait for a poll, which may fail.
-    ticks = [(task, schedd) for schedd in schedds for task in ("poll", "record_usage")]
-    for task, is_wanted in (("publish_feed", settings.group_folder), ("read_feeds", settings.reads_feeds)):
-        ticks += [(task, schedd) for schedd in schedds[:1] if is_wanted]
     app.conf.beat_schedule = {
         f"{task} {schedd}": {
             "task": task,
@@ -153,16 +149,26 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
                 "expires": max(settings.poll_seconds, 2),
             },
         }
-        for task, schedd in ticks
+        for schedd in schedds
+        for task in ("poll", "record_usage")  # one for each lane, whose heartbeat it also is
     }
     redis = stream.connect(redis_url)
     sender = _Sender(app, redis, home, settings)
     threading.Thread(target=_send_early_polls, args=(app, home, schedds, redis_url), daemon=True).start()
     threading.Thread(target=_react, args=(sender, redis, home, store, schedds, settings), daemon=True).start()
-    with suppress(RedisError):  # beat's first tick comes only after a whole interval
-        for task, schedd in ticks:
-            sender.send(schedd, [task] if task in reactions.FOR_THE_GROUP else [])
+    if settings.group_folder and schedds:
+        threading.Thread(target=_send_feed_tasks, args=(sender, schedds[0], settings), daemon=True).start()
     beat.Service(app, scheduler_cls="celery.beat:Scheduler").start()  # this scheduler writes no file
+
+
+def _send_feed_tasks(sender: _Sender, schedd: str, settings: Settings) -> None:
+    """Not after a poll, which may fail. Nor as beat's ticks, which expire while their lane is busy."""
+    while True:
+        try:
+            sender.send(schedd, ["publish_feed", *["read_feeds"] * settings.reads_feeds])
+        except Exception as error:
+            log.debug("No feeds this time: %s", error)  # the supervisor brings Redis back
+        time.sleep(settings.poll_seconds)
 
 
 def _react(

@@ -4,20 +4,27 @@ import socket
 from contextlib import suppress
 
 from orchestrator.errors import HtcoError
-from orchestrator.host import group_folder
+from orchestrator.host import group_folder, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 
 
 def address_for(home: Home, settings: Settings, *, on_demand: bool) -> tuple[str, int]:
-    """A member's service keeps off the group's port, also while the group's service is down."""
+    """A member's service keeps off the group's port, also while the group's service is down.
+
+    Any member can post a notice. So one that may be the group's service yields only to the folder's owner.
+    """
     host, port = settings.address
-    if settings.group_folder is None or (settings.watches and not on_demand):
+    folder = settings.group_folder
+    if folder is None:
         return host, port
     if not settings.watches and "listen" not in settings.model_fields_set:
         return host, 0
-    with suppress(HtcoError):
-        if port in {notice.port for _, notice in group_folder.notices(home, settings.group_folder)}:
+    with suppress(HtcoError, KeyError):  # the folder's owner may have no name
+        holders = {user for user, notice in group_folder.notices(home, folder) if notice.port == port}
+        if holders and settings.watches and not on_demand:
+            holders &= {folder.owner()} - {service.account()}
+        if holders:
             return host, 0
     return host, port
 
