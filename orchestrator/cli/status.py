@@ -9,7 +9,7 @@ from rich.text import Text
 
 from orchestrator import api
 from orchestrator.cli import flags
-from orchestrator.cli.group import show_group
+from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
@@ -72,7 +72,7 @@ def _overview(as_json: bool, shows_all: bool) -> None:
     now = time.time()
     sweeps = found.sweeps if shows_all else _recent(found.sweeps, now)
     if watching := bool(found.users or load_settings(home).watches):
-        show_group(found.users, now)
+        show_group(found, now)
     if sweeps:
         shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
         rows: list[tuple[Text | str | int, ...]] = [
@@ -104,6 +104,7 @@ def _overview(as_json: bool, shows_all: bool) -> None:
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
     show(*errors)
     _service(home, sweeps, watching=watching)
+    show_group_page(home)
 
 
 def _recent(sweeps: list[Status], now: float) -> list[Status]:

@@ -11,6 +11,7 @@ from orchestrator.errors import InputError
 
 TOKEN = "HtcoToken"
 SERVICE = "HtcoService"
+SWEEP = "HtcoSweep"
 PLACEHOLDER = "HtcoPlaceholder"
 AWAITS_FETCH = "HtcoAwaitsFetch"  # only spooled jobs have it; it turns false once their outputs are back
 HOST_ALLOWED = "HtcoHostAllowed"  # part of every job's requirements, so that steering edits only this

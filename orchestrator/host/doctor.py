@@ -20,11 +20,11 @@ from orchestrator.condor.submit import credentials
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.core import units
 from orchestrator.errors import HtcoError
-from orchestrator.host import logins, service, service_checks
+from orchestrator.host import group_checks, logins, service, service_checks
 from orchestrator.host.home import Home
 from orchestrator.host.service_checks import Answer, Level
 from orchestrator.host.settings import Settings, load_settings
-from orchestrator.store import stream
+from orchestrator.store import history, stream
 from orchestrator.store.database import Store
 
 _SECONDS = 20
@@ -81,6 +81,14 @@ def examine(schedd: str | None) -> Iterator[Result]:
         yield _run("last error", lambda: service_checks.last_error(home, Store.open(home, settings)))
         yield _run("omissions", lambda: service_checks.omissions(home, Store.open(home, settings)))
         yield _run("logout", lambda: service_checks.after_logout(home, settings))
+        if settings.watches:
+            yield _run("history", lambda: _history(Store.open(home, settings)))
+        if settings.group_folder:
+            polled = [name, *settings.watch_schedds]
+            for check, is_well, message in group_checks.examine(
+                home, settings, settings.group_folder, polled
+            ):
+                yield Result(check=check, level="ok" if is_well else "warning", message=message)
 
 
 def _run(check: str, test: Callable[[], Answer]) -> Result:
@@ -134,6 +142,18 @@ def _watching(name: str, settings: Settings) -> Answer:
     if not owners:
         return "warning", f"No job on {name} matches now. Compare with `condor_q -allusers -name {name}`."
     return "ok", f"{units.counted(len(owners), 'job')} of {units.counted(len(set(owners)), 'user')} on {name}"
+
+
+def _history(store: Store) -> Answer:
+    with store.read() as session:
+        states = [state for state, _ in history.followed(session)]
+    for state in states:
+        if state.error or state.is_disabled:
+            why = state.error or "It is turned off; ask the site."
+            return "warning", f"Figures lack short jobs, since that of {state.schedd} cannot be read. {why}"
+    if since := max((state.complete_since for state in states), default=0):
+        return "ok", f"complete for the last {units.duration(max(1, time.time() - since))}"
+    return "ok", "complete" if states else "not read yet; `htco serve` does that"
 
 
 def _expiry(credential: credentials.Credential, is_needed: bool) -> Answer:

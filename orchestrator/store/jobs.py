@@ -126,6 +126,8 @@ def draft_watched(schedd: str, ad: Ad) -> Job:
         "user": ad.owner,
         "batch_name": ad.batch_name,
         "command": ad.command,
+        "stamped_sweep": ad.sweep,
+        "stamped_item": ad.item,
     }
     return cast(Job, SimpleNamespace(**_DEFAULTS | known))
 
@@ -161,7 +163,7 @@ def requests(job: Job) -> Requests:
 
 
 def outcome_of(job: Job, cause: Cause | None = None, reason: str | None = None) -> Outcome:
-    """For the one item of a plain job that is done."""
+    """For the one item of a plain job that has exited."""
     return Outcome(
         cause=cause,
         reason=reason,

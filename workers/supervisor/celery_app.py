@@ -155,18 +155,34 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
     redis = stream.connect(redis_url)
     sender = _Sender(app, redis, home, settings)
     threading.Thread(target=_send_early_polls, args=(app, home, schedds, redis_url), daemon=True).start()
-    threading.Thread(target=_react, args=(sender, redis, home, store, schedds), daemon=True).start()
+    threading.Thread(target=_react, args=(sender, redis, home, store, schedds, settings), daemon=True).start()
+    if settings.group_folder and schedds:
+        threading.Thread(target=_send_feed_tasks, args=(sender, schedds[0], settings), daemon=True).start()
     beat.Service(app, scheduler_cls="celery.beat:Scheduler").start()  # this scheduler writes no file
 
 
-def _react(sender: _Sender, redis: Redis, home: Home, store: Store, schedds: Sequence[str]) -> None:
+def _send_feed_tasks(sender: _Sender, schedd: str, settings: Settings) -> None:
+    """Not after a poll, which may fail. Nor as beat's ticks, which expire while their lane is busy."""
+    while True:
+        try:
+            sender.send(schedd, ["publish_feed", *["read_feeds"] * settings.reads_feeds])
+        except Exception as error:
+            log.debug("No feeds this time: %s", error)  # the supervisor brings Redis back
+        time.sleep(settings.poll_seconds)
+
+
+def _react(
+    sender: _Sender, redis: Redis, home: Home, store: Store, schedds: Sequence[str], settings: Settings
+) -> None:
     """Follow the stream of moves. It is short, and a task too many does no harm, so read all of it."""
     after = "0"
     while True:
         try:
             entries = stream.read_moves(redis, home, store, after, wait_ms=4000)
             for schedd in schedds:
-                sender.send(schedd, reactions.to_entries(entries, schedd))
+                sender.send(
+                    schedd, reactions.to_entries(entries, schedd, has_feed=bool(settings.group_folder))
+                )
             after = entries[-1].id if entries else after
         except Exception as error:
             log.debug("No reactions: %s", error)  # each tick's scan stands in

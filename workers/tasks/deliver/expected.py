@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from orchestrator.control import products
 from orchestrator.core.bundles import Results
-from orchestrator.core.states import Cause
+from orchestrator.core.states import Cause, JobState
 from orchestrator.store import attempts, items, jobs, revisions
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime.context import Context
@@ -17,7 +17,9 @@ def checked(context: Context, sweep: Sweep, job: Job, results: Results | None) -
         rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
         recipe = revisions.recipe_at(session, sweep, job.revision, None)
     if results is None:
-        results = Results(outcomes=dict.fromkeys(rows, jobs.outcome_of(job)), complete=True)
+        cause = None if job.state is JobState.DONE else job.cause
+        own = jobs.outcome_of(job, cause, cause and job.reason)
+        results = Results(outcomes=dict.fromkeys(rows, own), complete=True)
     if not recipe.expect:
         return results
     files = products.Products(recipe)
