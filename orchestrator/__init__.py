@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.views import Attempt, Event, Failure, Item, Logs, Status
+from orchestrator.views import Attempt, Event, Failure, Item, Logs, Message, Status
 
 if TYPE_CHECKING:
     from orchestrator.api import Sweep, submit, sweeps
@@ -21,6 +21,7 @@ __all__ = [
     "InputError",
     "Item",
     "Logs",
+    "Message",
     "Status",
     "Sweep",
     "UnavailableError",

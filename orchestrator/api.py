@@ -238,6 +238,7 @@ def choice(
     causes: Iterable[Cause | str] = (),
     stale: bool = False,
     missing: bool = False,
+    message: str | None = None,
 ) -> Choice:
     tests = (
         [f"{name}={value}" for name, value in where.items()] if isinstance(where, Mapping) else _many(where)
@@ -254,6 +255,7 @@ def choice(
         causes=[_member(Cause, cause) for cause in _many(causes)],
         stale=stale,
         missing=missing,
+        message=message,
     )
 
 
@@ -429,11 +431,14 @@ class Sweep:
         causes: Iterable[Cause | str] = (),
         stale: bool = False,
         missing: bool = False,
+        message: str | None = None,
     ) -> Iterator[Item]:
         """In order of index. All that is given must hold; `where` is "mass=3", several such, or a dict."""
         from orchestrator.control import choosing
 
-        wanted = choice(indexes, where=where, states=states, causes=causes, stale=stale, missing=missing)
+        wanted = choice(
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+        )
         yield from choosing.listed(self._store, self._stored(), wanted)
 
     def events(
@@ -490,13 +495,20 @@ class Sweep:
         causes: Iterable[Cause | str] = (),
         stale: bool = False,
         missing: bool = False,
+        message: str | None = None,
     ) -> int:
         """Cancel every unfinished item, or those that are chosen as for `items`; returns how many.
 
         Their jobs are gone by the time `wait` returns.
         """
         wanted = choice(
-            indexes or (), where=where, states=states, causes=causes, stale=stale, missing=missing
+            indexes or (),
+            where=where,
+            states=states,
+            causes=causes,
+            stale=stale,
+            missing=missing,
+            message=message,
         )
         if indexes is not None and not wanted:
             return 0  # an empty list of indexes must not stand for all
@@ -521,6 +533,7 @@ class Sweep:
         causes: Iterable[Cause | str] = (),
         stale: bool = False,
         missing: bool = False,
+        message: str | None = None,
         changes: Mapping[str, str] | None = None,
     ) -> int:
         """Run the failed items again, with submit commands changed as in `changes`; returns how many.
@@ -528,7 +541,9 @@ class Sweep:
         A choice, as for `items`, picks among the failed, cancelled and unknown ones instead. Done items run
         again only for `stale`, `missing` or `states=["done"]`.
         """
-        wanted = choice(indexes, where=where, states=states, causes=causes, stale=stale, missing=missing)
+        wanted = choice(
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+        )
         narrowed = self._narrowed(wanted, wanted.states_to_retry)
         if narrowed is None:
             return 0

@@ -50,9 +50,18 @@ class Resources(TypedDict):
     periods: list[Period]
 
 
+class HowItFailed(TypedDict):
+    state: JobState  # in a bundle, the item's own
+    reason: str
+    message: str  # the last error line; empty if there is none, or the job is only watched
+    stderr: str | None  # its end
+
+
 class Diagnosis(TypedDict):
     job: JobFacts
+    failure: HowItFailed | None
     verdict: Verdict
+    early_verdict: Verdict | None  # what the samples so far show, while `verdict` waits for a whole period
     evidence: list[str]
     advice: list[str]
     straggler: bool

@@ -22,6 +22,7 @@ class Status:
     evictions: int
     resubmissions: int
     avoided_hosts: list[str]
+    avoided_because: dict[str, str] = field(default_factory=dict)  # by host
     options: dict[str, Any]
 
     @property
@@ -121,6 +122,18 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Message:
+    """Those items of a `Failure` whose programs said the same."""
+
+    text: str  # their last error line, with numbers and paths masked; empty if they said nothing
+    count: int
+    shared: list[str]  # sentences on what they have in common
+    index: int  # of the first
+    stderr: str | None  # the end of the first one's
+    command: str  # reruns them
+
+
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     """Items that ended alike, and one of them as an example."""
 
@@ -132,6 +145,8 @@ class Failure:
     examples: list[Item]
     stderr: str | None  # the end of the first example's
     command: str  # reruns them
+    shared: list[str] = field(default_factory=list)  # sentences on what they have in common
+    messages: list[Message] = field(default_factory=list)  # the commonest, among the first 10,000 items
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.pool import forking
 from tests.postgresql import Server
 
 # At import, since the bindings read their configuration when a test module first imports them.
@@ -33,6 +34,10 @@ NOT_FAST = (
 def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="only quick tests that need nothing but Python")
     parser.addoption("--only-root", action="store_true", help="only the tests that need root")
+
+
+def pytest_unconfigure():
+    forking.close()
 
 
 def pytest_ignore_collect(collection_path, config):

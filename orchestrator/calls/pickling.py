@@ -5,8 +5,10 @@ equal a fresh one when the script runs again, and `except MyError` would miss.
 """
 
 import io
+import marshal
 import pickle
 import sys
+from types import CodeType
 from typing import IO, Any
 
 import cloudpickle
@@ -16,7 +18,14 @@ def _is_the_scripts(value: object) -> bool:
     return isinstance(value, type) and value.__module__ == "__main__" and "." not in value.__qualname__
 
 
-class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle may drop its file's name, which a traceback needs
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+class _ByName(_Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self._classes: dict[type, tuple[str, bytes]] = {}
@@ -47,7 +56,7 @@ def load(file: IO[bytes]) -> Any:
     return _Unpickler(file).load()
 
 
-class _Noting(cloudpickle.Pickler):  # type: ignore[misc]
+class _Noting(_Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.classes: list[type] = []

@@ -15,7 +15,7 @@ from orchestrator.errors import HtcoError, InputError
 # Each command's module. Only the one in use is imported.
 _SECTIONS = {
     "Run a sweep": {"run": "start", "submit": "start", "map": "start", "wait": "start"},
-    "Look": {"status": "status", "items": "look", "failures": "look", "logs": "look", "events": "look"},
+    "Look": {"status": "status", "items": "look", "failures": "failures", "logs": "look", "events": "look"},
     "Results": {"collect": "collect"},
     "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
     "Explain": {name: name for name in ("resources", "diagnose", "report")},

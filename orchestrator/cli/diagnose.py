@@ -6,12 +6,14 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.figures import headline, requested
-from orchestrator.cli.output import moment, print_json, show
+from orchestrator.cli.output import moment, print_json, program_output, show
 from orchestrator.core.text import one_line
 from orchestrator.core.units import counted
+from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.results import JobFacts
 
 _STYLES = {"healthy": "bold green", "not_enough_data": "bold", "waiting": "bold"}
+_STDERR_LINES = 8
 _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
 
 
@@ -20,7 +22,7 @@ _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
 @click.option("--against", metavar="JOB|NAME", help="Compare with this job or sweep instead of its siblings.")
 @flags.as_json
 def diagnose(job: str, against: str | None, as_json: bool) -> None:
-    """Say why a job is slow, and what to do about it.
+    """Say why a job is slow or has failed, and what to do about it.
 
     JOB is CLUSTER.PROC, CLUSTER.PROC@SCHEDD or NAME:INDEX.
     """
@@ -28,9 +30,20 @@ def diagnose(job: str, against: str | None, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    show(headline(found["job"]))
+    failure = found["failure"]
+    show(headline(found["job"] | {"state": failure["state"]} if failure else found["job"]))
+    if failure:
+        show("", Text(one_line(f"How it failed: {failure['reason']}"), "bold red"))
+        if failure["stderr"]:
+            show("  Its stderr ends with:", *program_output(failure["stderr"], 4)[-_STDERR_LINES:])
+        show("")
     show(*(f"  {label:<10} {one_line(text)}" for label, text in _facts(found["job"]).items() if text))
-    show("", Text.assemble("Verdict: ", (found["verdict"], _STYLES.get(found["verdict"], "bold yellow"))))
+    verdict = found["early_verdict"] or found["verdict"]
+    label = "Early verdict" if found["early_verdict"] else "Its use of resources" if failure else "Verdict"
+    if failure and verdict is Verdict.NOT_ENOUGH_DATA:
+        show("", Text(label, "bold"))
+    else:
+        show("", Text.assemble(f"{label}: ", (verdict, _STYLES.get(verdict, "bold yellow"))))
     _indented(found["evidence"])
     show("", Text("What to do", "bold"))
     _indented(found["advice"])

@@ -93,6 +93,9 @@ def item_arguments(command: F) -> F:
 def choice(command: F) -> F:
     """The flags that choose items, under the names of `api.choice`'s arguments."""
     for decorator in (
+        click.option(
+            "--message", metavar="TEXT", help="Those that failed with this in their last error line."
+        ),
         click.option("--missing", is_flag=True, help="Those that have run and lack their output files."),
         click.option("--stale", is_flag=True, help="Those that are done, and would now run differently."),
         click.option(

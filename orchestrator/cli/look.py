@@ -13,9 +13,8 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import moment, parameters, print_json, print_json_list, show, table, to_json
-from orchestrator.core import units
 from orchestrator.core.states import ItemState
-from orchestrator.core.text import cell, harmless, one_line
+from orchestrator.core.text import as_last_shown, cell, harmless, one_line, without_colours
 from orchestrator.errors import InputError
 from orchestrator.styles import STYLES
 from orchestrator.views import Attempt, Event, Item
@@ -103,32 +102,6 @@ def _write_csv(names: list[str], found: Iterator[Item]) -> None:
 
 @click.command()
 @click.argument("name")
-@flags.as_json
-def failures(name: str, as_json: bool) -> None:
-    """Show what went wrong, grouped by cause."""
-    groups = api.Sweep(name).failures()
-    if as_json:
-        print_json(groups)
-        return
-    if not groups:
-        show(f"No item of {name} has failed.")
-    for group in groups:
-        show(Text(f"{units.counted(group.count, 'item')} {group.state}: {group.cause}", "bold"))
-        if group.hosts:
-            show("  On " + one_line(", ".join(f"{host} ({count:,})" for host, count in group.hosts.items())))
-        for item in group.examples:
-            params = f" ({parameters(item.params)})" if item.params else ""
-            show(one_line(f"  Item {item.index}{params}: {item.reason or 'no reason was given'}"))
-        if group.stderr:
-            show(f"  Item {group.examples[0].index}'s stderr ends with:")
-            show(*(f"    {line[:500]}" for line in harmless(group.stderr).splitlines()))
-        if group.state is ItemState.UNKNOWN:
-            show("  These may have run. Look at their output before you run them again.")
-        show(f"  Run them again: {group.command}", "")
-
-
-@click.command()
-@click.argument("name")
 @click.argument("index", type=int, required=False)
 @click.option("--follow", "-f", is_flag=True, help="Print its output as it comes, until the item has ended.")
 @click.option("--attempt", type=int, help="An earlier attempt, counted from 1.")
@@ -176,7 +149,7 @@ def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines:
             show(f"\nNo {stream} of this attempt is at {one_line(path)}.{later}")
         else:
             show("", Text(f"{stream}: {one_line(path)}", "bold"))
-            print(harmless(text).removesuffix("\n") or "(empty)")
+            print(harmless(as_last_shown(text)).removesuffix("\n") or "(empty)")
 
 
 def _follow(name: str, index: int) -> None:
@@ -184,7 +157,10 @@ def _follow(name: str, index: int) -> None:
         click.echo(f"Item {index} is {state}. Waiting for it to run.", err=True)
     with suppress(KeyboardInterrupt):
         for stream, text in api.follow_output(name, index):
-            print(harmless(text), end="", flush=True, file=sys.stdout if stream == "output" else sys.stderr)
+            file = sys.stdout if stream == "output" else sys.stderr
+            # A terminal draws a progress bar as the program meant it.
+            states = without_colours(text).split("\r") if file.isatty() else [as_last_shown(text)]
+            print("\r".join(map(harmless, states)), end="", flush=True, file=file)
 
 
 @click.command()

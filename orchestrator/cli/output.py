@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.core.text import harmless, one_line
+from orchestrator.core.text import as_last_shown, harmless, one_line
 
 
 def show(*things: RenderableType) -> None:
@@ -69,3 +69,7 @@ def moment(time: float) -> str:
 
 def parameters(params: dict[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in params.items())
+
+
+def program_output(text: str, indent: int) -> list[str]:
+    return [" " * indent + line[:500] for line in harmless(as_last_shown(text)).rstrip("\n").split("\n")]

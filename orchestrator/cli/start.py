@@ -8,9 +8,10 @@ from rich.text import Text
 
 from orchestrator import api
 from orchestrator.cli import flags
-from orchestrator.cli.output import print_json, show
+from orchestrator.cli.output import print_json, program_output, show
 from orchestrator.core import units
 from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.text import one_line
 from orchestrator.errors import InputError
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
@@ -155,13 +156,13 @@ def _follow(sweep: api.Sweep, as_json: bool, *, minds_parents: bool = False) -> 
     if as_json:
         print_json(status)
     else:
-        show(*_summary(status), *filter(None, [stale]))
+        show(*_summary(status, sweep), *filter(None, [stale]))
     if minds_parents and is_outdated:
         click.echo(f"Error: {sweep.name} was made from results that have since changed.", err=True)
     sys.exit(0 if status.ok and not (minds_parents and is_outdated) else 1)
 
 
-def _summary(status: Status) -> list[Text | str]:
+def _summary(status: Status, sweep: api.Sweep) -> list[Text | str]:
     name = status.name
     took = f" after {units.duration(status.finished_at - status.created_at)}" if status.finished_at else ""
     ending = {SweepState.DONE: "finished", SweepState.FAILED: "ended"}.get(
@@ -176,6 +177,7 @@ def _summary(status: Status) -> list[Text | str]:
     if status.state is SweepState.HALTED:
         lines += [
             status.reason or "",
+            *_commonest_message(sweep),
             f"See `htco failures {name}`. After the fix, `htco resume {name}` goes on.",
         ]
     elif status.state is SweepState.CANCELLED:
@@ -183,5 +185,18 @@ def _summary(status: Status) -> list[Text | str]:
             f"`htco retry {name} --cause cancelled` runs the rest; `htco forget {name}` drops the sweep."
         )
     elif not status.ok:
-        lines.append(f"`htco failures {name}` says why, and how to run them again.")
+        lines += [*_commonest_message(sweep), f"`htco failures {name}` says why, and how to run them again."]
     return lines
+
+
+def _commonest_message(sweep: api.Sweep) -> list[str]:
+    said = [(message, group) for group in sweep.failures() for message in group.messages if message.stderr]
+    if not said:
+        return []
+    message, group = max(said, key=lambda pair: pair[0].count)
+    like = f", like that of {message.count - 1:,} more," if message.count > 1 else ""
+    return [
+        f"Item {message.index}'s stderr{like} ends with:",
+        *program_output(message.stderr or "", 2),
+        *map(one_line, group.shared or message.shared),
+    ]

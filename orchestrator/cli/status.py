@@ -13,6 +13,7 @@ from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.states import ItemState
+from orchestrator.core.text import one_line
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
@@ -51,11 +52,11 @@ def _one(sweep: Status) -> None:
         "Time left": _left(sweep),
         "Evictions": f"{sweep.evictions:,}" if sweep.evictions else "",
         "Resubmissions": f"{sweep.resubmissions:,}" if sweep.resubmissions else "",
-        "Avoiding": ", ".join(sweep.avoided_hosts),
     }
     details = table(("", ""), [(label, fact) for label, fact in facts.items() if fact])
     details.show_header = False
     show(Text.assemble((sweep.name, "bold"), " is ", (sweep.state, STYLES.get(sweep.state, ""))), details)
+    show(*(one_line(f"Avoiding {host} for now: {why}") for host, why in sweep.avoided_because.items()))
     if sweep.reason:
         show(sweep.reason)
     if sweep.counts[ItemState.FAILED] or sweep.counts[ItemState.UNKNOWN]:

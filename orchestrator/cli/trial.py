@@ -4,7 +4,7 @@ import signal
 import sys
 
 import click
-from rich.text import Text
+from rich.text import Text, as_last_shown
 
 from orchestrator import api
 from orchestrator.cli import flags
@@ -77,7 +77,7 @@ def _lines(result: Trial) -> list[Text | str]:
     lines: list[Text | str] = []
     for name, text in (("stdout", result.stdout), ("stderr", result.stderr)):
         if text:
-            lines += [Text(name, "bold"), text.removesuffix("\n"), ""]
+            lines += [Text(name, "bold"), as_last_shown(text).removesuffix("\n"), ""]
     if result.exit_signal is not None:
         ending = f"was killed by signal {result.exit_signal}"
     else:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import IO, NamedTuple
 
+from orchestrator.control.outputs import last_lines
 from orchestrator.core.description import Description
 from orchestrator.probe import packs
 
@@ -81,7 +82,4 @@ class Records:
             pack, length = found
             skipped = 0 if lines is None else max(0, length - _TAIL_BYTES)
             pack.seek(skipped, os.SEEK_CUR)
-            data = pack.read(length - skipped)
-        if lines is not None:
-            data = b"".join(data.splitlines(keepends=True)[-lines:] if lines else [])
-        return data.decode(errors="replace")
+            return last_lines(pack.read(length - skipped), lines)

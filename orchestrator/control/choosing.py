@@ -8,8 +8,9 @@ from itertools import islice
 from orchestrator import views
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.control import outputs, products, staleness
-from orchestrator.core import units
-from orchestrator.core.choice import Choice, as_ranges
+from orchestrator.control.last_words import LastWords
+from orchestrator.core import messages, units
+from orchestrator.core.choice import NOT_DONE, Choice, as_ranges
 from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
@@ -27,6 +28,9 @@ def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str 
         total = items.total(session, sweep.id)
     stale = dict(staleness.stale_items(store, sweep)) if choice.stale else {}
     files = products.DoneProducts(sweep)
+    last_words = LastWords(store, sweep)
+    if choice.message and not choice.states:  # what a healthy item says is no error
+        choice = replace(choice, states=NOT_DONE)
     for page in done_items.pages(range(total)):
         spans = [span for span in choice.indexes if span and _overlap(span, page)]
         if choice.indexes and not spans:
@@ -39,6 +43,9 @@ def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str 
             if (not spans or any(index in span for span in spans))
             and all(condition.holds(row.params) for condition in choice.where)
         }
+        if choice.message and found:
+            said = last_words.of({index: row for index, row, _, _ in rows if index in found})
+            found = {index: None for index, line in said.items() if messages.matches(choice.message, line)}
         if choice.stale:
             found = {index: f"Stale: {stale[index]}." for index in found if index in stale}
         if choice.missing and found:
@@ -158,6 +165,11 @@ def _parts(choice: Choice) -> Iterable[tuple[Choice, str]]:
         yield Choice(states=choice.states), f"is {' or '.join(choice.states)}"
     if choice.causes:
         yield Choice(causes=choice.causes), f"has the cause {' or '.join(choice.causes)}"
+    if choice.message:
+        yield (
+            Choice(message=choice.message, states=choice.states),
+            f"ended with the message {choice.message!r}",
+        )
     if choice.stale:
         yield (
             Choice(stale=True),

@@ -1,5 +1,6 @@
 """A job's stdout and stderr: where they are, reading their end, and keeping them through a retry."""
 
+import io
 import logging
 import os
 import shlex
@@ -46,9 +47,13 @@ class Run:
     def command_line(self) -> str | None:
         return command_line(self.commands(COMMAND_LINE))
 
-    def path(self, stream: Stream) -> str | None:
-        """None if the description sends that stream nowhere, or not to this machine."""
-        places = paths.places(self.commands(paths.PATH_COMMANDS), self.recipe.description.folder).get(stream)
+    def path(self, stream: Stream, shared: Expansion | None = None) -> str | None:
+        """None if the description sends that stream nowhere, or not to this machine.
+
+        Runs of one recipe can share an expansion of PATH_COMMANDS, which is much faster.
+        """
+        job = (shared or Expansion(self.recipe, paths.PATH_COMMANDS)).of(self.index, self.row)
+        places = paths.places(job, self.recipe.description.folder, [stream]).get(stream)
         if not places:
             return None
         return next((path for path in places if os.path.exists(self.kept(path))), paths.last_written(places))
@@ -90,18 +95,23 @@ def keep_stderr(runs: Iterable[Run]) -> None:
             log.warning("item=%d job=%s Its stderr cannot be kept: %s", run.index, run.job_id, error)
 
 
-def tail(path: str, lines: int | None, *, follow_link: bool = True) -> str | None:
-    """The last lines of a regular file, from at most its last MiB; all of it without `lines`."""
+def tail(path: str, lines: int | None, *, follow_link: bool = True, most_bytes: int = 2**20) -> str | None:
+    """The last lines of a regular file, from its last `most_bytes`; all of it without `lines`."""
     flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow_link else os.O_NOFOLLOW)  # a FIFO would block
     try:
         with open(os.open(path, flags), "rb") as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 return None
-            file.seek(0 if lines is None else max(0, status.st_size - 2**20))
+            file.seek(0 if lines is None else max(0, status.st_size - most_bytes))
             data = file.read()
     except OSError:
         return None
+    return last_lines(data, lines)
+
+
+def last_lines(data: bytes, lines: int | None) -> str:
+    """A progress bar's updates are one line."""
     if lines is not None:
-        data = b"".join(data.splitlines(keepends=True)[-lines:] if lines else [])
+        data = b"".join(io.BytesIO(data).readlines()[-lines:] if lines else [])
     return data.decode(errors="replace")

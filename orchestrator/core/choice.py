@@ -2,7 +2,9 @@
 
 import operator
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -37,6 +39,24 @@ class Condition:
         match = _CONDITION.fullmatch(text)
         return cls(*match.groups()) if match else None
 
+    @classmethod
+    def all_in(cls, text: str) -> "list[Condition]":
+        """For a search box: `mass=20 seed<3`, or one test whose value has blanks. Empty for other text."""
+        with suppress(ValueError):
+            several = list(map(cls.parse, shlex.split(re.sub(r"\s*([=!<>]+)\s*", r"\1", text))))
+            if all(several):
+                return list(filter(None, several))
+        return list(filter(None, [cls.parse(text)]))
+
+    @property
+    def telltale(self) -> str:
+        """Letters or digits that every matching value has, once its points are taken out."""
+        if self.sign not in ("=", "=="):
+            return ""
+        if is_number(self.value):
+            return "".join(map(str, Decimal(self.value).as_tuple().digits)).strip("0")
+        return max(re.findall("[A-Za-z0-9]+", self.value), key=len, default="")
+
     def __str__(self) -> str:
         return f"{self.name}{self.sign}{self.value}"
 
@@ -63,6 +83,7 @@ class Choice:
     causes: Sequence[Cause] = ()
     stale: bool = False
     missing: bool = False
+    message: str | None = None  # see messages.matches
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -70,7 +91,7 @@ class Choice:
     @property
     def needs_a_look(self) -> bool:
         """Whether SQL alone cannot tell."""
-        return bool(self.where) or self.stale or self.missing
+        return bool(self.where or self.message) or self.stale or self.missing
 
     @property
     def states_to_retry(self) -> list[ItemState]:

@@ -8,11 +8,18 @@ _MIN_JOBS = 3
 
 
 def seconds_left(
-    ran: Sequence[tuple[float, float]], items_ran: int, items_left: int, last_start: float | None, now: float
+    ran: Sequence[tuple[float, float]],
+    items_ran: int,
+    items_left: int,
+    last_start: float | None,
+    now: float,
+    *,
+    queued: Sequence[tuple[float, float]] | None = None,
 ) -> float | None:
     """At the pace of the latest jobs, which `ran` gives by start and end, newest first.
 
-    `last_start` is that of the youngest running job, or `now` if some have yet to start.
+    `last_start` is that of the youngest running job, or `now` if some have yet to start. `queued` has the
+    spans in which the sweep had jobs. Outside those it had ended or was paused, and was not slow.
     """
     if len(ran) < _MIN_JOBS or last_start is None:
         return None
@@ -21,5 +28,14 @@ def seconds_left(
         return None  # only stragglers are left, and nothing tells when they will end
     # A full window is a steady flow. The first few ends come in a wave, a whole run after their starts.
     since = ran[-1][1] if len(ran) >= RECENT_JOBS else min(start for start, _ in ran)
-    at_this_pace = items_left * max(1, now - since) / max(1, items_ran)
+    worked = now - since if queued is None else _covered([*queued, *ran], since)
+    at_this_pace = items_left * max(1, worked) / max(1, items_ran)
     return max(at_this_pace, last_start + median(runs) - now)
+
+
+def _covered(spans: Sequence[tuple[float, float]], since: float) -> float:
+    seconds = 0.0
+    for start, end in sorted(spans):
+        seconds += max(0, end - max(start, since))
+        since = max(since, end)
+    return seconds

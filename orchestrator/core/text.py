@@ -1,6 +1,7 @@
 """Users' text: how it was saved, and how it is made safe for where it is shown."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "
 
 # Controls other than tab and newline, marks that reorder text, and halves of surrogate pairs.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[mKAGhl]|\x1b\(B")
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,99})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
@@ -39,6 +41,27 @@ def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:
 def harmless(text: str) -> str:
     """For a terminal: control characters are spelt out, as `\\x1b`."""
     return _HARMFUL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def without_colours(text: str) -> str:
+    """Also without the codes that erase a line or move the cursor, which progress bars use."""
+    return _TERMINAL_CODE.sub("", text)
+
+
+def as_last_shown(output: str) -> str:
+    """A program's output, with each line as it was after its last carriage return."""
+    lines = without_colours(output).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+def first_difference(texts: Sequence[str]) -> int:
+    return len(os.path.commonprefix(texts))  # noqa: RUF071
+
+
+def abridged(text: str, length: int, telling_from: int) -> str:
+    """Cut so that it keeps the place where it starts to differ from its like, or else its end."""
+    start = max(0, min(telling_from - length // 3, len(text) - length))
+    return "…" * bool(start) + text[start : start + length] + "…" * (start + length < len(text))
 
 
 def one_line(text: str) -> str:

@@ -6,25 +6,29 @@ from statistics import median
 
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
-from orchestrator.core import matching
+from orchestrator.core import matching, messages
+from orchestrator.core.choice import NOT_DONE
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import counted, duration
 from orchestrator.core.usage import explanation
 from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.comparison import Profile, compare, profile
-from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, is_straggler, judge
+from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, early_case, is_straggler, judge
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.explain import pool_jobs
+from orchestrator.explain import failures, pool_jobs
 from orchestrator.explain.subject import Subject, find_anywhere, names_a_job, records
 from orchestrator.host.settings import Settings
-from orchestrator.results import Diagnosis
-from orchestrator.store import lookups, sweeps
+from orchestrator.results import Diagnosis, HowItFailed
+from orchestrator.store import attempts, jobs, lookups, queries, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Job
 from orchestrator.store.usage_queries import Current
 from orchestrator.store.usage_records import Record
 
 EARLIER_ATTEMPTS = 3
+_FAILED = (JobState.FAILED, JobState.REMOVED, JobState.UNKNOWN)
+# Of a failed job, only these verdicts may be why. Advice on the others would lead away from the cause.
+_CAN_KILL = (Verdict.MEMORY_PRESSURE, Verdict.SWAPPING, Verdict.STALLED)
 
 
 def diagnose(
@@ -36,16 +40,23 @@ def diagnose(
     with store.read() as session:
         siblings = records(session, settings, lookups.done_siblings(session, subject.job))
         earlier = [one for one in subject.attempts if one.id < subject.job.id and one.started_at]
-        attempts = records(session, settings, earlier[-EARLIER_ATTEMPTS:])
+        before = records(session, settings, earlier[-EARLIER_ATTEMPTS:])
     if not subject.is_stored and subject.job.started_at:
         siblings = pool_jobs.done_siblings(settings, subject.job)
-    groups = {"finished siblings": siblings} | {
-        f"earlier attempt {one.job.job_id}": [one] for one in attempts
-    }
+    groups = {"finished siblings": siblings} | {f"earlier attempt {one.job.job_id}": [one] for one in before}
     if against is not None:
         groups = {against: _named(store, settings, against, subject.job)}
 
     verdict, evidence, advice = _verdict(subject, settings, now, ask_pool=ask_pool)
+    so_far = early_case(subject.record.case(now)) if verdict is Verdict.NOT_ENOUGH_DATA else None
+    early = so_far and judge(so_far)
+    if so_far and early:
+        about = _circumstances(subject, now)
+        evidence = explanation.evidence(early, so_far, about)
+        sure = f"This is early: a verdict needs {duration(settings.period_seconds)} of samples."
+        advice = [*advise(early, so_far, about), sure]
+    if failure := _how_it_failed(store, subject, follow_link=ask_pool):
+        advice = _after_failure(subject) + (advice if verdict in _CAN_KILL else [])
     mine = _profile(subject.record, now)
     seconds = mine.measures.get("run_seconds")
     times = [record.run_seconds for record in siblings if record.run_seconds is not None]
@@ -56,11 +67,13 @@ def diagnose(
         evidence.append(
             f"It is a straggler: {duration(seconds or 0)}, where its siblings take {duration(usual or 0)}."
         )
-        if verdict is Verdict.HEALTHY:
+        if verdict is Verdict.HEALTHY and not failure:
             advice = ["It computes, so it has more work than its siblings or it loops. Look at its output."]
     return {
         "job": subject.describe(),
+        "failure": failure,
         "verdict": verdict,
+        "early_verdict": early,
         "evidence": evidence,
         "advice": advice,
         "straggler": straggler,
@@ -72,12 +85,48 @@ def diagnose(
     }
 
 
-def _verdict(
-    subject: Subject, settings: Settings, now: float, *, ask_pool: bool
-) -> tuple[Verdict, list[str], list[str]]:
+def _how_it_failed(store: Store, subject: Subject, *, follow_link: bool) -> HowItFailed | None:
+    job, sweep, item = subject.job, subject.sweep, subject.item
+    state, reason, stderr = job.state, job.reason or job.cause, None
+    if sweep and item:
+        with store.read() as session:
+            tried = queries.jobs_of(session, sweep, [item.index])
+        number = [its.id for _, its in tried].index(job.id)
+        own = attempts.own_facts(tried[number][0], job)
+        state = own.get("state", state)
+        if own.get("cause"):
+            its_exit = (
+                jobs.exit_of(tried[number][0]) if own["cause"] in (Cause.EXIT_CODE, Cause.SIGNAL) else None
+            )
+            is_latest = number == len(tried) - 1 and item.state.is_final
+            reason = item.reason if is_latest else str(its_exit or own["cause"])
+        if state in _FAILED:
+            logs = failures.logs(
+                store, sweep.name, item.index, attempt=number + 1, lines=20, follow_link=follow_link
+            )
+            stderr = logs.stderr
+    if state not in _FAILED or job.cause in (Cause.WITHDRAWN, Cause.CANCELLED):
+        return None
+    message = messages.last_error_line(stderr or "")
+    return {"state": state, "reason": reason or "No reason was given.", "message": message, "stderr": stderr}
+
+
+def _after_failure(subject: Subject) -> list[str]:
+    if subject.sweep is None or subject.item is None:
+        return ["htco only watches this job. Its `error` file has what the program said."]
+    name = shlex.quote(subject.sweep.name)
+    index = subject.item.index
+    if subject.item.state not in NOT_DONE:
+        return [f"Its item has been run again since, and is {subject.item.state}."]
+    return [
+        f"`htco logs {name} {index}` shows its output, and `htco failures {name}` those that failed alike.",
+        f"After the fix, `htco retry {name} --index {index}` runs it again.",
+    ]
+
+
+def _circumstances(subject: Subject, now: float) -> explanation.Circumstances:
     job = subject.job
-    case = subject.record.case(now)
-    about = explanation.Circumstances(
+    return explanation.Circumstances(
         job_id=job.job_id or "",
         host=job.host,
         schedd=None if job.schedd == default_name() else job.schedd,
@@ -87,6 +136,14 @@ def _verdict(
         picture=subject.record.run.picture,
         now=now,
     )
+
+
+def _verdict(
+    subject: Subject, settings: Settings, now: float, *, ask_pool: bool
+) -> tuple[Verdict, list[str], list[str]]:
+    job = subject.job
+    case = subject.record.case(now)
+    about = _circumstances(subject, now)
     since = duration(max(0, now - job.changed_at))
     if job.state is JobState.HELD:
         evidence = [f"Held for {since}: {job.reason or 'HTCondor gives no reason'}"]

@@ -1,32 +1,99 @@
 """What went wrong in a sweep, grouped by cause, and what its jobs wrote."""
 
 import os
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 
 from orchestrator import views
 from orchestrator.control import call_records, choosing, outputs
+from orchestrator.control.last_words import LastWords
+from orchestrator.core import messages, suspects
+from orchestrator.core.states import ItemState
 from orchestrator.errors import InputError
-from orchestrator.store import endings, failure_groups, queries, sweeps
+from orchestrator.store import endings, failure_groups, items, queries, sweeps
 from orchestrator.store.database import Store
+from orchestrator.store.failure_groups import Ended
+from orchestrator.store.tables import Sweep
 
 _STDERR_LINES = 8
+_MESSAGES = 10
 
 
-def failures(store: Store, name: str, *, follow_link: bool = True) -> list[views.Failure]:
-    """Largest group first. Items that `cancel` ended are no failures."""
+def failures(
+    store: Store, name: str, *, follow_link: bool = True, most_items: int = 10_000
+) -> list[views.Failure]:
+    """Largest group first. Items that `cancel` ended are no failures. It reads `most_items` of each group."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
         found = failure_groups.of_sweep(session, sweep)
-    return [
-        replace(
-            failure,
-            examples=[next(choosing.described(store, sweep, [item.index])) for item in failure.examples],
-            stderr=logs(
-                store, name, failure.examples[0].index, lines=_STDERR_LINES, follow_link=follow_link
-            ).stderr,
+        ended = (
+            failure_groups.sample_of_ended(session, sweep, items.total(session, sweep.id)) if found else []
         )
-        for failure in sorted(found, key=lambda failure: -failure.count)
-    ]
+    teller = _Teller(store, sweep, follow_link, ended, sum(failure.count for failure in found))
+    return [teller.completed(failure, most_items) for failure in sorted(found, key=lambda one: -one.count)]
+
+
+@dataclass(frozen=True)
+class _Teller:
+    store: Store
+    sweep: Sweep
+    follow_link: bool
+    ended: list[Ended]
+    troubled: int  # items, over all causes
+
+    def completed(self, failure: views.Failure, most_items: int) -> views.Failure:
+        with self.store.read() as session:
+            members = failure_groups.members(session, self.sweep, failure, most_items)
+        is_whole = len(members) == failure.count
+        shared = self._shared(members) if is_whole and failure.state is ItemState.FAILED else []
+        return replace(
+            failure,
+            examples=[
+                next(choosing.described(self.store, self.sweep, [one.index])) for one in failure.examples
+            ],
+            stderr=self._stderr(failure.examples[0].index),
+            shared=shared,
+            messages=list(self._messages(failure, members, is_whole, shared)),
+        )
+
+    def _messages(
+        self, failure: views.Failure, members: list[Ended], is_whole: bool, shared: list[str]
+    ) -> Iterator[views.Message]:
+        words = LastWords(self.store, self.sweep, follow_link=self.follow_link)
+        lines = words.of({one.number: one.row for one in members})
+        masks = {line: messages.masked(line) for line in set(lines.values())}
+        alike = defaultdict(list)
+        for one in members:
+            alike[masks[lines[one.number]]].append(one)
+        for text, its in sorted(alike.items(), key=lambda entry: -len(entry[1]))[:_MESSAGES]:
+            others = [line for line, mask in masks.items() if mask != text] if is_whole else None
+            is_part = is_whole and len(alike) > 1 and failure.state is ItemState.FAILED
+            yield views.Message(
+                text=text,
+                count=len(its),
+                shared=self._shared(its) if is_part and not shared else [],
+                index=its[0].number,
+                stderr=self._stderr(its[0].number),
+                command=f"{failure.command} {messages.flag(messages.selector(text, others))}",
+            )
+
+    def _shared(self, failed: list[Ended]) -> list[str]:
+        numbers = {one.number for one in failed}
+        others = [one for one in self.ended if one.number not in numbers]
+        params = [[one.row.params for one in group] for group in (failed, others)]
+        hosts: list[dict[Hashable, str | None]] = [
+            {one.job: one.host for one in group} for group in (failed, others)
+        ]
+        return [
+            *suspects.by_parameter(params[0], params[1], is_all=len(failed) == self.troubled),
+            *suspects.by_host(hosts[0], hosts[1], len(failed)),
+        ]
+
+    def _stderr(self, index: int) -> str | None:
+        return logs(
+            self.store, self.sweep.name, index, lines=_STDERR_LINES, follow_link=self.follow_link
+        ).stderr
 
 
 def logs(

@@ -50,11 +50,12 @@ def wait_for(child: int, deadline: float) -> "tuple[int, bool]":
     timed_out = False
     while True:
         left = float("inf") if timed_out else deadline - time.monotonic()
-        caught = signal.sigtimedwait(CATCHABLE, max(0, min(left, 3600)))
+        # The caller may have taken its SIGCHLD already.
+        caught = signal.sigtimedwait(CATCHABLE, 0 if has_ended(child) else max(0, min(left, 3600)))
         if caught and caught.si_signo not in HARMLESS:
             stopped_by = caught.si_signo
             send(child, stopped_by)
-        if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if has_ended(child):
             # Clear up as HTCondor does after a job, and only then reap: that frees the group's id for others.
             send(-child, signal.SIGKILL)
             _, status = os.waitpid(child, 0)
@@ -64,6 +65,10 @@ def wait_for(child: int, deadline: float) -> "tuple[int, bool]":
         if left <= 0:
             timed_out = True
             send(-child, signal.SIGKILL)
+
+
+def has_ended(child: int) -> bool:
+    return bool(os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
 
 def send(pid: int, number: int) -> None:

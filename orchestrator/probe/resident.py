@@ -12,7 +12,7 @@ import select
 import time
 
 from . import packs
-from .children import HARMLESS, send, spawn, wait_for
+from .children import HARMLESS, has_ended, send, spawn, wait_for
 from .launcher import CATCHABLE, end_like
 from .workplace import OUTBOX, Workplace
 
@@ -50,7 +50,7 @@ class Resident:
         self, place: Workplace, environment: "dict[bytes, bytes]", blocked: "set[int]", deadline: float
     ) -> "tuple[int, bool]":
         """As `wait_for`."""
-        if self.child and self._has_ended():
+        if self.child and has_ended(self.child):
             self.stop()
         if not self.child:
             own = {os.fsencode(name): os.fsencode(text) for name, text in place.item["environment"].items()}
@@ -78,11 +78,8 @@ class Resident:
                 end_like(caught.si_signo)
             if is_ready:
                 return self.line.recv(1)
-            if time.monotonic() > deadline or self._has_ended():
+            if time.monotonic() > deadline or has_ended(self.child):
                 return b""
-
-    def _has_ended(self) -> bool:
-        return bool(os.waitid(os.P_PID, self.child, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
     def keep(self, index: int) -> None:
         """Move what the call wrote into the pack."""

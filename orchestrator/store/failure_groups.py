@@ -1,16 +1,20 @@
 """A sweep's items that ended badly, grouped by state and cause."""
 
+import random
 import shlex
+from typing import Any, NamedTuple
 
-from sqlalchemy import func
+from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
 
 from orchestrator import views
+from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.store import queries
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _EXAMPLES = 3
+_SAMPLE = 2000
 _LOOKED_AT = 2000  # items of a group, for its examples and hosts: a long read would hold up the poll
 _INTENDED = (Cause.CANCELLED, Cause.DROPPED)
 _TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
@@ -69,3 +73,40 @@ def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, cou
         stderr=None,
         command=f"htco retry {shlex.quote(sweep.name)} --cause {cause}",
     )
+
+
+class Ended(NamedTuple):
+    number: int  # the item's index
+    row: Row
+    state: ItemState
+    job: int | None  # its last
+    host: str | None
+
+
+def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) -> list[Ended]:
+    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause)
+    return _ended(session, sweep, *alike, limit=limit)
+
+
+def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
+    """Of those that are done or failed. At random, since every n-th would follow a grid's pattern."""
+    drawn = random.Random(0).sample(range(total), min(total, _SAMPLE))
+    found = (
+        _ended(session, sweep, col(Item.index).in_(drawn[start : start + 900]), limit=_SAMPLE)
+        for start in range(0, len(drawn), 900)
+    )
+    return [one for some in found for one in some if one.state in (ItemState.DONE, ItemState.FAILED)]
+
+
+def removed_by_a_person(session: Session, sweep: Sweep) -> int:
+    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON)
+    return session.exec(select(func.count()).where(col(Item.sweep_id) == sweep.id, *alike)).one()
+
+
+def _ended(session: Session, sweep: Sweep, *where: ColumnElement[bool], limit: int) -> list[Ended]:
+    its = (col(Attempt.sweep_id) == Item.sweep_id, col(Attempt.index) == Item.index)
+    last_job = select(func.max(Attempt.job)).where(*its).correlate(Item).scalar_subquery()
+    host = select(Job.host).where(col(Job.id) == last_job).scalar_subquery()
+    facts: Any = (Item.index, Item.row, Item.state, last_job, host)
+    query = select(*facts).where(col(Item.sweep_id) == sweep.id, *where).order_by(col(Item.index))
+    return list(map(Ended._make, session.connection().execute(query.limit(limit))))

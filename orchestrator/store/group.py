@@ -17,6 +17,7 @@ from orchestrator.views import MemberSweep, Trouble, WatchedUser
 
 _ENDED_SECONDS = 86400
 _ERASED_AT_ONCE = 2000
+_MOST_RANKED = 900  # values in one statement
 _STATES = [state for state in JobState if state != JobState.SUBMITTING]
 
 
@@ -99,16 +100,20 @@ def jobs_of(
     *,
     sweep: str | None,
     now: float,
+    start: int,
     limit: int,
 ) -> list[Job]:
-    """Troubled jobs, then running ones, then the rest of the queue, then those that ended in the last day."""
+    """Troubled jobs, running ones, idle ones, those that a person holds, and then those of the last day."""
     theirs = (job for job in reversed(snapshot.jobs) if job.sweep_id is None and job.user == user)
-    troubled = [job.id for job in theirs if state in (None, job.state) and snapshot.troubles(job)][:limit]
+    troubled = [job.id for job in theirs if job.state is JobState.RUNNING and snapshot.troubles(job)]
+    is_held = col(Job.state) == JobState.HELD
     rank = case(
-        (col(Job.id).in_(troubled), 0),
-        (col(Job.state) == JobState.RUNNING, 1),
-        (col(Job.ended_at).is_(None), 2),
-        else_=3,
+        (is_held & (col(Job.cause) == Cause.PERSON), 4),
+        (is_held, 0),
+        (col(Job.id).in_(troubled[:_MOST_RANKED]), 1),
+        (col(Job.state) == JobState.RUNNING, 2),
+        (col(Job.ended_at).is_(None), 3),
+        else_=5,
     )
     query = select(Job).where(
         col(Job.sweep_id).is_(None),
@@ -118,7 +123,7 @@ def jobs_of(
     )
     if sweep:
         query = query.where(col(Job.stamped_sweep) == sweep)
-    return list(session.scalars(query.order_by(rank, col(Job.id).desc()).limit(limit)))
+    return list(session.scalars(query.order_by(rank, col(Job.id).desc()).offset(start).limit(limit)))
 
 
 def forget_queued(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, func
 from sqlmodel import Session, col, select
@@ -36,6 +37,7 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
             .group_by(col(Counter.name))
         ).all()
     )
+    avoided = sweeps.why_avoided(session, sweep, now)
     stuck = standstill.of_sweep(session, sweep, now)
     return views.Status(
         name=sweep.name,
@@ -49,7 +51,8 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         seconds_left=None if stuck else _seconds_left(session, sweep, counts, now),
         evictions=int(totals.get(names[0], 0)),
         resubmissions=int(totals.get(names[1], 0)),
-        avoided_hosts=sorted(sweeps.avoided_hosts(session, sweep, now)),
+        avoided_hosts=list(avoided),
+        avoided_because=avoided,
         options=sweep.options.shown(),
     )
 
@@ -57,12 +60,13 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
 def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:
     if sweep.state is not SweepState.ACTIVE:
         return None
+    facts: Any = (Job.id, Job.state, Job.submitted_at, Job.started_at, Job.ended_at)
     recent = session.exec(
-        select(Job.id, Job.state, Job.started_at, Job.ended_at)
+        select(*facts)
         .where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
         .order_by(col(Job.ended_at).desc())
         .limit(2 * forecast.RECENT_JOBS)  # some were removed, and say nothing of the pace
-    )
+    ).all()
     ran = [row for row in recent if row[1] in (JobState.DONE, JobState.FAILED)][: forecast.RECENT_JOBS]
     items_ran = session.exec(select(func.count()).where(col(Attempt.job).in_([row[0] for row in ran]))).one()
     last_start: float | None = now
@@ -71,12 +75,16 @@ def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], 
             session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
         )
         last_start = max((job.started_at or now for job in running), default=None)
+    oldest = select(func.min(Job.submitted_at)).where(
+        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id
+    )
     return forecast.seconds_left(
-        [(start or end or now, end or now) for _, _, start, end in ran],
+        [(start or end or now, end or now) for _, _, _, start, end in ran],
         items_ran,
         sum(count for state, count in counts.items() if not state.is_final),
         last_start,
         now,
+        queued=[*((row[2], row[4]) for row in recent), (session.exec(oldest).one() or now, now)],
     )
 
 

@@ -119,6 +119,11 @@ def avoided_hosts(session: Session, sweep: Sweep, now: float) -> dict[str, int]:
     return {host.host: int(host.until) for host in hosts}
 
 
+def why_avoided(session: Session, sweep: Sweep, now: float) -> dict[str, str]:
+    hosts = session.exec(select(AvoidedHost).where(AvoidedHost.sweep_id == sweep.id, AvoidedHost.until > now))
+    return dict(sorted((host.host, host.reason) for host in hosts))
+
+
 def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: str) -> None:
     session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=until, reason=reason))
 

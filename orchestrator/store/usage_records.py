@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.states import Cause, JobState
 from orchestrator.core.units import MIB
+from orchestrator.core.usage import growth
 from orchestrator.core.usage.diagnosis import Case
 from orchestrator.core.usage.folding import RunUsage, whole_run, with_late, without_overlaps
 from orchestrator.core.usage.samples import Sample, Source, Span, Summary
@@ -96,6 +97,7 @@ class Record:
             window = whole_run(summary, self.period_seconds)
         else:
             window = self.run.window(self.period_seconds, now) if self.is_of_this_run else None
+        probed = None if finished or not self.is_of_this_run else self.run.tracks.get(Source.PROBE)
         return Case(
             window=window,
             summary=summary,
@@ -105,6 +107,7 @@ class Record:
             finished=finished,
             killed_for_memory=finished and job.cause is Cause.MEMORY,
             period_seconds=self.period_seconds,
+            growth_bytes_per_second=growth.bytes_per_second(probed.recent) if probed else None,
         )
 
     def periods(self, session: Session) -> list[Span]:

@@ -9,7 +9,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
-from tests.pool.private_pool import CHECKOUT, run
+from tests.pool import forking
+from tests.pool.private_pool import CHECKOUT, run, succeeded
 from tests.waiting import wait_for
 
 HTCO = [sys.executable, "-P", "-m", "orchestrator"]
@@ -33,9 +34,14 @@ class Htco:
             self.env[f"HTCO_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
         self._started = []
 
-    def __call__(self, *arguments, **options):
+    def __call__(self, *arguments, check=True, **options):
         """Run a command to its end. It must exit with 0 unless check=False."""
-        return run([*HTCO, *arguments], **{"env": self.env, "cwd": self.work} | self.pool.identity | options)
+        can_fork = options.keys() <= {"env", "cwd", "input"}
+        options = {"env": self.env, "cwd": self.work} | self.pool.identity | options
+        if not can_fork or options["env"].get("PYTHONPATH") != str(CHECKOUT):
+            return run([*HTCO, *arguments], check=check, **options)
+        result = forking.run(list(map(str, arguments)), **options)
+        return succeeded(result) if check else result
 
     def json(self, *arguments):
         return json.loads(self(*arguments, "--json").stdout)

@@ -30,7 +30,11 @@ MEMBER_KNOBS = {
 def run(command, *, check=True, **options):
     """Like subprocess.run, with text captured and shown when the command fails."""
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert not check or result.returncode == 0, (
+    return succeeded(result) if check else result
+
+
+def succeeded(result):
+    assert result.returncode == 0, (
         f"{result.args} exited with {result.returncode}:\n{result.stdout}\n{result.stderr}"
     )
     return result

@@ -101,7 +101,8 @@ def test_items_of_a_bundle_get_and_leave_what_jobs_of_their_own_would(htco, pool
 
 def test_each_item_has_its_own_outcome_and_a_failed_one_is_retried_alone(htco):
     acts = "first flaky broken killed forgetful endless last"
-    options = ("--retries", "1", "--retry-on", "75", "--timeout", "2")
+    # A job of its own has its start counted too, which takes seconds beside other tests.
+    options = ("--retries", "1", "--retry-on", "75", "--timeout", "10")
     for mode, sweep in [(mode, acting(htco, f"fates{mode}", mode, acts, *options)) for mode in MODES]:
         sweep.until_ended()
         items = {item.params["act"]: item for item in sweep.items()}
@@ -117,7 +118,7 @@ def test_each_item_has_its_own_outcome_and_a_failed_one_is_retried_alone(htco):
         assert {item.attempts[0].job_id for item in items.values()} == {bundle.job_id} != {alone.job_id}
         assert (bundle.state, bundle.exit_code, alone.state) == ("failed", 75, "done")
         (endless,) = items["endless"].attempts
-        assert endless.ended_at - endless.started_at >= 1.99
+        assert endless.ended_at - endless.started_at >= 9.99
         assert endless.ended_at <= items["last"].attempts[0].started_at + 0.01
         assert (htco.work / f"{sweep.name}.last.dat").read_text() == "last\n"
         assert htco.json("logs", sweep.name, "1", "--attempt", "1")["stderr"] == "flaky says so\n"

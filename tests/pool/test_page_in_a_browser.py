@@ -1,18 +1,15 @@
 """The status page in headless Chromium, served by the real service on a real pool."""
 
-import os
 import pty
 import re
-import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
-from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
-from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 
+from tests.pool.browser import chromium, click, shown
 from tests.pool.command import HTCO
 from tests.waiting import wait_for
 
@@ -64,36 +61,8 @@ def link(htco):
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    programs = [shutil.which(name) for name in ("chromium", "chromedriver")]
-    assert all(programs), "chromium and chromedriver must be on PATH; deploy/test installs them"
-    options = ChromeOptions()
-    options.binary_location = programs[0]
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    for argument in (
-        "--headless",
-        "--no-sandbox",  # containers lack the namespaces for it
-        "--disable-dev-shm-usage",
-        "--no-proxy-server",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",  # Chromium would call home
-    ):
-        options.add_argument(argument)
-    environment = os.environ | {"HOME": str(tmp_path_factory.mktemp("chromium"))}
-    service = ChromeService(programs[1], env=environment)
-    with mock.patch.dict(os.environ, no_proxy="*"), Chrome(options, service) as browser:
+    with chromium(tmp_path_factory.mktemp("chromium")) as browser:
         yield browser
-
-
-def shown(browser, selector="main"):
-    # In one step, since a refresh may replace the element between two.
-    return browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
-
-
-def click(browser, selector):
-    before = browser.current_url
-    browser.execute_script("document.querySelector(arguments[0]).click()", selector)
-    wait_for(lambda: browser.current_url != before and shown(browser), every_seconds=0.1)
 
 
 def test_the_form_takes_the_token(htco, browser):

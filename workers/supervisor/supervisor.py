@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import shutil
+import socket
 import threading
 import time
 from collections.abc import Callable

@@ -12,7 +12,13 @@ from orchestrator.core.usage.diagnosis import (
     is_memory_changing,
     is_quiet,
 )
-from orchestrator.core.usage.explanation import SOCKET_WAITS, Circumstances, memory_growth, memory_request
+from orchestrator.core.usage.explanation import (
+    SOCKET_WAITS,
+    Circumstances,
+    memory_forecast,
+    memory_growth,
+    memory_request,
+)
 from orchestrator.core.usage.samples import Source
 
 
@@ -22,14 +28,16 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
     host = about.host or "its host"
     match verdict:
         case Verdict.HEALTHY:
-            return ["Nothing to do: it uses what it asked for."]
+            return [memory_forecast(case, about) or "Nothing to do: it uses what it asked for."]
         case Verdict.SWAPPING | Verdict.MEMORY_PRESSURE:
             swapped = window.figures.get("max_swap_bytes", 0) if window else 0
             need = max((case.memory_used_bytes or 0) + swapped, case.memory_bytes or 0)
             if verdict is Verdict.SWAPPING and need == case.memory_bytes:
                 return [f"It is within its request, so {host} is short of memory. Tell the pool's admin."]
             lines = [f"Ask for more memory: {about.change(f'request_memory={memory_request(need * 1.25)}')}."]
-            if memory_growth(about.periods):
+            if forecast := memory_forecast(case, about):
+                lines.insert(0, forecast)
+            if forecast or memory_growth(about.periods):
                 lines.append("Its memory keeps growing, so look for a leak first.")
             if window and is_quiet(window) and not case.finished:
                 lines += ["It also does nothing, and may be stalled.", *_ways_in(about)]
@@ -86,7 +94,9 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             ]
         case Verdict.LOW_CPU if window is not None and window.source is Source.PROBE:
             first = "It often waits, but not for files: look at timers, locks and the network."
-            if is_memory_changing(window):
+            if forecast := memory_forecast(case, about):
+                first = f"{forecast} {first}"
+            elif is_memory_changing(window):
                 first += " Its memory changes, so it is not stuck."
             return [first] if case.finished else [first, *_ways_in(about)]
         case Verdict.LOW_CPU:

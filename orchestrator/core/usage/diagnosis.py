@@ -1,6 +1,6 @@
 """One verdict for a job: it is computing, swapping, waiting for IO, or waiting for an event."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
@@ -41,6 +41,8 @@ NORMAL_SHARE = 0.7  # of the requested cores
 ALWAYS_RUNNABLE = 0.8  # cores: a thread that wants this much is not waiting for IO
 OVERSUBSCRIBED_SHARE = 1.5
 MEMORY_SHARE = 0.9
+GROWING_MEMORY_SHARE = 0.7  # enough, if it will reach its request before it has run twice as long
+EARLY_SAMPLES = 2
 SWAPPING_FAULTS_PER_SECOND = 100
 BUSY_BYTES_PER_SECOND = MIB
 BUSY_OPS_PER_SECOND = 100
@@ -66,6 +68,14 @@ class Case:
     finished: bool
     killed_for_memory: bool
     period_seconds: float
+    growth_bytes_per_second: float | None = None  # of a running job's memory, where that is steady
+
+    @property
+    def seconds_to_limit(self) -> float | None:
+        """From the last sample, until its memory reaches the request."""
+        if not (self.growth_bytes_per_second and self.memory_bytes and self.memory_used_bytes):
+            return None
+        return max(0, self.memory_bytes - self.memory_used_bytes) / self.growth_bytes_per_second
 
     @property
     def is_probed(self) -> bool:
@@ -172,6 +182,14 @@ def judge(case: Case) -> Verdict:
     return Verdict.LOW_CPU
 
 
+def early_case(case: Case) -> Case | None:
+    """For a job that has not run for a whole period yet: the probe's samples so far are its window."""
+    so_far = case.summary.holder("samples")
+    if case.finished or case.window or so_far is None or so_far.figures["samples"] < EARLY_SAMPLES:
+        return None
+    return replace(case, window=so_far) if so_far.seconds < case.period_seconds else None
+
+
 def _waits_for_io(window: Span) -> bool:
     if blocked_share(window) >= 0.5 and (io_bytes_per_second(window) or 0) >= QUIET_BYTES_PER_SECOND:
         return True
@@ -182,7 +200,11 @@ def _waits_for_io(window: Span) -> bool:
 def _is_near_memory_limit(case: Case) -> bool:
     used = case.memory_used_bytes
     requested = case.memory_bytes
-    return bool(used and requested and used >= MEMORY_SHARE * requested)
+    left = case.seconds_to_limit
+    is_close = left is not None and case.summary.cpu is not None and left <= case.summary.cpu.seconds
+    return bool(
+        used and requested and used >= (GROWING_MEMORY_SHARE if is_close else MEMORY_SHARE) * requested
+    )
 
 
 def _is_transfer_bound(case: Case) -> bool:

@@ -89,6 +89,8 @@ def evidence(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
     if (used := case.memory_used_bytes) is not None:
         requested = f" of {size(case.memory_bytes)} requested" if case.memory_bytes else ""
         lines.append(f"Memory: up to {size(used)}{requested}.{memory_growth(about.periods)}")
+    if forecast := memory_forecast(case, about):
+        lines.append(forecast)
     if (swap := span.figures.get("max_swap_bytes")) is not None:
         faults = span.rate("major_faults") or 0
         lines.append(
@@ -114,6 +116,16 @@ def _waiting(span: Span) -> str:
     threads = span.figures.get("max_threads") or 0
     text = f", with up to {threads:.0f} threads" if threads > 1 else ""
     return text + (f"; it would have used {waiting:.2f} more, had they been free" if waiting >= 0.05 else "")
+
+
+def memory_forecast(case: Case, about: Circumstances) -> str | None:
+    sampled = case.summary.holder("max_memory_bytes")
+    if case.seconds_to_limit is None or sampled is None:
+        return None
+    left = case.seconds_to_limit - max(0, about.now - sampled.end)
+    when = f"in about {duration(round(left))}" if left >= 1 else "any moment now"
+    rate = size(60 * (case.growth_bytes_per_second or 0))
+    return f"Its memory grows by {rate} a minute, and will reach its request {when} if that goes on."
 
 
 def memory_growth(periods: Sequence[Span]) -> str:

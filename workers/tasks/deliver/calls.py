@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.calls import LOOSE, RESULT
 from orchestrator.control import call_records
 from orchestrator.control.call_records import Piece, Records
+from orchestrator.core import messages
 from orchestrator.core.bundles import Results
 from orchestrator.core.description import Description
 from orchestrator.core.states import Cause
@@ -54,7 +55,7 @@ def judged(description: Description, stamp: str, results: Results, packed: set[i
     outcomes = dict(results.outcomes)
     for index, outcome in sorted(results.outcomes.items()):
         if outcome.cause is Cause.EXIT_CODE:
-            if said := records.text(index, stamp, "error", 1).strip()[:_LONGEST_WORDS]:
+            if said := messages.last_error_line(records.text(index, stamp, "error", 20))[:_LONGEST_WORDS]:
                 outcomes[index] = replace(outcome, reason=f"{outcome.reason}: {said}")
         # It may have been packed before a crash.
         elif outcome.cause is None and index not in packed and not records.has(index, stamp, "result"):

@@ -10,6 +10,8 @@ from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.units import counted
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.host.settings import Settings
+from orchestrator.store import queries
+from orchestrator.store.database import Session
 from orchestrator.store.group_tables import HistoryState, Review
 from orchestrator.views import Trouble
 from workers.web.page import wording
@@ -49,6 +51,20 @@ def of_schedd(schedd: views.Schedd, settings: Settings, now: float) -> Iterator[
     elif schedd.polled_at and now - schedd.polled_at > settings.overdue_seconds:
         headline = f"was last polled {wording.span(now - schedd.polled_at)} ago"
         yield Concern(0, "failed", schedd.name, headline, "This page is as old. `htco doctor` looks for why.")
+
+
+def of_named_schedd(session: Session, name: str, settings: Settings, now: float) -> list[Concern]:
+    """For a page that shows no owners."""
+    its = (schedd for schedd in queries.schedds(session) if schedd.name == name)
+    found = (concern for schedd in its for concern in of_schedd(schedd, settings, now))
+    return [concern._replace(headline=f"The schedd {name} {concern.headline}") for concern in found]
+
+
+def of_removals(name: str, count: int) -> Iterator[Concern]:
+    if count:
+        link = url_for(".show_sweep", name=name, _anchor="failures")
+        detail = "Somebody removed their jobs, as with condor_rm, so htco does not run them again by itself."
+        yield Concern(1, "held", name, f"{counted(count, 'item')} removed by a person", detail, link)
 
 
 def of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...]) -> Iterator[Concern]:

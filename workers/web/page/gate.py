@@ -4,6 +4,7 @@ The service's own token opens everything. A member's, whose hash is in their fee
 """
 
 import hashlib
+import re
 import secrets
 from contextlib import suppress
 from datetime import timedelta
@@ -24,6 +25,12 @@ CHALLENGE = {"WWW-Authenticate": 'Bearer realm="htco"'}
 def _bearer() -> str:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     return given if scheme.lower() == "bearer" else ""
+
+
+def _token_in(pasted: str) -> str:
+    """People also paste the whole link, or the whole line that has it."""
+    in_link = re.search(r"[?&]token=([\w-]+)", pasted)
+    return in_link[1] if in_link else pasted.strip()
 
 
 def has_bearer(home: Home, purpose: access.Purpose) -> bool:
@@ -60,7 +67,7 @@ def guard(app: Flask, home: Home, store: Store) -> None:
     def admit() -> ResponseReturnValue | None:
         if request.endpoint in ("metrics", "healthz", "runbooks"):
             return None
-        given = request.form.get("token") or request.args.get("token")
+        given = _token_in(request.form.get("token") or request.args.get("token") or "")
         if given and access.admits(home, "page", given):
             return _let_in("token", fingerprint())
         if given and (member := member_with(given)):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from orchestrator import views
 from orchestrator.core.states import QUEUED_JOB_STATES
+from orchestrator.core.text import as_last_shown
 from orchestrator.core.units import KIB, MIB, size
 from orchestrator.errors import InputError
 from orchestrator.explain import failures
@@ -16,7 +17,7 @@ from orchestrator.explain.subject import find_subject
 from orchestrator.host.settings import Settings
 from orchestrator.store import queries, story, sweeps
 from orchestrator.store.database import Store
-from workers.web.page import charts
+from workers.web.page import charts, concerns
 from workers.web.page.charts import Column, Series, Unit
 from workers.web.page.wording import moment, span
 
@@ -70,6 +71,7 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         return waiting
     with store.read() as session:
         subject = find_subject(session, settings, name)
+        wrong = concerns.of_named_schedd(session, subject.job.schedd, settings, now)
         sweep = subject.sweep
         item = subject.item
         if sweep and item:
@@ -82,6 +84,7 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
     page = {
         "job": used["job"],
         "sweep": used["job"]["sweep"],
+        "concerns": [] if subject.job.state.is_final else wrong,
         "item": None,
         "bundled": None,
         "outputs": [],
@@ -100,7 +103,10 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
             store, sweep.name, item.index, attempt=attempt, lines=_OUTPUT_LINES, follow_link=False
         )
         streams = (("stdout", logs.stdout_path, logs.stdout), ("stderr", logs.stderr_path, logs.stderr))
-        outputs = [(stream, path, text and text[-_OUTPUT_CHARACTERS:]) for stream, path, text in streams]
+        outputs = [
+            (stream, path, text and as_last_shown(text)[-_OUTPUT_CHARACTERS:])
+            for stream, path, text in streams
+        ]
         page |= {"item": shown, "outputs": outputs}
         if subject.job.bundled:
             page["bundled"] = shown.attempts[attempt - 1]

@@ -4,7 +4,7 @@ from typing import Any
 
 from orchestrator.core.states import ItemState, SweepState
 from orchestrator.host.settings import Settings
-from orchestrator.store import group, history, listing, queries, review
+from orchestrator.store import failure_groups, group, history, listing, queries, review
 from orchestrator.store.database import Store
 from orchestrator.store.snapshot import take_snapshot
 from workers.web.page import concerns
@@ -22,6 +22,7 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
         schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
         found, older = listing.newest_first(session, finished=_FINISHED_SHOWN)
         statuses = [queries.status(session, sweep, now) for sweep in found]
+        removed = {sweep.id: failure_groups.removed_by_a_person(session, sweep) for sweep in found}
 
     wrong = [concern for schedd in schedds for concern in concerns.of_schedd(schedd, settings, now)]
     errors = tuple(schedd.error for schedd in schedds if schedd.error)
@@ -29,6 +30,7 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
     for sweep, status in zip(found, statuses, strict=True):
         if sweep.id in snapshot.sweeps:  # not those that ended over a week ago
             wrong += concerns.of_sweep(status, sweep.cause, errors)
+            wrong += concerns.of_removals(sweep.name, removed[sweep.id])
             wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
     theirs = group.member_sweeps(snapshot)
     wrong += (concern for sweep in theirs for concern in concerns.of_member_sweep(sweep, now))

@@ -11,6 +11,9 @@ from flask import url_for
 from werkzeug.exceptions import BadRequest
 
 from orchestrator import views
+from orchestrator.control.last_words import LastWords
+from orchestrator.core import messages
+from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.core.units import duration
 from orchestrator.explain import failures
@@ -30,6 +33,7 @@ _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
 _COLUMNS = 100
 _BINS = 24
 _TICKS = 4
+_FAILURES_READ = 500  # of each cause, at every refresh
 _TEXT_CHARACTERS = 200
 
 
@@ -46,16 +50,26 @@ def gather(
     with store.read() as session:
         sweep = sweeps.get(session, name)
         status = queries.status(session, sweep, now)
+        schedd = concerns.of_named_schedd(session, sweep.schedd, settings, now)
         points = trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(session, sweep_id=sweep.id, now=now, settings=settings)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if wanted.state and not status.counts[wanted.state]:
         among = range(0)
-    found = search.find(store, sweep, wanted, among, backwards=before is not None)
+    message = asked.get("message", "")
+    words = LastWords(store, sweep, follow_link=False)
+
+    def saying(rows: dict[int, Row]) -> list[int]:
+        return [index for index, line in words.of(rows).items() if messages.matches(message, line)]
+
+    found = search.find(
+        store, sweep, wanted, among, backwards=before is not None, narrow=saying if message else list
+    )
 
     def link(**position: Any) -> str:
         chosen: dict[str, Any] = {"state": wanted.state, "cause": wanted.cause, "q": wanted.text or None}
+        chosen["message"] = message or None
         return url_for(".show_sweep", name=name, _anchor="items", **chosen | position)
 
     has_earlier = found.searched.start > 0
@@ -64,7 +78,8 @@ def gather(
     seconds = sorted(time for times in run_times.seconds.values() for time in times)
     return {
         "sweep": status,
-        "concerns": concerns.of_jobs(name, group.troubles_by_owner(queue)[sweep.id], is_sweep=True),
+        "concerns": schedd * (not status.state.is_final and not status.reason)
+        + concerns.of_jobs(name, group.troubles_by_owner(queue)[sweep.id], is_sweep=True),
         "progress_chart": charts.draw(columns, _series(STATES), charts.COUNT, top=status.total),
         "queue_chart": charts.draw(columns, _series(_QUEUED), charts.COUNT),
         "histogram": _histogram(run_times, seconds[0], seconds[-1]) if seconds else None,
@@ -75,9 +90,9 @@ def gather(
             "median": duration(median(seconds)),
             "slow": duration(seconds[math.ceil(0.95 * len(seconds)) - 1]),
         },
-        "failures": failures.failures(store, name, follow_link=False),
+        "failures": failures.failures(store, name, follow_link=False, most_items=_FAILURES_READ),
         "wanted": wanted,
-        "start": start,
+        "message": message,
         "found": found,
         "link": link,
         "pages": {

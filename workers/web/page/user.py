@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from flask import url_for
 from werkzeug.exceptions import BadRequest
 
 from orchestrator.core import naming
@@ -25,22 +26,36 @@ def gather(
     chosen = asked.get("sweep") or None
     if chosen and not naming.NAME.fullmatch(chosen):
         raise BadRequest("That is no name of a sweep. Take `sweep` out of the address.")
+    start = min(max(0, sweep.argument(asked, "from", int) or 0), 2**31)
     with store.read() as session:
         snapshot = take_snapshot(session, user=name, now=now, settings=settings)
         user = next((user for user in group.users_of(session, snapshot, now) if user.user == name), None)
         if user is None and not snapshot.members:
             raise InputError(f"No watched job of {name} is queued, and none has ended in the last day.")
         user = user or WatchedUser(user=name, counts={})
-        jobs = group.jobs_of(session, snapshot, name, state, sweep=chosen, now=now, limit=_JOBS)
+        jobs = group.jobs_of(
+            session, snapshot, name, state, sweep=chosen, now=now, start=start, limit=_JOBS + 1
+        )
     sweeps = [sweep for sweep in group.member_sweeps(snapshot) if chosen in (None, sweep.name)]
     wrong = [concern for sweep in sweeps for concern in concerns.of_member_sweep(sweep, now)]
+
+    def link(position: int) -> str:
+        query: dict[str, Any] = {"state": state, "sweep": chosen, "from": position or None}
+        return url_for(".show_user", name=name, _anchor="jobs", **query)
+
     return {
         "user": user,
         "concerns": wrong + concerns.of_jobs(name, user.troubles, is_sweep=False),
         "sweeps": sweeps,
         "chosen": chosen,
         "state": state,
-        "jobs": jobs,
+        "jobs": jobs[:_JOBS],
+        "start": start,
+        "pages": {
+            "First": start and link(0),
+            "Previous": start and link(max(0, start - _JOBS)),
+            "Next": len(jobs) > _JOBS and link(start + _JOBS),
+        },
         "usage": snapshot.usage,
         "total": user.counts.get(state, 0) if state else sum(user.counts.values()),
     }

@@ -1,15 +1,18 @@
 """Values as the page writes them."""
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
 from markupsafe import Markup
 
 from orchestrator.core import units
-from orchestrator.core.text import harmless
+from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.text import abridged, as_last_shown, first_difference, harmless
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.views import Item, MemberSweep, Status
 
 HTTP_ERRORS = {
     404: "There is no page at this address.",
@@ -52,7 +55,28 @@ def run_time(seconds: float) -> str:
     return units.duration(seconds) if 0 < seconds < 1 else span(seconds)
 
 
-FILTERS: dict[str, Callable[..., str]] = {
+def percent(sweep: Status | MemberSweep) -> str:
+    """A cancelled item is no progress. Until the sweep has ended, it is no longer part of the work either."""
+    cancelled = sweep.counts[ItemState.CANCELLED]
+    is_cut_short = sweep.state in (SweepState.CANCELLING, SweepState.CANCELLED, SweepState.FAILED)
+    total = sweep.total if is_cut_short else sweep.total - cancelled
+    return f"{100 * (sweep.finished - cancelled) // total if total else 100}%"
+
+
+def differences(items: Iterable[Item]) -> dict[str, int]:
+    """By parameter, where the items' values start to differ."""
+    values = defaultdict(list)
+    for item in items:
+        for key, value in item.params.items():
+            values[key].append(value)
+    return {key: first_difference(texts) for key, texts in values.items()}
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "abridged": abridged,
+    "differences": differences,
+    "last_shown": as_last_shown,
+    "percent": percent,
     "counted": units.counted,
     "moment": moment,
     "name": name,

@@ -4,12 +4,29 @@ const REFRESH_MS = 5000;
 const offline = document.getElementById("offline");
 const all = (selector) => [...document.querySelectorAll(selector)];
 
-function isInUse() {
-  return (
-    !getSelection().isCollapsed ||
-    document.activeElement.matches("input, select") ||
-    all("form[data-edited]").length > 0
+let tapped; // the figure and the column whose values are shown
+
+// Replaces all but the form, so that typing, the cursor and an open list are left alone.
+function replaceAround(form, old, fresh) {
+  if (old === form) return;
+  const [inner, freshInner] = [old, fresh].map((parent) =>
+    [...parent.children].find((child) => child.id === form.id || child.querySelector(`#${form.id}`)),
   );
+  const nodes = [...fresh.childNodes];
+  for (const node of [...old.childNodes]) if (node !== inner) node.remove();
+  inner.before(...nodes.slice(0, nodes.indexOf(freshInner)));
+  inner.after(...nodes.slice(nodes.indexOf(freshInner) + 1));
+  replaceAround(form, inner, freshInner);
+}
+
+function showTapped() {
+  for (const output of all(".tapped")) output.hidden = true;
+  for (const column of all(".plot .chosen")) column.classList.remove("chosen");
+  const figure = all("figure")[tapped?.figure];
+  const column = figure?.querySelectorAll(".plot rect")[tapped.column];
+  if (!column) return;
+  column.classList.add("chosen");
+  Object.assign(figure.querySelector(".tapped"), { hidden: false, textContent: column.textContent });
 }
 
 function showEnds() {
@@ -25,7 +42,11 @@ function swap(fresh) {
     ...scrolledBack.map(({ id, scrollTop }) => ({ id, scrollTop })),
   ];
   const { scrollX, scrollY } = window;
-  document.getElementById("page").replaceWith(fresh.getElementById("page"));
+  const [page, freshPage] = [document, fresh].map((one) => one.getElementById("page"));
+  const form = document.querySelector("form:focus-within, form[data-edited]");
+  if (form && fresh.getElementById(form.id)) replaceAround(form, page, freshPage);
+  else page.replaceWith(freshPage);
+  showTapped();
   document.title = fresh.title;
   showEnds();
   for (const state of kept) Object.assign(document.getElementById(state.id) ?? {}, state);
@@ -40,7 +61,9 @@ async function refresh() {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.status === 401) return "The service has restarted, or its token has changed. Reload to give the token.";
     if (response.status >= 500) return fresh.querySelector("h1 + p").textContent;
-    if (!isInUse()) swap(fresh);
+    const isSelecting = !getSelection().isCollapsed && !document.activeElement.matches("input");
+    document.querySelector(".live")?.classList.toggle("paused", isSelecting);
+    if (!isSelecting) swap(fresh);
   } catch {
     return "The service does not answer. It leaves after a minute without work; “htco serve” keeps it up.";
   }
@@ -66,6 +89,16 @@ document.addEventListener("click", async ({ target }) => {
   } catch {
     getSelection().selectAllChildren(code); // plain HTTP has no clipboard, except on localhost
   }
+});
+document.addEventListener("pointerdown", ({ target, clientX }) => {
+  const figure = target.closest(".plot")?.closest("figure");
+  if (!figure) return;
+  // The nearest column, since one can be narrower than a finger.
+  const away = [...figure.querySelectorAll(".plot rect")]
+    .map((column) => column.getBoundingClientRect())
+    .map(({ left, right }) => Math.max(left - clientX, clientX - right));
+  tapped = { figure: all("figure").indexOf(figure), column: away.indexOf(Math.min(...away)) };
+  showTapped();
 });
 document.addEventListener("input", ({ target }) => target.form?.toggleAttribute("data-edited", true));
 document.addEventListener("submit", ({ target }) => target.removeAttribute("data-edited"));

@@ -1,0 +1,61 @@
+"""`failures`."""
+
+import click
+from rich.text import Text
+
+from orchestrator import api
+from orchestrator.cli import flags
+from orchestrator.cli.output import parameters, print_json, program_output, show
+from orchestrator.core import units
+from orchestrator.core.states import ItemState
+from orchestrator.core.text import one_line
+from orchestrator.views import Failure, Message
+
+
+@click.command()
+@click.argument("name")
+@flags.as_json
+def failures(name: str, as_json: bool) -> None:
+    """Show what went wrong, grouped by cause and by what the program said."""
+    groups = api.Sweep(name).failures()
+    if as_json:
+        print_json(groups)
+        return
+    if not groups:
+        show(f"No item of {name} has failed.")
+    for group in groups:
+        _show(group)
+
+
+def _show(group: Failure) -> None:
+    show(Text(f"{units.counted(group.count, 'item')} {group.state}: {group.cause}", "bold"))
+    show(*(f"  {one_line(sentence)}" for sentence in group.shared))
+    if group.hosts:
+        show("  On " + one_line(", ".join(f"{host} ({count:,})" for host, count in group.hosts.items())))
+    for item in group.examples:
+        params = f" ({parameters(item.params)})" if item.params else ""
+        show(one_line(f"  Item {item.index}{params}: {item.reason or 'no reason was given'}"))
+    if len(group.messages) > 1:
+        for message in group.messages:
+            _show_message(message)
+        rest = group.count - sum(message.count for message in group.messages)
+        show(*[f"\n  {rest:,} more said something rarer, or were not read."] * bool(rest), "")
+    elif group.stderr:
+        show(f"  Item {group.examples[0].index}'s stderr ends with:", *program_output(group.stderr, 4))
+    if group.state is ItemState.UNKNOWN:
+        show("  These may have run. Look at their output before you run them again.")
+    show(f"  Run them {'all ' * (len(group.messages) > 1)}again: {group.command}", "")
+
+
+def _show_message(message: Message) -> None:
+    show(
+        "",
+        Text(
+            one_line(f"  {message.count:,} said{f': {message.text}' if message.text else ' nothing.'}"),
+            "bold",
+        ),
+    )
+    show(*(f"    {one_line(sentence)}" for sentence in message.shared))
+    if message.stderr:
+        show(f"    Item {message.index}'s stderr ends with:", *program_output(message.stderr, 6))
+    show(f"    Run these again: {message.command}")
