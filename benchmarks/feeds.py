@@ -13,6 +13,8 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+import psutil
+
 from benchmarks.scrape import ROUNDS, seconds
 from orchestrator.core import feed
 from orchestrator.host import group_folder
@@ -64,12 +66,16 @@ def main(folder: Path) -> None:
         try:
             url = f"http://127.0.0.1:{sock.getsockname()[1]}/metrics"
             assert get(url).count("\nhtco_write_bytes_per_second{") == MEMBERS
+            before = sum(psutil.Process(server.pid).cpu_times()[:2])
             scrape = seconds(lambda: get(url))
+            scrape_cpu = (sum(psutil.Process(server.pid).cpu_times()[:2]) - before) / ROUNDS
         finally:
             server.terminate()
             server.join()
     print(f"| {MEMBERS} feeds of {JOBS} jobs | Median |\n|---|---|")
-    print(f"| CPU time to read and store them | {reading:.2f} s |\n| A scrape | {scrape:.2f} s |")
+    print(
+        f"| CPU time to read and store them | {reading:.2f} s |\n| A scrape | {scrape:.2f} s, of which CPU {scrape_cpu:.2f} s |"
+    )
 
 
 if __name__ == "__main__":

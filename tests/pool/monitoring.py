@@ -62,8 +62,11 @@ def _running(folder, program, *flags):
 
 
 class Monitoring:
-    def __init__(self, stack, folder, targets=None, source=SHIPPED):
-        """`source` has the configuration. Without `targets`, it also says what to scrape."""
+    def __init__(self, stack, folder, targets=None, source=SHIPPED, interval="1s"):
+        """`source` has the configuration. Without `targets`, it also says what to scrape.
+
+        A scrape that takes longer than `interval` fails.
+        """
         self.notifications = []
         hook = Flask(__name__)
         hook.post("/")(lambda: self.notifications.append(request.json) or "")
@@ -73,7 +76,7 @@ class Monitoring:
         (folder / "alerts.yml").write_text(rules)
         shutil.copy(source / "recording.yml", folder)
         config = yaml.safe_load((source / "prometheus.yml").read_text())
-        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config["global"] = {"scrape_interval": interval, "evaluation_interval": interval}
         config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
         if targets:
             config["scrape_configs"][0]["static_configs"][0]["targets"] = targets

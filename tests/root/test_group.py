@@ -98,7 +98,7 @@ def scene(start_site, htco_of, open_folder, tmp_path_factory):
     service = admin.serve()
     with ExitStack() as stack:
         files = admin.work / "files/prometheus"
-        monitoring = Monitoring(stack, tmp_path_factory.mktemp("monitoring"), source=files)
+        monitoring = Monitoring(stack, tmp_path_factory.mktemp("monitoring"), source=files, interval="3s")
         start_sweeps(one, two)
         jobs = submit_by_hand(three)
         yield SimpleNamespace(**locals())
@@ -108,11 +108,7 @@ def until(value, expected, what):
     """Wait for it, and show the last value if it never comes."""
     seen = []
     with suppress(AssertionError):
-        wait_for(
-            lambda: seen.append(value()) or seen[-1] == expected,
-            what,
-            timeout_seconds=int(os.environ.get("W", 60)),
-        )
+        wait_for(lambda: seen.append(value()) or seen[-1] == expected, what)
     assert seen[-1] == expected, what
 
 
@@ -196,7 +192,12 @@ def test_a_member_sees_only_their_own_jobs_on_the_groups_page(scene):
     home = page("/")
     assert "2 of 3" in home
     assert TWO not in home
-    assert "stalled" in page(f"/jobs/{job_of(scene.one, 'scan')}")
+    stalled = f"/jobs/{job_of(scene.one, 'scan')}"
+    wait_for(
+        lambda: f"So the service of {ONE} found it" in page(stalled),
+        "the probe's verdict",
+        timeout_seconds=40,
+    )
     for path in (f"/users/{TWO}", f"/jobs/{scene.jobs.held}"):
         with pytest.raises(HTTPError, match="403") as refusal:
             page(path)
