@@ -57,7 +57,9 @@ def main(folder: Path) -> None:
 
     entry = group_folder.Entry
     with mock.patch.object(group_folder, "Entry", lambda name, _, status: entry(name, name[:-5], status)):
-        reading = median(cpu_seconds_of_a_reading() for _ in range(ROUNDS))
+        reading = median(cpu_seconds_of_a_reading() for _ in range(3))
+    print(f"| {MEMBERS} feeds of {JOBS} jobs | Time |\n|---|---|")
+    print(f"| CPU time to read and store them | {reading:.2f} s |", flush=True)
 
     with socket.create_server(("127.0.0.1", 0)) as sock:
         app = create_app(rig.home, rig.settings, rig.store)
@@ -72,10 +74,7 @@ def main(folder: Path) -> None:
         finally:
             server.terminate()
             server.join()
-    print(f"| {MEMBERS} feeds of {JOBS} jobs | Median |\n|---|---|")
-    print(
-        f"| CPU time to read and store them | {reading:.2f} s |\n| A scrape | {scrape:.2f} s, of which CPU {scrape_cpu:.2f} s |"
-    )
+    print(f"| A scrape | {scrape:.2f} s |\n| CPU time of a scrape | {scrape_cpu:.2f} s |")
 
 
 if __name__ == "__main__":

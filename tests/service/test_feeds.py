@@ -69,7 +69,7 @@ class Group:
     def values(self, name, *labels):
         """Those that are not zero."""
         admin = self.admin
-        text = scrape(admin.home, admin.store, admin.settings, admin.clock()).decode()
+        text = scrape(admin.store, admin.settings, admin.clock()).decode()
         lines = "".join(line for line in text.splitlines(keepends=True) if line.startswith(name))
         return {
             " ".join(sample.labels[label] for label in labels): sample.value

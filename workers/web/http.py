@@ -43,7 +43,7 @@ def create_app(home: Home, settings: Settings, store: Store) -> Flask:
             message = "Send the token in the state folder's file metrics-token as a bearer token.\n"
             return Response(message, 401, gate.CHALLENGE, mimetype="text/plain")
         with turn:
-            text = scrape(home, store, settings, time.time())
+            text = scrape(store, settings, time.time(), home.id)
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
     runbooks_page = shipped.runbooks_page()

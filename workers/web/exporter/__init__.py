@@ -1,7 +1,6 @@
 """Prometheus metrics. Each scrape builds them afresh from SQL, and never touches the schedd."""
 
 from orchestrator import __version__
-from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import history, review, standstill
 from orchestrator.store.database import Store
@@ -10,7 +9,7 @@ from workers.web.exporter import group, jobs, totals, use
 from workers.web.exporter.series import Series
 
 
-def scrape(home: Home, store: Store, settings: Settings, now: float) -> bytes:
+def scrape(store: Store, settings: Settings, now: float, service_id: str = "") -> bytes:
     with store.read() as session:
         snapshot = take_snapshot(session, now=now, settings=settings)
         stuck = standstill.of_all(session, now)
@@ -20,7 +19,7 @@ def scrape(home: Home, store: Store, settings: Settings, now: float) -> bytes:
         followed = history.followed(session)
     series = Series()
     series.set("htco_build_info", (__version__,), 1)
-    series.set("htco_service_info", (home.id, str(settings.watches).lower()), 1)
+    series.set("htco_service_info", (service_id, str(settings.watches).lower()), 1)
     series.set("htco_poll_interval_seconds", (), settings.poll_seconds)
     totals.add_schedds(series, snapshot)
     totals.add_sweeps(series, snapshot)
