@@ -1,6 +1,7 @@
 """A job cannot tell that it runs under the launcher: each case runs with and without it."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -205,5 +206,7 @@ def test_every_feature_of_the_language_gives_the_same_ads_under_the_launcher(poo
         ]
         assert [str(wrapped.lookup(key)) for key in names] == [str(bare.lookup(key)) for key in names], names
         if name not in SKIPPED:
-            assert argv(wrapped)[4:] == [bare["Cmd"], *argv(bare)]
+            is_sent = bare["ShouldTransferFiles"] == "YES" and bare.get("TransferExecutable", True)
+            program = f"./{os.path.basename(bare['Cmd'])}" if is_sent else bare["Cmd"]
+            assert argv(wrapped)[4:] == [program, *argv(bare)]
             assert wrapped["TransferInput"].startswith(bare.get("TransferInput", ""))

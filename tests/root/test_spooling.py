@@ -117,7 +117,9 @@ def test_a_kill_before_an_upload_or_in_a_fetch_repeats_nothing_and_a_slow_fetch_
     (runs := open_folder / "runs").touch()
     runs.chmod(0o666)
     htco.write("job.sh", f"#!/bin/sh\necho $1 >> {runs}\nhead -c 20000000 /dev/zero > big.$1\n")
-    htco.write("s.sub", f"executable = job.sh\narguments = $(Process)\nlog = log\n{SMALL}request_disk = 50M\nqueue 2")
+    htco.write(
+        "s.sub", f"executable = job.sh\narguments = $(Process)\nlog = log\n{SMALL}request_disk = 50M\nqueue 2"
+    )
     htco.pool.run("mkfifo", pipe := htco.work / "big.0")  # a fetch gets as far as we read
     htco("submit", "s.sub")
     sweep = Watch(htco, "s")
