@@ -38,9 +38,9 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
         scratch = os.path.abspath("scratch")
         os.makedirs(scratch, exist_ok=True)
     sandboxed = os.path.samefile(".", scratch) and not is_in_domain(plan.get("shared_domain"))
-    if not sandboxed:
+    if not sandboxed and {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"} & set(os.environ):
         for item in plan["items"]:
-            os.stat(item["folder"])  # a container may hide it. Then the bundle fails, and no item does
+            os.stat(item["folder"])  # the container may hide it. Then the bundle fails, and no item does
     earlier = read_results()
     runs = sum("run" in line for line in earlier)
     done = {line["item"] for line in earlier if succeeded(line) and not line["sandboxed"]}

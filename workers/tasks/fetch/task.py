@@ -67,7 +67,9 @@ def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Tran
         for job in jobs.by_ids(session, [job.id for job in waiting]):
             if job.job_id in transfer.missing and job.state is JobState.DONE and not job.bundled:
                 (item,) = items.of_jobs(session, [job.id])[job.id]
-                reason = f"It exited with {job.exit_code}, but did not write {transfer.missing[job.job_id]}."
+                reason = (
+                    f"It exited with {job.exit_code}, but did not write {transfer.missing[str(job.job_id)]}."
+                )
                 outcome = jobs.outcome_of(job, Cause.MISSING_OUTPUT, reason)
                 job.results = Results(outcomes={item.index: outcome}, complete=True)
                 moves.care(session, job, Care.UNDECIDED, job.order)
