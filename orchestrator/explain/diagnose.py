@@ -49,7 +49,7 @@ def diagnose(
 
     verdict, evidence, advice = _verdict(subject, settings, now, ask_pool=ask_pool)
     so_far = early_case(subject.record.case(now)) if verdict is Verdict.NOT_ENOUGH_DATA else None
-    early = so_far and judge(so_far)
+    early = judge(so_far) if so_far else None
     if so_far and early:
         about = _circumstances(subject, now)
         evidence = explanation.evidence(early, so_far, about)
