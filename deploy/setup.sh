@@ -10,6 +10,7 @@ UNPRIVILEGED_USER=htco-demo
 # The users of a pool that root starts must be able to read its programs, and cannot enter root's home.
 ((EUID != 0)) || CACHE=${XDG_CACHE_HOME:-/var/cache}/htco
 PATH+=:/usr/sbin
+TEST_PROGRAMS=(condor-23.9 condor-25.14 redis postgresql prometheus systemd browser)
 
 die() {
   echo "${0##*/}: $*" >&2
@@ -132,6 +133,11 @@ need() {
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
     esac
   done
+}
+
+# Saves a fresh machine minutes. `need` waits for each group's lock, and tries again if this has failed.
+start_fetching_for_tests() {
+  need "${TEST_PROGRAMS[@]}" &
 }
 
 # Without a version, the machine's own HTCondor will do, whichever it is.

@@ -130,7 +130,8 @@ print(list(sweep.results()))
         ("import helper; os.remove('helper.py')", None, "has no module helper. Install it there"),
         ("helper = 1", "/no/python", "has no /no/python. Name an interpreter"),
         (
-            "helper = 1; import orchestrator.api; sys.version_info = (3, 99)",
+            "helper = 1; from orchestrator.inputs.mapped import functions\n"
+            "functions.sys = type(sys)('sys'); vars(functions.sys).update(vars(sys), version_info=(3, 99))",
             None,
             "the function comes from Python 3.99",
         ),
