@@ -66,8 +66,8 @@ def watch(config: str, family: Family) -> None:
     sample, period, route, folder = config.split(":", 3)
     sample_seconds = float(sample)
     period_seconds = float(period)
-    # A whole number of reports to a period, so that none straddles two.
-    report_seconds = period_seconds / -(-period_seconds // (SAMPLES_PER_REPORT * sample_seconds))
+    # A whole number of reports to a period, so that none straddles two. It takes two to show a trend.
+    report_seconds = period_seconds / max(2, -(-period_seconds // (SAMPLES_PER_REPORT * sample_seconds)))
     route, _, key = route.partition("+")
     channel = Channel(route == "log", folder, key)
     if family.failure:

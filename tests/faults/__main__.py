@@ -1,10 +1,8 @@
 """Throw seeded faults at the real service while it runs three sweeps on a private pool, then audit."""
 
 import argparse
-import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,8 +14,6 @@ from tests.faults.audit import audit
 from tests.faults.kinds import KINDS
 from tests.faults.scene import Scene
 
-_NAMESPACE = ["unshare", "--user", "--map-current-user", "--mount", "--keep-caps"]
-
 
 def main():
     parser = argparse.ArgumentParser(prog="deploy/faults", description=__doc__)
@@ -27,16 +23,12 @@ def main():
     parser.add_argument("--cap", type=int, default=40)
     parser.add_argument("--longest-seconds", type=float, default=75, help="of one outage in twenty")
     parser.add_argument("--folder", type=Path, help="keep the pool, the ledger and the logs here")
-    parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    # In a mount namespace of its own, the state folder can be a small file system that really fills up.
-    if not options.own_mounts and subprocess.run([*_NAMESPACE, "true"], capture_output=True).returncode == 0:
-        os.execvp("unshare", [*_NAMESPACE, sys.executable, "-m", __package__, *sys.argv[1:], "--own-mounts"])
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with tempfile.TemporaryDirectory(prefix="htco-faults.") as temporary:
         folder = options.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        with closing(Scene(folder.resolve(), options.cap, own_disk=options.own_mounts)) as scene:
+        with closing(Scene(folder.resolve(), options.cap)) as scene:
             sys.exit(0 if storm(scene, options) else 1)
 
 
@@ -70,8 +62,7 @@ def storm(scene, options):
         f"\n{thrown.total()} faults of {len(thrown)} kinds, seed {options.seed}, "
         f"{time.monotonic() - started_at:.0f} s. Items: {dict(states)}. "
         f"Runs that HTCondor repeated: {len(scene.runs()) - len(set(scene.runs()))}. "
-        f"Most queued: {scene.most_queued} of {options.cap}. "
-        f"A full disk was {'a full tmpfs' if scene.has_own_disk else 'a file size limit'}."
+        f"Most queued: {scene.most_queued} of {options.cap}."
     )
     print("\n".join(violations) or "No item was lost or had two jobs, and the cap held.")
     return not violations

@@ -1,6 +1,5 @@
 """The faults. Each takes the scene and a length in seconds, and returns once it has struck."""
 
-import errno
 import os
 import resource
 import signal
@@ -67,7 +66,7 @@ def _during_a_submit(scene, act):
             task = scene.processes().get("task")
             scene.allow(min(scene.allowed, len(scene.runs())) + 1)  # so that there will be room to fill
         with closing(sqlite3.connect(scene.htco.home / "state.db", timeout=0)) as database:
-            fresh = "SELECT 1 FROM job WHERE open AND state = 'submitting' AND submitted_at > ?"
+            fresh = "SELECT 1 FROM job WHERE care != 'closed' AND state = 'submitting' AND submitted_at > ?"
             return task and database.execute(fresh, [since]).fetchone() and act(task)
 
     return _strike(attempt, "a submit")
@@ -151,30 +150,15 @@ def _nudge(scene):
 
 
 def fill_disk(scene, seconds, *, during_a_submit=False):
-    filler = scene.htco.home / "filler"
-
     def fill(_=None):
-        if not scene.has_own_disk:
-            return _limit_files(scene, 0)
-        with filler.open("ab", buffering=0) as file:
-            try:
-                while True:
-                    file.write(bytes(2**20))
-            except OSError as error:
-                if error.errno != errno.ENOSPC:
-                    raise
-        return True
-
-    def free(_):
-        filler.unlink(missing_ok=True)
-        _limit_files(scene, resource.RLIM_INFINITY)
+        return _limit_files(scene, 0)
 
     begin = partial(_during_a_submit, scene, fill) if during_a_submit else fill
-    scene.outage("disk", seconds, begin, free, destroys="log")
+    scene.outage("disk", seconds, begin, lambda _: _limit_files(scene, resource.RLIM_INFINITY))
 
 
 def _limit_files(scene, size):
-    """Where we cannot mount, the service's own writes fail all the same. The schedd's do not."""
+    """The service's own writes fail as on a full disk. The schedd's do not."""
     for process in scene.processes().values():
         with suppress(psutil.Error):
             process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

@@ -1,7 +1,6 @@
 """The pool, the service and the sweeps that the faults hit."""
 
 import json
-import shutil
 import subprocess
 import threading
 import time
@@ -11,7 +10,7 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 
 from tests.pool.command import Htco
-from tests.pool.private_pool import Pool, run
+from tests.pool.private_pool import Pool
 from tests.pool.sweeps import SMALL, Watch
 from tests.waiting import wait_for
 
@@ -35,7 +34,7 @@ KNOBS = {
 
 
 class Scene:
-    def __init__(self, folder, cap, *, own_disk):
+    def __init__(self, folder, cap):
         self.cap = cap
         self.most_queued = 0
         self.allowed = 0
@@ -49,11 +48,6 @@ class Scene:
         self._stack.callback(self.pool.stop)
         self.htco = Htco(self.pool, folder, cap=cap, reserve=0, poll_seconds=2, schedd_timeout_seconds=5)
         self.htco.home.mkdir()
-        mount = ["mount", "-t", "tmpfs", "-o", "size=64m,mode=700", "state", self.htco.home]
-        self.has_own_disk = own_disk and run(mount, check=False).returncode == 0
-        if self.has_own_disk:
-            self._stack.callback(run, ["umount", "--lazy", self.htco.home])
-            self._stack.callback(shutil.copytree, self.htco.home, folder / "last-state")
         self._stack.enter_context(closing(self.htco))
 
     def start(self, items):

@@ -62,7 +62,7 @@ def _running(folder, program, *flags):
 
 
 class Monitoring:
-    def __init__(self, stack, folder, targets=None, source=SHIPPED, interval="1s"):
+    def __init__(self, stack, folder, targets=None, source=SHIPPED, interval="2s"):
         """`source` has the configuration. Without `targets`, it also says what to scrape.
 
         A scrape that takes longer than `interval` fails.

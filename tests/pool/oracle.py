@@ -18,7 +18,7 @@ from tests.pool.private_pool import OLD
 # Set by the clock, the tool or the schedd, or by our holding the jobs.
 IGNORED = re.compile(
     r"QDate|EnteredCurrentStatus|(Proc|Cluster)Id|(Condor|Submit)(Version|Platform)|JobSubmit(Method|File)"
-    r"|Owner|User|GlobalJobId|ServerTime|TotalSubmitProcs|\w+_RAW"
+    r"|Owner|User|GlobalJobId|ServerTime|TotalSubmitProcs|AutoCluster\w+|\w+_RAW"
     r"|x509UserProxy(Expiration|Subject)|(Initial)?JobStatus|HoldReason(Code)?|NumHolds(ByReason)?",
     re.IGNORECASE,
 )

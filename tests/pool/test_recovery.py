@@ -186,7 +186,8 @@ def test_the_commands_explain_and_steer_the_rest(zoo, htco):
         zoo.ended(kind, "failed")
     report = htco("failures", "zoo").stdout
     assert "(kind=hopeless subcode=0): exit code 2" in report
-    assert "no \\x1b[31mluck" in report
+    assert "no luck" in report
+    assert "31m" not in report
     assert "htco retry zoo --cause exit_code" in report
 
     htco("retry", "zoo", "--cause", "signal", f"arguments=flaky {htco.work}")

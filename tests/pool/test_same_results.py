@@ -40,7 +40,7 @@ def test_the_cases(pool, htco, tmp_path):
     assert len(outputs(ours)) == 35
     assert outputs(ours) == outputs(theirs)
     again = htco("run", "environment.sub", cwd=ours, env=htco.env | {"SAMPLE": "other"}, check=False)
-    assert (again.returncode, "another $ENV(SAMPLE)" in again.stderr) == (2, True)
+    assert (again.returncode, "$ENV(SAMPLE) changed" in again.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("transfer", ["YES", "NO"])

@@ -61,7 +61,7 @@ def test_120_items_pass_through_a_schedd_that_takes_20(own_pool, make_htco, plac
     assert "Attached to s" in htco("run", "s.sub").stderr
     write_sweep(htco, 121)
     refused = htco("run", "s.sub", check=False)
-    assert (refused.returncode, "htco forget s" in refused.stderr) == (2, True)
+    assert (refused.returncode, "--update" in refused.stderr) == (2, True)
     assert ledger(htco.work / "ledger") == once_each(120)
     htco("stop")
 

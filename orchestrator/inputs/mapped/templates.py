@@ -43,7 +43,9 @@ class Template:
                 used.append(self._macro(part[1]))
                 pieces.append("")
         pieces[-1] += word[position:]
-        return _MACRO.join(macros.escape(words.carriable(piece)) for piece in pieces)
+        # A `$` is marked where a value could follow it, which none does after the word's last piece.
+        carried = [*map(words.carriable, pieces[:-1]), words.carriable(pieces[-1] + " ")[:-1]]
+        return _MACRO.join(map(macros.escape, carried))
 
     def _macro(self, name: str) -> str:
         if name.lower() not in self._macros:

@@ -79,11 +79,14 @@ def _claim(sweep: Sweep, queued: list[jobs.Tally], ready: int) -> Claim:
     options, description = sweep.options, sweep.description
     live = [group for group in queued if group.state in LIVE_JOB_STATES]
     idle = [group for group in live if group.state is JobState.IDLE]
+    # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
+    is_submitting = any(group.state is JobState.SUBMITTING for group in queued)
+    # A failure may raise the next jobs' requests, or halt the sweep.
+    is_judging = any(group.care is Care.UNDECIDED and group.state is JobState.FAILED for group in queued)
     return Claim(
         sweep=sweep.id,
         queued=sum(group.jobs for group in live),
-        # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
-        ready=0 if any(group.state is JobState.SUBMITTING for group in queued) else ready,
+        ready=0 if is_submitting or is_judging else ready,
         idle=sum(group.jobs for group in idle),
         withdrawable=sum(group.jobs for group in idle if not group.started and group.care is Care.FOLLOWED),
         leaving=sum(group.jobs for group in idle if group.care is Care.ORDERED),

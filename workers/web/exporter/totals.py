@@ -65,6 +65,17 @@ def add_counters(series: Series, snapshot: Snapshot, *, with_ledger: bool) -> No
             else:
                 series.histogram(family, values)[labels.get("le", "sum")] = value
     _start_at_zero(series, snapshot)
+    if with_ledger:
+        _start_ledger_at_zero(series, snapshot)
+
+
+def _start_ledger_at_zero(series: Series, snapshot: Snapshot) -> None:
+    """Jobs that used nothing have a ratio of zero, where a missing series would give none."""
+    metrics = [metric for metric, _ in ledger.COUNTERS.values()]
+    for count in snapshot.counts:
+        if count.name in metrics:
+            for metric in metrics:
+                series.add(metric, tuple(count.labels.get(label, "") for label in CATALOG[metric].labels), 0)
 
 
 def _start_at_zero(series: Series, snapshot: Snapshot) -> None:
