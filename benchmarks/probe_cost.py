@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 
 from orchestrator.condor.submit import launcher
-from orchestrator.condor.submit.wrap import BOOTSTRAP
+from orchestrator.condor.submit.launcher import BOOTSTRAP
 from orchestrator.condor.usage import sample_from_note
+from orchestrator.core.usage.brevity import BRIEF_SECONDS
 
 STARTS = 30
 SAMPLE_SECONDS = 30
@@ -16,7 +17,7 @@ SAMPLE_SECONDS = 30
 
 def cpu_seconds(command: list[str]) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=False)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -30,10 +31,12 @@ def main() -> None:
         script = launcher.install(Path(name))
         notes = Path(name) / launcher.NOTES
         script.write_text(script.read_text().replace("/usr/bin/python3", options.python, 1))
-        wrapped = ["/bin/sh", "-c", BOOTSTRAP, str(script), f"there:{SAMPLE_SECONDS}:600:log:{notes}"]
+        config = f":{SAMPLE_SECONDS}:600:log:{notes}"
+        wrapped = ["/bin/sh", "-c", BOOTSTRAP, str(script), f"there+{BRIEF_SECONDS}{config}"]
 
-        extra = sum(cpu_seconds([*wrapped, "/bin/true"]) - cpu_seconds(["/bin/true"]) for _ in range(STARTS))
-        print(f"once per job: {extra / STARTS * 1000:.0f} ms of CPU")
+        for kind, program in (("a brief job", "/bin/true"), ("any other job", "/bin/false")):
+            extra = sum(cpu_seconds([*wrapped, program]) - cpu_seconds([program]) for _ in range(STARTS))
+            print(f"once for {kind}: {extra / STARTS * 1000:.1f} ms of CPU")
 
         eight_processes = f"for n in 1 2 3 4 5 6 7; do sleep {options.seconds} & done; wait"
         total = cpu_seconds([*wrapped, "/bin/sh", "-c", eight_processes])

@@ -12,7 +12,9 @@ from orchestrator.control import outputs
 from orchestrator.core import omissions
 from orchestrator.core.evidence import JobId
 from orchestrator.core.omissions import WITHOUT_LAUNCHER, Launch
+from orchestrator.core.states import JobState
 from orchestrator.core.units import KIB, MIB
+from orchestrator.core.usage import brevity
 from orchestrator.core.usage.figures import NAMES
 from orchestrator.core.usage.folding import without_overlaps
 from orchestrator.core.usage.samples import Source, Span, Summary
@@ -76,7 +78,13 @@ class Subject:
         if not sweep.options.probe and (launch in (None, Launch.OFF) or self.job.bundled):
             return "the sweep runs with --no-probe"
         of_commands = why_not(sweep.description) if launch in (None, Launch.UNFIT) else None
-        return of_commands or (WITHOUT_LAUNCHER.get(launch) if launch else None)
+        return of_commands or (WITHOUT_LAUNCHER.get(launch) if launch else None) or self._why_spared()
+
+    def _why_spared(self) -> str | None:
+        if self.run is None or self.job.bundled or self.job.state is not JobState.DONE:
+            return None
+        is_spared = brevity.was_spared(self.run.index, self.record.run_seconds or 0)
+        return brevity.WHY_SILENT if is_spared else None
 
     def awaits_probe(self) -> bool:
         """Whether the job has just ended, and the probe's files may not have been collected yet."""

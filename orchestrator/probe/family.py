@@ -8,9 +8,9 @@ from .procfs import IO_FIGURES, find_own_cgroup, numbers
 
 
 class Family:
-    """Made just before the job is forked."""
+    """Made just before the job is forked, or else told when that was."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock_at_launch: "float | None" = None) -> None:
         self.cgroup = find_own_cgroup()
         # A child starts as a copy of this process. Only a peak above that size is the job's own.
         self.peak_floor_bytes = numbers("/proc/self/status").get("VmHWM", 0) * 1024 * 1.25
@@ -25,8 +25,8 @@ class Family:
         self.reported = _thread.allocate_lock()
         self.ended.acquire()
         self.reported.acquire()
-        self.launched_at = time.time()
-        self.clock_at_launch = time.monotonic()
+        self.clock_at_launch = clock_at_launch or time.monotonic()
+        self.launched_at = time.time() - (time.monotonic() - self.clock_at_launch)
 
     def reap(self, job: int) -> "int | None":
         """Collect the children that have ended. Returns the job's wait status if it is one of them."""

@@ -53,9 +53,13 @@ def become(command: "list[str]", blocked: "set[int]") -> str:
     try:
         os.execve(command[0], command, inherited()[1])
     except OSError as error:
-        failure = f"Failed to execute {command[0]!a}: {error.strerror}"
+        failure = cannot_execute(command[0], error.errno or 0)
     os.write(2, f"htco: {failure}\n".encode())
     return failure
+
+
+def cannot_execute(program: str, errno: int) -> str:
+    return f"Failed to execute {program!a}: {os.strerror(errno)}"
 
 
 def run_bare(command: "list[str]", blocked: "set[int]") -> None:

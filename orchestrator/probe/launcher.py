@@ -7,10 +7,12 @@ import _signal as signal  # type: ignore[import-not-found]
 import _thread
 import os
 
-from .inherited_state import CANNOT_EXECUTE, become, run_bare
+from .inherited_state import CANNOT_EXECUTE, become, cannot_execute, run_bare
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .family import Family
 
 LAST_REPORT_SECONDS = 5.0
@@ -41,11 +43,27 @@ def main(config: str, command: "list[str]") -> None:
             os._exit(CANNOT_EXECUTE)
     os.close(failures_in)
     family.failure = os.read(failures, 500).decode()
+    return accompany(job, config, family)
+
+
+def adopt(job: str, clock_at_launch: str, errno: str, config: str, program: str) -> None:
+    """Take over from the doorman, who has started the job and blocked all signals."""
+    try:
+        from .family import Family
+
+        family = Family(float(clock_at_launch))
+    except Exception:
+        return end_like(wait_for(int(job), reap_unmeasured))
+    family.failure = cannot_execute(program, int(errno)) if int(errno) else ""
+    return accompany(int(job), config, family)
+
+
+def accompany(job: int, config: str, family: "Family") -> None:
     try:
         _thread.start_new_thread(measure, (config, family))
     except RuntimeError:
         family.reported.release()
-    status = wait_for(job, family)
+    status = wait_for(job, family.reap)
     family.ended.release()
     family.reported.acquire(timeout=LAST_REPORT_SECONDS)
     return end_like(status)
@@ -62,11 +80,17 @@ def measure(config: str, family: "Family") -> None:
         family.reported.release()
 
 
-def wait_for(job: int, family: "Family") -> int:
+def reap_unmeasured(job: int) -> "int | None":
+    pid, status = os.waitpid(job, os.WNOHANG)
+    return status if pid else None
+
+
+def wait_for(job: int, reap: "Callable[[int], int | None]") -> int:
+    signal.pthread_kill(_thread.get_ident(), signal.SIGCHLD)  # the doorman may have taken the real one
     while True:
         number = signal.sigwait(CATCHABLE)
         if number == signal.SIGCHLD:
-            status = family.reap(job)
+            status = reap(job)
             if status is not None:
                 return status
         else:

@@ -23,5 +23,9 @@ if __name__ == "__main__":
     sys.meta_path.insert(0, Loader())  # type: ignore[arg-type]
     if sys.argv[1] == "save":
         __import__("probe.inherited_state").inherited_state.save(sys.argv[2])
+    elif sys.argv[1] == "adopt":
+        launcher = __import__("probe.launcher").launcher
+        if sys.argv[2:]:  # else the doorman only tries this Python
+            launcher.adopt(*sys.argv[2:])
     else:
         __import__("probe.launcher").launcher.main(sys.argv[2], sys.argv[3:])

@@ -28,7 +28,7 @@ def numbers(path: str) -> "dict[str, int]":
 
 
 def find_own_cgroup(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> "str | None":
-    """The folder of our memory cgroup, unless we share it. Ask before the job is forked."""
+    """The folder of our memory cgroup, unless we share it."""
     ours = {str(os.getpid())} | ({"1"} if os.getppid() == 1 else set())
     for line in read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
@@ -38,9 +38,17 @@ def find_own_cgroup(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/
             continue  # cgroup v1 hides the members that are outside it. v2 lists them as 0
         folder = f"{root}/{controllers}{path}"
         members = set(read(folder + "/cgroup.procs").split())
-        if members and members <= ours and read(folder + "/memory.stat"):
+        if members and all(map(is_descendant, members - ours)) and read(folder + "/memory.stat"):
             return folder
     return None
+
+
+def is_descendant(pid: str) -> bool:
+    """Or has ended meanwhile, as a job's short processes do."""
+    parent = numbers(f"/proc/{pid}/status").get("PPid")
+    if parent is None:
+        return pid != "0" and not os.path.exists("/proc/" + pid) and os.path.exists("/proc/1")
+    return parent == os.getpid() or is_descendant(str(parent))
 
 
 def is_in_pid_namespace() -> bool:

@@ -22,15 +22,18 @@ SMI = (
 )
 
 
+BOTH_ROUTES = pytest.mark.parametrize("place", ["there", "there+0.2"], ids=["Python", "doorman"])
+
+
 class Launch:
     """No chirp here, so reports arrive as files."""
 
-    def __init__(self, folder, *command, edit=lambda text: text, **environment):
+    def __init__(self, folder, *command, place="there", edit=lambda text: text, **environment):
         self.notes = folder / launcher.NOTES
         script = launcher.install(folder)
         script.write_text(edit(script.read_text()))
         self.process = subprocess.Popen(
-            ["/bin/sh", "-c", BOOTSTRAP, script, f"there:0.2:0.2:log:{self.notes}", *command],
+            ["/bin/sh", "-c", BOOTSTRAP, script, f"{place}:0.2:0.2:log:{self.notes}", *command],
             env={"PATH": "/usr/bin:/bin"} | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -53,14 +56,19 @@ def test_the_probe_is_python_3_6_and_imports_nothing_of_ours():
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 6))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
-            assert set(names) <= sys.stdlib_module_names - {"__future__", "dataclasses"}, path
+            assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names - {"__future__", "dataclasses"}, path
 
 
-def test_work_of_orphans_and_of_ended_children_is_counted(tmp_path):
+@BOTH_ROUTES
+def test_work_of_orphans_and_of_ended_children_is_counted(tmp_path, place):
     orphan = f"(head -c 30000000 /dev/zero > {tmp_path}/big; echo > {tmp_path}/done) &"
     os.mkfifo(tmp_path / "done")
     launch = Launch(
-        tmp_path, "/bin/sh", "-c", f"({orphan}); head -c 20000000 /dev/zero > /dev/null; cat {tmp_path}/done"
+        tmp_path,
+        "/bin/sh",
+        "-c",
+        f"({orphan}); head -c 20000000 /dev/zero > /dev/null; cat {tmp_path}/done; sleep 0.3",
+        place=place,
     )
     assert launch.end() == (0, "\n")
     figures = launch.samples()[-1].figures
@@ -69,36 +77,91 @@ def test_work_of_orphans_and_of_ended_children_is_counted(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGRTMIN + 1])
-def test_a_signal_reaches_the_job_and_ends_the_launcher_alike(tmp_path, number):
-    launch = Launch(tmp_path, "/bin/sleep", "600")
+@BOTH_ROUTES
+def test_a_signal_reaches_the_job_and_ends_the_launcher_alike(tmp_path, number, place):
+    launch = Launch(tmp_path, "/bin/sleep", "600", place=place)
     wait_for(launch.samples, every_seconds=0.05)
     launch.process.send_signal(number)
     assert launch.end() == (-number, "")
     assert launch.samples()[-1].final
 
 
-def test_a_job_that_signals_its_own_group_hears_it_once(tmp_path):
-    launch = Launch(tmp_path, "/bin/sh", "-c", "trap 'echo heard' USR1; kill -USR1 0; sleep 0.3")
+def test_a_brief_success_starts_no_python(tmp_path):
+    show = "cat /proc/$PPID/comm /proc/$$/environ; grep -E 'SigIgn|SigBlk' /proc/$$/status; ls /proc/$$/fd"
+    odd = {"BASH_FUNC_f%%": "() { :; }", "LC_ALL": "xx_XX", "LONG": "é\n" * 9000, "PERL_UNICODE": "SAD"}
+    spared = Launch(tmp_path / "a", "/bin/sh", "-c", show, place="there+60", **odd)
+    measured = Launch(tmp_path / "b", "/bin/sh", "-c", show, **odd)
+    assert spared.end() == (0, measured.end()[1].replace("python3", "perl", 1))
+    assert (len(spared.samples()), measured.samples()[-1].final) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("exit(3)", 3), ("import os; os.kill(os.getpid(), 8)", -8), ("b = b'x' * 150_000_000", 0)],
+    ids=["fails", "is killed", "is large"],
+)
+def test_a_brief_job_is_measured_after_all_if_it(tmp_path, code, status):
+    launch = Launch(
+        tmp_path, sys.executable, "-Sc", code.replace("exit(3)", "raise SystemExit(3)"), place="there+60"
+    )
+    assert launch.end() == (status, "")
+    last = launch.samples()[-1]
+    assert last.final
+    assert last.figures["read_bytes"] > 0
+    assert status or last.figures["peak_memory_bytes"] > 150e6
+
+
+@pytest.mark.parametrize("pythons", ["/usr/bin/python3", "/bin/false none"])
+def test_the_doorman_passes_a_signal_on_with_or_without_a_python(tmp_path, pythons):
+    edit = lambda text: text.replace("/usr/bin/python3 /usr/libexec/platform-python python3", pythons)  # noqa: E731
+    launch = Launch(tmp_path, "/bin/sh", "-c", "echo; exec sleep 600", place="there+60", edit=edit)
+    launch.process.stdout.readline()
+    launch.process.terminate()
+    assert launch.end() == (-signal.SIGTERM, "")
+    assert len(launch.samples()) == pythons.endswith("python3")
+
+
+@BOTH_ROUTES
+def test_a_program_that_cannot_be_executed_is_named(tmp_path, place):
+    launch = Launch(tmp_path, "/no/such", place=place)
+    failure = "Failed to execute '/no/such': No such file or directory"
+    assert launch.end() == (127, f"htco: {failure}\n")
+    assert [path.read_text() for path in launch.notes.iterdir()] == [f"htco1 failed {failure}"]
+
+
+def test_a_perl_that_the_jobs_settings_break_is_passed_over(tmp_path):
+    launch = Launch(tmp_path, "/bin/echo", "a", place="there+60", PERL5OPT="-MNoSuch")
+    assert launch.end() == (0, "a\n")
+    assert launch.samples()[-1].final
+
+
+@BOTH_ROUTES
+def test_a_job_that_signals_its_own_group_hears_it_once(tmp_path, place):
+    launch = Launch(tmp_path, "/bin/sh", "-c", "trap 'echo heard' USR1; kill -USR1 0; sleep 0.3", place=place)
     assert launch.end() == (0, "heard\n")
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (
-            "for _htco_python in /usr/bin/python3 /usr/libexec/platform-python python3",
-            "for _htco_python in /none",
-        ),
-        ("def save(", "def broken("),
+        ("/usr/bin/python3 /usr/libexec/platform-python python3", "/none"),
+        ("import binascii", "import broken"),
         ("def find_own_cgroup(", "def broken("),
         ("tally.add(", "1 / 0; tally.add("),
     ],
     ids=["no Python", "a Python that fails", "failing before the job starts", "failing beside the job"],
 )
-def test_a_failing_probe_does_not_fail_the_job(tmp_path, old, new):
+@BOTH_ROUTES
+def test_a_failing_probe_does_not_fail_the_job(tmp_path, old, new, place):
     assert old in launcher.launcher_text()
     launch = Launch(
-        tmp_path, "/bin/sh", "-c", "echo $0; exit 4", "a b", edit=lambda text: text.replace(old, new)
+        tmp_path,
+        "/bin/sh",
+        "-c",
+        "echo $0; exit 4",
+        "a b",
+        place=place,
+        edit=lambda text: text.replace(old, new),
     )
     assert launch.end() == (4, "a b\n")
     assert not launch.samples()
@@ -170,7 +233,10 @@ def test_a_cgroup_is_read_only_if_it_is_the_jobs_own(tmp_path, monkeypatch, memb
         "swap_bytes": 7,
         "oom_kills": 1,
     }
-    (group / "cgroup.procs").write_text(f"{os.getpid()}\n2\n")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as adopted:
+        (group / "cgroup.procs").write_text(f"{os.getpid()}\n{adopted.pid}\n")
+        assert procfs.find_own_cgroup(str(group / "membership"), str(tmp_path)) == found
+    (group / "cgroup.procs").write_text(f"{os.getpid()}\n{os.getppid()}\n")
     assert procfs.find_own_cgroup(str(group / "membership"), str(tmp_path)) is None
 
 

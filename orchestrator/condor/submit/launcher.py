@@ -21,7 +21,10 @@ BOOTSTRAP = "_htco()(:);_htco_home=$0;" + _FIND_AND_START.replace(" ", "${IFS}")
 
 @cache
 def launcher_text() -> str:
-    """sh reads the opening as a command that does nothing, and Python reads all of the sh as a string."""
+    """sh reads the opening as a command that does nothing, and never gets past its own part.
+
+    Python reads the sh and the Perl as strings. `perl -x` skips to its own first line.
+    """
     probe = files("orchestrator.probe")
     sources = {
         f"probe.{file.name.removesuffix('.py')}": file.read_text()
@@ -37,7 +40,8 @@ def launcher_text() -> str:
         .read_text()
         .replace("{}  # filled in when packed", f"{{\n    'probe': '',\n{listed}}}")
     )
-    return f"''':'\n{(probe / 'launch.sh').read_text()}'''\n{loader}"
+    shell, perl = ((probe / name).read_text() for name in ("launch.sh", "doorman.pl"))
+    return f"''':'\n{shell}'''\nr'''\n{perl}'''\n{loader}"
 
 
 def install(folder: Path) -> Path:

@@ -21,6 +21,7 @@ from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.description import Description
 from orchestrator.core.omissions import Launch, Omission
 from orchestrator.core.orders import Batch
+from orchestrator.core.usage import brevity
 
 _BYPASSES = (
     *("shell", "arguments2", "copy_to_spool", "MY.Cmd", "MY.Args", "MY.Arguments", "MY.TransferInput"),
@@ -78,6 +79,8 @@ def wrap(
     for position in range(len(submission)):
         key = batch.jobs[position].key if batch and is_beside else None
         config = probe_config(submission, folder, sample_seconds, period_seconds, key)
+        is_spared = batch is not None and not brevity.is_always_measured(batch.jobs[position].index)
+        config = f"+{min(sample_seconds, brevity.BRIEF_SECONDS):g}:{config}" if is_spared else f":{config}"
         job = _wrapped(partial(submission.expand, position), script, shell, config, is_spooled=is_spooled)
         if job is None:
             return Launch.UNFIT
@@ -157,7 +160,7 @@ def _wrapped(
     is_at_hand = is_spooled or transfer == "yes"
     words = [
         f"./{script.name}" if is_at_hand else str(script),
-        f"{'sent' if sent else 'there'}:{config}",
+        f"{'sent' if sent else 'there'}{config}",
         f"./{os.path.basename(program)}" if is_at_hand and sent else program,
     ]
     prefix = join_arguments([*first_arguments(shell), *words])
