@@ -33,6 +33,8 @@ PAGES = {
     "Job": "/jobs/s:17",
 }
 _FILL = (
+    "DELETE FROM item",
+    "DELETE FROM item_count",
     """WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :size)
     INSERT INTO item (sweep_id, "index", rank, row, state, cause, reason)
     SELECT 1, n, n, json_object('params', json_object('n', '' || n, 'file', 'data/part-' || n || '.root')),
@@ -53,7 +55,7 @@ _FILL = (
 def fill(rig: Rig, size: int) -> None:
     start = time.time() - AGE_SECONDS
     ended = size - RUNNING
-    rig.add("s", 0, {"output": "$(n).out", "error": "$(n).err"})
+    rig.add("s", 1, {"output": "$(n).out", "error": "$(n).err"})
     with rig.store.write() as session:
         values = {"size": size, "ended": ended, "schedd": SCHEDD, "start": start, "pace": AGE_SECONDS / size}
         for statement in _FILL:

@@ -32,7 +32,7 @@ class Flag:
 
 def size_in_bytes(text: str, unit_bytes: int) -> int | None:
     """A size such as 4G, 512 MB or 1.5GiB; a bare number counts in `unit_bytes`."""
-    size = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(?:i?b)?)?\s*", text.lower())
+    size = re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(?:i?b)?)?\s*", text.lower())
     return math.ceil(float(size[1]) * _BYTES.get(size[2], unit_bytes)) if size else None
 
 
@@ -53,7 +53,7 @@ def _size(unit: str) -> BeforeValidator:
 
 
 def _seconds(value: object) -> int:
-    span = re.fullmatch(r"\s*(\d+(?:\.\d*)?)\s*(s|m|min|h|d)?\s*", str(value).lower())
+    span = re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?)\s*(s|m|min|h|d)?\s*", str(value).lower())
     if not span:
         raise ValueError("give a time such as 90, 20m or 12h")
     return math.ceil(float(span[1]) * _SECONDS[(span[2] or "s")[0]])
@@ -91,7 +91,7 @@ def _exits(value: Any) -> tuple[str, ...]:
     exits = []
     for word in filter(None, re.split(r"[,\s]+", ",".join(map(str, words)).upper())):
         name = word if word.startswith("SIG") else f"SIG{word}"
-        if not (word.isdecimal() or name in signal.Signals.__members__):
+        if not ((word.isdecimal() and len(word) < 10) or name in signal.Signals.__members__):
             raise ValueError("give exit codes and signal names, such as 1,75,SIGSEGV")
         exits.append(word if word.isdecimal() else name)
     return tuple(exits)

@@ -152,8 +152,8 @@ def index_ranges(words: Sequence[str]) -> list[range]:
     """From words such as `3`, `5,8` and `10-19`."""
     spans = []
     for word in (part.strip() for words_ in words for part in words_.split(",")):
-        first, dash, last = word.replace("..", "-").partition("-")
-        if not first.isdecimal() or (dash and not (last.isdecimal() and int(last) >= int(first))):
+        span = re.fullmatch(r"(\d{1,18})(?:(?:-|\.\.)(\d{1,18}))?", word)
+        if not span or int(span[2] or span[1]) < int(span[1]):
             raise InputError(f"{word!r} is no item index. Give numbers and ranges, as in 3,7,10-19.")
-        spans.append(range(int(first), int(last or first) + 1))
+        spans.append(range(int(span[1]), int(span[2] or span[1]) + 1))
     return spans

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 Stream = Literal["output", "error"]
 
-
+MAX_WHOLE_BYTES = 128 * 2**20
 COMMAND_LINE = ("executable", "arguments", "shell")
 
 
@@ -103,6 +103,10 @@ def tail(path: str, lines: int | None, *, follow_link: bool = True, most_bytes: 
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 return None
+            if lines is None and status.st_size > MAX_WHOLE_BYTES:
+                raise InputError(
+                    f"{path} is larger than {MAX_WHOLE_BYTES >> 20} MiB. Ask for its last lines, or open it."
+                )
             file.seek(0 if lines is None else max(0, status.st_size - most_bytes))
             data = file.read()
     except OSError:

@@ -147,6 +147,9 @@ def _checked(session: Session, sweep: Sweep, changes: Mapping[str, str]) -> dict
     }
     if changes:
         from orchestrator.condor.submit.additions import check_changes  # the bindings are slow to import
+        from orchestrator.inputs import rehearsal
 
-        check_changes(sweep.description, sweeps.item(session, sweep, 0).row, sweep.changes | changes)
+        row = sweeps.item(session, sweep, 0).row
+        rehearsal.with_changes(sweep.description, row, sweep.changes | changes)
+        check_changes(sweep.description, row, sweep.changes | changes)
     return changes

@@ -330,14 +330,15 @@ class Diff:
         ran_seconds = self._note_strike(time) if hold is None else None
         hold_cause = job.cause if hold is not None else None
         cause = causes.of_removal(reason, hold_cause, self._rules, was_running=ran_seconds is not None)
-        if cause in (Cause.SITE_POLICY, Cause.EVICTED) and job.state is JobState.RUNNING:
+        is_ours = reason.startswith(causes.OUR_REMOVAL)  # its cause then names the eviction before
+        if cause in (Cause.SITE_POLICY, Cause.EVICTED) and job.state is JobState.RUNNING and not is_ours:
             self._evict(time, Cause.EVICTED, reason)
         if cause is Cause.JOB_POLICY and causes.is_by_own_policy(reason):
             behind = job.reason if hold else self._trace.last_failure or self._trace.setback_reason
             reason = f"{behind.rstrip('.')}. Then its own policy removed it: {reason}" if behind else reason
         elif cause is hold_cause:
             reason = job.reason or reason
-        elif cause is Cause.TIMEOUT and not reason.startswith(causes.OUR_REMOVAL):
+        elif cause is Cause.TIMEOUT and not is_ours:
             reason = causes.explain_timeout(reason, ran_seconds, by_site=True)
         self._move(JobState.REMOVED, time, cause, reason or None)
 

@@ -3,19 +3,23 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.submit import environment
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.inputs import blocks
+from orchestrator.host import bounded
+from orchestrator.inputs import blocks, rehearsal
 from orchestrator.inputs.queue import Queue
 from orchestrator.inputs.statements import Assignments, Source, read_statements
+from orchestrator.inputs.submit_file import Statement
 from orchestrator.inputs.tables import parameters
 from orchestrator.inputs.tables.grid import Grid
 from orchestrator.inputs.tables.parameters import ItemData, TableSource
+from orchestrator.inputs.tables.spreadsheet import DAMAGED
 
 __all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableSource", "load"]
 
@@ -43,7 +47,49 @@ def load(
     path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
     built_in = built_in_macros(path)
     warnings: list[str] = []
-    statements = read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
+    what = (path or "The description")[:200]
+    remedy = rehearsal.REMEDY
+
+    def read() -> list[Statement]:
+        return read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
+
+    def resolve(statements: list[Statement]) -> tuple[Description, Iterator[Row]]:
+        return _resolve(statements, path, built_in, itemdata, table, encoding, grid, warnings)
+
+    def from_files() -> Iterator[Any]:
+        resolved, rows = resolve(read())
+        yield resolved
+        for row in rehearsal.each(resolved, rows):
+            yield row.block, row.params, row.macros  # which travel much faster than a Row
+
+    if itemdata is None and isinstance(table, str | os.PathLike | None):
+        if table is not None:
+            what += f" with {os.fspath(table)}"
+            remedy += f" {DAMAGED}"
+        found = bounded.stream(from_files, what, remedy, warnings)
+        resolved = next(found)
+        rows: Iterator[Row] = (Row(block=b, params=params, macros=macros) for b, params, macros in found)
+    else:  # the caller's iterators must run in the caller's process
+        statements = bounded.call(lambda: list(map(_without_items, read())), what, remedy, warnings)
+        resolved, rows = resolve(statements)
+        rows = rehearsal.first(resolved, rows)
+    return Input(description=resolved, rows=rows, name=Path(path).stem if path else None, warnings=warnings)
+
+
+def _without_items(statement: Statement) -> Statement:
+    return replace(statement, queue=statement.queue and replace(statement.queue, spool=None))
+
+
+def _resolve(
+    statements: list[Statement],
+    path: str | None,
+    built_in: dict[str, str],
+    itemdata: ItemData | None,
+    table: TableSource | None,
+    encoding: str | None,
+    grid: Grid,
+    warnings: list[str],
+) -> tuple[Description, Iterator[Row]]:
     max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
     max_idle = [blocks.take_limit(statement.commands, "max_idle") for statement in statements]
     parts = [(_without(built_in, statement.commands), statement.queue or Queue()) for statement in statements]
@@ -71,7 +117,7 @@ def load(
         max_queued=max_queued[0],
         max_idle=max_idle[0],
     )
-    return Input(description=resolved, rows=rows, name=Path(path).stem if path else None, warnings=warnings)
+    return resolved, rows
 
 
 def built_in_macros(path: str | None) -> dict[str, str]:

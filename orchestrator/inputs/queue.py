@@ -14,7 +14,8 @@ from typing import IO
 from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
-from orchestrator.inputs.limits import MAX_ROW_BYTES, refuse_too_many, row_too_long
+from orchestrator.host import bounded
+from orchestrator.inputs.limits import MAX_ROW_BYTES, allow_for_table, refuse_too_many, row_too_long
 from orchestrator.inputs.lines import Line, open_source, read_lines
 
 _KEYWORD = re.compile(r"(?:^|(?<=[\s(]))(in|from|matching)(?=[\s(])", re.IGNORECASE)
@@ -54,6 +55,7 @@ class Queue:
             self.lines += len(some)
             self.blank_lines += some.count("")
             refuse_too_many(self.lines)
+            bounded.allow()
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each selected row's `$(ItemIndex)` and variables."""
@@ -167,6 +169,7 @@ def _external(name: str) -> Iterator[str]:
 
 
 def _matches(commands: Commands, kind: str, patterns: Iterable[str]) -> Iterator[str]:
+    bounded.allow(seconds=60, more_bytes=2**31)  # the folders may hold millions of files
     try:
         found = parser.list_items(commands, f"matching {kind or ''} ({' '.join(patterns)})")
     except UnicodeError:
@@ -181,6 +184,7 @@ def _store_table(queue: Queue, table: str, rows: Iterable[str]) -> None:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         file.writelines(f"{row}\n" for row in rows if row)
         file.flush()
+        allow_for_table(file)
         try:
             found = parser.list_items(Commands(), f"{','.join(queue.variables)} from {table} {file.name}")
         except (ValueError, IndexError) as error:

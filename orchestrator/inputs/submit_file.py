@@ -5,17 +5,21 @@ to it as `queue 1`: the answer tells whether its `if`s let it reach that line. F
 then read here, once, in any encoding and with errors that name the line.
 """
 
+import os
 import re
 import shutil
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands, attribute_form
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.errors import InputError
+from orchestrator.host import bounded
 from orchestrator.inputs.limits import MAX_INCLUDE_DEPTH
 from orchestrator.inputs.lines import Line, open_source, read_lines
 from orchestrator.inputs.queue import Queue, read_queue
@@ -40,7 +44,9 @@ def read_submit_file(
 ) -> Iterator[Statement]:
     """`known` holds what was defined before the file's first line; `assigned` names the user's part of it."""
     with open(path, "rb") as file:
+        bounded.allow(more_bytes=20 * os.fstat(file.fileno()).st_size)
         seen = list(read_lines(file, path))
+    bounded.allow(seconds=len(seen) / 500, more_bytes=len(seen) * 10_000)
     lines = deque((line, 0) for line in seen)
     ignored = {name: known[name] for name in assigned if name in known}
     unused = [name for name in ignored if not is_command(attribute_form(name))]
@@ -106,8 +112,7 @@ def _parse_to_queue(
         if _TESTS_A_MACRO.match(line.text):
             so_far = _parse(known, chunk, open_ifs)[0]
             so_far.refuse_loops(so_far.reach([line.text]))
-        if condition := _IF.fullmatch(line.text):
-            open_ifs += 1 if condition[1] else -1
+        open_ifs += _change_of_depth(line)
         include = _INCLUDE.fullmatch(line.text)
         if not include and not _QUEUE.fullmatch(line.text):
             chunk.append(line)
@@ -131,16 +136,21 @@ def _parse_to_queue(
     return _parse(known, chunk, 0)[0], None
 
 
+def _change_of_depth(line: Line) -> int:
+    condition = _IF.fullmatch(line.text)
+    return 0 if not condition else 1 if condition[1] else -1
+
+
 def _parse(known: Commands, chunk: list[Line], open_ifs: int) -> tuple[Commands, str]:
     if parsed := parser.parse(known, [line.text for line in chunk] + ["endif"] * open_ifs):
         return parsed
     # The bindings do not say where they failed.
-    open_ifs = 0
-    for end, line in enumerate(chunk, 1):
-        if condition := _IF.fullmatch(line.text):
-            open_ifs += 1 if condition[1] else -1
-        if not parser.parse(known, [line.text for line in chunk[:end]] + ["endif"] * open_ifs):
-            break
+    depths = list(accumulate(map(_change_of_depth, chunk)))
+
+    def fails_by(last: int) -> bool:
+        return not parser.parse(known, [line.text for line in chunk[: last + 1]] + ["endif"] * depths[last])
+
+    line = chunk[bisect_left(range(len(chunk) - 1), True, key=fails_by)]
     if _DAG.match(line.text):
         raise InputError(f"{line.source} is a DAG, not a submit file. Run it with condor_submit_dag.")
     raise InputError(

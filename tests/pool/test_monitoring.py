@@ -161,6 +161,8 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
                 shown = wait_for(partial(scene.monitoring.shown, target, variables), target["expr"])
                 found |= {f"{dashboard['uid']}/{panel['title']}/{name}": shown[name] for name in shown}
 
+    # Beside the member's idle job, it may have taken one to get ours offered.
+    placeholders = len(scene.htco.pool.queue(constraint='JobBatchName == "htco-placeholder"'))
     expected = {
         "htco-group/Running/": 1,
         "htco-group/Idle/": 1,
@@ -190,7 +192,7 @@ def test_every_panel_and_variable_has_the_expected_data(scene):
         "htco-trouble/Jobs with a bad verdict/stalled": 1,
         "htco-service/Schedds unreachable/": 0,
         "htco-service/Jobs left out/": 0,
-        f"htco-service/Cap/used on {real['schedd']}": 1,
+        f"htco-service/Cap/used on {real['schedd']}": 1 + placeholders,
         f"htco-service/Cap/cap on {real['schedd']}": 500,
     }
     assert {name: found.get(name) for name in expected} == expected

@@ -53,7 +53,11 @@ def test_a_small_sweep_gets_its_share_behind_one_whose_jobs_are_all_idle(htco):
 
     htco("pause", "stuck")
     htco("set", "stuck", "--priority", "-2")
-    wait_for(lambda: {ad["JobPrio"] for ad in htco.pool.queue("JobPrio")} == {-2})
+    wait_for(
+        lambda: (
+            {ad["JobPrio"] for ad in htco.pool.queue("JobPrio", constraint='JobBatchName == "stuck"')} == {-2}
+        )
+    )
     assert Watch(htco, "stuck").status().state == "paused"
     assert "1,000 items cancelled" in htco("cancel", "stuck").stdout
     assert not htco.pool.queue()

@@ -39,6 +39,7 @@ def released(tmp_path):
 def test_sweeps_that_the_release_left_half_done_are_finished_and_attached_to(released, start_pool, make_htco):
     htco = make_htco(start_pool(version=OLD), cap=6)
     old = htco.env | {"PYTHONPATH": str(released)}
+    del old["HTCO_USE_SYSTEMD"]  # newer than the release
     htco.write("work.sh", WORK)
     for name, more in (("plain", ""), ("bundled", "should_transfer_files = YES\n")):
         job = f"executable = work.sh\narguments = {htco.work} {name} $(Process)\noutput = {name}.$(Process)\n"
@@ -84,7 +85,7 @@ def test_sweeps_that_the_release_left_half_done_are_finished_and_attached_to(rel
 
 
 def test_a_service_starts_again_by_itself_when_its_files_change(pool, make_htco, tmp_path):
-    for package in ("orchestrator", "workers"):
+    for package in ("orchestrator", "workers", "docs"):
         shutil.copytree(CHECKOUT / package, tmp_path / package)
     htco = make_htco(pool)
     htco.env["PYTHONPATH"] = str(tmp_path)

@@ -221,8 +221,9 @@ def test_a_link_left_as_output_is_not_followed(busy, client):
         (
             "/jobs/s:10",
             200,
-            "Item 10 has failed: exit code 3 See its output . To run it again: htco retry s --index 10",
+            "Item 10 has failed: exit code 3",
         ),
+        ("/jobs/s:10", 200, "See its output . To run it again: htco retry s --index 10"),
         ("/jobs/s:25", 200, "Waiting"),
         ("/jobs/1.0", 200, "only watches this job"),
         ("/jobs/1.0@fake", 200, "only watches this job"),

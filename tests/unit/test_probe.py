@@ -56,7 +56,10 @@ def test_the_probe_is_python_3_6_and_imports_nothing_of_ours():
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 6))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
-            assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names - {"__future__", "dataclasses"}, path
+            assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names - {
+                "__future__",
+                "dataclasses",
+            }, path
 
 
 @BOTH_ROUTES

@@ -1,5 +1,6 @@
 """HTCondor's own parser of the submit language, behind plain types."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import classad2
@@ -47,7 +48,7 @@ def integer(expression: str) -> int | None:
     except (classad2.ClassAdException, ValueError):
         return None
     # Undefined and Error are members of an IntEnum.
-    return int(value) if type(value) in (int, float, bool) else None
+    return int(value) if type(value) in (int, float, bool) and math.isfinite(value) else None
 
 
 def is_valid_expression(text: str) -> bool:

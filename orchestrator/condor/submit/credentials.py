@@ -158,11 +158,16 @@ def proxy(path: Path) -> Credential:
     from cryptography import x509  # megabytes that most services never need
 
     try:
-        chain = x509.load_pem_x509_certificates(path.read_bytes())
+        chain = x509.load_pem_x509_certificates(path.read_bytes() if _may_be_proxy(path) else b"")
         moment = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
     except (OSError, ValueError):
         moment = None
     return Credential(PROXY, str(path), moment, "Run voms-proxy-init.")
+
+
+def _may_be_proxy(path: Path) -> bool:
+    """Opening a FIFO would wait for good."""
+    return path.is_file() and path.stat().st_size < 2**20
 
 
 def ticket(environment: Mapping[str, str]) -> Credential:

@@ -12,7 +12,7 @@ from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.condor.submit import containers, environment
 from orchestrator.core.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.inputs import Input, blocks, built_in_macros
+from orchestrator.inputs import Input, blocks, built_in_macros, rehearsal
 from orchestrator.inputs.mapped import folder
 from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments, assign, pairs
@@ -80,5 +80,7 @@ def describe(
             file.write(script)
 
     return Mapped(
-        Input(description=description, rows=rows, name=name, warnings=warnings), template, write_start
+        Input(description=description, rows=rehearsal.first(description, rows), name=name, warnings=warnings),
+        template,
+        write_start,
     )

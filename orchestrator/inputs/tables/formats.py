@@ -15,7 +15,7 @@ from typing import IO, Any
 from orchestrator.core.units import counted
 from orchestrator.errors import InputError
 from orchestrator.inputs.encodings import decode
-from orchestrator.inputs.limits import MAX_JSON_BYTES, MAX_ROW_BYTES, row_too_long
+from orchestrator.inputs.limits import MAX_JSON_BYTES, MAX_ROW_BYTES, allow_for_table, row_too_long
 from orchestrator.inputs.lines import open_source
 from orchestrator.inputs.tables import delimited, spreadsheet
 from orchestrator.inputs.tables.values import as_text
@@ -66,6 +66,7 @@ def _closing(file: IO[bytes], rows: Rows) -> Rows:
 
 
 def _read(file: IO[bytes], path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
+    allow_for_table(file)
     magic = file.read(4)
     file.seek(0)
     if magic == b"PK\3\4":

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import refuse_too_many
@@ -14,6 +14,8 @@ _RANGE = re.compile(rf"({_NUMBER})\.\.({_NUMBER})(?:\.\.({_NUMBER}))?", re.ASCII
 # Ranges as other languages write them, or mistyped ones.
 _NEARLY_A_RANGE = re.compile(r"[{\[]?-?\d[\d.eE]*\s*\.\.+\s*-?\d[-\d.eE\s]*[}\]]?", re.ASCII)
 _MAYBE_A_RANGE = re.compile(r"\d+[-:]\d+", re.ASCII)
+_LONGEST_RANGE = 300
+_EXACT = Context(prec=2 * _LONGEST_RANGE)  # the default would round to 28 digits
 
 Grid = Iterable[str] | Mapping[str, Iterable[object]]
 
@@ -41,20 +43,18 @@ class _Range:
     """FIRST..LAST or FIRST..LAST..STEP, both ends included; 01..10 keeps its width."""
 
     def __init__(self, match: re.Match[str]) -> None:
+        if len(match[0]) > _LONGEST_RANGE:
+            raise InputError(f"A range has more than {_LONGEST_RANGE} characters. List its values instead.")
         self._first = Decimal(match[1])
-        last = Decimal(match[2])
         self._step = Decimal(match[3] or 1)
-        if (
-            (match[3] is None and "." in match[1] + match[2])
-            or not self._step
-            or (last - self._first) * self._step < 0
-        ):
+        span = _EXACT.subtract(Decimal(match[2]), self._first)
+        if (match[3] is None and "." in match[1] + match[2]) or not self._step or span * self._step < 0:
             raise InputError(f"The range {match[0]} needs a step that leads to its end: FIRST..LAST..STEP.")
-        self.size = int((last - self._first) / self._step) + 1
+        self.size = int(_EXACT.divide_int(span, self._step)) + 1
         self._width = len(match[1]) if re.match(r"0\d", match[1]) else 0
 
     def __iter__(self) -> Iterator[str]:
-        return (f"{self._first + n * self._step:f}".zfill(self._width) for n in range(self.size))
+        return (f"{_EXACT.fma(n, self._step, self._first):f}".zfill(self._width) for n in range(self.size))
 
 
 def read_grid(grid: Grid, warnings: list[str]) -> list[Axis]:

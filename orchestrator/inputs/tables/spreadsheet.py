@@ -3,24 +3,31 @@
 import datetime
 import re
 import warnings as python_warnings
-import zipfile
 from collections.abc import Iterator, Set
 from itertools import islice, zip_longest
 from typing import IO, Any
-from xml.etree.ElementTree import ParseError
 
 from orchestrator.errors import InputError
+from orchestrator.host import bounded
+from orchestrator.inputs.limits import allow_for_table
 from orchestrator.inputs.tables.delimited import hits
 
-_DAMAGE = (zipfile.BadZipFile, KeyError, OSError, ParseError, ValueError, TypeError, EOFError)
+DAMAGED = "A workbook may have a huge cell, or a stray one far down: save it as CSV."
 
 
 def read_sheet(
     file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     """The visible sheet that names most of the wanted macros."""
+    return bounded.stream(lambda: _rows(file, path, wanted, warnings), path, DAMAGED, warnings)
+
+
+def _rows(
+    file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]
+) -> Iterator[tuple[int, list[str]]]:
     import openpyxl  # slow to import, and rarely needed
 
+    allow_for_table(file)
     try:
         with python_warnings.catch_warnings(action="ignore"):  # about styles and extensions
             values = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -38,7 +45,9 @@ def read_sheet(
             width = max(width, len(texts))
             if any(texts):
                 yield number, texts + [""] * (width - len(texts))
-    except _DAMAGE as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl lets through whatever a damaged file causes
         raise InputError(
             f"{path} is not a readable xlsx workbook ({error}). Save it as xlsx or CSV."
         ) from None

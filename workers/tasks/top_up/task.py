@@ -81,8 +81,8 @@ def _claim(sweep: Sweep, queued: list[jobs.Tally], ready: int) -> Claim:
     idle = [group for group in live if group.state is JobState.IDLE]
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     is_submitting = any(group.state is JobState.SUBMITTING for group in queued)
-    # A failure may raise the next jobs' requests, or halt the sweep.
-    is_judging = any(group.care is Care.UNDECIDED and group.state is JobState.FAILED for group in queued)
+    # A job's end may raise the next one's requests. While others are queued, waiting would gain little.
+    is_judging = not live and any(group.care is Care.UNDECIDED for group in queued)
     return Claim(
         sweep=sweep.id,
         queued=sum(group.jobs for group in live),
