@@ -515,12 +515,15 @@ class Sweep:
         narrowed = self._narrowed(wanted, wanted.states_to_cancel)
         if narrowed is None:
             return 0
-        with self._steer() as (session, sweep):
-            count = (
-                steering.cancel_chosen(session, sweep, narrowed)
-                if wanted
-                else steering.cancel(session, sweep)
-            )
+        count = 0
+        if wanted:
+            for part in steering.in_slices(self._store, self.name, narrowed):
+                with self._steer() as (session, sweep):
+                    count += steering.cancel_chosen(session, sweep, part)
+        else:
+            with self._steer() as (session, sweep):
+                count = steering.cancel(session, sweep)
+            steering.cancel_the_rest(self._store, sweep.id)
         self._start_service()
         return count
 
@@ -547,8 +550,10 @@ class Sweep:
         narrowed = self._narrowed(wanted, wanted.states_to_retry)
         if narrowed is None:
             return 0
-        with self._steer() as (session, sweep):
-            moved = steering.retry(session, sweep, narrowed, changes or {})
+        moved = 0
+        for part in steering.in_slices(self._store, self.name, narrowed):
+            with self._steer() as (session, sweep):
+                moved += steering.retry(session, sweep, part, changes or {})
         self._start_service()
         return moved
 

@@ -3,8 +3,10 @@
 import gc
 import logging
 import os
+import re
 import sys
 from importlib import import_module
+from itertools import takewhile
 
 import click
 
@@ -24,6 +26,7 @@ _SECTIONS = {
     "The service": dict.fromkeys(("serve", "stop", "adopt"), "serve"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
 class _Commands(click.Group):
@@ -41,6 +44,13 @@ class _Commands(click.Group):
         return next(
             member for member in members if isinstance(member, click.Command) and member.name == cmd_name
         )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Only a file's name, and a job's own command after `--`, may be bytes that are no text."""
+        for word in takewhile(lambda word: word != "--", args):
+            if _STRAY_BYTE.search(word) and not os.path.exists(word.removeprefix("--table=")):
+                raise InputError(f"{word[:100]!a} is not UTF-8 text. Check your terminal's encoding.")
+        return super().parse_args(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():

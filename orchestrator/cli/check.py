@@ -15,7 +15,14 @@ from orchestrator.core.text import harmless
 
 @click.command()
 @flags.description_arguments
-@click.option("--jobs", type=click.IntRange(0), default=3, show_default=True, help="How many jobs to show.")
+@click.option(
+    "--jobs",
+    type=flags.whole_number,
+    metavar="N",
+    default=3,
+    show_default=True,
+    help="How many jobs to show.",
+)
 @click.option("--schedd", metavar="NAME", help="The schedd to ask, if not the usual one.")
 @flags.as_json
 def check(

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -17,6 +18,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def whole_number(text: str) -> int:
+    """The type of every index and count. SQL takes none beyond 64 bits."""
+    with suppress(ValueError):
+        if 0 <= int(text) < 10**18:
+            return int(text)
+    raise click.BadParameter("give a whole number from 0 up, of at most 18 digits.")
 
 
 def since(default: str | None) -> Callable[[F], F]:

@@ -102,10 +102,12 @@ def _write_csv(names: list[str], found: Iterator[Item]) -> None:
 
 @click.command()
 @click.argument("name")
-@click.argument("index", type=int, required=False)
+@click.argument("index", type=flags.whole_number, required=False)
 @click.option("--follow", "-f", is_flag=True, help="Print its output as it comes, until the item has ended.")
-@click.option("--attempt", type=int, help="An earlier attempt, counted from 1.")
-@click.option("--lines", "-n", type=click.IntRange(min=0), default=50, show_default=True, help="0 shows all.")
+@click.option("--attempt", type=flags.whole_number, metavar="N", help="An earlier attempt, counted from 1.")
+@click.option(
+    "--lines", "-n", type=flags.whole_number, metavar="N", default=50, show_default=True, help="0 shows all."
+)
 @flags.as_json
 def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines: int, as_json: bool) -> None:
     """Show an item's story, and the end of its stdout and stderr.
@@ -114,7 +116,7 @@ def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines:
     """
     if index is None:
         name, _, digits = name.rpartition(":")
-        if not (name and digits.isdecimal()):
+        if not (name and digits.isdecimal() and len(digits) <= 18):
             raise InputError("Name an item, as in `htco logs scan 17` or `htco logs scan:17`.")
         index = int(digits)
     if follow:
@@ -165,9 +167,13 @@ def _follow(name: str, index: int) -> None:
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("--index", type=int, help="Only this item's.")
+@click.option("--index", type=flags.whole_number, metavar="N", help="Only this item's.")
 @click.option(
-    "--last", "-n", type=click.IntRange(min=0), help="Start with this many.  [default: all; with -f, 10]"
+    "--last",
+    "-n",
+    type=flags.whole_number,
+    metavar="N",
+    help="Start with this many.  [default: all; with -f, 10]",
 )
 @click.option("--follow", "-f", is_flag=True, help="Go on as things happen. With --json, one object a line.")
 @click.option("--user", metavar="NAME", help="Only of this user's jobs.")

@@ -2,10 +2,11 @@
 
 import time
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from orchestrator.condor.language.vocabulary import main_spelling
+from orchestrator.core import choice as choices
 from orchestrator.core import course
 from orchestrator.core.choice import UNFINISHED, Choice
 from orchestrator.core.states import ItemState, SweepState
@@ -13,7 +14,7 @@ from orchestrator.errors import InputError
 from orchestrator.host.messaging import check_urls
 from orchestrator.options import FIXED
 from orchestrator.store import chosen, items, jobs, loading, moves, parents, revisions, sweeps, updates
-from orchestrator.store.database import Session
+from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Sweep
 
 _ITEMS_CHECKED = 5000  # in the transaction; top-up runs any later ones singly if they do not fit
@@ -45,6 +46,31 @@ def cancel(session: Session, sweep: Sweep) -> int:
         moves.sweep(session, sweep, course.CANCELLING, time.time())
         sweeps.cancel_pending(session, sweep)
     return sum(counts[state] for state in UNFINISHED)
+
+
+def cancel_the_rest(store: Store, sweep_id: int) -> None:
+    """Of a large sweep. If this is interrupted, `recover` goes on with it."""
+    has_more = True
+    while has_more:
+        with store.write() as session:
+            sweep = sweeps.if_unfinished(session, sweep_id)
+            if sweep is None or sweep.state is not SweepState.CANCELLING:
+                return
+            has_more = sweeps.cancel_pending(session, sweep)
+        if has_more:
+            store.give_way()
+
+
+def in_slices(store: Store, name: str, choice: Choice) -> Iterator[Choice]:
+    """Give each a transaction of its own, so that a large sweep does not hold up the poll."""
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        chosen.check_indexes(session, sweep, choice.indexes)
+        total = items.total(session, sweep.id)
+    for number, part in enumerate(choices.in_slices(choice, total, items.AT_ONCE)):
+        if number:
+            store.give_way()
+        yield part
 
 
 def cancel_chosen(session: Session, sweep: Sweep, choice: Choice) -> int:

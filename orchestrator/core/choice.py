@@ -3,9 +3,10 @@
 import operator
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -116,3 +117,17 @@ def as_ranges(indexes: Sequence[int]) -> list[range]:
         else:
             spans.append(range(index, index + 1))
     return spans
+
+
+def in_slices(choice: Choice, total: int, size: int) -> Iterator[Choice]:
+    """The same items, as choices that each cover at most `size` of a sweep's `total`."""
+    if total <= size:
+        yield choice
+        return
+    # Said outright, since a choice with indexes would mean other states than one without.
+    choice = replace(choice, states=choice.states or [*choice.states_to_retry, *UNFINISHED])
+    spans = [span if span.step > 0 else span[::-1] for span in choice.indexes or [range(total)]]
+    for first in range(0, total, size):
+        parts = (span[bisect_left(span, first) : bisect_left(span, first + size)] for span in spans)
+        if within := list(filter(None, parts)):
+            yield replace(choice, indexes=within)

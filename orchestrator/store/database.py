@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -95,6 +96,10 @@ class Store:
             session.commit()
             connection.commit()
             self._moves |= session.info.get("moves", set())
+
+    def give_way(self) -> None:
+        """Between long transactions. SQLite's waiters look only this often, and would starve."""
+        time.sleep(0.1)
 
     def take_moves(self) -> set[str]:
         """The kinds of move that this process has committed since it last asked, such as `item:done`."""

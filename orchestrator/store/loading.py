@@ -7,7 +7,6 @@ dies, the next load clears up after it.
 import os
 import secrets
 import socket
-import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -26,7 +25,6 @@ from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job
 
 _CHUNK_ROWS = 20_000
 _CHUNK_BYTES = 8_000_000
-_PAUSE_SECONDS = 0.1  # SQLite's waiters look this often; back-to-back transactions would starve them
 
 NewItem = tuple[int, float, str]  # its index, its rank, and its row as text
 
@@ -99,7 +97,7 @@ def erase(store: Store, sweep_id: int) -> None:
                         session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
                     session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
                     return
-        time.sleep(_PAUSE_SECONDS)
+        store.give_way()
 
 
 def erase_abandoned(store: Store) -> None:

@@ -135,8 +135,14 @@ def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tu
     )
 
 
-def cancel_pending(session: Session, sweep: Sweep) -> None:
-    moves.items(session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, cause=Cause.CANCELLED)
+def cancel_pending(session: Session, sweep: Sweep) -> bool:
+    """As many as one transaction may. Returns whether more may be left."""
+    pending = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
+    some = col(Item.index).in_(pending.limit(items.AT_ONCE))
+    moved = moves.items(
+        session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, some, cause=Cause.CANCELLED
+    )
+    return moved == items.AT_ONCE
 
 
 def conclude(session: Session, sweep: Sweep, now: float) -> None:

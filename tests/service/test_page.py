@@ -289,6 +289,8 @@ def test_pages_and_scrapes_cost_the_database_no_more_for_a_larger_sweep(tmp_path
     """Counted in steps of SQLite's machine, which no load on the host changes."""
     monkeypatch.setattr(trend, "SAMPLE", 20)
     monkeypatch.setattr(failure_groups, "_LOOKED_AT", 20)
+    monkeypatch.setattr(failure_groups, "_SAMPLE", 20)
+    monkeypatch.setattr("workers.web.page.sweep._FAILURES_READ", 20)
     paths = ("/", "/sweeps/s", "/sweeps/s?before=999999", "/jobs/s:17", "/metrics")
 
     def steps(size):

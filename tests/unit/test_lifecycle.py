@@ -39,7 +39,7 @@ def test_reactions_name_moves_and_tasks_that_exist():
     labels = {lifecycle.label(state) for kind in KINDS for state in kind}
     assert set(reactions.REACTIONS) - labels == {moves.ITEMS_READY, moves.FOLDER_TIDIED, moves.NOTICE_POSTED}
     assert {task for tasks in reactions.REACTIONS.values() for task in tasks} < set(TASKS)
-    assert sorted([*reactions.AT_THE_SCHEDD, *reactions.BESIDE_IT]) == sorted(TASKS)
+    assert sorted([*reactions.AT_THE_SCHEDD, *reactions.BESIDE_IT, *reactions.FOR_THE_GROUP]) == sorted(TASKS)
 
 
 def attributes(root, *, but):

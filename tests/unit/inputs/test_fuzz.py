@@ -1,0 +1,119 @@
+"""Our own parsers yield a result or their own error, whatever they are given.
+
+Valid examples are mutated at random. FUZZ_ROUNDS=100 makes the seeded run a hundred times as long.
+"""
+
+import json
+import os
+import random
+from itertools import islice
+
+import pytest
+
+from orchestrator import api
+from orchestrator.checks.checker import Checker
+from orchestrator.cli.flags import index_ranges
+from orchestrator.condor.usage import launch_failure, sample_from_note
+from orchestrator.core import feed
+from orchestrator.core.choice import Condition
+from orchestrator.errors import InputError
+from orchestrator.inputs import load
+from orchestrator.inputs.tables import grid
+from tests.fake_schedd import probes_note
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))
+PIECES = [
+    *"\0\n\r\t \"'\\$(){}[],.:;=<>!+-*#@%^_e0159é²٣\udcff\u2028",
+    *("..", "$(", "$$(", "$INT(", "$CHOICE(", "$Fn(", "$SUBSTR(", "$ENV(", "@=", "nan", "inf", "null"),
+    *("1e999", "1e-999", "1e" + "9" * 30, "9" * 30, "9" * 400, "9" * 5000, "queue ", " in ", "if ", "endif"),
+]
+SUBMIT_FILES = [
+    "arguments = \"a 'b c' $(x)\"\nrequest_memory = 2G\nqueue 2 x in [1:3] (a, b, c)\n",
+    "n = 3\nif defined n\n+A = $INT(n,%03d)\nelse\nx = 1\nendif\nqueue $(n)\n",
+    "environment @=end\nA=1\n@end\noutput = $Fn(a).o\nqueue a,b from (\n1 2\n3 4\n)\n",
+    'max_idle = 5\ntransfer_output_remaps = "a=b;c=d"\nqueue f matching *.sub\n',
+]
+FEED = {
+    "format": 1,
+    "service": "ab12",
+    "host": "ap1",
+    "poll_seconds": 15,
+    "is_busy": True,
+    "caps": {"ap1": 500},
+    "sweeps": [
+        {
+            "name": "s",
+            "schedd": "ap1",
+            "state": "active",
+            "created_at": 1,
+            "counts": {"done": 3},
+            "why": "held",
+        }
+    ],
+    "figures": ["threads"],
+    "jobs": [{"sweep": 0, "cluster": 4, "proc": 0, "since": 2.5, "host": "n1", "values": [1, None]}],
+}
+
+
+def mutated(chance, text):
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randint(0, len(text))
+        text = text[:start] + chance.choice([*PIECES, ""]) + text[start + chance.choice((0, 0, 1, 2, 6)) :]
+    return text
+
+
+def submit_file(text):
+    with open("a.sub", "w", errors="surrogateescape") as file:
+        file.write(f"executable = /bin/true\n{text}")
+    loaded = load("a.sub")
+    checker = Checker(loaded.description, waits=False)
+    for index, row in enumerate(islice(loaded.rows, 10)):
+        checker.see(index, row)
+
+
+def axis(text):
+    list(islice(grid.product(grid.read_grid([text], []), {}), 10))
+
+
+def choice(text):
+    for condition in [*Condition.all_in(text), *api.choice(where=text).where]:
+        for value in ("3", "007", "1e5", "a", condition.value):
+            condition.holds({condition.name: value})
+        assert isinstance(condition.telltale, str)
+
+
+def note(text):
+    launch_failure(text)
+    sample_from_note(text)
+
+
+def members_feed(text):
+    feed.parse(text.encode(errors="surrogateescape"))
+
+
+@pytest.mark.parametrize(
+    ("parse", "examples", "count"),
+    [
+        (submit_file, SUBMIT_FILES, 30),
+        (axis, ["seed=1..100", "cut=0..0.3..0.1", 'label="a,b",c', "run=008..010"], 2000),
+        (choice, ["mass=3", "seed<=1.5e3", "a!='x y' b>007"], 2000),
+        (lambda text: index_ranges([text]), ["3,7,10-19", "1..4"], 500),
+        (note, [probes_note(1_700_000_000, 1_700_000_600, final=False)], 2000),
+        (members_feed, [json.dumps(FEED)], 2000),
+    ],
+    ids=["submit files", "grids", "choices", "indexes", "probe notes", "feeds"],
+)
+def test_a_parser_yields_a_result_or_its_own_error(parse, examples, count):
+    for example in examples:
+        parse(example)
+    chance = random.Random(0)
+    crashes = {}
+    for _ in range(count * ROUNDS):
+        text = mutated(chance, chance.choice(examples))
+        try:
+            parse(text)
+        except (InputError, feed.BadFeedError):
+            pass
+        except Exception as error:
+            crashes.setdefault(repr(error)[-150:], text[:300])
+    assert crashes == {}
