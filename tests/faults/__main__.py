@@ -1,4 +1,4 @@
-"""Throw seeded faults at the real service while it runs three sweeps on a private pool, then audit."""
+"""Throw seeded faults at the real service while it runs five sweeps on a private pool, then audit."""
 
 import argparse
 import random
@@ -19,7 +19,7 @@ def main():
     parser = argparse.ArgumentParser(prog="deploy/faults", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--items", type=int, default=5000)
-    parser.add_argument("--faults", type=int, default=200, help=f"{len(KINDS)} gives one of each kind")
+    parser.add_argument("--faults", type=int, default=250, help=f"{len(KINDS)} gives one of each kind")
     parser.add_argument("--cap", type=int, default=40)
     parser.add_argument("--longest-seconds", type=float, default=75, help="of one outage in twenty")
     parser.add_argument("--folder", type=Path, help="keep the pool, the ledger and the logs here")
@@ -62,9 +62,9 @@ def storm(scene, options):
         f"\n{thrown.total()} faults of {len(thrown)} kinds, seed {options.seed}, "
         f"{time.monotonic() - started_at:.0f} s. Items: {dict(states)}. "
         f"Runs that HTCondor repeated: {len(scene.runs()) - len(set(scene.runs()))}. "
-        f"Most queued: {scene.most_queued} of {options.cap}."
+        f"Most queued: {scene.most_queued} of {options.cap}. Longest stall: {scene.longest_stall:.0f} s."
     )
-    print("\n".join(violations) or "No item was lost or had two jobs, and the cap held.")
+    print("\n".join(violations) or "No item or output was lost, none had two jobs, and the cap held.")
     return not violations
 
 

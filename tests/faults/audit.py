@@ -23,7 +23,7 @@ def audit(scene):
         ran_in[item].add(job)
 
     states = Counter()
-    violations = []
+    violations = [f"{name} stood still without a reason." for name in scene.unexplained]
     for name, sweep in scene.sweeps.items():
         items = sweep.items()
         if len(items) != scene.sizes[name]:
@@ -31,7 +31,9 @@ def audit(scene):
         for item in items:
             states[str(item.state)] += 1
             jobs = ran_in[f"{name}:{item.index}"]
-            if problem := _judge(sweep, item, jobs, ended_at, scene.damage):
+            if item.state == "done" and not _has_output(scene, name, item.index):
+                violations.append(f"{name}:{item.index} is done, but its output is not there. {item}")
+            if problem := _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled"):
                 violations.append(f"{name}:{item.index} {problem}. It ran in {sorted(jobs)}. {item}")
     scene.most_queued = max(scene.most_queued, most_queued(log) + BY_HAND)
     if scene.most_queued > scene.cap:
@@ -39,7 +41,12 @@ def audit(scene):
     return states, violations
 
 
-def _judge(sweep, item, jobs, ended_at, damage):
+def _has_output(scene, name, index):
+    path = scene.folder_of(name) / f"{index}.out"
+    return path.exists() and path.read_text() == f"{name}:{index}\n"
+
+
+def _judge(sweep, item, jobs, ended_at, damage, *, has_log):
     # No job here fails, so nothing but a mistake would give an item that has run another.
     if len(jobs) > 1:
         return "ran in two jobs"
@@ -51,8 +58,9 @@ def _judge(sweep, item, jobs, ended_at, damage):
     given_up_at = sweep.story(item.index)[-1].time
     left_at = min((ended_at[job] for job in jobs if job in ended_at), default=last.submitted_at)
     # History can tell how a job ended, but not that an interrupted submit made none.
-    for evidence in ("log", "history") if last.job_id or jobs else ("log",):
-        since = last.submitted_at if evidence == "log" else left_at
+    needed = ("log", "history") if last.job_id or jobs else ("log",)
+    for evidence in needed if has_log else ("history",):
+        since = left_at if has_log and evidence == "history" else last.submitted_at
         if not any(start <= given_up_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]):
             return f"is unknown, though its {evidence} was spared"
     return None

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import closing, suppress
 from functools import partial
@@ -180,6 +181,53 @@ def start_two_services(scene, _):
     wait_for(lambda: len(scene.supervisors()) == 1, "one to give way", timeout_seconds=STALL_SECONDS)
 
 
+def slow_schedd(scene, seconds):
+    """It gets a tenth of each second."""
+    over = threading.Event()
+
+    def throttle():
+        while not over.wait(0.1):
+            schedd = _hit_daemon(scene, "schedd", signal.SIGSTOP)
+            over.wait(0.9)
+            _resume(schedd)
+
+    thread = threading.Thread(target=throttle)
+    scene.outage("schedd", 2 * seconds, thread.start, lambda _: (over.set(), thread.join()))
+
+
+def hide_folder(scene, seconds):
+    folder = scene.folder_of("shipped")
+    scene.outage(
+        "folder", seconds, partial(folder.rename, f"{folder}.away"), lambda away: away.rename(folder)
+    )
+
+
+def update(scene, seconds, *, is_killed):
+    """A user whose command has failed or died runs it again."""
+    scene.sizes["plain"] += 2
+    start = partial(
+        scene.htco.start, *scene.submit_command("plain"), "--update", cwd=scene.folder_of("plain")
+    )
+    if is_killed:
+        process = start()
+        time.sleep(0.5 + seconds % 1.5)
+        process.kill()
+        process.wait()
+    wait_for(lambda: start().wait() == 0, "an update", timeout_seconds=STALL_SECONDS)
+
+
+def damage_feed(damage, scene, _):
+    for path in _strike(lambda: list(scene.feeds.glob("*.json")), "a feed"):
+        with suppress(FileNotFoundError):
+            damage(path)
+
+
+def kill_groups_service(scene, _):
+    scene.group_service.kill()
+    scene.group_service.wait()
+    scene.group_service = scene.group.serve()
+
+
 KINDS = {
     **{
         f"{verb} of the {role}": partial(hit_process, role, number)
@@ -198,6 +246,13 @@ KINDS = {
     "schedd killed": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGKILL),
     "schedd restarted": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGQUIT),
     "schedd frozen": freeze_schedd,
+    "schedd slow": slow_schedd,
+    "a sweep's folder gone": hide_folder,
+    "an update": partial(update, is_killed=False),
+    "kill -9 of an update": partial(update, is_killed=True),
+    "feed cut off": partial(damage_feed, lambda path: os.truncate(path, 50)),
+    "feed deleted": partial(damage_feed, os.unlink),
+    "kill -9 of the group's service": kill_groups_service,
     "startd killed": lambda scene, _: _hit_daemon(scene, "startd2", signal.SIGKILL),
     "history disabled": disable_history,
     "history rotated away": rotate_history_away,

@@ -9,17 +9,27 @@ from contextlib import ExitStack, closing, suppress
 
 import psutil
 
+from orchestrator.errors import UnavailableError
 from tests.pool.command import Htco
 from tests.pool.private_pool import Pool
 from tests.pool.sweeps import SMALL, Watch
 from tests.waiting import wait_for
 
-SWEEPS = {"plain": [], "heavy": ["--weight", "2", "--no-probe"], "bundled": ["--bundle", "3"]}
+SWEEPS = {
+    "plain": [],  # it is updated
+    "heavy": ["--weight", "2", "--no-probe"],
+    "bundled": ["--bundle", "3"],
+    "spooled": ["--spool"],
+    "shipped": ["--bundle", "3", "should_transfer_files=YES"],  # its folder vanishes
+}
 BY_HAND = 2
 STALL_SECONDS = 420  # longer than the longest outage and the deadlines and back-offs behind it
+EXPLAINED_AFTER_SECONDS = 150
 
 # Jobs wait for an allowance, so that the sweeps last as long as the faults do.
 JOB = """#!/bin/sh
+echo "$1"
+cd "$2"
 until read -r allowed < allowance && test "$(wc -l < ledger)" -lt "$allowed"; do sleep 0.5; done
 echo "$1 $(sed -n 's/^GlobalJobId = .*#\\(.*\\)#.*/\\1/p' "$_CONDOR_JOB_AD")" >> ledger
 """
@@ -38,6 +48,9 @@ class Scene:
         self.cap = cap
         self.most_queued = 0
         self.allowed = 0
+        self.longest_stall = 0
+        self.unexplained = set()  # sweeps that stood still without a reason
+        self._progress = (0, time.monotonic())
         self.damage = defaultdict(list)  # spans of time in which the "log" or the "history" lost evidence
         self._outages = {}
         self._stack = ExitStack()
@@ -46,7 +59,14 @@ class Scene:
         self._starting = threading.Lock()
         self.pool = Pool(folder / "pool", second_startd=True, **KNOBS)
         self._stack.callback(self.pool.stop)
-        self.htco = Htco(self.pool, folder, cap=cap, reserve=0, poll_seconds=2, schedd_timeout_seconds=5)
+        self.feeds = folder / "feeds"
+        self.feeds.mkdir()
+        self.feeds.chmod(0o1770)
+        shared = {"poll_seconds": 2, "schedd_timeout_seconds": 5, "group_folder": str(self.feeds)}
+        (folder / "group").mkdir()
+        self.group = Htco(self.pool, folder / "group", watch_users=["*"], **shared)
+        self._stack.enter_context(closing(self.group))
+        self.htco = Htco(self.pool, folder, cap=cap, reserve=0, **shared)
         self.htco.home.mkdir()
         self._stack.enter_context(closing(self.htco))
 
@@ -57,14 +77,37 @@ class Scene:
         self.allow(0)
         self.pool.submit(f"executable = /bin/true\nhold = true\nqueue {BY_HAND}")
         self._supervisors.append(self.htco.serve())
-        for name, options in SWEEPS.items():
-            text = f"executable = job.sh\narguments = {name}:$(Process)\nlog = user.log\n{SMALL}"
-            self.htco("submit", self.htco.write(f"{name}.sub", f"{text}queue {self.sizes[name]}"), *options)
+        self.group_service = self.group.serve()
+        for name in SWEEPS:
+            self.folder_of(name).mkdir()
+            self.htco(*self.submit_command(name), cwd=self.folder_of(name))
         self.sweeps = {name: Watch(self.htco, name) for name in SWEEPS}
-        for duty in (self._restart_supervisor, self._count_queue):
+        for duty in (self._restart_supervisor, self._count_queue, self._mind_stalls):
             thread = threading.Thread(target=self._repeat, args=(duty,))
             thread.start()
             self._stack.callback(thread.join)
+
+    def folder_of(self, name):
+        return self.htco.work / name
+
+    def submit_command(self, name):
+        """Writes its file as it is now. Each size has other commands, which idle jobs must get."""
+        work, size = self.htco.work, self.sizes[name]
+        text = f"executable = {work}/job.sh\narguments = {name}:$(Process) {work}\nlog = {work}/user.log\n"
+        text += f"output = $(Process).out\n+Size = {size}\n{SMALL}queue {size}"
+        return ["submit", self.htco.write(f"{name}.sub", text), *SWEEPS[name]]
+
+    def _mind_stalls(self):
+        runs, now = len(self.runs()), time.monotonic()
+        if runs != self._progress[0] or runs >= min(self.allowed, sum(self.sizes.values())):
+            self._progress = runs, now
+        self.longest_stall = max(self.longest_stall, now - self._progress[1])
+        if now - self._progress[1] > EXPLAINED_AFTER_SECONDS:
+            with suppress(UnavailableError):
+                for name, sweep in self.sweeps.items():
+                    status = sweep.status()
+                    if not (status.reason or status.state.is_final or status.counts["running"]):
+                        self.unexplained.add(name)
 
     def _repeat(self, duty):
         while not self._closing.wait(0.5):
@@ -140,6 +183,11 @@ class Scene:
             wait_for(ended, f"the end of {name}", timeout_seconds=STALL_SECONDS)
         # A second job that htco knows nothing of would now run, and show in the ledger.
         wait_for(lambda: self.pool.run("condor_q", "-af", "ProcId", check=False).stdout.split() == ["0", "1"])
+        wait_for(self._group_agrees, "the group's service to see every sweep's end")
+
+    def _group_agrees(self):
+        told = {one["name"]: one["counts"] for one in self.group.json("status")["member_sweeps"]}
+        return told == {one["name"]: one["counts"] for one in self.htco.json("status")["sweeps"]}
 
     def close(self):
         self._closing.set()

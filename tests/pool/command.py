@@ -62,14 +62,14 @@ class Htco:
         os.chown(path, self.work.stat().st_uid, -1)
         return path
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, env=None, cwd=None):
         """Start a command in the background. Its output goes to the file `.output` of the result."""
         output = self.work.parent / f"{arguments[0]}-{len(self._started)}.out"
         with output.open("w") as file:
             process = subprocess.Popen(
                 [*HTCO, *map(str, arguments)],
                 env=env or self.env,
-                cwd=self.work,
+                cwd=cwd or self.work,
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=subprocess.STDOUT,

@@ -16,6 +16,7 @@ from orchestrator.core.rules import Action
 from orchestrator.core.states import Cause, ItemState, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.figures import NAMES
+from orchestrator.explain import collect
 from orchestrator.host import doctor
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, SiteRule
@@ -31,6 +32,8 @@ RESULTS = {
     "check": Preview,
     "try": views.Trial,
     "doctor": doctor.Result,
+    "usage": results.Usage,
+    "hosts": results.Host,
 }
 
 
@@ -90,10 +93,11 @@ def surface():
     lines = {*_commands(), *_python(), *_routes()}
     for kind, model in (("option", Options), ("setting", Settings), ("hold_rule", SiteRule)):
         lines |= {f"{kind} {name}" for name in model.model_fields}
-    for view in set(filter(is_dataclass, vars(views).values())) - set(RESULTS.values()):
+    for view in set(filter(is_dataclass, vars(views).values())) - {*RESULTS.values(), views.Call}:
         lines |= {f"json {view.__name__}.{field.name}" for field in fields(view)}
     for command, result in RESULTS.items():
         lines |= {f"result {path}" for path in field_paths(command, result)}
+    lines |= {f"result collect.{name}" for name in collect.OWN}
     lines |= {f"figure {name}" for name in NAMES}
     for enum in (SweepState, ItemState, JobState, Cause, Action, Verdict):
         lines |= {f"value {enum.__name__} {member}" for member in enum}

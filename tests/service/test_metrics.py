@@ -60,8 +60,10 @@ def scrape(get):
 
 def test_the_reference_lists_exactly_the_metrics_that_exist(get):
     reference = (CHECKOUT / "docs/metrics.md").read_text()
-    rows = re.findall(r"(?m)^\| `(htco_\w+)` \| (\w+) \|(.*?)\| (.*) \|$", reference)
-    documented = {name: (kind, tuple(re.findall(r"\w+", labels)), help) for name, kind, labels, help in rows}
+    documented = {}
+    for name, labels, kind, help in re.findall(r"(?m)^- `(htco_\w+)(.*?)`(?: \((\w+)\))?: (.*)$", reference):
+        kind = kind or ("counter" if name.endswith("_total") else "gauge")
+        documented[name] = kind, tuple(re.findall(r"\w+", labels)), help
     assert documented == CATALOG
     assert set(re.findall(r"# TYPE (\w+)", get("/metrics").text)) == set(CATALOG)
     assert not {"job", "instance", "cluster", "owner"} & {

@@ -27,7 +27,7 @@ def test_results_have_every_key_that_the_release_returned(rig):
     assert released - results.keys(rig) == set()
 
 
-@pytest.mark.parametrize("revision", ["0001"])
+@pytest.mark.parametrize("revision", ["0001", "0006"])
 def test_a_released_database_opens_whole_and_its_sweeps_go_on(tmp_path, revision):
     rig = Rig(tmp_path, cap=6)
     (rig.home.path / "state.db").unlink()
