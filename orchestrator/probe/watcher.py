@@ -101,7 +101,9 @@ def watch(config: str, family: Family) -> None:
             report_at = ((seconds + sample_seconds / 2) // report_seconds + 1) * report_seconds
         if final:
             return
-        pause = max(sample_seconds / 2, (cost_seconds(family) - cost_before) / CPU_SHARE)
+        # Never past the next report, or one costly look would make the probe seem to have gone silent.
+        rest = min((cost_seconds(family) - cost_before) / CPU_SHARE, report_seconds - sample_seconds / 2)
+        pause = max(sample_seconds / 2, rest)
         sample_at = ((seconds + pause) // sample_seconds + 1) * sample_seconds
 
 

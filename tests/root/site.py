@@ -4,11 +4,16 @@ import os
 import pwd
 from copy import copy
 
-from tests.pool.private_pool import Pool
+from tests.pool.private_pool import CHECKOUT, Pool, run
 
 # deploy/site.sh makes these accounts. All are in the Unix group GROUP.
 ADMIN, ONE, TWO, THREE = USERS = ("htco-admin", "htco-one", "htco-two", "htco-three")
 GROUP = "htco-group"
+
+
+def make_accounts():
+    """For what needs them before a pool has started."""
+    run(["bash", "-c", "source deploy/site.sh && make_accounts"], cwd=CHECKOUT)
 
 
 class Site(Pool):

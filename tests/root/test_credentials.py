@@ -11,7 +11,7 @@ import pytest
 from tests.pool.private_pool import SECOND_SCHEDD
 from tests.pool.sweeps import SMALL, Watch, ledger, once_each
 from tests.root.realm import Realm
-from tests.root.site import ONE, TWO
+from tests.root.site import ONE, TWO, make_accounts
 from tests.waiting import wait_for
 
 JOB = '#!/bin/sh\nuntil test -e "gate$1"; do sleep 0.2; done\necho "$1" >> ledger\n'
@@ -34,6 +34,7 @@ SECOND_CREDD = {
 
 @pytest.fixture(scope="module")
 def realm(open_folder):
+    make_accounts()
     with closing(Realm(open_folder / "realm", [ONE, TWO])) as realm:
         yield realm
 

@@ -28,9 +28,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_manuals_commands_have_only_flags_that_exist():
     text = "\n".join(page.read_text() for page in PAGES)
-    lines = re.findall(r"(?m)^htco ([a-z].*)", "".join(re.findall("(?s)```sh.*?```", text))) + re.findall(
-        r"`htco ([a-z][^`]*)`", text
-    )
+    scripts = "".join(re.findall("(?s)```sh.*?```", text))
+    lines = re.findall(r"(?m)^htco ([a-z].*)", scripts) + re.findall(r"`htco ([a-z][^`]*)`", text)
     assert len(lines) > 50
     for name, *words in (shlex.split(line.partition(" -- ")[0], comments=True) for line in lines):
         parameters = htco.get_command(click.Context(htco), name).params
