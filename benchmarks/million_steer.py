@@ -25,8 +25,12 @@ COMMANDS = (
     "cancel s",
     "forget s",
 )
-# There is no pool, so no service is to be started.
-PROGRAM = "from orchestrator import Sweep, cli; Sweep._start_service = lambda _: None; cli.main()"
+# There is no pool, so no service is to be started, and none to be waited for after `cancel`.
+PROGRAM = """import sys
+from orchestrator import Sweep, cli
+Sweep._start_service = lambda _: None
+Sweep("s").cancel() if sys.argv[1] == "cancel" else cli.main()
+"""
 _STORY = """INSERT INTO transition (time, job, old, new) SELECT changed_at, id, column1, column2
 FROM job CROSS JOIN (VALUES ('submitting', 'idle'), ('idle', 'running'), ('running', 'done'))"""
 

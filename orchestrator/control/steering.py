@@ -118,7 +118,7 @@ def set_options(
     if new.expect != old.expect:
         _check_patterns(session, sweep)
     changes = _checked(session, sweep, changes)
-    forget_changes(session, sweep, changes, also_its_own=False)
+    _forget_earlier(session, sweep, changes, range(items.AT_ONCE))
     sweep.changes = sweep.changes | changes
     if new.bundle != 1 and (old.bundle == 1 or changes):
         _check_bundles(session, sweep)
@@ -127,17 +127,29 @@ def set_options(
             job.needs_edit = True
 
 
-def forget_changes(session: Session, sweep: Sweep, names: Collection[str], *, also_its_own: bool) -> None:
-    """What recovery, `retry` or `set` gave these commands earlier would outrank their newer values."""
+def set_the_rest(store: Store, name: str, changes: Mapping[str, str]) -> None:
+    """Call after `set_options`, which reaches only a large sweep's first items."""
+    with store.read() as session:
+        total = items.total(session, sweeps.get(session, name).id)
+    for first in range(items.AT_ONCE, total, items.AT_ONCE) if changes else ():
+        store.give_way()
+        with store.write() as session:
+            _forget_earlier(session, sweeps.get(session, name), changes, range(first, first + items.AT_ONCE))
+
+
+def forget_changes(session: Session, sweep: Sweep, names: Collection[str]) -> None:
+    """What recovery, `retry` or `set` gave these commands earlier would outrank the file's newer values."""
+    _forget_earlier(session, sweep, names, range(items.total(session, sweep.id)))
     commands = set(map(main_spelling, names))
-    if not commands:
-        return
-    chosen.drop_own_changes(session, sweep, lambda name: main_spelling(name) in commands)
-    sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
-    if also_its_own:
-        sweep.changes = {
-            name: text for name, text in sweep.changes.items() if main_spelling(name) not in commands
-        }
+    sweep.changes = {
+        name: text for name, text in sweep.changes.items() if main_spelling(name) not in commands
+    }
+
+
+def _forget_earlier(session: Session, sweep: Sweep, names: Collection[str], span: range) -> None:
+    if commands := set(map(main_spelling, names)):
+        chosen.drop_own_changes(session, sweep, lambda name: main_spelling(name) in commands, span)
+        sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
 
 
 def _check_patterns(session: Session, sweep: Sweep) -> None:

@@ -149,7 +149,7 @@ def apply(
         steering.refuse_if_cancelling(sweep)
         has_parents = bool(sweep.options.parents)
         sweep.description = found.description
-        steering.forget_changes(session, sweep, found.commands, also_its_own=True)
+        steering.forget_changes(session, sweep, found.commands)
         updates.move_to_first_block(session, sweep, found.without_block)
         # A merge that waits again gets back its $(ParentOutputs), which the new row lacks.
         updates.rewrite(session, sweep, found.rewritten.parsed(), waits=has_parents)

@@ -150,7 +150,7 @@ def rewrite_changes(
             session.connection().execute(update(Item).where(*where, alike).values(changes=new))
 
 
-def drop_own_changes(session: Session, sweep: Sweep, is_dropped: Callable[[str], bool]) -> None:
+def drop_own_changes(session: Session, sweep: Sweep, is_dropped: Callable[[str], bool], span: range) -> None:
     """Except where they are all that tells what a job of the first release ran."""
     rewrite_changes(
         session,
@@ -158,4 +158,5 @@ def drop_own_changes(session: Session, sweep: Sweep, is_dropped: Callable[[str],
         lambda own: {name: text for name, text in own.items() if not is_dropped(name)},
         (col(Item.state) != ItemState.DONE) | col(Item.revision).is_not(None),
         col(Item.changes).is_not(None),
+        col(Item.index).between(span.start, span.stop - 1),
     )

@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 from sqlmodel import select
 
+from orchestrator import InputError, Sweep
 from orchestrator.core import settling
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.core.lifecycle import IllegalMoveError
@@ -252,3 +253,23 @@ def test_a_service_submits_nothing_once_a_newer_htco_has_migrated_its_database(t
     with pytest.raises(NewerSchemaError):
         rig.run("top_up")
     assert not rig.schedd.jobs
+
+
+def test_a_large_sweep_is_steered_in_slices_with_the_same_result(tmp_path, monkeypatch):
+    rig = Rig(tmp_path)
+    rig.add("s", 25)
+    monkeypatch.setenv("HTCO_HOME", str(rig.home.path))
+    monkeypatch.setattr("orchestrator.store.items.AT_ONCE", 4)
+    monkeypatch.setattr("orchestrator.store.database.Store.give_way", lambda _: None)
+    monkeypatch.setattr(Sweep, "_start_service", lambda _: None)
+    sweep = Sweep("s")
+    assert sweep.cancel([1, range(24, 5, -3)]) == 8
+    assert sweep.retry() == 0  # which means the failed ones, also in slices
+    with pytest.raises(InputError, match="no item 25"):
+        sweep.retry([1, 25])
+    assert sweep.retry(states=["cancelled"], changes={"request_memory": "1G"}) == 8
+    sweep.set({"request_memory": "2G"})
+    with rig.store.read() as session:
+        assert {items.at(session, 1, index).changes for index in range(25)} == {None}
+    assert sweep.cancel() == 25
+    assert rig.counts() == {"cancelled": 25}
