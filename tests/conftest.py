@@ -15,10 +15,11 @@ for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_",
 os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 
 ROOT_TESTS = Path(__file__).with_name("root")
-# What --fast leaves out: the real pool, and the files that simulate hours of polls.
+# What --fast leaves out: the real pool, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
     "tests/pool",
     "tests/root",
+    "tests/service/test_arguments.py",
     "tests/service/test_budgets.py",
     "tests/service/test_faults.py",
     "tests/service/test_feeds.py",
@@ -28,7 +29,11 @@ NOT_FAST = (
     "tests/service/test_recounts.py",
     "tests/service/test_sites.py",
     "tests/service/test_standstill.py",
+    "tests/unit/inputs/test_bounds.py",
+    "tests/unit/inputs/test_fuzz.py",
 )
+# These simulate hours of decisions, with statements that other files run on both databases.
+ONLY_ON_SQLITE = ("test_budgets.py", "test_recounts.py")
 
 
 def pytest_addoption(parser):
@@ -56,7 +61,8 @@ def pytest_collection_modifyitems(config, items):
 def _is_wanted(config, item):
     if item.path.is_relative_to(ROOT_TESTS):
         return os.geteuid() == 0
-    return not config.getoption("only_root") and not (config.getoption("fast") and _uses_postgresql(item))
+    on_sqlite_only = config.getoption("fast") or item.path.name in ONLY_ON_SQLITE
+    return not config.getoption("only_root") and not (on_sqlite_only and _uses_postgresql(item))
 
 
 def _uses_postgresql(item):

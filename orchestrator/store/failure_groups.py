@@ -24,13 +24,13 @@ def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
     """Without `stderr`, which is in files. Items that `cancel` or an update ended are no failures."""
     groups = session.exec(
         select(Item.state, Item.cause, func.count())
-        .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).not_in(_INTENDED))
+        .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).is_not(None))
         .group_by(col(Item.state), col(Item.cause))
     ).all()
     return [
         _failure(session, sweep, ItemState(state), Cause(cause), count)
         for state, cause, count in groups
-        if cause
+        if cause and cause not in _INTENDED
     ]
 
 

@@ -51,7 +51,10 @@ def _judge(sweep, item, jobs, ended_at, damage, *, has_log):
     if len(jobs) > 1:
         return "ran in two jobs"
     if item.state == "done":
-        return None if jobs == {item.attempts[-1].job_id} else "is done, but that job did not run it"
+        # A bundle's own results show what it ran, even if all that told its job's id was destroyed.
+        is_nameless = item.attempts[-1].job_id is None and sweep.status().options["bundle"] != 1
+        ran_it = bool(jobs) if is_nameless else jobs == {item.attempts[-1].job_id}
+        return None if ran_it else "is done, but that job did not run it"
     if item.state != "unknown":
         return f"is {item.state}"
     last = item.attempts[-1]
