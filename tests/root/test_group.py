@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import socket
+import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
@@ -258,9 +259,11 @@ def test_a_member_who_stops_their_service_loses_nothing(scene):
 
 def test_the_job_dashboard_still_answers_after_the_end(scene):
     panel = scene.monitoring.panel
+    job = {"schedd": "localhost", "job_id": job_of(scene.one, "io")}
+    sampled = f'htco_job_sample_timestamp_seconds{{job_id="{job["job_id"]}"}} > {time.time()}'
+    wait_for(lambda: scene.monitoring.query(sampled), "a sample from after its service came back")
     (scene.one.work / "enough").touch()
     scene.one("wait", "io")
-    job = {"schedd": "localhost", "job_id": job_of(scene.one, "io")}
     wait_for(lambda: job["job_id"] in panel("sweep", "Earlier jobs"), "its series to end")
     (attempt,) = scene.one.json("items", "io")[0]["attempts"]
     seconds = attempt["ended_at"] - attempt["started_at"]
