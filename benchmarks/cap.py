@@ -63,6 +63,7 @@ def htco_run(options: str, pool: Pool, folder: Path) -> Iterator[Callable[[], ob
 UNCAPPED = "`condor_submit`, no cap"
 CONTENDERS: dict[str, Contender] = {
     "`htco run`": partial(htco_run, ""),
+    "`htco run --no-probe`": partial(htco_run, "--no-probe"),
     "`htco run --bundle auto`": partial(htco_run, "--bundle auto"),
 }
 

@@ -194,11 +194,8 @@ def test_a_member_sees_only_their_own_jobs_on_the_groups_page(scene):
     assert "2 of 3" in home
     assert TWO not in home
     stalled = f"/jobs/{job_of(scene.one, 'scan')}"
-    wait_for(
-        lambda: f"So the service of {ONE} found it" in page(stalled),
-        "the probe's verdict",
-        timeout_seconds=40,
-    )
+    # It comes by the feed, or by the job's ad if a report found the starter too busy. No ad alone shows it.
+    wait_for(lambda: '<p class="big">Stalled' in page(stalled), "the probe's verdict")
     for path in (f"/users/{TWO}", f"/jobs/{scene.jobs.held}"):
         with pytest.raises(HTTPError, match="403") as refusal:
             page(path)
