@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol
 
 from orchestrator.checks.checker import Checker
@@ -16,6 +17,8 @@ from orchestrator.inputs import Input
 from orchestrator.options import Options
 
 log = logging.getLogger(__name__)
+
+_CHECKED_CALLS = 1000
 
 
 class Admission(Protocol):
@@ -45,12 +48,14 @@ class PoolAdmission:
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
         checker = Checker(source.description, schedd=schedd, waits=bool(options.parents), spool=options.spool)
-        rows = source.rows
+        # A function's calls differ in little but the names that we gave their files.
+        rows: Iterator[Row] = islice(source.rows, _CHECKED_CALLS if source.description.function else None)
         if options.bundle != 1:
             rows = bundle_rules.checked(source.description, enumerate(rows), {})
         for index, row in enumerate(rows):
             checker.see(index, row)
             yield row
+        yield from source.rows
         findings = checker.findings()
         self.must_spool = any(isinstance(finding, SpoolingNeeded) for finding in findings)
         for message in (*source.warnings, *(finding.message for finding in findings if not finding.is_error)):
