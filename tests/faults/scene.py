@@ -20,7 +20,7 @@ SWEEPS = {
     "heavy": ["--weight", "2", "--no-probe"],
     "bundled": ["--bundle", "3"],
     "spooled": ["--spool"],
-    "shipped": ["--bundle", "3", "should_transfer_files=YES"],  # its folder vanishes
+    "shipped": ["--bundle", "3"],  # it transfers its files, and its folder vanishes
 }
 BY_HAND = 2
 STALL_SECONDS = 420  # longer than the longest outage and the deadlines and back-offs behind it
@@ -94,8 +94,9 @@ class Scene:
         """Writes its file as it is now. Each size has other commands, which idle jobs must get."""
         work, size = self.htco.work, self.sizes[name]
         text = f"executable = {work}/job.sh\narguments = {name}:$(Process) {work}\nlog = {work}/user.log\n"
-        text += f"output = $(Process).out\n+Size = {size}\n{SMALL}queue {size}"
-        return ["submit", self.htco.write(f"{name}.sub", text), *SWEEPS[name]]
+        text += f"output = $(Process).out\n+Size = {size}\n{SMALL}"
+        text += "should_transfer_files = YES\n" if name == "shipped" else ""
+        return ["submit", self.htco.write(f"{name}.sub", f"{text}queue {size}"), *SWEEPS[name]]
 
     def _mind_stalls(self):
         runs, now = len(self.runs()), time.monotonic()
