@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from orchestrator.control.publishing import publish
 from orchestrator.core import feed
 from orchestrator.core.evidence import Exit, Phase
+from orchestrator.explain.diagnose import diagnose
 from orchestrator.host import access, group_checks, group_folder, service
 from tests.fake_schedd import FakeSchedd
 from tests.service.rig import SCHEDD, Rig
@@ -167,6 +168,9 @@ def claim_stalls(group):
 
 def test_a_feed_gives_its_owners_jobs_their_verdicts(group):
     assert claim_stalls(group) == {f"{ME} stalled": 10}
+    found = diagnose(group.admin.store, group.admin.settings, "1.0", ask_pool=False)
+    assert found["verdict"] == "stalled"
+    assert found["evidence"][0].startswith(f"So the service of {ME} found it")
 
 
 def test_a_feed_is_not_believed_about_another_users_jobs(make_rig, tmp_path):
