@@ -561,7 +561,8 @@ class Sweep:
         """Change options, and submit commands for the jobs that are still to be submitted."""
         with self._steer() as (session, sweep):
             steering.set_options(session, sweep, options, changes or {})
-        steering.set_the_rest(self._store, self.name, changes or {})
+        if changes:
+            steering.set_the_rest(self._store, self.name, changes)
         if options.get("allow_partial"):
             self._start_service()
 

@@ -2,12 +2,10 @@
 
 import csv
 import json
-import marshal
 import math
 import sys
 import tempfile
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import click
@@ -17,8 +15,6 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import print_json_list
 from orchestrator.core import units
 from orchestrator.core.text import cell
-
-_PAGE = 100  # rows, which may be large
 
 
 @click.command()
@@ -71,18 +67,15 @@ def _plain(value: Any) -> Any:
 def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
     """The rows wait in a file, since the last of them may bring a new column."""
     names: dict[str, None] = {}
-    with tempfile.TemporaryFile() as spool:
-        pages = 0
-        while page := list(islice(rows, _PAGE)):
-            for row in page:
-                names |= dict.fromkeys(row)
-            marshal.dump([[_cell(row.get(name)) for name in names] for row in page], spool)
-            pages += 1
+    with tempfile.TemporaryFile("w+") as spool:
+        for row in rows:
+            names |= dict.fromkeys(row)
+            spool.write(json.dumps([_cell(row.get(name)) for name in names]) + "\n")
         spool.seek(0)
         writer = csv.writer(sys.stdout)
         writer.writerow(map(cell, names))
-        for _ in range(pages):
-            writer.writerows(cells + [""] * (len(names) - len(cells)) for cells in marshal.load(spool))
+        for cells in map(json.loads, spool):
+            writer.writerow(cells + [""] * (len(names) - len(cells)))
 
 
 def _cell(value: Any) -> str:

@@ -116,9 +116,9 @@ def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines:
     """
     if index is None:
         name, _, digits = name.rpartition(":")
-        if not (name and digits.isdecimal() and len(digits) <= 18):
+        if not (name and digits.isdecimal()):
             raise InputError("Name an item, as in `htco logs scan 17` or `htco logs scan:17`.")
-        index = int(digits)
+        index = flags.whole_number(digits)
     if follow:
         if as_json or attempt:
             raise InputError("--follow prints the latest attempt as it is, without --json or --attempt.")

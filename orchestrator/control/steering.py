@@ -50,15 +50,12 @@ def cancel(session: Session, sweep: Sweep) -> int:
 
 def cancel_the_rest(store: Store, sweep_id: int) -> None:
     """Of a large sweep. If this is interrupted, `recover` goes on with it."""
-    has_more = True
-    while has_more:
+    while True:
         with store.write() as session:
             sweep = sweeps.if_unfinished(session, sweep_id)
-            if sweep is None or sweep.state is not SweepState.CANCELLING:
+            if not (sweep and sweep.state is SweepState.CANCELLING and sweeps.cancel_pending(session, sweep)):
                 return
-            has_more = sweeps.cancel_pending(session, sweep)
-        if has_more:
-            store.give_way()
+        store.give_way()
 
 
 def in_slices(store: Store, name: str, choice: Choice) -> Iterator[Choice]:
@@ -131,7 +128,7 @@ def set_the_rest(store: Store, name: str, changes: Mapping[str, str]) -> None:
     """Call after `set_options`, which reaches only a large sweep's first items."""
     with store.read() as session:
         total = items.total(session, sweeps.get(session, name).id)
-    for first in range(items.AT_ONCE, total, items.AT_ONCE) if changes else ():
+    for first in range(items.AT_ONCE, total, items.AT_ONCE):
         store.give_way()
         with store.write() as session:
             _forget_earlier(session, sweeps.get(session, name), changes, range(first, first + items.AT_ONCE))
