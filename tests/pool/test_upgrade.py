@@ -47,9 +47,10 @@ def test_sweeps_that_the_release_left_half_done_are_finished_and_attached_to(rel
     htco.write(
         "merged.sub", f"{SMALL}executable = /bin/cat\narguments = $(Manifest)\noutput = merged\nqueue\n"
     )
+    # Half of the cap each, or the first sweep's waiting jobs could fill it before the second is submitted.
     commands = [
-        ["plain.sub"],
-        ["bundled.sub", "--bundle", "2"],
+        ["plain.sub", "--max-queued", "3"],
+        ["bundled.sub", "--bundle", "2", "--max-queued", "3"],
         ["merged.sub", "--after", "plain", "--after", "bundled"],
     ]
     service = htco.start("serve", env=old)
