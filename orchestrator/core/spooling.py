@@ -9,7 +9,7 @@ from orchestrator.core.evidence import JobId
 MAX_UPLOADS = 4  # at once, for one schedd
 FETCH_JOBS = 100  # in one transfer
 RETRY_SECONDS = 30
-_RELEASE_SECONDS = 300  # the schedd releases jobs a second after their upload, unless it dies just then
+_RELEASE_SECONDS = 60  # the schedd releases jobs a second after their upload, unless it dies just then
 _FETCH = "fetch-"
 
 LOST = "It left the queue before its outputs were fetched from the spool."

@@ -26,6 +26,7 @@ class Why(StrEnum):
     HELD = "held"
     RESTARTING = "restarting"
     BACKOFF = "backoff"
+    SPOOLING = "spooling"
     UNMATCHABLE = Wait.UNMATCHABLE.value
     LIMIT = Wait.LIMIT.value
     BUSY_POOL = Wait.BUSY_POOL.value
@@ -77,6 +78,7 @@ class SweepFacts:
     working: int = 0  # running jobs that are not going round
     idle: int = 0
     idle_seconds: float = 0  # of the job that has waited longest
+    uploading: int = 0  # of the idle jobs, those whose inputs have not reached the spool
     held: int = 0
     hold: str | None = None  # of the job that has been held longest, with its id
     held_seconds: float = 0
@@ -150,6 +152,10 @@ def _waits(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
     if sweep.restarting:
         advice = f"`htco events {sweep.name}` shows why. Shorter jobs or checkpoints withstand evictions."
         return Standstill(Why.RESTARTING, f"Its jobs start over without ending: {sweep.restarting}. {advice}")
+    if sweep.uploading and sweep.idle_seconds >= QUIET_SECONDS:
+        whose = counted(sweep.uploading, "job")
+        advice = "Large inputs start sooner from a URL or from shared storage."
+        return Standstill(Why.SPOOLING, f"The inputs of {whose} are still being sent to the spool. {advice}")
     if sweep.idle:
         if sweep.idle_seconds < QUIET_SECONDS or sweep.look is None or sweep.look.why is Why.UNMATCHABLE:
             return None
@@ -184,6 +190,8 @@ def is_look_due(sweep: SweepFacts, *, is_overtaken: bool, now: float) -> bool:
     """While jobs keep ending, one is looked at only if a later one has started before it."""
     patience = QUIET_SECONDS if sweep.working else FIRST_LOOK_SECONDS
     if sweep.idle_seconds < patience or not (is_overtaken or sweep.quiet_seconds >= patience):
+        return False
+    if sweep.uploading == sweep.idle:  # the pool has nothing to say of those
         return False
     return sweep.look is None or now >= sweep.look.at + sweep.look.gap_seconds
 

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core import standstill
 from orchestrator.core.standstill import (
+    FIRST_LOOK_SECONDS,
     QUIET_SECONDS,
     RESTARTS,
     ScheddFacts,
@@ -92,6 +93,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
     quiet_seconds = now - (sweep.moved_at or now)
     may_back_off = pending and not queued and quiet_seconds >= QUIET_SECONDS
+    may_upload = sweep.options.spool and idle and quiet_seconds >= FIRST_LOOK_SECONDS
     return SweepFacts(
         name=sweep.name,
         is_active=sweep.state is SweepState.ACTIVE,
@@ -100,6 +102,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         working=len(at_work - {job.id for job in going_round}),
         idle=len(idle),
         idle_seconds=now - min((job.changed_at for job in idle), default=now),
+        uploading=_count_uploading(session, sweep) if may_upload else 0,
         held=len(held),
         hold=next((f"Job {job.cluster}.{job.proc}: {(job.reason or '').rstrip('.')}." for job in held), None),
         held_seconds=now - held[0].changed_at if held else 0,
@@ -111,6 +114,11 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         look=look,
         unreachable=sweep.unreachable or next((job.results.complaint for job in undelivered), None),
     )
+
+
+def _count_uploading(session: Session, sweep: Sweep) -> int:
+    idle = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=[JobState.IDLE], only_spooled=True)
+    return sum(jobs.trace_of(job).lacks_input for job in idle)
 
 
 def _backoff_seconds(session: Session, sweep: Sweep, now: float) -> float | None:

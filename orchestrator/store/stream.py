@@ -4,7 +4,6 @@ A transition's entry has its row's id, so publishing twice adds nothing.
 """
 
 import json
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from redis import Redis
@@ -57,7 +56,7 @@ def publish(redis: Redis, home: Home, store: Store) -> None:
         events = story.events(session, after=_number(newest[0][0]) if newest else 0, last=LENGTH)
     with redis.pipeline(transaction=False) as pipeline:
         for event in events:
-            pipeline.xadd(name, {"event": json.dumps(asdict(event))}, id=f"{event.id}-0", maxlen=LENGTH)
+            pipeline.xadd(name, {"event": json.dumps(vars(event))}, id=f"{event.id}-0", maxlen=LENGTH)
         pipeline.execute(raise_on_error=False)  # another schedd's worker may have been quicker
 
 

@@ -16,7 +16,7 @@ from orchestrator.store import stream
 from tests.faults.scene import STALL_SECONDS
 from tests.waiting import wait_for
 
-ROLES = ("supervisor", "beat", "worker", "task", "call", "http", "redis")
+ROLES = ("supervisor", "beat", "worker", "files", "call", "http", "redis")
 SIGNALS = {"kill -9": signal.SIGKILL, "SIGSTOP": signal.SIGSTOP}
 
 
@@ -55,7 +55,7 @@ def hit_process(role, number, scene, seconds):
 
 
 def _during_a_submit(scene, act):
-    """Call `act` with the task's process while an attempt is committed and not confirmed."""
+    """Call `act` with the worker's process while an attempt is committed and not confirmed."""
     since = time.time()
     task = None
     looked_at = 0
@@ -64,7 +64,7 @@ def _during_a_submit(scene, act):
         nonlocal task, looked_at
         if time.time() - looked_at > 1:
             looked_at = time.time()
-            task = scene.processes().get("task")
+            task = scene.processes().get("worker")
             scene.allow(min(scene.allowed, len(scene.runs())) + 1)  # so that there will be room to fill
         with closing(sqlite3.connect(scene.htco.home / "state.db", timeout=0)) as database:
             fresh = "SELECT 1 FROM job WHERE care != 'closed' AND state = 'submitting' AND submitted_at > ?"

@@ -43,6 +43,12 @@ KNOBS = {
 }
 
 
+def _has_just_submitted(sweep):
+    """A stall ends with a submit, and its jobs take a moment to start."""
+    last = (item.attempts[-1] for item in sweep.items() if item.state == "idle")
+    return any(time.time() - attempt.submitted_at < 30 for attempt in last)
+
+
 class Scene:
     def __init__(self, folder, cap):
         self.cap = cap
@@ -107,7 +113,8 @@ class Scene:
             with suppress(UnavailableError):
                 for name, sweep in self.sweeps.items():
                     status = sweep.status()
-                    if not (status.reason or status.state.is_final or status.counts["running"]):
+                    is_moving = status.counts["running"] or _has_just_submitted(sweep)
+                    if not (status.reason or status.state.is_final or is_moving):
                         self.unexplained.add(name)
 
     def _repeat(self, duty):
@@ -145,8 +152,7 @@ class Scene:
                 for child in found["supervisor"].children():
                     name = child.name()
                     found["redis" if name.endswith("-server") else name.removeprefix("htco-")] = child
-                for parent, role in (("worker", "task"), ("task", "call")):
-                    found[role] = next(iter(found[parent].children()), None) or found[role]
+                found["call"] = next(iter(found["worker"].children()), None) or found["call"]
         return found
 
     def runs(self):

@@ -53,12 +53,12 @@ class Watch:
         return [(line.action, line.cause) for line in self.story(index) if line.action]
 
     def until(self, index, *states):
-        """The item, once it is in one of the states."""
+        """The item, once it is in one of the states. It is idle a moment before its job has an id."""
 
         def reached():
             item = self.items()[index]
             assert item.state in states or not item.state.is_final, (item, self.story(index))
-            return item.state in states and item
+            return item.state in states and (item.state != "idle" or item.attempts[-1].job_id) and item
 
         return wait_for(reached, f"{self.name}:{index} to be {' or '.join(states)}")
 

@@ -1,11 +1,14 @@
 """Spooling, additions that a site cannot bear, and a credd that fails, against the fake schedd."""
 
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.core import omissions, spooling
 from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.core.omissions import Launch, Omission
 from orchestrator.core.spooling import Transfer
+from orchestrator.core.standstill import QUIET_SECONDS
 
 
 def ended_in_the_spool(rig):
@@ -70,10 +73,23 @@ def test_an_upload_that_is_broken_off_costs_no_item_a_retry(rig, fault):
     assert (rig.counts(), runs(rig)) == ({"done": 2}, [[0], [0]])
 
 
-def test_an_upload_may_take_hours(rig):
+def test_jobs_that_a_restarted_schedd_never_releases_are_replaced_before_the_sweep_stands_still(rig):
+    rig.add("s", 2, spool=True, hold_retries=0)
+    rig.tick()
+    for job in rig.schedd.jobs.values():
+        job.ad = replace(job.ad, lacks_input=True)
+    rig.tick(QUIET_SECONDS // 15, seconds=15)
+    assert len(rig.schedd.batches) == 2
+    rig.run_out()
+    assert (rig.counts(), runs(rig)) == ({"done": 2}, [[0], [0]])
+
+
+def test_an_upload_may_take_hours_and_its_sweep_says_so(rig):
     rig.schedd.next_upload = None
     rig.add("s", 1, spool=True)
     rig.tick(4, seconds=3600)
+    assert "The inputs of 1 job are still being sent" in rig.status().reason
+    assert rig.sweep().look is None
     rig.schedd.end_upload(rig.schedd.batches[0], Transfer())
     rig.tick()
     rig.run_out()

@@ -6,19 +6,21 @@ acknowledgements or retries, and a task that has waited too long is dropped.
 
 import logging
 import os
+import signal
 import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import psutil
 from celery import Celery, beat, signals
 from redis import Redis, RedisError
 
 from orchestrator.host.home import Home
-from orchestrator.host.processes import die_with
 from orchestrator.host.settings import Settings
 from orchestrator.store import stream
 from orchestrator.store.database import Store
@@ -27,6 +29,8 @@ from workers.runtime.context import Context, task_seconds
 from workers.tasks.catalog import TASKS, run_task
 
 log = logging.getLogger(__name__)
+
+_WORKER_BYTES = 2**30
 
 
 class Lane(StrEnum):
@@ -50,7 +54,7 @@ def _expect_pulse(pulse: Path, seconds: float) -> None:
         os.utime(pulse, (time.time() + seconds,) * 2)
 
 
-def _create(redis_url: str, settings: Settings) -> Celery:
+def _create(redis_url: str) -> Celery:
     broker = redis_url.replace("unix://", "redis+socket://").replace("?db=", "?virtual_host=")
     # Celery lets these override any configuration, and a user may have set them for an app of their own.
     for name in (
@@ -63,15 +67,12 @@ def _create(redis_url: str, settings: Settings) -> Celery:
     app = Celery("htco", broker=broker)
     app.conf.update(
         task_ignore_result=True,
-        task_time_limit=task_seconds(settings),
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 10},
         worker_prefetch_multiplier=1,
-        worker_lost_wait=0.5,  # there is no result to wait for
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
-        worker_max_memory_per_child=1_000_000,  # KiB
     )
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps ours
     return app
@@ -106,12 +107,17 @@ class _Sender:
             self._redis.delete(self._key(schedd, task))
 
 
+def preload() -> None:
+    """What Celery imports at first use. Done before the fork, all children share it."""
+    for module in ("celery.apps.worker", "celery.worker.consumer", "celery.app.amqp", "kombu.transport.redis"):
+        import_module(module)
+
+
 def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
     """One process runs all tasks of a lane. Those at the schedd would take turns at its lock anyway."""
-    app = _create(redis_url, context.settings)
+    app = _create(redis_url)
     sender = _Sender(app, context.redis, context.home, context.settings)
     pulse = heartbeat(context.home, context.name, lane)
-    parent = os.getpid()
 
     def register(name: str) -> None:
         def task(**arguments: Any) -> None:
@@ -121,6 +127,9 @@ def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
             _expect_pulse(pulse, 0)
             with suppress(RedisError):
                 sender.send(context.name, following)
+            if psutil.Process().memory_info().rss > _WORKER_BYTES:
+                log.info("The %s of %s has grown large, and makes way for a new one", lane, context.name)
+                os.kill(os.getpid(), signal.SIGTERM)
 
         app.task(name=name)(task)
 
@@ -129,17 +138,12 @@ def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
     with suppress(OSError):  # a full disk must not keep the worker from starting
         pulse.touch()
     quiet = {"quiet": True, "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
-    # A pool of its own lets Celery kill a task that overstays. For files, the heartbeat is enough.
-    pool = "prefork" if lane is Lane.SCHEDD else "solo"
-    if lane is Lane.SCHEDD:
-        signals.worker_process_init.connect(lambda **_: die_with(parent), weak=False)
-    app.Worker(
-        pool_cls=pool, concurrency=1, queues=[_queue(context.home, context.name, lane)], **quiet
-    ).start()
+    # A pool would cost another process. The supervisor kills a worker whose task overstays its heartbeat.
+    app.Worker(pool_cls="solo", queues=[_queue(context.home, context.name, lane)], **quiet).start()
 
 
 def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str], redis_url: str) -> None:
-    app = _create(redis_url, settings)
+    app = _create(redis_url)
     app.conf.beat_schedule = {
         f"{task} {schedd}": {
             "task": task,

@@ -101,6 +101,7 @@ class Supervisor:
 
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
         """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""
+        celery_app.preload()
         gc.freeze()  # so that the children's collector does not copy the pages that they share
         try:
             self._start_redis()
