@@ -6,6 +6,7 @@ import math
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import click
@@ -15,6 +16,8 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import print_json_list
 from orchestrator.core import units
 from orchestrator.core.text import cell
+
+_ROWS_AT_ONCE = 20  # a row may hold a whole table
 
 
 @click.command()
@@ -68,18 +71,23 @@ def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
     """The rows wait in a file, since the last of them may bring a new column."""
     names: dict[str, None] = {}
     with tempfile.TemporaryFile("w+") as spool:
-        for row in rows:
-            names |= dict.fromkeys(row)
-            spool.write(json.dumps([_cell(row.get(name)) for name in names]) + "\n")
+        while page := list(islice(rows, _ROWS_AT_ONCE)):
+            names |= dict.fromkeys(chain.from_iterable(page))
+            print(json.dumps([list(map(_cell, map(row.get, names))) for row in page]), file=spool)
         spool.seek(0)
         writer = csv.writer(sys.stdout)
         writer.writerow(map(cell, names))
-        for cells in map(json.loads, spool):
-            writer.writerow(cells + [""] * (len(names) - len(cells)))
+        for lines in map(json.loads, spool):
+            writer.writerows(cells + [""] * (len(names) - len(cells)) for cells in lines)
 
 
 def _cell(value: Any) -> str:
-    value = value if isinstance(value, str) else _plain(value)
+    if not isinstance(value, str | int | None):
+        value = _plain(value)
+    if isinstance(value, str):
+        return cell(value)
     if value is None or isinstance(value, float):
         return "" if value is None else repr(value)
-    return cell(value if isinstance(value, str) else json.dumps(value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return cell(str(value) if type(value) is int else json.dumps(value))

@@ -60,9 +60,11 @@ class Products:
 
 def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
     """Where each of transfer_output_files lands."""
+    if "transfer_output_files" not in job:
+        return
     rules = remaps.parse(job.get("transfer_output_remaps", ""))
     keeps_paths = not paths.is_false(job.get("preserve_relative_paths", "false"))
-    names = (name.strip() for name in job.get("transfer_output_files", "").strip('"').split(","))
+    names = (name.strip() for name in job["transfer_output_files"].strip('"').split(","))
     for name in (name for name in names if name and not name.startswith(RESULT)):
         target = remaps.apply(rules, name if keeps_paths else os.path.basename(name))
         place = target if "://" in target else os.path.join(job.get("output_destination", folder), target)

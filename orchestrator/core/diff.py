@@ -6,6 +6,7 @@ holds between two polls, and how a job that has left came to its end.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from orchestrator.core import causes
@@ -108,8 +109,8 @@ class Diff:
         rules: Sequence[HoldRule] = (),
         success_code: int = 0,
     ) -> None:
-        self._trace = replace(job.trace, troubled_hosts=list(job.trace.troubled_hosts))
-        self.job = replace(job, trace=self._trace)
+        self.job = copy(job)
+        self.job.trace = self._trace = copy(job.trace)
         self.changes: list[Change] = []
         self._now = now
         self._log_intact = log_intact

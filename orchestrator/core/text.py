@@ -12,6 +12,7 @@ _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[mKAGhl]|\x1b\(B")
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,99})(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
+_PLAIN_CELL = re.compile(r"[A-Za-z/][ -~]*|[1-9][0-9]{0,14}")
 
 
 def is_number(text: str) -> bool:
@@ -70,6 +71,8 @@ def one_line(text: str) -> str:
 
 def cell(text: str) -> str:
     """For a spreadsheet: an apostrophe marks as text what it would run, or turn into another number."""
+    if _PLAIN_CELL.fullmatch(text):  # most are, and a table may have millions
+        return text
     text = harmless(text)
     is_formula = text.lstrip()[:1] in tuple("=+-@") or text[:1] in ("\t", "\n")
     is_reshaped = re.fullmatch(r"0\d+|\d{16,}", text)

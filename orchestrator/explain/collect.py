@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from orchestrator.condor.usage import sample_from_note
 from orchestrator.control import products, staleness
 from orchestrator.control.call_results import Calls
 from orchestrator.core.states import ItemState
 from orchestrator.core.text import as_number
 from orchestrator.errors import InputError
-from orchestrator.explain.subject import records
 from orchestrator.host.settings import Settings
 from orchestrator.inputs.tables.formats import read_table
-from orchestrator.store import attempts, chosen, done_items, endings, items, sweeps
+from orchestrator.store import attempts, chosen, done_items, endings, items, sweeps, usage_records
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Sweep
 
@@ -57,14 +57,12 @@ def _usage(
     """Of each item's last run. A bundle's memory is none of its items' own."""
     with store.read() as session:
         runs = attempts.last_runs_within(session, sweep.id, page)
-        plain = records(session, settings, [job for job, _ in runs.values() if not job.bundled])
-    peaks = {record.job.id: record.summary.get("peak_memory_bytes") for record in plain}
+        plain = [run.job for run in runs.values() if not run.bundled]
+        used = usage_records.summaries(session, plain, settings.period_seconds, sample_from_note)
+    peaks = {job: int(peak) for job, summary in used.items() if (peak := summary.get("peak_memory_bytes"))}
     return {
-        index: (
-            None if seconds is None else round(seconds, 3),
-            int(peak) if (peak := peaks.get(job.id)) else None,
-        )
-        for index, (job, seconds) in runs.items()
+        index: (None if seconds is None else round(seconds, 3), peaks.get(job))
+        for index, (job, seconds, _) in runs.items()
     }
 
 

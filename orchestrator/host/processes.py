@@ -1,6 +1,7 @@
 """Run a call where a hard deadline can kill it."""
 
 import ctypes
+import gc
 import os
 import pickle
 import select
@@ -30,6 +31,12 @@ def die_with(parent: int) -> None:
 def set_title(title: str) -> None:
     """What `top` and `ps -e` show."""
     _libc.prctl(_PR_SET_NAME, title.encode())
+
+
+def calm_the_collector() -> None:
+    """Or it would copy the pages that later children share, and run all through a large poll."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def detach(function: Callable[[], None], *, keep: int) -> None:
@@ -112,6 +119,7 @@ def _read(reader: int, deadline: float) -> bytes | None:
 def _answer(function: Callable[[], object], writer: int, parent: int, alarm_seconds: int) -> NoReturn:
     try:
         die_with(parent)
+        gc.disable()  # it ends soon, and a collection would copy the parent's pages
         # Should the parent be stopped, the default action of the alarm still ends a blocked C call.
         for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)

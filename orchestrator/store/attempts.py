@@ -1,7 +1,7 @@
 """An attempt is one item in one job. In a bundle it has an outcome and times of its own."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, case, delete, update
 from sqlmodel import Session, col, select
@@ -100,10 +100,16 @@ def note_leftovers(session: Session, sweep_id: int, leftovers: Mapping[int, dict
     session.connection().execute(update(Attempt).where(*live), rows)
 
 
-def last_runs_within(session: Session, sweep_id: int, span: range) -> dict[int, tuple[Job, float | None]]:
-    """By index, the last job that started, and for how long the item ran in it."""
-    found = session.exec(
-        select(Attempt.index, Job, SECONDS)
+class LastRun(NamedTuple):
+    job: int
+    seconds: float | None  # of the item in that job
+    bundled: bool
+
+
+def last_runs_within(session: Session, sweep_id: int, span: range) -> dict[int, LastRun]:
+    """By index, of the last job that started."""
+    found = session.connection().execute(
+        select(Attempt.index, Job.id, SECONDS, Job.bundled)
         .join(Job, col(Job.id) == Attempt.job)
         .where(
             Attempt.sweep_id == sweep_id,
@@ -112,4 +118,4 @@ def last_runs_within(session: Session, sweep_id: int, span: range) -> dict[int, 
         )
         .order_by(col(Attempt.index), col(Attempt.job))
     )
-    return {index: (job, seconds) for index, job, seconds in found}
+    return {index: LastRun(job, seconds, bundled) for index, job, seconds, bundled in found.all()}

@@ -14,7 +14,7 @@ from orchestrator.store import items, jobs, moves, parents, sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _SPANS_AT_ONCE = 200  # SQLite takes no expression that is more than 1,000 deep
-_INDEXES_AT_ONCE = 900  # nor, before 3.32, more than 999 values
+_INDEXES_AT_ONCE = 900
 _SHORT_SPAN = 50  # its items are looked up one by one, while longer spans take a pass over the sweep
 
 

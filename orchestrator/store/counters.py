@@ -21,7 +21,7 @@ BUCKETS: dict[str, tuple[float, ...]] = {
 
 
 def count(session: Session, name: str, sweep: str = "", amount: float = 1, **labels: str) -> None:
-    _pending(session, "counters")[name, sweep, json.dumps(labels, sort_keys=True)] += amount
+    _pending(session, "counters")[name, sweep, tuple(labels.items())] += amount
 
 
 def observe(session: Session, name: str, value: float, sweep: str = "", **labels: str) -> None:
@@ -42,7 +42,10 @@ def append(session: Session, table: type[SQLModel], **values: Any) -> None:
 def flush(session: Session) -> None:
     for table, rows in session.info.pop("rows", {}).items():
         session.connection().execute(table.__table__.insert(), rows)
-    _add(session, Counter, ("name", "sweep", "labels", "value"), session.info.pop("counters", {}))
+    amounts: dict[Any, float] = defaultdict(int)
+    for (name, sweep, labels), amount in session.info.pop("counters", {}).items():
+        amounts[name, sweep, json.dumps(dict(labels), sort_keys=True)] += amount
+    _add(session, Counter, ("name", "sweep", "labels", "value"), amounts)
     _add(session, ItemCount, ("sweep_id", "state", "count"), session.info.pop("items", {}))
 
 

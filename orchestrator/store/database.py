@@ -9,7 +9,20 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    BindParameter,
+    Connection,
+    Engine,
+    Integer,
+    NullPool,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    text,
+)
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
 from sqlmodel import Session
 
@@ -58,6 +71,7 @@ class Store:
             self.engine = _postgresql(url)
         else:
             self.engine = create_engine(url, poolclass=NullPool, connect_args={"timeout": busy_seconds})
+            self.engine.dialect.statement_compiler = _SpeltOutLists
             event.listen(self.engine, "connect", _configure_sqlite)
 
     @classmethod
@@ -190,6 +204,15 @@ def _postgresql(url: URL) -> Engine:
         ) from None
     _pooled.add(engine)
     return engine
+
+
+class _SpeltOutLists(SQLiteCompiler):
+    """SQLite before 3.32, as on Enterprise Linux 8, takes 999 values. Numbers that are spelt out are none."""
+
+    def visit_bindparam(self, bindparam: BindParameter[Any], *arguments: Any, **options: Any) -> Any:
+        if bindparam.expanding and isinstance(bindparam.type, Integer):
+            options["literal_execute"] = True
+        return super().visit_bindparam(bindparam, *arguments, **options)  # type: ignore[no-untyped-call]
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:

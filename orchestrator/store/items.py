@@ -14,7 +14,7 @@ from orchestrator.store.tables import Attempt, Item, ItemCount
 
 OF_ATTEMPT = and_(col(Item.sweep_id) == Attempt.sweep_id, col(Item.index) == Attempt.index)
 
-AT_ONCE = 100_000  # items that one transaction may move, since the poll waits for it
+AT_ONCE = 50_000  # items that one transaction may move, since the poll waits for it
 _PAGE = 20_000
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, delete, func, insert, literal_column, or_, text
+from sqlalchemy import ColumnElement, Select, delete, func, insert, literal_column, or_, text
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
@@ -198,7 +198,7 @@ def batch_of(token: str | None) -> str:
     return (token or "").partition(".")[0]
 
 
-def erase(session: Session, ids: Sequence[int]) -> None:
+def erase(session: Session, ids: Sequence[int] | Select[Any]) -> None:
     usage.forget(session, select(Job.id).where(col(Job.id).in_(ids)))
     for table in (Transition, Attempt):
         session.exec(delete(table).where(col(table.job).in_(ids)))

@@ -23,6 +23,7 @@ from orchestrator.store import counters, jobs, moves
 from orchestrator.store.database import Store
 from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep, SweepMove
 
+_ERASED_JOBS = 15_000  # in one transaction
 _CHUNK_ROWS = 20_000
 _CHUNK_BYTES = 8_000_000
 
@@ -84,8 +85,9 @@ def erase(store: Store, sweep_id: int) -> None:
     """Remove a hidden sweep and all that belongs to it."""
     while True:
         with store.write() as session:
-            if some_jobs := session.exec(select(Job.id).where(Job.sweep_id == sweep_id).limit(5000)).all():
-                jobs.erase(session, some_jobs)
+            its_jobs = select(Job.id).where(Job.sweep_id == sweep_id).order_by(col(Job.ended_at), col(Job.id))
+            if session.exec(its_jobs.limit(1)).first():
+                jobs.erase(session, its_jobs.limit(_ERASED_JOBS))
             else:
                 mine = col(Item.sweep_id) == sweep_id
                 beyond = session.exec(

@@ -21,7 +21,7 @@ from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _PAGE = 20_000
 _DROPPED = col(Item.dropped).is_(True)
-_AT_ONCE = 900  # SQLite before 3.32 takes no more than 999 values
+_AT_ONCE = 900
 
 
 def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:

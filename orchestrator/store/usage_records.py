@@ -12,6 +12,7 @@ from orchestrator.core.usage import growth
 from orchestrator.core.usage.diagnosis import Case
 from orchestrator.core.usage.folding import RunUsage, whole_run, with_late, without_overlaps
 from orchestrator.core.usage.samples import Sample, Source, Span, Summary
+from orchestrator.store.jobs import by_ids
 from orchestrator.store.packing import unpack
 from orchestrator.store.tables import Job
 from orchestrator.store.usage import SAMPLE
@@ -138,6 +139,18 @@ def load_records(
             records.append(Record.of(job, usages.get(job.id), period_seconds))
             records[-1].take(entries.get(job.id, ()), read_note)
     return records
+
+
+def summaries(
+    session: Session, ids: Sequence[int], period_seconds: float, read_note: NoteReader
+) -> dict[int, Summary]:
+    """Of those jobs that have any figures. Most are settled, and loading them whole would take long."""
+    stored = session.exec(select(Usage.job, Usage.summary, Usage.run).where(col(Usage.job).in_(ids))).all()
+    unsettled = {job for job, _, run in stored if run}
+    unsettled.update(session.exec(select(UsageInbox.job).where(col(UsageInbox.job).in_(ids))))
+    records = load_records(session, by_ids(session, list(unsettled)), period_seconds, read_note)
+    settled = {job: Summary(tuple(unpack(summary))) for job, summary, _ in stored if summary}
+    return settled | {record.job.id: record.summary for record in records}
 
 
 def _by_job(entries: Iterable[UsageInbox]) -> dict[int, list[UsageInbox]]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from sqlite3 import SQLITE_LIMIT_VARIABLE_NUMBER
 
 import fakeredis
 from redis import RedisError
@@ -41,7 +42,9 @@ def _empty_database():
 
 
 def without_fsync(store):
+    """Also with the limit of an old SQLite."""
     if not store.is_shared:
+        event.listen(store.engine, "connect", lambda raw, _: raw.setlimit(SQLITE_LIMIT_VARIABLE_NUMBER, 999))
         event.listen(store.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
     return store
 

@@ -13,11 +13,11 @@ from orchestrator.core import settling
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.core.lifecycle import IllegalMoveError
 from orchestrator.core.states import Cause, ItemState
-from orchestrator.explain import failures
+from orchestrator.explain import collect, failures
 from orchestrator.explain.resources import resources
 from orchestrator.host import folders
 from orchestrator.probe.runner import PLAN
-from orchestrator.store import done_items, items, loading, moves, sweeps
+from orchestrator.store import done_items, items, jobs, loading, moves, stream, sweeps
 from orchestrator.store.database import NewerSchemaError
 from orchestrator.store.tables import SweepMove
 from tests.service.rig import Rig
@@ -273,3 +273,16 @@ def test_a_large_sweep_is_steered_in_slices_with_the_same_result(tmp_path, monke
         assert {items.at(session, 1, index).changes for index in range(25)} == {None}
     assert sweep.cancel() == 25
     assert rig.counts() == {"cancelled": 25}
+
+
+def test_more_jobs_than_an_old_sqlite_takes_values_run_are_told_of_and_are_forgotten(tmp_path):
+    rig = Rig(tmp_path, cap=1100, records_usage=True)
+    rig.add("s", 1050)
+    rig.run_out()
+    stream.publish(rig.redis, rig.home, rig.store)
+    assert rig.redis.xlen(stream.key(rig.home, rig.store)) >= 3 * 1050
+    assert [row["state"] for row in collect.rows(rig.store, rig.settings, "s")] == ["done"] * 1050
+    rig.steer("s", "hide")
+    loading.erase(rig.store, 1)
+    with rig.store.read() as session:
+        assert not jobs.by_ids(session, range(1, 1051))

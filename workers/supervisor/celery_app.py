@@ -109,7 +109,12 @@ class _Sender:
 
 def preload() -> None:
     """What Celery imports at first use. Done before the fork, all children share it."""
-    for module in ("celery.apps.worker", "celery.worker.consumer", "celery.app.amqp", "kombu.transport.redis"):
+    for module in (
+        "celery.apps.worker",
+        "celery.worker.consumer",
+        "celery.app.amqp",
+        "kombu.transport.redis",
+    ):
         import_module(module)
 
 

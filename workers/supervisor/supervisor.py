@@ -1,6 +1,5 @@
 """Keep Redis, beat, a worker for each schedd and the HTTP endpoint alive, and polling."""
 
-import gc
 import logging
 import os
 import shutil
@@ -23,7 +22,7 @@ from orchestrator.control import publishing
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service, succession
 from orchestrator.host.home import Home
-from orchestrator.host.processes import call_in_child
+from orchestrator.host.processes import call_in_child, calm_the_collector
 from orchestrator.host.settings import Settings
 from orchestrator.store import schedds, stream, sweeps
 from orchestrator.store.database import SCHEMA, Store
@@ -102,7 +101,7 @@ class Supervisor:
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
         """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""
         celery_app.preload()
-        gc.freeze()  # so that the children's collector does not copy the pages that they share
+        calm_the_collector()
         try:
             self._start_redis()
             with suppress(RedisError), stream.connect(self._redis_url) as redis:

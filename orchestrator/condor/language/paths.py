@@ -67,7 +67,8 @@ def places(job: Mapping[str, str], folder: str, commands: Iterable[str] = WRITTE
         if command in _IN_SANDBOX:
             if job.get("output_destination") or is_false(job.get(f"transfer_{command}")):
                 continue
-            if not is_false(transfer) and is_false(job.get(f"stream_{command}") or "false"):
+            may_be_remapped = "transfer_output_remaps" in job and not is_false(transfer)
+            if may_be_remapped and is_false(job.get(f"stream_{command}") or "false"):
                 names.insert(0 if transfer in ("yes", "true") else 1, remapped(job, command))
         if is_local(names[0]):
             found[command] = [os.path.join(start, name) for name in dict.fromkeys(names) if is_local(name)]

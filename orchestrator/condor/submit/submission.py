@@ -49,6 +49,7 @@ class Submission:
         self._columns: dict[str, list[str]] = {}
         self._column_of: dict[str, str] = {}
         self._expander: Expander | None = None
+        self._position = 0  # of the job that it is at
         values = [item_macros(description, index, row) for index, row in items]
         for name in dict.fromkeys(name for item in values for name in item):
             self._add_column(name, [item.get(name, self._commands.get(name, "")) for item in values])
@@ -198,6 +199,9 @@ class Submission:
     def _at(self, position: int) -> Expander:
         if self._expander is None:
             self._expander = Expander(self._commands, self._description)
+        elif position == self._position:
+            return self._expander
+        self._position = position
         columns = {
             self._column_of[name.lower()]: value
             for name, value in self._literals[position].items()

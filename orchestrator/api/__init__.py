@@ -1,0 +1,65 @@
+"""The Python API. The commands are a thin layer over it.
+
+Only what `orchestrator` itself exports is promised. The other functions here serve the commands.
+
+Modules that need the HTCondor bindings or Redis are imported where they are used, so that looking
+at a sweep starts quickly.
+"""
+
+from orchestrator.api.choices import choice
+from orchestrator.api.looking import (
+    collect,
+    diagnose,
+    events,
+    follow_output,
+    group_page,
+    hosts,
+    item,
+    overview,
+    resources,
+    staleness,
+    usage,
+    why_none,
+)
+from orchestrator.api.opening import open_state
+from orchestrator.api.serving import adopt, monitoring
+from orchestrator.api.starting import (
+    check,
+    load,
+    map,
+    map_command,
+    submit,
+    submit_file_for,
+    try_interactively,
+    try_out,
+)
+from orchestrator.api.sweep import Sweep, sweeps
+
+__all__ = [
+    "Sweep",
+    "adopt",
+    "check",
+    "choice",
+    "collect",
+    "diagnose",
+    "events",
+    "follow_output",
+    "group_page",
+    "hosts",
+    "item",
+    "load",
+    "map",
+    "map_command",
+    "monitoring",
+    "open_state",
+    "overview",
+    "resources",
+    "staleness",
+    "submit",
+    "submit_file_for",
+    "sweeps",
+    "try_interactively",
+    "try_out",
+    "usage",
+    "why_none",
+]

@@ -1,0 +1,117 @@
+"""What the commands show beyond a sweep's own methods."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.api.opening import open_state
+from orchestrator.api.sweep import Sweep
+from orchestrator.core.choice import Choice
+from orchestrator.host import service
+from orchestrator.results import Diagnosis, Host, Resources, Usage, UsageKey
+from orchestrator.store import queries, story
+from orchestrator.views import Event, Item, Overview
+
+if TYPE_CHECKING:
+    from orchestrator.control.publishing import GroupPage
+
+
+def resources(job: str) -> Resources:
+    """What a job uses, as `htco resources --json` prints it. `job` is CLUSTER.PROC or NAME:INDEX."""
+    from orchestrator.explain import resources
+
+    _, settings, store = open_state()
+    return resources.resources(store, settings, job)
+
+
+def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
+    """Why a job is slow, as `htco diagnose --json` prints it. `against` is another job, or a sweep."""
+    from orchestrator.explain import diagnose
+
+    _, settings, store = open_state()
+    return diagnose.diagnose(store, settings, job, against=against)
+
+
+def overview() -> Overview:
+    from orchestrator.store import group, review, snapshot
+
+    home, settings, store = open_state()
+    now = time.time()
+    announcement = service.running(home)
+    with store.read() as session:
+        seen = snapshot.take_snapshot(session, now=now, settings=settings)
+        return Overview(
+            sweeps=queries.statuses(session, now),
+            users=group.users_of(session, seen, now),
+            schedds=queries.schedds(session),
+            url=announcement.url if announcement and announcement.url else None,
+            member_sweeps=group.member_sweeps(seen),
+            quotas=review.current(session).accounting.quotas,
+        )
+
+
+def group_page() -> "GroupPage | None":
+    """Where a member sees their jobs among the group's. One who never starts a service gets a feed now."""
+    from orchestrator.control import publishing
+
+    home, settings, store = open_state()
+    publishing.publish_unless_served(home, settings, store, time.time())
+    return publishing.group_page(home, settings)
+
+
+def usage(since: float, by: UsageKey) -> list[Usage]:
+    from orchestrator.explain import usage
+
+    _, settings, store = open_state()
+    return usage.usage(store, settings, since, by, time.time())
+
+
+def hosts(since: float) -> list[Host]:
+    from orchestrator.explain import usage
+
+    _, settings, store = open_state()
+    return usage.hosts(store, settings, since, time.time())
+
+
+def item(name: str, index: int) -> Item:
+    return next(Sweep(name).items(indexes=[index]))
+
+
+def why_none(name: str, wanted: Choice, verb: str) -> str:
+    from orchestrator.control import choosing
+
+    sweep = Sweep(name)
+    return choosing.why_none(sweep._store, sweep._stored(), wanted, verb)
+
+
+def staleness(name: str) -> tuple[str | None, bool]:
+    """The sweep's stale items in words, and whether any is stale because of a parent."""
+    from orchestrator.control import changes_since, staleness
+
+    sweep = Sweep(name)
+    reasons = staleness.reasons(sweep._store, sweep._stored())
+    return changes_since.stale_in_words(name, reasons), staleness.PARENT in reasons
+
+
+def collect(name: str) -> Iterator[dict[str, Any]]:
+    from orchestrator.explain import collect
+
+    _, settings, store = open_state()
+    return collect.rows(store, settings, name)
+
+
+def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
+    from orchestrator.control import tailing
+
+    sweep = Sweep(name)
+    sweep._start_service()
+    return tailing.follow(sweep._store, name, index)
+
+
+def events(
+    name: str | None, index: int | None, *, last: int | None, follow: bool, **only: Any
+) -> Iterator[Event]:
+    """As `Sweep.events`; without a name, those of all jobs. `only` has the fields of `story.Filter`."""
+    from orchestrator.control import following
+
+    return following.events(*open_state(), name, index, last, follow, story.Filter(**only))

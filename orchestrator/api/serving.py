@@ -1,0 +1,33 @@
+"""Move the service, and set up what watches it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.api.opening import open_state
+from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import load_settings
+from orchestrator.store import schedds
+
+if TYPE_CHECKING:
+    from orchestrator.host.monitoring import Written
+
+
+def adopt(schedd: str | None) -> str | None:
+    """Serve the state folder, or else this schedd, from this host. Returns the host that did before."""
+    home, _, store = open_state()
+    previous = home.host
+    if schedd is None:
+        service.adopt(home)
+    home.claim()
+    with store.write() as session:
+        for served in schedds.served_by(session, home):
+            served.host = home.host
+        return previous if schedd is None else schedds.take_over(session, schedd, home)
+
+
+def monitoring(folder: Path, url: str | None, *, force: bool) -> "Written":
+    from orchestrator.host import monitoring
+
+    home = Home.locate()
+    return monitoring.write(home, load_settings(home), folder, url, force=force)

@@ -1,0 +1,159 @@
+"""Start sweeps, and check or try their descriptions first."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.api.opening import open_state
+from orchestrator.api.sweep import Sweep
+from orchestrator.core import naming
+from orchestrator.errors import InputError
+from orchestrator.host import logins, service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings, load_settings
+from orchestrator.store.database import Store
+from orchestrator.views import Trial
+
+if TYPE_CHECKING:
+    from orchestrator.checks.preview import Preview
+    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
+    from orchestrator.inputs.mapped.description import Mapped
+
+
+def submit(
+    description: "Source",
+    itemdata: "ItemData | None" = None,
+    *,
+    name: str | None = None,
+    table: "TableSource | None" = None,
+    encoding: str | None = None,
+    grid: "Grid" = (),
+    assignments: "Assignments" = (),
+    schedd: str | None = None,
+    update: bool = False,
+    again: bool = False,
+    **options: Any,
+) -> "Sweep":
+    """Start a sweep, or attach to it if it was submitted before. It goes on when this program ends.
+
+    `description` is a submit file's path, a dict or an `htcondor2.Submit`. `options` are those of
+    `htco submit`, such as `retries=2` or `max_memory="16G"`. `update` brings an earlier sweep in line with
+    what is given now, and `again` starts afresh.
+    """
+    from orchestrator import inputs
+    from orchestrator.control import intake
+    from orchestrator.control.admission import PoolAdmission
+
+    home, settings, store = _open_to_submit()
+    source = inputs.load(
+        description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
+    )
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+    return _started(intake.take_in(home, settings, store, source, request, PoolAdmission()))
+
+
+def map(
+    function: Callable[[Any], Any],
+    inputs: Iterable[Any],
+    *,
+    name: str | None = None,
+    assignments: "Assignments" = (),
+    python: str | None = None,
+    schedd: str | None = None,
+    update: bool = False,
+    again: bool = False,
+    **options: Any,
+) -> "Sweep":
+    """Call `function` once for each input, on the pool. The rest is as for `submit`.
+
+    `assignments` are submit commands, and `python` names the nodes' interpreter if it is not this one.
+    """
+    from orchestrator.control import intake, mapping
+    from orchestrator.inputs.mapped import functions
+
+    if unfit := {"after_each", "fan_in", "skip_existing"} & {key for key, value in options.items() if value}:
+        raise InputError(
+            f"A function is called once for each of its inputs, so {unfit.pop()} does not apply."
+        )
+    home, settings, store = _open_to_submit()
+    site = settings.defaults.assignments
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+
+    def describe(name: str) -> "Mapped":
+        return functions.describe(name, function, inputs, python and os.fspath(python), site, assignments)
+
+    return _started(mapping.take_in(home, settings, store, functions.stem(function), describe, request))
+
+
+def map_command(
+    typed: Mapping[str, Any],
+    *,
+    name: str | None,
+    schedd: str | None,
+    update: bool,
+    again: bool,
+    **options: Any,
+) -> "Sweep":
+    """`typed` has the fields of `commands.Typed`."""
+    from orchestrator.control import intake, mapping
+    from orchestrator.inputs.mapped import commands
+
+    home, settings, store = _open_to_submit()
+    command = mapping.read_command(store, settings, commands.Typed(**typed), options)
+    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+    describe = partial(commands.describe, command=command)
+    files = mapping.files_named_in(command)
+    return _started(mapping.take_in(home, settings, store, command.stem, describe, request, files))
+
+
+def submit_file_for(typed: Mapping[str, Any], name: str | None) -> Iterator[str]:
+    """Creates nothing."""
+    from orchestrator.inputs.mapped import commands, printing
+
+    command = commands.read(commands.Typed(**typed), load_settings(Home.locate()).defaults.assignments, None)
+    return printing.submit_file(naming.made_safe(name or command.stem), command)
+
+
+def _open_to_submit() -> tuple[Home, Settings, Store]:
+    service.account()
+    home, settings, store = open_state()
+    service.check_can_serve(home, settings)
+    return home, settings, store
+
+
+def _started(name: str) -> "Sweep":
+    sweep = Sweep(name)
+    sweep._start_service()
+    return sweep
+
+
+def load(
+    file: str, *, table: str | None, encoding: str | None, grid: "Grid", assignments: "Assignments"
+) -> "Input":
+    """Read a submit file and its items, for `check` or a trial."""
+    from orchestrator import inputs
+
+    return inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+
+
+def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
+    """Opens no database, so that it creates nothing."""
+    from orchestrator.checks.preview import preview
+
+    logins.offer(Home.locate())
+    return preview(source, schedd or load_settings(Home.locate()).schedd, jobs)
+
+
+def try_out(source: "Input", command: Iterable[str], *, schedd: str | None) -> Trial:
+    from orchestrator.control import trial
+
+    return trial.try_out(*open_state(), source, list(command), schedd, Sweep)
+
+
+def try_interactively(source: "Input", *, schedd: str | None) -> int:
+    """Open a shell on an execute node, and return its exit status."""
+    from orchestrator.control import trial
+
+    logins.offer(Home.locate())
+    return trial.interactive(source, schedd or load_settings(Home.locate()).schedd)

@@ -1,0 +1,308 @@
+"""The handle on a sweep."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.api.choices import Indexes, Where, choice
+from orchestrator.api.opening import open_state
+from orchestrator.control import steering
+from orchestrator.core.choice import Choice
+from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.errors import HtcoError
+from orchestrator.host import service
+from orchestrator.results import Diagnosis, Report, Resources
+from orchestrator.store import loading, queries, schedds, tables
+from orchestrator.store import sweeps as stored
+from orchestrator.store.database import Session
+from orchestrator.views import Call, Event, Failure, Item, Logs, Status
+
+if TYPE_CHECKING:
+    pass
+
+log = logging.getLogger(__name__)
+
+
+def sweeps() -> list[Status]:
+    """The status of every sweep, oldest first."""
+    with open_state()[2].read() as session:
+        return queries.statuses(session, time.time())
+
+
+class Sweep:
+    """A handle on a sweep. `Sweep(name)` finds one that was submitted earlier, by any program or command."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._home, self._settings, self._store = open_state()
+        with self._store.read() as session:
+            stored.get(session, name)
+
+    def __repr__(self) -> str:
+        return f"Sweep({self.name!r})"
+
+    def status(self) -> Status:
+        with self._store.read() as session:
+            return queries.status(session, stored.get(session, self.name), time.time())
+
+    def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status:
+        """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
+        from orchestrator.control import following
+
+        status = following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+        if status.state in (SweepState.DONE, SweepState.FAILED):
+            from orchestrator.control import changes_since
+
+            changes_since.warn_of_unwritten_outputs(self._store, self._stored())
+        return status
+
+    def as_completed(self, *, timeout: float | None = None) -> Iterator[Item]:
+        """Each item as it ends, done or not, until the sweep has ended or halted. Added ones count too.
+
+        For a function's sweep each has `result()`, which returns or raises what the call did.
+        """
+        from orchestrator.control import following
+
+        ended = following.as_completed(self._home, self._settings, self._store, self.name, timeout)
+        if not (sweep := self._stored()).description.function:
+            return ended
+        from orchestrator.control.call_results import Calls
+
+        calls = Calls(self._store, sweep)
+        return (Call.of(item, calls.result) for item in ended)
+
+    def results(self, *, return_exceptions: bool = False, timeout: float | None = None) -> Iterator[Any]:
+        """What the function of `map` returned for each input, in their order. It waits for each.
+
+        A failed call's exception has the remote traceback as its cause.
+        """
+        from orchestrator.control import following
+        from orchestrator.control.call_results import Calls
+
+        looks = following.looks(self._home, self._settings, self._store, self.name, timeout)
+        return Calls(self._store, self._stored()).in_order(looks, return_exceptions=return_exceptions)
+
+    def add(self, items: Iterable[Any]) -> list[int]:
+        """Add items with the same parameters as the others, or a function's inputs. Returns their indexes.
+
+        An item that the sweep has already is not added again, so a script that adds points can be rerun.
+        """
+        from orchestrator.control import updating
+
+        self._home.claim()
+        rows_of = None
+        if (description := self._stored().description).function:
+            from orchestrator.inputs.mapped import functions
+
+            rows_of = partial(functions.rows_of, Path(description.private_folder))
+        indexes = updating.add(self._store, self.name, items, time.time(), rows_of)
+        self._start_service()
+        return indexes
+
+    def to_dataframe(self, read: Callable[[str], Any] | None = None) -> Any:
+        """The table of `htco collect`, for pandas. `read` makes fields of each output file's path."""
+        try:
+            import pandas
+        except ImportError:
+            raise HtcoError(
+                "to_dataframe needs pandas. Run `pip install pandas`, or use `htco collect`."
+            ) from None
+        from orchestrator.explain import collect
+
+        return pandas.DataFrame(list(collect.rows(self._store, self._settings, self.name, read)))
+
+    def items(
+        self,
+        *states: ItemState | str,
+        indexes: Indexes = (),
+        where: Where = (),
+        causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
+        message: str | None = None,
+    ) -> Iterator[Item]:
+        """In order of index. All that is given must hold; `where` is "mass=3", several such, or a dict."""
+        from orchestrator.control import choosing
+
+        wanted = choice(
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+        )
+        yield from choosing.listed(self._store, self._stored(), wanted)
+
+    def events(
+        self, index: int | None = None, *, last: int | None = None, follow: bool = False
+    ) -> Iterator[Event]:
+        """The story of the sweep or of one item, oldest first. With `follow`, it goes on as things happen."""
+        from orchestrator.control import following
+
+        return following.events(self._home, self._settings, self._store, self.name, index, last, follow)
+
+    def failures(self) -> list[Failure]:
+        from orchestrator.explain import failures
+
+        return failures.failures(self._store, self.name)
+
+    def logs(self, index: int, *, attempt: int | None = None, lines: int | None = None) -> Logs:
+        """An item's stdout and stderr, or their last `lines`. Attempts count from 1."""
+        from orchestrator.explain import failures
+
+        return failures.logs(self._store, self.name, index, attempt=attempt, lines=lines)
+
+    def resources(self, index: int) -> Resources:
+        """What the item's latest job uses, as `htco resources --json` prints it."""
+        from orchestrator.explain import resources
+
+        return resources.resources(self._store, self._settings, f"{self.name}:{index}")
+
+    def diagnose(self, index: int, *, against: str | None = None) -> Diagnosis:
+        """Why the item's latest job is slow, as `htco diagnose --json` prints it."""
+        from orchestrator.explain import diagnose
+
+        return diagnose.diagnose(self._store, self._settings, f"{self.name}:{index}", against=against)
+
+    def report(self) -> Report:
+        """What the finished jobs used and wasted, as `htco report --json` prints it."""
+        from orchestrator.explain import report
+
+        return report.report(self._store, self._settings, self.name)
+
+    def pause(self) -> None:
+        """Submit no more jobs. Those in the queue go on."""
+        with self._steer() as (session, sweep):
+            steering.pause(session, sweep)
+
+    def resume(self) -> int:
+        """Go on after a pause or a halt. A halted sweep's failed items are run again; returns how many."""
+        with self._steer() as (session, sweep):
+            rerun = steering.resume(session, sweep)
+        self._start_service()
+        return rerun
+
+    def cancel(
+        self,
+        indexes: Indexes | None = None,
+        *,
+        where: Where = (),
+        states: Iterable[ItemState | str] = (),
+        causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
+        message: str | None = None,
+    ) -> int:
+        """Cancel every unfinished item, or those that are chosen as for `items`; returns how many.
+
+        Their jobs are gone by the time `wait` returns.
+        """
+        wanted = choice(
+            indexes or (),
+            where=where,
+            states=states,
+            causes=causes,
+            stale=stale,
+            missing=missing,
+            message=message,
+        )
+        if indexes is not None and not wanted:
+            return 0  # an empty list of indexes must not stand for all
+        narrowed = self._narrowed(wanted, wanted.states_to_cancel)
+        if narrowed is None:
+            return 0
+        count = 0
+        if wanted:
+            for part in steering.in_slices(self._store, self.name, narrowed):
+                with self._steer() as (session, sweep):
+                    count += steering.cancel_chosen(session, sweep, part)
+        else:
+            with self._steer() as (session, sweep):
+                count = steering.cancel(session, sweep)
+            steering.cancel_the_rest(self._store, sweep.id)
+        self._start_service()
+        return count
+
+    def retry(
+        self,
+        indexes: Indexes = (),
+        *,
+        where: Where = (),
+        states: Iterable[ItemState | str] = (),
+        causes: Iterable[Cause | str] = (),
+        stale: bool = False,
+        missing: bool = False,
+        message: str | None = None,
+        changes: Mapping[str, str] | None = None,
+    ) -> int:
+        """Run the failed items again, with submit commands changed as in `changes`; returns how many.
+
+        A choice, as for `items`, picks among the failed, cancelled and unknown ones instead. Done items run
+        again only for `stale`, `missing` or `states=["done"]`.
+        """
+        wanted = choice(
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+        )
+        narrowed = self._narrowed(wanted, wanted.states_to_retry)
+        if narrowed is None:
+            return 0
+        moved = 0
+        for part in steering.in_slices(self._store, self.name, narrowed):
+            with self._steer() as (session, sweep):
+                moved += steering.retry(session, sweep, part, changes or {})
+        self._start_service()
+        return moved
+
+    def set(self, changes: Mapping[str, str] | None = None, **options: Any) -> None:
+        """Change options, and submit commands for the jobs that are still to be submitted."""
+        with self._steer() as (session, sweep):
+            steering.set_options(session, sweep, options, changes or {})
+        if changes:
+            steering.set_the_rest(self._store, self.name, changes)
+        if options.get("allow_partial"):
+            self._start_service()
+
+    def forget(self) -> None:
+        """Delete all that htco knows of the sweep. The files that its jobs wrote stay."""
+        with self._steer() as (session, sweep):
+            steering.hide(session, sweep)
+        loading.erase(self._store, sweep.id)
+
+    def _stored(self) -> tables.Sweep:
+        with self._store.read() as session:
+            return stored.get(session, self.name)
+
+    def _narrowed(self, wanted: Choice, states: list[ItemState]) -> Choice | None:
+        if not wanted.needs_a_look:
+            return wanted
+        from orchestrator.control import choosing
+
+        return choosing.narrowed(self._store, self._stored(), wanted, states)
+
+    @contextmanager
+    def _steer(self) -> Iterator[tuple[Session, tables.Sweep]]:
+        self._home.claim()
+        with self._store.write() as session:
+            sweep = stored.get(session, self.name)
+            yield session, sweep
+        self._home.wake(sweep.schedd)
+        if self._settings.group_folder:
+            from orchestrator.control import publishing
+
+            publishing.publish_unless_served(self._home, self._settings, self._store, time.time())
+
+    def _start_service(self) -> None:
+        """Also for a sweep that has ended, if it has set a pipeline going or has a message to send."""
+        with self._store.read() as session:
+            sweep = stored.get(session, self.name)
+            busy = stored.busy_schedds(session, self._home.id)
+            if not sweep.state.is_final and not schedds.served_elsewhere(session, sweep.schedd, self._home):
+                busy.add(sweep.schedd)
+        if not busy:
+            return
+        for schedd in busy:
+            self._home.wake(schedd)
+        if service.ensure(self._home, self._settings).settings != service.digest(self._settings):
+            log.warning(
+                "The service was started with other settings. Yours apply once it is restarted: `htco stop`."
+            )
