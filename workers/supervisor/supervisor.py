@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 import shutil
 import socket
 import threading
@@ -31,7 +32,6 @@ from workers.supervisor import celery_app, private_redis, watching
 from workers.supervisor.celery_app import Lane
 from workers.supervisor.children import Child
 from workers.supervisor.listener import Listener, url_of
-from workers.web import http
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ class Supervisor:
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
         self._redis = Child("Redis server", self._private.run) if self._private else None
         self._http = Child("HTTP endpoint", partial(self._serve_http, self._socket)) if self._socket else None
+        self._is_http_wanted = not on_demand or settings.metrics_need_token  # it writes that token
         self._workers: dict[tuple[str, Lane], Child] = {}
         self._beat = Child(
             "beat", lambda: celery_app.run_beat(home, settings, self._store, self._served, self._redis_url)
@@ -79,7 +80,16 @@ class Supervisor:
         return sorted({name for name, _ in self._workers})
 
     def _serve_http(self, listening: socket.socket) -> None:
+        from workers.web import http  # only this child needs it, and it may never be started
+
         http.serve(http.create_app(self._home, self._settings, self._store), listening)
+
+    def _rest(self) -> None:
+        """Most services that start on demand never get a request, so their endpoint waits for the first."""
+        poller = select.poll()
+        if self._socket and not self._is_http_wanted:
+            poller.register(self._socket, select.POLLIN)
+        self._is_http_wanted |= bool(poller.poll(_LOOK_SECONDS * 1000))
 
     def _register(self) -> None:
         with self._store.write() as session:
@@ -121,9 +131,10 @@ class Supervisor:
                         log.info("htco's files have changed. Starting again with the new code")
                         return
                     self._check_health()
-                for child in filter(None, (self._redis, self._http, *self._workers.values(), self._beat)):
+                http = self._http if self._is_http_wanted else None
+                for child in filter(None, (self._redis, http, *self._workers.values(), self._beat)):
                     child.keep_alive()
-                time.sleep(_LOOK_SECONDS)
+                self._rest()
         finally:
             self._shut_down()
 
