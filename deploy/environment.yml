@@ -15,5 +15,5 @@ dependencies:
   - cryptography
   - markupsafe
   - psutil >=5.9
-  - pydantic >=2.7
+  - pydantic >=2.8
   - sqlalchemy >=2

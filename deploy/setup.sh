@@ -79,7 +79,7 @@ run_unprivileged() {
   COPY=$(mktemp -d /tmp/htco-checkout.XXXXXX)
   trap 'rm -rf "$COPY"' EXIT
   trap : INT # Ctrl-C reaches the child too, which needs the copy until it has cleaned up
-  tar -C "$CHECKOUT" -c --exclude={.venv,__pycache__,'.*_cache',.hypothesis} . | tar -C "$COPY" -x
+  tar -C "$CHECKOUT" -c --exclude={'.venv*',__pycache__,'.*_cache',.hypothesis} . | tar -C "$COPY" -x
   chown -R $UNPRIVILEGED_USER: "$COPY"
   for name in $(compgen -e); do
     case $name in
@@ -94,9 +94,9 @@ run_unprivileged() {
     LOGNAME=$UNPRIVILEGED_USER "./$script" "$@"
 }
 
-# Installs the project into .venv and puts that first on PATH. The argument is "." or ".[dev]".
+# Installs the project and puts it first on PATH. Takes "." or ".[dev]", a folder other than .venv, and pip's options.
 need_project() {
-  local venv=$CHECKOUT/.venv python stamp
+  local venv=$CHECKOUT/${2:-.venv} python stamp
   stamp=$venv/installed-$(echo "$1 $CHECKOUT" | cat - "$CHECKOUT/pyproject.toml" | sha256sum | cut -c-16)
   if [[ ! -x $venv/bin/pip ]]; then
     for python in python3 python3.{14,13,12,11} ""; do
@@ -107,7 +107,7 @@ need_project() {
   fi
   if [[ ! -e $stamp ]]; then
     echo "Installing htco into $venv" >&2
-    (cd "$CHECKOUT" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$1")
+    (cd "$CHECKOUT" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable "$1" "${@:3}")
     touch "$stamp"
   fi
   PATH=$venv/bin:$PATH

@@ -4,6 +4,8 @@ import re
 import secrets
 from typing import Any
 
+import classad2
+
 from orchestrator.condor import usage
 from orchestrator.condor.expressions import AWAITS_FETCH, PLACEHOLDER, SWEEP, TOKEN
 from orchestrator.core import naming
@@ -193,6 +195,13 @@ def text(ad: Any, name: str) -> str | None:
     return value[:2000] if isinstance(value, str) else None
 
 
+def meets(ad: Any, condition: classad2.ExprTree) -> bool:
+    try:
+        return condition.eval(ad) is True
+    except classad2.ClassAdException:
+        return False
+
+
 def _value(ad: Any, name: str) -> Any:
     try:
         value = ad.get(name)
@@ -200,4 +209,6 @@ def _value(ad: Any, name: str) -> Any:
     except UnicodeDecodeError as error:  # the bindings cannot return a string that is not UTF-8
         return error.object.decode(errors="replace")
     except SystemError:  # nor a list that holds one
+        return None
+    except classad2.ClassAdException:  # older ones, for an attribute that refers to itself
         return None

@@ -47,5 +47,5 @@ def _record(ad: Any, choice: Any) -> Record:
     return Record(
         Mark(ad["ClusterId"], ad["ProcId"], ads.number(ad, "QDate") or 0),
         ads.number(ad, "EnteredCurrentStatus") or 0,
-        ads.parse(ad, watched=True) if choice.eval(ad) is True else None,
+        ads.parse(ad, watched=True) if ads.meets(ad, choice) else None,
     )

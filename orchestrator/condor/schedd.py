@@ -54,7 +54,7 @@ class RealSchedd:
             projection = [*ads.ATTRIBUTES, *classad2.ClassAd().externalRefs(watched)]
 
             def parse(ad: Any) -> Ad:
-                is_watched = watch and (ads.text(ad, "Owner") != owner or watched.eval(ad) is True)
+                is_watched = watch and (ads.text(ad, "Owner") != owner or ads.meets(ad, watched))
                 return ads.parse(ad, watched=is_watched)
 
             found = schedd.query(f"{own} || ({self.watched})" if watch else own, projection)
@@ -221,13 +221,13 @@ class RealSchedd:
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         def query(schedd: Any) -> set[JobId]:
             staying = set()
+            releases = classad2.ExprTree("ifThenElse(PeriodicRelease, true, false)")
             # The projection brings along whatever the expression refers to.
             projection = ["ClusterId", "ProcId", "JobStatus", "EnteredCurrentStatus", "PeriodicRelease"]
             for ad in schedd.query(f"{self._ours(job_ids)} && JobStatus == 5", projection):
-                ad["HtcoReleases"] = classad2.ExprTree("ifThenElse(PeriodicRelease, true, false)")
-                verdicts = [ad.eval("HtcoReleases")]
+                releases_now = ads.meets(ad, releases)
                 ad["EnteredCurrentStatus"] = int(time.time()) - OWN_RELEASE_SECONDS  # many wait first
-                if True not in (verdict is True for verdict in (*verdicts, ad.eval("HtcoReleases"))):
+                if not (releases_now or ads.meets(ad, releases)):
                     staying.add(JobId(ad["ClusterId"], ad["ProcId"]))
             return set(job_ids) - staying
 

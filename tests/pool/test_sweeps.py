@@ -148,3 +148,15 @@ def test_the_event_log_alone_settles_a_submit_that_was_never_confirmed(start_poo
     wait_for(lambda: not htco.pool.queue())
     assert "30 done" in htco("run", "s.sub").stdout
     assert ledger(htco.work / "ledger") == once_each(30)
+
+
+def test_a_service_that_a_command_starts_has_no_endpoint_until_it_is_asked(htco):
+    def has_endpoint():
+        return any(child.name() == "htco-http" for child in htco.service_processes()[0].children())
+
+    htco("submit", htco.write("s.sub", f"executable = /bin/true\nrequirements = false\n{SMALL}queue"))
+    Watch(htco, "s").until(0, "idle")
+    assert not has_endpoint()
+    assert 'sweep="s"' in htco.get("/metrics")
+    assert has_endpoint()
+    htco("cancel", "s")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import htcondor2
 
-from orchestrator.condor.language import macros, quoting, words
+from orchestrator.condor.language import fatal_calls, macros, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
 from orchestrator.core.description import Description, Recipe, Row
@@ -99,6 +99,7 @@ class Expander:
             for match in macros.PLAIN_REFERENCE.finditer(text)
             if match[2] == ":"
         }
+        self._fatal_calls = fatal_calls.take(self._commands)
         self._submit: htcondor2.Submit = None
         self._values: Mapping[str, str] = {}
         self._literals: Mapping[str, str] = {}
@@ -139,6 +140,8 @@ class Expander:
         self._literals = literals
         for name, value in values.items():
             self._submit[name] = value
+        for spare, call in self._fatal_calls.items():
+            self._submit[spare] = "" if fatal_calls.would_fail(call, self._lookup) else call
 
     def expand(self, name: str) -> str | None:
         """`name` must be spelt as in the commands; see `Commands.spelling`."""
