@@ -90,7 +90,8 @@ def test_a_signal_reaches_the_job_and_ends_the_launcher_alike(tmp_path, number, 
 
 
 def test_a_brief_success_starts_no_python(tmp_path):
-    show = "cat /proc/$PPID/comm /proc/$$/environ; grep -E 'SigIgn|SigBlk' /proc/$$/status; ls /proc/$$/fd"
+    # With exec, since sh blocks all signals while it starts a child.
+    show = "cat /proc/$PPID/comm /proc/$$/environ; ls /proc/$$/fd; exec grep -E 'Sig[IB]' /proc/$$/status"
     odd = {"BASH_FUNC_f%%": "() { :; }", "LC_ALL": "xx_XX", "LONG": "é\n" * 9000, "PERL_UNICODE": "SAD"}
     spared = Launch(tmp_path / "a", "/bin/sh", "-c", show, place="there+60", **odd)
     measured = Launch(tmp_path / "b", "/bin/sh", "-c", show, **odd)
