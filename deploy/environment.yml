@@ -14,6 +14,6 @@ dependencies:
   - valkey-server
   - cryptography
   - markupsafe
-  - psutil >=5.9
+  - psutil >=6
   - pydantic >=2.8
   - sqlalchemy >=2

@@ -77,7 +77,7 @@ class Policy:
 
 
 def _job(job_ad: str, owner: str, *, spooled: bool) -> classad2.ClassAd:
-    job = classad2.parseOne(job_ad, classad2.ParserType.Old)
+    job = classad2.parseOne(job_ad.strip(), classad2.ParserType.Old)
     job["Owner"] = owner
     if spooled:
         job.update(_SPOOLED)

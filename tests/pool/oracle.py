@@ -75,7 +75,9 @@ def assert_same_jobs(pool, path, *assignments, stdin=None):
     assert dry.returncode == 0, dry.stderr
     printed = re.sub(r"(?m)^(Dry-Run job\(s\)\.*|\.+|\d+ job\(s\) dry-run.*)", "", dry.stdout)
     theirs = [
-        classad2.parseOne(text, classad2.ParserType.Old) for text in printed.split("\n\n") if "=" in text
+        classad2.parseOne(text.strip(), classad2.ParserType.Old)
+        for text in printed.split("\n\n")
+        if "=" in text
     ]
     assert len(ours) == len(theirs)
     skipped = set()

@@ -88,6 +88,7 @@ class Expander:
             {name: macros.fill_environment(t, environment) for name, t in commands.items()}
         )
         self._folder = description.folder
+        self._unknown = [name for name in ("Cluster", "ClusterId") if name not in self._commands]
         self._defer_cluster()
         self._full_paths = self._take_full_paths()
         self._in_functions = self._commands.reach(
@@ -106,18 +107,16 @@ class Expander:
         self._items_seen = 0
 
     def _defer_cluster(self) -> None:
-        unknown = [name for name in ("Cluster", "ClusterId") if name not in self._commands]
-        if not unknown:
-            return
+        if self._unknown:
+            self._commands.update({name: self._deferring(text) for name, text in self._commands.items()})
+            self._commands.update({name: f"{DEFERRED}({name})" for name in self._unknown})
 
+    def _deferring(self, text: str) -> str:
         def defer(call: re.Match[str]) -> str:
             needs_cluster = self._commands.reach([call[0]]) & CLUSTER_MACROS
             return DEFERRED + call[0][1:] if needs_cluster else call[0]
 
-        self._commands.update(
-            {k: macros.FUNCTION_CALL.sub(defer, text) for k, text in self._commands.items()}
-        )
-        self._commands.update({name: f"{DEFERRED}({name})" for name in unknown})
+        return macros.FUNCTION_CALL.sub(defer, text)
 
     def _take_full_paths(self) -> dict[str, str]:
         """`$Ff(x)` needs the job's folder, which the bindings know only during a submit."""
@@ -139,7 +138,7 @@ class Expander:
         self._values = values
         self._literals = literals
         for name, value in values.items():
-            self._submit[name] = value
+            self._submit[name] = self._deferring(value) if self._unknown and "$" in value else value
         for spare, call in self._fatal_calls.items():
             self._submit[spare] = "" if fatal_calls.would_fail(call, self._lookup) else call
 
