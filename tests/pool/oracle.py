@@ -13,7 +13,6 @@ from orchestrator.condor.language.expansion import DEFERRED
 from orchestrator.condor.language.quoting import split_arguments
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.inputs import load
-from tests.pool.private_pool import OLD
 
 # Set by the clock, the tool or the schedd, or by our holding the jobs.
 IGNORED = re.compile(
@@ -81,7 +80,8 @@ def assert_same_jobs(pool, path, *assignments, stdin=None):
     ]
     assert len(ours) == len(theirs)
     skipped = set()
-    if pool.version == OLD:  # it also rounds the inputs' size down, and adds other clauses to Requirements
+    # Another version has other defaults, rounds the inputs' size otherwise, and adds other requirements.
+    if f" {pool.version}." not in htcondor2.version():
         written = " ".join(name for block in loaded.description.blocks for name in block.commands).lower()
         skipped = {name for name, command in DEFAULTED.items() if command not in written}
         skipped |= {"TransferInputSizeMB", "Requirements"}
