@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from orchestrator.condor.language import remaps
 
@@ -30,6 +31,19 @@ def is_local(path: str) -> bool:
 
 def working_folder(job: Mapping[str, str], folder: str) -> str:
     return os.path.join(folder, job.get("initialdir", "").strip())
+
+
+def make_folder(path: str | Path, start: str | Path) -> None:
+    """With those above it, but never the sweep's folder `start` or one above that.
+
+    If that is away for a moment, a new one would take its place, and hide the outputs so far.
+    """
+    path = Path(path)
+    if Path(start).is_relative_to(os.path.normpath(path)):
+        path.stat()
+    elif not path.is_dir():
+        make_folder(path.parent, start)
+        path.mkdir(exist_ok=True)
 
 
 def input_files(job: Mapping[str, str], folder: str) -> list[str]:

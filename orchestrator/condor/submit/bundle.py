@@ -49,7 +49,7 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     try:
         items.create_folders()
         root.mkdir(mode=0o700, exist_ok=True)
-        script = launcher.install(root)
+        script = launcher.install(root, batch.description.folder)
         shell = wrap.own_shell(batch, root)
         for job in batch.jobs:
             plans = [_plan(next(expanded), index) for index, _ in job.items]
@@ -187,8 +187,8 @@ def _variables(text: str) -> dict[str, str]:
 
 def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, transfers: bool) -> list[str]:
     """Fill the bundle's folder. Returns the inputs that all its items share, which travel once."""
-    for box in (INBOX, OUTBOX):
-        (folder / box).mkdir(parents=True, exist_ok=True)
+    for made in (folder, folder / INBOX, folder / OUTBOX):
+        made.mkdir(exist_ok=True)
     (folder / RESULTS).touch()  # made now, since NFS caches a file's absence for a while
     inputs = [plan.pop("inputs") for plan in plans]
     shared = set(inputs[0]).intersection(*inputs) if transfers else set()
@@ -203,7 +203,8 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
             if path in common:
                 continue
             if os.path.exists(path):
-                _stage(path, folder / INBOX / str(plan["index"]) / os.path.basename(path))
+                (box := folder / INBOX / str(plan["index"])).mkdir(exist_ok=True)
+                _stage(path, box / os.path.basename(path))
             else:
                 plan["missing"] = path
     names = [name for path in common for name in _arrivals(path)]
@@ -221,11 +222,10 @@ def _arrivals(path: str) -> list[str]:
 def _stage(source: str, target: Path) -> None:
     """HTCondor follows links to files, but not to folders."""
     if os.path.isdir(source):
-        target.mkdir(parents=True, exist_ok=True)
+        target.mkdir(exist_ok=True)
         for entry in os.scandir(source):
             if not (entry.is_symlink() and entry.is_dir()):
                 _stage(entry.path, target / entry.name)
     else:
-        target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         target.symlink_to(source)

@@ -6,6 +6,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+from orchestrator.condor.language import paths
+
 NOTES = "notes"  # the subfolder where probes leave reports when chirp is off
 SHELL = ".htco-sh"
 
@@ -44,10 +46,10 @@ def launcher_text() -> str:
     return f"''':'\n{shell}'''\nr'''\n{perl}'''\n{loader}"
 
 
-def install(folder: Path) -> Path:
+def install(folder: Path, start: str = "/") -> Path:
     """Named after its content and never replaced, so that queued jobs keep theirs through an upgrade."""
     text = launcher_text()
-    (folder / NOTES).mkdir(parents=True, exist_ok=True)
+    paths.make_folder(folder / NOTES, start)
     return _write_once(folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}", text, 0o644)
 
 

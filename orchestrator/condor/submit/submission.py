@@ -159,7 +159,7 @@ class Submission:
         for folder in folders:
             if DEFERRED not in folder:
                 with contextlib.suppress(OSError):  # HTCondor holds the job, and says why
-                    os.makedirs(folder, exist_ok=True)
+                    paths.make_folder(folder, start)
 
     def _name_accounting_user(self) -> None:
         """condor_submit fills in the submitter. The bindings leave it empty, and charge `physics.`."""

@@ -71,7 +71,7 @@ def wrap(
     try:
         if is_beside:
             folder.mkdir(mode=0o700, exist_ok=True)
-        script = launcher.install(folder)
+        script = launcher.install(folder, batch.description.folder if batch else "/")
         shell = own_shell(batch, folder)
     except OSError:
         return Launch.UNWRITABLE

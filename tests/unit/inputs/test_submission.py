@@ -4,7 +4,9 @@ import os
 
 import pytest
 
+from orchestrator.condor.submit import launcher
 from orchestrator.condor.submit.submission import Submission, adopt
+from orchestrator.core.description import Block, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.host.processes import call_in_child
 from orchestrator.inputs import load
@@ -59,3 +61,21 @@ def test_each_batch_draws_its_own_random_numbers():
     batch(commands).expand(0, "seed")  # seeds the generator that the children inherit
     description = load(commands).description
     assert len({adopted(description, lambda: batch(commands).expand(0, "seed")) for _ in range(3)}) == 3
+
+
+def test_a_sweeps_folder_that_goes_while_its_jobs_folders_are_made_is_not_made_anew(tmp_path, monkeypatch):
+    (project := tmp_path / "disk/project").mkdir(parents=True)
+    block = Block(commands={"executable": "/bin/true", "output": "out/a/o", "error": "../errors/e"})
+    submission = Submission(
+        Description(folder=str(project), environment={}, blocks=(block,)), [(0, Row())], 1
+    )
+    submission.create_folders()
+    assert (project / "out/a").is_dir()
+    assert (tmp_path / "disk/errors").is_dir()
+
+    (tmp_path / "disk").rename(tmp_path / "away")
+    monkeypatch.setattr("os.path.isdir", lambda _: True)  # as it was a moment ago
+    submission.create_folders()
+    with pytest.raises(FileNotFoundError):
+        launcher.install(project / ".htco-bundles", str(project))
+    assert not (tmp_path / "disk").exists()

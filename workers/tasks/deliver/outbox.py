@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from orchestrator.condor.language.paths import make_folder
 from orchestrator.condor.submit.bundle import COMPLAINTS
 from orchestrator.control import outputs
 from orchestrator.core import causes
@@ -75,7 +76,7 @@ def collect(folder: Path, state: JobState) -> Results:
             continue  # whatever stopped the job may have killed the item first
         try:
             if line.sandboxed:
-                _deliver(folder / OUTBOX / str(index), plans[index], arrived)
+                _deliver(folder / OUTBOX / str(index), plans[index], arrived, folder.parents[1])
         except OSError as error:
             os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
             if not cause:
@@ -112,29 +113,29 @@ def _judge(line: _Line) -> tuple[Cause | None, str | None]:
     return causes.of_exit(crash), f"{crash}" + (", which left an output file missing" if line.error else "")
 
 
-def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str]) -> None:
+def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str], start: Path) -> None:
     """Goes by the listing, since a file that seems not to exist may only be out of reach."""
     for stream in ("error", "output"):
         if (path := box.with_suffix(f".{stream}")).name in arrived:
             path.lstat()
             target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
             if target != plan[stream]:
-                os.makedirs(os.path.dirname(target), exist_ok=True)
+                make_folder(os.path.dirname(target), start)
             _move(path, target)
     if box.name in arrived:
         for path in list(box.iterdir()):
-            _place(path, path.name, os.path.join(plan["folder"], path.name), plan)
+            _place(path, path.name, os.path.join(plan["folder"], path.name), plan, start)
 
 
-def _place(source: Path, name: str, target: str, plan: Mapping[str, Any]) -> None:
+def _place(source: Path, name: str, target: str, plan: Mapping[str, Any], start: Path) -> None:
     if name in plan["remaps"]:
         target = os.path.join(plan["folder"], plan["remaps"][name])
     if stat.S_ISDIR(source.lstat().st_mode):
-        os.makedirs(target, exist_ok=True)
+        make_folder(target, start)
         for inner in list(source.iterdir()):
-            _place(inner, f"{name}/{inner.name}", os.path.join(target, inner.name), plan)
+            _place(inner, f"{name}/{inner.name}", os.path.join(target, inner.name), plan, start)
     else:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        make_folder(os.path.dirname(target), start)
         _move(source, target)
 
 
