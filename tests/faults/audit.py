@@ -7,16 +7,24 @@ import htcondor2
 from tests.faults.scene import BY_HAND
 from tests.pool.sweeps import most_queued
 
+_OUTPUT_NOT_TRANSFERRED = 12
 _SLACK_SECONDS = 5  # the log's times are whole seconds, and a daemon takes a moment to read its configuration
 
 
 def audit(scene):
     """The items by state, and every violation as a sentence."""
     log = scene.htco.work / "user.log"
+    events = list(htcondor2.JobEventLog(str(log)).events(stop_after=0))
     ended_at = {
         f"{event.cluster}.{event.proc}": event.timestamp
-        for event in htcondor2.JobEventLog(str(log)).events(stop_after=0)
+        for event in events
         if event.type in (htcondor2.JobEventType.JOB_TERMINATED, htcondor2.JobEventType.JOB_ABORTED)
+    }
+    # HTCondor itself drops what these wrote, since their folder was away. Their items have to run again.
+    in_vain = {
+        f"{event.cluster}.{event.proc}"
+        for event in events
+        if event.get("HoldReasonCode") == _OUTPUT_NOT_TRANSFERRED and "shipped-disk" in event["HoldReason"]
     }
     ran_in = defaultdict(set)
     for item, job in scene.runs():
@@ -31,6 +39,7 @@ def audit(scene):
         for item in items:
             states[str(item.state)] += 1
             jobs = ran_in[f"{name}:{item.index}"]
+            jobs -= in_vain - {attempt.job_id for attempt in item.attempts[-1:]}
             if item.state == "done" and not _has_output(scene, name, item.index):
                 violations.append(f"{name}:{item.index} is done, but its output is not there. {item}")
             if problem := _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled"):

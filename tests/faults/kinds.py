@@ -107,6 +107,14 @@ def _hit_daemon(scene, name, number):
     return _strike(lambda: (daemon := scene.pool.find(name)) and _signal(daemon, number), name)
 
 
+def kill_daemon(name, scene, _):
+    """A client that dies before HTCondor's procd has read its request wedges that, and the whole pool."""
+    daemon = _hit_daemon(scene, name, signal.SIGSTOP)
+    time.sleep(1)
+    with suppress(psutil.NoSuchProcess):
+        daemon.kill()
+
+
 def freeze_schedd(scene, seconds):
     scene.outage("schedd", seconds, partial(_hit_daemon, scene, "schedd", signal.SIGSTOP), _resume)
 
@@ -196,10 +204,18 @@ def slow_schedd(scene, seconds):
 
 
 def hide_folder(scene, seconds):
+    """As when its disk is unmounted. Where it can, HTCondor would make the folder anew."""
     folder = scene.folder_of("shipped")
-    scene.outage(
-        "folder", seconds, partial(folder.rename, f"{folder}.away"), lambda away: away.rename(folder)
-    )
+    away = scene.htco.work / "away"
+
+    def begin():
+        folder.parent.rename(away)
+        folder.parent.mkdir(0o555)
+
+    def end(_):
+        away.replace(folder.parent)
+
+    scene.outage("folder", seconds, begin, end)
 
 
 def update(scene, seconds, *, is_killed):
@@ -243,7 +259,7 @@ KINDS = {
         )
     },
     "Redis flushed": flush_redis,
-    "schedd killed": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGKILL),
+    "schedd killed": partial(kill_daemon, "schedd"),
     "schedd restarted": lambda scene, _: _hit_daemon(scene, "schedd", signal.SIGQUIT),
     "schedd frozen": freeze_schedd,
     "schedd slow": slow_schedd,
@@ -253,7 +269,7 @@ KINDS = {
     "feed cut off": partial(damage_feed, lambda path: os.truncate(path, 50)),
     "feed deleted": partial(damage_feed, os.unlink),
     "kill -9 of the group's service": kill_groups_service,
-    "startd killed": lambda scene, _: _hit_daemon(scene, "startd2", signal.SIGKILL),
+    "startd killed": partial(kill_daemon, "startd2"),
     "history disabled": disable_history,
     "history rotated away": rotate_history_away,
     "event log truncated": partial(damage_event_logs, lambda path: os.truncate(path, 0)),

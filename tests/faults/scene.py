@@ -85,7 +85,7 @@ class Scene:
         self._supervisors.append(self.htco.serve())
         self.group_service = self.group.serve()
         for name in SWEEPS:
-            self.folder_of(name).mkdir()
+            self.folder_of(name).mkdir(parents=True)
             self.htco(*self.submit_command(name), cwd=self.folder_of(name))
         self.sweeps = {name: Watch(self.htco, name) for name in SWEEPS}
         for duty in (self._restart_supervisor, self._count_queue, self._mind_stalls):
@@ -94,7 +94,7 @@ class Scene:
             self._stack.callback(thread.join)
 
     def folder_of(self, name):
-        return self.htco.work / name
+        return self.htco.work / f"{name}-disk" / name
 
     def submit_command(self, name):
         """Writes its file as it is now. Each size has other commands, which idle jobs must get."""
