@@ -427,8 +427,8 @@ class FakeSchedd:
                 Guard.ANY: True,
                 Guard.HELD: ad.phase is Phase.HELD and ad.hold.code not in (1, 15, 16),
                 Guard.NOT_HELD: ad.phase is not Phase.HELD,
-                Guard.IDLE: ad.phase is Phase.IDLE,
-                Guard.NEVER_STARTED: ad.phase is Phase.IDLE and not ad.starts,
+                Guard.IDLE: ad.phase is Phase.IDLE and not ad.lacks_input,
+                Guard.NEVER_STARTED: ad.phase is Phase.IDLE and not ad.starts and not ad.lacks_input,
                 Guard.LACKS_INPUT: ad.phase is Phase.IDLE and ad.lacks_input,
             }[guard]
 

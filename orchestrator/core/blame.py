@@ -87,3 +87,11 @@ def _looks_like_ours(job: Facts) -> bool:
     if job.stderr is not None:
         return bool(_SIGN_OF_OURS.search(job.stderr))
     return job.exit != Exit(1) and job.run_seconds < _BRIEF_SECONDS  # programs too often exit with 1
+
+
+FOLDER_WAS_AWAY = Finding(excuse="It was held while its folder was out of reach, so a new job replaces it.")
+_FILE_HOLDS = (6, 7, 8, 12, 13, 14)  # its program, its streams, a transfer, its initialdir
+
+
+def is_held_for_files(facts: Facts) -> bool:
+    return facts.hold_code in _FILE_HOLDS

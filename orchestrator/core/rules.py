@@ -144,6 +144,7 @@ HOLD_RULES = (
     HoldRule(Cause.JOB_POLICY, (3, 5)),
     HoldRule(Cause.SITE_POLICY, SITE_POLICIES),
     HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, errno.EACCES, "/afs/"),  # a renewed token mends it
+    HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, message="failed to create output directory"),  # unmounted
     *(HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, subcode) for subcode in TRANSFER_ERRORS),
     HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, message=r"(error|status|code|HTTP\S*):? 40[04]\b"),
     HoldRule(Cause.PERMANENT_HOLD, (6, 7, 8, 9, 10, 14, 20, 22, 23, 25, 32, 33, 35)),

@@ -24,7 +24,8 @@ def audit(scene):
     in_vain = {
         f"{event.cluster}.{event.proc}"
         for event in events
-        if event.get("HoldReasonCode") == _OUTPUT_NOT_TRANSFERRED and "shipped-disk" in event["HoldReason"]
+        if event.get("HoldReasonCode") == _OUTPUT_NOT_TRANSFERRED
+        and "shipped-disk" in event.get("HoldReason", "")
     }
     ran_in = defaultdict(set)
     for item, job in scene.runs():

@@ -68,6 +68,7 @@ class Rig:
         self.may_fail = False
         self._reacted_to = "0"
         isolation.logged.clear()
+        isolation.away_at.clear()
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         self.home.prepare()

@@ -10,7 +10,7 @@ from sqlmodel import select
 
 from orchestrator import InputError, Sweep
 from orchestrator.core import settling
-from orchestrator.core.evidence import Exit, Phase
+from orchestrator.core.evidence import Exit, Hold, Phase
 from orchestrator.core.lifecycle import IllegalMoveError
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.explain import collect, failures
@@ -63,6 +63,19 @@ def test_outputs_that_were_never_delivered_are_never_deleted(rig, project, way_o
     rig.tick(2, seconds=1 if way_out == "cancel" else 600)
     assert (rig.status().state.is_final, rig.counts()) == (True, {"unknown": 10})
     assert len(list(project.rglob("*.output"))) == 10
+
+
+@pytest.mark.parametrize(("is_away", "ends"), [(True, "done"), (False, "failed")])
+def test_a_hold_for_its_folder_fails_an_item_only_if_that_was_within_reach(rig, is_away, ends):
+    (folder := rig.folder / "project").mkdir()
+    rig.add("s", 1, folder=folder, hold_retries=0)
+    rig.tick(2)
+    place = folder.rename(rig.folder / "away") if is_away else folder
+    rig.schedd.hold(rig.only_job(), Hold(14, 2, "Cannot access initial working directory"))
+    rig.tick(3)
+    place.rename(folder)
+    rig.run_out()
+    assert rig.counts() == {ends: 1}
 
 
 def test_cancel_needs_no_folder(rig, project):

@@ -84,6 +84,21 @@ def test_jobs_that_a_restarted_schedd_never_releases_are_replaced_before_the_swe
     assert (rig.counts(), runs(rig)) == ({"done": 2}, [[0], [0]])
 
 
+def test_a_job_that_is_to_make_room_while_its_upload_breaks_off_is_replaced(make_rig):
+    rig = make_rig(cap=4)
+    rig.schedd.next_upload = None
+    rig.add("s", 4, spool=True)
+    rig.tick(2)
+    rig.add("other", 2)
+    rig.tick(2)
+    assert rig.story(3)[-1] == "resubmit"
+    rig.schedd.forget_transfer(rig.schedd.batches[0].jobs[0].token.partition(".")[0])
+    rig.tick(4)
+    assert not any(job.ad.lacks_input for job in rig.schedd.jobs.values())
+    rig.run_out()
+    assert (rig.counts(), rig.counts("other")) == ({"done": 4}, {"done": 2})
+
+
 def test_an_upload_may_take_hours_and_its_sweep_says_so(rig):
     rig.schedd.next_upload = None
     rig.add("s", 1, spool=True)

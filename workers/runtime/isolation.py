@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _EVERYBODYS = (UnavailableError, NewerSchemaError, ServedElsewhereError)
 
 logged: dict[int, str] = {}  # each sweep's last error, since a halted one may fail alike at every poll
+away_at: dict[int, float] = {}  # when this process last found each sweep's folder out of reach
 
 
 @contextmanager
@@ -52,6 +53,8 @@ def _in_a_line(error: Exception) -> str:
 def can_reach_folder(context: Context, sweep: Sweep) -> bool:
     """Ask before touching the sweep's files. It also keeps the sweep's reason up to date."""
     why = folders.why_unreachable(sweep.description.folder)
+    if why or sweep.unreachable:
+        away_at[sweep.id] = context.clock()
     if why != sweep.unreachable and sweep.state is not SweepState.CANCELLING:
         log.warning("sweep=%s %s", sweep.name, why or "Its folder is back.")
         sweep.unreachable = why

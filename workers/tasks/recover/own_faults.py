@@ -14,7 +14,7 @@ from orchestrator.core.states import Care, Cause, JobState
 from orchestrator.store import event_logs, items, jobs, settlements, sweeps
 from orchestrator.store.database import Session
 from orchestrator.store.tables import Job, Sweep
-from workers.runtime import lessons
+from workers.runtime import isolation, lessons
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
         facts = _facts(job, context.clock(), is_logged=job.event_log_id in intact)
         if job.launch is Launch.TRIAL or (job.bundled and facts.stderr) or blame.may_be_the_launcher(facts):
             facts = _look_closer(context, known, job, facts, reads_files=reads_files)
-        if finding := blame.judge(facts):
+        if blame.is_held_for_files(facts) and isolation.away_at.get(known.id, 0) >= job.changed_at:
+            findings[job.id] = blame.FOLDER_WAS_AWAY
+        elif finding := blame.judge(facts):
             findings[job.id] = finding
     if findings:
         with context.store.write() as session:

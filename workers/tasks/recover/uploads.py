@@ -16,6 +16,7 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 _BROKEN_OFF = "The upload of its inputs was broken off, so a new job replaces it."
+_ONLY_IF_IDLE = (Guard.IDLE, Guard.NEVER_STARTED)
 _NOT_THE_UPLOAD = (Cause.PERSON, Cause.CANCELLED, Cause.WITHDRAWN)
 
 
@@ -40,7 +41,9 @@ def _needs_a_look(job: Job) -> bool:
         return False  # no poll has seen it yet
     if job.state is JobState.REMOVED:  # by the schedd, as it does when an upload fails
         return job.care is Care.UNDECIDED and job.cause not in _NOT_THE_UPLOAD
-    return job.state is JobState.IDLE and job.care is Care.FOLLOWED
+    # To the schedd it is held, so an order to take back an idle job would never be carried out.
+    is_in_vain = job.care is Care.ORDERED and job.order is not None and job.order.guard in _ONLY_IF_IDLE
+    return job.state is JobState.IDLE and (job.care is Care.FOLLOWED or is_in_vain)
 
 
 def _look_at(context: Context, session: Session, job: Job, upload: Transfer | None) -> None:
