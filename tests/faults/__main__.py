@@ -62,9 +62,10 @@ def storm(scene, options):
         f"\n{thrown.total()} faults of {len(thrown)} kinds, seed {options.seed}, "
         f"{time.monotonic() - started_at:.0f} s. Items: {dict(states)}. "
         f"Runs that HTCondor repeated: {len(scene.runs()) - len(set(scene.runs()))}. "
+        f"Items that ran again, since HTCondor could not return their outputs: {scene.ran_in_vain}. "
         f"Most queued: {scene.most_queued} of {options.cap}. Longest stall: {scene.longest_stall:.0f} s."
     )
-    print("\n".join(violations) or "No item or output was lost, none had two jobs, and the cap held.")
+    print("\n".join(violations) or "No item or output was lost, no other had two jobs, and the cap held.")
     return not violations
 
 

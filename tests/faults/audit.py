@@ -40,7 +40,9 @@ def audit(scene):
         for item in items:
             states[str(item.state)] += 1
             jobs = ran_in[f"{name}:{item.index}"]
-            jobs -= in_vain - {attempt.job_id for attempt in item.attempts[-1:]}
+            excused = jobs & in_vain - {attempt.job_id for attempt in item.attempts[-1:]}
+            scene.ran_in_vain += bool(excused)
+            jobs -= excused
             if item.state == "done" and not _has_output(scene, name, item.index):
                 violations.append(f"{name}:{item.index} is done, but its output is not there. {item}")
             if problem := _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled"):

@@ -53,6 +53,7 @@ class Scene:
     def __init__(self, folder, cap):
         self.cap = cap
         self.most_queued = 0
+        self.ran_in_vain = 0
         self.allowed = 0
         self.longest_stall = 0
         self.unexplained = set()  # sweeps that stood still without a reason
