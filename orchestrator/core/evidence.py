@@ -69,7 +69,7 @@ class Spent(NamedTuple):
     gpus_busy: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)  # with slots, pickling a large queue would take three times as long
+@dataclass(frozen=True, kw_only=True)  # no slots, which would slow the pickling of a large queue
 class Ad:
     """A job as the queue or history shows it."""
 

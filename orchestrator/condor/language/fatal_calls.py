@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable
 
-import htcondor2
-
+from orchestrator.condor import site
 from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands
 
-_ARE_FATAL = tuple(map(int, htcondor2.version().split()[1].split("."))) < (25, 13)
+_ARE_FATAL = site.bindings_version() < (25, 13)
 _CALL = re.compile(r"(?<!\$)\$(INT|REAL|CHOICE)\(([^()$]*)\)")
 
 
