@@ -1,14 +1,11 @@
 """Turn what a caller says of items into a choice."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.core.choice import Choice, Condition
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 Indexes = Iterable[int | range]
 Where = str | Iterable[str] | Mapping[str, Any]
@@ -32,6 +29,8 @@ def choice(
         raise InputError(
             f"{bad[0]!r} is no test of a parameter. Write it as in mass=3, 'mass!=3' or 'seed<10'."
         )
+    if message is not None and not message.strip():  # an unset shell variable must not choose every item
+        raise InputError("The message to look for is empty. Give some of its words, or leave it out.")
     return Choice(
         indexes=[span if isinstance(span, range) else range(span, span + 1) for span in indexes],
         where=list(filter(None, conditions.values())),

@@ -1,14 +1,9 @@
 """Open the state folder, its settings and its database."""
 
-from typing import TYPE_CHECKING
-
 from orchestrator.host import logins
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store.database import Store
-
-if TYPE_CHECKING:
-    pass
 
 
 def open_state() -> tuple[Home, Settings, Store]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.api.choices import Indexes, Where, choice
 from orchestrator.api.opening import open_state
@@ -20,9 +20,6 @@ from orchestrator.store import loading, queries, schedds, tables
 from orchestrator.store import sweeps as stored
 from orchestrator.store.database import Session
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger(__name__)
 
@@ -206,7 +203,7 @@ class Sweep:
             missing=missing,
             message=message,
         )
-        if indexes is not None and not wanted:
+        if indexes is not None and not wanted.indexes:
             return 0  # an empty list of indexes must not stand for all
         narrowed = self._narrowed(wanted, wanted.states_to_cancel)
         if narrowed is None:

@@ -20,6 +20,19 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+class WithCommand(click.Command):
+    """Takes `words` after a `--`. Click would drop that border between assignments and the command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        border = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:border])
+        ctx.params["words"] = args[border + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
 def whole_number(text: str) -> int:
     """The type of every index and count. SQL takes none beyond 64 bits."""
     with suppress(ValueError):

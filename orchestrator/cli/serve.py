@@ -16,9 +16,7 @@ def serve() -> None:
     SIGHUP makes it read its settings again.
     """
     service.account()
-    arguments, environment = service.command(
-        Home.locate(),
-    )
+    arguments, environment = service.command(Home.locate())
     os.execve(arguments[0], arguments, environment)
 
 

@@ -57,20 +57,7 @@ def submit(as_json: bool, **arguments: Any) -> None:
         show(f"Follow it with `htco wait {sweep.name}` or `htco status {sweep.name}`.")
 
 
-class _WithCommand(click.Command):
-    """Click would drop the `--`, and with it the border between assignments and the command."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        border = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:border])
-        ctx.params["words"] = args[border + 1 :]
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
-
-
-@click.command("map", cls=_WithCommand)
+@click.command("map", cls=flags.WithCommand)
 @flags.item_arguments
 @click.option(
     "--commands", "lines", metavar="FILE", help="One shell line for each item; - is standard input."

@@ -40,10 +40,10 @@ def resume(name: str) -> None:
 def cancel(name: str, **choice: Any) -> None:
     """Cancel a sweep's unfinished items, or the chosen ones, and remove their jobs."""
     sweep = api.Sweep(name)
-    if any(choice.values()):
-        count = sweep.cancel(**choice)
+    if wanted := api.choice(**choice):
+        count = sweep.cancel(choice.pop("indexes") or None, **choice)
         told = f"{units.counted(count, 'item')} of {name} cancelled. The others go on."
-        show(told if count else api.why_none(name, api.choice(**choice), "cancel"))
+        show(told if count else api.why_none(name, wanted, "cancel"))
         return
     if (before := sweep.status()).state.is_final:
         show(f"{name} has ended already: it is {before.state}.")

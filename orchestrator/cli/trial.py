@@ -24,20 +24,7 @@ _USAGE = (
 )
 
 
-class _WithCommand(click.Command):
-    """Click drops `--`, but here it parts the assignments from the command."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:end])
-        ctx.params["command"] = args[end + 1 :]
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
-
-
-@click.command("try", cls=_WithCommand)
+@click.command("try", cls=flags.WithCommand)
 @flags.description_arguments
 @click.option("--interactive", is_flag=True, help="Open a shell on a node instead, with condor_submit -i.")
 @click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one.")
@@ -51,13 +38,13 @@ def try_(
     interactive: bool,
     schedd: str | None,
     as_json: bool,
-    command: list[str],
+    words: list[str],
 ) -> None:
     """Run the first item on an execute node, and show the result.
 
     COMMAND runs in its place, with the same requests, environment and input files. Ctrl-C removes the job.
     """
-    if interactive and (command or as_json):
+    if interactive and (words or as_json):
         raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
     if stray := next((word for word in assignments if "=" not in word), None):
         raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
@@ -66,7 +53,7 @@ def try_(
         sys.exit(api.try_interactively(source, schedd=schedd))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C
         signal.signal(number, signal.default_int_handler)
-    result = api.try_out(source, command, schedd=schedd)
+    result = api.try_out(source, words, schedd=schedd)
     if as_json:
         print_json(result)
     else:

@@ -1,4 +1,4 @@
-"""No value of any argument gives a traceback."""
+"""No value of any argument gives a traceback, and no empty choice stands for all items."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator import api
 from orchestrator.cli import htco
-from orchestrator.errors import HtcoError
+from orchestrator.errors import HtcoError, InputError
 from tests.service.rig import Rig
 
 ODD = (
@@ -34,15 +34,37 @@ COMMANDS = {
 }
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_odd_values_give_a_result_or_a_message(tmp_path, monkeypatch, name):
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
     rig = Rig(tmp_path)
     rig.add("s", 3)
-    rig.tick()
     (tmp_path / "a.sub").write_text("executable = /bin/true\nqueue\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HTCO_HOME", str(rig.home.path))
     monkeypatch.setattr(api.Sweep, "_start_service", lambda _: None)
+    return rig
+
+
+@pytest.mark.parametrize("flag", ["--message", "--where", "--index"])
+@pytest.mark.parametrize("name", ["cancel", "retry", "items"])
+def test_an_unset_shell_variable_chooses_nothing(rig, name, flag):
+    with pytest.raises(InputError):
+        htco.main([name, "s", flag, ""], standalone_mode=False)
+    assert rig.counts() == {"pending": 3}
+
+
+def test_an_empty_list_of_indexes_cancels_nothing_whatever_else_is_chosen(rig):
+    sweep = api.Sweep("s")
+    assert [sweep.cancel([]), sweep.cancel(iter([]), where="n=1"), sweep.cancel([], states="pending")] == [
+        0
+    ] * 3
+    htco.main(["cancel", "s", "--where", "n=1"], standalone_mode=False)
+    assert rig.counts() == {"pending": 2, "cancelled": 1}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_odd_values_give_a_result_or_a_message(rig, name):
+    rig.tick()
     right = COMMANDS[name]
     options = htco.get_command(click.Context(htco), name).params
     flags = [option.opts[0] for option in options if isinstance(option, click.Option) and not option.is_flag]
