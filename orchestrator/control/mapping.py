@@ -15,6 +15,7 @@ from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.condor.submit import bundle_rules, containers, wrap
 from orchestrator.control import call_order, intake
 from orchestrator.control.admission import PoolAdmission
+from orchestrator.core import naming
 from orchestrator.core.description import Row
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.host.home import Home
@@ -25,15 +26,20 @@ from orchestrator.inputs.mapped.commands import Command, Typed
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.options import Options
 from orchestrator.store import items, sweeps
-from orchestrator.store.database import Store
+from orchestrator.store.database import Session, Store
 
 
 def read_command(store: Store, settings: Settings, typed: Typed, options: Mapping[str, Any]) -> Command:
     names = None
     if parent := options.get("after_each"):
         with store.read() as session:
-            names = list(inherited(items.at(session, sweeps.get(session, parent).id, 0).row.params))
+            own = naming.own_name(parent, os.getcwd(), _folders(session))
+            names = list(inherited(items.at(session, sweeps.get(session, own or parent).id, 0).row.params))
     return commands.read(typed, settings.defaults.assignments, names)
+
+
+def _folders(session: Session) -> dict[str, str]:
+    return {sweep.name: sweep.description.folder for sweep in sweeps.all_visible(session)}
 
 
 def take_in(
@@ -47,7 +53,7 @@ def take_in(
 ) -> str:
     """`describe` gets the sweep's name. `to_transfer` is for advice, should the pool share no files."""
     with store.read() as session:
-        folders = {sweep.name: sweep.description.folder for sweep in sweeps.all_visible(session)}
+        folders = _folders(session)
     name = intake.name_for(stem, os.getcwd(), request.name, folders)
     mapped = describe(name)
     first = next(mapped.source.rows)

@@ -7,10 +7,11 @@ import time
 import pytest
 
 from orchestrator import api
-from orchestrator.control import choosing, staleness, updating
+from orchestrator.control import choosing, mapping, staleness, updating
 from orchestrator.core.evidence import Exit, Phase
 from orchestrator.errors import InputError
 from orchestrator.explain import collect, failures
+from orchestrator.inputs.mapped.commands import Typed
 from orchestrator.store import loading, notices, updates
 from tests.service.rig import SCHEDD
 from tests.service.test_bundles import loads, work
@@ -221,6 +222,15 @@ def test_a_second_project_gets_names_and_parents_of_its_own_and_a_warning_of_sha
     assert f"Item 0 would overwrite {rig.folder}/same, which item 0 of s writes." in caplog.messages
     rig.add("m", 1, folder=other, after="s")
     assert (rig.status("m").options["after"], rig.status("m").folder) == (["s-other"], str(other))
+
+
+def test_a_command_that_follows_each_item_gets_the_parameters_of_its_own_projects_parent(rig, monkeypatch):
+    (other := rig.folder / "other").mkdir()
+    rig.add("s", [None])
+    rig.add("s", 2, folder=other)
+    monkeypatch.chdir(other)
+    typed = Typed(words=["echo", "{n}"])
+    assert mapping.read_command(rig.store, rig.settings, typed, {"after_each": "s"}).template.names == ["n"]
 
 
 @pytest.mark.parametrize("bundle", [1, 2])
