@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from orchestrator.api import Sweep, submit, sweeps
     from orchestrator.api import map as map
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # `map` is public too, but `from orchestrator import *` must not hide Python's own.
 __all__ = [
