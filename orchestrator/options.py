@@ -280,7 +280,6 @@ def describe(error: ValidationError, noun: str, known: Iterable[str]) -> str:
     message = message[0].lower() + message[1:]
     if not name:
         return f"The {noun}s do not fit together: {message}."
-    shown = (
-        "" if name.endswith(("_url", "_token")) or "notif" in name else f" {problem['input']!r}"
-    )  # they hold secrets
+    # Addresses and tokens hold secrets.
+    shown = "" if name.endswith(("_url", "_token")) or "notif" in name else f" {problem['input']!r}"
     return f"The {noun} {name} cannot have the value{shown}: {message}."

@@ -14,11 +14,9 @@ from orchestrator.core.choice import NOT_DONE, Choice, as_ranges
 from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
 from orchestrator.errors import InputError
-from orchestrator.store import chosen, done_items, items, queries, revisions, sweeps
+from orchestrator.store import chosen, chunks, done_items, items, queries, revisions, sweeps
 from orchestrator.store.database import Session, Store
 from orchestrator.store.tables import Item, Sweep
-
-_AT_ONCE = 900
 
 
 def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str | None]]:
@@ -99,9 +97,9 @@ def listed(store: Store, sweep: Sweep, choice: Choice) -> Iterator[views.Item]:
 def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[views.Item]:
     """With the command line of each attempt."""
     expansions: dict[object, Expansion] = {}
-    for start in range(0, len(indexes), _AT_ONCE):
+    for some in chunks.of(indexes):
         with store.read() as session:
-            found = chosen.load(session, sweep, indexes[start : start + _AT_ONCE])
+            found = chosen.load(session, sweep, some)
             shown = queries.with_attempts(session, sweep, found)
             runs = iter(_runs(session, sweep, found, expansions))
         for item in shown:

@@ -10,13 +10,12 @@ from orchestrator.control.call_records import Records
 from orchestrator.core import messages
 from orchestrator.core.description import Recipe, Row
 from orchestrator.errors import InputError
-from orchestrator.store import attempts, endings, revisions
+from orchestrator.store import attempts, chunks, endings, revisions
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Job, Sweep
 
 _LINES = 40
 _BYTES = 16_384
-_AT_ONCE = 900
 
 
 class LastWords:
@@ -30,10 +29,9 @@ class LastWords:
     def of(self, rows: Mapping[int, Row]) -> dict[int, str]:
         """By index. It is empty for an item that said nothing, or has not run."""
         said = dict.fromkeys(rows, "")
-        indexes = sorted(rows)
-        for start in range(0, len(indexes), _AT_ONCE):
+        for some in chunks.of(sorted(rows)):
             with self._store.read() as session:
-                runs = attempts.last_started(session, self._sweep.id, indexes[start : start + _AT_ONCE])
+                runs = attempts.last_started(session, self._sweep.id, some)
             for index, job in sorted(runs.items()):
                 said[index] = messages.last_error_line(self._stderr(index, rows[index], job))
         return said

@@ -1,4 +1,4 @@
-"""Whether a job's trouble comes from something that htco added to it, and not from the item."""
+"""Whether a job's trouble comes from something that htco added, or a passing outage, and not the item."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from orchestrator.core.omissions import LAUNCHER_NAME, OWN_FOLDER_PREFIX, Launch
 from orchestrator.core.states import Cause
 
 _NO_EVENT_LOG = 22  # a hold code
+_FILE_HOLDS = (6, 7, 8, 12, 13, 14)  # its program, its streams, a transfer, its initialdir
 _LOG_LAG_SECONDS = 300  # far more than a network file system lags
 _CANNOT_START = (Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 _SHELL_FAILURES = (1, 2, 126, 127, 255)  # as a shell or a container's runtime exits when it cannot go on
@@ -33,6 +34,7 @@ class Facts:
     has_reported: bool = False  # the launcher has, so it did its part
     unlogged_seconds: float | None = None  # since its submit, if our event log does not have even that
     stderr: str | None = None  # its end; None if there is none to read
+    folder_was_away: bool = False  # at any time since its last change
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Finding:
 
 
 def judge(job: Facts) -> Finding | None:
+    if job.folder_was_away and job.hold_code in _FILE_HOLDS:
+        return Finding(excuse="It was held while its folder was out of reach, so a new job replaces it.")
     if job.launch is Launch.TRIAL and job.is_done:
         return Finding(Lesson(Omission.LAUNCHER, job.image))
     if lesson := _certain_fault(job):
@@ -87,11 +91,3 @@ def _looks_like_ours(job: Facts) -> bool:
     if job.stderr is not None:
         return bool(_SIGN_OF_OURS.search(job.stderr))
     return job.exit != Exit(1) and job.run_seconds < _BRIEF_SECONDS  # programs too often exit with 1
-
-
-FOLDER_WAS_AWAY = Finding(excuse="It was held while its folder was out of reach, so a new job replaces it.")
-_FILE_HOLDS = (6, 7, 8, 12, 13, 14)  # its program, its streams, a transfer, its initialdir
-
-
-def is_held_for_files(facts: Facts) -> bool:
-    return facts.hold_code in _FILE_HOLDS

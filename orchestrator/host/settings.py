@@ -74,9 +74,8 @@ class SiteRule(BaseModel):
 
 
 class Defaults(Options):
-    assignments: dict[str, str | int | float | bool] = Field(
-        default={}, exclude=True
-    )  # submit commands, for `map`
+    # Submit commands, for `map`.
+    assignments: dict[str, str | int | float | bool] = Field(default={}, exclude=True)
 
 
 class Settings(BaseSettings):

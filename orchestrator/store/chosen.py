@@ -10,11 +10,10 @@ from orchestrator.core.choice import Choice
 from orchestrator.core.description import Row
 from orchestrator.core.orders import Guard
 from orchestrator.core.states import Cause, ItemState
-from orchestrator.store import items, jobs, moves, parents, sweeps
+from orchestrator.store import chunks, items, jobs, moves, parents, sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _SPANS_AT_ONCE = 200  # SQLite takes no expression that is more than 1,000 deep
-_INDEXES_AT_ONCE = 900
 _SHORT_SPAN = 50  # its items are looked up one by one, while longer spans take a pass over the sweep
 
 
@@ -124,8 +123,8 @@ def _conditions(session: Session, sweep: Sweep, choice: Choice) -> Iterator[tupl
         for span in choice.indexes
         if len(span) >= _SHORT_SPAN
     ]
-    for start in range(0, len(singles), _INDEXES_AT_ONCE):
-        yield of_cause, col(Item.index).in_(singles[start : start + _INDEXES_AT_ONCE])
+    for some in chunks.of(singles):
+        yield of_cause, col(Item.index).in_(some)
     for start in range(0, len(longer), _SPANS_AT_ONCE):
         yield of_cause, or_(*longer[start : start + _SPANS_AT_ONCE])
 

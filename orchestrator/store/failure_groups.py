@@ -10,7 +10,7 @@ from sqlmodel import Session, col, select
 from orchestrator import views
 from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
-from orchestrator.store import queries
+from orchestrator.store import chunks, queries
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _EXAMPLES = 3
@@ -91,10 +91,7 @@ def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) 
 def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
     """Of those that are done or failed. At random, since every n-th would follow a grid's pattern."""
     drawn = random.Random(0).sample(range(total), min(total, _SAMPLE))
-    found = (
-        _ended(session, sweep, col(Item.index).in_(drawn[start : start + 900]), limit=_SAMPLE)
-        for start in range(0, len(drawn), 900)
-    )
+    found = (_ended(session, sweep, col(Item.index).in_(some), limit=_SAMPLE) for some in chunks.of(drawn))
     return [one for some in found for one in some if one.state in (ItemState.DONE, ItemState.FAILED)]
 
 

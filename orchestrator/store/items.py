@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.description import Row
 from orchestrator.core.states import Cause, ItemState
-from orchestrator.store import counters
+from orchestrator.store import chunks, counters
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, ItemCount
 
@@ -107,12 +107,11 @@ def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float], *, waits
 def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
     """The items that each job is running, in its order."""
     found: dict[int, list[Item]] = defaultdict(list)
-    jobs = list(jobs)
-    for start in range(0, len(jobs), 500):
+    for some in chunks.of(list(jobs)):
         rows = session.exec(
             select(Attempt.job, Item)
             .join(Item, OF_ATTEMPT)
-            .where(col(Attempt.job).in_(jobs[start : start + 500]), col(Attempt.live))
+            .where(col(Attempt.job).in_(some), col(Attempt.live))
         )
         for job, item in rows:
             found[job].append(item)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import fields
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
@@ -15,7 +16,7 @@ from orchestrator.core.diff import JobRecord, Trace
 from orchestrator.core.evidence import Ad, Exit, JobId, Requests
 from orchestrator.core.orders import Guard
 from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, JobState
-from orchestrator.store import usage
+from orchestrator.store import chunks, usage
 from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
 
 # Spelt as in the partial index: SQLite does not use that for a bound parameter.
@@ -71,9 +72,8 @@ def any_awaits_first_start(session: Session, schedd: str) -> bool:
 
 
 def by_ids(session: Session, ids: Sequence[int]) -> list[Job]:
-    chunks = (ids[start : start + 500] for start in range(0, len(ids), 500))
-    found = (job for chunk in chunks for job in session.exec(select(Job).where(col(Job.id).in_(chunk))))
-    return sorted(found, key=lambda job: job.id)
+    found = (session.exec(select(Job).where(col(Job.id).in_(some))) for some in chunks.of(ids))
+    return sorted(chain.from_iterable(found), key=lambda job: job.id)
 
 
 def in_clusters(session: Session, schedd: str, clusters: Collection[int]) -> dict[JobId, JobState]:

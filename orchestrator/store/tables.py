@@ -160,9 +160,8 @@ class Item(SQLModel, table=True):
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None
     not_before: float | None = None
-    changes: dict[str, str] | None = Field(
-        default=None, sa_type=_COMMANDS
-    )  # submit commands for its next job
+    # Submit commands for its next job.
+    changes: dict[str, str] | None = Field(default=None, sa_type=_COMMANDS)
     spent: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # retries used, by budget
     avoid: dict[str, int] | None = Field(default=None, sa_type=_COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
@@ -172,9 +171,8 @@ class Item(SQLModel, table=True):
     dropped: bool = Field(default=False, sa_column_kwargs=_FALSE)  # an update no longer lists it
     cancel_asked: bool = Field(default=False, sa_column_kwargs=_FALSE)  # while it had a job
     added: bool = Field(default=False, sa_column_kwargs=_FALSE)  # by `Sweep.add`
-    rewritten: bool = Field(
-        default=False, sa_column_kwargs=_FALSE
-    )  # its row, since its last job was submitted
+    # Whether its row has changed since its last job was submitted.
+    rewritten: bool = Field(default=False, sa_column_kwargs=_FALSE)
 
 
 class ItemCount(SQLModel, table=True):
@@ -232,9 +230,8 @@ class Job(SQLModel, table=True):
     command: str | None = None
     stamped_sweep: str | None = None  # this and the next: a watched job that another htco submitted
     stamped_item: int | None = Field(default=None, sa_type=BIG)
-    trace: Trace | None = Field(
-        default=None, sa_type=typed(Trace, lean=True)
-    )  # the diff's memory, while open
+    # The diff's memory, while open.
+    trace: Trace | None = Field(default=None, sa_type=typed(Trace, lean=True))
     mark: str | None = None  # of the last ad that the diff saw
     recall: Guard | None = Field(default=None, sa_type=by_value(Guard))  # take it back, if that admits it
     needs_edit: bool = False  # its priority or the hosts to avoid have changed

@@ -15,13 +15,12 @@ from orchestrator.core.description import Row
 from orchestrator.core.orders import Guard
 from orchestrator.core.states import Cause, ItemState, SweepState
 from orchestrator.core.updating import Stored, as_text
-from orchestrator.store import items, jobs, loading, moves, parents, sweeps
+from orchestrator.store import chunks, items, jobs, loading, moves, parents, sweeps
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _PAGE = 20_000
 _DROPPED = col(Item.dropped).is_(True)
-_AT_ONCE = 900
 
 
 def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
@@ -37,9 +36,7 @@ def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
 
 
 def _among(indexes: Sequence[int]) -> Iterator[ColumnElement[bool]]:
-    return (
-        col(Item.index).in_(indexes[start : start + _AT_ONCE]) for start in range(0, len(indexes), _AT_ONCE)
-    )
+    return map(col(Item.index).in_, chunks.of(indexes))
 
 
 def _set(session: Session, sweep: Sweep, *where: ColumnElement[bool], **values: Any) -> int:
@@ -130,9 +127,8 @@ def follow_parent(session: Session, child: Sweep, now: float) -> None:
     theirs = aliased(Item)
     counts = [col(theirs.sweep_id) == parent.id, col(theirs.index) == Item.index, ~col(theirs.dropped)]
     if child.options.allow_partial:
-        counts.append(
-            col(theirs.state).concat("").not_in(NOT_DONE)
-        )  # see `parents.releasable` for the concat
+        # See `parents.releasable` for the concat.
+        counts.append(col(theirs.state).concat("").not_in(NOT_DONE))
     changed = _drop(session, child, ~exists().where(*counts)) + _bring_back(
         session, child, exists().where(*counts)
     )

@@ -12,6 +12,7 @@ from orchestrator.core.usage import growth
 from orchestrator.core.usage.diagnosis import Case
 from orchestrator.core.usage.folding import RunUsage, whole_run, with_late, without_overlaps
 from orchestrator.core.usage.samples import Sample, Source, Span, Summary
+from orchestrator.store import chunks
 from orchestrator.store.jobs import by_ids
 from orchestrator.store.packing import unpack
 from orchestrator.store.tables import Job
@@ -130,8 +131,7 @@ def load_records(
     session: Session, jobs: Sequence[Job], period_seconds: float, read_note: NoteReader
 ) -> list[Record]:
     records = []
-    for first in range(0, len(jobs), 500):
-        chunk = jobs[first : first + 500]
+    for chunk in chunks.of(jobs):
         ids = [job.id for job in chunk]
         usages = {usage.job: usage for usage in session.exec(select(Usage).where(col(Usage.job).in_(ids)))}
         entries = _by_job(session.exec(select(UsageInbox).where(col(UsageInbox.job).in_(ids))))

@@ -238,10 +238,8 @@ class Supervisor:
         for (name, lane), worker in self._workers.items():
             with suppress(OSError):
                 pulse = celery_app.heartbeat(self._home, name, lane)
-                if (
-                    time.time() - max(worker.started_at, pulse.stat().st_mtime if pulse.exists() else 0)
-                    > patience
-                ):
+                heard_at = max(worker.started_at, pulse.stat().st_mtime if pulse.exists() else 0)
+                if time.time() - heard_at > patience:
                     worker.kill("it has stopped finishing tasks")
                     self._beat.kill("polls have stopped")
         self._bound_log()
@@ -256,9 +254,8 @@ class Supervisor:
     def _shut_down(self) -> None:
         self._beat.stop(1)
         for (_, lane), worker in self._workers.items():
-            worker.stop(
-                8 if lane is Lane.SCHEDD else 3
-            )  # time to finish a task; killing it loses nothing either
+            # Time to finish a task. Killing it loses nothing either.
+            worker.stop(8 if lane is Lane.SCHEDD else 3)
         if self._http:
             self._http.stop(1)
         if self._redis and self._private:

@@ -99,9 +99,8 @@ def _stamp(submission: Submission, batch: Batch, service: str) -> None:
     if batch.event_log:
         submission.set_each("dagman_log", [batch.event_log] * len(submission))
     if not (submission.get("batch_name") or submission.get("MY.JobBatchName")):
-        submission.set_each(
-            "batch_name", [batch.sweep] * len(submission)
-        )  # one line in condor_q, not hundreds
+        # One line in condor_q, not hundreds.
+        submission.set_each("batch_name", [batch.sweep] * len(submission))
 
 
 def _steer(submission: Submission, batch: Batch) -> None:

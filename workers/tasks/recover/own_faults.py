@@ -29,12 +29,10 @@ def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
         intact = {key for key, one in event_logs.of_schedd(session, context.name).items() if one.intact}
     findings = {}
     for job in undecided:
-        facts = _facts(job, context.clock(), is_logged=job.event_log_id in intact)
+        facts = _facts(known, job, context.clock(), is_logged=job.event_log_id in intact)
         if job.launch is Launch.TRIAL or (job.bundled and facts.stderr) or blame.may_be_the_launcher(facts):
             facts = _look_closer(context, known, job, facts, reads_files=reads_files)
-        if blame.is_held_for_files(facts) and isolation.away_at.get(known.id, 0) >= job.changed_at:
-            findings[job.id] = blame.FOLDER_WAS_AWAY
-        elif finding := blame.judge(facts):
+        if finding := blame.judge(facts):
             findings[job.id] = finding
     if findings:
         with context.store.write() as session:
@@ -43,7 +41,7 @@ def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
                 _act(context, session, sweep, job, findings[job.id])
 
 
-def _facts(job: Job, now: float, *, is_logged: bool) -> Facts:
+def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> Facts:
     trace = jobs.trace_of(job)
     is_unlogged = is_logged and not trace.submit_logged and not trace.logged_starts
     return Facts(
@@ -58,6 +56,7 @@ def _facts(job: Job, now: float, *, is_logged: bool) -> Facts:
         has_reported=trace.has_reported,
         unlogged_seconds=now - job.submitted_at if is_unlogged else None,
         stderr=job.results.complaint if job.results and job.bundled else None,
+        folder_was_away=isolation.away_at.get(sweep.id, 0) >= job.changed_at,
     )
 
 
