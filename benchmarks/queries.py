@@ -40,7 +40,7 @@ def main() -> None:
         print(f"| Sweeps | Commands that the schedd handled in {POLLS} polls |\n|---|---|")
         for had, sweeps in ((0, 1), (1, 50)):
             run(["python", "-c", SUBMIT, had, sweeps], env=htco.env, cwd=htco.work)
-            wait_for(lambda sweeps=sweeps: len(pool.queue()) == 8 * sweeps)
+            wait_for(lambda sweeps=sweeps: len(pool.queue(constraint="JobStatus == 1")) == 8 * sweeps)
             counts = commands_in_polls(htco)
             print(f"| {sweeps} | {', '.join(f'{count} {name}' for name, count in counts.most_common())} |")
 
