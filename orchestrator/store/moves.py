@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, update
-from sqlmodel import Session, col
+from sqlalchemy import ColumnElement, func, update
+from sqlmodel import Session, col, select
 
 from orchestrator.core import lifecycle
 from orchestrator.core.choice import NOT_DONE
@@ -121,6 +121,15 @@ def job(session: Session, job: Job, changes: Sequence[Change], sweep_name: str |
         counters.append(session, Transition, job=job.id, action=None, item=None, **facts)
         if sweep_name is not None:
             _count_change(session, job, sweep_name, change)
+
+
+def name_host_of_start(session: Session, job: Job, host: str | None) -> None:
+    """The schedd calls a job running a moment before its ad names the host, and a poll may fall between."""
+    starts = (col(Transition.job) == job.id, col(Transition.new) == JobState.RUNNING)
+    latest = (
+        select(func.max(Transition.id)).where(*starts, col(Transition.action).is_(None)).scalar_subquery()
+    )
+    session.connection().execute(update(Transition).where(col(Transition.id) == latest).values(host=host))
 
 
 def _count_change(session: Session, job: Job, sweep: str, change: Change) -> None:

@@ -8,7 +8,7 @@ from sqlmodel import Session, select
 from orchestrator.core import care
 from orchestrator.core.diff import Diff
 from orchestrator.core.evidence import Ad, Event, EventKind
-from orchestrator.core.states import Care, ItemState
+from orchestrator.core.states import Care, ItemState, JobState
 from orchestrator.core.usage.samples import Sample
 from orchestrator.store import items, jobs, member_sweeps, moves, usage
 from orchestrator.store.tables import Job, Sweep
@@ -51,6 +51,8 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
     admitted = member_sweeps.admit(session, stamps, now)
     for seen in sightings:
         job = seen.job
+        if job.state is JobState.RUNNING and not seen.diff.changes and seen.diff.job.host != job.host:
+            moves.name_host_of_start(session, job, seen.diff.job.host)
         _save_facts(seen)
         whose = names.get(job.sweep_id or 0, "")
         if job.stamped_sweep and (job.user, job.stamped_sweep) in admitted:
