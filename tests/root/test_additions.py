@@ -8,6 +8,7 @@ import pytest
 
 from tests.pool.sweeps import Watch
 from tests.root.site import ONE, THREE, TWO
+from tests.waiting import wait_for
 
 WRAPPER = '#!/bin/bash\ntest -n "$EVALUATE" || exec $@\neval exec $@\n'
 JOB = '#!/bin/sh\necho "$1 $(id -un | tr -d 0-9)"\n'
@@ -70,6 +71,20 @@ def users(site, htco_of, open_folder):
         "prefixed": (prefixed, start(prefixed, "prefixed", f"{SENT}log = log\nqueue 3")),
         "shared": (shared, start(shared, "shared", "should_transfer_files = NO\nqueue 4", "--bundle", "2")),
     }
+
+
+# In this file, and first: when a job ends, HTCondor kills its slot user's processes, in other pools too.
+def test_a_sweep_runs_where_jobs_have_slot_users_and_a_wrapper(start_site, htco_of):
+    site = start_site("--slot-users", "--wrapper")
+    htco = htco_of(site, ONE)
+    htco.write("who.sh", "#!/bin/sh\necho $(id -un) $SITE_WRAPPED\n")
+    htco.write("who.sub", "executable = who.sh\noutput = who.out\nqueue\n")
+
+    htco("run", "who.sub")
+
+    assert (htco.work / "who.out").read_text() == "htco-slot1 1\n"
+    assert (htco.work / "who.out").owner() == ONE
+    assert wait_for(lambda: site.run("condor_history", "-af", "Owner").stdout) == f"{ONE}\n"
 
 
 def test_a_state_folder_that_the_schedd_cannot_read_costs_neither_an_item_nor_the_probe(users):
