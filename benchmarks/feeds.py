@@ -16,7 +16,7 @@ from unittest import mock
 import psutil
 
 from benchmarks.scrape import ROUNDS, seconds
-from orchestrator.core import feed
+from orchestrator.core.group import feed
 from orchestrator.host import group_folder
 from tests.pool.command import get
 from tests.service.metrics_data import ALL_FIGURES, add_jobs

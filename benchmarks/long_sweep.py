@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from tests.fake_schedd import probes_note
 from tests.service.rig import Rig
 

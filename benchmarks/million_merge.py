@@ -4,8 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator.core.states import ItemState
-from orchestrator.store import moves, sweeps
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.store import moves
+from orchestrator.store.sweeps import sweeps
 from tests.service.rig import Rig
 
 ITEMS = 1_000_000

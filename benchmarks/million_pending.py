@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from tests.pool.command import HTCO
 from tests.pool.private_pool import run
 from tests.service.rig import Rig

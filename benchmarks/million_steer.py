@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks import page_load
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.store import moves
 from tests.service.rig import Rig
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from orchestrator import inputs
-from orchestrator.control import intake
+from orchestrator.control.intake import intake
 from tests.service.rig import SCHEDD, Rig, Unchecked
 
 ROWS = 1_000_000

@@ -14,9 +14,11 @@ from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, Request, build_opener
 
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.host import access
-from orchestrator.store import counters, sweeps, trend
+from orchestrator.store import counters
+from orchestrator.store.status import trend
+from orchestrator.store.sweeps import sweeps
 from tests.service.rig import SCHEDD, Rig
 from workers.web.http import create_app, serve
 

@@ -19,7 +19,7 @@ from types import SimpleNamespace
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator.core.states import Care, JobState
+from orchestrator.core.lifecycle.states import JobState, NextStep
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
@@ -47,7 +47,7 @@ def measure(jobs: int, folder: str) -> str:
     store = Store.open(home, settings)
     with store.write() as session:
         add_schedd(session, home)
-        add_jobs(session, FINISHED_JOBS, state=JobState.DONE, care=Care.CLOSED)
+        add_jobs(session, FINISHED_JOBS, state=JobState.DONE, care=NextStep.CLOSED)
         add_jobs(session, JOBS_PER_USER, sweep=add_sweep(session, "scan"), figures=ALL_FIGURES)
         for user in range(1, jobs // JOBS_PER_USER):
             add_jobs(session, JOBS_PER_USER, user=f"user{user}", figures=ALL_FIGURES)

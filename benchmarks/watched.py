@@ -17,8 +17,8 @@ from orchestrator.condor import ads
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.host.processes import calm_the_collector
 from orchestrator.store import stream
+from orchestrator.system.processes import freeze_gc
 from tests.redis_server import real_redis
 from tests.service.rig import Rig
 from workers.tasks.catalog import TASKS
@@ -55,7 +55,7 @@ def main() -> None:
             pool.run("condor_hold", cluster)
             return cpu_seconds(poll)
 
-        calm_the_collector()  # as the service does
+        freeze_gc()  # as the service does
         baseline = median(
             cpu_seconds(lambda: htcondor2.Schedd().query("true", ads.ATTRIBUTES)) for _ in range(3)
         )

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
+from orchestrator.version import VERSION
 from orchestrator.views import Attempt, Event, Failure, Item, Logs, Message, Status
 
 if TYPE_CHECKING:
     from orchestrator.api import Sweep, submit, sweeps
     from orchestrator.api import map as map
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 # `map` is public too, but `from orchestrator import *` must not hide Python's own.
 __all__ = [

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from orchestrator.core import notices
-from orchestrator.core.bundles import MAX_ITEMS
-from orchestrator.core.evidence import Exit
-from orchestrator.core.recovery import Policy
+from orchestrator.core.polling.evidence import Exit
+from orchestrator.core.recovery.decisions import Policy
+from orchestrator.core.submitting.bundles import MAX_ITEMS
+from orchestrator.core.sweeps import notices
 from orchestrator.errors import InputError
 
 _BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.usage.comparison import Comparison
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.report import CrowdedHost, Distribution, SlowHost

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.core.quotas import Quota
-from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.group.quotas import Quota
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,14 +12,14 @@ from orchestrator.condor import eventlog
 from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.language.vocabulary import main_spelling
-from orchestrator.core import history
-from orchestrator.core.causes import OUR_REMOVAL
-from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
-from orchestrator.core.history import Mark, Page, Record
-from orchestrator.core.matching import Matches
-from orchestrator.core.orders import Guard
-from orchestrator.core.quotas import Accounting
-from orchestrator.core.spooling import Transfer
+from orchestrator.core.group import history
+from orchestrator.core.group.history import HistoryRecord, Mark, Page
+from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.polling.causes import OUR_REMOVAL
+from orchestrator.core.polling.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.status.matching import Matches
+from orchestrator.core.submitting.spooling import Transfer
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
 from orchestrator.probe.notes import FIGURES, MARK
@@ -130,7 +130,7 @@ class FakeSchedd:
         marks = [Mark(*ad.job_id, int(ad.submitted_at)) for ad in self.records]
         stops = [at for at, mark in enumerate(marks) if cursor and mark == cursor.stop]
         records = [
-            Record(mark, ad.since, ad if ad.watched or ad.token else None)
+            HistoryRecord(mark, ad.since, ad if ad.watched or ad.token else None)
             for mark, ad in zip(marks, self.records, strict=True)
         ][max(stops, default=-1) + 1 :][-most:]
         is_whole = history.is_whole((mark.job_id for mark in marks), (ad.job_id for ad in self._ads()))

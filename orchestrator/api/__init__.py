@@ -22,7 +22,7 @@ from orchestrator.api.looking import (
     why_none,
 )
 from orchestrator.api.opening import open_state
-from orchestrator.api.serving import adopt, monitoring
+from orchestrator.api.serving import adopt, doctor, monitoring
 from orchestrator.api.starting import (
     check,
     load,
@@ -42,6 +42,7 @@ __all__ = [
     "choice",
     "collect",
     "diagnose",
+    "doctor",
     "events",
     "follow_output",
     "group_page",

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestrator.core.choice import Choice, Condition
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.sweeps.selection import Choice, Condition
 from orchestrator.errors import InputError
 
 Indexes = Iterable[int | range]

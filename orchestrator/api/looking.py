@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import open_state
 from orchestrator.api.sweep import Sweep
-from orchestrator.core.choice import Choice
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.host import service
 from orchestrator.results import Diagnosis, Host, Resources, Usage, UsageKey
-from orchestrator.store import queries, story
+from orchestrator.store.status import queries, story
 from orchestrator.views import Event, Item, Overview
 
 if TYPE_CHECKING:
-    from orchestrator.control.publishing import GroupPage
+    from orchestrator.files.publishing import GroupPage
 
 
 def resources(job: str) -> Resources:
@@ -33,7 +33,7 @@ def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
 
 
 def overview() -> Overview:
-    from orchestrator.store import group, review, snapshot
+    from orchestrator.store.group import review, snapshot, watched
 
     home, settings, store = open_state()
     now = time.time()
@@ -42,17 +42,17 @@ def overview() -> Overview:
         seen = snapshot.take_snapshot(session, now=now, settings=settings)
         return Overview(
             sweeps=queries.statuses(session, now),
-            users=group.users_of(session, seen, now),
+            users=watched.users_of(session, seen, now),
             schedds=queries.schedds(session),
             url=announcement.url if announcement and announcement.url else None,
-            member_sweeps=group.member_sweeps(seen),
+            member_sweeps=watched.member_sweeps(seen),
             quotas=review.current(session).accounting.quotas,
         )
 
 
 def group_page() -> "GroupPage | None":
     """Where a member sees their jobs among the group's. One who never starts a service gets a feed now."""
-    from orchestrator.control import publishing
+    from orchestrator.files import publishing
 
     home, settings, store = open_state()
     publishing.publish_unless_served(home, settings, store, time.time())
@@ -78,7 +78,7 @@ def item(name: str, index: int) -> Item:
 
 
 def why_none(name: str, wanted: Choice, verb: str) -> str:
-    from orchestrator.control import choosing
+    from orchestrator.files import choosing
 
     sweep = Sweep(name)
     return choosing.why_none(sweep._store, sweep._stored(), wanted, verb)
@@ -86,7 +86,8 @@ def why_none(name: str, wanted: Choice, verb: str) -> str:
 
 def staleness(name: str) -> tuple[str | None, bool]:
     """The sweep's stale items in words, and whether any is stale because of a parent."""
-    from orchestrator.control import changes_since, staleness
+    from orchestrator.control.update import changes_since
+    from orchestrator.files import staleness
 
     sweep = Sweep(name)
     reasons = staleness.reasons(sweep._store, sweep._stored())
@@ -101,7 +102,7 @@ def collect(name: str) -> Iterator[dict[str, Any]]:
 
 
 def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
-    from orchestrator.control import tailing
+    from orchestrator.control.follow import tailing
 
     sweep = Sweep(name)
     sweep._start_service()
@@ -112,6 +113,6 @@ def events(
     name: str | None, index: int | None, *, last: int | None, follow: bool, **only: Any
 ) -> Iterator[Event]:
     """As `Sweep.events`; without a name, those of all jobs. `only` has the fields of `story.Filter`."""
-    from orchestrator.control import following
+    from orchestrator.control.follow import following
 
-    return following.events(*open_state(), name, index, last, follow, story.Filter(**only))
+    return following.events(*open_state(), name, index, last, follow, story.EventFilter(**only))

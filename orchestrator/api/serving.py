@@ -1,5 +1,6 @@
 """Move the service, and set up what watches it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,9 +8,10 @@ from orchestrator.api.opening import open_state
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
-from orchestrator.store import schedds
+from orchestrator.store.polling import schedds
 
 if TYPE_CHECKING:
+    from orchestrator.explain.doctor.examination import Result
     from orchestrator.host.monitoring import Written
 
 
@@ -31,3 +33,9 @@ def monitoring(folder: Path, url: str | None, *, force: bool) -> "Written":
 
     home = Home.locate()
     return monitoring.write(home, load_settings(home), folder, url, force=force)
+
+
+def doctor(schedd: str | None) -> "Iterator[Result]":
+    from orchestrator.explain.doctor.examination import examine
+
+    return examine(schedd)

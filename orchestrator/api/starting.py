@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import open_state
 from orchestrator.api.sweep import Sweep
-from orchestrator.core import naming
+from orchestrator.core.sweeps import naming
 from orchestrator.errors import InputError
 from orchestrator.host import logins, service
 from orchestrator.host.home import Home
@@ -42,8 +42,8 @@ def submit(
     what is given now, and `again` starts afresh.
     """
     from orchestrator import inputs
-    from orchestrator.control import intake
-    from orchestrator.control.admission import PoolAdmission
+    from orchestrator.control.intake import intake
+    from orchestrator.control.intake.admission import PoolAdmission
 
     home, settings, store = _open_to_submit()
     source = inputs.load(
@@ -69,7 +69,7 @@ def map(
 
     `assignments` are submit commands, and `python` names the nodes' interpreter if it is not this one.
     """
-    from orchestrator.control import intake, mapping
+    from orchestrator.control.intake import intake, mapping
     from orchestrator.inputs.mapped import functions
 
     if unfit := {"after_each", "fan_in", "skip_existing"} & {key for key, value in options.items() if value}:
@@ -96,7 +96,7 @@ def map_command(
     **options: Any,
 ) -> "Sweep":
     """`typed` has the fields of `commands.Typed`."""
-    from orchestrator.control import intake, mapping
+    from orchestrator.control.intake import intake, mapping
     from orchestrator.inputs.mapped import commands
 
     home, settings, store = _open_to_submit()
@@ -146,14 +146,14 @@ def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
 
 
 def try_out(source: "Input", command: Iterable[str], *, schedd: str | None) -> Trial:
-    from orchestrator.control import trial
+    from orchestrator.control.intake import trial
 
     return trial.try_out(*open_state(), source, list(command), schedd, Sweep)
 
 
 def try_interactively(source: "Input", *, schedd: str | None) -> int:
     """Open a shell on an execute node, and return its exit status."""
-    from orchestrator.control import trial
+    from orchestrator.control.intake import trial
 
     logins.offer(Home.locate())
     return trial.interactive(source, schedd or load_settings(Home.locate()).schedd)

@@ -10,15 +10,18 @@ from typing import Any
 
 from orchestrator.api.choices import Indexes, Where, choice
 from orchestrator.api.opening import open_state
-from orchestrator.control import steering
-from orchestrator.core.choice import Choice
-from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.control.steer import settings, steering
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import HtcoError
 from orchestrator.host import service
 from orchestrator.results import Diagnosis, Report, Resources
-from orchestrator.store import loading, queries, schedds, tables
-from orchestrator.store import sweeps as stored
+from orchestrator.store import tables
 from orchestrator.store.database import Session
+from orchestrator.store.polling import schedds
+from orchestrator.store.status import queries
+from orchestrator.store.sweeps import loading
+from orchestrator.store.sweeps import sweeps as stored
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
 
 log = logging.getLogger(__name__)
@@ -48,11 +51,11 @@ class Sweep:
 
     def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status:
         """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
-        from orchestrator.control import following
+        from orchestrator.control.follow import following
 
         status = following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
         if status.state in (SweepState.DONE, SweepState.FAILED):
-            from orchestrator.control import changes_since
+            from orchestrator.control.update import changes_since
 
             changes_since.warn_of_unwritten_outputs(self._store, self._stored())
         return status
@@ -62,12 +65,12 @@ class Sweep:
 
         For a function's sweep each has `result()`, which returns or raises what the call did.
         """
-        from orchestrator.control import following
+        from orchestrator.control.follow import following
 
         ended = following.as_completed(self._home, self._settings, self._store, self.name, timeout)
         if not (sweep := self._stored()).description.function:
             return ended
-        from orchestrator.control.call_results import Calls
+        from orchestrator.explain.call_results import Calls
 
         calls = Calls(self._store, sweep)
         return (Call.of(item, calls.result) for item in ended)
@@ -77,8 +80,8 @@ class Sweep:
 
         A failed call's exception has the remote traceback as its cause.
         """
-        from orchestrator.control import following
-        from orchestrator.control.call_results import Calls
+        from orchestrator.control.follow import following
+        from orchestrator.explain.call_results import Calls
 
         looks = following.looks(self._home, self._settings, self._store, self.name, timeout)
         return Calls(self._store, self._stored()).in_order(looks, return_exceptions=return_exceptions)
@@ -88,7 +91,7 @@ class Sweep:
 
         An item that the sweep has already is not added again, so a script that adds points can be rerun.
         """
-        from orchestrator.control import updating
+        from orchestrator.control.update import updating
 
         self._home.claim()
         rows_of = None
@@ -123,7 +126,7 @@ class Sweep:
         message: str | None = None,
     ) -> Iterator[Item]:
         """In order of index. All that is given must hold; `where` is "mass=3", several such, or a dict."""
-        from orchestrator.control import choosing
+        from orchestrator.files import choosing
 
         wanted = choice(
             indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
@@ -134,7 +137,7 @@ class Sweep:
         self, index: int | None = None, *, last: int | None = None, follow: bool = False
     ) -> Iterator[Event]:
         """The story of the sweep or of one item, oldest first. With `follow`, it goes on as things happen."""
-        from orchestrator.control import following
+        from orchestrator.control.follow import following
 
         return following.events(self._home, self._settings, self._store, self.name, index, last, follow)
 
@@ -253,9 +256,9 @@ class Sweep:
     def set(self, changes: Mapping[str, str] | None = None, **options: Any) -> None:
         """Change options, and submit commands for the jobs that are still to be submitted."""
         with self._steer() as (session, sweep):
-            steering.set_options(session, sweep, options, changes or {})
+            settings.set_options(session, sweep, options, changes or {})
         if changes:
-            steering.set_the_rest(self._store, self.name, changes)
+            settings.set_the_rest(self._store, self.name, changes)
         if options.get("allow_partial"):
             self._start_service()
 
@@ -272,7 +275,7 @@ class Sweep:
     def _narrowed(self, wanted: Choice, states: list[ItemState]) -> Choice | None:
         if not wanted.needs_a_look:
             return wanted
-        from orchestrator.control import choosing
+        from orchestrator.files import choosing
 
         return choosing.narrowed(self._store, self._stored(), wanted, states)
 
@@ -284,7 +287,7 @@ class Sweep:
             yield session, sweep
         self._home.wake(sweep.schedd)
         if self._settings.group_folder:
-            from orchestrator.control import publishing
+            from orchestrator.files import publishing
 
             publishing.publish_unless_served(self._home, self._settings, self._store, time.time())
 

@@ -11,12 +11,12 @@ from orchestrator.checks.findings import Finding, error, warning
 from orchestrator.condor.language import macros, paths
 from orchestrator.condor.language.expansion import DEFERRED, Expander, block_commands, item_macros, literals
 from orchestrator.condor.language.vocabulary import is_command, is_expression, main_spelling
-from orchestrator.condor.policy import Policy
+from orchestrator.condor.policy import SitePolicy
 from orchestrator.condor.submit.credentials import PROXY_COMMANDS, has_credentials_to_send, proxy_path
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.host.processes import call_in_child
+from orchestrator.system.processes import call_in_child
 
 __all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
 
@@ -75,7 +75,7 @@ class Checker:
     ) -> None:
         self._schedd = schedd
         self._spool = spool
-        self._policy = site_checks.policy_of(schedd) if schedd else Policy()
+        self._policy = site_checks.policy_of(schedd) if schedd else SitePolicy()
         self._to_judge: list[tuple[int, Row]] = []
         self._proxies: dict[Path, None] = {}
         self._lacks_files = False  # condor_submit would stop there, though a parent may yet make them

@@ -6,7 +6,7 @@ from orchestrator.checks.checker import CHECKED_ITEMS, Checker
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.language.expansion import expand_item
 from orchestrator.condor.language.quoting import split_arguments
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.inputs import Input
 
 _SHOWN = (
@@ -16,7 +16,7 @@ _SHOWN = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class PreviewedJob:
     index: int
     params: dict[str, str]
     arguments: list[str]
@@ -27,7 +27,7 @@ class Job:
 class Preview:
     items: int
     checked_items: int
-    jobs: list[Job]  # the first few
+    jobs: list[PreviewedJob]  # the first few
     errors: list[str]
     warnings: list[str]
     missing_folders: list[str]
@@ -53,7 +53,7 @@ def preview(source: Input, schedd: str | None, jobs: int) -> Preview:
     )
 
 
-def _job(description: Description, index: int, row: Row) -> Job:
+def _job(description: Description, index: int, row: Row) -> PreviewedJob:
     commands = expand_item(description, index, row, _SHOWN, first_cluster=None)
     arguments = split_arguments(commands.pop("arguments", "").strip())
-    return Job(index=index, params=row.params, arguments=arguments, commands=commands)
+    return PreviewedJob(index=index, params=row.params, arguments=arguments, commands=commands)

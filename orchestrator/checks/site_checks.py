@@ -10,10 +10,10 @@ from pathlib import Path
 
 from orchestrator.checks.findings import Finding, error, warning
 from orchestrator.condor import matching, site, slots
-from orchestrator.condor.policy import Policy
+from orchestrator.condor.policy import SitePolicy
 from orchestrator.condor.submit import credentials, dry_run
 from orchestrator.core import units
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in_bytes
 
@@ -57,15 +57,15 @@ def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
                 return
 
 
-def policy_of(schedd: str) -> Policy:
+def policy_of(schedd: str) -> SitePolicy:
     try:
         return site.submit_policy(schedd, _SECONDS)
     except UnavailableError:
-        return Policy.local()
+        return SitePolicy.local()
 
 
 def check_job(
-    description: Description, index: int, row: Row, schedd: str, policy: Policy, *, spool: bool = False
+    description: Description, index: int, row: Row, schedd: str, policy: SitePolicy, *, spool: bool = False
 ) -> Iterator[Finding]:
     """What condor_submit and the site's rules say to one job."""
     try:

@@ -5,6 +5,7 @@ import sys
 import click
 from rich.text import Text
 
+from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core.text import one_line
@@ -20,11 +21,8 @@ def doctor(schedd: str | None, as_json: bool) -> None:
 
     Exits with 1 if something keeps sweeps from running.
     """
-    # Imported late: the bindings are slow to load, and --help imports every command.
-    from orchestrator.host.doctor import examine
-
     results = []
-    for result in examine(schedd):
+    for result in api.doctor(schedd):
         results.append(result)
         if not as_json:
             level = (f"{result.level:<8}", _STYLES[result.level])

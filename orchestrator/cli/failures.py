@@ -7,7 +7,7 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import parameters, print_json, program_output, show
 from orchestrator.core import units
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import one_line
 from orchestrator.views import Failure, Message
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, ItemState
 from orchestrator.errors import InputError
 from orchestrator.options import FLAGS, Options
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli.output import show, table
 from orchestrator.core import units
-from orchestrator.core.states import QUEUED_JOB_STATES, ItemState, JobState
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, ItemState, JobState
 from orchestrator.core.text import one_line
 from orchestrator.host import access
 from orchestrator.host.home import Home

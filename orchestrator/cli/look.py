@@ -13,7 +13,7 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import moment, parameters, print_json, print_json_list, show, table, to_json
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import as_last_shown, cell, harmless, one_line, without_colours
 from orchestrator.errors import InputError
 from orchestrator.styles import STYLES

@@ -10,7 +10,7 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, program_output, show
 from orchestrator.core import units
-from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.text import one_line
 from orchestrator.errors import InputError
 from orchestrator.host import access, service

@@ -12,7 +12,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import one_line
 from orchestrator.host import access, service
 from orchestrator.host.home import Home

@@ -8,7 +8,7 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import show
 from orchestrator.core import units
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.errors import InputError, UnavailableError
 
 _CANCEL_SECONDS = 120

@@ -10,7 +10,7 @@ from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, ItemState
 from orchestrator.core.text import as_last_shown
 from orchestrator.errors import InputError
 from orchestrator.views import Trial

@@ -12,7 +12,7 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.output import moment, print_json, show, table
-from orchestrator.core import ledger
+from orchestrator.core.group import ledger
 from orchestrator.core.text import cell
 from orchestrator.errors import InputError
 from orchestrator.results import Host, Usage, UsageKey

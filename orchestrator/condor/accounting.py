@@ -7,7 +7,7 @@ import htcondor2
 from orchestrator.condor.ads import text
 from orchestrator.condor.connection import asking_collector
 from orchestrator.condor.usage import number
-from orchestrator.core.quotas import Accounting, Quota, Share
+from orchestrator.core.group.quotas import Accounting, Quota, Share
 
 _NO_GROUP = "<none>"
 _ATTRIBUTES = [

@@ -8,8 +8,8 @@ import classad2
 
 from orchestrator.condor import usage
 from orchestrator.condor.expressions import AWAITS_FETCH, PLACEHOLDER, SWEEP, TOKEN
-from orchestrator.core import naming
-from orchestrator.core.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.polling.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.sweeps import naming
 from orchestrator.core.units import KIB, MIB
 
 _PHASES = {
@@ -103,8 +103,7 @@ def _group(ad: Any) -> str | None:
 
 
 def _sweep(ad: Any) -> str | None:
-    """The first release stamped no name, but gave it as the batch's where the file had none."""
-    name = text(ad, SWEEP) or text(ad, "JobBatchName") or ""
+    name = text(ad, SWEEP) or ""
     return name if naming.NAME.fullmatch(name) else None
 
 

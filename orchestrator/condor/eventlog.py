@@ -13,8 +13,8 @@ from typing import Any
 import htcondor2
 
 from orchestrator.condor import ads, usage
-from orchestrator.core import zones
-from orchestrator.core.evidence import Event, EventKind, Exit, Hold, JobId
+from orchestrator.core.polling import log_times
+from orchestrator.core.polling.evidence import EventKind, Exit, Hold, JobId, LogEvent
 
 TOKEN_NOTE = "htco-token="
 
@@ -42,22 +42,22 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Cursor:
+class LogCursor:
     path: str
     offset: int
     fingerprint: str
-    clock: zones.Reading | None = None
+    clock: log_times.ClockReading | None = None
 
 
 @dataclass(frozen=True)
 class Tail:
-    events: list[Event]
-    cursor: Cursor
+    events: list[LogEvent]
+    cursor: LogCursor
     intact: bool  # the file still began with what had been read before, and no event was damaged
     exhausted: bool
 
 
-def create(folder: Path) -> Cursor:
+def create(folder: Path) -> LogCursor:
     """Start a log with a random first event, so that even an unused log shows when it is emptied."""
     name = secrets.token_hex(8)
     path = folder / f"{name}.log"
@@ -67,10 +67,10 @@ def create(folder: Path) -> Cursor:
         file.write(header)
         file.flush()
         os.fsync(file.fileno())
-    return Cursor(str(path), len(header), _fingerprint(str(path), len(header)))
+    return LogCursor(str(path), len(header), _fingerprint(str(path), len(header)))
 
 
-def is_unchanged(cursor: Cursor) -> bool:
+def is_unchanged(cursor: LogCursor) -> bool:
     same = _fingerprint(cursor.path, cursor.offset) == cursor.fingerprint
     return same and _size(cursor.path) == cursor.offset
 
@@ -82,7 +82,7 @@ def _size(path: str) -> int:
         return 0
 
 
-def read(cursor: Cursor) -> Tail:
+def read(cursor: LogCursor) -> Tail:
     # The bindings take a truncated or replaced file for one without news.
     intact = _fingerprint(cursor.path, cursor.offset) == cursor.fingerprint
     offset = cursor.offset if intact else 0
@@ -110,7 +110,7 @@ def read(cursor: Cursor) -> Tail:
     clock = _clock(cursor, walls[-1], is_last=exhausted) if walls else cursor.clock
     events = []
     for raw, at in zip(
-        raws, zones.true_times(walls, cursor.clock, clock.offset) if clock else [], strict=True
+        raws, log_times.true_times(walls, cursor.clock, clock.offset) if clock else [], strict=True
     ):
         try:
             if event := _parse(raw, at):
@@ -118,7 +118,7 @@ def read(cursor: Cursor) -> Tail:
         except KeyError:
             intact = False
     return Tail(
-        events, Cursor(cursor.path, offset, _fingerprint(cursor.path, offset), clock), intact, exhausted
+        events, LogCursor(cursor.path, offset, _fingerprint(cursor.path, offset), clock), intact, exhausted
     )
 
 
@@ -131,12 +131,12 @@ def _wall_time(record: bytes, raw: Any) -> float:
     return calendar.timegm((year, *map(int, written.groups()[1:])))
 
 
-def _clock(cursor: Cursor, wall: float, *, is_last: bool) -> zones.Reading:
+def _clock(cursor: LogCursor, wall: float, *, is_last: bool) -> log_times.ClockReading:
     """The file was last written with its last event, which tells the schedd's zone."""
-    offset = zones.offset_of(wall, os.path.getmtime(cursor.path)) if is_last else None
+    offset = log_times.offset_of(wall, os.path.getmtime(cursor.path)) if is_last else None
     if offset is None:
         offset = cursor.clock.offset if cursor.clock else time.localtime().tm_gmtoff
-    return zones.Reading(wall, offset)
+    return log_times.ClockReading(wall, offset)
 
 
 def _last_event_in(record: bytes) -> int | None:
@@ -175,7 +175,7 @@ def _fingerprint(path: str, offset: int) -> str:
     return hashlib.sha256(_bytes(path, start, offset - start)).hexdigest()[:16]
 
 
-def _parse(raw: Any, at: float) -> Event | None:
+def _parse(raw: Any, at: float) -> LogEvent | None:
     kind = _KINDS.get(raw.type)
     if kind is None or raw.get("CriticalError", True) in (0, False):
         return None
@@ -209,7 +209,7 @@ def _parse(raw: Any, at: float) -> Event | None:
             failure = usage.launch_failure(note)
             kind, fields["text"] = (EventKind.LAUNCH_FAILED, failure) if failure else (kind, note)
     job_id = JobId(raw.cluster, raw.proc)
-    return Event(kind=kind, job_id=job_id, time=at, sample=usage.sample_from_event(raw, at), **fields)
+    return LogEvent(kind=kind, job_id=job_id, time=at, sample=usage.sample_from_event(raw, at), **fields)
 
 
 def _exit(raw: Any) -> Exit | None:

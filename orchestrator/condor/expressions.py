@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import classad2
 
-from orchestrator.core.evidence import JobId
-from orchestrator.core.orders import Guard
+from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.recovery.orders import Guard
 from orchestrator.errors import InputError
 
 TOKEN = "HtcoToken"

@@ -8,9 +8,9 @@ import classad2
 import htcondor2
 
 from orchestrator.condor import ads
-from orchestrator.core import history
-from orchestrator.core.evidence import JobId
-from orchestrator.core.history import Cursor, Mark, Page, Record
+from orchestrator.core.group import history
+from orchestrator.core.group.history import HistoryCursor, HistoryRecord, Mark, Page
+from orchestrator.core.polling.evidence import JobId
 
 _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
 
@@ -28,7 +28,7 @@ def search(
         raise
 
 
-def page(schedd: Any, wanted: str, cursor: Cursor | None, most: int) -> Page:
+def page(schedd: Any, wanted: str, cursor: HistoryCursor | None, most: int) -> Page:
     """Everybody's records come, or the cursor would stay behind while none of the wanted jobs ends."""
     choice = classad2.ExprTree(wanted)
     more = classad2.ClassAd().externalRefs(choice)
@@ -43,8 +43,8 @@ def page(schedd: Any, wanted: str, cursor: Cursor | None, most: int) -> Page:
     return Page(records, history.is_whole(ended, (JobId(ad["ClusterId"], ad["ProcId"]) for ad in queued)))
 
 
-def _record(ad: Any, choice: Any) -> Record:
-    return Record(
+def _record(ad: Any, choice: Any) -> HistoryRecord:
+    return HistoryRecord(
         Mark(ad["ClusterId"], ad["ProcId"], ads.number(ad, "QDate") or 0),
         ads.number(ad, "EnteredCurrentStatus") or 0,
         ads.parse(ad, watched=True) if ads.meets(ad, choice) else None,

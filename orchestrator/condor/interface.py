@@ -4,17 +4,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from orchestrator.condor.eventlog import Cursor, Tail
-from orchestrator.core.description import Description, Row
-from orchestrator.core.evidence import Ad, JobId, Requests
-from orchestrator.core.history import Cursor as HistoryCursor
-from orchestrator.core.history import Page
-from orchestrator.core.matching import Matches
-from orchestrator.core.omissions import Launch
-from orchestrator.core.orders import Batch, Edit, Guard
-from orchestrator.core.quotas import Accounting
-from orchestrator.core.spooling import Transfer
-from orchestrator.core.states import Cause
+from orchestrator.condor.eventlog import LogCursor, Tail
+from orchestrator.core.group.history import HistoryCursor as HistoryCursor
+from orchestrator.core.group.history import Page
+from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling.evidence import Ad, JobId, Requests
+from orchestrator.core.recovery.fallbacks import Launch
+from orchestrator.core.recovery.orders import Edit, Guard
+from orchestrator.core.status.matching import Matches
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.submitting.spooling import Transfer
+from orchestrator.core.sweeps.description import Description, Row
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Schedd(Protocol):
     def queue(self, *, owner: str, watch: bool) -> list[Ad]:
         """The account's jobs and, with `watch`, the watched ones, from one query."""
 
-    def read_log(self, cursor: Cursor) -> Tail:
+    def read_log(self, cursor: LogCursor) -> Tail:
         """What the schedd and its shadows have added to one of our event logs."""
 
     def history(self, job_ids: Collection[JobId]) -> list[Ad]:

@@ -8,8 +8,8 @@ import classad2
 import htcondor2
 
 from orchestrator.condor import ads
-from orchestrator.core.evidence import JobId, Requests
-from orchestrator.core.matching import Matches
+from orchestrator.core.polling.evidence import JobId, Requests
+from orchestrator.core.status.matching import Matches
 from orchestrator.core.units import KIB, MIB, size
 
 RESOURCES = {"Cpus": None, "GPUs": None, "Memory": MIB, "Disk": KIB}  # with the unit of a size

@@ -34,13 +34,13 @@ class Objection:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class SitePolicy:
     rules: tuple[Rule, ...] = ()
     transforms: str = ""  # the text of all job transforms, which change a job before the rules see it
     extended_commands: str = ""  # a ClassAd, one attribute a line
 
     @classmethod
-    def local(cls) -> "Policy":
+    def local(cls) -> "SitePolicy":
         """All that is known while the schedd is away."""
         return cls(extended_commands=str(htcondor2.param.get("EXTENDED_SUBMIT_COMMANDS") or ""))
 

@@ -17,18 +17,19 @@ from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import placeholder, sending
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.transfers import Transfers
-from orchestrator.core.causes import OUR_REMOVAL
-from orchestrator.core.description import Description, Row
-from orchestrator.core.evidence import Ad, JobId, Requests
-from orchestrator.core.history import Cursor, Page
-from orchestrator.core.matching import Matches, largest
-from orchestrator.core.orders import Batch, Edit, Guard
-from orchestrator.core.quotas import Accounting
-from orchestrator.core.recovery import OWN_RELEASE_SECONDS
-from orchestrator.core.spooling import Transfer
-from orchestrator.core.states import Cause
+from orchestrator.core.group.history import HistoryCursor, Page
+from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling.causes import OUR_REMOVAL
+from orchestrator.core.polling.evidence import Ad, JobId, Requests
+from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
+from orchestrator.core.recovery.orders import Edit, Guard
+from orchestrator.core.status.matching import Matches, largest
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.submitting.spooling import Transfer
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import UnavailableError
-from orchestrator.host.processes import call_in_child
+from orchestrator.system.processes import call_in_child
 
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ class RealSchedd:
         self._parsed[watch] = {digest: ad or known[digest] for digest, ad in self._call(query)}
         return list(self._parsed[watch].values())
 
-    def read_log(self, cursor: eventlog.Cursor) -> eventlog.Tail:
+    def read_log(self, cursor: eventlog.LogCursor) -> eventlog.Tail:
         what = f"Reading {cursor.path}"
         return call_in_child(lambda: eventlog.read(cursor), seconds=self.timeout_seconds, what=what)
 
@@ -84,7 +85,7 @@ class RealSchedd:
             lambda schedd: list(map(ads.parse, history.search(schedd, constraint, match) or []))
         )
 
-    def history_after(self, cursor: Cursor | None, most: int) -> Page:
+    def history_after(self, cursor: HistoryCursor | None, most: int) -> Page:
         wanted = f"{SERVICE} =?= {quote(self.service)} || ({self.watched or 'false'})"
         return self._call(lambda schedd: history.page(schedd, wanted, cursor, most))
 

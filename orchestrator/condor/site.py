@@ -10,9 +10,9 @@ import htcondor2
 
 from orchestrator.condor.connection import NOT_ALLOWED, default_name, explain, locate
 from orchestrator.condor.language import parser
-from orchestrator.condor.policy import Policy, Rule
+from orchestrator.condor.policy import Rule, SitePolicy
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host.processes import call_in_child
+from orchestrator.system.processes import call_in_child
 
 T = TypeVar("T")
 Version = tuple[int, ...]
@@ -61,8 +61,8 @@ def identity(name: str, seconds: float) -> Identity:
     return _ask(name, seconds, ping, refusal=HtcoError)
 
 
-def submit_policy(name: str, seconds: float) -> Policy:
-    def read(location: Any) -> Policy:
+def submit_policy(name: str, seconds: float) -> SitePolicy:
+    def read(location: Any) -> SitePolicy:
         knobs = htcondor2.RemoteParam(location)
 
         def listed(knob: str) -> list[str]:
@@ -77,7 +77,7 @@ def submit_policy(name: str, seconds: float) -> Policy:
             )
             for rule in listed("SUBMIT_REQUIREMENT_NAMES")
         ]
-        return Policy(
+        return SitePolicy(
             rules=tuple(rule for rule in rules if rule.requirement),
             transforms="\n".join(
                 knobs.get(f"JOB_TRANSFORM_{each}", "") for each in listed("JOB_TRANSFORM_NAMES")

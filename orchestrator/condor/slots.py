@@ -11,18 +11,18 @@ from orchestrator.condor import ads, matching
 from orchestrator.condor.connection import asking_collector, explain, locate
 from orchestrator.condor.expressions import quote
 from orchestrator.condor.usage import figures_in, number
-from orchestrator.core.matching import Matches
-from orchestrator.core.placement import Slot
+from orchestrator.core.status.matching import Matches
+from orchestrator.core.submitting.placement import Slot
 from orchestrator.core.units import KIB
 from orchestrator.core.usage.samples import Sample, Source
 from orchestrator.errors import UnavailableError
-from orchestrator.host.processes import call_in_child
+from orchestrator.system.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Transfer:
+class FileTransfer:
     files: str  # "input" or "output"
     since: float | None
     queued: bool  # behind other transfers of the access point
@@ -93,18 +93,18 @@ def _match(jobs: list[Any]) -> list[Matches]:
         return matching.count(jobs)
 
 
-def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> Transfer | None:
+def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> FileTransfer | None:
     """Unlike its usage, a job's ad shows this within seconds."""
     starts = {"input": "JobCurrentStartDate", "output": "JobCurrentStartTransferOutputDate"}
 
-    def query() -> Transfer | None:
+    def query() -> FileTransfer | None:
         projection = ["TransferringInput", "TransferringOutput", "TransferQueued", *starts.values()]
         for job in _queued(schedd, cluster, proc, projection):
             for files, start in starts.items():
                 if job.get(f"Transferring{files.title()}") is True:
                     since = number(job, start)
                     since = since if (since or 0) >= (number(job, starts["input"]) or 0) else None
-                    return Transfer(files=files, since=since, queued=job.get("TransferQueued") is True)
+                    return FileTransfer(files=files, since=since, queued=job.get("TransferQueued") is True)
         return None
 
     return call_in_child(query, seconds=seconds, what=f"The schedd {schedd}")

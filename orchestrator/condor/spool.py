@@ -8,8 +8,8 @@ from typing import Any
 import htcondor2
 
 from orchestrator.condor.expressions import AWAITS_FETCH
-from orchestrator.core.evidence import JobId
-from orchestrator.core.spooling import Transfer
+from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.submitting.spooling import Transfer
 
 _ID = ["ClusterId", "ProcId"]
 _OF_JOB = re.compile(r"for target job (\d+\.\d+): (.*)", re.DOTALL)

@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from orchestrator.core.spooling import Transfer
-from orchestrator.host.processes import call_in_child, detach, set_title
+from orchestrator.core.submitting.spooling import Transfer
+from orchestrator.system.processes import call_in_child, detach, set_title
 
 _SUFFIX = ".transfer"
 

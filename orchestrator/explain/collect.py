@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from orchestrator.condor.usage import sample_from_note
-from orchestrator.control import products, staleness
-from orchestrator.control.call_results import Calls
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import as_number
 from orchestrator.errors import InputError
+from orchestrator.explain.call_results import Calls
+from orchestrator.files import products, staleness
 from orchestrator.host.settings import Settings
 from orchestrator.inputs.tables.formats import read_table
-from orchestrator.store import attempts, chosen, done_items, endings, items, sweeps, usage_records
 from orchestrator.store.database import Store
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import done_items, items, selection, sweeps
 from orchestrator.store.tables import Sweep
+from orchestrator.store.usage import records
 
 Reader = Callable[[str], Any]
 
@@ -34,8 +36,8 @@ def rows(store: Store, settings: Settings, name: str, read: Reader | None = None
     calls = Calls(store, sweep) if sweep.description.function else None
     for page in done_items.pages(range(total)):
         with store.read() as session:
-            found = chosen.facts_within(session, sweep, page)
-            ended = endings.of(session, sweep.id, page) if calls else []
+            found = selection.facts_within(session, sweep, page)
+            ended = attempts.endings(session, sweep.id, page) if calls else []
         done = {item.number: its for item, its in files.within(store, page)}
         usage = _usage(store, settings, sweep, page)
         for index, row, state, reason in found:
@@ -58,7 +60,7 @@ def _usage(
     with store.read() as session:
         runs = attempts.last_runs_within(session, sweep.id, page)
         plain = [run.job for run in runs.values() if not run.bundled]
-        used = usage_records.summaries(session, plain, settings.period_seconds, sample_from_note)
+        used = records.summaries(session, plain, settings.period_seconds, sample_from_note)
     peaks = {job: int(peak) for job, summary in used.items() if (peak := summary.get("peak_memory_bytes"))}
     return {
         index: (None if seconds is None else round(seconds, 3), peaks.get(job))
@@ -85,7 +87,7 @@ def _add_results(line: dict[str, Any], files: products.Files, read: Reader | Non
     line["error"] = " ".join(errors) or None
 
 
-def _add_returned(line: dict[str, Any], calls: Calls, ending: endings.Ending) -> None:
+def _add_returned(line: dict[str, Any], calls: Calls, ending: attempts.Ending) -> None:
     try:
         fields = _flat(calls.stored(ending))
     except Exception as error:  # such as a module that this program lacks

@@ -6,9 +6,10 @@ from statistics import median
 
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
-from orchestrator.core import matching, messages
-from orchestrator.core.choice import NOT_DONE
-from orchestrator.core.states import Cause, JobState
+from orchestrator.core.group.feed_overlay import CurrentUsage
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.status import matching, messages
+from orchestrator.core.sweeps.selection import NOT_DONE
 from orchestrator.core.units import counted, duration
 from orchestrator.core.usage import explanation
 from orchestrator.core.usage.advice import advise
@@ -19,11 +20,12 @@ from orchestrator.explain import failures, pool_jobs
 from orchestrator.explain.subject import Subject, find_anywhere, names_a_job, records
 from orchestrator.host.settings import Settings
 from orchestrator.results import Diagnosis, HowItFailed
-from orchestrator.store import attempts, jobs, lookups, queries, sweeps
 from orchestrator.store.database import Store
+from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts, lookups, queries
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Job
-from orchestrator.store.usage_queries import Current
-from orchestrator.store.usage_records import Record
+from orchestrator.store.usage.records import UsageRecord
 
 EARLIER_ATTEMPTS = 3
 _FAILED = (JobState.FAILED, JobState.REMOVED, JobState.UNKNOWN)
@@ -192,7 +194,7 @@ def _verdict(
     return verdict, evidence, advise(verdict, case, about)
 
 
-def _told(job: Job, told: Current, now: float) -> str:
+def _told(job: Job, told: CurrentUsage, now: float) -> str:
     """The job's ad lags behind what its probe has told the owner's service."""
     cores = told.figures.get("cpu_cores")
     use = "" if cores is None else f", with {cores:.2f} cores in use"
@@ -202,7 +204,7 @@ def _told(job: Job, told: Current, now: float) -> str:
     )
 
 
-def _transfer(job: Job, settings: Settings) -> slots.Transfer | None:
+def _transfer(job: Job, settings: Settings) -> slots.FileTransfer | None:
     try:
         return slots.transfer_under_way(
             job.schedd, job.cluster or 0, job.proc or 0, settings.schedd_timeout_seconds
@@ -222,7 +224,7 @@ def _matches(job: Job, settings: Settings, about: explanation.Circumstances) -> 
     return [finding.evidence], [finding.advice]
 
 
-def _named(store: Store, settings: Settings, name: str, but: Job) -> list[Record]:
+def _named(store: Store, settings: Settings, name: str, but: Job) -> list[UsageRecord]:
     with store.read() as session:
         is_job = names_a_job(name) and sweeps.find(session, name) is None
         done = [] if is_job else lookups.done_in_sweep(session, sweeps.get(session, name).id, but=but)
@@ -236,7 +238,7 @@ def _named(store: Store, settings: Settings, name: str, but: Job) -> list[Record
     return found
 
 
-def _profile(record: Record, now: float) -> Profile:
+def _profile(record: UsageRecord, now: float) -> Profile:
     job = record.job
     running = job.state is JobState.RUNNING and job.started_at is not None
     return profile(

@@ -6,14 +6,15 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from orchestrator import views
-from orchestrator.control import call_records, choosing, outputs
-from orchestrator.control.last_words import LastWords
-from orchestrator.core import messages, suspects
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.status import messages
 from orchestrator.errors import InputError
-from orchestrator.store import endings, failure_groups, items, queries, sweeps
+from orchestrator.files import call_packs, choosing, streams
+from orchestrator.files.last_words import LastWords
 from orchestrator.store.database import Store
-from orchestrator.store.failure_groups import Ended
+from orchestrator.store.status import attempts, failure_groups, queries
+from orchestrator.store.status.failure_groups import Ended
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Sweep
 
 _STDERR_LINES = 8
@@ -86,8 +87,8 @@ class _Teller:
             {one.job: one.host for one in group} for group in (failed, others)
         ]
         return [
-            *suspects.by_parameter(params[0], params[1], is_all=len(failed) == self.troubled),
-            *suspects.by_host(hosts[0], hosts[1], len(failed)),
+            *messages.by_parameter(params[0], params[1], is_all=len(failed) == self.troubled),
+            *messages.by_host(hosts[0], hosts[1], len(failed)),
         ]
 
     def _stderr(self, index: int) -> str | None:
@@ -109,33 +110,33 @@ def logs(
     with store.read() as session:
         sweep = sweeps.get(session, name)
         item = sweeps.item(session, sweep, index)
-        attempts = [job for _, job in queries.jobs_of(session, sweep, [index])]
-        if attempt is not None and not 1 <= attempt <= len(attempts):
+        tried = [job for _, job in queries.jobs_of(session, sweep, [index])]
+        if attempt is not None and not 1 <= attempt <= len(tried):
             raise InputError(
-                f"Item {index} has no attempt {attempt}: it has had {len(attempts)}, counted from 1."
+                f"Item {index} has no attempt {attempt}: it has had {len(tried)}, counted from 1."
             )
-        started = [job for job in attempts if job.starts]
-        job = attempts[attempt - 1] if attempt else started[-1] if started else None
-        run = outputs.run_of(session, sweep, item, job)
+        started = [job for job in tried if job.starts]
+        job = tried[attempt - 1] if attempt else started[-1] if started else None
+        run = streams.run_of(session, sweep, item, job)
     if job and not job.open and run.recipe.description.function:
-        return _of_call(run, endings.stamp(job), lines)
+        return _of_call(run, attempts.stamp(job), lines)
     is_latest = bool(started) and job is started[-1]
     stdout_path = run.path("output")
     stderr_path = run.path("error")
-    stdout = outputs.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
+    stdout = streams.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
     stderr = None
     if stderr_path and os.path.exists(run.kept(stderr_path)):
         stderr_path = run.kept(stderr_path)
-        stderr = outputs.tail(stderr_path, lines, follow_link=follow_link)
+        stderr = streams.tail(stderr_path, lines, follow_link=follow_link)
     elif stderr_path and is_latest:
-        stderr = outputs.tail(stderr_path, lines, follow_link=follow_link)
+        stderr = streams.tail(stderr_path, lines, follow_link=follow_link)
     return views.Logs(
         job_id=run.job_id, stdout_path=stdout_path, stdout=stdout, stderr_path=stderr_path, stderr=stderr
     )
 
 
-def _of_call(run: outputs.Run, stamp: str, lines: int | None) -> views.Logs:
-    records = call_records.Records(run.recipe.description)
-    path = call_records.pack_of(run.recipe.description, run.index)
+def _of_call(run: streams.Run, stamp: str, lines: int | None) -> views.Logs:
+    records = call_packs.Packs(run.recipe.description)
+    path = call_packs.pack_of(run.recipe.description, run.index)
     stdout, stderr = (records.text(run.index, stamp, kind, lines) for kind in ("output", "error"))
     return views.Logs(job_id=run.job_id, stdout_path=path, stdout=stdout, stderr_path=path, stderr=stderr)

@@ -9,15 +9,15 @@ from orchestrator.condor import expressions, slots
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.core.diff import Diff
-from orchestrator.core.evidence import Ad, JobId, Phase
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.diff import Diff
+from orchestrator.core.polling.evidence import Ad, JobId, Phase
 from orchestrator.errors import UnavailableError
 from orchestrator.host.settings import Settings
-from orchestrator.store import jobs
+from orchestrator.store.polling import jobs
 from orchestrator.store.tables import Job
-from orchestrator.store.usage_records import Record
-from orchestrator.store.usage_upkeep import KEPT_RUN_TIMES
+from orchestrator.store.usage.records import UsageRecord
+from orchestrator.store.usage.upkeep import KEPT_RUN_TIMES
 
 _SETTLING_SECONDS = 60  # until then a slot's CPU figure is a placeholder
 
@@ -32,7 +32,7 @@ def reader(settings: Settings, name: str | None, watched: str = "true") -> RealS
     )
 
 
-def look_up(settings: Settings, job_id: JobId, schedd_name: str | None) -> Record | None:
+def look_up(settings: Settings, job_id: JobId, schedd_name: str | None) -> UsageRecord | None:
     """From the queue, or else from history. In that order no job slips through."""
     schedd = reader(settings, schedd_name)
     for ended in (False, True):
@@ -47,7 +47,7 @@ def look_up(settings: Settings, job_id: JobId, schedd_name: str | None) -> Recor
     return None
 
 
-def done_siblings(settings: Settings, job: Job) -> list[Record]:
+def done_siblings(settings: Settings, job: Job) -> list[UsageRecord]:
     """Of its cluster, for which the schedd can cut its search of history short."""
     others = f"ClusterId == {job.cluster} && ProcId != {job.proc}"
     try:
@@ -58,7 +58,7 @@ def done_siblings(settings: Settings, job: Job) -> list[Record]:
     return [record for record in records if record.job.state is JobState.DONE]
 
 
-def _record(settings: Settings, schedd: str, ad: Ad) -> Record:
+def _record(settings: Settings, schedd: str, ad: Ad) -> UsageRecord:
     """Its job is not stored, and has the id 0."""
     draft = jobs.draft_watched(schedd, ad)
     rules = [rule.rule for rule in settings.hold_rules]
@@ -71,7 +71,7 @@ def _record(settings: Settings, schedd: str, ad: Ad) -> Record:
     draft.request_cpus, draft.request_gpus, draft.request_memory_mib, draft.request_disk_kib = ad.requests
     columns: dict[str, Any] = vars(draft) | {"id": 0, "state": diff.job.state}
     job = Job(**columns)
-    record = Record(job=job, period_seconds=settings.period_seconds)
+    record = UsageRecord(job=job, period_seconds=settings.period_seconds)
     if ad.sample:
         record.closed += record.run.add(ad.sample, settings.period_seconds)
     return record

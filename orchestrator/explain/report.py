@@ -10,8 +10,8 @@ from orchestrator.condor.language import paths
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.condor.submit import bundle_rules
 from orchestrator.condor.submit.wrap import why_not
-from orchestrator.core.description import Recipe
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.sweeps.description import Recipe
 from orchestrator.core.units import MIB
 from orchestrator.core.usage import report as analysis
 from orchestrator.core.usage.diagnosis import judge
@@ -19,11 +19,12 @@ from orchestrator.errors import InputError
 from orchestrator.explain.subject import records
 from orchestrator.host.settings import Settings
 from orchestrator.results import LostSeconds, Report
-from orchestrator.store import finished, sweeps
 from orchestrator.store.database import Store
-from orchestrator.store.jobs import by_ids
+from orchestrator.store.polling.jobs import by_ids
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Item, Job, Sweep
-from orchestrator.store.usage_records import Record
+from orchestrator.store.usage.records import UsageRecord
 
 LATEST_JOBS = 20_000
 LATEST_BUNDLED_ITEMS = 100_000
@@ -37,9 +38,9 @@ NOTABLE_INPUT_BYTES = MIB
 def report(store: Store, settings: Settings, name: str) -> Report:
     with store.read() as session:
         sweep = sweeps.get(session, name)
-        ids = finished.latest_job_ids(session, sweep, LATEST_JOBS + 1)
-        items = finished.first_and_last_items(session, sweep, ITEMS_COMPARED)
-    found: list[Record] = []
+        ids = attempts.latest_job_ids(session, sweep, LATEST_JOBS + 1)
+        items = attempts.first_and_last_items(session, sweep, ITEMS_COMPARED)
+    found: list[UsageRecord] = []
     for first in range(0, min(len(ids), LATEST_JOBS), JOBS_PER_READ):
         with store.read() as session:
             found += records(session, settings, by_ids(session, ids[first : first + JOBS_PER_READ]))
@@ -93,7 +94,7 @@ def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[
         if sum(map(len, runs.values())) >= LATEST_BUNDLED_ITEMS:
             break
         with store.read() as session:
-            runs |= finished.item_runs(session, ids[first : first + BUNDLES_PER_READ])
+            runs |= attempts.item_runs(session, ids[first : first + BUNDLES_PER_READ])
     return runs
 
 
@@ -107,7 +108,7 @@ def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
     return sweep.options.bundle == 1
 
 
-def _finished(record: Record, items: Sequence[tuple[bool, float]] | None) -> analysis.Finished:
+def _finished(record: UsageRecord, items: Sequence[tuple[bool, float]] | None) -> analysis.Finished:
     job = record.job
     return analysis.Finished(
         host=job.host,

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from orchestrator.condor.submit import containers
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import sample_from_note
-from orchestrator.control import outputs
-from orchestrator.core import omissions
-from orchestrator.core.evidence import JobId
-from orchestrator.core.omissions import WITHOUT_LAUNCHER, Launch
-from orchestrator.core.states import JobState
+from orchestrator.core.group.feed_overlay import CurrentUsage
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.recovery import fallbacks
+from orchestrator.core.recovery.fallbacks import WITHOUT_LAUNCHER, Launch
 from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage import brevity
 from orchestrator.core.usage.figures import NAMES
@@ -20,13 +20,16 @@ from orchestrator.core.usage.folding import without_overlaps
 from orchestrator.core.usage.samples import Source, Span, Summary
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.explain import pool_jobs
+from orchestrator.files import streams
 from orchestrator.host.settings import Settings
 from orchestrator.results import JobFacts
-from orchestrator.store import lookups, schedds, sweeps, told
 from orchestrator.store.database import Session, Store
+from orchestrator.store.group import feed_overlay
+from orchestrator.store.polling import schedds
+from orchestrator.store.status import lookups
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Item, Job, Sweep
-from orchestrator.store.usage_queries import Current
-from orchestrator.store.usage_records import Record, load_records
+from orchestrator.store.usage.records import UsageRecord, load_records
 
 _JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+))?", re.ASCII)
 _ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
@@ -38,14 +41,14 @@ class UnknownJobError(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    record: Record
+    record: UsageRecord
     periods: list[Span]
     sweep: Sweep | None
     item: Item | None
-    run: outputs.Run | None  # what the job ran for that item
+    run: streams.Run | None  # what the job ran for that item
     attempts: Sequence[Job]  # the item's jobs, oldest first
     first_report_seconds: float = 0
-    told: Current | None = None  # by its owner's feed
+    told: CurrentUsage | None = None  # by its owner's feed
 
     @property
     def is_stored(self) -> bool:
@@ -70,7 +73,7 @@ class Subject:
         if not self.job.state.is_final and time.time() - self.job.started_at < self.first_report_seconds:
             return "its first report is not due yet"
         image = containers.image(self.run.commands(containers.IMAGES).get) if self.run else ""
-        return omissions.why_silent(self.job.launch, image, is_running=not self.job.state.is_final)
+        return fallbacks.why_silent(self.job.launch, image, is_running=not self.job.state.is_final)
 
     def _why_unprobed(self, sweep: Sweep) -> str | None:
         """Why the job was submitted without the probe, if it was."""
@@ -125,7 +128,7 @@ class Subject:
         return self.run.command_line() if self.run else self.job.command
 
 
-def records(session: Session, settings: Settings, jobs: Sequence[Job]) -> list[Record]:
+def records(session: Session, settings: Settings, jobs: Sequence[Job]) -> list[UsageRecord]:
     return load_records(session, jobs, settings.period_seconds, sample_from_note)
 
 
@@ -156,9 +159,9 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
         )
     (record,) = records(session, settings, [job])
     sweep = lookups.sweep_of(session, job)
-    run = outputs.run_of(session, sweep, item, job) if sweep and item else None
+    run = streams.run_of(session, sweep, item, job) if sweep and item else None
     periods = record.periods(session)
-    fed = told.of_job(session, job, time.time())
+    fed = feed_overlay.of_job(session, job, time.time())
     if fed and fed.source and fed.sampled_at and job.started_at:
         figures = {name: value for name in NAMES if (value := fed.figures.get(name)) is not None}
         seconds = max(0, fed.sampled_at - job.started_at)

@@ -11,19 +11,19 @@ from datetime import datetime
 from typing import cast
 
 from orchestrator.condor import expressions
-from orchestrator.core import history, ledger, review
-from orchestrator.core.evidence import Ad
-from orchestrator.core.history import Mark
-from orchestrator.core.ledger import HOUR, Account, Amounts, Meter, Reading
-from orchestrator.core.review import Batch, Run
-from orchestrator.core.states import JobState
+from orchestrator.core.group import history, ledger, review
+from orchestrator.core.group.history import Mark
+from orchestrator.core.group.ledger import HOUR, Account, Amounts, Meter, Reading
+from orchestrator.core.group.review import SiblingRun, Siblings
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import Ad
 from orchestrator.explain import pool_jobs
 from orchestrator.host.settings import Settings
 from orchestrator.results import Host, Usage, UsageKey
-from orchestrator.store import history as stored_history
-from orchestrator.store import ledger as stored_ledger
-from orchestrator.store import review as stored_review
 from orchestrator.store.database import Store
+from orchestrator.store.group import history as stored_history
+from orchestrator.store.group import ledger as stored_ledger
+from orchestrator.store.group import review as stored_review
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class _Books:
     now: float
     of_hosts: bool
     totals: dict[tuple[Account, str], Amounts] = field(default_factory=lambda: defaultdict(Amounts))
-    runs: list[Run] = field(default_factory=list)
+    runs: list[SiblingRun] = field(default_factory=list)
     is_complete: bool = True
 
     def add(self, readings: Iterable[tuple[Meter | None, Reading]], until: float) -> None:
@@ -167,12 +167,12 @@ def _ask_schedds(books: _Books, settings: Settings) -> None:
     books.runs.sort(key=lambda run: run.ended_at or books.now)
 
 
-def _run(ad: Ad, reading: Reading, since: float) -> Run | None:
+def _run(ad: Ad, reading: Reading, since: float) -> SiblingRun | None:
     has_exited = reading.outcome in (JobState.DONE, JobState.FAILED) and ad.since >= since
     if not ad.started_at or not (has_exited or reading.spent.running_since):
         return None
-    batch = Batch.of(ad.owner, ad.sweep, ad.batch_name, ad.command)
-    return Run(
+    batch = Siblings.of(ad.owner, ad.sweep, ad.batch_name, ad.command)
+    return SiblingRun(
         batch,
         reading.host,
         ad.started_at,

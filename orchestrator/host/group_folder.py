@@ -16,11 +16,12 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from orchestrator.core import feed, units
-from orchestrator.core.feed import BadFeedError
+from orchestrator.core import units
+from orchestrator.core.group import feed
+from orchestrator.core.group.feed import BadFeedError
 from orchestrator.errors import UnavailableError
-from orchestrator.host import folders
 from orchestrator.host.home import Home
+from orchestrator.system import folders
 
 FEED = ".json"
 NOTICE = ".notice"
@@ -43,7 +44,7 @@ class Entry(NamedTuple):
         return f"{status.st_uid} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-class Found(NamedTuple):
+class FoundFeed(NamedTuple):
     key: Key
     entry: Entry
     feed: feed.Feed | None  # None if it has not changed
@@ -58,7 +59,7 @@ class Refusal(NamedTuple):
         return f"The feed {self.name} of {self.user} {self.problem}."
 
 
-class Notice(BaseModel):
+class PageNotice(BaseModel):
     url: Annotated[str, Field(pattern=r"^http://[A-Za-z0-9_.:\[\]-]{1,255}:[0-9]{1,5}$")]
     host: feed.Name
     refused: Annotated[dict[feed.Name, feed.Reason], Field(max_length=1000)] = {}  # by a feed's file
@@ -146,7 +147,7 @@ def _vet(status: os.stat_result) -> None:
         raise BadFeedError(f"is larger than {units.size(feed.MOST_BYTES)}. Delete it")
 
 
-def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Iterator[Found | Refusal]:
+def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Iterator[FoundFeed | Refusal]:
     """All but our own. Those whose version is `known` are not read again."""
     own = own_name(home, FEED)
     files: Counter[str] = Counter()
@@ -174,15 +175,15 @@ def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Ite
         key = (entry.user, parsed.service) if parsed else known[entry.version]
         if key not in seen:  # else it is an older copy
             seen.add(key)
-            yield Found(key, entry, parsed)
+            yield FoundFeed(key, entry, parsed)
 
 
-def notices(home: Home, folder: Path) -> list[tuple[str, Notice]]:
+def notices(home: Home, folder: Path) -> list[tuple[str, PageNotice]]:
     """Those of other services, each with its user. That of the folder's owner comes first."""
     found = [entry for entry in entries(folder, NOTICE) if entry.name != own_name(home, NOTICE)]
     owner = folder.stat().st_uid
     valid = []
     for entry in sorted(found, key=lambda entry: entry.status.st_uid != owner)[:MOST_FEEDS]:
         with suppress(BadFeedError, ValidationError):
-            valid.append((entry.user, Notice.model_validate_json(read(folder, entry))))
+            valid.append((entry.user, PageNotice.model_validate_json(read(folder, entry))))
     return valid

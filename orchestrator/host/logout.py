@@ -13,14 +13,14 @@ _SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Policy:
+class LogoutPolicy:
     """What logind does at logout. None is not known, as where there is no logind."""
 
     kills: bool | None  # the processes of the login
     lingers: bool | None  # the user's systemd stays after the last login
 
 
-def policy() -> Policy:
+def policy() -> LogoutPolicy:
     """Without a session's name, `show-session` tells of logind itself."""
     user = pwd.getpwuid(os.geteuid()).pw_name
     logind = _properties("show-session")
@@ -28,12 +28,14 @@ def policy() -> Policy:
     only = logind.get("KillOnlyUsers", "").split()
     is_meant = user in only if only else logind.get("KillUserProcesses") == "yes"
     kills = is_meant and user not in logind.get("KillExcludeUsers", "").split()
-    return Policy(kills if "KillUserProcesses" in logind else None, lingers == "yes" if lingers else None)
+    return LogoutPolicy(
+        kills if "KillUserProcesses" in logind else None, lingers == "yes" if lingers else None
+    )
 
 
 def scope_helps() -> bool:
     """Not where a login's processes are left alone while the user's systemd ends with the last login."""
-    return _output(*IN_A_SCOPE, "true") is not None and policy() != Policy(kills=False, lingers=False)
+    return _output(*IN_A_SCOPE, "true") is not None and policy() != LogoutPolicy(kills=False, lingers=False)
 
 
 def is_under_user_systemd(pid: int) -> bool:
@@ -52,7 +54,7 @@ def _cgroup(pid: int) -> str:
     return ""
 
 
-def outlook(rules: Policy, *, in_user_systemd: bool, may_use_systemd: bool) -> tuple[bool, str]:
+def outlook(rules: LogoutPolicy, *, in_user_systemd: bool, may_use_systemd: bool) -> tuple[bool, str]:
     """Whether the service survives, as far as logind tells, and that in words."""
     later = "Queued jobs go on, and `htco wait NAME` starts it again."
     if in_user_systemd and rules.lingers is False:

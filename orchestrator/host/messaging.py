@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.core.notices import masked
+from orchestrator.core.sweeps.notices import masked
 from orchestrator.errors import InputError
 
 

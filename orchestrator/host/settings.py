@@ -23,8 +23,8 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from orchestrator.core.rules import HoldRule
-from orchestrator.core.states import Cause
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.recovery.rules import HoldRule
 from orchestrator.core.text import encoding_of
 from orchestrator.errors import InputError
 from orchestrator.host.home import Home

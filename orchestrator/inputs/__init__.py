@@ -9,9 +9,8 @@ from typing import Any
 
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.submit import environment
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
 from orchestrator.inputs import blocks, rehearsal
 from orchestrator.inputs.queue import Queue
 from orchestrator.inputs.statements import Assignments, Source, read_statements
@@ -20,6 +19,7 @@ from orchestrator.inputs.tables import parameters
 from orchestrator.inputs.tables.grid import Grid
 from orchestrator.inputs.tables.parameters import ItemData, TableSource
 from orchestrator.inputs.tables.spreadsheet import DAMAGED
+from orchestrator.system import bounded
 
 __all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableSource", "load"]
 

@@ -8,7 +8,7 @@ from orchestrator.condor.language import macros, parser
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.quoting import has_syntax
 from orchestrator.condor.language.vocabulary import JOB_MACROS, is_command, main_spelling
-from orchestrator.core.description import Block, Row
+from orchestrator.core.sweeps.description import Block, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.queue import Queue

@@ -12,7 +12,7 @@ from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.paths import sends_executable
 from orchestrator.condor.language.quoting import has_syntax, join_arguments
 from orchestrator.condor.language.vocabulary import is_command
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.inputs import Input
 
 # A trial runs once and at once, and what it prints comes back here.

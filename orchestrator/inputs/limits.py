@@ -4,7 +4,7 @@ import os
 from typing import IO, Any
 
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
+from orchestrator.system import bounded
 
 MAX_ITEMS = 10_000_000
 MAX_ROW_BYTES = 64 * 1024

@@ -14,9 +14,9 @@ from typing import IO
 from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
 from orchestrator.inputs.limits import MAX_ROW_BYTES, allow_for_table, refuse_too_many, row_too_long
 from orchestrator.inputs.lines import Line, open_source, read_lines
+from orchestrator.system import bounded
 
 _KEYWORD = re.compile(r"(?:^|(?<=[\s(]))(in|from|matching)(?=[\s(])", re.IGNORECASE)
 _VARIABLES = re.compile(r"(?:(?:^|(?<=[\s,)\d]))[A-Za-z_][\w.]*[\s,]*)*$", re.ASCII)

@@ -9,10 +9,10 @@ from itertools import chain
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.condor.language.macros import attribute_form
 from orchestrator.condor.language.vocabulary import is_command
-from orchestrator.core.description import Description, Recipe, Row
+from orchestrator.core.sweeps.description import Description, Recipe, Row
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
 from orchestrator.inputs.limits import MAX_COMMAND_BYTES
+from orchestrator.system import bounded
 
 REMEDY = "Look for a macro that doubles or loops, and for files that include one another."
 _MOST_ITEMS = 20_000

@@ -19,10 +19,10 @@ from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands, attribute_form
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
 from orchestrator.inputs.limits import MAX_INCLUDE_DEPTH
 from orchestrator.inputs.lines import Line, open_source, read_lines
 from orchestrator.inputs.queue import Queue, read_queue
+from orchestrator.system import bounded
 
 _QUEUE = re.compile(r"(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+(.*))?", re.IGNORECASE)
 _INCLUDE = re.compile(r"@?include(\s[^:=]*)?:\s*(.*)", re.IGNORECASE)

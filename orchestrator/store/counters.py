@@ -3,13 +3,12 @@
 import json
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
-from importlib import import_module
 from typing import Any
 
 from sqlmodel import Session, SQLModel
 
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.store.bulk import upsert
 from orchestrator.store.tables import Counter, ItemCount
 
 _JOB_SECONDS = (1, 10, 30, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 24 * 3600, 72 * 3600)
@@ -57,21 +56,3 @@ def _pending(session: Session, kind: str) -> dict[Any, float]:
 def _add(session: Session, table: Any, columns: tuple[str, ...], amounts: dict[Any, float]) -> None:
     rows = [dict(zip(columns, (*key, amount), strict=True)) for key, amount in amounts.items() if amount]
     upsert(session, table, rows, add=columns[-1:])
-
-
-def upsert(
-    session: Session,
-    table: Any,
-    rows: list[dict[str, Any]],
-    *,
-    add: Iterable[str] = (),
-    replace: Iterable[str] = (),
-) -> None:
-    """Where a row is there already, the named columns are added to or replaced."""
-    if rows:
-        connection = session.connection()
-        insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
-        values = {name: table.__table__.c[name] + insert.excluded[name] for name in add}
-        values |= {name: insert.excluded[name] for name in replace}
-        keys = list(table.__table__.primary_key)
-        connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=values), rows)

@@ -6,14 +6,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, update
 from sqlmodel import Session, col, select
 
-from orchestrator.core import lifecycle
-from orchestrator.core.choice import NOT_DONE
-from orchestrator.core.course import Course
-from orchestrator.core.diff import Change
-from orchestrator.core.lifecycle import IllegalMoveError, State
-from orchestrator.core.orders import Order
-from orchestrator.core.states import Care, Cause, ItemState, JobState, SweepState
-from orchestrator.store import counters, notices
+from orchestrator.core.lifecycle import transitions
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle.sweep_state import ExplainedState
+from orchestrator.core.lifecycle.transitions import IllegalMoveError, State
+from orchestrator.core.polling.diff import Change
+from orchestrator.core.recovery.orders import Order
+from orchestrator.core.sweeps.selection import NOT_DONE
+from orchestrator.store import counters
+from orchestrator.store.sweeps import notices
 from orchestrator.store.tables import Attempt, Item, Job, Sweep, SweepMove, Transition
 
 ITEMS_READY = "item:ready"  # pending items have got what they needed of their parents
@@ -23,12 +24,12 @@ FOLDER_TIDIED = "sweep:tidied"
 
 def _apply(session: Session, row: Sweep | Item | Job | None, old: State, new: State) -> None:
     """Every move goes through here. `row` must be in the state `old`; without one, SQL has checked that."""
-    column = "care" if isinstance(new, Care) else "state"
+    column = "care" if isinstance(new, NextStep) else "state"
     if row is not None and getattr(row, column) != old:
-        raise IllegalMoveError(f"{lifecycle.label(old)} was expected, and {getattr(row, column)} found")
-    lifecycle.check(old, new)
+        raise IllegalMoveError(f"{transitions.label(old)} was expected, and {getattr(row, column)} found")
+    transitions.check(old, new)
     if old != new:
-        announce(session, lifecycle.label(new))
+        announce(session, transitions.label(new))
         if row is not None:
             setattr(row, column, new)
 
@@ -38,7 +39,7 @@ def announce(session: Session, move: str) -> None:
     session.info.setdefault("moves", set()).add(move)
 
 
-def sweep(session: Session, sweep: Sweep, course: Course, now: float) -> bool:
+def sweep(session: Session, sweep: Sweep, course: ExplainedState, now: float) -> bool:
     """Returns whether anything has changed."""
     if course == sweep.course:
         return False
@@ -92,7 +93,7 @@ def items(
     **values: Any,
 ) -> int:
     """Move items without loading them; there may be millions. Returns how many."""
-    lifecycle.check(old, new)
+    transitions.check(old, new)
     session.flush()
     statement = (
         update(Item)
@@ -145,12 +146,14 @@ def _count_change(session: Session, job: Job, sweep: str, change: Change) -> Non
         counters.observe(session, "htco_run_seconds", seconds, sweep, user=job.user)
 
 
-def care(session: Session, job: Job, care: Care, order: Order | None = None) -> None:
-    if (care is Care.ORDERED and order is None) or (care in (Care.FOLLOWED, Care.CLOSED) and order):
-        raise IllegalMoveError(f"{lifecycle.label(care)} does not go with the order {order}")
+def care(session: Session, job: Job, care: NextStep, order: Order | None = None) -> None:
+    if (care is NextStep.ORDERED and order is None) or (
+        care in (NextStep.FOLLOWED, NextStep.CLOSED) and order
+    ):
+        raise IllegalMoveError(f"{transitions.label(care)} does not go with the order {order}")
     _apply(session, job, job.care, care)
     job.order = order
-    if care is Care.CLOSED:
+    if care is NextStep.CLOSED:
         job.needs_edit = False
         job.trace = job.mark = job.event_log_id = job.token = job.results = job.recall = None
         if job.sweep_id is not None:

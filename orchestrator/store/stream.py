@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from redis import Redis
 
 from orchestrator.host.home import Home
-from orchestrator.store import story
 from orchestrator.store.database import Store
+from orchestrator.store.status import story
 from orchestrator.views import Event
 
 LENGTH = 10_000  # entries kept; SQL has the rest

@@ -9,8 +9,9 @@ from sqlalchemy import URL
 from orchestrator.explain import resources
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import queries, story, sweeps
 from orchestrator.store.database import Store
+from orchestrator.store.status import queries, story
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Schedd
 from tests.waiting import wait_for
 

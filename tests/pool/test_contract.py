@@ -12,11 +12,12 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.core import causes
-from orchestrator.core.description import Block, Description, Row
-from orchestrator.core.evidence import EventKind, Exit, Hold, JobId, Phase
-from orchestrator.core.orders import Batch, Edit, Guard, NewJob
-from orchestrator.core.states import Cause
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling import causes
+from orchestrator.core.polling.evidence import EventKind, Exit, Hold, JobId, Phase
+from orchestrator.core.recovery.orders import Edit, Guard
+from orchestrator.core.submitting.batches import Batch, NewJob
+from orchestrator.core.sweeps.description import Block, Description, Row
 from tests import fake_schedd
 from tests.pool.private_pool import MEMBER, MEMBER_KNOBS, NEW
 from tests.waiting import wait_for

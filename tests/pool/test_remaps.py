@@ -8,8 +8,8 @@ import pytest
 
 from orchestrator.condor.language import paths
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.control import products
-from orchestrator.core.description import Recipe
+from orchestrator.core.sweeps.description import Recipe
+from orchestrator.files import products
 from orchestrator.inputs import load
 from tests.pool.sweeps import SMALL
 from tests.waiting import wait_for

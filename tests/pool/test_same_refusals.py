@@ -11,7 +11,7 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Rejected
 from orchestrator.condor.submit import sending
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.core.orders import Batch, NewJob
+from orchestrator.core.submitting.batches import Batch, NewJob
 from orchestrator.inputs import load
 from tests.pool.oracle import submit_in_batches
 from tests.pool.private_pool import OLD

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
-from orchestrator.core.evidence import JobId
+from orchestrator.core.polling.evidence import JobId
 from tests.pool.sweeps import SMALL, Watch, ledger
 from tests.waiting import wait_for
 

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from orchestrator.core.evidence import Exit, Hold
+from orchestrator.core.polling.evidence import Exit, Hold
 from tests.fake_schedd import probes_note
 from tests.service.rig import Rig
 

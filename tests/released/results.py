@@ -3,12 +3,12 @@
 Types cannot name the keys of open dicts, such as a summary's. results.txt holds what the release returned.
 """
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.explain.resources import resources
 from orchestrator.probe.notes import FIGURES, usage_note
-from orchestrator.store import usage
+from orchestrator.store.usage import inbox
 
 ITEMS = 8
 
@@ -28,7 +28,7 @@ def _run_until(rig, started_at, seconds, jobs, *, final):
     figures = dict.fromkeys(FIGURES, seconds) | {"oom_kills": 0}
     note = usage_note((int(started_at), started_at, seconds, final), figures, [], {})
     with rig.store.write() as session:
-        usage.deposit(session, (), [(job, note) for job in jobs], rig.clock())
+        inbox.deposit(session, (), [(job, note) for job in jobs], rig.clock())
     if final:
         for job in rig.schedd.in_phase(Phase.RUNNING)[: len(jobs)]:
             rig.schedd.finish(job)

@@ -12,12 +12,12 @@ import orchestrator
 from orchestrator import results, views
 from orchestrator.checks.preview import Preview
 from orchestrator.cli import htco
-from orchestrator.core.rules import Action
-from orchestrator.core.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.recovery.rules import Action
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.figures import NAMES
 from orchestrator.explain import collect
-from orchestrator.host import doctor
+from orchestrator.explain.doctor import examination
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, SiteRule
 from orchestrator.options import Options
@@ -31,7 +31,7 @@ RESULTS = {
     "report": results.Report,
     "check": Preview,
     "try": views.Trial,
-    "doctor": doctor.Result,
+    "doctor": examination.Result,
     "usage": results.Usage,
     "hosts": results.Host,
 }

@@ -3,14 +3,13 @@
 import time
 from itertools import count
 
-from orchestrator.core.description import Description
-from orchestrator.core.states import ItemState, JobState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.sweeps.description import Description
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.samples import Source
 from orchestrator.options import Options
 from orchestrator.store.counters import count_items
-from orchestrator.store.tables import Attempt, Job, Schedd, Sweep
-from orchestrator.store.usage_tables import Usage
+from orchestrator.store.tables import Attempt, Job, JobUsage, Schedd, Sweep
 from workers.web.exporter.catalog import METRIC_OF_FIGURE
 
 SCHEDD = "ap1"
@@ -66,7 +65,7 @@ def add_jobs(session, number, *, sweep=None, verdict=Verdict.HEALTHY, figures=No
                 "sampled_at": now,
                 "figures": figures,
             }
-            session.add(Usage(job=job.id, verdict=verdict, current=current))
+            session.add(JobUsage(job=job.id, verdict=verdict, current=current))
         if sweep:
             session.add(Attempt(sweep_id=sweep.id, index=job.id, job=job.id))
             count_items(session, sweep.id, ItemState(job.state), 1)

@@ -14,16 +14,22 @@ from sqlalchemy import event
 from sqlmodel import select
 
 from orchestrator import api
-from orchestrator.control import choosing, intake, steering
-from orchestrator.core.description import Block, Description, Row
-from orchestrator.core.evidence import Exit, Phase
-from orchestrator.core.states import ItemState
+from orchestrator.control.intake import intake
+from orchestrator.control.steer import settings as steered
+from orchestrator.control.steer import steering
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.polling.evidence import Exit, Phase
+from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import UnavailableError
+from orchestrator.files import choosing
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
-from orchestrator.store import items, queries, schedds, story, stream, sweeps
+from orchestrator.store import stream
 from orchestrator.store.database import Store
+from orchestrator.store.polling import schedds
+from orchestrator.store.status import queries, story
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
 from workers.runtime import isolation, reactions
@@ -189,7 +195,9 @@ class Rig:
 
     def steer(self, name, verb, *arguments):
         with self.store.write() as session:
-            return getattr(steering, verb)(session, sweeps.get(session, name), *arguments)
+            return (getattr(steering, verb, None) or getattr(steered, verb))(
+                session, sweeps.get(session, name), *arguments
+            )
 
     def status(self, name="s"):
         with self.store.read() as session:

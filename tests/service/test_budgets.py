@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.core.evidence import Exit, Hold, Phase, Requests
+from orchestrator.core.polling.evidence import Exit, Hold, Phase, Requests
 from tests.fake_schedd import BY_THE_JOB, BY_THE_SITE
 from tests.service.test_recovery import CHECKPOINTS, OUT_OF_MEMORY, TRANSIENT, running
 

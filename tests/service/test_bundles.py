@@ -7,19 +7,20 @@ from unittest import mock
 import pytest
 from sqlalchemy import event
 
-from orchestrator.core.evidence import Exit, Hold, Phase
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.errors import InputError
 from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
-from orchestrator.store import sweeps, trend
-from orchestrator.store.usage_queries import current_usage
+from orchestrator.store.status import trend
+from orchestrator.store.sweeps import sweeps
+from orchestrator.store.usage.current import current_usage
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB
 from tests.service.rig import Rig
 from tests.service.test_page import browser, text
-from workers.tasks.deliver import task as deliver
+from workers.tasks.outputs import deliver as deliver
 from workers.tasks.recover import task as recover
 
 

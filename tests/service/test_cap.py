@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from tests.fake_schedd import PERSONS_HOLD
 
 

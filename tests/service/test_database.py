@@ -1,5 +1,4 @@
 import shutil
-from importlib import import_module
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -12,16 +11,14 @@ from sqlmodel import SQLModel, select
 from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
-from orchestrator.store import schedds
 from orchestrator.store.database import MIGRATIONS, SCHEMA, Store
+from orchestrator.store.polling import schedds
 from orchestrator.store.tables import Attempt
 from tests.fake_schedd import BY_A_PERSON
 from tests.service.rig import SCHEDD, Rig
 
 
 def test_the_migrations_yield_the_models_schema(rig):
-    for path in MIGRATIONS.parent.glob("*tables.py"):
-        import_module(f"orchestrator.store.{path.stem}")
     with rig.store.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 

@@ -4,7 +4,7 @@ from copy import copy
 
 import pytest
 
-from orchestrator.core.evidence import Exit, Hold, Phase
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.errors import UnavailableError
 from orchestrator.store import stream
 from tests.fake_schedd import PERSONS_HOLD

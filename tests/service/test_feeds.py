@@ -8,11 +8,12 @@ from dataclasses import replace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from orchestrator.control.publishing import publish
-from orchestrator.core import feed
-from orchestrator.core.evidence import Exit, Phase
+from orchestrator.core.group import feed
+from orchestrator.core.polling.evidence import Exit, Phase
 from orchestrator.explain.diagnose import diagnose
-from orchestrator.host import access, group_checks, group_folder, service
+from orchestrator.explain.doctor import group_checks
+from orchestrator.files.publishing import publish
+from orchestrator.host import access, group_folder, service
 from tests.fake_schedd import FakeSchedd
 from tests.service.rig import SCHEDD, Rig
 from workers.web.exporter import scrape

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from orchestrator.core.evidence import Exit, Hold, Phase
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.errors import InputError
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB, BY_THE_SITE, PERSONS_HOLD, USER
 from tests.service.rig import Rig

@@ -2,10 +2,11 @@
 
 import pytest
 
-from orchestrator.core.evidence import Exit
-from orchestrator.core.ledger import DAY, HOUR
+from orchestrator.core.group.ledger import DAY, HOUR
+from orchestrator.core.polling.evidence import Exit
 from orchestrator.explain import usage as explained
-from orchestrator.store import review, story
+from orchestrator.store.group import review
+from orchestrator.store.status import story
 
 
 @pytest.fixture

@@ -9,17 +9,19 @@ import pytest
 from sqlmodel import select
 
 from orchestrator import InputError, Sweep
-from orchestrator.core import settling
-from orchestrator.core.evidence import Exit, Hold, Phase
-from orchestrator.core.lifecycle import IllegalMoveError
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.lifecycle.transitions import IllegalMoveError
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
+from orchestrator.core.recovery import settling
 from orchestrator.explain import collect, failures
 from orchestrator.explain.resources import resources
-from orchestrator.host import folders
 from orchestrator.probe.runner import PLAN
-from orchestrator.store import done_items, items, jobs, loading, moves, stream, sweeps
+from orchestrator.store import moves, stream
 from orchestrator.store.database import NewerSchemaError
+from orchestrator.store.polling import jobs
+from orchestrator.store.sweeps import done_items, items, loading, sweeps
 from orchestrator.store.tables import SweepMove
+from orchestrator.system import folders
 from tests.service.rig import Rig
 from tests.service.test_bundles import work
 from tests.service.test_merge import finish, manifest
@@ -272,7 +274,7 @@ def test_a_large_sweep_is_steered_in_slices_with_the_same_result(tmp_path, monke
     rig = Rig(tmp_path)
     rig.add("s", 25)
     monkeypatch.setenv("HTCO_HOME", str(rig.home.path))
-    monkeypatch.setattr("orchestrator.store.items.AT_ONCE", 4)
+    monkeypatch.setattr("orchestrator.store.sweeps.items.AT_ONCE", 4)
     monkeypatch.setattr("orchestrator.store.database.Store.give_way", lambda _: None)
     monkeypatch.setattr(Sweep, "_start_service", lambda _: None)
     sweep = Sweep("s")

@@ -7,12 +7,14 @@ import time
 import pytest
 
 from orchestrator import api
-from orchestrator.control import choosing, mapping, staleness, updating
-from orchestrator.core.evidence import Exit, Phase
+from orchestrator.control.intake import mapping
+from orchestrator.control.update import updating
+from orchestrator.core.polling.evidence import Exit, Phase
 from orchestrator.errors import InputError
 from orchestrator.explain import collect, failures
+from orchestrator.files import choosing, staleness
 from orchestrator.inputs.mapped.commands import Typed
-from orchestrator.store import loading, notices, updates
+from orchestrator.store.sweeps import loading, notices, updates
 from tests.service.rig import SCHEDD
 from tests.service.test_bundles import loads, work
 from tests.service.test_merge import finish, manifest

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator.core.evidence import Exit, Phase
+from orchestrator.core.polling.evidence import Exit, Phase
 from orchestrator.errors import InputError
 
 PARENT = {

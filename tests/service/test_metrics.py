@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.condor import usage
-from orchestrator.core.states import Cause, JobState, SweepState
+from orchestrator.core.lifecycle.states import Cause, JobState, SweepState
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.figures import RATES
 from orchestrator.host.home import Home
@@ -14,8 +14,7 @@ from orchestrator.host.settings import Settings
 from orchestrator.probe import notes
 from orchestrator.store import counters
 from orchestrator.store.database import Store
-from orchestrator.store.tables import AvoidedHost
-from orchestrator.store.usage_tables import UsageGroup
+from orchestrator.store.tables import AvoidedHost, UsageGroup
 from tests.service.metrics_data import add_jobs, add_schedd, add_sweep
 from workers.web.exporter.catalog import CATALOG
 from workers.web.exporter.jobs import METRIC_OF_FIGURE

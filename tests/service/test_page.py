@@ -10,12 +10,13 @@ import pytest
 from sqlalchemy import event
 
 from benchmarks import page_load
-from orchestrator.core.description import Row
-from orchestrator.core.evidence import Exit, Hold
-from orchestrator.core.states import Care, ItemState, JobState
+from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep
+from orchestrator.core.polling.evidence import Exit, Hold
+from orchestrator.core.sweeps.description import Row
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.host import access
-from orchestrator.store import failure_groups, search, sweeps, trend
+from orchestrator.store.status import failure_groups, trend
+from orchestrator.store.sweeps import search, sweeps
 from orchestrator.store.tables import Item
 from tests.service.metrics_data import add_jobs
 from tests.service.rig import SCHEDD, Rig
@@ -255,7 +256,7 @@ def test_a_users_jobs_begin_with_the_troubled_ones(rig, monkeypatch):
         add(cluster=2, figures={})
         add(cluster=3, state=JobState.IDLE)
         for cluster, ended_at in ((4, now), (5, now), (6, now - 2 * 86400)):
-            add(cluster=cluster, state=JobState.DONE, care=Care.CLOSED, ended_at=ended_at)
+            add(cluster=cluster, state=JobState.DONE, care=NextStep.CLOSED, ended_at=ended_at)
         add(cluster=7, user="eve", state=JobState.HELD)
     client = browser(rig)
     answer = client.get(re.search('href="(/users/bea)"', client.get("/").text)[1])

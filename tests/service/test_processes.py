@@ -13,8 +13,8 @@ import pytest
 from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
-from orchestrator.host.processes import call_in_child
 from orchestrator.host.settings import Settings
+from orchestrator.system.processes import call_in_child
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
 
@@ -37,7 +37,7 @@ def test_a_childs_result_error_or_death_comes_back():
 
 HOLDER = """
 import os, signal, sys
-from orchestrator.host.processes import call_in_child
+from orchestrator.system.processes import call_in_child
 from workers.runtime.lock import schedd_lock
 
 def submitter():

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from tests.fake_schedd import PERSONS_HOLD
 from workers.web.exporter import scrape
 

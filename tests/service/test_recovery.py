@@ -3,8 +3,8 @@
 import pytest
 
 from orchestrator.condor.submit import credentials
-from orchestrator.core.evidence import Exit, Hold, Phase
-from orchestrator.core.states import Cause
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.errors import InputError
 from tests.fake_schedd import BY_A_PERSON, BY_THE_JOB, BY_THE_SITE, PERSONS_HOLD
 

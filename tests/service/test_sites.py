@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.core import omissions, spooling
-from orchestrator.core.evidence import Exit, Hold, Phase
-from orchestrator.core.omissions import Launch, Omission
-from orchestrator.core.spooling import Transfer
-from orchestrator.core.standstill import QUIET_SECONDS
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
+from orchestrator.core.recovery import fallbacks
+from orchestrator.core.recovery.fallbacks import Launch, Omission
+from orchestrator.core.status.standstill import QUIET_SECONDS
+from orchestrator.core.submitting import spooling
+from orchestrator.core.submitting.spooling import Transfer
 
 
 def ended_in_the_spool(rig):
@@ -129,7 +130,7 @@ def test_what_a_schedd_cannot_bear_is_left_out_for_every_sweep_and_gets_another_
     rig.run_out()
     assert (rig.counts("next"), rig.schedd.calls["submit"] - before) == ({"done": 1}, 1)
     rig.schedd.rejects = lambda batch: None
-    rig.clock.now += omissions.KEPT_SECONDS
+    rig.clock.now += fallbacks.KEPT_SECONDS
     rig.add("later", 1)
     rig.run_out()
     assert not rig.schedd.batches[-1].omitted

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from orchestrator.core.evidence import Exit
+from orchestrator.core.polling.evidence import Exit
 from tests.fake_schedd import FREE, PERSONS_HOLD
 from tests.service.test_page import browser, text
 from workers.web.exporter import scrape

@@ -5,16 +5,16 @@ import os
 import pytest
 from sqlmodel import select
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from orchestrator.core.usage.samples import Sample, Source
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
 from orchestrator.explain.resources import resources
 from orchestrator.probe.notes import usage_note
-from orchestrator.store import loading, usage
-from orchestrator.store.tables import Job
-from orchestrator.store.usage_queries import current_usage, efficiency
-from orchestrator.store.usage_tables import Usage, UsageGroup, UsageInbox, UsagePeriod
+from orchestrator.store.sweeps import loading
+from orchestrator.store.tables import Job, JobUsage, UsageGroup, UsageInbox, UsagePeriod
+from orchestrator.store.usage import inbox
+from orchestrator.store.usage.current import current_usage, efficiency
 
 IDLE_IO = {"read_bytes": 0, "write_bytes": 0, "cpu_system_seconds": 0, "peak_memory_bytes": 2**26}
 
@@ -39,7 +39,7 @@ def note(rig, seconds, cpu, *, final=False):
 def hear(rig, job, seconds, cpu, **more):
     rig.clock.now = max(rig.clock.now, rig.started_at + seconds)
     with rig.store.write() as session:
-        usage.deposit(session, (), [(job, note(rig, seconds, cpu, **more))], rig.clock())
+        inbox.deposit(session, (), [(job, note(rig, seconds, cpu, **more))], rig.clock())
 
 
 def rows(rig, table):
@@ -94,7 +94,7 @@ def test_finished_siblings_give_efficiency_and_show_up_a_straggler(rig):
     assert (totals.sweep, totals.cpu_seconds, totals.requested_cpu_seconds) == ("s", 150, 300)
     assert report(rig.store, rig.settings, "s")["efficiency"] == {"cpu": 0.5, "memory": 0.5}
     assert not rows(rig, UsagePeriod)
-    assert all(row.run is None and len(row.summary) < 100 for row in rows(rig, Usage))
+    assert all(row.run is None and len(row.summary) < 100 for row in rows(rig, JobUsage))
     assert len(resources(rig.store, rig.settings, "s:0")["periods"]) == 1
     assert (current(rig)[4].usual_seconds, current(rig)[4].straggler) == (100, False)
     rig.clock.now += 700
@@ -111,7 +111,7 @@ def test_periods_expire_but_the_summary_stays_until_the_sweep_is_forgotten(rig):
     assert (found["periods"], found["summary"]["cpu_seconds"]) == ([], 1800)
     rig.steer("s", "hide")
     loading.erase(rig.store, 1)
-    assert not any(rows(rig, table) for table in (Job, Usage, UsageGroup, UsagePeriod))
+    assert not any(rows(rig, table) for table in (Job, JobUsage, UsageGroup, UsagePeriod))
 
 
 def test_forged_notes_and_odd_files_are_dropped(rig):
@@ -149,7 +149,7 @@ def end_with_half_a_core(rig, *notes):
     rig.schedd.finish(rig.schedd.in_phase(Phase.RUNNING)[0])
     rig.tick()
     with rig.store.write() as session:
-        usage.deposit(session, [(1, ending)], [(1, text) for text in notes], rig.clock())
+        inbox.deposit(session, [(1, ending)], [(1, text) for text in notes], rig.clock())
 
 
 def verdict_of_first(rig):
@@ -163,7 +163,7 @@ def test_a_finished_job_is_judged_by_the_probe_even_while_its_last_report_is_lat
     assert verdict_of_first(rig) == "starved"
     for _ in range(2):  # a note may be read twice
         with rig.store.write() as session:
-            usage.deposit(session, (), [(1, starved_note(rig, 1000, final=True))], rig.clock())
+            inbox.deposit(session, (), [(1, starved_note(rig, 1000, final=True))], rig.clock())
         rig.run("record_usage")
         summary = resources(rig.store, rig.settings, "s:0")["summary"]
         assert (summary["seconds"], summary["cpu_wait_seconds"]) == (1000, 500)

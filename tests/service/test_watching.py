@@ -3,11 +3,11 @@
 import pytest
 from sqlmodel import select
 
-from orchestrator.core.evidence import Phase
+from orchestrator.core.polling.evidence import Phase
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import story
 from orchestrator.store.database import Store
+from orchestrator.store.status import story
 from orchestrator.store.tables import Job
 from tests.service.metrics_data import add_jobs, add_schedd
 from tests.service.rig import Rig

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.condor.submit import bundle_rules
-from orchestrator.core.bundles import MAX_ITEMS, Cut, Pace, cut_evenly, cut_to_pace
-from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.submitting.bundles import MAX_ITEMS, Cut, Pace, cut_evenly, cut_to_pace
+from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.options import Options
 

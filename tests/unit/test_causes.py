@@ -3,10 +3,10 @@
 import pytest
 
 from orchestrator.condor.matching import clauses
-from orchestrator.core import causes
-from orchestrator.core.evidence import Hold
-from orchestrator.core.rules import HoldRule
-from orchestrator.core.states import Cause
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling import causes
+from orchestrator.core.polling.evidence import Hold
+from orchestrator.core.recovery.rules import HoldRule
 
 QUOTED = (
     "The system macro SYSTEM_PERIODIC_{} expression "

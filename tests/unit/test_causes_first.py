@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from orchestrator.core import messages, suspects
-from orchestrator.core.choice import Condition
-from orchestrator.core.forecast import seconds_left
+from orchestrator.core.status import messages
+from orchestrator.core.status.forecast import seconds_left
+from orchestrator.core.sweeps.selection import Condition
 from orchestrator.core.text import abridged, as_last_shown, first_difference, harmless
 from orchestrator.core.units import MIB
 from orchestrator.core.usage import growth
@@ -49,7 +49,7 @@ GRID = [
 
 
 def shared(failed, ended=GRID):
-    return list(suspects.by_parameter(failed, [one for one in ended if one not in failed], is_all=True))
+    return list(messages.by_parameter(failed, [one for one in ended if one not in failed], is_all=True))
 
 
 def test_what_failed_items_share_is_said_only_where_it_tells():
@@ -66,8 +66,8 @@ def test_failures_at_random_seldom_get_a_sentence():
 def test_a_host_is_named_for_many_jobs_but_not_for_one_bundle():
     others = {job: "abcd"[job % 4] for job in range(10, 50)}
 
-    assert "ran on a" in next(suspects.by_host(dict.fromkeys(range(8), "a"), others, 8))
-    assert list(suspects.by_host({0: "a"}, others, 500)) == []
+    assert "ran on a" in next(messages.by_host(dict.fromkeys(range(8), "a"), others, 8))
+    assert list(messages.by_host({0: "a"}, others, 500)) == []
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.core import naming
-from orchestrator.core.choice import Condition
-from orchestrator.core.notices import masked
+from orchestrator.core.sweeps import naming
+from orchestrator.core.sweeps.notices import masked
+from orchestrator.core.sweeps.selection import Condition
 from orchestrator.core.text import as_number
 
 VALUES = ["3", "3.0", "10", "007", "-1e-3", "abc", ""]

@@ -5,16 +5,16 @@ from itertools import pairwise
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from orchestrator.core.diff import REMOVAL_SECONDS, Diff, JobRecord
-from orchestrator.core.evidence import Ad, Event, EventKind, Exit, Hold, JobId, Phase
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.diff import REMOVAL_SECONDS, Diff, JobRecord
+from orchestrator.core.polling.evidence import Ad, EventKind, Exit, Hold, JobId, LogEvent, Phase
 
 ID = JobId(1, 0)
 HOLD = Hold(13, 5, "input")
 
 
 def event(kind, **fields):
-    return Event(kind=EventKind[kind], job_id=ID, time=10, **fields)
+    return LogEvent(kind=EventKind[kind], job_id=ID, time=10, **fields)
 
 
 def ad(phase, **fields):

@@ -8,7 +8,7 @@ import classad2
 import pytest
 
 from orchestrator.condor import ads, eventlog
-from orchestrator.core.evidence import JobId
+from orchestrator.core.polling.evidence import JobId
 
 USAGE = "\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  Run Remote Usage\n" * 4
 TERMINATED = f"Job terminated.\n\t(1) Normal termination (return value 12)\n{USAGE}"

@@ -1,4 +1,4 @@
-from orchestrator.core.forecast import seconds_left
+from orchestrator.core.status.forecast import seconds_left
 
 HOUR = 3600
 FLOW = [(-10 * n - HOUR, -10 * n) for n in range(1, 201)]  # jobs of an hour, one ending every 10 s

@@ -1,11 +1,11 @@
 import random
 
-from orchestrator.core.health import Showing, bad_hosts, first_jobs_failed_alike
+from orchestrator.core.recovery.host_runs import HostRun, bad_hosts, first_jobs_failed_alike
 
 
 def runs(host, count, failure=None, started_at=0, ended_at=5):
     return [
-        Showing(host=host, started_at=started_at, ended_at=ended_at, failure=failure, item=item)
+        HostRun(host=host, started_at=started_at, ended_at=ended_at, failure=failure, item=item)
         for item in range(count)
     ]
 
@@ -34,7 +34,7 @@ def test_failures_that_fall_on_hosts_at_random_seldom_blame_one():
 
     def sweep():
         return [
-            Showing(
+            HostRun(
                 host=chance.choice("abc"),
                 started_at=0,
                 ended_at=1,

@@ -5,38 +5,38 @@ from itertools import product
 
 import pytest
 
-from orchestrator.core import lifecycle
-from orchestrator.core.states import Care, ItemState, JobState, SweepState
+from orchestrator.core.lifecycle import transitions
+from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep, SweepState
 from orchestrator.store import moves
 from workers.runtime import reactions
 from workers.tasks.catalog import TASKS
 
-KINDS = {SweepState: "loading", ItemState: "pending", JobState: "submitting", Care: "followed"}
+KINDS = {SweepState: "loading", ItemState: "pending", JobState: "submitting", NextStep: "followed"}
 
 
 @pytest.mark.parametrize(("kind", "first"), KINDS.items())
 def test_every_state_can_be_reached_from_the_first(kind, first):
     reached = {kind(first)}
     for _ in kind:
-        reached |= {new for old, new in product(reached, kind) if lifecycle.allows(old, new)}
+        reached |= {new for old, new in product(reached, kind) if transitions.allows(old, new)}
     assert reached == set(kind)
 
 
 def test_a_job_that_has_ended_or_is_closed_never_moves_again():
-    for old in [*(state for state in JobState if state.is_final), Care.CLOSED]:
-        assert [new for new in type(old) if lifecycle.allows(old, new)] == [old]
+    for old in [*(state for state in JobState if state.is_final), NextStep.CLOSED]:
+        assert [new for new in type(old) if transitions.allows(old, new)] == [old]
 
 
 def test_an_item_that_has_ended_can_only_start_afresh_or_be_dropped():
     for old, new in product(ItemState, ItemState):
         is_dropped = new is ItemState.CANCELLED and old is not ItemState.DONE
         if old.is_final and new not in (old, ItemState.PENDING) and not is_dropped:
-            with pytest.raises(lifecycle.IllegalMoveError):
-                lifecycle.check(old, new)
+            with pytest.raises(transitions.IllegalMoveError):
+                transitions.check(old, new)
 
 
 def test_reactions_name_moves_and_tasks_that_exist():
-    labels = {lifecycle.label(state) for kind in KINDS for state in kind}
+    labels = {transitions.label(state) for kind in KINDS for state in kind}
     assert set(reactions.REACTIONS) - labels == {moves.ITEMS_READY, moves.FOLDER_TIDIED, moves.NOTICE_POSTED}
     assert {task for tasks in reactions.REACTIONS.values() for task in tasks} < set(TASKS)
     assert sorted([*reactions.AT_THE_SCHEDD, *reactions.BESIDE_IT, *reactions.FOR_THE_GROUP]) == sorted(TASKS)

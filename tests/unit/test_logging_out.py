@@ -5,7 +5,8 @@ import os
 import pytest
 
 from orchestrator.errors import HtcoError
-from orchestrator.host import logout, service_checks
+from orchestrator.explain.doctor import service_checks
+from orchestrator.host import logout
 from orchestrator.host.home import ALIVE_SECONDS, Home
 from orchestrator.host.settings import Settings
 

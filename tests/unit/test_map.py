@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from orchestrator.calls import fingerprints
 from orchestrator.condor.language import quoting
 from orchestrator.condor.language.expansion import expand_item
-from orchestrator.core.description import Row
+from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.mapped import commands, functions
 from orchestrator.inputs.mapped.commands import Typed

@@ -1,7 +1,7 @@
 import classad2
 import pytest
 
-from orchestrator.core.placement import Slot, obstacle, request_cpus
+from orchestrator.core.submitting.placement import Slot, obstacle, request_cpus
 
 
 def request(own, per_host, cores):

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from orchestrator.core import causes
-from orchestrator.core.evidence import Exit, Hold, Requests
-from orchestrator.core.recovery import MAX_BACKOFF_SECONDS, Incident, Policy, decide
-from orchestrator.core.rules import Action, Budget, HoldRule
-from orchestrator.core.states import Cause, JobState
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling import causes
+from orchestrator.core.polling.evidence import Exit, Hold, Requests
+from orchestrator.core.recovery.decisions import MAX_BACKOFF_SECONDS, Incident, Policy, decide
+from orchestrator.core.recovery.rules import Action, Budget, HoldRule
 from orchestrator.options import Options
 
 

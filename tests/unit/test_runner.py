@@ -9,12 +9,12 @@ import pytest
 
 from orchestrator.condor.submit import launcher
 from orchestrator.condor.submit.launcher import BOOTSTRAP
-from orchestrator.core.evidence import Exit
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import Exit
 from orchestrator.probe.inherited_state import BUNDLE
 from orchestrator.probe.runner import PLAN, RESULTS
 from tests.waiting import wait_for
-from workers.tasks.deliver.outbox import collect
+from workers.tasks.outputs.outbox import collect
 
 
 class Bundle:

@@ -3,8 +3,8 @@ from dataclasses import replace
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from orchestrator.core.recounts import pause_after_refusal
-from orchestrator.core.sharing import Claim, plan
+from orchestrator.core.submitting.recounts import pause_after_refusal
+from orchestrator.core.submitting.sharing import Claim, plan
 
 
 @st.composite

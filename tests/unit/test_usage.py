@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from orchestrator.cli.figures import sparkline
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_from_note
-from orchestrator.core.description import Block, Description
+from orchestrator.core.sweeps.description import Block, Description
 from orchestrator.core.units import GIB, MIB
 from orchestrator.core.usage import explanation
 from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.diagnosis import Case, Verdict, is_straggler, judge
 from orchestrator.core.usage.folding import RunUsage, condensed
 from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary
-from orchestrator.store.packing import pack, unpack
+from orchestrator.store.usage.records import pack, unpack
 
 START, PERIOD = 1_700_000_000, 600
 

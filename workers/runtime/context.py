@@ -12,8 +12,10 @@ from orchestrator.condor.interface import Schedd
 from orchestrator.errors import HtcoError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import schedds, sweeps, tables
+from orchestrator.store import tables
 from orchestrator.store.database import Session, Store
+from orchestrator.store.polling import schedds
+from orchestrator.store.sweeps import sweeps
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
 from workers.runtime.task_tally import TaskTally

@@ -4,16 +4,20 @@ import logging
 from collections.abc import Collection
 from dataclasses import replace
 
-from orchestrator.control import outputs
-from orchestrator.core import care, dispatching
-from orchestrator.core.dispatching import Calls, Errand
-from orchestrator.core.evidence import JobId
-from orchestrator.core.orders import Edit, checkpoints
-from orchestrator.core.rules import Action
-from orchestrator.core.settling import Note
-from orchestrator.core.states import Care
-from orchestrator.store import items, jobs, moves, settlements, sweeps
+from orchestrator.core.lifecycle import next_step
+from orchestrator.core.lifecycle.states import NextStep
+from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.recovery import orders
+from orchestrator.core.recovery.orders import Edit, Errand, ScheddCalls
+from orchestrator.core.recovery.rules import Action
+from orchestrator.core.recovery.settling import Note
+from orchestrator.core.sweeps.description import checkpoints
+from orchestrator.files import streams
+from orchestrator.store import moves
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -26,11 +30,11 @@ def send_orders(context: Context) -> None:
     # Marked as sent first: after a crash, a second hold must not be taken for the first.
     with context.store.write() as session:
         waiting = {jobs.job_id(job): job for job in jobs.with_errands(session, context.name)}
-        calls = dispatching.plan(
+        calls = orders.plan(
             _errands(session, waiting.values(), now), context.row(session).polled_at or 0, now
         )
         for job_id, order in calls.orders.items():
-            moves.care(session, waiting[job_id], care.with_order(order), order)
+            moves.care(session, waiting[job_id], next_step.with_order(order), order)
         for job_id in calls.releases:
             waiting[job_id].trace = replace(jobs.trace_of(waiting[job_id]), released=True)
     kept_held = _edit(context, calls, waiting, now)
@@ -55,7 +59,7 @@ def _errands(session: Session, waiting: Collection[Job], now: float) -> list[Err
         if job.needs_edit:
             avoid = sweeps.hosts_to_avoid(avoided[sweep.id], items_of[job.id][0], now)
             edit = Edit(avoid=avoid, priority=sweep.options.priority)
-        order = job.order if job.care is Care.ORDERED else None
+        order = job.order if job.care is NextStep.ORDERED else None
         errands.append(
             Errand(
                 job_id=jobs.job_id(job),
@@ -67,7 +71,7 @@ def _errands(session: Session, waiting: Collection[Job], now: float) -> list[Err
     return errands
 
 
-def _edit(context: Context, calls: Calls, waiting: dict[JobId, Job], now: float) -> set[JobId]:
+def _edit(context: Context, calls: ScheddCalls, waiting: dict[JobId, Job], now: float) -> set[JobId]:
     """Returns the jobs that must not be released, since they have not got their larger request."""
     sent: dict[int, tuple[Edit, bool]] = {}
     for edit, job_ids in calls.edits.items():
@@ -93,7 +97,7 @@ def _edit(context: Context, calls: Calls, waiting: dict[JobId, Job], now: float)
                 job.request_disk_kib = edit.disk_kib or job.request_disk_kib
             else:
                 kept_held.add(jobs.job_id(job))
-                replacement = dispatching.after_refused_request(job.order, bundled=job.bundled)
+                replacement = orders.after_refused_request(job.order, bundled=job.bundled)
                 settlements.give_order(session, job, replacement, now)
     return kept_held
 
@@ -110,10 +114,10 @@ def _release(context: Context, held: list[Job], now: float) -> None:
             if job.order is None:
                 continue
             has_checkpoints = checkpoints(sweeps.by_id(session, job.sweep_id).description)
-            order = dispatching.after_refused_release(job.order, job.reason, checkpoints=has_checkpoints)
+            order = orders.after_refused_release(job.order, job.reason, checkpoints=has_checkpoints)
             if order.action is Action.LEAVE:
                 job.reason = order.reason
-                moves.care(session, job, Care.FOLLOWED)
+                moves.care(session, job, NextStep.FOLLOWED)
                 settlements.note(session, job, Note(order.action, order.cause, order.reason), now)
             else:
                 settlements.give_order(session, job, order, now)
@@ -127,5 +131,5 @@ def _keep_stderr(context: Context, held: list[Job]) -> None:
             with isolation.alone(context, sweep):
                 with context.store.read() as session:
                     items_of = items.of_jobs(session, (job.id for job in repeated))
-                    runs = [outputs.run_of(session, sweep, items_of[job.id][0], job) for job in repeated]
-                outputs.keep_stderr(runs)
+                    runs = [streams.run_of(session, sweep, items_of[job.id][0], job) for job in repeated]
+                streams.keep_stderr(runs)

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.core import course
-from orchestrator.core.states import SweepState
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.host import folders
-from orchestrator.store import moves, sweeps
+from orchestrator.store import moves
 from orchestrator.store.database import NewerSchemaError
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Sweep
+from orchestrator.system import folders
 from workers.runtime.context import Context, ServedElsewhereError
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def alone(context: Context, sweep: Sweep) -> Iterator[None]:
             log.exception("sweep=%s htco failed on it.", sweep.name)
         with context.store.write() as session:
             if current := sweeps.if_unfinished(session, sweep.id):
-                stopped = course.after_error(current.course, current.name, said)
+                stopped = sweep_state.after_error(current.course, current.name, said)
                 moves.sweep(session, current, stopped, context.clock())
 
 

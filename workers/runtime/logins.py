@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orchestrator.condor import tickets
 from orchestrator.host import logins
-from orchestrator.store import sweeps
+from orchestrator.store.sweeps import sweeps
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from orchestrator.core.states import Care, SweepState
-from orchestrator.store import jobs, moves, notices, sweeps
+from orchestrator.core.lifecycle.states import NextStep, SweepState
+from orchestrator.store import moves
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
 from orchestrator.store.stream import MovesEntry
+from orchestrator.store.sweeps import notices, sweeps
 from orchestrator.store.tables import Schedd
 
 # In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
@@ -56,14 +58,14 @@ def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]
     states = {sweep.state for sweep in unfinished}
     cares = jobs.cares(session, schedd.name)
     wanted = {
-        "recover": cares & {Care.UNDECIDED, Care.ORDERED}
+        "recover": cares & {NextStep.UNDECIDED, NextStep.ORDERED}
         or schedd.wants_recount
         or (schedd.has_placeholder and not unfinished)
         or (is_tick and unfinished)
         or SweepState.CANCELLING in states,
         "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
-        "fetch": Care.FETCHING in cares,
-        "deliver": Care.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
+        "fetch": NextStep.FETCHING in cares,
+        "deliver": NextStep.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
         "merge": any(sweep.options.parents for sweep in unfinished),
         "notify": notices.waiting(session, schedd.name),
         "look_at_pool": is_tick and SweepState.ACTIVE in states,

@@ -3,8 +3,9 @@
 import logging
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.core import recounts
-from orchestrator.store import pace, sweeps
+from orchestrator.core.submitting import recounts
+from orchestrator.store.submitting import pace
+from orchestrator.store.sweeps import sweeps
 from workers.runtime import isolation
 from workers.runtime.context import Context
 

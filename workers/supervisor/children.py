@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.host.processes import die_with, set_title
+from orchestrator.system.processes import die_with, set_title
 
 log = logging.getLogger(__name__)
 

@@ -19,14 +19,16 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.schedd import RealSchedd
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.submit.launcher import launcher_text
-from orchestrator.control import publishing
 from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.files import publishing
 from orchestrator.host import service, succession
 from orchestrator.host.home import Home
-from orchestrator.host.processes import call_in_child, calm_the_collector
 from orchestrator.host.settings import Settings
-from orchestrator.store import schedds, stream, sweeps
+from orchestrator.store import stream
 from orchestrator.store.database import SCHEMA, Store
+from orchestrator.store.polling import schedds
+from orchestrator.store.sweeps import sweeps
+from orchestrator.system.processes import call_in_child, freeze_gc
 from workers.runtime.context import Context
 from workers.supervisor import celery_app, private_redis, watching
 from workers.supervisor.celery_app import Lane
@@ -111,7 +113,7 @@ class Supervisor:
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
         """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""
         celery_app.preload()
-        calm_the_collector()
+        freeze_gc()
         try:
             self._start_redis()
             with suppress(RedisError), stream.connect(self._redis_url) as redis:

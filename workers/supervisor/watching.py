@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import feeds, group
 from orchestrator.store.database import Store
+from orchestrator.store.group import feeds, watched
 
 _CHOICE = "watched"
 
@@ -26,7 +26,7 @@ def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Colle
 
     is_narrower = "*" not in settings.watch_users and not set(before) <= set(lines)
     with store.write() as session:
-        group.forget_queued(
+        watched.forget_queued(
             session, home.id, schedds=polled, users=settings.watch_users if is_narrower else None
         )
         if not settings.reads_feeds:

@@ -12,18 +12,18 @@ from orchestrator.errors import HtcoError
 from orchestrator.store import stream
 from workers.runtime import logins, reactions
 from workers.runtime.context import Context
-from workers.tasks.deliver.task import deliver
-from workers.tasks.feeds import publish_feed, read_feeds
-from workers.tasks.fetch.task import fetch
-from workers.tasks.follow_history import follow_history
-from workers.tasks.look_at_pool import look_at_pool
+from workers.tasks.group.feeds import publish_feed, read_feeds
+from workers.tasks.group.follow_history import follow_history
+from workers.tasks.group.review_group import review_group
 from workers.tasks.merge import merge
 from workers.tasks.notify import notify
+from workers.tasks.outputs.deliver import deliver
+from workers.tasks.outputs.fetch import fetch
+from workers.tasks.poll.look_at_pool import look_at_pool
 from workers.tasks.poll.task import poll
-from workers.tasks.record_usage import record_usage
 from workers.tasks.recover.task import recover
-from workers.tasks.review_group import review_group
 from workers.tasks.top_up.task import top_up
+from workers.tasks.usage import record_usage
 
 log = logging.getLogger(__name__)
 

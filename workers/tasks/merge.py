@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.condor.language.vocabulary import inherited
-from orchestrator.control import manifests, products
-from orchestrator.core import course
-from orchestrator.core.choice import as_ranges
-from orchestrator.core.description import PARENT_OUTPUTS, Row
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Row
+from orchestrator.core.sweeps.selection import as_ranges
 from orchestrator.errors import InputError
-from orchestrator.store import done_items, items, moves, parents, sweeps, updates
+from orchestrator.files import manifests, products
+from orchestrator.store import moves
 from orchestrator.store.database import Store
-from orchestrator.store.parents import Parent
+from orchestrator.store.sweeps import done_items, items, parents, sweeps, updates
+from orchestrator.store.sweeps.parents import Parent
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -26,7 +27,7 @@ def merge(context: Context) -> list[str]:
     has_more = False
     for child in context.unfinished():
         if (
-            child.state in course.GOING
+            child.state in sweep_state.GOING
             and child.options.parents
             and isolation.can_reach_folder(context, child)
         ):
@@ -43,8 +44,8 @@ def merge(context: Context) -> list[str]:
 
 def _halt(context: Context, known: Sweep, reason: str) -> None:
     with context.store.write() as session:
-        if (child := sweeps.by_id(session, known.id)).state in course.GOING:
-            moves.sweep(session, child, course.halted(reason), context.clock())
+        if (child := sweeps.by_id(session, known.id)).state in sweep_state.GOING:
+            moves.sweep(session, child, sweep_state.halted(reason), context.clock())
 
 
 def _release(context: Context, child: Sweep) -> bool:
@@ -78,7 +79,7 @@ def _release(context: Context, child: Sweep) -> bool:
             moves.announce(session, moves.ITEMS_READY)
         if not all(rows.values()):  # their parent items have failed, and the sweep goes on without them
             updates.follow_parent(session, current, context.clock())
-        onward = course.with_parents(
+        onward = sweep_state.with_parents(
             current.course,
             current.name,
             items.counts(session, child.id),

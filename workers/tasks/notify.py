@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from orchestrator.core.notices import MOST_TRIES, masked
-from orchestrator.host.processes import die_with
-from orchestrator.store import notices
+from orchestrator.core.sweeps.notices import MOST_TRIES, masked
+from orchestrator.store.sweeps import notices
 from orchestrator.store.tables import Notice
+from orchestrator.system.processes import die_with
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from orchestrator.errors import HtcoError
 from orchestrator.host import access, shipped
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import schedds
 from orchestrator.store.database import Store
+from orchestrator.store.polling import schedds
 from orchestrator.store.tables import Schedd
 from workers.web import page
 from workers.web.exporter import scrape

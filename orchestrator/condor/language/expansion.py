@@ -10,7 +10,7 @@ import htcondor2
 from orchestrator.condor.language import fatal_calls, macros, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
-from orchestrator.core.description import Description, Recipe, Row
+from orchestrator.core.sweeps.description import Description, Recipe, Row
 from orchestrator.errors import InputError
 
 # Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.

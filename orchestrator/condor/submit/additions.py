@@ -15,10 +15,10 @@ from orchestrator.condor.submit.bundle import bundle
 from orchestrator.condor.submit.environment import adopt
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import wrap
-from orchestrator.core.causes import HELD_FOR_RETRY
-from orchestrator.core.description import Description, Row
-from orchestrator.core.omissions import Launch, Omission
-from orchestrator.core.orders import Batch
+from orchestrator.core.polling.causes import HELD_FOR_RETRY
+from orchestrator.core.recovery.fallbacks import Launch, Omission
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 from orchestrator.options import size_in
 

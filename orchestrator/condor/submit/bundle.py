@@ -17,8 +17,8 @@ from orchestrator.condor.language import paths, quoting, remaps
 from orchestrator.condor.submit import bundle_rules, containers, launcher, wrap
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import UNSAFE_IN_FILE_LIST
-from orchestrator.core.omissions import Launch, Omission
-from orchestrator.core.orders import Batch
+from orchestrator.core.recovery.fallbacks import Launch, Omission
+from orchestrator.core.submitting.batches import Batch
 from orchestrator.errors import InputError
 from orchestrator.probe.inherited_state import BUNDLE
 from orchestrator.probe.runner import PLAN, RESULTS

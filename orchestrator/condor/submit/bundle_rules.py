@@ -9,7 +9,7 @@ from orchestrator.condor.language.expansion import Expander, apply_change, block
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, main_spelling
 from orchestrator.condor.submit.wrap import UNSAFE_IN_COMMAND, why_not
-from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import InputError
 
 # The runner does for each item what HTCondor does with these.

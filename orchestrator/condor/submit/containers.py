@@ -6,7 +6,7 @@ import htcondor2
 
 from orchestrator.condor.language import parser
 from orchestrator.condor.language.expansion import expand_item
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 
 Lookup = Callable[[str], str | None]
 

@@ -17,7 +17,7 @@ from orchestrator.condor.connection import default_name, locate
 from orchestrator.condor.language.expansion import apply_change, block_commands, expand_item
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import BUILT_IN_MACROS, JOB_MACROS
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 
 PROXY = "X.509 proxy"

@@ -5,10 +5,10 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from orchestrator.condor.policy import Policy
+from orchestrator.condor.policy import SitePolicy
 from orchestrator.condor.submit import credentials
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import UnavailableError
 
 # Files are checked elsewhere, for every item: an output folder or a parent's result may not exist yet.
@@ -26,13 +26,13 @@ _ATTRIBUTE = re.compile(r"(?m)^\w+=.*$")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class DryRun:
     refusal: str | None
     warnings: list[str]
     job_ad: str  # one attribute a line
 
 
-def judge(description: Description, index: int, row: Row, policy: Policy, seconds: float) -> Verdict:
+def judge(description: Description, index: int, row: Row, policy: SitePolicy, seconds: float) -> DryRun:
     """Needs no schedd, and creates nothing. Raises UnavailableError if condor_submit gives no verdict."""
     submission = Submission(description, [(index, row)], None)
     submission.set("use_oauth_services", "")
@@ -61,7 +61,7 @@ def judge(description: Description, index: int, row: Row, policy: Policy, second
     if result.returncode and not (errors and "Dry-Run" in result.stdout):
         said = " ".join(errors).rstrip(".") or f"it ended with status {result.returncode}"
         raise UnavailableError(f"condor_submit did not look at the job: {said}.")
-    return Verdict(
+    return DryRun(
         refusal=" ".join(errors) if result.returncode else None,
         warnings=[warning for warning in warnings if not _UNUSED.search(warning)],
         job_ad="\n".join(_ATTRIBUTE.findall(result.stdout)),

@@ -12,7 +12,7 @@ import htcondor2
 from orchestrator.condor import tickets
 from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Block, Description
+from orchestrator.core.sweeps.description import Block, Description
 from orchestrator.errors import InputError
 
 # Where the bindings, and the site's credential programs that they start, look for things.

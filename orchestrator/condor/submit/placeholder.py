@@ -17,7 +17,7 @@ from orchestrator.condor.language.expansion import expand_item
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.condor.submit.environment import adopt
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.sweeps.description import Block, Description, Row
 
 NEEDED_FROM = (25, 14)
 

@@ -21,8 +21,8 @@ from orchestrator.condor.submit.dry_run import messages
 from orchestrator.condor.submit.environment import adopt
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.transfers import Transfers
-from orchestrator.core.description import Description, Row
-from orchestrator.core.orders import Batch
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 
 # The schedd's codes for MAX_JOBS_SUBMITTED, MAX_JOBS_PER_OWNER and MAX_JOBS_PER_SUBMISSION.

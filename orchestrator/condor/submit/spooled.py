@@ -7,7 +7,7 @@ from orchestrator.condor import transfers
 from orchestrator.condor.expressions import AWAITS_FETCH
 from orchestrator.condor.language import paths
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.core.orders import Batch
+from orchestrator.core.submitting.batches import Batch
 from orchestrator.errors import InputError
 
 # HTCondor's own expression lets a job go with the first fetch, even if we are killed before we can note

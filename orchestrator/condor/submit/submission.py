@@ -22,7 +22,7 @@ from orchestrator.condor.language.expansion import (
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.condor.submit.credentials import send_credentials
 from orchestrator.condor.submit.environment import adopt
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import HtcoError, InputError
 
 __all__ = ["Submission", "adopt", "expand_item"]

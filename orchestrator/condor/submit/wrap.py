@@ -18,9 +18,9 @@ from orchestrator.condor.language.quoting import has_valid_quotes, join_argument
 from orchestrator.condor.submit import containers, launcher
 from orchestrator.condor.submit.containers import Lookup
 from orchestrator.condor.submit.submission import Submission
-from orchestrator.core.description import Description
-from orchestrator.core.omissions import Launch, Omission
-from orchestrator.core.orders import Batch
+from orchestrator.core.recovery.fallbacks import Launch, Omission
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.sweeps.description import Description
 from orchestrator.core.usage import brevity
 
 _BYPASSES = (

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from orchestrator.condor.language import macros, words
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Row
+from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.encodings import decode
 from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ROW_BYTES, refuse_too_many, row_too_long

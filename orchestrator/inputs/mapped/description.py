@@ -10,7 +10,7 @@ from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.condor.submit import containers, environment
-from orchestrator.core.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import Input, blocks, built_in_macros, rehearsal
 from orchestrator.inputs.mapped import folder

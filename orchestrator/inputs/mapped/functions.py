@@ -16,7 +16,7 @@ from typing import Any
 from orchestrator.calls import CANNOT_START, LOOSE, RESULT, fingerprints, pickling
 from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Row
+from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.mapped import description, folder

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.description import Block, Description, Recipe, Row
+from orchestrator.core.sweeps.description import Block, Description, Recipe, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.mapped.commands import Command
 

@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import is_command
-from orchestrator.core.description import Block, Row
+from orchestrator.core.sweeps.description import Block, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.blocks import Part, make_block, resolve
 from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ITEMS, refuse_too_many

@@ -8,9 +8,9 @@ from itertools import islice, zip_longest
 from typing import IO, Any
 
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
 from orchestrator.inputs.limits import allow_for_table
 from orchestrator.inputs.tables.delimited import hits
+from orchestrator.system import bounded
 
 DAMAGED = "A workbook may have a huge cell, or a stray one far down: save it as CSV."
 

@@ -7,11 +7,11 @@ import openpyxl
 import pytest
 
 from orchestrator.checks.checker import Checker
-from orchestrator.control import outputs
 from orchestrator.core.units import MIB
 from orchestrator.errors import InputError
-from orchestrator.host import bounded
+from orchestrator.files import streams
 from orchestrator.inputs import load
+from orchestrator.system import bounded
 
 JOB = "executable = /bin/true\n"
 DOUBLING = "m0 = x\n" + "".join(f"m{n + 1} = $(m{n})$(m{n})\n" for n in range(40))
@@ -106,5 +106,5 @@ def test_all_of_a_huge_log_is_refused_and_its_end_is_not():
         file.seek(3 * 2**30)
         file.write(b"\nlast\n")
     with pytest.raises(InputError, match=r"huge\.out"):
-        outputs.tail("huge.out", None)
-    assert outputs.tail("huge.out", 1) == "last\n"
+        streams.tail("huge.out", None)
+    assert streams.tail("huge.out", 1) == "last\n"

@@ -14,8 +14,8 @@ from orchestrator import api
 from orchestrator.checks.checker import Checker
 from orchestrator.cli.flags import index_ranges
 from orchestrator.condor.usage import launch_failure, sample_from_note
-from orchestrator.core import feed
-from orchestrator.core.choice import Condition
+from orchestrator.core.group import feed
+from orchestrator.core.sweeps.selection import Condition
 from orchestrator.errors import InputError
 from orchestrator.inputs import load
 from orchestrator.inputs.tables import grid

@@ -6,10 +6,10 @@ import pytest
 
 from orchestrator.condor.submit import launcher
 from orchestrator.condor.submit.submission import Submission, adopt
-from orchestrator.core.description import Block, Description, Row
+from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import InputError
-from orchestrator.host.processes import call_in_child
 from orchestrator.inputs import load
+from orchestrator.system.processes import call_in_child
 
 
 def batch(commands, itemdata=None):

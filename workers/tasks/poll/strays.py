@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orchestrator.core.causes import of_hold
-from orchestrator.core.evidence import Ad
-from orchestrator.core.orders import Guard
-from orchestrator.core.states import Cause, JobState
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling.causes import of_hold
+from orchestrator.core.polling.evidence import Ad
+from orchestrator.core.recovery.orders import Guard
 from orchestrator.errors import UnavailableError
-from orchestrator.store import jobs
+from orchestrator.store.polling import jobs
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)

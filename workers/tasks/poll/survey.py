@@ -10,14 +10,16 @@ from itertools import chain
 
 from orchestrator.condor import eventlog
 from orchestrator.condor.language.expansion import Expansion
-from orchestrator.core import absence, zones
-from orchestrator.core.absence import Search, Verdict
-from orchestrator.core.diff import Diff
-from orchestrator.core.evidence import Ad, Event, EventKind, JobId, Phase
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling import absence, log_times
+from orchestrator.core.polling.absence import Conclusion, Search
+from orchestrator.core.polling.diff import Diff
+from orchestrator.core.polling.evidence import Ad, EventKind, JobId, LogEvent, Phase
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.store import event_logs, items, jobs, revisions, submits, sweeps
-from orchestrator.store.sightings import Sighting
+from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.polling.sightings import Sighting
+from orchestrator.store.submitting import submits
+from orchestrator.store.sweeps import items, revisions, sweeps
 from orchestrator.store.tables import EventLog, Job, Schedd
 from workers.runtime import isolation, receipt
 from workers.runtime.context import Context
@@ -68,8 +70,8 @@ class Surveyor:
         self._exhausted = all(tail.exhausted for tail in self._tails.values())
 
     def _read(self, log: EventLog) -> eventlog.Tail:
-        clock = None if log.wall_time is None else zones.Reading(log.wall_time, log.utc_offset or 0)
-        cursor = eventlog.Cursor(log.path, log.offset, log.fingerprint, clock)
+        clock = None if log.wall_time is None else log_times.ClockReading(log.wall_time, log.utc_offset or 0)
+        cursor = eventlog.LogCursor(log.path, log.offset, log.fingerprint, clock)
         if eventlog.is_unchanged(cursor):
             return eventlog.Tail([], cursor, intact=True, exhausted=True)
         return self._context.schedd.read_log(cursor)
@@ -91,23 +93,23 @@ class Surveyor:
             jobs.batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
         }
         for token, batch in batches.items():
-            found: int | Verdict = clusters.get(token) or self._search(token, batch[0])
+            found: int | Conclusion = clusters.get(token) or self._search(token, batch[0])
             with self._context.store.write() as session:
                 batch = jobs.by_ids(session, [job.id for job in batch])
                 if isinstance(found, int):
                     submits.confirm(session, batch, found)
-                elif found is Verdict.NEVER_SUBMITTED:
+                elif found is Conclusion.NEVER_SUBMITTED:
                     submits.take_back(session, batch)
                 else:
                     for job in batch:
                         submits.leave_unconfirmed(
-                            session, job, self._now, _NO_TRACE if found is Verdict.UNKNOWN else None
+                            session, job, self._now, _NO_TRACE if found is Conclusion.UNKNOWN else None
                         )
 
-    def _search(self, token: str, job: Job) -> int | Verdict:
+    def _search(self, token: str, job: Job) -> int | Conclusion:
         trace = jobs.trace_of(job)
         if not self._exhausted or not absence.should_ask_history(trace.history_asked_at, self._now):
-            return Verdict.WAIT
+            return Conclusion.WAIT
         anchor = JobId(*map(int, self._schedd.anchor.split("."))) if self._schedd.anchor else None
         try:
             # An hour's margin, as a job can wait in the queue for a while after its last change of status.
@@ -160,7 +162,7 @@ class Surveyor:
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Also gives our account's name on the schedd, and the live jobs that were not known."""
-        events: dict[JobId, list[Event]] = defaultdict(list)
+        events: dict[JobId, list[LogEvent]] = defaultdict(list)
         for event in self._events:
             events[event.job_id].append(event)
         unclaimed = dict(self._ads)
@@ -193,7 +195,7 @@ class Surveyor:
         ]
         return sightings, owner, new
 
-    def _follow(self, job: Job, ad: Ad | None, events: list[Event]) -> Sighting:
+    def _follow(self, job: Job, ad: Ad | None, events: list[LogEvent]) -> Sighting:
         diff = Diff(
             jobs.record_of(job),
             now=self._now,
@@ -235,7 +237,7 @@ class Surveyor:
                 seen.diff.left_queue()  # history was only to add to what the event log says
             elif (
                 absence.judge_missing(search, self._now - (trace.missing_since or self._now))
-                is Verdict.UNKNOWN
+                is Conclusion.UNKNOWN
             ):
                 seen.diff.give_up(_NO_RECORD)
 

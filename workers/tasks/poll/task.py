@@ -5,14 +5,16 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from orchestrator.core import recounts
-from orchestrator.core.evidence import Phase
-from orchestrator.core.standstill import SLOW_POLL_SECONDS
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import Phase
+from orchestrator.core.status.standstill import SLOW_POLL_SECONDS
+from orchestrator.core.submitting import recounts
 from orchestrator.errors import UnavailableError
-from orchestrator.store import event_logs, jobs, ledger, pace, sightings
 from orchestrator.store.database import Session
-from orchestrator.store.sightings import Sighting
+from orchestrator.store.group import ledger
+from orchestrator.store.polling import event_logs, jobs, sightings
+from orchestrator.store.polling.sightings import Sighting
+from orchestrator.store.submitting import pace
 from orchestrator.store.tables import Schedd
 from workers.runtime import reactions, wakeups
 from workers.runtime.context import Context

@@ -3,18 +3,19 @@
 import logging
 from dataclasses import replace
 
-from orchestrator.control import outputs
-from orchestrator.core import blame, dispatching, settling
-from orchestrator.core.blame import Facts, Finding
-from orchestrator.core.omissions import Launch, Lesson, Omission
-from orchestrator.core.orders import Guard
-from orchestrator.core.rules import Budget
-from orchestrator.core.settling import Terms
-from orchestrator.core.states import Care, Cause, JobState
-from orchestrator.store import event_logs, items, jobs, settlements, sweeps
+from orchestrator.core.lifecycle.states import Cause, JobState, NextStep
+from orchestrator.core.recovery import fallbacks, orders, settling
+from orchestrator.core.recovery.fallbacks import Blame, Fallback, JobTrouble, Launch, Omission
+from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.recovery.rules import Budget
+from orchestrator.core.recovery.settling import Terms
+from orchestrator.files import streams
 from orchestrator.store.database import Session
+from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job, Sweep
-from workers.runtime import isolation, lessons
+from workers.runtime import isolation, left_out
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -25,14 +26,18 @@ _IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)  # a schedd t
 
 def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
     with context.store.read() as session:
-        undecided = jobs.open_jobs(session, context.name, sweep=known.id, care=Care.UNDECIDED)
+        undecided = jobs.open_jobs(session, context.name, sweep=known.id, care=NextStep.UNDECIDED)
         intact = {key for key, one in event_logs.of_schedd(session, context.name).items() if one.intact}
     findings = {}
     for job in undecided:
         facts = _facts(known, job, context.clock(), is_logged=job.event_log_id in intact)
-        if job.launch is Launch.TRIAL or (job.bundled and facts.stderr) or blame.may_be_the_launcher(facts):
+        if (
+            job.launch is Launch.TRIAL
+            or (job.bundled and facts.stderr)
+            or fallbacks.may_be_the_launcher(facts)
+        ):
             facts = _look_closer(context, known, job, facts, reads_files=reads_files)
-        if finding := blame.judge(facts):
+        if finding := fallbacks.judge(facts):
             findings[job.id] = finding
     if findings:
         with context.store.write() as session:
@@ -41,10 +46,10 @@ def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
                 _act(context, session, sweep, job, findings[job.id])
 
 
-def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> Facts:
+def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> JobTrouble:
     trace = jobs.trace_of(job)
     is_unlogged = is_logged and not trace.submit_logged and not trace.logged_starts
-    return Facts(
+    return JobTrouble(
         launch=job.launch,
         bundled=job.bundled,
         is_done=job.state is JobState.DONE,
@@ -60,21 +65,23 @@ def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> Facts:
     )
 
 
-def _look_closer(context: Context, sweep: Sweep, job: Job, facts: Facts, *, reads_files: bool) -> Facts:
+def _look_closer(
+    context: Context, sweep: Sweep, job: Job, facts: JobTrouble, *, reads_files: bool
+) -> JobTrouble:
     with context.store.read() as session:
         item = items.of_jobs(session, [job.id])[job.id][0]
-        run = outputs.run_of(session, sweep, item, job)
+        run = streams.run_of(session, sweep, item, job)
     # A success that took a retry does not show what the launcher had to do with the failure.
     is_done = facts.is_done and Budget.RETRIES not in (item.spent or {})
-    facts = replace(facts, image=lessons.image_of(sweep, item), is_done=is_done)
+    facts = replace(facts, image=left_out.image_of(sweep, item), is_done=is_done)
     # A spooled job that is held still has its stderr in the spool.
     is_here = reads_files and not job.bundled and (job.state.is_final or not job.spooled)
     if is_here and facts.cause is Cause.EXIT_CODE and (path := run.path("error")):
-        facts = replace(facts, stderr=outputs.tail(path, _STDERR_LINES))
+        facts = replace(facts, stderr=streams.tail(path, _STDERR_LINES))
     return facts
 
 
-def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Finding) -> None:
+def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Blame) -> None:
     now = context.clock()
     if finding.excuse:
         its_items = items.of_jobs(session, [job.id])[job.id]
@@ -87,10 +94,10 @@ def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Fi
         )
         settlements.apply(session, sweep, job, its_items, settlement, now)
         log.info("sweep=%s item=%d job=%s %s", sweep.name, its_items[0].index, job.job_id, finding.excuse)
-    if finding.lesson and lessons.learn(context, session, finding.lesson):
+    if finding.lesson and left_out.learn(context, session, finding.lesson):
         if finding.lesson.omission in _IN_THE_STATE_FOLDER and not context.settings.probe_folder:
             for omission in _IN_THE_STATE_FOLDER:
-                lessons.learn(context, session, Lesson(omission))
+                left_out.learn(context, session, Fallback(omission))
         if finding.excuse or job.launch is Launch.TRIAL:
             _withdraw_doomed(session, sweep, now)
 
@@ -98,7 +105,7 @@ def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Fi
 def _withdraw_doomed(session: Session, sweep: Sweep, now: float) -> None:
     """Or each would wait for a machine, only to fail there alike."""
     for job in jobs.open_jobs(
-        session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED, states=[JobState.IDLE]
+        session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED, states=[JobState.IDLE]
     ):
         if not job.starts and job.launch is not Launch.TRIAL:
-            settlements.give_order(session, job, dispatching.START_OVER, now)
+            settlements.give_order(session, job, orders.START_OVER, now)

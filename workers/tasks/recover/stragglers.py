@@ -2,14 +2,16 @@
 
 import logging
 
-from orchestrator.core import settling
-from orchestrator.core.rules import Budget
-from orchestrator.core.states import Care, JobState, SweepState
+from orchestrator.core.lifecycle.states import JobState, NextStep, SweepState
+from orchestrator.core.recovery import settling
+from orchestrator.core.recovery.rules import Budget
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.errors import UnavailableError
-from orchestrator.store import items, jobs, settlements, sweeps
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Sweep
-from orchestrator.store.usage_queries import current_usage
+from orchestrator.store.usage.current import current_usage
 from workers.runtime import isolation
 from workers.runtime.context import Context
 from workers.tasks.recover import sweep_health
@@ -49,7 +51,7 @@ def _blamed(context: Context, sweep_ids: set[int]) -> dict[int, str]:
     with context.store.read() as session:
         usage = current_usage(session, now=context.clock(), period_seconds=context.settings.period_seconds)
         behind = {job: now.verdict for job, now in usage.items() if now.straggler and now.verdict in _BLAME}
-        free = jobs.open_jobs(session, context.name, care=Care.FOLLOWED, states=[JobState.RUNNING])
+        free = jobs.open_jobs(session, context.name, care=NextStep.FOLLOWED, states=[JobState.RUNNING])
         its_items = items.of_jobs(
             session, (job.id for job in free if job.id in behind and job.sweep_id in sweep_ids)
         )

@@ -6,17 +6,29 @@ from dataclasses import replace
 
 from orchestrator.calls import CANNOT_START
 from orchestrator.condor.submit import credentials
-from orchestrator.core import course, health, settling
-from orchestrator.core.course import CredentialFault
-from orchestrator.core.evidence import Exit, Requests
-from orchestrator.core.orders import checkpoints
-from orchestrator.core.recovery import OWN_RELEASE_SECONDS
-from orchestrator.core.rules import HOST_FAULTS, Action
-from orchestrator.core.settling import Terms
-from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, ItemState, JobState, SweepState
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import (
+    QUEUED_JOB_STATES,
+    Cause,
+    ItemState,
+    JobState,
+    NextStep,
+    SweepState,
+)
+from orchestrator.core.lifecycle.sweep_state import Fault
+from orchestrator.core.polling.evidence import Exit, Requests
+from orchestrator.core.recovery import host_runs, settling
+from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
+from orchestrator.core.recovery.rules import HOST_FAULTS, Action
+from orchestrator.core.recovery.settling import Terms
+from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.store import items, jobs, moves, settlements, showings, sweeps
+from orchestrator.store import moves
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import host_runs as stored_runs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
 
@@ -38,15 +50,15 @@ def terms_of(context: Context, session: Session, sweep: Sweep, machines: Mapping
 
 def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: float) -> None:
     avoided = sweeps.avoided_hosts(session, sweep, now)
-    for host, failures in health.bad_hosts(showings.recent(session, sweep), avoided, now).items():
+    for host, failures in host_runs.bad_hosts(stored_runs.recent(session, sweep), avoided, now).items():
         reason = f"{failures} items in a row failed on {host}, while jobs do well elsewhere."
         log.warning("sweep=%s Avoiding a host. %s", sweep.name, reason)
         sweeps.avoid_host(session, sweep, host, now + avoid_seconds, reason)
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=QUEUED_JOB_STATES):
             job.needs_edit = True
             if job.host == host and job.state is JobState.HELD and job.cause in HOST_FAULTS:
-                moves.care(session, job, Care.UNDECIDED, job.order)
-        for job, item in showings.victims(session, sweep, host):
+                moves.care(session, job, NextStep.UNDECIDED, job.order)
+        for job, item in stored_runs.victims(session, sweep, host):
             amends = settling.after_bad_host(settlements.record_of(item), reason, sweep.options.policy)
             settlements.apply(session, sweep, job, [item], amends, now)
             if amends.resubmissions:
@@ -62,27 +74,27 @@ def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
         if counts[ItemState.FAILED]
         else None
     )
-    why = first and health.why_halt(
+    why = first and host_runs.why_halt(
         counts,
         sweep.options.max_failures,
         sweep.options.halt_after,
-        lambda: showings.failed_and_running(session, sweep),
+        lambda: stored_runs.failed_and_running(session, sweep),
         python_is_unfit=bool(sweep.description.function)
         and (first.reason or "").startswith(f"{Exit(CANNOT_START)}"),
     )
     if first and why:
-        moves.sweep(session, sweep, course.halted(f"{why} Item {first.index}: {first.reason}"), now)
+        moves.sweep(session, sweep, sweep_state.halted(f"{why} Item {first.index}: {first.reason}"), now)
         log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
 
 
 def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
     """A job that was left to its own periodic_release must not stay held for good if that never acts."""
     for job in jobs.open_jobs(
-        session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED, states=[JobState.HELD]
+        session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED, states=[JobState.HELD]
     ):
         is_left_for_good = job.cause is Cause.PERSON or not jobs.trace_of(job).has_release_policy
         if not is_left_for_good and job.changed_at < now - OWN_RELEASE_SECONDS:
-            moves.care(session, job, Care.UNDECIDED)
+            moves.care(session, job, NextStep.UNDECIDED)
 
 
 def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) -> float | None:
@@ -115,7 +127,7 @@ def retry_credentials(context: Context, known: Sweep) -> None:
         error = str(problem)
     with context.store.write() as session:
         if sweep := sweeps.if_unfinished(session, known.id):
-            sweep.credential_fault = CredentialFault.after(fault, error, context.clock()) if error else None
+            sweep.credential_fault = Fault.after(fault, error, context.clock()) if error else None
 
 
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
@@ -129,6 +141,6 @@ def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, 
     sweep.credential_expires_at = expires_at
     hold = (held[0].reason or "") if held else None
     fault = sweep.credential_fault.reason if sweep.credential_fault else None
-    onward = course.with_credential(sweep.course, expires_at, hold, now, fault)
+    onward = sweep_state.with_credential(sweep.course, expires_at, hold, now, fault)
     if moves.sweep(session, sweep, onward, now) and sweep.state is SweepState.PAUSED:
         log.warning("sweep=%s Paused. %r", sweep.name, sweep.reason)

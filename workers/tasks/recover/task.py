@@ -4,16 +4,19 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.core import dispatching, settling
-from orchestrator.core.evidence import JobId, Requests
-from orchestrator.core.orders import Guard, checkpoints
-from orchestrator.core.recovery import OWN_RELEASE_SECONDS
-from orchestrator.core.rules import Action
-from orchestrator.core.settling import Case, Settlement
-from orchestrator.core.states import QUEUED_JOB_STATES, Care, Cause, JobState, SweepState
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, Cause, JobState, NextStep, SweepState
+from orchestrator.core.polling.evidence import JobId, Requests
+from orchestrator.core.recovery import orders, settling
+from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
+from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.recovery.rules import Action
+from orchestrator.core.recovery.settling import Settlement, UndecidedJob
+from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.errors import UnavailableError
-from orchestrator.store import items, jobs, settlements, sweeps
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import dispatch, isolation, recounts
 from workers.runtime.context import Context
@@ -35,7 +38,7 @@ def recover(context: Context) -> None:
         unfinished = context.unfinished()
         uploads.tend(context, unfinished)
         with context.store.read() as session:
-            undecided = jobs.open_jobs(session, context.name, care=Care.UNDECIDED)
+            undecided = jobs.open_jobs(session, context.name, care=NextStep.UNDECIDED)
         outlook = _outlook(context, undecided)
         with_news = {job.sweep_id for job in undecided}
         for sweep in unfinished:
@@ -103,10 +106,10 @@ def _settle(
     context: Context,
     session: Session,
     sweep: Sweep,
-    decide: Callable[[Case], Settlement],
+    decide: Callable[[UndecidedJob], Settlement],
     releasing: set[JobId],
 ) -> None:
-    undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=Care.UNDECIDED)
+    undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=NextStep.UNDECIDED)
     plain = items.of_jobs(session, (job.id for job in undecided if not job.bundled))
     room = _ITEMS_AT_ONCE
     for job in undecided:
@@ -133,10 +136,10 @@ def _keep_course(session: Session, sweep: Sweep, now: float) -> None:
         sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=QUEUED_JOB_STATES):
             if job.order is None or job.order.action is not Action.CANCEL:
-                settlements.give_order(session, job, dispatching.CANCEL, now)
+                settlements.give_order(session, job, orders.CANCEL, now)
     elif sweep.state is SweepState.HALTED:
-        order = dispatching.for_halt(checkpoints=checkpoints(sweep.description))
-        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=Care.FOLLOWED):
+        order = orders.for_halt(checkpoints=checkpoints(sweep.description))
+        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED):
             if order.guard.admits(job.state, job.starts, job.cause):
                 settlements.give_order(session, job, order, now)
     _recall(session, sweep, now)
@@ -148,4 +151,4 @@ def _recall(session: Session, sweep: Sweep, now: float) -> None:
     for job in jobs.recalled(session, sweep.schedd, sweep.id):
         guard = job.recall or Guard.NEVER_STARTED
         if guard.admits(job.state, job.starts, job.cause) and not (job.order and job.order.action.ends_job):
-            settlements.give_order(session, job, dispatching.for_recall(guard, bundled=job.bundled), now)
+            settlements.give_order(session, job, orders.for_recall(guard, bundled=job.bundled), now)

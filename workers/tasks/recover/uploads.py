@@ -3,13 +3,16 @@
 import logging
 from collections.abc import Sequence
 
-from orchestrator.core import settling, spooling
-from orchestrator.core.orders import Guard
-from orchestrator.core.settling import Terms
-from orchestrator.core.spooling import Transfer, Upload
-from orchestrator.core.states import Care, Cause, JobState, SweepState
-from orchestrator.store import items, jobs, settlements, sweeps
+from orchestrator.core.lifecycle.states import Cause, JobState, NextStep, SweepState
+from orchestrator.core.recovery import settling
+from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.recovery.settling import Terms
+from orchestrator.core.submitting import spooling
+from orchestrator.core.submitting.spooling import Transfer, Upload
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime.context import Context
 
@@ -40,10 +43,10 @@ def _needs_a_look(job: Job) -> bool:
     if not jobs.trace_of(job).lacks_input:
         return False  # no poll has seen it yet
     if job.state is JobState.REMOVED:  # by the schedd, as it does when an upload fails
-        return job.care is Care.UNDECIDED and job.cause not in _NOT_THE_UPLOAD
+        return job.care is NextStep.UNDECIDED and job.cause not in _NOT_THE_UPLOAD
     # To the schedd it is held, so an order to take back an idle job would never be carried out.
-    is_in_vain = job.care is Care.ORDERED and job.order is not None and job.order.guard in _ONLY_IF_IDLE
-    return job.state is JobState.IDLE and (job.care is Care.FOLLOWED or is_in_vain)
+    is_in_vain = job.care is NextStep.ORDERED and job.order is not None and job.order.guard in _ONLY_IF_IDLE
+    return job.state is JobState.IDLE and (job.care is NextStep.FOLLOWED or is_in_vain)
 
 
 def _look_at(context: Context, session: Session, job: Job, upload: Transfer | None) -> None:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import containers
-from orchestrator.control import outputs
-from orchestrator.core.description import Recipe
-from orchestrator.core.omissions import Omission
-from orchestrator.core.orders import Batch, NewJob, checkpoints, logs_xml
-from orchestrator.core.states import SweepState
-from orchestrator.store import event_logs, jobs, revisions, submits, sweeps
+from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.recovery.fallbacks import Omission
+from orchestrator.core.submitting.batches import Batch, NewJob
+from orchestrator.core.sweeps.description import Recipe, checkpoints, logs_xml
+from orchestrator.files import streams
 from orchestrator.store.database import Session
+from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.submitting import submits
+from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
-from workers.runtime import lessons
+from workers.runtime import left_out
 from workers.runtime.context import Context
-from workers.tasks.deliver import outbox
+from workers.tasks.outputs import outbox
 from workers.tasks.top_up import bundling, snapshots
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ class Begun:
     batch: Batch
     recipe: Recipe
     jobs: list[int]
-    retried: list[outputs.Run]  # earlier runs, whose stderr these jobs would overwrite
+    retried: list[streams.Run]  # earlier runs, whose stderr these jobs would overwrite
 
 
 def may_submit(sweep: Sweep) -> bool:
@@ -44,11 +46,11 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         return None
     chosen = [item for load, _ in loads for item in load]
     options, description = sweep.options, sweep.description
-    retried = outputs.last_runs(session, sweep, chosen)
+    retried = streams.last_runs(session, sweep, chosen)
 
     recipe = revisions.next_recipe(sweep, chosen[0].changes)
     changes = recipe.changes
-    omitted = lessons.omitted_for(context, session, sweep, chosen[0])
+    omitted = left_out.omitted_for(context, session, sweep, chosen[0])
     # A schedd that needs a job's files spooled cannot write to the state folder either.
     is_unlogged = options.spool or Omission.EVENT_LOG in omitted or logs_xml(description, changes)
     event_log = None if is_unlogged else _event_log(context, session)
@@ -100,7 +102,7 @@ def with_launcher_folder(context: Context, sweep: Sweep, first: Item, batch: Bat
     """Call it in a transaction: from now on the sweep may have a folder to tidy."""
     is_out_of_reach = not batch.spool and (
         Omission.PROBE_FOLDER in batch.omitted
-        or containers.sees_only_its_folder(lessons.commands_of(sweep, first))
+        or containers.sees_only_its_folder(left_out.commands_of(sweep, first))
     )
     is_plain = batch.is_launched and not batch.bundle_folder
     is_needed = is_plain and (is_out_of_reach or Omission.SHELL in batch.omitted)

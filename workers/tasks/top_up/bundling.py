@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
 from orchestrator.condor.submit.bundle_rules import needs_cluster
-from orchestrator.core import bundles, omissions
-from orchestrator.core.bundles import Cut
-from orchestrator.core.rules import Budget
-from orchestrator.core.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.recovery import fallbacks
+from orchestrator.core.recovery.rules import Budget
+from orchestrator.core.submitting import bundles
+from orchestrator.core.submitting.bundles import Cut
 from orchestrator.options import Options
-from orchestrator.store import items, pace, sweeps
 from orchestrator.store.database import Session
+from orchestrator.store.submitting import pace
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
-from workers.runtime import lessons
+from workers.runtime import left_out
 from workers.runtime.context import Context
 
 _BATCH_ITEMS = 3000  # bounds one transaction
@@ -55,8 +57,8 @@ def is_on_trial(item: Item) -> bool:
 def _bundles(context: Context, session: Session, sweep: Sweep) -> bool:
     if sweep.options.bundle == 1:
         return False
-    return omissions.allows_bundles(
-        lessons.omitted_for(context, session, sweep, items.at(session, sweep.id, 0))
+    return fallbacks.allows_bundles(
+        left_out.omitted_for(context, session, sweep, items.at(session, sweep.id, 0))
     )
 
 

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 
-from orchestrator.control import products
-from orchestrator.control.programs import Programs
-from orchestrator.core.description import Recipe
-from orchestrator.core.orders import Batch
+from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.sweeps.description import Recipe
 from orchestrator.errors import InputError
-from orchestrator.store import attempts, jobs, revisions, sweeps
+from orchestrator.files import products
+from orchestrator.files.dependencies import Programs
+from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
 

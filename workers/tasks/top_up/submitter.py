@@ -3,19 +3,22 @@
 import logging
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.control import outputs
-from orchestrator.core import course, recounts, spooling, submitting
-from orchestrator.core.states import Cause, ItemState, SweepState
-from orchestrator.core.submitting import Remedy, Stride
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.submitting import recounts, spooling, strides
+from orchestrator.core.submitting.strides import Remedy, Stride
 from orchestrator.errors import UnavailableError
-from orchestrator.store import items, jobs, moves, sweeps
+from orchestrator.files import streams
+from orchestrator.store import moves
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Schedd, Sweep
 from workers.runtime import isolation, receipt
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
 from workers.tasks.recover import sweep_health
-from workers.tasks.top_up import batches, retreat, snapshots
+from workers.tasks.top_up import batches, rejections, snapshots
 from workers.tasks.top_up.batches import Begun
 
 log = logging.getLogger(__name__)
@@ -46,12 +49,12 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
                 return False
             case Accepted():
                 _note_acceptance(context, begun, answer, stride)
-                stride = submitting.after_acceptance(stride, len(begun.jobs))
+                stride = strides.after_acceptance(stride, len(begun.jobs))
             case Rejected() if _is_blameless(context, sweep, begun, answer):
                 return True
             case Rejected():
                 bundled = begun.batch.bundle_folder is not None
-                stride, remedy = submitting.after_rejection(stride, len(begun.jobs), bundled=bundled)
+                stride, remedy = strides.after_rejection(stride, len(begun.jobs), bundled=bundled)
                 _note_rejection(context, sweep, begun, answer, remedy)
             case Refused():
                 _note_refusal(context, begun, answer, runs_dry=runs_dry)
@@ -63,7 +66,7 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
                 )
                 if runs_dry:
                     recounting.ask(context)
-                stride = submitting.after_refusal(stride, answer.room - took_a_place)
+                stride = strides.after_refusal(stride, answer.room - took_a_place)
     if stride.was_refused:
         context.wake()
     return not stride.was_refused
@@ -71,12 +74,12 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
 
 def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | None:
     """None if the outcome is not known."""
-    outputs.keep_stderr(begun.retried)
+    streams.keep_stderr(begun.retried)
     receipt.make_room(context.folder)
     try:
         answer = context.schedd.submit(begun.batch)
         if isinstance(answer, Rejected) and answer.by == "schedd" and len(begun.jobs) == 1:
-            answer = retreat.after_rejection(context, begun, answer)
+            answer = rejections.after_rejection(context, begun, answer)
     except UnavailableError as error:
         name = begun.batch.sweep
         log.warning("sweep=%s A submit has an unknown outcome, which a poll will settle. %s", name, error)
@@ -121,7 +124,7 @@ def _is_blameless(context: Context, sweep: Sweep, begun: Begun, answer: Rejected
         if is_reachable:
             current = sweeps.by_id(session, sweep.id)
             if answer.by == "credd":
-                current.credential_fault = course.CredentialFault.after(None, answer.reason, context.clock())
+                current.credential_fault = sweep_state.Fault.after(None, answer.reason, context.clock())
             sweep_health.follow_credential(session, current, expires_at, context.clock())
     return True
 
@@ -145,8 +148,8 @@ def _fail(session: Session, sweep: Sweep, index: int, said: str, remedy: Remedy,
     log.warning("sweep=%s item=%d %s", sweep.name, index, reason)
     moves.item(session, items.at(session, sweep.id, index), ItemState.FAILED, Cause.REJECTED, reason)
     if remedy is Remedy.HALT and sweep.state is SweepState.ACTIVE:
-        lead = f"{submitting.REJECTIONS_TO_HALT} items in a row were rejected."
-        moves.sweep(session, sweep, course.halted(f"{lead} {reason}"), now)
+        lead = f"{strides.REJECTIONS_TO_HALT} items in a row were rejected."
+        moves.sweep(session, sweep, sweep_state.halted(f"{lead} {reason}"), now)
     sweeps.conclude(session, sweep, now)
 
 

@@ -4,11 +4,14 @@ import logging
 from dataclasses import replace
 
 from orchestrator.condor.interface import Refused
-from orchestrator.core import dispatching, recounts, sharing, submitting
-from orchestrator.core.sharing import Claim
-from orchestrator.core.states import LIVE_JOB_STATES, Care, JobState, SweepState
-from orchestrator.store import jobs, pace, settlements
+from orchestrator.core.lifecycle.states import LIVE_JOB_STATES, JobState, NextStep, SweepState
+from orchestrator.core.recovery import orders
+from orchestrator.core.submitting import recounts, sharing, strides
+from orchestrator.core.submitting.sharing import Claim
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
+from orchestrator.store.submitting import pace
 from orchestrator.store.tables import Schedd, Sweep
 from workers.runtime import dispatch, isolation
 from workers.runtime import recounts as recounting
@@ -26,7 +29,7 @@ def top_up(context: Context) -> None:
             schedd = context.row(session)
             if not _is_fresh(context, schedd):
                 return
-            deadline = context.clock() + submitting.FRESH_SECONDS + schedd.poll_took
+            deadline = context.clock() + strides.FRESH_SECONDS + schedd.poll_took
             queued = jobs.tally(session, schedd.name)
             claims = [_claim(sweep, queued[sweep.id], ready[sweep.id]) for sweep in unfinished.values()]
             plan, hungry, is_crowded = _plan(context, session, schedd, claims)
@@ -66,7 +69,7 @@ def _jobs_ready(context: Context, sweep: Sweep) -> int:
 def _is_fresh(context: Context, schedd: Schedd) -> bool:
     if schedd.error or schedd.stray or schedd.polled_at is None:
         return False
-    if submitting.is_count_usable(schedd.polled_at, schedd.poll_took, schedd.passed_over, context.clock()):
+    if strides.is_count_usable(schedd.polled_at, schedd.poll_took, schedd.passed_over, context.clock()):
         schedd.passed_over = None
         return True
     log.info("The last poll of %s is too old to count on. Topping up after the next.", schedd.name)
@@ -75,21 +78,23 @@ def _is_fresh(context: Context, schedd: Schedd) -> bool:
     return False
 
 
-def _claim(sweep: Sweep, queued: list[jobs.Tally], ready: int) -> Claim:
+def _claim(sweep: Sweep, queued: list[jobs.JobCount], ready: int) -> Claim:
     options, description = sweep.options, sweep.description
     live = [group for group in queued if group.state in LIVE_JOB_STATES]
     idle = [group for group in live if group.state is JobState.IDLE]
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     is_submitting = any(group.state is JobState.SUBMITTING for group in queued)
     # A job's end may raise the next one's requests. While others are queued, waiting would gain little.
-    is_judging = not live and any(group.care is Care.UNDECIDED for group in queued)
+    is_judging = not live and any(group.care is NextStep.UNDECIDED for group in queued)
     return Claim(
         sweep=sweep.id,
         queued=sum(group.jobs for group in live),
         ready=0 if is_submitting or is_judging else ready,
         idle=sum(group.jobs for group in idle),
-        withdrawable=sum(group.jobs for group in idle if not group.started and group.care is Care.FOLLOWED),
-        leaving=sum(group.jobs for group in idle if group.care is Care.ORDERED),
+        withdrawable=sum(
+            group.jobs for group in idle if not group.started and group.care is NextStep.FOLLOWED
+        ),
+        leaving=sum(group.jobs for group in idle if group.care is NextStep.ORDERED),
         weight=options.weight,
         priority=options.priority or 0,
         max_queued=min(filter(None, (options.most_queued, description.max_queued)), default=None),
@@ -108,10 +113,10 @@ def _plan(
     plan = sharing.plan(schedd.cap - schedd.reserve - schedd.used, claims)
     for sweep_id, count in plan.withdraw.items():
         idle = jobs.open_jobs(
-            session, schedd.name, sweep=sweep_id, care=Care.FOLLOWED, states=[JobState.IDLE]
+            session, schedd.name, sweep=sweep_id, care=NextStep.FOLLOWED, states=[JobState.IDLE]
         )
         for job in [job for job in idle if not job.starts][-count:]:
-            settlements.give_order(session, job, dispatching.MAKE_ROOM, now)
+            settlements.give_order(session, job, orders.MAKE_ROOM, now)
     ended = pace.ended_since(session, schedd.name, now - recounts.LEAD_SECONDS)
     hungry = {
         claim.sweep for claim in claims if recounts.would_run_dry(claim.idle, ended.get(claim.sweep, 0))

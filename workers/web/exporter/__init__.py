@@ -1,12 +1,13 @@
 """Prometheus metrics. Each scrape builds them afresh from SQL, and never touches the schedd."""
 
-from orchestrator import __version__
 from orchestrator.host.settings import Settings
-from orchestrator.store import history, review, standstill
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import hold_reasons, take_snapshot
+from orchestrator.store.group import history, review
+from orchestrator.store.group.snapshot import hold_reasons, take_snapshot
+from orchestrator.store.status import standstill
+from orchestrator.version import VERSION
 from workers.web.exporter import group, jobs, totals, use
-from workers.web.exporter.series import Series
+from workers.web.exporter.series import Metrics
 
 
 def scrape(store: Store, settings: Settings, now: float, service_id: str = "") -> bytes:
@@ -17,8 +18,8 @@ def scrape(store: Store, settings: Settings, now: float, service_id: str = "") -
         reasons = hold_reasons(session, [job.id for job in holds])
         reviewed = review.current(session)
         followed = history.followed(session)
-    series = Series()
-    series.set("htco_build_info", (__version__,), 1)
+    series = Metrics()
+    series.set("htco_build_info", (VERSION,), 1)
     series.set("htco_service_info", (service_id, str(settings.watches).lower()), 1)
     series.set("htco_poll_interval_seconds", (), settings.poll_seconds)
     totals.add_schedds(series, snapshot)

@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from orchestrator.core.states import ItemState
-from orchestrator.store import group
-from orchestrator.store.group_tables import HistoryState, Review
-from orchestrator.store.snapshot import Snapshot
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.store.group import watched
+from orchestrator.store.group.snapshot import Snapshot
+from orchestrator.store.tables import HistoryState, Review
 from workers.web.exporter import totals
-from workers.web.exporter.series import Series
+from workers.web.exporter.series import Metrics
 
 
-def add_members(series: Series, snapshot: Snapshot) -> None:
+def add_members(series: Metrics, snapshot: Snapshot) -> None:
     """A member's sweep has the series of one of ours. Two of one name, from two state folders, add up."""
     for member in snapshot.members:
         series.raise_to("htco_feed_silent", (member.user,), member.is_silent)
@@ -28,20 +28,20 @@ def add_members(series: Series, snapshot: Snapshot) -> None:
             series.set("htco_memory_efficiency_ratio", whose, sweep.memory_efficiency)
 
 
-def add_folder(series: Series, review: Review) -> None:
+def add_folder(series: Metrics, review: Review) -> None:
     series.set("htco_group_folder_up", (), review.folder_error is None)
     for user, count in Counter(user for user, _ in review.refusals).items():
         series.set("htco_feeds_refused", (user,), count)
 
 
-def add_history(series: Series, states: list[tuple[HistoryState, float]]) -> None:
+def add_history(series: Metrics, states: list[tuple[HistoryState, float]]) -> None:
     for state, _ in states:
         series.set("htco_history_up", (state.schedd,), not (state.error or state.is_disabled))
         if state.read_at is not None:
             series.set("htco_history_complete_since_timestamp_seconds", (state.schedd,), state.complete_since)
 
 
-def add_review(series: Series, review: Review) -> None:
+def add_review(series: Metrics, review: Review) -> None:
     for batch, failed, done in review.findings.failing:
         series.set("htco_batch_latest_jobs", (*batch, "failed"), failed)
         series.set("htco_batch_latest_jobs", (*batch, "done"), done)
@@ -61,6 +61,6 @@ def add_review(series: Series, review: Review) -> None:
         series.set("htco_user_priority", (share.user, share.group or ""), share.priority)
 
 
-def add_caps(series: Series, snapshot: Snapshot) -> None:
-    for whose, (_, cap) in group.against_caps(snapshot).items():
+def add_caps(series: Metrics, snapshot: Snapshot) -> None:
+    for whose, (_, cap) in watched.against_caps(snapshot).items():
         series.set("htco_user_cap_jobs", whose, cap)

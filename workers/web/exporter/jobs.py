@@ -4,20 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from orchestrator.core.states import JobState
+from orchestrator.core.group.feed_overlay import JobRow
+from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.text import one_line
 from orchestrator.core.units import MIB
-from orchestrator.store.queue_rows import JobRow
-from orchestrator.store.snapshot import Snapshot
+from orchestrator.store.group.snapshot import Snapshot
 from workers.web.exporter.catalog import METRIC_OF_FIGURE
-from workers.web.exporter.series import Labels, Series
+from workers.web.exporter.series import Labels, Metrics
 
 _LONGEST_LABEL = 100
 _LONGEST_REASON = 500
 _TAG = re.compile(r"<(?=[A-Za-z/!])")  # a reason goes into mail and chat, whose templates we do not know
 
 
-def add_queue(series: Series, snapshot: Snapshot) -> None:
+def add_queue(series: Metrics, snapshot: Snapshot) -> None:
     groups = {(sweep.user, sweep.name, sweep.schedd) for sweep in snapshot.sweeps.values()}
     groups |= {
         (member.user, sweep.name, sweep.schedd) for member in snapshot.members for sweep in member.head.sweeps
@@ -56,7 +56,7 @@ def longest_held(snapshot: Snapshot) -> list[JobRow]:
     return list({(job.user, job.cause): job for job in reversed(held)}.values())
 
 
-def add_holds(series: Series, longest: list[JobRow], reasons: Mapping[int, str]) -> None:
+def add_holds(series: Metrics, longest: list[JobRow], reasons: Mapping[int, str]) -> None:
     for job in longest:
         whose = (job.user, _hold_cause(job))
         reason = _TAG.sub("< ", one_line(reasons.get(job.id, ""))[:_LONGEST_REASON])
@@ -65,14 +65,14 @@ def add_holds(series: Series, longest: list[JobRow], reasons: Mapping[int, str])
         )
 
 
-def add_jobs(series: Series, snapshot: Snapshot, limit: int) -> None:
+def add_jobs(series: Metrics, snapshot: Snapshot, limit: int) -> None:
     chosen = snapshot.most_telling_first()[:limit]
     series.set("htco_jobs_left_out", (), len(snapshot.jobs) - len(chosen))
     for job in chosen:
         _add_job(series, snapshot, job)
 
 
-def _add_job(series: Series, snapshot: Snapshot, job: JobRow) -> None:
+def _add_job(series: Metrics, snapshot: Snapshot, job: JobRow) -> None:
     key: Labels = (job.schedd, job.job_id)
     whose = (*key, job.user, snapshot.sweep_of(job))
     item = snapshot.first_items.get(job.id, job.stamped_item)

@@ -18,7 +18,7 @@ _JOB_LABELS = ("schedd", "job_id")
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
-class Series(Collector):
+class Metrics(Collector):
     def __init__(self) -> None:
         self._values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOG}
         self._histograms: dict[str, dict[Labels, dict[str, float]]] = {name: {} for name in CATALOG}

@@ -1,14 +1,14 @@
 """Schedds, sweeps, and the counters and histograms that SQL keeps across restarts."""
 
-from orchestrator.core.states import Cause, ItemState, JobState, SweepState
-from orchestrator.store import ledger
-from orchestrator.store.feeds import TOLD
-from orchestrator.store.snapshot import Snapshot
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
+from orchestrator.store.group import ledger
+from orchestrator.store.group.feeds import TOLD
+from orchestrator.store.group.snapshot import Snapshot
 from workers.web.exporter.catalog import CATALOG
-from workers.web.exporter.series import Labels, Series
+from workers.web.exporter.series import Labels, Metrics
 
 
-def add_schedds(series: Series, snapshot: Snapshot) -> None:
+def add_schedds(series: Metrics, snapshot: Snapshot) -> None:
     for schedd in snapshot.schedds:
         labels = (schedd.name,)
         if schedd.polled_at is None and not schedd.error:
@@ -19,7 +19,7 @@ def add_schedds(series: Series, snapshot: Snapshot) -> None:
         series.set("htco_cap_used_jobs", labels, schedd.used)
 
 
-def add_sweeps(series: Series, snapshot: Snapshot) -> None:
+def add_sweeps(series: Metrics, snapshot: Snapshot) -> None:
     for sweep in snapshot.sweeps.values():
         whose = (sweep.user, sweep.name)
         add_state(series, whose, sweep.state)
@@ -32,13 +32,13 @@ def add_sweeps(series: Series, snapshot: Snapshot) -> None:
         series.set("htco_avoided_host", (sweep.user, sweep.name, host), 1)
 
 
-def add_state(series: Series, whose: Labels, present: SweepState) -> None:
+def add_state(series: Metrics, whose: Labels, present: SweepState) -> None:
     for state in SweepState:
         if state != SweepState.LOADING:
             series.raise_to("htco_sweep_state", (*whose, state), state == present)
 
 
-def add_efficiency(series: Series, snapshot: Snapshot) -> None:
+def add_efficiency(series: Metrics, snapshot: Snapshot) -> None:
     shown = {(sweep.user, sweep.name) for sweep in snapshot.sweeps.values()}
     shown |= {(count.labels["user"], count.labels["sweep"]) for count in snapshot.counts if not count.is_ours}
     for sums in snapshot.efficiency:
@@ -47,7 +47,7 @@ def add_efficiency(series: Series, snapshot: Snapshot) -> None:
             series.set("htco_memory_efficiency_ratio", (sums.user, sums.sweep or ""), sums.memory_ratio)
 
 
-def add_counters(series: Series, snapshot: Snapshot, *, with_ledger: bool) -> None:
+def add_counters(series: Metrics, snapshot: Snapshot, *, with_ledger: bool) -> None:
     """Our polls and a member's feed count the same events, so the larger count stands, and never their sum.
 
     Both only grow. So the series goes on smoothly while either side is down, and when it comes back.
@@ -69,7 +69,7 @@ def add_counters(series: Series, snapshot: Snapshot, *, with_ledger: bool) -> No
         _start_ledger_at_zero(series, snapshot)
 
 
-def _start_ledger_at_zero(series: Series, snapshot: Snapshot) -> None:
+def _start_ledger_at_zero(series: Metrics, snapshot: Snapshot) -> None:
     """Jobs that used nothing have a ratio of zero, where a missing series would give none."""
     metrics = [metric for metric, _ in ledger.COUNTERS.values()]
     for count in snapshot.counts:
@@ -78,7 +78,7 @@ def _start_ledger_at_zero(series: Series, snapshot: Snapshot) -> None:
                 series.add(metric, tuple(count.labels.get(label, "") for label in CATALOG[metric].labels), 0)
 
 
-def _start_at_zero(series: Series, snapshot: Snapshot) -> None:
+def _start_at_zero(series: Metrics, snapshot: Snapshot) -> None:
     """rate() misses the step with which a series appears."""
     for task in {count.labels["task"] for count in snapshot.counts if "task" in count.labels}:
         series.add("htco_task_errors_total", (task,), 0)

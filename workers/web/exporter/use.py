@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from orchestrator.core.group.feed_overlay import JobRow
 from orchestrator.core.units import MIB
-from orchestrator.store.queue_rows import JobRow
-from orchestrator.store.snapshot import Snapshot
-from workers.web.exporter.series import Labels, Series
+from orchestrator.store.group.snapshot import Snapshot
+from workers.web.exporter.series import Labels, Metrics
 
 
-def add_use(series: Series, snapshot: Snapshot) -> None:
+def add_use(series: Metrics, snapshot: Snapshot) -> None:
     running: dict[Labels, list[tuple[JobRow, dict[str, float]]]] = defaultdict(list)
     for job in snapshot.jobs:
         if usage := snapshot.usage.get(job.id):
@@ -38,7 +38,7 @@ def _gpus_busy(used: dict[str, float]) -> float | None:
     return used.get("lifetime_gpus_busy") if busy is None else busy
 
 
-def _add(series: Series, whose: Labels, resource: str, pairs: Sequence[tuple[float, float | None]]) -> None:
+def _add(series: Metrics, whose: Labels, resource: str, pairs: Sequence[tuple[float, float | None]]) -> None:
     """Each pair is a job's request and its use. One that is not measured yet neither uses nor wastes."""
     series.set(f"htco_requested_{resource}", whose, sum(asked for asked, _ in pairs) if pairs else None)
     if measured := [(asked, used) for asked, used in pairs if used is not None]:

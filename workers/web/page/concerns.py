@@ -6,13 +6,13 @@ from typing import NamedTuple
 from flask import url_for
 
 from orchestrator import views
-from orchestrator.core.states import Cause, ItemState, SweepState
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
 from orchestrator.core.units import counted
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.host.settings import Settings
-from orchestrator.store import queries
 from orchestrator.store.database import Session
-from orchestrator.store.group_tables import HistoryState, Review
+from orchestrator.store.status import queries
+from orchestrator.store.tables import HistoryState, Review
 from orchestrator.views import Trouble
 from workers.web.page import wording
 

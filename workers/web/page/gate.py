@@ -16,8 +16,8 @@ from flask.typing import ResponseReturnValue
 from orchestrator.errors import HtcoError
 from orchestrator.host import access
 from orchestrator.host.home import Home
-from orchestrator.store import feeds
 from orchestrator.store.database import Store
+from orchestrator.store.group import feeds
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="htco"'}
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from orchestrator import views
-from orchestrator.core.states import QUEUED_JOB_STATES
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES
 from orchestrator.core.text import as_last_shown
 from orchestrator.core.units import KIB, MIB, size
 from orchestrator.errors import InputError
@@ -15,8 +15,9 @@ from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.resources import resources
 from orchestrator.explain.subject import find_subject
 from orchestrator.host.settings import Settings
-from orchestrator.store import queries, story, sweeps
 from orchestrator.store.database import Store
+from orchestrator.store.status import queries, story
+from orchestrator.store.sweeps import sweeps
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Column, Series, Unit
 from workers.web.page.wording import moment, span
@@ -57,7 +58,7 @@ _PLOTS: tuple[tuple[str, Unit, str, tuple[Series, ...]], ...] = (
 )
 
 
-class Lane(NamedTuple):
+class TimelineRow(NamedTuple):
     """One attempt on the timeline."""
 
     job_id: str | None
@@ -181,5 +182,5 @@ def _timeline(events: Sequence[views.Event], now: float) -> dict[str, Any]:
                 left, right = (charts.position(time, start, end) for time in (since, max(since, until)))
                 bars.append((left, round(right - left, 2), str(change.new), span(until - since)))
         host = next((change.host for change in reversed(changes) if change.host), None)
-        lanes.append(Lane(job_id, changes[-1], host, bars))
+        lanes.append(TimelineRow(job_id, changes[-1], host, bars))
     return {"lanes": lanes, "ticks": charts.time_ticks(start, end)}

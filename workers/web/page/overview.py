@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.host.settings import Settings
-from orchestrator.store import failure_groups, group, history, listing, queries, review
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import take_snapshot
+from orchestrator.store.group import history, review, watched
+from orchestrator.store.group.snapshot import take_snapshot
+from orchestrator.store.status import failure_groups, queries
+from orchestrator.store.sweeps import sweeps
 from workers.web.page import concerns
 
 _FINISHED_SHOWN = 15
@@ -15,24 +17,24 @@ _FINISHED_SHOWN = 15
 def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
     with store.read() as session:
         snapshot = take_snapshot(session, now=now, settings=settings)
-        users = group.users_of(session, snapshot, now)
+        users = watched.users_of(session, snapshot, now)
         reviewed = review.current(session)
         followed = history.followed(session)
     with store.read() as session:
         schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
-        found, older = listing.newest_first(session, finished=_FINISHED_SHOWN)
+        found, older = sweeps.newest_first(session, finished=_FINISHED_SHOWN)
         statuses = [queries.status(session, sweep, now) for sweep in found]
         removed = {sweep.id: failure_groups.removed_by_a_person(session, sweep) for sweep in found}
 
     wrong = [concern for schedd in schedds for concern in concerns.of_schedd(schedd, settings, now)]
     errors = tuple(schedd.error for schedd in schedds if schedd.error)
-    troubles = group.troubles_by_owner(snapshot)
+    troubles = watched.troubles_by_owner(snapshot)
     for sweep, status in zip(found, statuses, strict=True):
         if sweep.id in snapshot.sweeps:  # not those that ended over a week ago
             wrong += concerns.of_sweep(status, sweep.cause, errors)
             wrong += concerns.of_removals(sweep.name, removed[sweep.id])
             wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
-    theirs = group.member_sweeps(snapshot)
+    theirs = watched.member_sweeps(snapshot)
     wrong += (concern for sweep in theirs for concern in concerns.of_member_sweep(sweep, now))
     if settings.watches:
         wrong += concerns.of_review(reviewed, settings, theirs)

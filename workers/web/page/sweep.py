@@ -11,16 +11,18 @@ from flask import url_for
 from werkzeug.exceptions import BadRequest
 
 from orchestrator import views
-from orchestrator.control.last_words import LastWords
-from orchestrator.core import messages
-from orchestrator.core.description import Row
-from orchestrator.core.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.status import messages
+from orchestrator.core.sweeps.description import Row
 from orchestrator.core.units import duration
 from orchestrator.explain import failures
+from orchestrator.files.last_words import LastWords
 from orchestrator.host.settings import Settings
-from orchestrator.store import group, queries, search, sweeps, trend
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import take_snapshot
+from orchestrator.store.group import watched
+from orchestrator.store.group.snapshot import take_snapshot
+from orchestrator.store.status import queries, trend
+from orchestrator.store.sweeps import search, sweeps
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Chart, Column, Series
 from workers.web.page.wording import moment
@@ -79,7 +81,7 @@ def gather(
     return {
         "sweep": status,
         "concerns": schedd * (not status.state.is_final and not status.reason)
-        + concerns.of_jobs(name, group.troubles_by_owner(queue)[sweep.id], is_sweep=True),
+        + concerns.of_jobs(name, watched.troubles_by_owner(queue)[sweep.id], is_sweep=True),
         "progress_chart": charts.draw(columns, _series(STATES), charts.COUNT, top=status.total),
         "queue_chart": charts.draw(columns, _series(_QUEUED), charts.COUNT),
         "histogram": _histogram(run_times, seconds[0], seconds[-1]) if seconds else None,

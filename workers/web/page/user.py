@@ -6,13 +6,13 @@ from typing import Any
 from flask import url_for
 from werkzeug.exceptions import BadRequest
 
-from orchestrator.core import naming
-from orchestrator.core.states import JobState
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.sweeps import naming
 from orchestrator.errors import InputError
 from orchestrator.host.settings import Settings
-from orchestrator.store import group
 from orchestrator.store.database import Store
-from orchestrator.store.snapshot import take_snapshot
+from orchestrator.store.group import watched
+from orchestrator.store.group.snapshot import take_snapshot
 from orchestrator.views import WatchedUser
 from workers.web.page import concerns, sweep
 
@@ -29,14 +29,14 @@ def gather(
     start = min(max(0, sweep.argument(asked, "from", int) or 0), 2**31)
     with store.read() as session:
         snapshot = take_snapshot(session, user=name, now=now, settings=settings)
-        user = next((user for user in group.users_of(session, snapshot, now) if user.user == name), None)
+        user = next((user for user in watched.users_of(session, snapshot, now) if user.user == name), None)
         if user is None and not snapshot.members:
             raise InputError(f"No watched job of {name} is queued, and none has ended in the last day.")
         user = user or WatchedUser(user=name, counts={})
-        jobs = group.jobs_of(
+        jobs = watched.jobs_of(
             session, snapshot, name, state, sweep=chosen, now=now, start=start, limit=_JOBS + 1
         )
-    sweeps = [sweep for sweep in group.member_sweeps(snapshot) if chosen in (None, sweep.name)]
+    sweeps = [sweep for sweep in watched.member_sweeps(snapshot) if chosen in (None, sweep.name)]
     wrong = [concern for sweep in sweeps for concern in concerns.of_member_sweep(sweep, now)]
 
     def link(position: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from orchestrator.core import units
-from orchestrator.core.states import ItemState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.text import abridged, as_last_shown, first_difference, harmless
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.views import Item, MemberSweep, Status

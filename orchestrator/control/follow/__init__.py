@@ -1,0 +1,1 @@
+"""Follow a sweep or an item while it runs."""

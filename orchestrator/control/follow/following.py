@@ -1,0 +1,185 @@
+"""Follow a sweep while it runs: its progress, or its events."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from redis import RedisError
+
+from orchestrator.control.follow.progress import show_progress
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.sweeps.selection import NOT_DONE, Choice
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.host import service
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
+from orchestrator.store import stream
+from orchestrator.store.database import Session, Store
+from orchestrator.store.polling import schedds
+from orchestrator.store.status import lookups, queries, story
+from orchestrator.store.sweeps import selection, sweeps
+from orchestrator.store.tables import Sweep
+from orchestrator.views import Event, Item, Status
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+_START_SECONDS = 10
+_PAGE = 2000
+
+
+def wait(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
+) -> Status:
+    with show_progress(progress) as show:
+        for status, is_over in looks(home, settings, store, name, timeout):
+            show(status)
+            if is_over:
+                break
+    return status
+
+
+def looks(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None
+) -> Iterator[tuple[Status, bool]]:
+    """The sweep's status twice a second, and whether the wait is over. It keeps the service up."""
+    started = time.monotonic()
+    began_at = time.time()
+    stopped_at = service.stopped_at(home)
+    told: set[str] = set()
+    if not home.is_served_here and not home.shows_a_live_service:
+        log.warning("The service belongs to %s. %s", home.host, home.way_on())
+    while True:
+        try:
+            with store.read() as session:
+                sweep = sweeps.get(session, name)
+                status = queries.status(session, sweep, time.time())
+                is_over = _is_over(session, sweep)
+                notes = [note for note in _lessons_since(session, sweep, began_at) if note not in told]
+        except UnavailableError as error:  # a locked database delays the sweep, and so the wait
+            log.warning("%s", error)
+            time.sleep(5)
+        else:
+            told.update(notes)
+            for note in notes:
+                log.info("Note: %s", note)
+            yield status, is_over
+            if home.is_served_here and not service.running(home) and _has_work(home, store, status):
+                if service.stopped_at(home) != stopped_at:
+                    raise HtcoError(f"The service was stopped. `htco wait {name}` starts it and goes on.")
+                service.ensure(home, settings)
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
+        time.sleep(_LOOK_SECONDS)
+
+
+def as_completed(
+    home: Home, settings: Settings, store: Store, name: str, timeout: float | None
+) -> Iterator[Item]:
+    """Each item once, as it ends. The caller may add items between any two."""
+    from orchestrator.files import choosing  # the bindings are slow to import
+
+    told: set[int] = set()
+    first_job: int | None = None  # earlier jobs had been settled at the last look
+    for status, is_over in looks(home, settings, store, name, timeout):
+        if status.finished == len(told) and not is_over:
+            continue
+        with store.read() as session:
+            sweep = sweeps.get(session, name)
+            ended = () if first_job is None else selection.ended_by_jobs(session, sweep, first_job)
+            first_job = selection.first_unsettled_job(session, sweep)
+        news = [index for index in dict.fromkeys(ended) if index not in told]
+        if is_over or len(told) + len(news) < status.finished:  # some have ended without a job, or earlier
+            pages = choosing.pages(store, sweep, Choice(states=[ItemState.DONE, *NOT_DONE]))
+            news = [index for page in pages for index in page if index not in told]
+        told.update(news)
+        yield from (item for item in choosing.described(store, sweep, news) if not item.dropped)
+        if is_over and not news:  # otherwise look again: the caller may have added items meanwhile
+            return
+
+
+def _lessons_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
+    """What the service has just found that it must do without. Later, `doctor` lists it."""
+    schedd = schedds.get(session, sweep.schedd)
+    # `run` starts the service before it follows the sweep, and a quick service may have learnt it by then.
+    since = max(sweep.created_at, moment - _START_SECONDS)
+    learnt_at = schedd.lessons or {}
+    return [lesson.note for lesson in schedds.lessons(schedd, moment) if learnt_at[lesson.key] >= since]
+
+
+def _has_work(home: Home, store: Store, status: Status) -> bool:
+    with store.read() as session:
+        return status.schedd in sweeps.busy_schedds(session, home.id)
+
+
+def _is_over(session: Session, sweep: Sweep) -> bool:
+    if sweep.state is not SweepState.HALTED:
+        return sweep.state.is_final
+    return all(order.cause is not Cause.WITHDRAWN for order in lookups.orders_under_way(session, sweep))
+
+
+def events(
+    home: Home,
+    settings: Settings,
+    store: Store,
+    name: str | None,
+    index: int | None,
+    last: int | None,
+    follow: bool,
+    only: story.EventFilter = story.EVERYTHING,
+) -> Iterator[Event]:
+    """The past comes from SQL, and so does whatever the stream has lost."""
+    with store.read() as session:
+        sweep = None if name is None else sweeps.get(session, name)
+        if sweep and index is not None:
+            sweeps.item(session, sweep, index)
+        sweep_id = sweep.id if sweep else None
+        newest = story.newest(session)
+        recent = (
+            []
+            if last is None
+            else story.events(session, last=last, sweep_id=sweep_id, index=index, only=only)
+        )
+    yield from recent
+
+    def stored(after: int) -> Iterator[Event]:
+        while True:
+            with store.read() as session:
+                page = story.events(
+                    session, after=after, first=_PAGE, sweep_id=sweep_id, index=index, only=only
+                )
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1].id
+
+    seen = 0 if last is None else newest
+    for event in stored(seen):
+        yield event
+        seen = event.id
+    seen = max(seen, newest)
+    while follow:
+        fresh = _from_stream(home, settings, store, seen)
+        if fresh is None or (fresh and fresh[-1].id - seen > len(fresh)):
+            for event in stored(seen):
+                yield event
+                seen = event.id
+        for event in fresh or []:
+            is_chosen = name in (None, event.sweep) and (index is None or index in event.indexes)
+            if event.id > seen and is_chosen and only.admits(event):
+                yield event
+            seen = max(seen, event.id)
+
+
+def _from_stream(home: Home, settings: Settings, store: Store, after: int) -> list[Event] | None:
+    """None while Redis is out of reach."""
+    announcement = service.running(home)
+    url = settings.redis_url or (
+        announcement and announcement.redis_socket and f"unix://{announcement.redis_socket}"
+    )
+    if url:
+        with suppress(RedisError), stream.connect(url) as redis:
+            return stream.read(redis, stream.key(home, store), after)
+    time.sleep(1)
+    return None

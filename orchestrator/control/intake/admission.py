@@ -1,0 +1,66 @@
+"""What the intake asks of this machine and of the pool before it lets a sweep in."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Protocol
+
+from orchestrator.checks.checker import Checker
+from orchestrator.checks.site_checks import SpoolingNeeded
+from orchestrator.condor import site
+from orchestrator.condor.submit import bundle_rules
+from orchestrator.core.sweeps.description import Row
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.host import service
+from orchestrator.inputs import Input
+from orchestrator.options import Options
+
+log = logging.getLogger(__name__)
+
+_CHECKED_CALLS = 1000
+
+
+class Admission(Protocol):
+    user: str
+    clock: Callable[[], float]
+    must_spool: bool  # known once all rows are checked
+
+    def check_schedd(self, schedd: str, *, must_answer: bool) -> None: ...
+
+    def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
+        """The rows. After the last, an InputError says what is wrong with any."""
+
+
+class PoolAdmission:
+    def __init__(self) -> None:
+        self.user = service.account()
+        self.clock: Callable[[], float] = time.time
+        self.must_spool = False
+
+    def check_schedd(self, schedd: str, *, must_answer: bool) -> None:
+        try:
+            site.identity(schedd, seconds=10)
+        except UnavailableError as error:
+            if must_answer:
+                raise
+            log.warning("%s The sweep will start when it is back.", error)
+
+    def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
+        checker = Checker(source.description, schedd=schedd, waits=bool(options.parents), spool=options.spool)
+        # A function's calls differ in little but the names that we gave their files.
+        rows: Iterator[Row] = islice(source.rows, _CHECKED_CALLS if source.description.function else None)
+        if options.bundle != 1:
+            rows = bundle_rules.checked(source.description, enumerate(rows), {})
+        for index, row in enumerate(rows):
+            checker.see(index, row)
+            yield row
+        yield from source.rows
+        findings = checker.findings()
+        self.must_spool = any(isinstance(finding, SpoolingNeeded) for finding in findings)
+        for message in (*source.warnings, *(finding.message for finding in findings if not finding.is_error)):
+            log.warning("%s", message)
+        if errors := [finding.message for finding in findings if finding.is_error]:
+            raise InputError("\n".join([*errors, "Nothing was submitted."]))
+        checker.send_credentials()
+        checker.create_folders()

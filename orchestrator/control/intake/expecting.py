@@ -1,0 +1,112 @@
+"""`--expect` and `--skip-existing` as a sweep is taken in, and files that two sweeps would both write."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from orchestrator.condor.language import macros
+from orchestrator.condor.language.expansion import block_commands, item_macros
+from orchestrator.condor.language.vocabulary import BUILT_IN_MACROS
+from orchestrator.core.sweeps.description import Recipe, Row
+from orchestrator.errors import InputError
+from orchestrator.files import products
+from orchestrator.files.dependencies import Programs
+from orchestrator.store.database import Session, Store
+from orchestrator.store.sweeps import items, revisions, sweeps, updates
+from orchestrator.store.tables import Sweep
+
+log = logging.getLogger(__name__)
+
+_SWEEPS_COMPARED = 20  # the latest
+_ITEMS_COMPARED = 2000  # of each in the same folder
+_ITEMS_COMPARED_ELSEWHERE = 20
+
+
+def check_patterns(recipe: Recipe, index: int, row: Row) -> None:
+    """HTCondor would expand a misspelt macro to nothing, and every item would then fail."""
+    commands = block_commands(recipe.description, row.block, None)
+    commands.update(recipe.changes)
+    own = {name.lower() for name in item_macros(recipe.description, index, row)}
+    for pattern in recipe.expect:
+        without_default = (match[1] for match in macros.PLAIN_REFERENCE.finditer(pattern) if match[2] == ")")
+        for name in without_default:
+            if name not in commands and name.lower() not in own | BUILT_IN_MACROS:
+                known = ", ".join(f"$({column})" for column in (*row.params, "Process"))
+                raise InputError(
+                    f"--expect {pattern} uses $({name}), which nothing defines. The items have {known}."
+                )
+        if index and not commands.reach([pattern, commands.text("initialdir") or ""]) & own:
+            log.warning(
+                "--expect %s is the same file for all items. Single quotes keep $(...) from the shell.",
+                pattern,
+            )
+
+
+def existing(recipe: Recipe, rows: Iterable[tuple[int, Row]]) -> list[tuple[int, Row]]:
+    """Those whose expected files are all there."""
+    files = products.Products(recipe)
+    return [(index, row) for index, row in rows if not products.complaint(files.of(index, row), {})]
+
+
+def skip(
+    session: Session, sweep: Sweep, found: Sequence[int], fingerprints: dict[str, str], now: float
+) -> None:
+    """They count as run with the sweep as it stands, so that a later edit makes them stale."""
+    if found:
+        revision = revisions.keep(session, sweep, revisions.next_recipe(sweep), fingerprints, now)
+        updates.skip(session, sweep, revision, found)
+
+
+def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
+    """For a hidden sweep. Returns how many items are done already."""
+    recipe = revisions.next_recipe(sweep)
+    count = 0
+    for page in items.rows(store, sweep.id):
+        found = existing(recipe, page)
+        fingerprints = Programs(recipe).fingerprints(found)
+        with store.write() as session:
+            skip(session, sweep, [index for index, _ in found], fingerprints, now)
+        count += len(found)
+    return count
+
+
+def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:
+    """`but` names a sweep that this one replaces, and whose earlier records are left out too."""
+    with store.read() as session:
+        others = [
+            one
+            for one in sweeps.all_visible(session)
+            if one.name != but and one.name.rpartition(".")[0] != but
+        ]
+    if not others:
+        return
+    ours = _written(store, sweep, _ITEMS_COMPARED)
+    for other in reversed(others[-_SWEEPS_COMPARED:]):
+        is_beside = other.description.folder == sweep.description.folder
+        theirs = _written(store, other, _ITEMS_COMPARED if is_beside else _ITEMS_COMPARED_ELSEWHERE)
+        shared = (path for path in ours if path in theirs)
+        if path := next((path for path in shared if not other.state.is_final or os.path.exists(path)), None):
+            log.warning(
+                "Item %d would overwrite %s, which item %d of %s writes.",
+                ours[path],
+                path,
+                theirs[path],
+                other.name,
+            )
+            return
+
+
+def _written(store: Store, sweep: Sweep, most: int) -> dict[str, int]:
+    """By path, the first items that write it."""
+    with store.read() as session:
+        rows = items.first_rows(session, sweep.id, most)
+    written: dict[str, int] = {}
+    with suppress(InputError, UnicodeError):  # another sweep's faults are not this one's
+        files = products.Products(revisions.next_recipe(sweep))
+        for index, row in rows:
+            its = files.of(index, row)
+            for path in filter(None, (its.stdout, *its.outputs)):
+                if "$(" not in path:  # it has the cluster's id in it, which is new each time
+                    written.setdefault(path, index)
+    return written

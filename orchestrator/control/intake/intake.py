@@ -1,0 +1,282 @@
+"""Take a description in: as a new sweep, in place of an old one, as an update, or as a sweep that we have."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orchestrator.condor.connection import default_name
+from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
+from orchestrator.condor.submit.wrap import why_not
+from orchestrator.control.intake import expecting, ordering
+from orchestrator.control.intake.admission import Admission
+from orchestrator.control.steer import settings, steering
+from orchestrator.control.update import changes_since, updating
+from orchestrator.core import units
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.sweeps import naming
+from orchestrator.core.sweeps.description import Description
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.host.home import Home
+from orchestrator.host.messaging import check_urls
+from orchestrator.host.settings import Settings
+from orchestrator.inputs import Input
+from orchestrator.options import Options
+from orchestrator.store import moves
+from orchestrator.store.database import Session, Store
+from orchestrator.store.polling import jobs, schedds
+from orchestrator.store.sweeps import items, loading, revisions, sweeps, updates
+from orchestrator.store.tables import Sweep
+
+log = logging.getLogger(__name__)
+
+_AFRESH = "--again starts afresh and keeps the old record, and --name gives this one another name."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    name: str | None = None
+    schedd: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    update: bool = False
+    again: bool = False
+    # Hears each given item's index, where the sweep was there before.
+    on_match: Callable[[Sequence[int]], None] = lambda indexes: None
+
+
+def take_in(
+    home: Home, settings: Settings, store: Store, source: Input, request: Request, admission: Admission
+) -> str:
+    """Returns the sweep's name."""
+    if request.update and request.again:
+        raise InputError("Give either --update, which keeps what is done, or --again, which starts afresh.")
+    loading.erase_abandoned(store)
+    with store.read() as session:
+        known = {sweep.name: sweep for sweep in sweeps.all_visible(session)}
+    folders = {name: sweep.description.folder for name, sweep in known.items()}
+    name = name_for(source.name, source.description.folder, request.name, folders)
+    exists = known.get(name)
+    keeps = exists if exists and not request.again else None
+    request = replace(request, options=_with_own_parents(request.options, source, folders, keeps))
+    # A bad option is reported before a long load.
+    chosen = (keeps.options if keeps else settings.defaults).updated(request.options)
+    if keeps and _kind(keeps.description) != _kind(source.description):
+        raise InputError(
+            f"There is a sweep named {name} already, made from {_kind(keeps.description)}. {_AFRESH}"
+        )
+    source = ordering.with_parents(store, source, name, chosen)
+    if keeps is None:
+        return _Load(home, settings, store, admission).as_new(source, name, request, chosen, exists)
+    if request.schedd not in (None, keeps.schedd):
+        raise InputError(f"There is a sweep named {name} already, on the schedd {keeps.schedd}. {_AFRESH}")
+    if request.update:
+        request.on_match(_update(store, keeps, source, request.options, chosen, admission))
+    else:
+        request.on_match(_attach(store, keeps, source, request.options))
+    return name
+
+
+def _kind(description: Description) -> str:
+    return (
+        "a function" if description.function else "a command" if description.map_folder else "a submit file"
+    )
+
+
+def name_for(stem: str | None, folder: str, name: str | None, folders: Mapping[str, str]) -> str:
+    """`name` is the one that the user gave, and `folders` has each sweep's by name."""
+    if name is None and (stem := naming.made_safe(stem or "")):
+        name = naming.for_file(stem, folder, folders)
+        if name != stem:
+            other = f", since {stem} is a sweep in {folders[stem]}" if stem in folders else ""
+            log.warning("This folder's sweep is named %s%s.", name, other)
+    if name is None or not naming.NAME.fullmatch(name):
+        given = "The sweep has no name" if name is None else f"{name!r} cannot be a sweep's name"
+        raise InputError(
+            f"{given}. Give one of up to 100 letters, digits and `._+@-`, starting with a letter or digit."
+        )
+    if folders.get(name, folder) != folder:
+        raise InputError(
+            f"There is a sweep named {name} already, in {folders[name]}. Give this one another --name."
+        )
+    return name
+
+
+def _with_own_parents(
+    options: Mapping[str, Any], source: Input, folders: Mapping[str, str], keeps: Sweep | None
+) -> dict[str, Any]:
+    """In a second project, `--after parts` must not merge the first project's parts."""
+
+    def own(parent: Any) -> Any:
+        if not isinstance(parent, str) or (keeps and parent in keeps.options.parents):
+            return parent
+        name = naming.own_name(parent, source.description.folder, folders) or parent
+        if name != parent:
+            log.warning("It comes after %s, which is this folder's %s.", name, parent)
+        return name
+
+    given = {key: value for key in ("after", "after_each") if (value := options.get(key))}
+    owned = {
+        key: list(map(own, value)) if isinstance(value, list | tuple) else own(value)
+        for key, value in given.items()
+    }
+    return {**options, **owned}
+
+
+def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> Sequence[int]:
+    with updating.compared(store, sweep, source.description, source.rows) as found:
+        differences = found.in_words
+    # `SAMPLE=b htco run` must not pass for the sweep that ran with $ENV(SAMPLE) = a.
+    named = named_variables(source.description.blocks)
+    if sweep.state.is_final:
+        differences += [f"$ENV({name}) changed" for name in found.variables if name in named]
+    if differences:
+        ways = f"--update brings it in line and keeps what is done, {_AFRESH}"
+        if source.description.function:
+            ways = re.sub("--(update|again)", r"\1=True", ways).replace("--name", "name=")
+        raise InputError(
+            f"There is a sweep named {sweep.name} already, with other content: {'; '.join(differences)}. "
+            + ways
+        )
+
+    with store.write() as session:
+        sweep = sweeps.get(session, sweep.name)
+        settings.set_options(session, sweep, options, {})
+        # Each login has its own Kerberos cache.
+        fresh = {
+            name: text
+            for name, text in source.description.environment.items()
+            if name in CREDENTIAL_VARIABLES
+        }
+        sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
+    changes_since.after_attaching(store, sweep, found.description, found.variables)
+    return found.matched
+
+
+def _update(
+    store: Store,
+    sweep: Sweep,
+    source: Input,
+    options: Mapping[str, Any],
+    chosen: Options,
+    admission: Admission,
+) -> Sequence[int]:
+    steering.refuse_if_cancelling(sweep)
+    rows = admission.checked(source, sweep.schedd, chosen)
+    with updating.compared(store, sweep, source.description, rows) as found:
+        if admission.must_spool:
+            options = {**options, "spool": True}
+        if not updating.apply(store, found, options, admission.clock()):
+            raise UnavailableError(
+                f"Another command changed {sweep.name} meanwhile, so it was not updated. Try again."
+            )
+    with store.read() as session:
+        sweep = sweeps.get(session, sweep.name)
+    changes_since.after_update(store, sweep, found.new.count + len(found.back), len(found.gone))
+    return found.matched
+
+
+@dataclass(frozen=True)
+class _Load:
+    home: Home
+    settings: Settings
+    store: Store
+    admission: Admission
+
+    def as_new(
+        self, source: Input, name: str, request: Request, options: Options, replaces: Sweep | None
+    ) -> str:
+        store = self.store
+        if replaces:
+            with store.read() as session:
+                _refuse_if_at_work(session, replaces)
+        ordering.check_placement(source.description, options)
+        check_urls(options.notify)
+        sweep = self._begin(source, request.schedd or (replaces.schedd if replaces else None), options)
+        kept = False
+        try:
+            loading.add_items(store, sweep.id, self.admission.checked(source, sweep.schedd, options))
+            self._prepare(sweep, name)
+            with store.write() as session:
+                twin = sweeps.find(session, name)
+                if twin is None or (replaces and twin.id == replaces.id):
+                    self._bring_in(session, sweeps.by_id(session, sweep.id), name, twin)
+                    kept = True
+            if twin and not kept:  # the same command, started twice at once
+                rows = (row for page in items.rows(store, sweep.id) for _, row in page)
+                _attach(store, twin, replace(source, rows=rows), request.options)
+        finally:
+            if not kept:
+                loading.erase(store, sweep.id)
+        if kept and options.probe and (reason := why_not(source.description)):
+            log.warning(
+                "%s runs without the probe, since %s. Its usage comes from job ads, without IO.", name, reason
+            )
+        return name
+
+    def _begin(self, source: Input, schedd: str | None, options: Options) -> Sweep:
+        usual = self.settings.schedd or default_name()
+        schedd = schedd or usual
+        with self.store.read() as session:
+            known = schedds.find(session, schedd)
+        if known and known.home != self.home.id:
+            log.info("The service on %s submits its jobs, from its next poll on.", known.host)
+        else:
+            # A name that is new to us and gets no answer is probably misspelt, and would wait for good.
+            self.admission.check_schedd(schedd, must_answer=not known and schedd != usual)
+        with self.store.write() as session:
+            schedds.register(session, schedd, self.home)
+            return loading.add_hidden(
+                session,
+                schedd=schedd,
+                user=self.admission.user,
+                description=source.description,
+                options=options,
+                created_at=self.admission.clock(),
+            )
+
+    def _prepare(self, sweep: Sweep, name: str) -> None:
+        """While it is still hidden."""
+        with self.store.read() as session:
+            last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
+        expecting.check_patterns(revisions.next_recipe(sweep), last.index, last.row)
+        ordering.arrange(self.store, sweep)
+        if sweep.options.skip_existing:
+            count = expecting.skip_existing(self.store, sweep, self.admission.clock())
+            log.info(
+                "%s of %s will not run, since the expected files are there.",
+                units.counted(count, "item"),
+                name,
+            )
+        else:
+            expecting.warn_of_overwriting(self.store, sweep, but=name)
+
+    def _bring_in(self, session: Session, sweep: Sweep, name: str, old: Sweep | None) -> None:
+        now = self.admission.clock()
+        if old:
+            _refuse_if_at_work(session, old)
+            steering.cancel(session, old)
+            sweeps.rename(
+                session, old, naming.for_old_record(name, {one.name for one in sweeps.all_visible(session)})
+            )
+            log.info("The earlier %s is kept as %s.", name, old.name)
+        sweep.name = name
+        if self.admission.must_spool:
+            sweep.options = sweep.options.updated({"spool": True})
+        sweep.created_at = now
+        moves.sweep(session, sweep, sweep_state.ACTIVE, now)
+        if sweep.options.after_each:
+            updates.follow_parent(session, sweep, now)
+        updates.pass_on(session, sweep, now)
+        if sweep.options.skip_existing:
+            sweeps.take_up(session, sweep, now)
+
+
+def _refuse_if_at_work(session: Session, old: Sweep) -> None:
+    """Two sweeps would write the same files."""
+    if old.state is SweepState.ACTIVE or jobs.open_jobs(session, old.schedd, sweep=old.id):
+        raise InputError(
+            f"{old.name} is still at work. Without --again, the same command attaches to it. "
+            f"To start afresh, run `htco cancel {old.name}` first."
+        )

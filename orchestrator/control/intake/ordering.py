@@ -1,0 +1,158 @@
+"""The options that shape a sweep as it is taken in: its parents, its order and its placement."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice, repeat
+
+from orchestrator.condor import slots
+from orchestrator.condor.language import macros
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import inherited
+from orchestrator.core.submitting import placement
+from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Row
+from orchestrator.errors import InputError
+from orchestrator.files import manifests
+from orchestrator.inputs import Input
+from orchestrator.inputs.blocks import make_block
+from orchestrator.options import Options
+from orchestrator.store.database import Store
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import items, parents, sweeps
+from orchestrator.store.tables import Sweep
+
+Cost = Callable[[int, dict[str, str]], float]
+
+
+def with_parents(store: Store, source: Input, name: str, options: Options) -> Input:
+    if not options.parents:
+        return source
+    if name in options.parents:
+        raise InputError(f"{name} cannot wait for itself. Give the merge another name with --name.")
+    with store.read() as session:
+        its_parents = parents.of(session, options.parents)
+    if options.after_each:
+        return _one_for_each(store, source, its_parents[0])
+    description = manifests.with_manifest(source.description, name, one_each=options.fan_in is not None)
+    if options.fan_in is None:
+        return replace(source, description=description)
+    count = math.ceil(sum(parent.total for parent in its_parents) / options.fan_in)
+    return replace(source, description=description, rows=repeat(_only_row(source, "--fan-in"), count))
+
+
+def _only_row(source: Input, flag: str) -> Row:
+    first, *more = islice(source.rows, 2)
+    if more:
+        raise InputError(
+            f"{flag} makes the items itself. End the file with a plain `queue`, and give no table or grid."
+        )
+    return first
+
+
+def _one_for_each(store: Store, source: Input, parent: parents.Parent) -> Input:
+    """The parent's parameters become this sweep's, and are as literal as they were there."""
+    if _only_row(source, "--after-each").params:
+        raise InputError("--after-each gives each item its parent's parameters. Give it none of its own.")
+    theirs = parent.sweep.description.blocks
+    with store.read() as session:
+        names = {
+            name
+            for index in (0, parent.total - 1)
+            for name in items.at(session, parent.sweep.id, index).row.params
+        }
+    commands = Commands(source.description.blocks[0].commands)
+    if any("manifest" in macros.references(text) for text in commands.values()):
+        raise InputError(
+            "--after-each writes no $(Manifest). Use $(ParentOutputs) and the parent's parameters."
+        )
+    commands.setdefault(PARENT_OUTPUTS, "")
+    block = make_block(commands, names, literal=theirs[0].literal or bool(source.description.map_folder))
+    rows = (
+        Row(params=inherited(row.params)) for page in items.rows(store, parent.sweep.id) for _, row in page
+    )
+    return replace(source, description=replace(source.description, blocks=(block,)), rows=rows)
+
+
+def check_placement(description: Description, options: Options) -> None:
+    if not (options.per_host or options.whole_machine):
+        return
+    universes = {
+        (Commands(block.commands).text("universe") or "vanilla").lower() for block in description.blocks
+    }
+    if other := universes - {"vanilla", "container", "docker", "java"}:
+        why: str | None = f"jobs of the {other.pop()} universe are not matched to machines one by one"
+    else:
+        why = placement.obstacle(slots.layout(seconds=30), options.per_host)
+    if why:
+        flag = "--per-host" if options.per_host else "--whole-machine"
+        raise InputError(f"{flag} cannot be enforced: {why}. --max-running bounds the load in any pool.")
+
+
+def arrange(store: Store, sweep: Sweep) -> None:
+    """Call while the sweep is still hidden."""
+    options = sweep.options
+    if not (options.longest_first or options.parents):
+        return
+    rank = ranking(store, sweep)
+    for page in items.rows(store, sweep.id):
+        ranks = {index: rank(index, row.params) for index, row in page}
+        with store.write() as session:
+            items.set_ranks(session, sweep.id, ranks, waits=bool(options.parents))
+
+
+def ranking(store: Store, sweep: Sweep) -> Cost:
+    """Pending items are submitted in the order of their ranks."""
+    if not sweep.options.longest_first:
+        return lambda index, _: index
+    cost = _cost(store, sweep, sweep.options.longest_first)
+    return lambda index, params: -cost(index, params)
+
+
+def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
+    """By the column of that name or, if there is none, by the run times in the sweep of that name."""
+    with store.read() as session:
+        columns = list(items.at(session, sweep.id, 0).row.params)
+        earlier = sweeps.find(session, source)
+    column = next((name for name in columns if name.lower() == source.strip().lower()), None)
+    if column is None and earlier is None:
+        known = f"The columns are {', '.join(columns)}." if columns else "The items have no columns."
+        raise InputError(f"--longest-first: {source!r} is neither a column nor an earlier sweep. {known}")
+    if column is None:
+        assert earlier is not None
+        return _by_run_time(store, earlier, columns)
+
+    def cost(index: int, params: dict[str, str]) -> float:
+        try:
+            number = float(params.get(column, ""))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(
+                f"--longest-first: item {index} has {params.get(column, '')!r} in the column {column}. "
+                "Give every item a number there, with a point for decimals."
+            )
+        return number
+
+    return cost
+
+
+def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
+    """Items are matched by the columns that both sweeps have, else by index."""
+    with store.read() as session:
+        theirs = items.at(session, earlier.id, 0).row.params
+    shared = [name for name in columns if name in theirs]
+
+    def key(index: int, params: dict[str, str]) -> int:
+        return hash(tuple(params.get(name) for name in shared)) if shared else index
+
+    seconds: dict[int, float] = {}
+    for page in items.rows(store, earlier.id):
+        with store.read() as session:
+            times = attempts.run_times(session, earlier.id, page[0][0], page[-1][0])
+        seconds |= {key(index, row.params): times[index] for index, row in page if index in times}
+    if not seconds:
+        raise InputError(
+            f"--longest-first: no item of {earlier.name} is done, so it has no run times to go by."
+        )
+    unknown = max(seconds.values()) + 1  # it may be the longest of all
+    return lambda index, params: seconds.get(key(index, params), unknown)

@@ -1,0 +1,104 @@
+"""Change a sweep's course. These only write SQL: the service does what needs the schedd."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from orchestrator.control.steer.settings import checked_changes
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.sweeps import selection as choices
+from orchestrator.core.sweeps.selection import UNFINISHED, Choice
+from orchestrator.errors import InputError
+from orchestrator.store import moves
+from orchestrator.store.database import Session, Store
+from orchestrator.store.polling import jobs
+from orchestrator.store.sweeps import items, loading, parents, selection, sweeps, updates
+from orchestrator.store.tables import Sweep
+
+
+def pause(session: Session, sweep: Sweep) -> None:
+    if sweep.state not in sweep_state.STOPPABLE:
+        raise InputError(f"{sweep.name} is {sweep.state}, so there is nothing to pause.")
+    sweep.paused = True
+    moves.sweep(session, sweep, sweep_state.paused_by_a_person(sweep.name), time.time())
+
+
+def resume(session: Session, sweep: Sweep) -> int:
+    """Returns how many failed items get another try."""
+    if sweep.state.is_final or sweep.state is SweepState.CANCELLING:
+        raise InputError(f"{sweep.name} is {sweep.state}. `htco retry {sweep.name}` runs items again.")
+    rerun = selection.rerun_after_halt(session, sweep) if sweep.state is SweepState.HALTED else 0
+    sweep.paused = False
+    moves.sweep(session, sweep, sweep_state.ACTIVE, time.time())
+    if rerun:
+        _note_reruns(session, sweep)
+    return rerun
+
+
+def cancel(session: Session, sweep: Sweep) -> int:
+    """Returns how many items were unfinished."""
+    counts = items.counts(session, sweep.id)
+    if not sweep.state.is_final:
+        moves.sweep(session, sweep, sweep_state.CANCELLING, time.time())
+        sweeps.cancel_pending(session, sweep)
+    return sum(counts[state] for state in UNFINISHED)
+
+
+def cancel_the_rest(store: Store, sweep_id: int) -> None:
+    """Of a large sweep. If this is interrupted, `recover` goes on with it."""
+    while True:
+        with store.write() as session:
+            sweep = sweeps.if_unfinished(session, sweep_id)
+            if not (sweep and sweep.state is SweepState.CANCELLING and sweeps.cancel_pending(session, sweep)):
+                return
+        store.give_way()
+
+
+def in_slices(store: Store, name: str, choice: Choice) -> Iterator[Choice]:
+    """Give each a transaction of its own, so that a large sweep does not hold up the poll."""
+    with store.read() as session:
+        sweep = sweeps.get(session, name)
+        selection.check_indexes(session, sweep, choice.indexes)
+        total = items.total(session, sweep.id)
+    for number, part in enumerate(choices.in_slices(choice, total, items.AT_ONCE)):
+        if number:
+            store.give_way()
+        yield part
+
+
+def cancel_chosen(session: Session, sweep: Sweep, choice: Choice) -> int:
+    """The rest of the sweep goes on. Here and in `retry`, SQL must be able to judge the choice."""
+    count = selection.cancel(session, sweep, choice)
+    if count and not sweep.state.is_final:
+        sweeps.conclude(session, sweep, time.time())
+    return count
+
+
+def retry(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, str]) -> int:
+    refuse_if_cancelling(sweep)
+    moved = selection.rerun(session, sweep, choice, checked_changes(session, sweep, changes))
+    if moved:
+        sweeps.take_up(session, sweep, time.time())
+        _note_reruns(session, sweep)
+    return moved
+
+
+def refuse_if_cancelling(sweep: Sweep) -> None:
+    if sweep.state is SweepState.CANCELLING:
+        raise InputError(f"{sweep.name} is still being cancelled. `htco wait {sweep.name}` waits for that.")
+
+
+def _note_reruns(session: Session, sweep: Sweep) -> None:
+    sweeps.note_edit(sweep, time.time())
+    updates.pass_on(session, sweep, time.time())
+
+
+def hide(session: Session, sweep: Sweep) -> None:
+    """The first half of forgetting: the name is free again, and `loading.erase` can take its time."""
+    if sweep.state is SweepState.ACTIVE or jobs.open_jobs(session, sweep.schedd, sweep=sweep.id):
+        raise InputError(f"{sweep.name} is still at work. Run `htco cancel {sweep.name}` first.")
+    if needing := [
+        child.name for child in parents.children(session, sweep.name) if child.state is not SweepState.DONE
+    ]:
+        raise InputError(f"{needing[0]} comes after {sweep.name} and is not done. Forget {needing[0]} first.")
+    loading.hide(session, sweep, time.time())

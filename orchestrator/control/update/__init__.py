@@ -1,0 +1,1 @@
+"""Compare a sweep with its file, and bring it in line."""

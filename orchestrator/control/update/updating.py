@@ -1,0 +1,197 @@
+"""Compare a sweep with its file as it is now, and bring it in line: all of it in one commit, or nothing."""
+
+import json
+import tempfile
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+from typing import IO, Any
+
+from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.submit.environment import changed_variables
+from orchestrator.control.intake import expecting, ordering
+from orchestrator.control.steer import settings, steering
+from orchestrator.core import units
+from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.sweeps.description import NUMBERING, Description, Row
+from orchestrator.core.sweeps.updating import Matcher, changed_commands
+from orchestrator.errors import InputError, UnavailableError
+from orchestrator.files.dependencies import Programs
+from orchestrator.inputs.limits import refuse_too_many
+from orchestrator.inputs.tables import parameters
+from orchestrator.store.database import Store
+from orchestrator.store.sweeps import items, loading, revisions, sweeps, updates
+from orchestrator.store.tables import Sweep
+
+_IN_MEMORY_BYTES = 2**24
+_TRIES = 20
+
+RowMaker = Callable[[Iterable[Any]], Iterable[Row]]
+
+
+class _Rows:
+    """Items that wait for the commit. Beyond a few megabytes they wait in a file."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+        self.count = 0
+
+    def add(self, index: int, text: str, rank: float = 0) -> None:
+        self._file.write(f"{index} {rank!r} {text}\n")
+        self.count += 1
+
+    def as_stored(self) -> Iterator[loading.NewItem]:
+        self._file.seek(0)
+        for line in self._file:
+            index, rank, text = line[:-1].split(" ", 2)
+            yield int(index), float(rank), text
+
+    def parsed(self) -> Iterator[tuple[int, Row]]:
+        return ((index, Row(**json.loads(text))) for index, _, text in self.as_stored())
+
+
+@dataclass(kw_only=True)
+class Difference:
+    sweep: Sweep  # as it was when it was compared
+    description: Description
+    commands: list[str]
+    variables: list[str]
+    new: _Rows
+    rewritten: _Rows
+    back: list[int] = field(default_factory=list)  # items that had been dropped
+    gone: list[int] = field(default_factory=list)
+    without_block: list[int] = field(default_factory=list)
+    matched: "array[int]" = field(default_factory=lambda: array("i"))  # each given item's index
+
+    @property
+    def in_words(self) -> list[str]:
+        """Empty for the same sweep. The environment differs from one login to the next, and is left out."""
+        more = f" and {len(self.commands) - 5} more" if len(self.commands) > 5 else ""
+        is_other_function = self.sweep.description.function != self.description.function
+        what = "the function, or a value that it uses," if is_other_function else ", ".join(self.commands[:5])
+        parts = {
+            f"{what}{more} changed": self.commands,
+            f"{units.counted(self.new.count + len(self.back), 'item')} added": self.new.count or self.back,
+            f"{units.counted(len(self.gone), 'item')} gone": self.gone,
+            f"{units.counted(self.rewritten.count, 'item')} changed": self.rewritten.count,
+        }
+        return [words for words, applies in parts.items() if applies]
+
+
+@contextmanager
+def compared(
+    store: Store, sweep: Sweep, description: Description, rows: Iterable[Row], *, adding: bool = False
+) -> Iterator[Difference]:
+    """With `adding`, the rows come on top of the stored ones."""
+    old = sweep.description
+    description = replace(description, macros=old.macros)  # $(SUBMIT_TIME) and the date stay the sweep's
+    is_other_kind = old.blocks[0].literal != description.blocks[0].literal
+    with _spool() as new, _spool() as rewritten:
+        found = Difference(
+            sweep=sweep,
+            description=description,
+            commands=changed_commands(old, description) + ["the source of its items"] * is_other_kind,
+            variables=changed_variables(old, description),
+            new=_Rows(new),
+            rewritten=_Rows(rewritten),
+        )
+        if sweep.options.after_each:  # its items follow its parent's by themselves
+            for _ in rows:
+                pass  # reading them runs the checks
+        else:
+            _match(store, found, rows, adding=adding)
+        yield found
+
+
+def _spool() -> "tempfile.SpooledTemporaryFile[str]":
+    return tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+", encoding="utf-8", newline="\n")
+
+
+def _match(store: Store, found: Difference, rows: Iterable[Row], *, adding: bool) -> None:
+    sweep, blocks = found.sweep, found.description.blocks
+    with store.read() as session:
+        total = items.total(session, sweep.id)
+    texts = [[*block.commands.values(), *sweep.options.expect] for block in blocks]
+    numbered = {n for n, block in enumerate(blocks) if Commands(block.commands).reach(texts[n]) & NUMBERING}
+    matcher = Matcher(
+        updates.stored_rows(store, sweep.id, total), total, sweep.description, found.description, numbered
+    )
+    rank = None
+    for position, row in enumerate(rows):
+        match = matcher.match(position, row)
+        if match.is_new:
+            rank = rank or ordering.ranking(store, sweep)
+            found.new.add(match.number, str(match.text), rank(match.number, row.params))
+        elif match.text is not None and not adding:
+            found.rewritten.add(match.number, match.text)
+        if match.is_back:
+            found.back.append(match.number)
+        found.matched.append(match.number)
+    refuse_too_many(total + found.new.count)
+    if not adding:
+        found.gone = matcher.gone()
+        found.without_block = matcher.without_block()
+
+
+def apply(
+    store: Store, found: Difference, options: Mapping[str, Any], now: float, *, adding: bool = False
+) -> bool:
+    """Returns False, and changes nothing, if another command has changed the sweep since it was compared."""
+    chosen = found.sweep.options.updated(options)
+    recipe = replace(revisions.next_recipe(found.sweep), description=found.description, expect=chosen.expect)
+    existing = expecting.existing(recipe, found.new.parsed()) if chosen.skip_existing else []
+    fingerprints = Programs(recipe).fingerprints(existing)
+    with store.write() as session:
+        sweep = sweeps.get(session, found.sweep.name)
+        if (sweep.id, sweep.edition) != (found.sweep.id, found.sweep.edition):
+            return False
+        steering.refuse_if_cancelling(sweep)
+        has_parents = bool(sweep.options.parents)
+        sweep.description = found.description
+        settings.forget_changes(session, sweep, found.commands)
+        updates.move_to_first_block(session, sweep, found.without_block)
+        # A merge that waits again gets back its $(ParentOutputs), which the new row lacks.
+        updates.rewrite(session, sweep, found.rewritten.parsed(), waits=has_parents)
+        updates.drop(session, sweep, found.gone)
+        updates.bring_back(session, sweep, found.back)
+        for chunk in loading.in_chunks(found.new.as_stored()):
+            loading.insert_items(session, sweep.id, chunk, waits=has_parents, added=adding)
+        settings.set_options(session, sweep, options, {})
+        expecting.skip(session, sweep, [index for index, _ in existing], fingerprints, now)
+        if sweep.options.after_each:
+            updates.follow_parent(session, sweep, now)
+        if found.in_words or found.variables:
+            updates.recall_outdated(session, sweep, all_of_them=bool(found.commands or found.variables))
+            sweeps.note_edit(sweep, now)
+            updates.pass_on(session, sweep, now)
+        # An update follows the repair of a halted sweep. More points for it are no repair.
+        if not (adding and sweep.state is SweepState.HALTED):
+            sweeps.take_up(session, sweep, now)
+    return True
+
+
+def add(
+    store: Store, name: str, given: Iterable[Any], now: float, rows_of: RowMaker | None = None
+) -> list[int]:
+    """Returns each item's index. One that the sweep has already is not added again."""
+    items_given = list(given) if rows_of else parameters.as_list(given)
+    for _ in range(_TRIES):
+        with store.read() as session:
+            sweep = sweeps.get(session, name)
+            model = items.at(session, sweep.id, items.total(session, sweep.id) - 1).row
+        if sweep.options.share or not model.params:
+            why = "come from its parents" if sweep.options.share else "have no parameters"
+            raise InputError(f"Nothing can be added to {name}, since its items {why}.")
+        rows = rows_of(items_given) if rows_of else _like(model, sweep.description, items_given)
+        with compared(store, sweep, sweep.description, rows, adding=True) as found:
+            if not found.in_words or apply(store, found, {}, now, adding=True):
+                return list(found.matched)
+    raise UnavailableError(f"Other commands keep changing {name}, so nothing was added. Try again.")
+
+
+def _like(model: Row, description: Description, given: Iterable[Any]) -> Iterator[Row]:
+    block = description.blocks[model.block]
+    for params in parameters.like(model.params, block, given):
+        yield from repeat(Row(block=model.block, params=params), block.repeat)

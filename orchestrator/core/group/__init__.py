@@ -1,0 +1,1 @@
+"""Everybody's jobs, as the group's service sees them."""

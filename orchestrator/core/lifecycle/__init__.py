@@ -1,0 +1,1 @@
+"""The states, and the moves between them."""

@@ -1,0 +1,92 @@
+"""The states of sweeps, items and jobs, and the causes that explain them."""
+
+from enum import StrEnum
+
+
+class SweepState(StrEnum):
+    LOADING = "loading"  # its items are being stored; invisible to users and to top-up
+    ACTIVE = "active"
+    WAITING = "waiting"  # for its parents
+    PAUSED = "paused"
+    HALTED = "halted"
+    CANCELLING = "cancelling"
+    DONE = "done"  # every item is done
+    FAILED = "failed"  # every item is final, and some are not done
+    CANCELLED = "cancelled"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (SweepState.DONE, SweepState.FAILED, SweepState.CANCELLED)
+
+
+class ItemState(StrEnum):
+    PENDING = "pending"
+    IDLE = "idle"
+    RUNNING = "running"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (ItemState.DONE, ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+
+
+class JobState(StrEnum):
+    SUBMITTING = "submitting"  # committed here; the schedd may or may not have it
+    IDLE = "idle"
+    RUNNING = "running"
+    HELD = "held"
+    DONE = "done"
+    FAILED = "failed"
+    REMOVED = "removed"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in LIVE_JOB_STATES
+
+
+class NextStep(StrEnum):
+    """What htco has yet to do for a job, whatever state HTCondor has it in."""
+
+    FOLLOWED = "followed"  # nothing but to poll it
+    UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
+    ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
+    FETCHING = "fetching"  # it has ended, and its outputs are still in the schedd's spool
+    DELIVERING = "delivering"  # it has ended, and its outputs are still to be put in place or checked
+    CLOSED = "closed"  # its items' fate is settled, so they may have another job
+
+
+QUEUED_JOB_STATES = (JobState.IDLE, JobState.RUNNING, JobState.HELD)
+LIVE_JOB_STATES = (JobState.SUBMITTING, *QUEUED_JOB_STATES)
+
+
+class Cause(StrEnum):
+    """Why a job or an item is where it is. A closed set, so that it can be a metric label."""
+
+    EXIT_CODE = "exit_code"
+    SIGNAL = "signal"
+    EVICTED = "evicted"
+    MACHINE_LOST = "machine_lost"
+    START_FAILED = "start_failed"  # an error on the machine sent it back to idle, as a missing image does
+    SITE_POLICY = "site_policy"
+    JOB_POLICY = "job_policy"
+    MEMORY = "memory"
+    DISK = "disk"
+    TRANSIENT_HOLD = "transient_hold"
+    PERMANENT_HOLD = "permanent_hold"
+    CREDENTIAL = "credential"
+    PERSON = "person"
+    BAD_HOST = "bad_host"
+    TIMEOUT = "timeout"
+    STRAGGLER = "straggler"
+    PARENT = "parent"  # a sweep waits, because items of its parent have failed
+    REJECTED = "rejected"  # HTCondor would not take the job
+    WITHDRAWN = "withdrawn"  # we took back a job that never started
+    CANCELLED = "cancelled"
+    DROPPED = "dropped"  # an update no longer lists the item
+    MISSING_OUTPUT = "missing_output"  # it exited well, without the files that --expect names
+    NO_EVIDENCE = "no_evidence"

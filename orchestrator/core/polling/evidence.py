@@ -1,0 +1,144 @@
+"""What the queue, the event log and history say about a job, as typed values."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from signal import Signals
+from typing import NamedTuple
+
+from orchestrator.core.usage.samples import Sample
+
+
+class JobId(NamedTuple):
+    cluster: int
+    proc: int
+
+    def __str__(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+
+class Exit(NamedTuple):
+    code: int | None = None
+    signal: int | None = None
+
+    @property
+    def is_success(self) -> bool:
+        return self.code == 0
+
+    def __str__(self) -> str:
+        if self.signal is None:
+            return f"exit code {self.code}"
+        known = self.signal in set(Signals)
+        return f"signal {self.signal}" + (f" ({Signals(self.signal).name})" if known else "")
+
+
+class Hold(NamedTuple):
+    code: int
+    subcode: int = 0
+    reason: str = ""
+
+
+class Phase(Enum):
+    """A job's status in its ad. Suspended and transferring jobs count as running."""
+
+    IDLE = auto()
+    RUNNING = auto()
+    HELD = auto()
+    REMOVED = auto()
+    FINISHED = auto()
+
+
+class Requests(NamedTuple):
+    cpus: int | None = None
+    gpus: int | None = None
+    memory_mib: int | None = None
+    disk_kib: int | None = None
+
+
+class Spent(NamedTuple):
+    """What a job has had over all its runs. Append only, since meters store it by position."""
+
+    seconds: float = 0  # of the runs that are over
+    last_run_seconds: float = 0  # of those, unless it is running again
+    running_since: float | None = None
+    evictions: int = 0
+    cpus: float = 0  # this and the next two: as requested, or else as granted
+    gpus: float = 0
+    memory_bytes: float = 0
+    cpu_seconds: float = 0
+    peak_memory_bytes: float = 0
+    gpus_busy: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)  # no slots, which would slow the pickling of a large queue
+class Ad:
+    """A job as the queue or history shows it."""
+
+    job_id: JobId
+    owner: str
+    phase: Phase
+    since: float  # when it entered that phase
+    submitted_at: float
+    token: str | None = None
+    watched: bool = False
+    host: str | None = None
+    started_at: float | None = None
+    starts: int = 0
+    tries: int = 0  # starts, and set-ups that failed
+    holds: int = 0
+    vacated_at: float | None = None  # by an eviction, a hold or a removal
+    error: str | None = None  # what sent an idle job back, if that was no eviction
+    exit: Exit | None = None  # stale unless the job has finished or was held on its way out
+    hold: Hold | None = None  # for a removed job, the hold that it was removed from
+    remove_reason: str | None = None
+    has_release_policy: bool = False
+    stays: bool = False  # it has ended, and leave_in_queue keeps it there
+    lacks_input: bool = False  # we spool it, and its files have not arrived; it counts as idle meanwhile
+    awaits_fetch: bool = False  # we spooled it, and it has ended and stopped
+    placeholder_of: str | None = None  # a service's id, if this is no job but its placeholder
+    requests: Requests = Requests()  # noqa: RUF009 (a tuple)
+    batch_name: str | None = None
+    command: str | None = None
+    sample: Sample | None = None
+    success_code: int = 0
+    group: str | None = None  # for accounting
+    sweep: str | None = None  # this and the next: by the stamp of whichever htco submitted it
+    item: int | None = None
+    spent: Spent | None = None  # None until it has run
+
+    @property
+    def mark(self) -> str:
+        """Changes whenever the diff has something to look at, so that a poll can skip the rest."""
+        return (
+            f"{self.phase.value} {self.since:.0f} {self.starts} {self.tries} {self.holds} {self.vacated_at} "
+            f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib} "
+            f"{self.spent and self.spent.seconds}{' in' * self.lacks_input}"
+        )
+
+
+class EventKind(Enum):
+    SUBMITTED = auto()
+    STARTED = auto()
+    VACATED = auto()  # an eviction, unless a hold or a removal follows
+    ERROR = auto()  # the machine reports one, and a hold or a vacate follows
+    BROKEN_OFF = auto()  # by an error of the shadow; back to idle, unless a hold follows
+    REQUEUED = auto()  # it exited, and its own policy runs it again
+    MACHINE_LOST = auto()
+    TERMINATED = auto()
+    HELD = auto()
+    RELEASED = auto()
+    REMOVED = auto()
+    LAUNCH_FAILED = auto()  # our launcher could not start the executable
+    NOTE = auto()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class LogEvent:
+    kind: EventKind
+    job_id: JobId
+    time: float
+    host: str | None = None
+    exit: Exit | None = None
+    hold: Hold | None = None
+    text: str | None = None  # the token of a submit, the reason of a removal, an error, or a note
+    requests: Requests | None = None
+    sample: Sample | None = None

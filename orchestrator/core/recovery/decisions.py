@@ -1,0 +1,208 @@
+"""The recovery policy: one decision for one incident, by the rules and within their budgets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling import causes
+from orchestrator.core.polling.evidence import Exit, Requests
+from orchestrator.core.recovery.rules import EVICTION, HOST_FAULTS, RESPONSES, RETRY, Action, Budget, Response
+
+MAX_BACKOFF_SECONDS = 1800
+OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
+STEER_AFTER = 2  # evictions or holds of one job
+_SHORTEST_LIMIT_SECONDS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    retries: int = 0
+    retry_on: frozenset[Exit] = frozenset()
+    no_retry_on: frozenset[Exit] = frozenset()
+    eviction_retries: int = 5
+    hold_retries: int = 3
+    resubmit_evicted: bool = False
+    max_memory_mib: int | None = None
+    max_disk_kib: int | None = None
+    backoff_seconds: float = 15
+
+    def allowance(self, budget: Budget) -> float:
+        unbounded = float("inf")
+        return {
+            Budget.RETRIES: self.retries,
+            Budget.EVICTIONS: self.eviction_retries,
+            Budget.HOLDS: self.hold_retries,
+            Budget.MEMORY: unbounded if self.max_memory_mib else 3,  # the maximum ends the doubling
+            Budget.DISK: unbounded if self.max_disk_kib else 3,
+            Budget.BAD_HOSTS: 3,
+            Budget.CREDENTIALS: unbounded,
+            Budget.STRAGGLERS: 1,
+            Budget.TRIALS: 1,
+        }[budget]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    state: JobState  # idle or running: it was evicted or could not start, and is back in the queue
+    cause: Cause
+    reason: str = ""
+    exit: Exit | None = None
+    requests: Requests = Requests()  # noqa: RUF009 (a tuple)
+    spent: Mapping[str, int] = field(default_factory=dict)
+    troubles: int = 0  # evictions and holds of this job so far
+    checkpoints: bool = False
+    releases_itself: bool = False  # its own periodic_release is going to act
+    on_bad_host: bool = False
+    by_site: bool = False  # it is held by the site's or the machine's policy
+    struck_after: float | None = None  # seconds of running, at this hold or removal
+    struck_before: float | None = None  # the same, when a policy of the site last stopped the item
+    largest: Requests = Requests()  # noqa: RUF009 (what the pool's largest machines offer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    action: Action
+    cause: Cause
+    reason: str
+    budget: Budget | None = None  # the one that it is charged to
+    delay_seconds: float = 0
+    memory_mib: int | None = None
+    disk_kib: int | None = None
+    steer: bool = False  # keep the item off the hosts where it had trouble
+
+
+def decide(incident: Incident, policy: Policy) -> Decision:
+    if incident.state in (JobState.IDLE, JobState.RUNNING):
+        return _after_eviction(incident, policy)
+    if _strikes_alike(incident):
+        reason = causes.explain_timeout(incident.reason, incident.struck_after, by_site=True)
+        reason = f"The site stopped it twice after the same time, as a time limit would. {reason}"
+        incident = replace(incident, cause=Cause.TIMEOUT, reason=reason)
+    cause, reason, held = incident.cause, incident.reason, incident.state is JobState.HELD
+    if held and incident.releases_itself and cause is not Cause.PERSON:
+        return Decision(
+            action=Action.LEAVE, cause=cause, reason="The job's own periodic_release comes first."
+        )
+    if incident.on_bad_host and cause in HOST_FAULTS and _has_left(incident, policy, Budget.BAD_HOSTS):
+        cause = Cause.BAD_HOST
+    response = _response(cause, incident)
+    action, budget = response.held if held else response.gone, response.budget
+    if budget is None:
+        return Decision(action=action, cause=cause, reason=reason)
+
+    used = incident.spent.get(budget, 0)
+    if not _has_left(incident, policy, budget) or (
+        budget is Budget.RETRIES and _is_final(incident.exit, policy)
+    ):
+        spent = (
+            f" Gave up after {used} {'retry' if used == 1 else 'retries'}. {response.remedy}" if used else ""
+        )
+        return Decision(
+            action=Action.FAIL,
+            cause=cause,
+            reason=f"{reason.rstrip('.')}.{spent}".strip() if spent else reason,
+        )
+    if held and incident.checkpoints and action is Action.RESUBMIT:
+        action = Action.RELEASE  # a new job would start without the checkpoint
+    if budget in (Budget.MEMORY, Budget.DISK):
+        return _with_more(incident, policy, action, response)
+    waits = budget is not Budget.BAD_HOSTS
+    if budget is not Budget.CREDENTIALS:
+        reason = f"{reason}; retry {used + 1} of {policy.allowance(budget)}".lstrip("; ")
+    return Decision(
+        action=action,
+        cause=cause,
+        reason=reason,
+        budget=budget,
+        delay_seconds=min(policy.backoff_seconds * 2 ** min(used, 20), MAX_BACKOFF_SECONDS) if waits else 0,
+        steer=budget in (Budget.EVICTIONS, Budget.HOLDS) and max(incident.troubles, used + 1) >= STEER_AFTER,
+    )
+
+
+def _strikes_alike(incident: Incident) -> bool:
+    """Sites word a time limit as they like. A policy looks once a minute or so, hence the tolerance."""
+    now, before = incident.struck_after, incident.struck_before
+    if incident.cause is not Cause.SITE_POLICY or now is None or before is None:
+        return False
+    if incident.checkpoints and incident.state is JobState.HELD:
+        return False
+    return min(now, before) >= _SHORTEST_LIMIT_SECONDS and abs(now - before) <= min(max(2, now / 15), 300)
+
+
+def _response(cause: Cause, incident: Incident) -> Response:
+    if cause is Cause.TIMEOUT and incident.checkpoints and incident.by_site:
+        return EVICTION  # it resumes, and so advances with each run
+    if cause is Cause.JOB_POLICY and incident.exit is not None:
+        return RETRY  # the policy only reacts to a failed exit
+    return RESPONSES[cause]
+
+
+def _after_failed_start(incident: Incident, policy: Policy) -> Decision:
+    """HTCondor would try for ever."""
+    cause, used = incident.cause, incident.spent.get(Budget.HOLDS, 0)
+    reason = f"It could not start. HTCondor says: {incident.reason.rstrip('.')}."
+    if incident.on_bad_host and _has_left(incident, policy, Budget.BAD_HOSTS):
+        return Decision(action=Action.RERUN, cause=cause, reason=reason, budget=Budget.BAD_HOSTS)
+    if _has_left(incident, policy, Budget.HOLDS):
+        steer = incident.troubles >= STEER_AFTER
+        return Decision(action=Action.RERUN, cause=cause, reason=reason, budget=Budget.HOLDS, steer=steer)
+    spent = f" Gave up after {used} {'retry' if used == 1 else 'retries'}." if used else ""
+    return Decision(action=Action.FAIL, cause=cause, reason=reason + spent)
+
+
+def _after_eviction(incident: Incident, policy: Policy) -> Decision:
+    if incident.cause is Cause.START_FAILED:
+        return _after_failed_start(incident, policy)
+    steer = incident.troubles >= STEER_AFTER
+    if policy.resubmit_evicted and not incident.checkpoints and _has_left(incident, policy, Budget.EVICTIONS):
+        return Decision(
+            action=Action.RESUBMIT,
+            cause=incident.cause,
+            reason="Replacing the evicted job, as --on-evict asks.",
+            budget=Budget.EVICTIONS,
+            steer=steer or incident.spent.get(Budget.EVICTIONS, 0) + 1 >= STEER_AFTER,
+        )
+    reason = "It is back in the queue, and HTCondor runs it again."
+    # A job that brings down each starter would go round for ever. One that checkpoints advances.
+    if incident.cause is not Cause.MACHINE_LOST or incident.checkpoints:
+        return Decision(action=Action.RERUN, cause=incident.cause, reason=reason, steer=steer)
+    if _has_left(incident, policy, Budget.EVICTIONS):
+        return Decision(
+            action=Action.RERUN, cause=incident.cause, reason=reason, budget=Budget.EVICTIONS, steer=steer
+        )
+    reason = f"Its machine failed, and it has no rerun left. {EVICTION.remedy} {incident.reason}"
+    return Decision(action=Action.FAIL, cause=incident.cause, reason=reason.strip())
+
+
+def _with_more(incident: Incident, policy: Policy, action: Action, response: Response) -> Decision:
+    memory = response.budget is Budget.MEMORY
+    name, unit = ("memory", "MiB") if memory else ("disk", "KiB")
+    request = incident.requests.memory_mib if memory else incident.requests.disk_kib
+    limit = policy.max_memory_mib if memory else policy.max_disk_kib
+    if not request:
+        reason = f"Out of {name}, and its request is not known. Set request_{name}. {incident.reason}"
+        return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
+    largest = incident.largest.memory_mib if memory else incident.largest.disk_kib
+    if largest and largest < request:
+        largest = None  # it ran on a machine that the collector does not show, as in a flocked pool
+    more = min(filter(None, (2 * request, limit, largest)))
+    if more <= request:
+        remedy = "No machine in the pool has more." if more == largest else response.remedy
+        reason = f"Out of {name} with {request} {unit}. {remedy} {incident.reason}"
+        return Decision(action=Action.FAIL, cause=incident.cause, reason=reason)
+    return Decision(
+        action=action,
+        cause=incident.cause,
+        reason=f"Out of {name}: raising the request from {request} to {more} {unit}.",
+        budget=response.budget,
+        memory_mib=more if memory else None,
+        disk_kib=None if memory else more,
+    )
+
+
+def _has_left(incident: Incident, policy: Policy, budget: Budget) -> bool:
+    return incident.spent.get(budget, 0) < policy.allowance(budget)
+
+
+def _is_final(exit: Exit | None, policy: Policy) -> bool:
+    return exit in policy.no_retry_on or (bool(policy.retry_on) and exit not in policy.retry_on)

@@ -1,0 +1,367 @@
+"""What follows from one job's end or trouble, for the job and for each of its items.
+
+A plain job is a bundle of one: when it is done, its results are that one item's success.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from orchestrator.core.lifecycle import next_step
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep
+from orchestrator.core.polling.diff import Trace
+from orchestrator.core.polling.evidence import Exit, Hold, Requests
+from orchestrator.core.recovery import rules
+from orchestrator.core.recovery.decisions import Decision, Incident, Policy, decide
+from orchestrator.core.recovery.orders import Guard, Order
+from orchestrator.core.recovery.rules import Action, Budget
+from orchestrator.core.status import matching
+from orchestrator.core.submitting.bundles import Outcome, Results
+
+_FATES = {
+    Action.RESUBMIT: ItemState.PENDING,
+    Action.FAIL: ItemState.FAILED,
+    Action.CANCEL: ItemState.CANCELLED,
+    Action.GIVE_UP: ItemState.UNKNOWN,
+}
+
+
+@dataclass(kw_only=True)
+class ItemRecord:
+    """The part of a stored item that recovery reads and writes."""
+
+    index: int
+    state: ItemState
+    cause: Cause | None = None
+    reason: str | None = None
+    not_before: float | None = None
+    alone: bool = False
+    changes: dict[str, str] | None = None
+    spent: dict[str, int] | None = None
+    avoid: dict[str, int] | None = None
+    struck_after: float | None = None
+
+    def used(self, budget: Budget) -> int:
+        return (self.spent or {}).get(budget, 0)
+
+    def charge(self, budget: Budget, amount: int = 1) -> None:
+        self.spent = (self.spent or {}) | {budget.value: self.used(budget) + amount}
+
+    def end(self, state: ItemState, cause: Cause | None = None, reason: str | None = None) -> None:
+        self.state = state
+        self.cause = cause
+        self.reason = reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndecidedJob:
+    """An undecided job."""
+
+    state: JobState
+    items: Sequence[ItemRecord]
+    trace: Trace
+    cause: Cause | None = None
+    reason: str | None = None
+    exit: Exit | None = None
+    host: str | None = None
+    requests: Requests = Requests()  # noqa: RUF009 (a tuple)
+    order: Order | None = None
+    bundled: bool = False
+    results: Results | None = (
+        None  # of a bundle that has left the queue, or of a job whose outputs were checked
+    )
+    releases_itself: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What holds for all jobs of a sweep just now."""
+
+    now: float
+    policy: Policy = Policy()  # noqa: RUF009 (frozen)
+    checkpoints: bool = False
+    is_cancelling: bool = False
+    bad_hosts: Collection[str] = ()
+    machines: Mapping[str, Requests] = field(default_factory=dict)  # with the most that each can give a job
+    avoid_until: int = 0
+
+
+@dataclass(frozen=True)
+class Note:
+    """A line for the job's story."""
+
+    action: Action
+    cause: Cause
+    reason: str
+    item: int | None = None  # if it is about one item of a bundle
+
+
+@dataclass(kw_only=True)
+class Settlement:
+    items: list[ItemRecord]  # all of the job's, as they are to be
+    care: NextStep = NextStep.CLOSED
+    order: Order | None = None
+    cause: Cause | None = None  # the job's own, which a closer look may have corrected
+    needs_edit: bool | None = None  # None leaves it as it is
+    notes: list[Note] = field(default_factory=list)
+    retries: list[Cause] = field(default_factory=list)
+    resubmissions: int = 0
+    needs: dict[str, int] = field(default_factory=dict)  # raised requests with which an item got done
+    unstarted: list[int] = field(default_factory=list)  # items that a bundle handed back
+
+
+def settle(case: UndecidedJob, terms: Terms) -> Settlement:
+    return _Settler(case, terms).settle()
+
+
+def write_off(case: UndecidedJob) -> Settlement:
+    """For a sweep that is being cancelled, where `settle` has failed. It reads as little as it can."""
+    items = [replace(item) for item in case.items]
+    if not case.state.is_final:
+        return Settlement(
+            items=items, care=next_step.with_order(case.order), order=case.order, cause=case.cause
+        )
+    done = _done_items(case)
+    for item in items:
+        if item.index in done:
+            item.end(ItemState.DONE)
+        else:
+            item.end(ItemState.CANCELLED, Cause.CANCELLED, "The sweep was cancelled.")
+    return Settlement(items=items, cause=case.cause)
+
+
+def _done_items(case: UndecidedJob) -> set[int]:
+    if case.results:
+        return {index for index, outcome in case.results.outcomes.items() if outcome.cause is None}
+    return {item.index for item in case.items if case.state is JobState.DONE and not case.bundled}
+
+
+class _Settler:
+    def __init__(self, case: UndecidedJob, terms: Terms) -> None:
+        self._case = case
+        self._terms = terms
+        self._out = Settlement(items=[replace(item) for item in case.items], cause=case.cause)
+
+    def settle(self) -> Settlement:
+        case, order = self._case, self._case.order
+        if not case.state.is_final:
+            self._keep_queued()
+        elif not (rest := self._settle_each()):
+            pass
+        elif case.state is JobState.DONE:
+            self._end(rest, self._give_up())
+        elif case.state is JobState.REMOVED and order and order.action.ends_job and order.cause is case.cause:
+            self._end(rest, order)
+        else:
+            self._end(rest, self._decide(rest))
+        return self._out
+
+    def _keep_queued(self) -> None:
+        order = self._case.order
+        if not self._terms.is_cancelling and (order is None or self._case.state is JobState.HELD):
+            order = self._decide(self._out.items)
+            if order.action in (Action.RERUN, Action.LEAVE):
+                order = None
+        self._out.order = order
+        self._out.care = next_step.with_order(order)
+
+    def _settle_each(self) -> list[ItemRecord]:
+        """Settle the items that have an outcome of their own. Returns those that share the job's fate."""
+        results = self._case.results or Results(outcomes={})
+        done = _done_items(self._case)
+        rest = []
+        for item in self._out.items:
+            if item.index in done:
+                self._succeed(item)
+            elif item.index in results.outcomes:
+                self._fail_on_its_own(item, results.outcomes[item.index])
+            elif results.complete:
+                self._out.unstarted.append(item.index)
+                item.end(ItemState.PENDING)
+            else:
+                rest.append(item)
+        return rest
+
+    def _succeed(self, item: ItemRecord) -> None:
+        item.end(ItemState.DONE)
+        requests = self._case.requests
+        for budget, amount in ((Budget.MEMORY, requests.memory_mib), (Budget.DISK, requests.disk_kib)):
+            if item.used(budget) and amount:
+                self._out.needs[budget.value] = amount
+
+    def _fail_on_its_own(self, item: ItemRecord, outcome: Outcome) -> None:
+        assert outcome.cause is not None
+        incident = Incident(
+            state=JobState.FAILED,
+            cause=outcome.cause,
+            reason=outcome.reason or "",
+            exit=outcome.exit,
+            spent=item.spent or {},
+            on_bad_host=self._case.host in self._terms.bad_hosts,
+        )
+        decision = decide(incident, self._terms.policy)
+        self._charge([item], decision)
+        self._out.notes.append(Note(decision.action, decision.cause, decision.reason, item.index))
+        item.end(_FATES[decision.action], decision.cause, decision.reason)
+        item.alone = True
+        item.not_before = self._terms.now + decision.delay_seconds if decision.delay_seconds else None
+        self._out.resubmissions += decision.action is Action.RESUBMIT
+        if decision.cause is Cause.BAD_HOST and self._case.state is JobState.FAILED:
+            self._out.cause = decision.cause
+
+    def _give_up(self) -> Order:
+        """A good exit is not enough: a bundle's says little of each item, and outputs can be lost."""
+        complaint = self._case.results.complaint if self._case.results else ""
+        lead = "Its bundle ended without telling of this item." if self._case.bundled else ""
+        reason = f"{lead} {complaint}".strip()
+        self._out.notes.append(Note(Action.GIVE_UP, Cause.NO_EVIDENCE, reason))
+        return Order(action=Action.GIVE_UP, cause=Cause.NO_EVIDENCE, reason=reason)
+
+    def _end(self, items: list[ItemRecord], order: Order) -> None:
+        """The job is gone for certain, so its items may now have another."""
+        if order.split:
+            self._split(items)
+        for item in items:
+            item.end(_FATES[order.action], order.cause, order.reason)
+            item.not_before = order.due if order.due > self._terms.now else None
+        self._out.resubmissions += order.action is Action.RESUBMIT and order.cause is not Cause.WITHDRAWN
+        if order.cause in (Cause.BAD_HOST, Cause.TIMEOUT):
+            self._out.cause = order.cause
+
+    def _split(self, items: list[ItemRecord]) -> None:
+        """The bundle's troubles say nothing of any one item, so each starts afresh."""
+        culprit = self._case.results.interrupted if self._case.results else None
+        for item in items:
+            item.spent = None
+        for item in [item for item in items if item.index == culprit] or items:
+            item.alone = True
+
+    def _incident(self, first: ItemRecord) -> Incident:
+        case, terms, trace = self._case, self._terms, self._case.trace
+        is_held = case.state is JobState.HELD
+        return Incident(
+            state=case.state,
+            # A job that is running again has no cause any more.
+            cause=case.cause or trace.setback or Cause.EVICTED,
+            reason=(case.reason if case.cause else trace.setback_reason) or "",
+            exit=case.exit,
+            requests=case.requests,
+            spent=first.spent or {},
+            troubles=len(trace.troubled_hosts),
+            checkpoints=terms.checkpoints,
+            releases_itself=is_held and case.releases_itself,
+            on_bad_host=case.host in terms.bad_hosts,
+            by_site=is_held and (trace.hold or Hold(0)).code in rules.SITE_POLICIES,
+            struck_after=trace.struck_after,
+            struck_before=first.struck_after,
+            largest=matching.largest(terms.machines.values()),
+        )
+
+    def _decide(self, items: list[ItemRecord]) -> Order:
+        case = self._case
+        incident = self._incident(items[0])
+        decision = decide(incident, self._terms.policy)
+        if case.cause is Cause.SITE_POLICY and decision.action is not Action.LEAVE:
+            for item in items:
+                item.struck_after = case.trace.struck_after
+        # No item is failed, or charged a retry, for what happened to its bundle.
+        split = case.bundled and (decision.action is Action.FAIL or decision.budget is Budget.RETRIES)
+        if split:
+            said = " ".join(filter(None, (case.reason, case.results.complaint if case.results else None)))
+            reason = f"Its bundle failed ({said}). Items that may be to blame go on in jobs of their own."
+            decision = Decision(action=Action.RESUBMIT, cause=incident.cause, reason=reason)
+        reason = decision.reason
+        if decision.steer and (avoid := self._steer(items)):
+            reason += f" Keeping it off {', '.join(avoid)} for a while."
+        self._charge(items, decision)
+        self._out.notes.append(Note(decision.action, decision.cause, reason))
+        return Order(
+            action=decision.action,
+            cause=decision.cause,
+            reason=decision.reason,
+            guard=Guard.HELD if case.state is JobState.HELD else Guard.NOT_HELD,
+            due=self._terms.now + decision.delay_seconds,
+            memory_mib=decision.memory_mib,
+            disk_kib=decision.disk_kib,
+            split=split,
+        )
+
+    def _charge(self, items: list[ItemRecord], decision: Decision) -> None:
+        if decision.budget is None:
+            return
+        self._out.retries.append(decision.cause)
+        raised = {"request_memory": (decision.memory_mib, "M"), "request_disk": (decision.disk_kib, "K")}
+        changes = {command: f"{amount}{unit}" for command, (amount, unit) in raised.items() if amount}
+        if self._case.bundled and decision.action is Action.RELEASE:
+            changes = {}  # only the job gets more: it may be one item that needs it
+        for item in items:
+            item.charge(decision.budget)
+            item.changes = (item.changes or {}) | changes or None
+
+    def _steer(self, items: list[ItemRecord]) -> list[str]:
+        earlier = [host for host, until in (items[0].avoid or {}).items() if until > self._terms.now]
+        avoid = list(dict.fromkeys(reversed([*earlier, *self._case.trace.troubled_hosts])))
+        while avoid and not self._terms.machines.keys() - set(avoid):
+            avoid.pop()  # never the whole pool: the host of the oldest trouble gets another chance
+        for item in items:
+            item.avoid = dict.fromkeys(reversed(avoid), self._terms.avoid_until) or None
+        self._out.needs_edit = not self._case.state.is_final and bool(avoid or earlier)
+        return avoid
+
+
+def excused(
+    case: UndecidedJob, reason: str, terms: Terms, *, guard: Guard, wants_trial: bool = False
+) -> Settlement:
+    """Replace a job whose trouble is of our own making. It costs its items nothing."""
+    order = Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason=reason, guard=guard)
+    out = Settlement(items=[replace(item) for item in case.items], care=NextStep.ORDERED, order=order)
+    if case.state.is_final:
+        out = settle(replace(case, state=JobState.REMOVED, cause=order.cause, order=order), terms)
+    out.cause = order.cause  # so that it counts against neither its host nor its sweep
+    out.notes.append(Note(order.action, order.cause, reason))
+    for item in out.items if wants_trial else ():
+        item.charge(Budget.TRIALS)
+        item.alone = True
+    return out
+
+
+def after_bad_host(item: ItemRecord, host_reason: str, policy: Policy) -> Settlement:
+    """Make amends to an item whose job failed on a host that has since proved bad."""
+    item = replace(item)
+    out = Settlement(items=[item], cause=Cause.BAD_HOST)
+    if item.state is ItemState.DONE or item.used(Budget.BAD_HOSTS) >= policy.allowance(Budget.BAD_HOSTS):
+        return out
+    if item.state is ItemState.FAILED and item.cause in rules.HOST_FAULTS:
+        item.end(ItemState.PENDING, Cause.BAD_HOST, host_reason)
+        item.charge(Budget.BAD_HOSTS)
+        out.notes.append(Note(Action.RESUBMIT, Cause.BAD_HOST, host_reason))
+        out.retries.append(Cause.BAD_HOST)
+        out.resubmissions = 1
+    elif item.used(Budget.RETRIES):
+        item.charge(Budget.RETRIES, -1)
+    item.not_before = None
+    return out
+
+
+def for_straggler(case: UndecidedJob, blame: str, terms: Terms) -> Settlement | None:
+    """Move a job that is far behind to another host: once an item, and only if there is another host."""
+    has_alternative = case.host is not None and bool(terms.machines.keys() - {case.host})
+    if not has_alternative or any(item.used(Budget.STRAGGLERS) for item in case.items):
+        return None
+    items = [replace(item, avoid={str(case.host): terms.avoid_until}) for item in case.items]
+    for item in items:
+        item.charge(Budget.STRAGGLERS)
+    order = Order(
+        action=Action.VACATE if terms.checkpoints else Action.RESUBMIT,
+        cause=Cause.STRAGGLER,
+        reason=f"It is far behind its siblings, and {blame}. Moving it off {case.host}.",
+        guard=Guard.NOT_HELD,
+    )
+    return Settlement(
+        items=items,
+        care=NextStep.ORDERED,
+        order=order,
+        cause=case.cause,
+        needs_edit=terms.checkpoints,
+        notes=[Note(order.action, order.cause, order.reason)],
+        retries=[order.cause],
+    )

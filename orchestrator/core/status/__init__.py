@@ -1,0 +1,1 @@
+"""How a sweep is doing, and why."""

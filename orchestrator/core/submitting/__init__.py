@@ -1,0 +1,1 @@
+"""How many jobs are submitted, and in what form."""

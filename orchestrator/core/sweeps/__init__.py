@@ -1,0 +1,1 @@
+"""What a sweep is made of, and how it changes."""

@@ -1,0 +1,87 @@
+"""What a sweep runs, resolved at submit time. Descriptions and rows are stored as JSON."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents are ready
+NUMBERING = frozenset({"row", "itemindex", "step"})  # macros that follow from an item's place in its block
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """The submit commands in force at one `queue` statement, with their macros unexpanded."""
+
+    commands: dict[str, str]
+    first_index: int = 0
+    repeat: int = 1  # items made from each row: the statement's count
+    literal: bool = False  # its params come from a table or grid, and are not submit language
+    may_empty: Sequence[str] = ()  # the macros, in lower case, whose being empty leaves a command empty
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One item's share of the description."""
+
+    block: int = 0
+    params: dict[str, str] = field(default_factory=dict)  # as users see them
+    macros: dict[str, str] = field(default_factory=dict)  # hidden ones that the index does not imply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    folder: str
+    environment: dict[str, str]  # as much as the commands use, and where the credentials are
+    blocks: tuple[Block, ...]
+    macros: dict[str, str] = field(default_factory=dict)  # SUBMIT_FILE, SUBMIT_TIME and the date
+    max_queued: int | None = None  # the file's max_materialize
+    max_idle: int | None = None
+    map_folder: str | None = None  # where `map` keeps its private files, relative to `folder`
+    function: str | None = None  # the file in there that holds the function which each item calls
+
+    @property
+    def private_folder(self) -> str:
+        return f"{self.folder}/{self.map_folder}"
+
+    def cluster_key(self, row: Row) -> Hashable:
+        """Equal for items that can share a cluster.
+
+        A job whose command expands to nothing inherits that command from its cluster's first job,
+        so items may only share a cluster if the same commands are empty for them.
+        """
+        watched = self.blocks[row.block].may_empty
+        return row.block, *(name for name, value in row.params.items() if value and name.lower() in watched)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that makes an item's row into a job's commands."""
+
+    description: Description
+    changes: dict[str, str]  # submit commands that replace the file's
+    first_cluster: int | None
+    expect: Sequence[str] = ()  # patterns for the files that an item must leave
+
+
+def checkpoints(description: Description) -> bool:
+    """Whether a job may have progress in the spool, which a new job would lose."""
+    for block in description.blocks:
+        # HTCondor also takes most commands under their attribute's name, which has no underscores.
+        commands = {
+            name.lower().replace("_", "").removeprefix("my."): text.strip(' "').lower()
+            for name, text in block.commands.items()
+        }
+        if commands.get("whentotransferoutput") == "on_exit_or_evict":
+            return True
+        if commands.keys() & {"checkpointexitcode", "successcheckpointexitcode"}:
+            return True
+    return False
+
+
+def logs_xml(description: Description, changes: Mapping[str, str]) -> bool:
+    """Such a job would write XML into our event log too, among other jobs' plain events."""
+    return any(
+        name.lower().removeprefix("my.").lstrip("+") in ("log_xml", "userlogusexml")
+        and text.strip().lower() != "false"
+        for commands in (changes, *(block.commands for block in description.blocks))
+        for name, text in commands.items()
+    )

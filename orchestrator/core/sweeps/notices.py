@@ -1,0 +1,50 @@
+"""When somebody is told of a sweep, and in which words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.lifecycle.sweep_state import ExplainedState
+
+MOST_TRIES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoticeText:
+    title: str
+    summary: str
+    variables: dict[str, str]  # for a command's environment. `htco` would take HTCO_ ones for settings
+
+
+def is_news(course: ExplainedState) -> bool:
+    return course.state.is_final or course.state is SweepState.HALTED or course.cause is Cause.CREDENTIAL
+
+
+def message(name: str, course: ExplainedState, counts: Mapping[ItemState, int]) -> NoticeText:
+    title = (
+        f"{name} waits for a credential" if course.cause is Cause.CREDENTIAL else f"{name} is {course.state}"
+    )
+    listed = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+    summary = f"{title}: {listed}. {course.reason or ''}".strip()
+    facts = {
+        "SWEEP_NAME": name,
+        "SWEEP_STATE": course.state,
+        "SWEEP_SUMMARY": summary.replace("\0", ""),
+        "SWEEP_TOTAL": sum(counts.values()),
+        "SWEEP_DONE": counts[ItemState.DONE],
+        "SWEEP_FAILED": counts[ItemState.FAILED],
+    }
+    return NoticeText(
+        title=title, summary=summary, variables={name: str(fact) for name, fact in facts.items()}
+    )
+
+
+def pause_after(tries: int) -> float:
+    """15 s, then 1, 4 and 16 minutes."""
+    return float(15 * 4 ** (tries - 1))
+
+
+def masked(url: str) -> str:
+    """Services keep their secrets in any part of a URL, so only its scheme is shown."""
+    scheme, separator, _ = url.partition("://")
+    return f"{scheme}://..." if separator and scheme.isalnum() else "..."

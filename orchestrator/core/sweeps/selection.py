@@ -1,0 +1,133 @@
+"""The one way to choose items, which `items`, `retry` and `cancel` share. All that is given must hold."""
+
+import operator
+import re
+import shlex
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.text import is_number
+
+_SIGNS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CONDITION = re.compile(rf"\s*([^=!<>]*[^=!<>\s])\s*({'|'.join(_SIGNS)})\s*(.*?)\s*", re.DOTALL)
+_DIGITS = re.compile(r"\d+", re.ASCII)
+
+NOT_DONE = (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+UNFINISHED = (ItemState.PENDING, ItemState.IDLE, ItemState.RUNNING, ItemState.HELD)
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition | None":
+        match = _CONDITION.fullmatch(text)
+        return cls(*match.groups()) if match else None
+
+    @classmethod
+    def all_in(cls, text: str) -> "list[Condition]":
+        """For a search box: `mass=20 seed<3`, or one test whose value has blanks. Empty for other text."""
+        with suppress(ValueError):
+            several = list(map(cls.parse, shlex.split(re.sub(r"\s*([=!<>]+)\s*", r"\1", text))))
+            if all(several):
+                return list(filter(None, several))
+        return list(filter(None, [cls.parse(text)]))
+
+    @property
+    def telltale(self) -> str:
+        """Letters or digits that every matching value has, once its points are taken out."""
+        if self.sign not in ("=", "=="):
+            return ""
+        if is_number(self.value):
+            return "".join(map(str, Decimal(self.value).as_tuple().digits)).strip("0")
+        return max(re.findall("[A-Za-z0-9]+", self.value), key=len, default="")
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.sign}{self.value}"
+
+    def holds(self, params: Mapping[str, str]) -> bool:
+        """Names match in any case, as macros do. `3` equals `3.0`, but `007` is text and is not `7`."""
+        value = params.get(self.name)
+        if value is None:
+            value = next((text for name, text in params.items() if name.lower() == self.name.lower()), None)
+        if value is None:
+            return False
+        compare = _SIGNS[self.sign]
+        is_order = self.sign[0] in "<>"
+        numeric = [is_number(text) or (is_order and _DIGITS.fullmatch(text)) for text in (value, self.value)]
+        if all(numeric):
+            return compare(Decimal(value), Decimal(self.value))
+        return not (is_order and any(numeric)) and compare(value, self.value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    indexes: Sequence[range] = ()
+    where: Sequence[Condition] = ()
+    states: Sequence[ItemState] = ()
+    causes: Sequence[Cause] = ()
+    stale: bool = False
+    missing: bool = False
+    message: str | None = None  # see messages.matches
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    @property
+    def needs_a_look(self) -> bool:
+        """Whether SQL alone cannot tell."""
+        return bool(self.where or self.message) or self.stale or self.missing
+
+    @property
+    def states_to_retry(self) -> list[ItemState]:
+        """An item that is done runs again only when it is asked for as such."""
+        if self.states:
+            return [state for state in self.states if state.is_final]
+        if self.stale or self.missing:
+            return [ItemState.DONE, ItemState.FAILED]
+        return list(NOT_DONE) if self else [ItemState.FAILED]
+
+    @property
+    def states_to_cancel(self) -> list[ItemState]:
+        return [state for state in UNFINISHED if not self.states or state in self.states]
+
+
+def as_ranges(indexes: Sequence[int]) -> list[range]:
+    """Of ascending indexes."""
+    spans: list[range] = []
+    for index in indexes:
+        if spans and spans[-1].stop == index:
+            spans[-1] = range(spans[-1].start, index + 1)
+        else:
+            spans.append(range(index, index + 1))
+    return spans
+
+
+def in_slices(choice: Choice, total: int, size: int) -> Iterator[Choice]:
+    """The same items, as choices that each cover at most `size` of a sweep's `total`."""
+    if total <= size:
+        yield choice
+        return
+    # Said outright, since a choice with indexes would mean other states than one without.
+    choice = replace(choice, states=choice.states or [*choice.states_to_retry, *UNFINISHED])
+    spans = [span if span.step > 0 else span[::-1] for span in choice.indexes or [range(total)]]
+    for first in range(0, total, size):
+        parts = (span[bisect_left(span, first) : bisect_left(span, first + size)] for span in spans)
+        if within := list(filter(None, parts)):
+            yield replace(choice, indexes=within)

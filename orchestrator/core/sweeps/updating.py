@@ -1,0 +1,157 @@
+"""Match the items that a sweep's file lists now with those that are stored."""
+
+import json
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+from orchestrator.core.sweeps.description import NUMBERING, PARENT_OUTPUTS, Description, Row
+
+
+class Stored(NamedTuple):
+    number: int  # the item's index
+    text: str  # its row, as `as_text` gives it
+    dropped: bool
+    added: bool  # by `Sweep.add`, so no file lists it
+
+
+class Match(NamedTuple):
+    number: int
+    text: str | None  # the row that it is to have; None if the stored one stays
+    is_new: bool = False
+    is_back: bool = False  # it had been dropped
+
+
+@dataclass(frozen=True)
+class _Known:
+    block: int
+    macros: dict[str, str]
+
+
+_PLAIN = _Known(0, {})
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+def as_text(row: Row) -> str:
+    """Empty fields are left out, so a field that `Row` gains later changes no stored row."""
+    return _encode({name: value for name, value in vars(row).items() if value})
+
+
+class Matcher:
+    """Items match by their parameters, or by index where they have none. Equal ones match in their order.
+
+    While both lists agree, it keeps nothing. From the first difference on it holds a number for each item.
+    """
+
+    def __init__(
+        self,
+        stored: Iterable[Stored],
+        total: int,
+        old: Description,
+        new: Description,
+        numbered: Collection[int],
+    ) -> None:
+        """`numbered` has the new blocks that use $(Row), $(ItemIndex) or $(Step)."""
+        self._stored: Iterator[Stored] | None = iter(stored)
+        self._first_new = self._next = total
+        self._old = old
+        self._new = new
+        self._numbered = numbered
+        self._places: dict[int, int | deque[int]] = {}
+        self._unusual: dict[int, _Known] = {}
+        self._dropped: set[int] = set()
+        self._added: set[int] = set()
+
+    def match(self, position: int, row: Row) -> Match:
+        if self._stored is not None:
+            stored = next(self._stored, None)
+            if stored and not stored.dropped and stored.text == as_text(row):
+                return Match(stored.number, None)
+            self._read_rest(chain([stored] if stored else [], self._stored))
+        index = self._take(_key(row.params, position))
+        if index is None:
+            index = self._next
+            self._next += 1
+            return Match(index, as_text(self._renumbered(row, position, index, None)), is_new=True)
+        known = self._unusual.get(index, _PLAIN)
+        row = self._renumbered(row, position, index, known)
+        is_same = row.block == known.block and row.macros == known.macros
+        return Match(index, None if is_same else as_text(row), is_back=index in self._dropped)
+
+    def gone(self) -> list[int]:
+        """The stored items that nothing has matched, and that still count."""
+        return sorted(
+            index for index in self._unmatched() if index not in self._dropped and index not in self._added
+        )
+
+    def without_block(self) -> list[int]:
+        """Unmatched items whose rows name a block that the new description lacks."""
+        return [
+            index
+            for index in self._unmatched()
+            if self._unusual.get(index, _PLAIN).block >= len(self._new.blocks)
+        ]
+
+    def _unmatched(self) -> Iterator[int]:
+        self._read_rest(self._stored or ())
+        for place in self._places.values():
+            yield from place if isinstance(place, deque) else [place]
+
+    def _read_rest(self, rest: Iterable[Stored]) -> None:
+        self._stored = None
+        for index, text, dropped, added in rest:
+            fields = json.loads(text)
+            key = _key(fields.get("params", {}), index)
+            if (place := self._places.setdefault(key, index)) != index:
+                self._places[key] = equals = place if isinstance(place, deque) else deque([place])
+                equals.append(index)
+            macros = fields.get("macros", {})
+            macros.pop(PARENT_OUTPUTS, None)
+            if macros or fields.get("block"):
+                self._unusual[index] = _Known(fields.get("block", 0), macros)
+            if dropped:
+                self._dropped.add(index)
+            if added:
+                self._added.add(index)
+
+    def _take(self, key: int) -> int | None:
+        place = self._places.get(key)
+        if isinstance(place, deque):
+            return place.popleft() if place else None
+        self._places.pop(key, None)
+        return place
+
+    def _renumbered(self, row: Row, position: int, index: int, known: _Known | None) -> Row:
+        """An item away from its place in the file keeps the file's $(Step), and a $(Row) of its own."""
+        if position == index or row.block not in self._numbered:
+            return row
+        block = self._new.blocks[row.block]
+        step = row.macros.get("step") or str((position - block.first_index) % block.repeat)
+        if known is None:
+            number = str(max(self._first_new, index - int(step)))  # beyond any that is in use
+        else:
+            earlier = self._old.blocks[known.block]
+            number = known.macros.get("row") or str((index - earlier.first_index) // earlier.repeat)
+        own = {name.lower() for name in block.commands}
+        numbers = {name: step if name == "step" else number for name in sorted(NUMBERING - own)}
+        return replace(row, macros=row.macros | numbers)
+
+
+def _key(params: dict[str, str], index: int) -> int:
+    return hash(frozenset(params.items())) if params else -2 - index
+
+
+def changed_commands(old: Description, new: Description) -> list[str]:
+    """The names of the commands and macros that differ, as the file spells them."""
+    names: dict[str, str] = {}
+    for number in range(max(len(old.blocks), len(new.blocks))):
+        before, after = (one.blocks[min(number, len(one.blocks) - 1)].commands for one in (old, new))
+        texts = [{name.lower(): text for name, text in commands.items()} for commands in (before, after)]
+        names |= {
+            name.lower(): name
+            for name in (*before, *after)
+            if len({text.get(name.lower()) for text in texts}) > 1
+        }
+    return list(names.values())

@@ -1,0 +1,115 @@
+"""What a function's calls returned or raised. Only the user's own programs come here, never the service."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from orchestrator.calls import pickling
+from orchestrator.core import units
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.errors import HtcoError, InputError
+from orchestrator.files import call_packs, staleness
+from orchestrator.files.call_packs import Packs
+from orchestrator.inputs.mapped.folder import refuse_unless_private
+from orchestrator.store.database import Store
+from orchestrator.store.status import attempts
+from orchestrator.store.status.attempts import Ending
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import Sweep
+from orchestrator.views import Status
+
+_PAGE = 2000
+_TRACEBACK_LINES = 200
+
+
+class Calls:
+    def __init__(self, store: Store, sweep: Sweep) -> None:
+        if not sweep.description.function:
+            raise InputError(f"{sweep.name} does not call a function. `htco collect` gathers its results.")
+        self._store = store
+        self._sweep = sweep
+        self._records = Packs(sweep.description)
+        self._stale = dict(staleness.stale_items(store, sweep))
+
+    def in_order(self, looks: Iterator[tuple[Status, bool]], *, return_exceptions: bool) -> Iterator[Any]:
+        """`looks` are those of `following`."""
+        if self._stale:
+            raise self._outdated(len(self._stale), next(iter(self._stale.values())))
+        for page in self._pages():
+            while page:
+                found = self._endings(page[:_PAGE])
+                ended = next((at for at, one in enumerate(found) if not one.state.is_final), len(found))
+                for ending in found[:ended]:
+                    if not ending.dropped:
+                        yield self.value(ending, return_exceptions=return_exceptions)
+                page = page[ended:]
+                if page and not ended:
+                    status, is_over = next(looks)
+                    if is_over and not self._endings(page[:1])[0].state.is_final:
+                        raise HtcoError(
+                            f"{status.name} has halted. {status.reason} After the fix, resume() goes on."
+                        )
+
+    def _pages(self) -> Iterator[Sequence[int]]:
+        """The inputs as they were last given, and then those that `add` has brought, also meanwhile."""
+        given = call_packs.given_order(self._sweep)
+        yield from (given[start : start + _PAGE] for start in range(0, len(given), _PAGE))
+        told = set(given)
+        start = 0
+        while True:
+            with self._store.read() as session:
+                span = range(start, min(start + _PAGE, items.total(session, self._sweep.id)))
+            if not span:
+                return
+            yield [index for index in span if index not in told]
+            start = span.stop
+
+    def _endings(self, indexes: Sequence[int]) -> list[Ending]:
+        with self._store.read() as session:
+            return attempts.endings(session, self._sweep.id, indexes)
+
+    def result(self, index: int) -> Any:
+        return self.value(self._endings([index])[0], return_exceptions=False)
+
+    def value(self, ending: Ending, *, return_exceptions: bool) -> Any:
+        if ending.state is not ItemState.DONE:
+            if return_exceptions:
+                return self._exception(ending)
+            raise self._exception(ending)
+        if why := self._stale.get(ending.number):
+            raise self._outdated(1, why)
+        if ending.function != self._sweep.description.function:  # it was running during the update
+            raise self._outdated(1, "the function has changed")
+        return self.stored(ending)
+
+    def stored(self, ending: Ending) -> Any:
+        """Whether stale or not."""
+        home = Path(self._sweep.description.private_folder)
+        with self._records.opened(ending.number, ending.stamp or "", "result") as found:
+            if found is None:
+                raise HtcoError(
+                    f"Item {ending.number}'s result is not in {home} any more. Restore that folder, "
+                    f"or run `htco retry {self._sweep.name} --state done --index {ending.number}`."
+                )
+            refuse_unless_private(home, home.lstat())
+            refuse_unless_private(f"A pack in {home}/results", os.fstat(found[0].fileno()))
+            return pickling.load(found[0])
+
+    def _exception(self, ending: Ending) -> BaseException:
+        stderr = self._records.text(ending.number, ending.stamp or "", "error", _TRACEBACK_LINES)
+        item = f"Item {ending.number} of {self._sweep.name}"
+        told = HtcoError(f"{item} is {ending.state}: {ending.reason}\n{stderr}".rstrip())
+        with suppress(Exception):  # a crash leaves none, and this program may lack the exception's module
+            raised = self.stored(ending)
+            if isinstance(raised, Exception):
+                raised.__cause__ = told
+                return raised
+        return told
+
+    def _outdated(self, count: int, why: str) -> HtcoError:
+        return HtcoError(
+            f"{self._sweep.name} has {units.counted(count, 'stale result')}: {why}. "
+            "retry(stale=True) runs those again."
+        )

@@ -1,0 +1,1 @@
+"""`htco doctor`."""

@@ -1,0 +1,1 @@
+"""What commands and workers both do to a sweep's files."""

@@ -1,0 +1,183 @@
+"""Find the items that a choice names, and say why if it names none."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from orchestrator import views
+from orchestrator.condor.language.expansion import Expansion
+from orchestrator.core import units
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.status import messages
+from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.selection import NOT_DONE, Choice, as_ranges
+from orchestrator.errors import InputError
+from orchestrator.files import products, staleness, streams
+from orchestrator.files.last_words import LastWords
+from orchestrator.store import bulk
+from orchestrator.store.database import Session, Store
+from orchestrator.store.status import queries
+from orchestrator.store.sweeps import done_items, items, revisions, selection, sweeps
+from orchestrator.store.tables import Item, Sweep
+
+
+def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str | None]]:
+    """The chosen indexes in order, each with the reason for which it is stale or missing."""
+    with store.read() as session:
+        selection.check_indexes(session, sweep, choice.indexes)
+        total = items.total(session, sweep.id)
+    stale = dict(staleness.stale_items(store, sweep)) if choice.stale else {}
+    files = products.DoneProducts(sweep)
+    last_words = LastWords(store, sweep)
+    if choice.message and not choice.states:  # what a healthy item says is no error
+        choice = replace(choice, states=NOT_DONE)
+    for page in done_items.pages(range(total)):
+        spans = [span for span in choice.indexes if span and _overlap(span, page)]
+        if choice.indexes and not spans:
+            continue
+        with store.read() as session:
+            rows = selection.within(session, sweep, choice, page)
+        found: dict[int, str | None] = {
+            index: None
+            for index, row, _, _ in rows
+            if (not spans or any(index in span for span in spans))
+            and all(condition.holds(row.params) for condition in choice.where)
+        }
+        if choice.message and found:
+            said = last_words.of({index: row for index, row, _, _ in rows if index in found})
+            found = {index: None for index, line in said.items() if messages.matches(choice.message, line)}
+        if choice.stale:
+            found = {index: f"Stale: {stale[index]}." for index in found if index in stale}
+        if choice.missing and found:
+            lacking = dict(missing_within(store, sweep, files, page))
+            failed = {
+                index
+                for index, _, state, cause in rows
+                if (state, cause) == (ItemState.FAILED, Cause.MISSING_OUTPUT)
+            }
+            found = {
+                index: f"{lacking[index]} is missing." if index in lacking else None
+                for index in found
+                if index in lacking or index in failed
+            }
+        if found:
+            yield found
+
+
+def _overlap(span: range, page: range) -> bool:
+    return min(span[0], span[-1]) < page.stop and max(span[0], span[-1]) >= page.start
+
+
+def missing_within(
+    store: Store, sweep: Sweep, files: products.DoneProducts, span: range
+) -> Iterator[tuple[int, str]]:
+    """The done items that lack a result, each with the first such file."""
+    for item, its in files.within(store, span):
+        if lacking := products.missing(its, are_expected=bool(sweep.options.expect)):
+            yield item.number, lacking[0]
+
+
+def narrowed(store: Store, sweep: Sweep, choice: Choice, states: Sequence[ItemState]) -> Choice | None:
+    """The same items as a choice that SQL can judge, so that no file is read under the write lock.
+
+    None if there are none.
+    """
+    indexes = (
+        [index for page in pages(store, sweep, replace(choice, states=states)) for index in page]
+        if states
+        else []
+    )
+    return Choice(indexes=as_ranges(indexes), states=states) if indexes else None
+
+
+def listed(store: Store, sweep: Sweep, choice: Choice) -> Iterator[views.Item]:
+    for page in pages(store, sweep, choice):
+        for item in described(store, sweep, list(page)):
+            yield replace(item, reason=page[item.index] or item.reason)
+
+
+def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[views.Item]:
+    """With the command line of each attempt."""
+    expansions: dict[object, Expansion] = {}
+    for some in bulk.of(indexes):
+        with store.read() as session:
+            found = selection.load(session, sweep, some)
+            shown = queries.with_attempts(session, sweep, found)
+            runs = iter(_runs(session, sweep, found, expansions))
+        for item in shown:
+            yield replace(
+                item, attempts=[replace(attempt, command=_command(*next(runs))) for attempt in item.attempts]
+            )
+
+
+def _runs(
+    session: Session, sweep: Sweep, found: Sequence[Item], expansions: dict[object, Expansion]
+) -> list[tuple[Expansion, int, Row]]:
+    by_index = {item.index: item for item in found}
+    runs = []
+    for attempt, job in queries.jobs_of(session, sweep, list(by_index)):
+        item = by_index[attempt.index]
+        if (kind := job.revision or repr(item.changes)) not in expansions:
+            recipe = revisions.recipe_at(session, sweep, job.revision, item.changes)
+            expansions[kind] = Expansion(recipe, streams.COMMAND_LINE)
+        runs.append((expansions[kind], item.index, attempt.row or item.row))
+    return runs
+
+
+def _command(expansion: Expansion, index: int, row: Row) -> str | None:
+    try:
+        return streams.command_line(expansion.of(index, row))
+    except InputError:
+        return None
+
+
+def why_none(store: Store, sweep: Sweep, choice: Choice, verb: str) -> str:
+    """`verb` is what was to be done to them, such as `retry`."""
+    name = sweep.name
+    with store.read() as session:
+        columns = list(sweeps.item(session, sweep, items.total(session, sweep.id) - 1).row.params)
+    for condition in choice.where:
+        if condition.name.lower() not in map(str.lower, columns):
+            known = (
+                f"Its parameters are {', '.join(columns)}." if columns else "Its items have no parameters."
+            )
+            return f"No item of {name} has a parameter {condition.name}. {known}"
+    for part, lack in _parts(choice):
+        if not any(pages(store, sweep, part)):
+            return f"No item of {name} {lack}."
+    states = Counter(
+        "dropped" if item.dropped else item.state for item in islice(listed(store, sweep, choice), 10_000)
+    )
+    if not states:
+        return f"No item of {name} meets all of these at once, although some meet each."
+    if not choice:
+        return f"No item of {name} has failed. --state, --stale and --missing choose others."
+    counted = ", ".join(f"{units.counted(count, 'item')} {state}" for state, count in states.items())
+    hint = (
+        " Add --state done to run done items again." if verb == "retry" and ItemState.DONE in states else ""
+    )
+    return f"Nothing to {verb}: the choice has {counted}.{hint}"
+
+
+def _parts(choice: Choice) -> Iterable[tuple[Choice, str]]:
+    yield from ((Choice(where=[condition]), f"has {condition}") for condition in choice.where)
+    if choice.states:
+        yield Choice(states=choice.states), f"is {' or '.join(choice.states)}"
+    if choice.causes:
+        yield Choice(causes=choice.causes), f"has the cause {' or '.join(choice.causes)}"
+    if choice.message:
+        yield (
+            Choice(message=choice.message, states=choice.states),
+            f"ended with the message {choice.message!r}",
+        )
+    if choice.stale:
+        yield (
+            Choice(stale=True),
+            "is stale. An edited submit file or environment counts after `htco run --update`",
+        )
+    if choice.missing:
+        yield (
+            Choice(missing=True),
+            "that is done lacks its files, as far as --expect or the submit file names them",
+        )

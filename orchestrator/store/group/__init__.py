@@ -1,0 +1,1 @@
+"""Feeds, history and the ledger of a service that watches a group."""

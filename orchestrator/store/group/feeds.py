@@ -1,0 +1,154 @@
+"""Members' feeds, as the group's service last read them."""
+
+import secrets
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import delete, update
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, select
+
+from orchestrator.core.group import feed
+from orchestrator.core.lifecycle.states import ItemState, SweepState
+from orchestrator.core.status.standstill import Why
+from orchestrator.store import counters
+from orchestrator.store.group import member_sweeps
+from orchestrator.store.tables import Feed, Schedd
+from orchestrator.views import MemberSweep
+
+TOLD = "told "  # before the name of a counter that comes from feeds
+
+Key = tuple[str, str]  # a user, and the id of their service
+
+
+class Arrival(NamedTuple):
+    """A feed that has changed, ready to be stored."""
+
+    version: str
+    modified_at: float
+    head: feed.Head
+    jobs: str
+
+    @classmethod
+    def of(cls, found: feed.Feed, version: str, modified_at: float) -> "Arrival":
+        return cls(version, modified_at, found.head, to_json(found.jobs).decode())
+
+
+class Member(NamedTuple):
+    user: str
+    head: feed.Head
+    heard_at: float
+    is_silent: bool
+
+    def why(self, sweep: feed.Sweep) -> Why | None:
+        return Why.NOT_POLLED if self.is_silent and sweep.state is SweepState.ACTIVE else sweep.why
+
+    def views(self) -> Iterator[MemberSweep]:
+        for sweep in self.head.sweeps:
+            is_silent = self.is_silent and not sweep.state.is_final
+            silence = (
+                f"Its service on {self.head.host} has gone silent, so nothing is submitted or repaired, and "
+                f"its items are as last told. {self.user} starts it again with `htco wait {sweep.name}`."
+            )
+            yield MemberSweep(
+                user=self.user,
+                name=sweep.name,
+                state=sweep.state,
+                counts={state: sweep.counts.get(state, 0) for state in ItemState},
+                reason=silence if self.why(sweep) is Why.NOT_POLLED else sweep.reason,
+                schedd=sweep.schedd,
+                created_at=sweep.created_at,
+                finished_at=sweep.finished_at,
+                seconds_left=None if is_silent else sweep.seconds_left,
+                evictions=int(sweep.counters.get("evictions", 0)),
+                resubmissions=int(sweep.counters.get("resubmissions", 0)),
+                avoided_hosts=sweep.avoided_hosts,
+                credential_expires_at=sweep.credential_expires_at,
+                heard_at=self.heard_at,
+                is_silent=is_silent,
+            )
+
+
+def services_by_version(session: Session) -> dict[str, Key]:
+    found = session.exec(select(Feed.version, Feed.user, Feed.service).where(Feed.version != ""))
+    return {version: (user, service) for version, user, service in found}
+
+
+def our_services(session: Session) -> set[str]:
+    """Those that write to this database. Their sweeps need no feed."""
+    return set(session.exec(select(Schedd.home)))
+
+
+def save(
+    session: Session,
+    arrivals: Mapping[Key, Arrival],
+    present: Collection[Key],
+    poll_seconds: float,
+    now: float,
+) -> None:
+    """`present` also has the feeds that have not changed."""
+    found = session.exec(select(Feed).options(defer(Feed.jobs)))  # type: ignore[arg-type]
+    rows = {(row.user, row.service): row for row in found}
+    names = {(user, sweep.name) for (user, _), arrival in arrivals.items() for sweep in arrival.head.sweeps}
+    admitted = member_sweeps.admit(session, names, now)
+    for (user, service), arrival in arrivals.items():
+        row = rows.get((user, service))
+        if row is None:
+            heard_at = min(arrival.modified_at, now)
+            row = Feed(user=user, service=service, version="", modified_at=0, heard_at=heard_at, counted={})
+            rows[user, service] = row
+            session.add(row)
+        elif arrival.modified_at != row.modified_at:
+            row.heard_at = now  # and not the file's time, which another machine's clock may have set
+        row.version, row.modified_at, row.head, row.jobs = arrival
+        gains, row.counted = feed.growth(row.counted, arrival.head.sweeps)
+        for sweep, key, amount in gains:
+            if (user, sweep) in admitted:
+                name, labels = feed.COUNTERS[key]
+                whose = member_sweeps.counter_key(user, sweep)
+                counters.count(session, TOLD + name, whose, amount, user=user, **labels)
+    for whose_feed, row in rows.items():
+        if whose_feed in present and row.head:
+            row.is_silent = row.head.is_silent(now - row.heard_at, poll_seconds)
+        elif row.version:
+            row.version = ""
+            row.head = None
+            row.jobs = None
+    session.exec(
+        delete(Feed).where(col(Feed.version) == "", col(Feed.heard_at) < now - member_sweeps.KEPT_SECONDS)
+    )
+
+
+def forget_all(session: Session) -> None:
+    session.exec(update(Feed).values(version="", head=None, jobs=None))
+
+
+def members(session: Session, user: str | None = None) -> list[Member]:
+    query = select(Feed.user, col(Feed.head), Feed.heard_at, Feed.is_silent).where(Feed.version != "")
+    if user is not None:
+        query = query.where(Feed.user == user)
+    found = session.exec(query.order_by(col(Feed.user), col(Feed.service)))
+    return [Member(name, head, heard_at, is_silent) for name, head, heard_at, is_silent in found if head]
+
+
+def jobs_of(session: Session, member: Member) -> list[feed.Job]:
+    text = session.exec(
+        select(Feed.jobs).where(Feed.user == member.user, Feed.service == member.head.service)
+    )
+    jobs: list[feed.Job] = from_json(text.one() or "[]")
+    return jobs
+
+
+def token_hashes(session: Session) -> list[tuple[str, str]]:
+    """Each with its user."""
+    found = select(Feed.user, col(Feed.head)["token_hash"].as_string()).where(Feed.version != "")
+    return [(user, hashed) for user, hashed in session.exec(found) if hashed]
+
+
+def holder_of(session: Session, token: str) -> tuple[str, str] | None:
+    """The member whose token this is, and its hash."""
+    hashes = token_hashes(session)
+    return next(
+        (pair for pair in hashes if secrets.compare_digest(feed.token_hash(pair[0], token), pair[1])), None
+    )

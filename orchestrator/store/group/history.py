@@ -1,0 +1,73 @@
+"""Store what a schedd's history adds: jobs that no poll saw, and every job's final cost."""
+
+from collections.abc import Collection, Sequence
+
+from sqlmodel import Session, col, select
+
+from orchestrator.core.group import ledger as pure
+from orchestrator.core.polling.diff import Diff
+from orchestrator.core.polling.evidence import Ad
+from orchestrator.core.recovery.rules import HoldRule
+from orchestrator.store.group import ledger
+from orchestrator.store.polling import jobs, sightings
+from orchestrator.store.polling.sightings import Sighting
+from orchestrator.store.tables import HistoryState, Job, Schedd
+
+
+def state_of(session: Session, schedd: str, now: float) -> HistoryState:
+    """A new one is saved only if the session writes."""
+    state = session.get(HistoryState, schedd)
+    if state is None:
+        session.add(state := HistoryState(schedd=schedd, started_at=now))
+    return state
+
+
+def followed(session: Session) -> list[tuple[HistoryState, float]]:
+    """Of the schedds that are polled, each with the time of its last good poll."""
+    query = select(HistoryState, Schedd.polled_at).join(Schedd).order_by(col(Schedd.name))
+    return [(state, polled_at) for state, polled_at in session.exec(query) if polled_at is not None]
+
+
+def charge(session: Session, schedd: str, ads: Collection[Ad], now: float, *, charged_before: float) -> None:
+    """A job that ended before `charged_before` and has no meter was charged, and its meter has expired."""
+    known = ledger.meters(session, schedd, (ad.job_id for ad in ads))
+    readings = {
+        mark: reading
+        for ad in ads
+        if ((mark := ledger.mark_of(ad)) in known or ad.since >= charged_before)
+        and (reading := pure.read(ad, is_record=True))
+    }
+    ledger.charge(session, schedd, known, readings, now)
+
+
+def add_unseen(
+    session: Session,
+    schedd: str,
+    ads: Collection[Ad],
+    rules: Sequence[HoldRule],
+    now: float,
+    *,
+    counted_since: float,
+) -> None:
+    """Hold the schedd's lock, or a poll that has just seen one of these jobs would add it too."""
+    found = select(Job.cluster, Job.proc, Job.submitted_at, Job.sweep_id).where(
+        Job.schedd == schedd,
+        col(Job.cluster).in_({ad.job_id.cluster for ad in ads}),
+        col(Job.proc).in_({ad.job_id.proc for ad in ads}),
+    )
+    # The time of a sweep's job is our own, and not the ad's.
+    known = {(cluster, proc, None if sweep else at) for cluster, proc, at, sweep in session.exec(found)}
+    unseen = {
+        ledger.mark_of(ad): sighting_of(schedd, ad, rules, now)
+        for ad in ads
+        if (*ad.job_id, ad.submitted_at) not in known and not (ad.token and (*ad.job_id, None) in known)
+    }
+    sightings.commit(session, list(unseen.values()), now, counted_since=counted_since)
+
+
+def sighting_of(schedd: str, ad: Ad, rules: Sequence[HoldRule], now: float) -> Sighting:
+    """Of a job that is known only from its record."""
+    job = jobs.draft_watched(schedd, ad)
+    diff = Diff(jobs.record_of(job), now=now, log_intact=False, rules=rules)
+    diff.whole_life(ad)
+    return Sighting(job, diff, ad=ad)

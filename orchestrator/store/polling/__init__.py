@@ -1,0 +1,1 @@
+"""Schedds and their jobs, as polls have seen them."""

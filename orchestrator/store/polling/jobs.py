@@ -1,0 +1,212 @@
+"""Find and count stored jobs, and read them as the core's values."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from itertools import chain
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
+
+from sqlalchemy import ColumnElement, Select, delete, func, insert, literal_column, or_, text
+from sqlalchemy import select as core_select
+from sqlmodel import Session, col, select
+
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, Cause, JobState, NextStep
+from orchestrator.core.polling.diff import JobRecord, Trace
+from orchestrator.core.polling.evidence import Ad, Exit, JobId, Requests
+from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.submitting.bundles import Outcome
+from orchestrator.store import bulk
+from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
+from orchestrator.store.usage import inbox
+
+# Spelt as in the partial index: SQLite does not use that for a bound parameter.
+OPEN: Any = text(IS_OPEN)
+
+_RECORD_FIELDS = [field.name for field in fields(JobRecord) if field.name != "trace"]
+_DEFAULTS = {name: field.default for name, field in Job.model_fields.items()}
+
+
+def open_jobs(
+    session: Session,
+    schedd: str,
+    *where: ColumnElement[bool],
+    sweep: int | None = None,
+    care: NextStep | None = None,
+    states: Collection[JobState] = (),
+    only_spooled: bool = False,
+) -> list[Job]:
+    """Oldest first."""
+    query = select(Job).where(Job.schedd == schedd, OPEN, *where)
+    if sweep is not None:
+        query = query.where(Job.sweep_id == sweep)
+    if care is not None:
+        query = query.where(Job.care == care)
+    if only_spooled:
+        query = query.where(col(Job.spooled))
+    if states:
+        query = query.where(col(Job.state).in_(states))
+    return sorted(session.exec(query), key=lambda job: job.id)
+
+
+def with_errands(session: Session, schedd: str) -> list[Job]:
+    """Queued jobs of ours for which there is something to tell the schedd."""
+    wanted = or_(col(Job.needs_edit), col(Job.care) == NextStep.ORDERED)
+    return open_jobs(session, schedd, col(Job.sweep_id).is_not(None), wanted, states=QUEUED_JOB_STATES)
+
+
+def recalled(session: Session, schedd: str, sweep_id: int) -> list[Job]:
+    return open_jobs(session, schedd, col(Job.recall).is_not(None), sweep=sweep_id, states=QUEUED_JOB_STATES)
+
+
+def cares(session: Session, schedd: str) -> set[NextStep]:
+    """Those that any open job of ours is in. One to be edited or recalled counts as ordered."""
+    is_outdated = col(Job.recall).is_not(None) & ((col(Job.recall) == Guard.ANY) | (col(Job.starts) == 0))
+    ours = select(Job.care).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
+    has_errand = session.exec(ours.where(col(Job.needs_edit) | is_outdated).limit(1)).first()
+    return {*map(NextStep, session.exec(ours.distinct())), *([NextStep.ORDERED] if has_errand else [])}
+
+
+def any_awaits_first_start(session: Session, schedd: str) -> bool:
+    waiting = (col(Job.state) == JobState.IDLE, col(Job.host).is_(None), col(Job.sweep_id).is_not(None))
+    return session.exec(select(Job.id).where(Job.schedd == schedd, OPEN, *waiting)).first() is not None
+
+
+def by_ids(session: Session, ids: Sequence[int]) -> list[Job]:
+    found = (session.exec(select(Job).where(col(Job.id).in_(some))) for some in bulk.of(ids))
+    return sorted(chain.from_iterable(found), key=lambda job: job.id)
+
+
+def in_clusters(session: Session, schedd: str, clusters: Collection[int]) -> dict[JobId, JobState]:
+    query = select(Job.cluster, Job.proc, Job.state).where(
+        Job.schedd == schedd, col(Job.cluster).in_(clusters)
+    )
+    found = session.exec(query.order_by(col(Job.id)))  # ids start over when a schedd loses its spool
+    return {JobId(cluster or 0, proc or 0): JobState(state) for cluster, proc, state in found}
+
+
+def outlines(session: Session, schedd: str, *, watched: bool) -> Sequence[Any]:
+    """Enough of each queued job to tell whether a poll has news of it."""
+    columns = (Job.id, Job.cluster, Job.proc, Job.token, Job.submitted_at, Job.mark)
+    where = [col(Job.schedd) == schedd, OPEN, col(Job.state).in_(QUEUED_JOB_STATES)]
+    if not watched:
+        where.append(col(Job.sweep_id).is_not(None))
+    return session.connection().execute(core_select(*map(col, columns)).where(*where)).all()
+
+
+class JobCount(NamedTuple):
+    state: JobState
+    started: bool
+    care: NextStep
+    jobs: int
+
+
+def tally(session: Session, schedd: str) -> dict[int, list[JobCount]]:
+    """Each sweep's open jobs, counted by kind."""
+    kind = (col(Job.state), col(Job.starts) > literal_column("0"), col(Job.care))
+    rows: Any = session.connection().execute(
+        core_select(col(Job.sweep_id), *kind, func.count())
+        .where(col(Job.schedd) == schedd, OPEN, col(Job.sweep_id).is_not(None))
+        .group_by(col(Job.sweep_id), *kind)
+    )
+    tallies: dict[int, list[JobCount]] = defaultdict(list)
+    for sweep_id, *rest in rows:
+        tallies[sweep_id or 0].append(JobCount(*rest))
+    return tallies
+
+
+def draft_watched(schedd: str, ad: Ad) -> Job:
+    """Stands in for a job until `insert_drafts`: the ORM would take ten seconds over a large queue."""
+    known = {
+        "schedd": schedd,
+        "cluster": ad.job_id.cluster,
+        "proc": ad.job_id.proc,
+        "state": JobState.SUBMITTING,
+        "submitted_at": ad.submitted_at,
+        "changed_at": ad.submitted_at,
+        "user": ad.owner,
+        "batch_name": ad.batch_name,
+        "command": ad.command,
+        "stamped_sweep": ad.sweep,
+        "stamped_item": ad.item,
+    }
+    return cast(Job, SimpleNamespace(**_DEFAULTS | known))
+
+
+def number_drafts(session: Session, drafts: Sequence[Job]) -> None:
+    """Their story needs their ids before `insert_drafts` stores them."""
+    if not drafts:
+        return
+    connection = session.connection()
+    if connection.dialect.name == "sqlite":
+        highest = connection.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = 'job'")) or 0
+        ids: Sequence[int] = range(highest + 1, highest + 1 + len(drafts))
+    else:
+        numbers = text("SELECT nextval(pg_get_serial_sequence('job', 'id')) FROM generate_series(1, :count)")
+        ids = sorted(connection.scalars(numbers, {"count": len(drafts)}))
+    for draft, key in zip(drafts, ids, strict=True):
+        draft.id = key
+
+
+def insert_drafts(session: Session, drafts: Sequence[Job]) -> None:
+    if drafts:
+        session.connection().execute(insert(Job), list(map(vars, drafts)))
+
+
+def job_id(job: Job) -> JobId:
+    assert job.cluster is not None
+    assert job.proc is not None
+    return JobId(job.cluster, job.proc)
+
+
+def requests(job: Job) -> Requests:
+    return Requests(job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib)
+
+
+def outcome_of(job: Job, cause: Cause | None = None, reason: str | None = None) -> Outcome:
+    """For the one item of a plain job that has exited."""
+    return Outcome(
+        cause=cause,
+        reason=reason,
+        exit=Exit(job.exit_code),
+        started_at=job.started_at or 0,
+        ended_at=job.ended_at or 0,
+    )
+
+
+def exit_of(job: Job | Attempt) -> Exit | None:
+    return None if job.exit_code is None and job.exit_signal is None else Exit(job.exit_code, job.exit_signal)
+
+
+def trace_of(job: Job) -> Trace:
+    return job.trace or Trace()
+
+
+def record_of(job: Job) -> JobRecord:
+    return JobRecord(trace=trace_of(job), **{name: getattr(job, name) for name in _RECORD_FIELDS})
+
+
+def save_facts(job: Job, record: JobRecord) -> None:
+    """All but its state, which is for `moves`."""
+    for name in _RECORD_FIELDS:
+        if name != "state" and getattr(job, name) != getattr(record, name):
+            setattr(job, name, getattr(record, name))
+    job.trace = record.trace
+
+
+def batch_of(token: str | None) -> str:
+    """A job's token is its batch's, a dot and its number. A batch's begins with the service's id."""
+    return (token or "").partition(".")[0]
+
+
+def erase(session: Session, ids: Sequence[int] | Select[Any]) -> None:
+    inbox.forget(session, select(Job.id).where(col(Job.id).in_(ids)))
+    for table in (Transition, Attempt):
+        session.exec(delete(table).where(col(table.job).in_(ids)))
+    session.exec(delete(Job).where(col(Job.id).in_(ids)))
+
+
+def expire_watched(session: Session, before: float) -> None:
+    old = select(Job.id).where(col(Job.sweep_id).is_(None), col(Job.ended_at) < before).limit(2000)
+    if ids := session.exec(old).all():
+        erase(session, ids)

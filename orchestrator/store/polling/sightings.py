@@ -1,0 +1,99 @@
+"""Store what a poll has seen of jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlmodel import Session, select
+
+from orchestrator.core.lifecycle import next_step
+from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep
+from orchestrator.core.polling.diff import Diff
+from orchestrator.core.polling.evidence import Ad, EventKind, LogEvent
+from orchestrator.core.usage.samples import Sample
+from orchestrator.store import moves
+from orchestrator.store.group import member_sweeps
+from orchestrator.store.polling import jobs
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import Job, Sweep
+from orchestrator.store.usage import inbox
+
+
+@dataclass
+class Sighting:
+    """A job of which this poll has news."""
+
+    job: Job
+    diff: Diff
+    events: list[LogEvent] = field(default_factory=list)
+    ad: Ad | None = None
+    in_queue: bool = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        sources: list[Ad | LogEvent | None] = [self.ad, *self.events]
+        return [source.sample for source in sources if source and source.sample]
+
+    @property
+    def notes(self) -> list[str]:
+        return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
+
+
+def commit(session: Session, sightings: Sequence[Sighting], now: float, *, counted_since: float = 0) -> None:
+    """Jobs that ended before `counted_since` add to no counter."""
+    names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
+    drafts = [seen.job for seen in sightings if seen.job.id is None]
+    session.add_all(seen.job for seen in sightings if seen.job.id is not None)
+    items_of = items.of_jobs(
+        session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
+    )
+    with_ends = {seen.job.sweep_id for seen in sightings if seen.diff.job.state.is_final} - {None}
+    moved = [session.get_one(Sweep, sweep_id) for sweep_id in with_ends]
+    expecting = {sweep.id for sweep in moved if sweep.options.expect}
+    calling = {sweep.id for sweep in moved if sweep.description.function}
+    jobs.number_drafts(session, drafts)
+    stamps = {(seen.job.user, seen.job.stamped_sweep) for seen in sightings if seen.job.stamped_sweep}
+    admitted = member_sweeps.admit(session, stamps, now)
+    for seen in sightings:
+        job = seen.job
+        if job.state is JobState.RUNNING and not seen.diff.changes and seen.diff.job.host != job.host:
+            moves.name_host_of_start(session, job, seen.diff.job.host)
+        _save_facts(seen)
+        whose = names.get(job.sweep_id or 0, "")
+        if job.stamped_sweep and (job.user, job.stamped_sweep) in admitted:
+            whose = member_sweeps.counter_key(job.user, job.stamped_sweep)
+        elif job.stamped_sweep:
+            job.stamped_sweep = None
+        moves.job(session, job, seen.diff.changes, whose if (job.ended_at or now) >= counted_since else None)
+        if job.sweep_id is not None:
+            news = (seen.diff.job, seen.diff.changes)
+            here = next_step.with_outputs_here(
+                job.state,
+                bundled=job.bundled,
+                expects_files=job.sweep_id in expecting,
+                is_call=job.sweep_id in calling,
+            )
+            at_end = NextStep.FETCHING if job.spooled else here
+            moves.care(session, job, *next_step.after_news(job.care, job.order, *news, at_end=at_end))
+        elif job.state.is_final:
+            moves.care(session, job, NextStep.CLOSED)
+        if not job.state.is_final:  # an item's end is for `recover` to decide
+            for item in items_of[job.id]:
+                moves.item(session, item, ItemState(job.state), job.cause, job.reason)
+    jobs.insert_drafts(session, drafts)
+    for sweep in moved:
+        sweep.moved_at = now
+    samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]
+    notes = [(seen.job.id, note) for seen in sightings for note in seen.notes]
+    inbox.deposit(session, samples, notes, now)
+
+
+def _save_facts(seen: Sighting) -> None:
+    job, record = seen.job, seen.diff.job
+    jobs.save_facts(job, record)
+    logged = next((event.requests for event in seen.events if event.requests), None)
+    requests = seen.ad.requests if seen.ad else logged
+    if requests and any(requests) and (seen.ad or job.request_memory_mib is None):
+        job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib = requests
+    # An event that the ad has not caught up with keeps the job among those that the next poll looks at.
+    in_between = record.trace.vacating_at or record.trace.ending_at
+    job.mark = seen.ad.mark if seen.ad and not in_between else None

@@ -1,0 +1,1 @@
+"""The facts for recovery, and what it has decided."""

@@ -1,0 +1,1 @@
+"""What people ask about sweeps, items and jobs."""

@@ -1,0 +1,110 @@
+"""A sweep's items that ended badly, grouped by state and cause."""
+
+import random
+import shlex
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, func
+from sqlmodel import Session, col, select
+
+from orchestrator import views
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.sweeps.description import Row
+from orchestrator.store import bulk
+from orchestrator.store.status import queries
+from orchestrator.store.tables import Attempt, Item, Job, Sweep
+
+_EXAMPLES = 3
+_SAMPLE = 2000
+_LOOKED_AT = 2000  # items of a group, for its examples and hosts: a long read would hold up the poll
+_INTENDED = (Cause.CANCELLED, Cause.DROPPED)
+_TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
+
+
+def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
+    """Without `stderr`, which is in files. Items that `cancel` or an update ended are no failures."""
+    groups = session.exec(
+        select(Item.state, Item.cause, func.count())
+        .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).is_not(None))
+        .group_by(col(Item.state), col(Item.cause))
+    ).all()
+    return [
+        _failure(session, sweep, ItemState(state), Cause(cause), count)
+        for state, cause, count in groups
+        if cause and cause not in _INTENDED
+    ]
+
+
+def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, count: int) -> views.Failure:
+    alike = (col(Item.sweep_id) == sweep.id, col(Item.state) == state, col(Item.cause) == cause)
+    first = select(Item.index).where(*alike).order_by(col(Item.index))
+    looked_at = first.limit(_LOOKED_AT)
+    # One example for each of the commonest reasons comes first, so that exit code 1 cannot hide exit code 2.
+    of_reasons = (
+        select(func.min(Item.index))
+        .where(Item.sweep_id == sweep.id, col(Item.index).in_(looked_at))
+        .group_by(col(Item.reason))
+        .order_by(func.count().desc())
+    )
+    indexes = dict.fromkeys(
+        [*session.exec(of_reasons.limit(_EXAMPLES)), *session.exec(first.limit(_EXAMPLES))]
+    )
+    examples = [session.get_one(Item, (sweep.id, index)) for index in list(indexes)[:_EXAMPLES]]
+    last_jobs = (
+        select(func.max(Attempt.job).label("job"))
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(looked_at))
+        .group_by(col(Attempt.index))
+        .subquery()
+    )
+    hosts = session.exec(
+        select(Job.host, func.count())
+        .join(last_jobs, last_jobs.c.job == Job.id)  # a bundle counts once for each of its items
+        .where(col(Job.host).is_not(None))
+        .group_by(col(Job.host))
+        .order_by(func.count().desc())
+        .limit(20)
+    )
+    return views.Failure(
+        cause=cause,
+        state=state,
+        count=count,
+        reason=examples[0].reason,
+        hosts={str(host): jobs for host, jobs in hosts},
+        examples=queries.with_attempts(session, sweep, examples),
+        stderr=None,
+        command=f"htco retry {shlex.quote(sweep.name)} --cause {cause}",
+    )
+
+
+class Ended(NamedTuple):
+    number: int  # the item's index
+    row: Row
+    state: ItemState
+    job: int | None  # its last
+    host: str | None
+
+
+def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) -> list[Ended]:
+    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause)
+    return _ended(session, sweep, *alike, limit=limit)
+
+
+def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
+    """Of those that are done or failed. At random, since every n-th would follow a grid's pattern."""
+    drawn = random.Random(0).sample(range(total), min(total, _SAMPLE))
+    found = (_ended(session, sweep, col(Item.index).in_(some), limit=_SAMPLE) for some in bulk.of(drawn))
+    return [one for some in found for one in some if one.state in (ItemState.DONE, ItemState.FAILED)]
+
+
+def removed_by_a_person(session: Session, sweep: Sweep) -> int:
+    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON)
+    return session.exec(select(func.count()).where(col(Item.sweep_id) == sweep.id, *alike)).one()
+
+
+def _ended(session: Session, sweep: Sweep, *where: ColumnElement[bool], limit: int) -> list[Ended]:
+    its = (col(Attempt.sweep_id) == Item.sweep_id, col(Attempt.index) == Item.index)
+    last_job = select(func.max(Attempt.job)).where(*its).correlate(Item).scalar_subquery()
+    host = select(Job.host).where(col(Job.id) == last_job).scalar_subquery()
+    facts: Any = (Item.index, Item.row, Item.state, last_job, host)
+    query = select(*facts).where(col(Item.sweep_id) == sweep.id, *where).order_by(col(Item.index))
+    return list(map(Ended._make, session.connection().execute(query.limit(limit))))

@@ -1,0 +1,133 @@
+"""What users ask about sweeps and items. Each query is bounded, however large the sweep."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, func
+from sqlmodel import Session, col, select
+
+from orchestrator import views
+from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.status import forecast
+from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts, standstill
+from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
+
+_OF_JOB = [name for name in views.Attempt.__dataclass_fields__ if name != "command"]
+
+
+def schedds(session: Session) -> list[views.Schedd]:
+    return [
+        views.Schedd(**{name: getattr(row, name) for name in views.Schedd.__dataclass_fields__})
+        for row in session.exec(select(Schedd).order_by(col(Schedd.name)))
+    ]
+
+
+def statuses(session: Session, now: float) -> list[views.Status]:
+    return [status(session, sweep, now) for sweep in sweeps.all_visible(session)]
+
+
+def status(session: Session, sweep: Sweep, now: float) -> views.Status:
+    counts = items.counts(session, sweep.id)
+    names = ("htco_evictions_total", "htco_resubmissions_total")
+    totals = dict(
+        session.exec(
+            select(Counter.name, func.sum(Counter.value))
+            .where(col(Counter.name).in_(names), Counter.sweep == sweep.name)
+            .group_by(col(Counter.name))
+        ).all()
+    )
+    avoided = sweeps.why_avoided(session, sweep, now)
+    stuck = standstill.of_sweep(session, sweep, now)
+    return views.Status(
+        name=sweep.name,
+        state=sweep.state,
+        counts=counts,
+        reason=sweep.reason or (stuck.reason if stuck else None),
+        schedd=sweep.schedd,
+        folder=sweep.description.folder,
+        created_at=sweep.created_at,
+        finished_at=sweep.finished_at,
+        seconds_left=None if stuck else _seconds_left(session, sweep, counts, now),
+        evictions=int(totals.get(names[0], 0)),
+        resubmissions=int(totals.get(names[1], 0)),
+        avoided_hosts=list(avoided),
+        avoided_because=avoided,
+        options=sweep.options.shown(),
+    )
+
+
+def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:
+    if sweep.state is not SweepState.ACTIVE:
+        return None
+    facts: Any = (Job.id, Job.state, Job.submitted_at, Job.started_at, Job.ended_at)
+    recent = session.exec(
+        select(*facts)
+        .where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
+        .order_by(col(Job.ended_at).desc())
+        .limit(2 * forecast.RECENT_JOBS)  # some were removed, and say nothing of the pace
+    ).all()
+    ran = [row for row in recent if row[1] in (JobState.DONE, JobState.FAILED)][: forecast.RECENT_JOBS]
+    items_ran = session.exec(select(func.count()).where(col(Attempt.job).in_([row[0] for row in ran]))).one()
+    last_start: float | None = now
+    if not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
+        running = jobs.open_jobs(
+            session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
+        )
+        last_start = max((job.started_at or now for job in running), default=None)
+    oldest = select(func.min(Job.submitted_at)).where(
+        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id
+    )
+    return forecast.seconds_left(
+        [(start or end or now, end or now) for _, _, _, start, end in ran],
+        items_ran,
+        sum(count for state, count in counts.items() if not state.is_final),
+        last_start,
+        now,
+        queued=[*((row[2], row[4]) for row in recent), (session.exec(oldest).one() or now, now)],
+    )
+
+
+def page(
+    session: Session,
+    sweep: Sweep,
+    *where: ColumnElement[bool],
+    states: Collection[ItemState] = (),
+    after: int = -1,
+    limit: int = 1000,
+) -> list[views.Item]:
+    """Items in order of index, behind the index `after`."""
+    query = select(Item).where(Item.sweep_id == sweep.id, Item.index > after, *where)
+    if states:
+        query = query.where(col(Item.state).in_(states))
+    return with_attempts(session, sweep, session.exec(query.order_by(col(Item.index)).limit(limit)).all())
+
+
+def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list[views.Item]:
+    shown = defaultdict(list)
+    for attempt, job in jobs_of(session, sweep, [item.index for item in found]):
+        facts = {name: getattr(job, name) for name in _OF_JOB} | attempts.own_facts(attempt, job)
+        shown[attempt.index].append(views.Attempt(**facts))
+    return [
+        views.Item(
+            index=item.index,
+            params=item.row.params,
+            state=item.state,
+            cause=item.cause,
+            reason=item.reason,
+            attempts=shown[item.index],
+            dropped=item.dropped,
+        )
+        for item in found
+    ]
+
+
+def jobs_of(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[tuple[Attempt, Job]]:
+    return session.exec(
+        select(Attempt, Job)
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(indexes))
+        .order_by(col(Attempt.index), col(Attempt.job))
+    ).all()

@@ -1,0 +1,1 @@
+"""The facts for top-up, and the commits around a submit."""

@@ -1,0 +1,120 @@
+"""Find and count a sweep's items."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
+from sqlmodel import Session, col, select
+
+from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.sweeps.description import Row
+from orchestrator.store import bulk, counters
+from orchestrator.store.database import Store
+from orchestrator.store.tables import Attempt, Item, ItemCount
+
+OF_ATTEMPT = and_(col(Item.sweep_id) == Attempt.sweep_id, col(Item.index) == Attempt.index)
+
+AT_ONCE = 50_000  # items that one transaction may move, since the poll waits for it
+_PAGE = 20_000
+
+
+def at(session: Session, sweep_id: int, index: int) -> Item:
+    return session.get_one(Item, (sweep_id, index))
+
+
+def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
+    counters.flush(session)
+    rows = session.exec(select(ItemCount.state, ItemCount.count).where(ItemCount.sweep_id == sweep_id))
+    return dict.fromkeys(ItemState, 0) | {ItemState(state): count for state, count in rows}
+
+
+def total(session: Session, sweep_id: int) -> int:
+    return sum(counts(session, sweep_id).values())
+
+
+def without_dropped(session: Session, sweep_id: int, counts: dict[ItemState, int]) -> dict[ItemState, int]:
+    """Items that an update dropped before they were done count for no outcome."""
+    if not counts[ItemState.CANCELLED]:
+        return counts
+    dropped = (Item.sweep_id == sweep_id, Item.state == ItemState.CANCELLED, Item.cause == Cause.DROPPED)
+    count = session.exec(select(func.count()).select_from(Item).where(*dropped)).one()
+    return counts | {ItemState.CANCELLED: counts[ItemState.CANCELLED] - count}
+
+
+def pending(sweep_id: int, *, waits: bool) -> ColumnElement[bool]:
+    return and_(
+        col(Item.sweep_id) == sweep_id, col(Item.state) == ItemState.PENDING, col(Item.waits) == waits
+    )
+
+
+def ready(sweep_id: int, now: float) -> ColumnElement[bool]:
+    return pending(sweep_id, waits=False) & or_(col(Item.not_before).is_(None), col(Item.not_before) <= now)
+
+
+def count_ready(session: Session, sweep_id: int, now: float, most: int) -> int:
+    some = select(Item.index).where(ready(sweep_id, now)).limit(most).subquery()
+    return session.exec(select(func.count()).select_from(some)).one()
+
+
+def next_ready(
+    session: Session, sweep_id: int, now: float, limit: int, *, alone: bool | None = None
+) -> Sequence[Item]:
+    query = select(Item).where(ready(sweep_id, now)).order_by(col(Item.rank)).limit(limit)
+    return session.exec(query if alone is None else query.where(col(Item.alone) == alone)).all()
+
+
+def next_alone_flags(session: Session, sweep_id: int, now: float, limit: int) -> Sequence[bool]:
+    return session.exec(
+        select(Item.alone).where(ready(sweep_id, now)).order_by(col(Item.rank)).limit(limit)
+    ).all()
+
+
+def first_in(session: Session, sweep_id: int, state: ItemState, limit: int) -> Sequence[Item]:
+    """In the order in which they are submitted."""
+    query = select(Item).where(Item.sweep_id == sweep_id, Item.state == state)
+    return session.exec(query.order_by(col(Item.waits), col(Item.rank)).limit(limit)).all()
+
+
+def any_can_go(session: Session, sweep_id: int) -> bool:
+    return session.exec(select(Item.index).where(pending(sweep_id, waits=False)).limit(1)).first() is not None
+
+
+def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
+    """Every item, in pages that each have a short transaction of their own."""
+    for first in range(0, 2**31 - _PAGE, _PAGE):
+        with store.read() as session:
+            within = col(Item.index).between(first, first + _PAGE - 1)
+            query = select(Item.index, col(Item.row)).where(Item.sweep_id == sweep_id, within)
+            page = list(session.exec(query.order_by(col(Item.index))))
+        if not page:
+            return
+        yield page
+
+
+def first_rows(session: Session, sweep_id: int, count: int) -> Sequence[tuple[int, Row]]:
+    first = (Item.sweep_id == sweep_id, Item.index < count, ~col(Item.dropped))
+    return session.exec(select(Item.index, col(Item.row)).where(*first).order_by(col(Item.index))).all()
+
+
+def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float], *, waits: bool) -> None:
+    one = (col(Item.sweep_id) == sweep_id, col(Item.index) == bindparam("number"))
+    statement = update(Item).where(*one).values(rank=bindparam("place"), waits=waits)
+    session.connection().execute(
+        statement, [{"number": index, "place": rank} for index, rank in ranks.items()]
+    )
+
+
+def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
+    """The items that each job is running, in its order."""
+    found: dict[int, list[Item]] = defaultdict(list)
+    for some in bulk.of(list(jobs)):
+        rows = session.exec(
+            select(Attempt.job, Item)
+            .join(Item, OF_ATTEMPT)
+            .where(col(Attempt.job).in_(some), col(Attempt.live))
+        )
+        for job, item in rows:
+            found[job].append(item)
+    for items in found.values():
+        items.sort(key=lambda item: (item.rank, item.index))
+    return found

@@ -1,0 +1,61 @@
+"""What each job was submitted with, so that a later change to its sweep does not rewrite the past."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from sqlmodel import Session, select
+
+from orchestrator.core.sweeps.description import Recipe
+from orchestrator.store.sweeps import sweeps
+from orchestrator.store.tables import Revision, Sweep
+
+
+def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str], now: float) -> int:
+    """The id of the revision with this content, which is stored unless it is there already."""
+    content = [asdict(recipe.description), recipe.changes, recipe.expect, programs]
+    digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    known = select(Revision.id).where(Revision.sweep_id == sweep.id, Revision.digest == digest)
+    if (key := session.exec(known).first()) is not None:
+        return key
+    revision = Revision(
+        sweep_id=sweep.id,
+        digest=digest,
+        description=recipe.description,
+        changes=recipe.changes,
+        expect=list(recipe.expect),
+        programs=programs,
+        created_at=now,
+    )
+    session.add(revision)
+    session.flush()
+    return revision.id
+
+
+def of_sweep(session: Session, sweep: Sweep) -> Sequence[Revision]:
+    return session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest != "")).all()
+
+
+def next_recipe(sweep: Sweep, own_changes: dict[str, str] | None = None) -> Recipe:
+    """For an item's next job."""
+    changes = sweeps.changes_with(sweep, own_changes)
+    return Recipe(sweep.description, changes, sweep.first_cluster, sweep.options.expect)
+
+
+def recipe_in(revision: Revision, sweep: Sweep) -> Recipe:
+    """Patterns that the sweep got only later serve for finding earlier jobs' files too."""
+    expect = revision.expect or sweep.options.expect
+    return Recipe(revision.description, revision.changes, sweep.first_cluster, expect)
+
+
+def recipe_at(
+    session: Session, sweep: Sweep, revision: int | None, own_changes: dict[str, str] | None
+) -> Recipe:
+    """The first release kept no revisions. For its jobs, the item's own changes go on the earliest one."""
+    if revision is not None:
+        return recipe_in(session.get_one(Revision, revision), sweep)
+    first = session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest == "")).first()
+    source = first or sweep
+    changes = source.changes | (own_changes or {})
+    return Recipe(source.description, changes, sweep.first_cluster, sweep.options.expect)

@@ -1,0 +1,173 @@
+"""Find a sweep, read what it stores as values, and conclude it."""
+
+import difflib
+
+from sqlalchemy import or_, update
+from sqlmodel import Session, col, select
+
+from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.lifecycle.sweep_state import ExplainedState
+from orchestrator.core.submitting import placement
+from orchestrator.core.sweeps.selection import NOT_DONE
+from orchestrator.errors import InputError
+from orchestrator.store import counters, moves
+from orchestrator.store.polling import jobs
+from orchestrator.store.status import trend
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import AvoidedHost, Counter, Item, Job, Notice, Schedd, Sweep
+
+VISIBLE = col(Sweep.state) != SweepState.LOADING
+UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
+
+
+def find(session: Session, name: str) -> Sweep | None:
+    return session.exec(select(Sweep).where(Sweep.name == name, VISIBLE)).first()
+
+
+def get(session: Session, name: str) -> Sweep:
+    sweep = find(session, name) if name.isprintable() else None
+    if sweep is None:
+        close = difflib.get_close_matches(name, session.exec(select(Sweep.name).where(VISIBLE)).all(), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`htco status` lists them."
+        raise InputError(f"There is no sweep named {name!r}. {hint}")
+    return sweep
+
+
+def all_visible(session: Session) -> list[Sweep]:
+    """Oldest first."""
+    return list(session.exec(select(Sweep).where(VISIBLE).order_by(col(Sweep.id))))
+
+
+def rename(session: Session, sweep: Sweep, name: str) -> None:
+    counters.flush(session)
+    session.connection().execute(update(Counter).where(col(Counter.sweep) == sweep.name).values(sweep=name))
+    sweep.name = name
+    session.flush()  # another may take the old name in this transaction
+
+
+def note_edit(sweep: Sweep, now: float) -> None:
+    sweep.edition += 1
+    sweep.edited_at = now
+
+
+def take_up(session: Session, sweep: Sweep, now: float) -> None:
+    """Set it going after a change to its items, and end it again if that has left nothing to do."""
+    has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
+    if has_work:
+        moves.sweep(
+            session, sweep, sweep_state.with_new_work(sweep.course, sweep.name, is_paused=sweep.paused), now
+        )
+    elif not sweep.state.is_final:
+        conclude(session, sweep, now)
+    elif not any(
+        items.without_dropped(session, sweep.id, items.counts(session, sweep.id))[state] for state in NOT_DONE
+    ):
+        moves.sweep(session, sweep, ExplainedState(SweepState.DONE), now)
+
+
+def by_id(session: Session, sweep_id: int | None) -> Sweep:
+    return session.get_one(Sweep, sweep_id)
+
+
+def if_unfinished(session: Session, sweep_id: int) -> Sweep | None:
+    """A command may have ended or forgotten it since a task last looked."""
+    return session.exec(select(Sweep).where(Sweep.id == sweep_id, UNFINISHED)).first()
+
+
+def item(session: Session, sweep: Sweep, index: int) -> Item:
+    total = sum(items.counts(session, sweep.id).values())
+    if not 0 <= index < total:
+        raise InputError(f"{sweep.name} has no item {index}. Its items are 0 to {total - 1}.")
+    return session.get_one(Item, (sweep.id, index))
+
+
+def unfinished(session: Session, schedd: str) -> list[Sweep]:
+    return list(session.exec(select(Sweep).where(Sweep.schedd == schedd, UNFINISHED).order_by(col(Sweep.id))))
+
+
+def busy_schedds(session: Session, home: str) -> set[str]:
+    """Those with work for that service. A sweep that waits for a person, with no job queued, is none."""
+    at_work = or_(
+        col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
+        (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
+        col(Sweep.cause) == Cause.CREDENTIAL,
+        col(Sweep.has_bundle_folder) & col(Sweep.unreachable).is_(None),
+        select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
+    )
+    busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
+    untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
+    telling = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
+    return {*session.exec(busy), *session.exec(untidy), *session.exec(telling)}
+
+
+def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
+    return changes_with(sweep, item.changes)
+
+
+def changes_with(sweep: Sweep, own: dict[str, str] | None) -> dict[str, str]:
+    """The submit commands that replace the file's: from `set`, from `retry` or recovery, and from options."""
+    changes = sweep.changes | (own or {})
+    options = sweep.options
+    if options.timeout:
+        # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
+        changes["allowed_job_duration"] = str(options.timeout)
+    if options.per_host or options.whole_machine:
+        cpus = changes.get("request_cpus", "$(request_cpus:1)")
+        changes["request_cpus"] = placement.request_cpus(cpus, options.per_host)
+    return changes
+
+
+def avoided_hosts(session: Session, sweep: Sweep, now: float) -> dict[str, int]:
+    hosts = session.exec(select(AvoidedHost).where(AvoidedHost.sweep_id == sweep.id, AvoidedHost.until > now))
+    return {host.host: int(host.until) for host in hosts}
+
+
+def why_avoided(session: Session, sweep: Sweep, now: float) -> dict[str, str]:
+    hosts = session.exec(select(AvoidedHost).where(AvoidedHost.sweep_id == sweep.id, AvoidedHost.until > now))
+    return dict(sorted((host.host, host.reason) for host in hosts))
+
+
+def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: str) -> None:
+    session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=until, reason=reason))
+
+
+def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tuple[str, int], ...]:
+    """While the sweep avoids hosts the item's own list rests: together they might exclude the whole pool."""
+    return tuple(
+        sorted((host, until) for host, until in (of_sweep or item.avoid or {}).items() if until > now)
+    )
+
+
+def cancel_pending(session: Session, sweep: Sweep) -> bool:
+    """As many as one transaction may. Returns whether more may be left."""
+    pending = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
+    some = col(Item.index).in_(pending.limit(items.AT_ONCE))
+    moved = moves.items(
+        session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, some, cause=Cause.CANCELLED
+    )
+    return moved == items.AT_ONCE
+
+
+def conclude(session: Session, sweep: Sweep, now: float) -> None:
+    """Note how far the sweep has come, and end it if every item has ended."""
+    counts = items.counts(session, sweep.id)
+    trend.note(session, sweep, counts, now)
+    has_ended = not any(count for state, count in counts.items() if not state.is_final)
+    if has_ended and not sweep.has_bundle_folder:  # no task looks at a sweep again once it has ended
+        moves.sweep(
+            session,
+            sweep,
+            sweep_state.at_end(sweep.course, items.without_dropped(session, sweep.id, counts)),
+            now,
+        )
+
+
+def newest_first(session: Session, *, finished: int) -> tuple[list[Sweep], list[str]]:
+    """All unfinished sweeps and the last `finished` to end; and only the names of the older ones."""
+    order = (col(Sweep.finished_at).desc().nulls_first(), col(Sweep.id).desc())
+    listed = session.exec(select(Sweep.name, Sweep.state, Sweep.id).where(VISIBLE).order_by(*order)).all()
+    whole = sum(not SweepState(state).is_final for _, state, _ in listed) + finished
+    return [session.get_one(Sweep, key) for _, _, key in listed[:whole]], [
+        name for name, _, _ in listed[whole:]
+    ]

@@ -1,0 +1,115 @@
+"""The tables of jobs, their attempts and their story."""
+
+from sqlalchemy import Index, false
+from sqlmodel import Field, SQLModel
+
+from orchestrator.core.lifecycle.states import Cause, JobState, NextStep
+from orchestrator.core.polling.diff import Trace
+from orchestrator.core.recovery.fallbacks import Launch
+from orchestrator.core.recovery.orders import Guard, Order
+from orchestrator.core.submitting.bundles import Results
+from orchestrator.core.sweeps.description import Row
+from orchestrator.store.tables.columns import BIG, SERIAL, TEXTS, by_value, partial, typed
+
+IS_OPEN = "care != 'closed'"
+
+
+class Job(SQLModel, table=True):
+    """One of our jobs, or, without a sweep, a watched one."""
+
+    __table_args__ = (
+        Index("job_by_id", "cluster", "proc"),
+        Index("job_by_sweep", "sweep_id", "ended_at"),
+        partial("job_open", "schedd", "sweep_id", where=IS_OPEN),
+        partial("job_by_token", "token", where=IS_OPEN, unique=True),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = Field(default=None, primary_key=True, sa_type=SERIAL)
+    schedd: str = Field(foreign_key="schedd.name")
+    sweep_id: int | None = Field(default=None, foreign_key="sweep.id")
+    token: str | None = None
+    event_log_id: int | None = None
+    cluster: int | None = None
+    proc: int | None = None
+    bundled: bool = False  # it runs several items
+    spooled: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    launch: Launch | None = Field(default=None, sa_type=by_value(Launch))  # None if that is not known
+    revision: int | None = None  # None if it is watched, or was submitted by the first release
+    care: NextStep = Field(default=NextStep.FOLLOWED, sa_type=by_value(NextStep))
+    state: JobState = Field(sa_type=by_value(JobState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None  # HTCondor's words for the hold or the removal
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    host: str | None = None
+    starts: int = 0
+    evictions: int = 0
+    evicted_seconds: float = 0  # run time that evictions cut short
+    submitted_at: float
+    started_at: float | None = None  # of its current or last run
+    changed_at: float  # when it entered its state
+    ended_at: float | None = None
+    request_cpus: int | None = Field(default=None, sa_type=BIG)
+    request_gpus: int | None = Field(default=None, sa_type=BIG)
+    request_memory_mib: int | None = Field(default=None, sa_type=BIG)
+    request_disk_kib: int | None = Field(default=None, sa_type=BIG)
+    user: str
+    batch_name: str | None = None  # this and the next: watched jobs only
+    command: str | None = None
+    stamped_sweep: str | None = None  # this and the next: a watched job that another htco submitted
+    stamped_item: int | None = Field(default=None, sa_type=BIG)
+    # The diff's memory, while open.
+    trace: Trace | None = Field(default=None, sa_type=typed(Trace, lean=True))
+    mark: str | None = None  # of the last ad that the diff saw
+    recall: Guard | None = Field(default=None, sa_type=by_value(Guard))  # take it back, if that admits it
+    needs_edit: bool = False  # its priority or the hosts to avoid have changed
+    order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
+    results: Results | None = Field(default=None, sa_type=typed(Results))  # a bundle's, or a failed fetch's
+
+    @property
+    def open(self) -> bool:
+        return self.care is not NextStep.CLOSED
+
+    @property
+    def job_id(self) -> str | None:
+        return None if self.cluster is None else f"{self.cluster}.{self.proc}"
+
+
+class Attempt(SQLModel, table=True):
+    __table_args__ = (
+        # The last line of defence for "at most one live job per item".
+        partial("one_live_attempt", "sweep_id", "index", where="live", unique=True),
+        Index("attempt_by_job", "job"),
+        {"sqlite_with_rowid": False},
+    )
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    index: int = Field(primary_key=True)
+    job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
+    live: bool = True
+    row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))  # if the item's has changed since
+    leftovers: dict[str, str] | None = Field(default=None, sa_type=TEXTS)  # expected files from before it
+    # In a bundle, how the item itself ended. Elsewhere its job tells.
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+
+
+class Transition(SQLModel, table=True):
+    """A line of a job's story: an observed change of state or, with an action, our decision."""
+
+    __table_args__ = (Index("transition_by_job", "job"), {"sqlite_autoincrement": True})
+
+    id: int = Field(default=None, primary_key=True, sa_type=SERIAL)
+    time: float
+    job: int = Field(foreign_key="job.id", sa_type=BIG)
+    old: JobState = Field(sa_type=by_value(JobState))
+    new: JobState = Field(sa_type=by_value(JobState))
+    action: str | None = None
+    item: int | None = None  # the index, if the decision is about one item of a bundle
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+    host: str | None = None

@@ -1,0 +1,149 @@
+"""The tables of sweeps and their items."""
+
+from sqlalchemy import Index
+from sqlmodel import Field, SQLModel
+
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.lifecycle.sweep_state import ExplainedState, Fault
+from orchestrator.core.status.standstill import PoolLook
+from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.core.sweeps.notices import NoticeText
+from orchestrator.options import Options
+from orchestrator.store.tables.columns import BIG, COUNTS, FALSE, TEXTS, by_value, partial, typed
+
+
+class Sweep(SQLModel, table=True):
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    schedd: str = Field(foreign_key="schedd.name")
+    user: str
+    state: SweepState = Field(sa_type=by_value(SweepState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
+    reason: str | None = None
+    description: Description = Field(sa_type=typed(Description))
+    options: Options = Field(sa_type=typed(Options))
+    changes: dict[str, str] = Field(default_factory=dict, sa_type=TEXTS)  # submit commands, from `set`
+    needs: dict[str, int] = Field(default_factory=dict, sa_type=COUNTS)  # requests that items proved to need
+    first_cluster: int | None = None
+    created_at: float
+    finished_at: float | None = None
+    credential_expires_at: float | None = None
+    credential_fault: Fault | None = Field(default=None, sa_type=typed(Fault))
+    moved_at: float | None = None  # when a job last ended, or the sweep was set going again
+    look: PoolLook | None = Field(default=None, sa_type=typed(PoolLook))  # at the pool, for its idle jobs
+    paused: bool = False  # by a person; it outlasts a halt
+    unreachable: str | None = None  # why its folder cannot be read
+    has_bundle_folder: bool = False  # also for a launcher; it does not end before that is tidied
+    is_tidying: bool = False  # that folder is being removed, so no bundle may be packed into it
+    edition: int = 0  # counts updates and reruns: what was merged from it before may be out of date
+    edited_at: float | None = None
+
+    @property
+    def course(self) -> ExplainedState:
+        return ExplainedState(self.state, self.cause, self.reason)
+
+
+class SweepMove(SQLModel, table=True):
+    """A line of a sweep's own story."""
+
+    __tablename__ = "sweep_move"
+
+    id: int = Field(default=None, primary_key=True)
+    sweep_id: int = Field(foreign_key="sweep.id", index=True)
+    time: float
+    old: SweepState = Field(sa_type=by_value(SweepState))
+    new: SweepState = Field(sa_type=by_value(SweepState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+
+
+class Revision(SQLModel, table=True):
+    """What some of a sweep's jobs were submitted with. It never changes."""
+
+    __table_args__ = (Index("revision_by_digest", "sweep_id", "digest", unique=True),)
+
+    id: int = Field(default=None, primary_key=True)
+    sweep_id: int = Field(foreign_key="sweep.id")
+    digest: str  # empty for the one that stands in for all jobs of the first release
+    description: Description = Field(sa_type=typed(Description))
+    changes: dict[str, str] = Field(sa_type=TEXTS)
+    expect: list[str] | None = Field(default=None, sa_type=typed(list[str]))
+    programs: dict[str, str] | None = Field(default=None, sa_type=TEXTS)  # fingerprints, by path
+    created_at: float | None = None
+
+
+class Notice(SQLModel, table=True):
+    """A message that is still to be sent. It stands alone, since its sweep may be forgotten meanwhile."""
+
+    id: int = Field(default=None, primary_key=True)
+    schedd: str = Field(foreign_key="schedd.name")
+    folder: str
+    command: str | None = None
+    url: str | None = None
+    message: NoticeText = Field(sa_type=typed(NoticeText))
+    tries: int = 0
+    not_before: float = 0
+
+
+class Item(SQLModel, table=True):
+    __table_args__ = (
+        Index("item_by_state", "sweep_id", "state", "waits", "rank"),
+        partial("item_by_cause", "sweep_id", "state", "cause", "index", where="cause IS NOT NULL"),
+        {"sqlite_with_rowid": False},
+    )
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    index: int = Field(primary_key=True)
+    rank: float  # pending items are submitted in this order
+    waits: bool = Field(default=False, sa_column_kwargs=FALSE)  # for its parents
+    alone: bool = Field(default=False, sa_column_kwargs=FALSE)  # never in a bundle
+    row: Row = Field(sa_type=typed(Row, lean=True))
+    state: ItemState = Field(sa_type=by_value(ItemState))
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
+    reason: str | None = None
+    not_before: float | None = None
+    # Submit commands for its next job.
+    changes: dict[str, str] | None = Field(default=None, sa_type=TEXTS)
+    spent: dict[str, int] | None = Field(default=None, sa_type=COUNTS)  # retries used, by budget
+    avoid: dict[str, int] | None = Field(default=None, sa_type=COUNTS)  # hosts, and until when
+    struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
+    revision: int | None = None  # of the job that got it done
+    done_by: int | None = Field(default=None, sa_type=BIG)  # that job
+    basis: str | None = None  # stands for its parents' items, as they were when it was let go
+    dropped: bool = Field(default=False, sa_column_kwargs=FALSE)  # an update no longer lists it
+    cancel_asked: bool = Field(default=False, sa_column_kwargs=FALSE)  # while it had a job
+    added: bool = Field(default=False, sa_column_kwargs=FALSE)  # by `Sweep.add`
+    # Whether its row has changed since its last job was submitted.
+    rewritten: bool = Field(default=False, sa_column_kwargs=FALSE)
+
+
+class ItemCount(SQLModel, table=True):
+    """Kept in step with `item`, so that status costs the same for ten items as for a million."""
+
+    __tablename__ = "item_count"
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    state: ItemState = Field(primary_key=True, sa_type=by_value(ItemState))
+    count: int
+
+
+class AvoidedHost(SQLModel, table=True):
+    __tablename__ = "avoided_host"
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
+    host: str = Field(primary_key=True)
+    until: float
+    reason: str
+
+
+class TrendPoint(SQLModel, table=True):
+    """A sweep's item counts from this time until the next point."""
+
+    __tablename__ = "trend_point"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id", ondelete="CASCADE")
+    time: float = Field(primary_key=True)
+    counts: dict[str, int] = Field(sa_type=typed(dict[str, int]))  # by state, without the zeros

@@ -1,0 +1,1 @@
+"""Forking, deadlines and whole files. Nothing here knows of sweeps."""

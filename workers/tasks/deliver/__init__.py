@@ -1,1 +1,0 @@
-"""Put bundles' outputs in place."""

@@ -1,1 +1,0 @@
-"""Bring spooled jobs' outputs back."""

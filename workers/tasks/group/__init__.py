@@ -1,0 +1,1 @@
+"""The tasks of a service that watches a group, or is watched."""

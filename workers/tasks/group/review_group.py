@@ -1,0 +1,75 @@
+"""Look over everybody's jobs for failing batches and bad hosts, charge running jobs, and ask for quotas."""
+
+import logging
+
+from orchestrator.core.group import ledger, review
+from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.group.review import Findings
+from orchestrator.errors import UnavailableError
+from orchestrator.store.group import history, member_sweeps
+from orchestrator.store.group import ledger as stored_ledger
+from orchestrator.store.group import review as stored
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+_MOST_RUNS = 20_000
+_MOST_HOSTS = 100
+_METERS_AT_ONCE = 2000
+_SLOW_SECONDS = 120  # between accruals, and between questions to the collector
+
+
+def review_group(context: Context) -> None:
+    now = context.clock()
+    with context.store.read() as session:
+        runs = stored.runs(session, now - review.RECENT_SECONDS, _MOST_RUNS)
+        hosts = stored_ledger.totals(session, now - ledger.DAY, of_hosts=True)
+        before = stored.current(session).findings
+        accrued_at = history.state_of(session, context.name, now).accrued_at
+    ranked = sorted(hosts.items(), key=lambda pair: -pair[1].failed - pair[1].evictions)
+    findings = Findings(
+        review.failing_batches(runs),
+        dict(list(review.bad_hosts(runs, now).items())[:_MOST_HOSTS]),
+        {
+            host: (round(amounts.jobs), round(amounts.failed), round(amounts.evictions))
+            for (_, host), amounts in ranked[:_MOST_HOSTS]
+            if host
+        },
+    )
+    if findings != before:
+        with context.store.write() as session:
+            stored.current(session).findings = findings
+    if now - accrued_at >= min(_SLOW_SECONDS, context.settings.period_seconds):
+        _accrue(context, now)
+        _ask_for_quotas(context, now)
+
+
+def _accrue(context: Context, now: float) -> None:
+    """So that the counters grow while a job runs, and do not leap at its end."""
+    with context.store.write() as session:
+        state = history.state_of(session, context.name, now)
+        state.accrued_at = now
+        stored_ledger.tidy(session, context.name, state.read_at or 0, now)
+        member_sweeps.expire(session, now)
+        # A job may have ended since the last tick, and a counter cannot take back what it was charged.
+        until = (context.row(session).polled_at or 0) - 2 * context.settings.poll_seconds
+    with context.store.read() as session:
+        job_ids = [mark.job_id for mark in stored_ledger.running(session, context.name)]
+    for first in range(0, len(job_ids), _METERS_AT_ONCE):
+        with context.store.write() as session:
+            meters = stored_ledger.meters(session, context.name, job_ids[first : first + _METERS_AT_ONCE])
+            readings = {
+                mark: meter.reading for mark, meter in meters.items() if meter.reading.spent.running_since
+            }
+            stored_ledger.charge(session, context.name, meters, readings, until)
+
+
+def _ask_for_quotas(context: Context, now: float) -> None:
+    try:
+        accounting = context.schedd.accounting()
+    except UnavailableError as error:
+        log.info("No quotas or fair shares this time. %s", error)
+        accounting = Accounting()
+    with context.store.write() as session:
+        users = {*stored.queued_users(session), *stored_ledger.users_since(session, now - ledger.DAY)}
+        stored.current(session).accounting = accounting.of(users, context.settings.watch_groups)

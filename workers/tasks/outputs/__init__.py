@@ -1,0 +1,1 @@
+"""Bring ended jobs' outputs home, and check them."""

@@ -1,0 +1,64 @@
+"""Pack what a job's calls of a function left. A call is done only once its result is in the pack."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.calls import LOOSE, RESULT
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.status import messages
+from orchestrator.core.submitting.bundles import Results
+from orchestrator.core.sweeps.description import Description
+from orchestrator.files import call_packs
+from orchestrator.files.call_packs import Packs, Piece
+from orchestrator.probe import packs
+from orchestrator.probe.resident import PACK
+
+_LONGEST_WORDS = 400
+
+
+def pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]:
+    """Returns the indexes whose result it has just packed."""
+    if not (path := folder / PACK).is_file():
+        return set()
+    with path.open("rb") as pack:
+        pieces = {}
+        for key, place in packs.scan(pack).items():
+            index, _, kind = key.partition(" ")
+            if index.isdecimal() and kind in packs.KINDS:
+                pieces[int(index), kind] = Piece(pack.fileno(), *place)
+        packed = call_packs.store(description, stamp, pieces)
+    path.unlink()
+    return packed
+
+
+def pack_job(description: Description, stamp: str, index: int) -> set[int]:
+    """For a call that had a job to itself."""
+    loose = Path(description.private_folder, LOOSE)
+    names = (f"{index}.out", f"{index}.err", f"{RESULT}{index}")
+    paths = {
+        kind: path for kind, name in zip(packs.KINDS, names, strict=True) if (path := loose / name).is_file()
+    }
+    with ExitStack() as stack:
+        files = {kind: stack.enter_context(path.open("rb")).fileno() for kind, path in paths.items()}
+        pieces = {(index, kind): Piece(file, 0, os.fstat(file).st_size) for kind, file in files.items()}
+        packed = call_packs.store(description, stamp, pieces)
+    for path in paths.values():
+        path.unlink()
+    return packed
+
+
+def judged(description: Description, stamp: str, results: Results, packed: set[int]) -> Results:
+    """A failed call's reason gains its last words, which name the exception."""
+    records = Packs(description)
+    outcomes = dict(results.outcomes)
+    for index, outcome in sorted(results.outcomes.items()):
+        if outcome.cause is Cause.EXIT_CODE:
+            if said := messages.last_error_line(records.text(index, stamp, "error", 20))[:_LONGEST_WORDS]:
+                outcomes[index] = replace(outcome, reason=f"{outcome.reason}: {said}")
+        # It may have been packed before a crash.
+        elif outcome.cause is None and index not in packed and not records.has(index, stamp, "result"):
+            reason = "It exited with 0, but the function did not return"
+            outcomes[index] = replace(outcome, cause=Cause.MISSING_OUTPUT, reason=reason)
+    return replace(results, outcomes=outcomes)

@@ -1,0 +1,147 @@
+"""Put the outputs of ended jobs in place, check them, hand the results to `recover`, and tidy up."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep, SweepState
+from orchestrator.core.submitting import bundles
+from orchestrator.core.submitting.bundles import Results
+from orchestrator.store import moves
+from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.tables import Job, Sweep
+from workers.runtime import isolation
+from workers.runtime.context import Context
+from workers.tasks import usage
+from workers.tasks.outputs import calls, expected, outbox
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 2  # for one sweep, before the next has its turn
+_ITEMS_AT_ONCE = 5000  # bounds one transaction
+
+
+def deliver(context: Context) -> list[str]:
+    """Never calls the schedd, so it needs no lock. No other task touches a job that is `delivering`."""
+    has_more = False
+    with context.store.read() as session:
+        waiting = {job.sweep_id for job in jobs.open_jobs(session, context.name, care=NextStep.DELIVERING)}
+    for sweep in context.unfinished():
+        if sweep.has_bundle_folder or sweep.id in waiting:
+            has_more |= _serve(context, sweep)
+    return ["deliver"] if has_more else []
+
+
+def _serve(context: Context, sweep: Sweep) -> bool:
+    is_cancelling = sweep.state is SweepState.CANCELLING
+    with isolation.alone(context, sweep):
+        if isolation.can_reach_folder(context, sweep):
+            has_more = _collect(context, sweep, is_patient=not is_cancelling)
+            if sweep.has_bundle_folder:
+                _tidy(context, sweep)
+            return has_more
+    if is_cancelling:
+        _abandon(context, sweep)
+    return False
+
+
+def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
+    """Returns whether jobs are left for another go."""
+    with context.store.read() as session:
+        ended = jobs.open_jobs(session, context.name, sweep=sweep.id, care=NextStep.DELIVERING)
+    deadline = time.monotonic() + _SLICE_SECONDS
+    found: dict[int, Results | None] = {}
+    room = _ITEMS_AT_ONCE
+    # Those that were looked at before go last, or jobs that wait for a file could keep out all others.
+    for job in sorted(ended, key=lambda job: job.results is not None):
+        results = found[job.id] = _results(context, sweep, job)
+        room -= len(results.outcomes) if results else 1
+        if room <= 0 or time.monotonic() > deadline:
+            break
+    grace = context.settings.output_grace_seconds
+    if found and isolation.can_reach_folder(context, sweep):  # or files would only have seemed to be missing
+        with context.store.write() as session:
+            for job in jobs.by_ids(session, list(found)):
+                job.results = found[job.id]
+                if not (
+                    is_patient
+                    and job.results
+                    and bundles.may_yet_appear(job.results, job.ended_at or 0, grace, context.clock())
+                ):
+                    moves.care(session, job, NextStep.UNDECIDED, job.order)
+    return any(job.id not in found and job.results is None for job in ended)
+
+
+def _results(context: Context, sweep: Sweep, job: Job) -> Results | None:
+    """None for a plain job that did not exit: its own end says all."""
+    folder = outbox.folder_of(context, sweep) / str(job.token)
+    try:
+        packed = _pack_calls(context, sweep, job, folder) if sweep.description.function else None
+        of_bundle = outbox.collect(folder, job.state) if job.bundled else None
+        if not job.bundled and job.state is not JobState.DONE and job.cause is not Cause.EXIT_CODE:
+            return None
+        results = expected.checked(context, sweep, job, of_bundle)
+        return (
+            results
+            if packed is None
+            else calls.judged(sweep.description, attempts.stamp(job), results, packed)
+        )
+    except OSError as error:
+        since = (job.results.missing_since if job.results else None) or context.clock()
+        complaint = f"The results of job {job.job_id} cannot be read: {error}."
+        return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
+
+
+def _pack_calls(context: Context, sweep: Sweep, job: Job, folder: Path) -> set[int]:
+    if job.bundled:
+        return calls.pack_bundle(sweep.description, attempts.stamp(job), folder)
+    with context.store.read() as session:
+        (attempt,) = attempts.of_job(session, job)
+    return calls.pack_job(sweep.description, attempts.stamp(job), attempt.index)
+
+
+def _tidy(context: Context, known: Sweep) -> None:
+    folder = outbox.folder_of(context, known)
+    # Listed first: a bundle is committed before it is packed, so any that is listed has its job by now.
+    present = outbox.bundles_in(folder)
+    with context.store.write() as session:
+        sweep = sweeps.by_id(session, known.id)
+        # A plain job's launcher may lie there too.
+        tokens = {job.token for job in jobs.open_jobs(session, context.name, sweep=sweep.id)}
+        packs_more = sweep.state is SweepState.ACTIVE and items.counts(session, sweep.id)[ItemState.PENDING]
+        sweep.is_tidying = not tokens and not packs_more
+    usage.collect_note_files(context, folder)
+    if sweep.is_tidying:
+        present = outbox.bundles_in(folder)
+    kept = [bundle for bundle in present if bundle.name not in tokens and not outbox.remove(bundle)]
+    if not sweep.is_tidying:
+        return
+    if kept:
+        log.warning("sweep=%s %s is kept, since it holds files that were not delivered.", sweep.name, folder)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+    with context.store.write() as session:
+        _leave_folder(context, session, sweeps.by_id(session, known.id))
+
+
+def _abandon(context: Context, known: Sweep) -> None:
+    """`cancel` must work without the folder. Whatever is in there stays."""
+    with context.store.write() as session:
+        its_jobs = jobs.open_jobs(session, context.name, sweep=known.id)
+        for job in its_jobs:
+            if job.care is NextStep.DELIVERING:
+                job.results = Results(outcomes={}, complaint="Its folder could not be read.")
+                moves.care(session, job, NextStep.UNDECIDED, job.order)
+        if not its_jobs:
+            _leave_folder(context, session, sweeps.by_id(session, known.id))
+
+
+def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
+    sweep.has_bundle_folder = sweep.is_tidying = False
+    moves.announce(session, moves.FOLDER_TIDIED)
+    if sweeps.if_unfinished(session, sweep.id):
+        sweeps.conclude(session, sweep, context.clock())

@@ -1,0 +1,168 @@
+"""Read what a bundle that has left the queue did, and put the files that came back where they belong.
+
+An item is done only once its files are in place. Doing all this again, after a crash, is harmless.
+"""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from orchestrator.condor.language.paths import make_folder
+from orchestrator.condor.submit.bundle import COMPLAINTS
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling import causes
+from orchestrator.core.polling.evidence import Exit
+from orchestrator.core.recovery.fallbacks import OWN_FOLDER_PREFIX
+from orchestrator.core.submitting.bundles import Outcome, Results
+from orchestrator.files import streams
+from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.workplace import OUTBOX
+from orchestrator.store.tables import Sweep
+from workers.runtime.context import Context
+
+_MAX_RESULTS_BYTES = 2**25
+
+
+class _Line(BaseModel):
+    """The execute node wrote it, so nothing in it is taken on trust."""
+
+    run: int | None = None
+    began: int | None = None
+    end: bool = False
+    item: int | None = None
+    sandboxed: bool = False
+    started_at: float = Field(default=0, ge=0, lt=2**33)
+    seconds: float = Field(default=0, ge=0, lt=2**31)
+    code: int | None = Field(default=None, ge=0, lt=256)
+    signal: int | None = Field(default=None, gt=0, lt=128)
+    error: str = Field(default="", max_length=10_000)
+    timed_out: bool = False
+
+
+def folder_of(context: Context, sweep: Sweep) -> Path:
+    """Holds a folder for each of the sweep's open bundles, named after the job's token."""
+    return Path(sweep.description.folder, f"{OWN_FOLDER_PREFIX}{context.home.id}-{sweep.id}")
+
+
+def collect(folder: Path, state: JobState) -> Results:
+    """Raises OSError if the bundle's own files cannot be read, which is no evidence of anything."""
+    exited = state in (JobState.DONE, JobState.FAILED)  # so HTCondor has brought back all of the outbox
+    lines: dict[int, _Line] = {}
+    complete = False
+    running = None
+    try:
+        plans = {plan["index"]: plan for plan in json.loads((folder / PLAN).read_text())["items"]}
+        for line in _read(folder / RESULTS):
+            complete = line.end and exited
+            running = line.began
+            if line.began is not None:
+                lines.pop(line.began, None)  # this run has overwritten the files of that one
+            if line.item is not None and line.item in plans and (exited or not line.sandboxed):
+                lines[line.item] = line
+    except (ValueError, LookupError, TypeError) as error:
+        return Results(outcomes={}, complaint=f"Its results cannot be read: {error}.")
+    arrived = set(os.listdir(folder / OUTBOX))
+    outcomes = {}
+    for index, line in lines.items():
+        cause, reason = _judge(line)
+        if cause and not complete:
+            continue  # whatever stopped the job may have killed the item first
+        try:
+            if line.sandboxed:
+                _deliver(folder / OUTBOX / str(index), plans[index], arrived, folder.parents[1])
+        except OSError as error:
+            os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
+            if not cause:
+                cause, reason = Cause.TRANSIENT_HOLD, f"Its output could not be put in place: {error}"
+        has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
+        outcomes[index] = Outcome(
+            cause=cause,
+            reason=reason,
+            exit=Exit(line.code, line.signal) if has_exited else None,
+            started_at=line.started_at,
+            ended_at=line.started_at + line.seconds,
+        )
+    return Results(
+        outcomes=outcomes,
+        complete=complete and bool(outcomes),
+        interrupted=running,
+        complaint="" if complete else (streams.tail(str(folder / COMPLAINTS), 1) or "").strip()[-300:],
+    )
+
+
+def _read(path: Path) -> Iterator[_Line]:
+    with path.open("rb") as file:
+        for text in file.read(_MAX_RESULTS_BYTES).splitlines():
+            with suppress(ValidationError):  # torn by a kill
+                yield _Line.model_validate_json(text)
+
+
+def _judge(line: _Line) -> tuple[Cause | None, str | None]:
+    if line.timed_out:
+        return Cause.TIMEOUT, "It ran longer than its time limit"
+    if line.signal is None and not line.code:
+        return (Cause.PERMANENT_HOLD, line.error) if line.error or line.code is None else (None, None)
+    crash = Exit(line.code, line.signal)
+    return causes.of_exit(crash), f"{crash}" + (", which left an output file missing" if line.error else "")
+
+
+def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str], start: Path) -> None:
+    """Goes by the listing, since a file that seems not to exist may only be out of reach."""
+    for stream in ("error", "output"):
+        if (path := box.with_suffix(f".{stream}")).name in arrived:
+            path.lstat()
+            target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
+            if target != plan[stream]:
+                make_folder(os.path.dirname(target), start)
+            _move(path, target)
+    if box.name in arrived:
+        for path in list(box.iterdir()):
+            _place(path, path.name, os.path.join(plan["folder"], path.name), plan, start)
+
+
+def _place(source: Path, name: str, target: str, plan: Mapping[str, Any], start: Path) -> None:
+    if name in plan["remaps"]:
+        target = os.path.join(plan["folder"], plan["remaps"][name])
+    if stat.S_ISDIR(source.lstat().st_mode):
+        make_folder(target, start)
+        for inner in list(source.iterdir()):
+            _place(inner, f"{name}/{inner.name}", os.path.join(target, inner.name), plan, start)
+    else:
+        make_folder(os.path.dirname(target), start)
+        _move(source, target)
+
+
+def _move(source: Path, target: str) -> None:
+    """HTCondor would write through a link, and into a device such as /dev/null."""
+    if not os.path.islink(target) and (os.path.isfile(target) or not os.path.exists(target)):
+        with suppress(OSError):  # on another file system
+            os.replace(source, target)
+            return
+    shutil.copyfile(source, target)
+    with suppress(OSError):
+        if os.path.isfile(target):
+            shutil.copymode(source, target)
+    source.unlink()
+
+
+def bundles_in(folder: Path) -> list[Path]:
+    return list(folder.glob("[0-9a-f]*.*"))
+
+
+def remove(bundle: Path) -> bool:
+    """Unless it may hold a file that a job wrote and that was never put in place. Returns whether it did."""
+    errors: list[OSError] = []
+    walk = os.walk(bundle / OUTBOX, onerror=errors.append)
+    left = {Path(parent, name) for parent, _, names in walk for name in names} - {bundle / RESULTS}
+    was_never_packed = all(isinstance(error, FileNotFoundError) for error in errors) and bundle.is_dir()
+    if left or (errors and not was_never_packed):
+        return False
+    shutil.rmtree(bundle, ignore_errors=True)
+    return True

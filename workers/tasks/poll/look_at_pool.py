@@ -1,0 +1,76 @@
+"""Ask the pool why idle jobs do not start: one look for all sweeps, and ever more rarely."""
+
+import logging
+from itertools import chain, zip_longest
+
+from orchestrator.core.lifecycle.states import JobState, SweepState
+from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.status import matching, standstill
+from orchestrator.core.status.matching import Matches, Wait
+from orchestrator.core.status.standstill import PoolLook, Why
+from orchestrator.errors import UnavailableError
+from orchestrator.store.status import standstill as stored
+from orchestrator.store.sweeps import sweeps
+from orchestrator.store.tables import Sweep
+from workers.runtime.context import Context
+
+log = logging.getLogger(__name__)
+
+_MOST_JOBS = 1000
+
+
+def look_at_pool(context: Context) -> None:
+    """It changes no job, so it needs no lock."""
+    now = context.clock()
+    waiting = _due(context, now)
+    if not waiting:
+        return
+    # Sweeps take turns, so that each has its oldest job judged.
+    job_ids = list(filter(None, chain.from_iterable(zip_longest(*waiting.values()))))[:_MOST_JOBS]
+    found: dict[JobId, Matches] = {}
+    unknown = "They are of a kind that the pool's machines do not explain. `condor_q -better-analyze` may."
+    try:
+        found = context.schedd.matches(job_ids)
+    except UnavailableError as error:
+        unknown = f"Whether any machine matches is not known. {error}"
+    with context.store.write() as session:
+        for sweep in sweeps.unfinished(session, context.name):
+            if sweep.id in waiting:
+                findings = {
+                    key: matching.judge(found[job_id])
+                    for job_id, key in waiting[sweep.id].items()
+                    if job_id in found
+                }
+                _note(sweep, findings, unknown, now)
+
+
+def _due(context: Context, now: float) -> dict[int, dict[JobId, int]]:
+    """By sweep, the idle jobs to ask about, each with its row's id."""
+    waiting = {}
+    with context.store.read() as session:
+        for sweep in sweeps.unfinished(session, context.name):
+            queued = stored.open_jobs(session, sweep) if sweep.state is SweepState.ACTIVE else []
+            idle = [job for job in queued if job.state is JobState.IDLE]
+            if not idle:
+                continue
+            is_overtaken = any(job.state is JobState.RUNNING and job.id > idle[0].id for job in queued)
+            facts = stored.sweep_facts(session, sweep, queued, now)
+            if standstill.is_look_due(facts, is_overtaken=is_overtaken, now=now):
+                waiting[sweep.id] = {JobId(job.cluster, job.proc): job.id for job in idle}
+    return waiting
+
+
+def _note(sweep: Sweep, findings: dict[int, matching.WhyIdle], unknown: str, now: float) -> None:
+    last = sweep.look
+    worst = min(findings.values(), key=lambda finding: list(Wait).index(finding.wait), default=None)
+    why = Why(worst.wait) if worst else Why.UNKNOWN
+    look = PoolLook(
+        at=now,
+        gap_seconds=standstill.next_gap(last, why),
+        why=why,
+        reason=f"{worst.evidence} {worst.advice}" if worst else unknown,
+        unmatchable=tuple(key for key, finding in findings.items() if finding.wait is Wait.UNMATCHABLE),
+    )
+    if look.unmatchable and not (last and last.unmatchable):
+        log.warning("sweep=%s %d jobs cannot start. %r", sweep.name, len(look.unmatchable), look.reason)
+    sweep.look = look
