@@ -44,13 +44,20 @@ _FILL = (
         iif(n < :ended AND n % 10 = 0, 'exit_code', NULL),
         iif(n < :ended AND n % 10 = 0, 'It exited with code 1.', NULL)
     FROM numbers""",
-    """INSERT INTO job (id, schedd, sweep_id, cluster, proc, care, state, host, starts, evictions,
-        evicted_seconds, submitted_at, started_at, changed_at, ended_at, user, needs_edit, bundled)
+    """INSERT INTO job (id, schedd, sweep_id, cluster, proc, next_step, state, host, starts, evictions,
+        evicted_seconds, submitted_at, started_at, changed_at, ended_at, user, ad_edition, bundled)
     SELECT rank + 1, :schedd, 1, 1 + rank / 100, rank % 100, iif(rank >= :ended, 'followed', 'closed'), state,
         'node' || (rank % 97), 1, 0, 0, at - 4000, at - 600 - rank * 7919 % 3000, at,
         iif(rank < :ended, at, NULL), 'ada', 0, 0
     FROM (SELECT rank, state, :start + :pace * rank AS at FROM item)""",
-    """INSERT INTO attempt (sweep_id, "index", job, live) SELECT 1, id - 1, id, care != 'closed' FROM job""",
+    """INSERT INTO attempt (sweep_id, "index", job, state, cause, started_at, ended_at)
+    SELECT 1, id - 1, id, iif(ended_at, state, 'live'), iif(state = 'failed', 'exit_code', NULL),
+        iif(ended_at, started_at, NULL), ended_at
+    FROM job""",
+    """INSERT INTO revision (id, sweep_id, digest, description, changes)
+    SELECT 1, id, '', description, changes FROM sweep""",
+    "UPDATE job SET revision = 1",
+    "UPDATE item SET revision = 1 WHERE state = 'done'",
 )
 
 

@@ -47,7 +47,7 @@ def measure(jobs: int, folder: str) -> str:
     store = Store.open(home, settings)
     with store.write() as session:
         add_schedd(session, home)
-        add_jobs(session, FINISHED_JOBS, state=JobState.DONE, care=NextStep.CLOSED)
+        add_jobs(session, FINISHED_JOBS, state=JobState.DONE, step=NextStep.CLOSED)
         add_jobs(session, JOBS_PER_USER, sweep=add_sweep(session, "scan"), figures=ALL_FIGURES)
         for user in range(1, jobs // JOBS_PER_USER):
             add_jobs(session, JOBS_PER_USER, user=f"user{user}", figures=ALL_FIGURES)

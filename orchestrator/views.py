@@ -24,6 +24,7 @@ class Status:
     avoided_hosts: list[str]
     avoided_because: dict[str, str] = field(default_factory=dict)  # by host
     options: dict[str, Any]
+    fallbacks: list[str] = field(default_factory=list)  # what its schedd's jobs do without, in sentences
 
     @property
     def total(self) -> int:

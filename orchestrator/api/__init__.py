@@ -22,7 +22,7 @@ from orchestrator.api.looking import (
     why_none,
 )
 from orchestrator.api.opening import open_state
-from orchestrator.api.serving import adopt, doctor, monitoring
+from orchestrator.api.serving import adopt, doctor, monitoring, reset_fallbacks
 from orchestrator.api.starting import (
     check,
     load,
@@ -54,6 +54,7 @@ __all__ = [
     "monitoring",
     "open_state",
     "overview",
+    "reset_fallbacks",
     "resources",
     "staleness",
     "submit",

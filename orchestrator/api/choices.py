@@ -12,11 +12,11 @@ Where = str | Iterable[str] | Mapping[str, Any]
 
 
 def choice(
-    indexes: Indexes = (),
+    indexes: Indexes | None = None,
     *,
     where: Where = (),
-    states: Iterable[ItemState | str] = (),
-    causes: Iterable[Cause | str] = (),
+    states: Iterable[ItemState | str] | None = None,
+    causes: Iterable[Cause | str] | None = None,
     stale: bool = False,
     missing: bool = False,
     message: str | None = None,
@@ -31,11 +31,15 @@ def choice(
         )
     if message is not None and not message.strip():  # an unset shell variable must not choose every item
         raise InputError("The message to look for is empty. Give some of its words, or leave it out.")
+    lists = [None if values is None else _many(values) for values in (indexes, states, causes)]
+    spans, of_states, of_causes = (values or [] for values in lists)
+    if [] in lists:  # a list that a program has computed must not stand for all items when it comes out empty
+        spans = [range(0)]
     return Choice(
-        indexes=[span if isinstance(span, range) else range(span, span + 1) for span in indexes],
+        indexes=[span if isinstance(span, range) else range(span, span + 1) for span in spans],
         where=list(filter(None, conditions.values())),
-        states=[_member(ItemState, state) for state in _many(states)],
-        causes=[_member(Cause, cause) for cause in _many(causes)],
+        states=[_member(ItemState, state) for state in of_states],
+        causes=[_member(Cause, cause) for cause in of_causes],
         stale=stale,
         missing=missing,
         message=message,

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.api.opening import open_state
+from orchestrator.api.opening import meant, open_state
 from orchestrator.api.sweep import Sweep
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.host import service
@@ -20,16 +20,17 @@ def resources(job: str) -> Resources:
     """What a job uses, as `htco resources --json` prints it. `job` is CLUSTER.PROC or NAME:INDEX."""
     from orchestrator.explain import resources
 
-    _, settings, store = open_state()
-    return resources.resources(store, settings, job)
+    home, settings, store = open_state()
+    return resources.resources(store, settings, meant(home, store, job))
 
 
 def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
     """Why a job is slow, as `htco diagnose --json` prints it. `against` is another job, or a sweep."""
     from orchestrator.explain import diagnose
 
-    _, settings, store = open_state()
-    return diagnose.diagnose(store, settings, job, against=against)
+    home, settings, store = open_state()
+    against = against and meant(home, store, against)
+    return diagnose.diagnose(store, settings, meant(home, store, job), against=against)
 
 
 def overview() -> Overview:
@@ -97,8 +98,8 @@ def staleness(name: str) -> tuple[str | None, bool]:
 def collect(name: str) -> Iterator[dict[str, Any]]:
     from orchestrator.explain import collect
 
-    _, settings, store = open_state()
-    return collect.rows(store, settings, name)
+    home, settings, store = open_state()
+    return collect.rows(store, settings, meant(home, store, name))
 
 
 def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
@@ -106,7 +107,7 @@ def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
 
     sweep = Sweep(name)
     sweep._start_service()
-    return tailing.follow(sweep._store, name, index)
+    return tailing.follow(sweep._store, sweep.name, index)
 
 
 def events(
@@ -115,4 +116,6 @@ def events(
     """As `Sweep.events`; without a name, those of all jobs. `only` has the fields of `story.Filter`."""
     from orchestrator.control.follow import following
 
-    return following.events(*open_state(), name, index, last, follow, story.EventFilter(**only))
+    return following.events(
+        *open_state(), name and Sweep(name).name, index, last, follow, story.EventFilter(**only)
+    )

@@ -1,5 +1,9 @@
 """Open the state folder, its settings and its database."""
 
+import os
+from contextlib import suppress
+
+from orchestrator.control.intake import identity
 from orchestrator.host import logins
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
@@ -11,3 +15,11 @@ def open_state() -> tuple[Home, Settings, Store]:
     settings = load_settings(home)
     logins.offer(home)
     return home, settings, Store.open(home, settings)
+
+
+def meant(home: Home, store: Store, text: str) -> str:
+    """`text` is NAME or NAME:INDEX, as meant in the present folder. A job's id stays as it is."""
+    name, colon, index = text.partition(":")
+    with suppress(FileNotFoundError):  # the present folder may have been deleted
+        name = identity.meant(store, name, os.getcwd(), may_write=home.is_served_here)
+    return name + colon + index

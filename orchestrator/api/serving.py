@@ -9,6 +9,7 @@ from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
 from orchestrator.store.polling import schedds
+from orchestrator.store.recovery import fallbacks
 
 if TYPE_CHECKING:
     from orchestrator.explain.doctor.examination import Result
@@ -23,8 +24,7 @@ def adopt(schedd: str | None) -> str | None:
         service.adopt(home)
     home.claim()
     with store.write() as session:
-        for served in schedds.served_by(session, home):
-            served.host = home.host
+        schedds.move_here(session, home)
         return previous if schedd is None else schedds.take_over(session, schedd, home)
 
 
@@ -39,3 +39,13 @@ def doctor(schedd: str | None) -> "Iterator[Result]":
     from orchestrator.explain.doctor.examination import examine
 
     return examine(schedd)
+
+
+def reset_fallbacks(schedd: str | None) -> None:
+    """Without a name, this goes for every schedd of this state folder."""
+    home, _, store = open_state()
+    home.claim()
+    with store.write() as session:
+        for served in schedds.served_by(session, home):
+            if schedd in (None, served.name):
+                fallbacks.reset(served)

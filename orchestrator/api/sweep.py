@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.api.choices import Indexes, Where, choice
-from orchestrator.api.opening import open_state
+from orchestrator.api.opening import meant, open_state
 from orchestrator.control.steer import settings, steering
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
 from orchestrator.core.sweeps.selection import Choice
@@ -20,7 +20,7 @@ from orchestrator.store import tables
 from orchestrator.store.database import Session
 from orchestrator.store.polling import schedds
 from orchestrator.store.status import queries
-from orchestrator.store.sweeps import loading
+from orchestrator.store.sweeps import large_updates, loading
 from orchestrator.store.sweeps import sweeps as stored
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
 
@@ -34,13 +34,16 @@ def sweeps() -> list[Status]:
 
 
 class Sweep:
-    """A handle on a sweep. `Sweep(name)` finds one that was submitted earlier, by any program or command."""
+    """A handle on a sweep. `Sweep(name)` finds one that was submitted earlier, by any program or command.
+
+    In a folder that has its own sweep of that name, it finds that one.
+    """
 
     def __init__(self, name: str) -> None:
-        self.name = name
         self._home, self._settings, self._store = open_state()
+        self.name = meant(self._home, self._store, name)
         with self._store.read() as session:
-            stored.get(session, name)
+            stored.get(session, self.name)
 
     def __repr__(self) -> str:
         return f"Sweep({self.name!r})"
@@ -94,12 +97,13 @@ class Sweep:
         from orchestrator.control.update import updating
 
         self._home.claim()
+        large_updates.finish(self._store, self._stored().id, time.time)
         rows_of = None
         if (description := self._stored().description).function:
             from orchestrator.inputs.mapped import functions
 
             rows_of = partial(functions.rows_of, Path(description.private_folder))
-        indexes = updating.add(self._store, self.name, items, time.time(), rows_of)
+        indexes = updating.add(self._store, self.name, items, time.time, rows_of)
         self._start_service()
         return indexes
 
@@ -118,9 +122,9 @@ class Sweep:
     def items(
         self,
         *states: ItemState | str,
-        indexes: Indexes = (),
+        indexes: Indexes | None = None,
         where: Where = (),
-        causes: Iterable[Cause | str] = (),
+        causes: Iterable[Cause | str] | None = None,
         stale: bool = False,
         missing: bool = False,
         message: str | None = None,
@@ -129,7 +133,13 @@ class Sweep:
         from orchestrator.files import choosing
 
         wanted = choice(
-            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+            indexes,
+            where=where,
+            states=states or None,
+            causes=causes,
+            stale=stale,
+            missing=missing,
+            message=message,
         )
         yield from choosing.listed(self._store, self._stored(), wanted)
 
@@ -162,6 +172,7 @@ class Sweep:
         """Why the item's latest job is slow, as `htco diagnose --json` prints it."""
         from orchestrator.explain import diagnose
 
+        against = against and meant(self._home, self._store, against)
         return diagnose.diagnose(self._store, self._settings, f"{self.name}:{index}", against=against)
 
     def report(self) -> Report:
@@ -187,8 +198,8 @@ class Sweep:
         indexes: Indexes | None = None,
         *,
         where: Where = (),
-        states: Iterable[ItemState | str] = (),
-        causes: Iterable[Cause | str] = (),
+        states: Iterable[ItemState | str] | None = None,
+        causes: Iterable[Cause | str] | None = None,
         stale: bool = False,
         missing: bool = False,
         message: str | None = None,
@@ -198,7 +209,7 @@ class Sweep:
         Their jobs are gone by the time `wait` returns.
         """
         wanted = choice(
-            indexes or (),
+            indexes,
             where=where,
             states=states,
             causes=causes,
@@ -206,8 +217,6 @@ class Sweep:
             missing=missing,
             message=message,
         )
-        if indexes is not None and not wanted.indexes:
-            return 0  # an empty list of indexes must not stand for all
         narrowed = self._narrowed(wanted, wanted.states_to_cancel)
         if narrowed is None:
             return 0
@@ -225,11 +234,11 @@ class Sweep:
 
     def retry(
         self,
-        indexes: Indexes = (),
+        indexes: Indexes | None = None,
         *,
         where: Where = (),
-        states: Iterable[ItemState | str] = (),
-        causes: Iterable[Cause | str] = (),
+        states: Iterable[ItemState | str] | None = None,
+        causes: Iterable[Cause | str] | None = None,
         stale: bool = False,
         missing: bool = False,
         message: str | None = None,
@@ -282,6 +291,7 @@ class Sweep:
     @contextmanager
     def _steer(self) -> Iterator[tuple[Session, tables.Sweep]]:
         self._home.claim()
+        large_updates.finish(self._store, self._stored().id, time.time)
         with self._store.write() as session:
             sweep = stored.get(session, self.name)
             yield session, sweep
@@ -292,7 +302,7 @@ class Sweep:
             publishing.publish_unless_served(self._home, self._settings, self._store, time.time())
 
     def _start_service(self) -> None:
-        """Also for a sweep that has ended, if it has set a pipeline going or has a message to send."""
+        """A sweep that has ended needs it too, if it has set a pipeline going or has a message to send."""
         with self._store.read() as session:
             sweep = stored.get(session, self.name)
             busy = stored.busy_schedds(session, self._home.id)

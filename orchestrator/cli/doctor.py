@@ -15,12 +15,17 @@ _STYLES = {"ok": "green", "warning": "yellow", "error": "red"}
 
 @click.command()
 @click.option("--schedd", metavar="NAME", help="The schedd to ask, if not the usual one.")
+@click.option(
+    "--reset-fallbacks", is_flag=True, help="First have htco try again all that it leaves out of jobs."
+)
 @flags.as_json
-def doctor(schedd: str | None, as_json: bool) -> None:
+def doctor(schedd: str | None, reset_fallbacks: bool, as_json: bool) -> None:
     """Check the schedd, credentials, Redis and the state folder.
 
     Exits with 1 if something keeps sweeps from running.
     """
+    if reset_fallbacks:
+        api.reset_fallbacks(schedd)
     results = []
     for result in api.doctor(schedd):
         results.append(result)

@@ -112,6 +112,11 @@ def item_arguments(command: F) -> F:
     return command
 
 
+def _unless_absent(_context: click.Context, _parameter: click.Parameter, words: Sequence[str]) -> object:
+    """The API takes an empty list to choose nothing."""
+    return words or None
+
+
 def choice(command: F) -> F:
     """The flags that choose items, under the names of `api.choice`'s arguments."""
     for decorator in (
@@ -126,6 +131,7 @@ def choice(command: F) -> F:
             multiple=True,
             type=click.Choice(list(map(str, Cause))),
             metavar="CAUSE",
+            callback=_unless_absent,
             help="Those with this cause.",
         ),
         click.option(
@@ -133,6 +139,7 @@ def choice(command: F) -> F:
             "states",
             multiple=True,
             type=click.Choice(list(map(str, ItemState))),
+            callback=_unless_absent,
             help="Those in this state.",
         ),
         click.option(
@@ -146,7 +153,7 @@ def choice(command: F) -> F:
             "indexes",
             multiple=True,
             metavar="LIST",
-            callback=lambda _context, _parameter, words: index_ranges(words),
+            callback=lambda _context, _parameter, words: index_ranges(words) or None,
             help="These items, as in 3,7,10-19.",
         ),
     ):

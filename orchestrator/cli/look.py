@@ -39,19 +39,20 @@ _CSV_FIELDS = (
 @flags.choice
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a column for each parameter.")
 @flags.as_json
-def items(name: str, states: tuple[str, ...], as_csv: bool, as_json: bool, **choice: Any) -> None:
+def items(name: str, states: tuple[str, ...] | None, as_csv: bool, as_json: bool, **choice: Any) -> None:
     """List a sweep's items, with their parameters and attempts."""
     if as_csv and as_json:
         raise InputError("Give either --csv or --json.")
     sweep = api.Sweep(name)
-    found = sweep.items(*states, **choice)
+    found = sweep.items(*states or (), **choice)
     first = list(islice(found, 1))
     found = chain(first, found)
     if as_json:
         print_json_list(found)
     elif as_csv:
         _write_csv(
-            list(dict.fromkeys(key for item in sweep.items(*states, **choice) for key in item.params)), found
+            list(dict.fromkeys(key for item in sweep.items(*states or (), **choice) for key in item.params)),
+            found,
         )
     else:
         while page := list(islice(found, _TABLE_ROWS)):

@@ -13,6 +13,7 @@ from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.recovery.fallbacks import RESET
 from orchestrator.core.text import one_line
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
@@ -59,6 +60,7 @@ def _one(sweep: Status) -> None:
     show(*(one_line(f"Avoiding {host} for now: {why}") for host, why in sweep.avoided_because.items()))
     if sweep.reason:
         show(sweep.reason)
+    _fallbacks([sweep])
     if sweep.counts[ItemState.FAILED] or sweep.counts[ItemState.UNKNOWN]:
         show(f"`htco failures {sweep.name}` says what went wrong.")
     _service(Home.locate(), [sweep], name=sweep.name)
@@ -104,8 +106,14 @@ def _overview(as_json: bool, shows_all: bool) -> None:
             age = units.duration(max(1, round(now - schedd.polled_at)))
             show(f"{schedd.name}: {schedd.used} jobs queued under a cap of {schedd.cap}, as of {age} ago.")
     show(*errors)
+    _fallbacks(sweeps)
     _service(home, sweeps, watching=watching)
     show_group_page(home)
+
+
+def _fallbacks(sweeps: list[Status]) -> None:
+    if notes := dict.fromkeys(f"{sweep.schedd}: {note}" for sweep in sweeps for note in sweep.fallbacks):
+        show(*map(one_line, notes), RESET)
 
 
 def _recent(sweeps: list[Status], now: float) -> list[Status]:

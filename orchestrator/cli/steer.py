@@ -41,7 +41,7 @@ def cancel(name: str, **choice: Any) -> None:
     """Cancel a sweep's unfinished items, or the chosen ones, and remove their jobs."""
     sweep = api.Sweep(name)
     if wanted := api.choice(**choice):
-        count = sweep.cancel(choice.pop("indexes") or None, **choice)
+        count = sweep.cancel(**choice)
         told = f"{units.counted(count, 'item')} of {name} cancelled. The others go on."
         show(told if count else api.why_none(name, wanted, "cancel"))
         return

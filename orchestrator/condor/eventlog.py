@@ -15,6 +15,7 @@ import htcondor2
 from orchestrator.condor import ads, usage
 from orchestrator.core.polling import log_times
 from orchestrator.core.polling.evidence import EventKind, Exit, Hold, JobId, LogEvent
+from orchestrator.core.polling.polls import LogCursor
 
 TOKEN_NOTE = "htco-token="
 
@@ -39,14 +40,6 @@ _KINDS = {
     _Type.JOB_ABORTED: EventKind.REMOVED,
     _Type.GENERIC: EventKind.NOTE,
 }
-
-
-@dataclass(frozen=True)
-class LogCursor:
-    path: str
-    offset: int
-    fingerprint: str
-    clock: log_times.ClockReading | None = None
 
 
 @dataclass(frozen=True)

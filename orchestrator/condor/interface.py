@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from orchestrator.condor.eventlog import LogCursor, Tail
+from orchestrator.condor.eventlog import Tail
 from orchestrator.core.group.history import HistoryCursor as HistoryCursor
 from orchestrator.core.group.history import Page
 from orchestrator.core.group.quotas import Accounting
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling.evidence import Ad, JobId, Requests
+from orchestrator.core.polling.polls import LogCursor
 from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.core.recovery.orders import Edit, Guard
 from orchestrator.core.status.matching import Matches

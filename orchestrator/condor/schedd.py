@@ -20,6 +20,7 @@ from orchestrator.condor.transfers import Transfers
 from orchestrator.core.group.history import HistoryCursor, Page
 from orchestrator.core.group.quotas import Accounting
 from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.polling import polls
 from orchestrator.core.polling.causes import OUR_REMOVAL
 from orchestrator.core.polling.evidence import Ad, JobId, Requests
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
@@ -65,7 +66,7 @@ class RealSchedd:
         self._parsed[watch] = {digest: ad or known[digest] for digest, ad in self._call(query)}
         return list(self._parsed[watch].values())
 
-    def read_log(self, cursor: eventlog.LogCursor) -> eventlog.Tail:
+    def read_log(self, cursor: polls.LogCursor) -> eventlog.Tail:
         what = f"Reading {cursor.path}"
         return call_in_child(lambda: eventlog.read(cursor), seconds=self.timeout_seconds, what=what)
 

@@ -58,13 +58,13 @@ def _usage(
 ) -> dict[int, tuple[float | None, int | None]]:
     """Of each item's last run. A bundle's memory is none of its items' own."""
     with store.read() as session:
-        runs = attempts.last_runs_within(session, sweep.id, page)
+        runs = attempts.last_runs(session, sweep.id, page)
         plain = [run.job for run in runs.values() if not run.bundled]
         used = records.summaries(session, plain, settings.period_seconds, sample_from_note)
     peaks = {job: int(peak) for job, summary in used.items() if (peak := summary.get("peak_memory_bytes"))}
     return {
-        index: (None if seconds is None else round(seconds, 3), peaks.get(job))
-        for index, (job, seconds, _) in runs.items()
+        index: (None if run.seconds is None else round(run.seconds, 3), peaks.get(run.job))
+        for index, run in runs.items()
     }
 
 

@@ -7,9 +7,8 @@ from statistics import median
 from orchestrator.condor import slots
 from orchestrator.condor.connection import default_name
 from orchestrator.core.group.feed_overlay import CurrentUsage
-from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.lifecycle.states import NOT_DONE, Cause, JobState
 from orchestrator.core.status import matching, messages
-from orchestrator.core.sweeps.selection import NOT_DONE
 from orchestrator.core.units import counted, duration
 from orchestrator.core.usage import explanation
 from orchestrator.core.usage.advice import advise

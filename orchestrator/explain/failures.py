@@ -115,12 +115,12 @@ def logs(
             raise InputError(
                 f"Item {index} has no attempt {attempt}: it has had {len(tried)}, counted from 1."
             )
-        started = [job for job in tried if job.starts]
-        job = tried[attempt - 1] if attempt else started[-1] if started else None
+        latest = attempts.last_jobs(session, sweep.id, [index]).get(index)
+        job = tried[attempt - 1] if attempt else latest
         run = streams.run_of(session, sweep, item, job)
     if job and not job.open and run.recipe.description.function:
-        return _of_call(run, attempts.stamp(job), lines)
-    is_latest = bool(started) and job is started[-1]
+        return _of_call(run, attempts.stamp(job.id, job.submitted_at), lines)
+    is_latest = latest is not None and job is latest
     stdout_path = run.path("output")
     stderr_path = run.path("error")
     stdout = streams.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None

@@ -68,7 +68,7 @@ def _record(settings: Settings, schedd: str, ad: Ad) -> UsageRecord:
     else:
         diff.ad(ad)
     jobs.save_facts(draft, diff.job)
-    draft.request_cpus, draft.request_gpus, draft.request_memory_mib, draft.request_disk_kib = ad.requests
+    jobs.save_requests(draft, ad.requests)
     columns: dict[str, Any] = vars(draft) | {"id": 0, "state": diff.job.state}
     job = Job(**columns)
     record = UsageRecord(job=job, period_seconds=settings.period_seconds)

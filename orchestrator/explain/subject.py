@@ -24,7 +24,7 @@ from orchestrator.files import streams
 from orchestrator.host.settings import Settings
 from orchestrator.results import JobFacts
 from orchestrator.store.database import Session, Store
-from orchestrator.store.group import feed_overlay
+from orchestrator.store.group import feeds
 from orchestrator.store.polling import schedds
 from orchestrator.store.status import lookups
 from orchestrator.store.sweeps import sweeps
@@ -161,7 +161,7 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     sweep = lookups.sweep_of(session, job)
     run = streams.run_of(session, sweep, item, job) if sweep and item else None
     periods = record.periods(session)
-    fed = feed_overlay.of_job(session, job, time.time())
+    fed = feeds.usage_of(session, job, time.time())
     if fed and fed.source and fed.sampled_at and job.started_at:
         figures = {name: value for name in NAMES if (value := fed.figures.get(name)) is not None}
         seconds = max(0, fed.sampled_at - job.started_at)

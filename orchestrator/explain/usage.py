@@ -14,9 +14,11 @@ from orchestrator.condor import expressions
 from orchestrator.core.group import history, ledger, review
 from orchestrator.core.group.history import Mark
 from orchestrator.core.group.ledger import HOUR, Account, Amounts, Meter, Reading
-from orchestrator.core.group.review import SiblingRun, Siblings
+from orchestrator.core.group.review import Siblings
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.polling.evidence import Ad
+from orchestrator.core.recovery import host_runs
+from orchestrator.core.recovery.host_runs import HostRun
 from orchestrator.explain import pool_jobs
 from orchestrator.host.settings import Settings
 from orchestrator.results import Host, Usage, UsageKey
@@ -36,7 +38,7 @@ class _Books:
     now: float
     of_hosts: bool
     totals: dict[tuple[Account, str], Amounts] = field(default_factory=lambda: defaultdict(Amounts))
-    runs: list[SiblingRun] = field(default_factory=list)
+    runs: list[HostRun] = field(default_factory=list)
     is_complete: bool = True
 
     def add(self, readings: Iterable[tuple[Meter | None, Reading]], until: float) -> None:
@@ -102,7 +104,7 @@ def hosts(store: Store, settings: Settings, since: float, now: float) -> list[Ho
     """The most troubled first."""
     books = _books(store, settings, since, now, of_hosts=True, with_runs=True)
     speeds = review.speeds(books.runs)
-    bad = review.bad_hosts(books.runs, now)
+    bad = host_runs.bad_hosts(books.runs, (), now)
     found: list[Host] = [
         {
             "host": host or None,
@@ -167,17 +169,16 @@ def _ask_schedds(books: _Books, settings: Settings) -> None:
     books.runs.sort(key=lambda run: run.ended_at or books.now)
 
 
-def _run(ad: Ad, reading: Reading, since: float) -> SiblingRun | None:
+def _run(ad: Ad, reading: Reading, since: float) -> HostRun | None:
     has_exited = reading.outcome in (JobState.DONE, JobState.FAILED) and ad.since >= since
     if not ad.started_at or not (has_exited or reading.spent.running_since):
         return None
-    batch = Siblings.of(ad.owner, ad.sweep, ad.batch_name, ad.command)
-    return SiblingRun(
-        batch,
-        reading.host,
-        ad.started_at,
-        ad.since if has_exited else None,
-        reading.outcome is JobState.FAILED,
+    return HostRun(
+        host=reading.host,
+        started_at=ad.started_at,
+        ended_at=ad.since if has_exited else None,
+        failure=reading.outcome if reading.outcome is JobState.FAILED else None,
+        siblings=Siblings.of(ad.owner, ad.sweep, ad.batch_name, ad.command),
     )
 
 

@@ -1,17 +1,18 @@
 """Find the items that a choice names, and say why if it names none."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestrator import views
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core import units
-from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import NOT_DONE, Cause, ItemState
 from orchestrator.core.status import messages
 from orchestrator.core.sweeps.description import Row
-from orchestrator.core.sweeps.selection import NOT_DONE, Choice, as_ranges
+from orchestrator.core.sweeps.selection import Choice, as_ranges, spans_within
 from orchestrator.errors import InputError
 from orchestrator.files import products, staleness, streams
 from orchestrator.files.last_words import LastWords
@@ -19,7 +20,19 @@ from orchestrator.store import bulk
 from orchestrator.store.database import Session, Store
 from orchestrator.store.status import queries
 from orchestrator.store.sweeps import done_items, items, revisions, selection, sweeps
+from orchestrator.store.sweeps.selection import Candidate
 from orchestrator.store.tables import Item, Sweep
+
+_WINDOW_ITEMS = 100_000  # that one read may pass over, since the poll waits for it
+_PAGE_ITEMS = 50  # on the status page
+_PAGE_CANDIDATES = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    items: list[views.Item]
+    searched: range  # the indexes of which `items` holds every match
+    gave_up: bool  # for time, with the page not full
 
 
 def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str | None]]:
@@ -27,46 +40,79 @@ def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str 
     with store.read() as session:
         selection.check_indexes(session, sweep, choice.indexes)
         total = items.total(session, sweep.id)
+    steps = _search(store, sweep, choice, range(total), done_items.PAGE, LastWords(store, sweep))
+    return (found for found, _ in steps if found)
+
+
+def one_page(
+    store: Store, sweep: Sweep, choice: Choice, among: range, *, backwards: bool = False, seconds: float = 0.5
+) -> Found:
+    """The first page of matches among these indexes, or the last. It follows no link to a job's stderr."""
+    deadline = time.monotonic() + seconds
+    words = LastWords(store, sweep, follow_link=False)
+    indexes: list[int] = []
+    left = among
+    for found, rest in _search(store, sweep, choice, among, _PAGE_CANDIDATES, words, backwards=backwards):
+        indexes += sorted(found, reverse=backwards)
+        left = rest
+        if len(indexes) > _PAGE_ITEMS or time.monotonic() > deadline:
+            break
+    shown = sorted(indexes[:_PAGE_ITEMS])
+    if is_full := len(indexes) > _PAGE_ITEMS:
+        searched = range(shown[0], among.stop) if backwards else range(among.start, shown[-1] + 1)
+    elif left:
+        searched = range(left.stop, among.stop) if backwards else range(among.start, left.start)
+    else:
+        searched = among
+    with store.read() as session:
+        page = queries.with_attempts(session, sweep, selection.load(session, sweep, shown))
+    return Found(items=page, searched=searched, gave_up=bool(left) and not is_full)
+
+
+def _search(
+    store: Store,
+    sweep: Sweep,
+    choice: Choice,
+    left: range,
+    most: int,
+    words: LastWords,
+    *,
+    backwards: bool = False,
+) -> Iterator[tuple[dict[int, str | None], range]]:
+    """After each short read, the matches that it has brought and the indexes that are left."""
     stale = dict(staleness.stale_items(store, sweep)) if choice.stale else {}
     files = products.DoneProducts(sweep)
-    last_words = LastWords(store, sweep)
     if choice.message and not choice.states:  # what a healthy item says is no error
         choice = replace(choice, states=NOT_DONE)
-    for page in done_items.pages(range(total)):
-        spans = [span for span in choice.indexes if span and _overlap(span, page)]
-        if choice.indexes and not spans:
-            continue
-        with store.read() as session:
-            rows = selection.within(session, sweep, choice, page)
+    # Small windows let those without a chosen index be passed over, and bound the look for missing files.
+    size = most if choice.indexes or choice.missing else _WINDOW_ITEMS
+    while left:
+        window = left[-size:] if backwards else left[:size]
+        rows: dict[int, Candidate] = {}
+        if spans := spans_within(choice.indexes or [window], window):
+            with store.read() as session:
+                rows = selection.candidates(session, sweep, choice, window, most, backwards=backwards)
+        if len(rows) == most:
+            window = range(min(rows), window.stop) if backwards else range(window.start, max(rows) + 1)
+        left = left[: -len(window)] if backwards else left[len(window) :]
         found: dict[int, str | None] = {
             index: None
-            for index, row, _, _ in rows
-            if (not spans or any(index in span for span in spans))
-            and all(condition.holds(row.params) for condition in choice.where)
+            for index, (row, _, _) in rows.items()
+            if any(index in span for span in spans) and all(test.holds(row.params) for test in choice.where)
         }
         if choice.message and found:
-            said = last_words.of({index: row for index, row, _, _ in rows if index in found})
+            said = words.of({index: rows[index].row for index in found})
             found = {index: None for index, line in said.items() if messages.matches(choice.message, line)}
         if choice.stale:
             found = {index: f"Stale: {stale[index]}." for index in found if index in stale}
         if choice.missing and found:
-            lacking = dict(missing_within(store, sweep, files, page))
-            failed = {
-                index
-                for index, _, state, cause in rows
-                if (state, cause) == (ItemState.FAILED, Cause.MISSING_OUTPUT)
-            }
+            lacking = dict(missing_within(store, sweep, files, window))
             found = {
                 index: f"{lacking[index]} is missing." if index in lacking else None
                 for index in found
-                if index in lacking or index in failed
+                if index in lacking or rows[index][1:] == (ItemState.FAILED, Cause.MISSING_OUTPUT)
             }
-        if found:
-            yield found
-
-
-def _overlap(span: range, page: range) -> bool:
-    return min(span[0], span[-1]) < page.stop and max(span[0], span[-1]) >= page.start
+        yield found, left
 
 
 def missing_within(
@@ -99,7 +145,7 @@ def listed(store: Store, sweep: Sweep, choice: Choice) -> Iterator[views.Item]:
 
 def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[views.Item]:
     """With the command line of each attempt."""
-    expansions: dict[object, Expansion] = {}
+    expansions: dict[int | None, Expansion] = {}
     for some in bulk.of(indexes):
         with store.read() as session:
             found = selection.load(session, sweep, some)
@@ -112,16 +158,16 @@ def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[vi
 
 
 def _runs(
-    session: Session, sweep: Sweep, found: Sequence[Item], expansions: dict[object, Expansion]
+    session: Session, sweep: Sweep, found: Sequence[Item], expansions: dict[int | None, Expansion]
 ) -> list[tuple[Expansion, int, Row]]:
     by_index = {item.index: item for item in found}
     runs = []
     for attempt, job in queries.jobs_of(session, sweep, list(by_index)):
         item = by_index[attempt.index]
-        if (kind := job.revision or repr(item.changes)) not in expansions:
-            recipe = revisions.recipe_at(session, sweep, job.revision, item.changes)
-            expansions[kind] = Expansion(recipe, streams.COMMAND_LINE)
-        runs.append((expansions[kind], item.index, attempt.row or item.row))
+        if job.revision not in expansions:
+            recipe = revisions.recipe_at(session, sweep, job.revision)
+            expansions[job.revision] = Expansion(recipe, streams.COMMAND_LINE)
+        runs.append((expansions[job.revision], item.index, attempt.row or item.row))
     return runs
 
 

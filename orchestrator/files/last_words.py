@@ -33,19 +33,19 @@ class LastWords:
         said = dict.fromkeys(rows, "")
         for some in bulk.of(sorted(rows)):
             with self._store.read() as session:
-                runs = attempts.last_started(session, self._sweep.id, some)
+                runs = attempts.last_jobs(session, self._sweep.id, some)
             for index, job in sorted(runs.items()):
                 said[index] = messages.last_error_line(self._stderr(index, rows[index], job))
         return said
 
     def _prepare(self, revision: int | None) -> tuple[Recipe, Expansion]:
         with self._store.read() as session:
-            recipe = revisions.recipe_at(session, self._sweep, revision, None)
+            recipe = revisions.recipe_at(session, self._sweep, revision)
         return recipe, Expansion(recipe, paths.PATH_COMMANDS)
 
     def _stderr(self, index: int, row: Row, job: Job) -> str:
         if self._sweep.description.function:
-            return self._records.text(index, attempts.stamp(job), "error", _LINES)
+            return self._records.text(index, attempts.stamp(job.id, job.submitted_at), "error", _LINES)
         recipe, expansion = self._prepared(job.revision)
         run = streams.Run(recipe=recipe, index=index, row=row, job_id=job.job_id, starts=job.starts)
         try:

@@ -60,7 +60,7 @@ def entry(sweep: str, index: int, row: Row, files: Files) -> dict[str, Any]:
 
 
 def is_newer(path: str, times: Iterable[float | None]) -> bool:
-    """Than all of these, of which None stands for a parent that has not ended."""
+    """Whether the file was written after all of these times. None stands for one that is yet to come."""
     return os.path.exists(path) and all(time and time < os.path.getmtime(path) for time in times)
 
 
@@ -104,7 +104,7 @@ def listed_outputs(path: str) -> Iterator[str]:
 
 
 def outputs_macro(outputs: Iterable[str], description: Description) -> str:
-    """As a list for transfer_input_files."""
+    """The value is a list, as transfer_input_files takes it."""
     names = dict.fromkeys(outputs)
     if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
         _check_transfer(names)

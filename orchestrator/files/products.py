@@ -76,23 +76,23 @@ class DoneProducts:
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
-        self._by_kind: dict[object, Products] = {}
+        self._by_revision: dict[int, Products] = {}
 
-    def prepare(self, session: Session, done: list[DoneItem]) -> None:
+    def _prepare(self, session: Session, done: list[DoneItem]) -> None:
         for item in done:
-            if (kind := item.revision or repr(item.changes)) not in self._by_kind:
-                recipe = revisions.recipe_at(session, self._sweep, item.revision, item.changes)
-                self._by_kind[kind] = Products(recipe)
+            if item.revision not in self._by_revision:
+                recipe = revisions.recipe_at(session, self._sweep, item.revision)
+                self._by_revision[item.revision] = Products(recipe)
 
-    def of(self, item: DoneItem) -> Files:
-        return self._by_kind[item.revision or repr(item.changes)].of(item.number, item.ran_row)
+    def _of(self, item: DoneItem) -> Files:
+        return self._by_revision[item.revision].of(item.number, item.ran_row)
 
     def within(self, store: Store, span: range) -> list[tuple[DoneItem, Files]]:
         """Give it one page at a time."""
         with store.read() as session:
             done = done_items.within(session, self._sweep.id, span)
-            self.prepare(session, done)
-        return [(item, self.of(item)) for item in done]
+            self._prepare(session, done)
+        return [(item, self._of(item)) for item in done]
 
 
 def signature(path: str) -> str | None:

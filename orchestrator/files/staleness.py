@@ -12,7 +12,7 @@ from orchestrator.condor.submit import environment
 from orchestrator.core.sweeps.description import NUMBERING, PARENT_OUTPUTS, Description, Recipe, Row
 from orchestrator.files import dependencies
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import done_items, items, parents, revisions, sweeps
+from orchestrator.store.sweeps import done_items, items, parents, revisions
 from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Revision, Sweep
 
@@ -37,11 +37,9 @@ def stale_items(store: Store, sweep: Sweep, wanted: Description | None = None) -
             one.id: _Judge(sweep, one, wanted or sweep.description)
             for one in revisions.of_sweep(session, sweep)
         }
+        found = parents.linked_or_remade(session, sweep)
         # Without its parent, nothing says that a merge is out of date.
-        has_parents = sweep.options.parents and all(
-            sweeps.find(session, name) for name in sweep.options.parents
-        )
-        its_parents = parents.of(session, sweep.options.parents) if has_parents else []
+        its_parents = parents.with_counts(session, list(filter(None, found))) if all(found) else []
     suspects = None if its_parents else [key for key, judge in judges.items() if judge.is_suspect()]
     for span in done_items.pages(range(total)) if judges else ():
         with store.read() as session:
@@ -50,8 +48,6 @@ def stale_items(store: Store, sweep: Sweep, wanted: Description | None = None) -
                 parents.bases(session, its_parents, sweep.options.share, span) if done and its_parents else {}
             )
         for item in done:
-            if item.revision is None:
-                continue  # the first release did not keep what it ran
             if bases and item.basis is not None and item.basis != bases[item.number]:
                 yield item.number, PARENT
             elif why := judges[item.revision].why_stale(item):

@@ -70,7 +70,7 @@ def run_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Run:
         return Run(recipe=recipe, index=item.index, row=item.row, job_id=None, starts=0)
     attempt = attempts.at(session, job, item.index)
     return Run(
-        recipe=revisions.recipe_at(session, sweep, job.revision, item.changes),
+        recipe=revisions.recipe_at(session, sweep, job.revision),
         index=item.index,
         row=(attempt and attempt.row) or item.row,
         job_id=job.job_id,
@@ -81,7 +81,7 @@ def run_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Run:
 def last_runs(session: Session, sweep: Sweep, items: Sequence[Item]) -> list[Run]:
     """For each item that has run before, its latest run."""
     by_index = {item.index: item for item in items}
-    started = attempts.last_started(session, sweep.id, by_index)
+    started = attempts.last_jobs(session, sweep.id, list(by_index))
     return [run_of(session, sweep, by_index[index], job) for index, job in started.items()]
 
 

@@ -36,8 +36,8 @@ class Announcement:
     redis_socket: str | None
     on_demand: bool
     settings: str  # a digest
-    schema: str = "0001"  # of the database, as its code knows it
-    stays: bool = False  # it does not leave when it is idle
+    schema: str  # of the database, as its code knows it
+    stays: bool  # it does not leave when it is idle
 
     def write(self, home: Home) -> None:
         home.replace("service.json", json.dumps(asdict(self)))
@@ -46,9 +46,17 @@ class Announcement:
     def read(cls, home: Home) -> "Announcement | None":
         try:
             facts = json.loads((home.path / "service.json").read_text())
-            return cls(**{name: facts[name] for name in cls.__dataclass_fields__ if name in facts})
-        except (OSError, ValueError, TypeError):
+            if facts.keys() >= cls.__dataclass_fields__.keys():
+                return cls(**{name: facts[name] for name in cls.__dataclass_fields__})
+            stranger = _process(facts["pid"], facts["started_at"])
+        except (OSError, ValueError, AttributeError, KeyError, TypeError):
             return None
+        if stranger:
+            raise HtcoError(
+                f"The service runs a release that this one cannot replace. Run `kill {stranger.pid}`, "
+                "and then this command again. Its jobs go on."
+            )
+        return None
 
     @staticmethod
     def withdraw(home: Home) -> None:
@@ -56,11 +64,15 @@ class Announcement:
 
     @property
     def process(self) -> psutil.Process | None:
-        with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            if abs(process.create_time() - self.started_at) < 2 and process.status() != psutil.STATUS_ZOMBIE:
-                return process
-        return None
+        return _process(self.pid, self.started_at)
+
+
+def _process(pid: int, started_at: float) -> psutil.Process | None:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if abs(process.create_time() - started_at) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None
 
 
 def account() -> str:
@@ -92,7 +104,7 @@ def check_can_serve(home: Home, settings: Settings) -> None:
 
 
 def digest(settings: Settings) -> str:
-    """Of the settings that the service reads at its start."""
+    """It covers the settings that the service reads at its start."""
     text = settings.model_dump_json(exclude={"defaults", "use_systemd"})
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

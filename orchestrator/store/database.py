@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -31,12 +31,13 @@ from orchestrator.host import succession
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import counters
+from orchestrator.system import atomic
 
 __all__ = ["MIGRATIONS", "SCHEMA", "NewerSchemaError", "Session", "Store"]
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
-SCHEMA = "0006"
+SCHEMA = "0007"
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x6874636F
@@ -112,7 +113,7 @@ class Store:
             self._moves |= session.info.get("moves", set())
 
     def give_way(self) -> None:
-        """Between long transactions. SQLite's waiters look only this often, and would starve."""
+        """Call it between long transactions. SQLite's waiters look only this often, and would starve."""
         time.sleep(0.1)
 
     def take_moves(self) -> set[str]:
@@ -151,8 +152,7 @@ class Store:
 
     def is_current(self) -> bool:
         with self.read() as session:
-            connection = session.connection()
-            schema = connection.scalar(_READ_SCHEMA) if inspect(connection).has_table(_SCHEMA_TABLE) else None
+            schema = _schema(session.connection())
         self._refuse_newer(schema)
         return schema == SCHEMA
 
@@ -164,18 +164,50 @@ class Store:
             )
 
     def migrate(self) -> None:
-        """In one transaction."""
+        """It takes one transaction, and leaves a private copy of the database as it was."""
         from alembic import command, config
 
         with self._connect() as connection:
             if not self.is_shared:  # or copying a table would delete the rows that refer to it
                 connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
             self._take_turn(connection)
+            self._keep_copy(connection)
             alembic = config.Config(attributes={"connection": connection})
             alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             alembic.set_main_option("version_table", _SCHEMA_TABLE)
             command.upgrade(alembic, "head")
             connection.commit()
+
+    def _keep_copy(self, connection: Connection) -> None:
+        """The caller has its turn, so nothing changes meanwhile."""
+        schema = _schema(connection)
+        if schema in (None, SCHEMA):  # it is new, or another process has been quicker
+            return
+        if self.is_shared:
+            tables = inspect(connection).get_table_names()
+            copy = f"htco_before_{SCHEMA}"  # nobody but its owner may use a new schema
+            connection.exec_driver_sql(f"DROP SCHEMA IF EXISTS {copy} CASCADE; CREATE SCHEMA {copy}")
+            for table in map(connection.dialect.identifier_preparer.quote, tables):
+                connection.exec_driver_sql(f"CREATE TABLE {copy}.{table} AS TABLE {table}")
+            return
+        path = Path(str(self.engine.url.database))
+        try:
+            # Closing a descriptor of the database's own file would drop our lock, so SQLite does the copying.
+            with (
+                atomic.writing(path.with_name(f"{path.name}.{schema}")) as draft,
+                closing(sqlite3.connect(path)) as source,
+                closing(sqlite3.connect(draft.name)) as target,
+            ):
+                source.backup(target)
+        except (OSError, sqlite3.Error) as error:
+            raise UnavailableError(
+                f"{path} cannot be copied before it is upgraded: {error}. It has not been touched. "
+                "Free as much space as it takes."
+            ) from error
+
+
+def _schema(connection: Connection) -> str | None:
+    return connection.scalar(_READ_SCHEMA) if inspect(connection).has_table(_SCHEMA_TABLE) else None
 
 
 def _url(home: Home, settings: Settings) -> URL:

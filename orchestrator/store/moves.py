@@ -1,30 +1,40 @@
 """The only writer of state. Each move passes the lifecycle's tables, and brings its story and counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, update
+from sqlalchemy import ColumnElement, bindparam, func, update
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle import transitions
-from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle import item_state, transitions
+from orchestrator.core.lifecycle.item_state import Fate
+from orchestrator.core.lifecycle.states import (
+    AttemptState,
+    Cause,
+    Demand,
+    ItemState,
+    JobState,
+    NextStep,
+    SweepState,
+    WorkFolder,
+)
 from orchestrator.core.lifecycle.sweep_state import ExplainedState
 from orchestrator.core.lifecycle.transitions import IllegalMoveError, State
 from orchestrator.core.polling.diff import Change
 from orchestrator.core.recovery.orders import Order
-from orchestrator.core.sweeps.selection import NOT_DONE
+from orchestrator.core.recovery.results import Outcome
 from orchestrator.store import counters
 from orchestrator.store.sweeps import notices
-from orchestrator.store.tables import Attempt, Item, Job, Sweep, SweepMove, Transition
+from orchestrator.store.sweeps.items import IS_LIVE
+from orchestrator.store.tables import Attempt, Item, Job, Sweep, Transition
 
-ITEMS_READY = "item:ready"  # pending items have got what they needed of their parents
 NOTICE_POSTED = "sweep:notice"
-FOLDER_TIDIED = "sweep:tidied"
+_COLUMNS: dict[type, str] = {NextStep: "next_step", WorkFolder: "work_folder"}
 
 
 def _apply(session: Session, row: Sweep | Item | Job | None, old: State, new: State) -> None:
     """Every move goes through here. `row` must be in the state `old`; without one, SQL has checked that."""
-    column = "care" if isinstance(new, NextStep) else "state"
+    column = _COLUMNS.get(type(new), "state")
     if row is not None and getattr(row, column) != old:
         raise IllegalMoveError(f"{transitions.label(old)} was expected, and {getattr(row, column)} found")
     transitions.check(old, new)
@@ -39,48 +49,36 @@ def announce(session: Session, move: str) -> None:
     session.info.setdefault("moves", set()).add(move)
 
 
-def sweep(session: Session, sweep: Sweep, course: ExplainedState, now: float) -> bool:
+def sweep(session: Session, sweep: Sweep, explained: ExplainedState, now: float) -> bool:
     """Returns whether anything has changed."""
-    if course == sweep.course:
+    if explained == sweep.explained_state:
         return False
     old = sweep.state
-    _apply(session, sweep, old, course.state)
-    sweep.cause = course.cause
-    sweep.reason = course.reason
-    if old is not course.state:
-        sweep.finished_at = now if course.state.is_final else None
+    _apply(session, sweep, old, explained.state)
+    sweep.cause = explained.cause
+    sweep.reason = explained.reason
+    if old is not explained.state:
+        sweep.finished_at = now if explained.state.is_final else None
         sweep.moved_at = None  # `recover` starts the clock again
         sweep.look = None
-        session.add(
-            SweepMove(
-                sweep_id=sweep.id,
-                time=now,
-                old=old,
-                new=course.state,
-                cause=course.cause,
-                reason=course.reason,
-            )
-        )
-    if old is not course.state and notices.post(session, sweep):
+        if old is SweepState.HALTED:
+            sweep.upload_fault = None
+    if old is not explained.state and notices.post(session, sweep):
         announce(session, NOTICE_POSTED)
-    if course.state.is_final or course.state is SweepState.CANCELLING:
-        sweep.paused = False
+    if explained.state.is_final or explained.state is SweepState.CANCELLING:
         sweep.unreachable = None
     return True
 
 
-def item(
-    session: Session, item: Item, state: ItemState, cause: Cause | None = None, reason: str | None = None
-) -> None:
-    """An item's story is that of its jobs. One that is no longer wanted gets no further job."""
+def work_folder(session: Session, sweep: Sweep, state: WorkFolder) -> None:
+    _apply(session, sweep, sweep.work_folder, state)
+
+
+def item(session: Session, item: Item, fate: Fate, *, is_cancelled: bool = False) -> None:
+    """An item's story is that of its jobs."""
     old = item.state
-    if (item.dropped or item.cancel_asked) and state in (ItemState.PENDING, *NOT_DONE):
-        state = ItemState.CANCELLED
-        cause = Cause.DROPPED if item.dropped else Cause.CANCELLED
-        reason = None
+    state, item.cause, item.reason = item_state.unless_unwanted(fate, item.demand, is_cancelled=is_cancelled)
     _apply(session, item, old, state)
-    item.cause = cause
-    item.reason = reason
     _count_items(session, item.sweep_id, old, state, 1)
 
 
@@ -104,9 +102,55 @@ def items(
     if moved:
         _apply(session, None, old, new)
         _count_items(session, sweep_id, old, new, moved)
-        for loaded in [row for row in session if isinstance(row, Item)]:
-            session.expire(loaded)
+        _expire(session, Item)
     return moved
+
+
+def demands(session: Session, sweep_id: int, new: Demand, *where: ColumnElement[bool], **values: Any) -> int:
+    return _move_all(session, Item, "demand", new, col(Item.sweep_id) == sweep_id, *where, **values)
+
+
+def attempts(session: Session, new: AttemptState, *where: ColumnElement[bool], **values: Any) -> int:
+    return _move_all(session, Attempt, "state", new, *where, **values)
+
+
+def _move_all(
+    session: Session, table: Any, column: str, new: State, *where: ColumnElement[bool], **values: Any
+) -> int:
+    """Move the rows that may make this move, and pass over the others. Returns how many have."""
+    session.flush()
+    olds = [old for old in type(new) if old is not new and transitions.allows(old, new)]
+    statement = update(table).where(getattr(table, column).in_(olds), *where).values({column: new, **values})
+    if moved := session.connection().execute(statement).rowcount:
+        announce(session, transitions.label(new))
+        _expire(session, table)
+    return moved
+
+
+def _expire(session: Session, table: type) -> None:
+    for loaded in [row for row in session if isinstance(row, table)]:
+        session.expire(loaded)
+
+
+def end_attempts(session: Session, job: Job, outcomes: Mapping[int, Outcome]) -> None:
+    """The outcomes are by index. An attempt that has ended keeps the one that it has."""
+    rows = [
+        {
+            "item": index,
+            "state": AttemptState.FAILED if outcome.cause else AttemptState.DONE,
+            "cause": outcome.cause,
+            "exit_code": outcome.exit and outcome.exit.code,
+            "exit_signal": outcome.exit and outcome.exit.signal,
+            "started_at": outcome.started_at,
+            "ended_at": outcome.ended_at,
+        }
+        for index, outcome in outcomes.items()
+    ]
+    if rows:
+        its = (col(Attempt.sweep_id) == job.sweep_id, col(Attempt.job) == job.id, IS_LIVE)
+        session.connection().execute(
+            update(Attempt).where(*its, col(Attempt.index) == bindparam("item")), rows
+        )
 
 
 def _count_items(session: Session, sweep_id: int, old: ItemState, new: ItemState, amount: int) -> None:
@@ -146,15 +190,17 @@ def _count_change(session: Session, job: Job, sweep: str, change: Change) -> Non
         counters.observe(session, "htco_run_seconds", seconds, sweep, user=job.user)
 
 
-def care(session: Session, job: Job, care: NextStep, order: Order | None = None) -> None:
-    if (care is NextStep.ORDERED and order is None) or (
-        care in (NextStep.FOLLOWED, NextStep.CLOSED) and order
+def next_step(session: Session, job: Job, step: NextStep, order: Order | None = None) -> None:
+    if (step is NextStep.ORDERED and order is None) or (
+        step in (NextStep.FOLLOWED, NextStep.CLOSED) and order
     ):
-        raise IllegalMoveError(f"{transitions.label(care)} does not go with the order {order}")
-    _apply(session, job, job.care, care)
+        raise IllegalMoveError(f"{transitions.label(step)} does not go with the order {order}")
+    _apply(session, job, job.next_step, step)
     job.order = order
-    if care is NextStep.CLOSED:
-        job.needs_edit = False
-        job.trace = job.mark = job.event_log_id = job.token = job.results = job.recall = None
+    if step is NextStep.CLOSED:
+        job.trace = job.mark = job.event_log_id = job.token = job.results = job.ad_edition = None
         if job.sweep_id is not None:
-            session.connection().execute(update(Attempt).where(col(Attempt.job) == job.id).values(live=False))
+            # A bundle's times are none of its items'.
+            times = {} if job.bundled else {"started_at": job.started_at, "ended_at": job.ended_at}
+            rest = update(Attempt).where(col(Attempt.job) == job.id, IS_LIVE)
+            session.connection().execute(rest.values(state=AttemptState.STOPPED, **times))

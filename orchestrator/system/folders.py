@@ -1,5 +1,6 @@
 """Whether a folder can be reached, asked so that one which hangs does not hold up the asker."""
 
+import errno
 import os
 import threading
 
@@ -28,6 +29,11 @@ def why_unreachable(folder: str) -> str | None:
         return _no_answer(folder)
     del _hanging[folder]
     return f"Its folder {_shown(folder)} cannot be reached: {errors[0].strerror}." if errors else None
+
+
+def is_gone(folder: str) -> bool:
+    """A folder that hangs, or that may not be entered, is not gone."""
+    return (why_unreachable(folder) or "").endswith(f"{os.strerror(errno.ENOENT)}.")
 
 
 def _no_answer(folder: str) -> str:

@@ -11,7 +11,7 @@ from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.status import queries, story
-from orchestrator.store.sweeps import sweeps
+from orchestrator.store.sweeps import selection, sweeps
 from orchestrator.store.tables import Schedd
 from tests.waiting import wait_for
 
@@ -41,7 +41,8 @@ class Watch:
 
     def items(self):
         with self.store.read() as session:
-            return queries.page(session, sweeps.get(session, self.name), limit=10**6)
+            sweep = sweeps.get(session, self.name)
+            return queries.with_attempts(session, sweep, selection.load(session, sweep, range(5000)))
 
     def story(self, index):
         with self.store.read() as session:

@@ -157,7 +157,7 @@ def test_the_sites_rules_and_the_files_policies_hold_with_and_without_our_event_
     assert "Ask for less than 5 GB" in htco("logs", name, items["too_big"].index).stdout
     assert "gone.sh" in items["no_program"].reason
     assert {attempt.host for item in items.values() for attempt in item.attempts} <= {None, "localhost"}
-    assert (sweep.status().evictions, bool(sweep.schedd().lessons)) == (1, name == "unlogged")
+    assert (sweep.status().evictions, bool(sweep.schedd().fallbacks)) == (1, name == "unlogged")
 
 
 def test_a_job_that_is_lost_with_its_machine_runs_again(lost):

@@ -3,8 +3,8 @@
 import tempfile
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from sqlite3 import SQLITE_LIMIT_VARIABLE_NUMBER
 
@@ -32,8 +32,9 @@ from orchestrator.store.status import queries, story
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from tests.fake_schedd import USER, Clock, Crash, FakeSchedd
-from workers.runtime import isolation, reactions
-from workers.runtime.context import Context
+from workers.runtime import reactions
+from workers.runtime.context import Context, Memory
+from workers.supervisor.celery_app import Lane
 from workers.tasks.catalog import TASKS, run_task
 
 SCHEDD = "fake"
@@ -73,8 +74,6 @@ class Rig:
         self.records_usage = records_usage
         self.may_fail = False
         self._reacted_to = "0"
-        isolation.logged.clear()
-        isolation.away_at.clear()
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         self.home.prepare()
@@ -90,6 +89,17 @@ class Rig:
             name: getattr(self, name) for name in ("home", "settings", "store", "redis", "schedd", "clock")
         }
         self.context = Context(name=SCHEDD, user=USER, **parts)
+        self._failures = []
+        self.lanes = {}
+        self.restart_workers()
+
+    def restart_workers(self):
+        """Each lane is a process of its own, and knows nothing of what the other has seen."""
+        self._failures = self.failures()
+        self.lanes = {lane: Memory() for lane in Lane}
+
+    def context_of(self, task):
+        return replace(self.context, memory=self.lanes[Lane.of(task)])
 
     def add(
         self,
@@ -118,7 +128,7 @@ class Rig:
         """Unlike the service, this lets a task's unexpected errors through."""
         try:
             with suppress(Crash, UnavailableError):
-                return TASKS[task](self.context, **arguments) or []
+                return TASKS[task](self.context_of(task), **arguments) or []
             return []
         finally:
             with suppress(RedisError):
@@ -150,10 +160,10 @@ class Rig:
 
     def failures(self):
         """The service halts a sweep on which it fails, and a test must not overlook that."""
-        return list(isolation.logged.values())
+        return [*self._failures, *(error for lane in self.lanes.values() for error in lane.errors.values())]
 
     def tick_as_the_worker(self):
-        self.tick(run=partial(run_task, self.context))
+        self.tick(run=lambda task, **arguments: run_task(self.context_of(task), task, **arguments))
 
     def start_all(self, host="a", sweep=None):
         idle = [
@@ -187,7 +197,7 @@ class Rig:
         with self.store.read() as session:
             return sweeps.get(session, name)
 
-    def retry(self, name, indexes=(), changes=None, **more):
+    def retry(self, name, indexes=None, changes=None, **more):
         wanted = api.choice(indexes, **more)
         if wanted.needs_a_look:
             wanted = choosing.narrowed(self.store, self.sweep(name), wanted, wanted.states_to_retry)
@@ -208,7 +218,9 @@ class Rig:
 
     def items(self, name="s"):
         with self.store.read() as session:
-            return queries.page(session, sweeps.get(session, name), limit=10**6)
+            sweep = sweeps.get(session, name)
+            found = session.exec(select(Item).where(Item.sweep_id == sweep.id).order_by(Item.index)).all()
+            return queries.with_attempts(session, sweep, found)
 
     def story(self, index=0, name="s"):
         """Each line as "old>new", or as the action that was decided."""

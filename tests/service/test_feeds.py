@@ -235,7 +235,14 @@ def test_a_bad_feed_costs_no_other_and_doctor_names_it(group):
 def test_a_member_hears_from_doctor_that_the_groups_service_refuses_their_feed(group, monkeypatch):
     assert "No group's service reads" in group.warnings(group.member)
     running = service.Announcement(
-        pid=1, started_at=0, url="http://127.0.0.1:19618", redis_socket=None, on_demand=False, settings=""
+        pid=1,
+        started_at=0,
+        url="http://127.0.0.1:19618",
+        redis_socket=None,
+        on_demand=False,
+        settings="",
+        schema="",
+        stays=False,
     )
     with monkeypatch.context() as older_release:
         older_release.setattr(service, "running", lambda _: running)

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 
+import psutil
 import pytest
 
 from orchestrator import api
@@ -19,7 +20,7 @@ from tests.service.rig import SCHEDD
 from tests.service.test_bundles import loads, work
 from tests.service.test_merge import finish, manifest
 from tests.waiting import wait_for
-from workers.tasks import notify
+from workers.supervisor.celery_app import Lane
 
 ARGUMENTS = {"arguments": "$(n)", "output": "$(n).out"}
 
@@ -193,9 +194,9 @@ def test_an_update_sets_a_halted_sweep_going_and_dropping_its_failures_makes_it_
 def test_added_items_are_added_once_and_outlast_an_update(rig):
     rig.add("s", "a")
     rig.run_out()
-    assert [updating.add(rig.store, "s", ["b", {"N": "a"}], rig.clock()) for _ in range(2)] == [[1, 0]] * 2
+    assert [updating.add(rig.store, "s", ["b", {"N": "a"}], rig.clock) for _ in range(2)] == [[1, 0]] * 2
     with pytest.raises(InputError, match="the sweep's items have n"):
-        updating.add(rig.store, "s", [{"m": 1}], rig.clock())
+        updating.add(rig.store, "s", [{"m": 1}], rig.clock)
     rig.add("s", "a")
     rig.add("s", "a", update=True)
     rig.run_out()
@@ -411,7 +412,7 @@ def test_the_command_on_finish_runs_again_after_a_crash_and_holds_nothing_up(rig
         with rig.store.read() as session:
             return notices.waiting(session, SCHEDD)
 
-    hook = 'echo "$SWEEP_SUMMARY" >> told; until test -e go; do sleep 0.05; done'
+    hook = 'echo "$SWEEP_SUMMARY" >> told; until test -e go; do sleep 0.05; done & echo $! > child; wait'
     rig.add("s", 12, max_failures=0, on_finish=hook)
     rig.tick()
     finish(rig, "s", [0], Exit(1))
@@ -420,10 +421,14 @@ def test_the_command_on_finish_runs_again_after_a_crash_and_holds_nothing_up(rig
     rig.add("other", 1)
     rig.tick(2)
     assert rig.schedd.in_phase(Phase.IDLE, "other")
-    (errand,) = notify._under_way.values()
-    notify._under_way.clear()  # as when the worker is killed
-    errand.process.kill()
-    errand.process.wait()
+    ((process, _),) = rig.lanes[Lane.FILES].senders.values()
+    wait_for(lambda: (rig.folder / "child").exists() and (rig.folder / "child").read_text())
+    child = psutil.Process(int((rig.folder / "child").read_text()))
+    rig.restart_workers()
+    process.kill()  # the kernel does these two things when the worker is killed
+    process.stdin.close()
+    process.wait()
+    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, every_seconds=0.05)
     (rig.folder / "go").touch()
     wait_for(lambda: not waiting(), every_seconds=0.05)
     assert [line[:12] for line in told.read_text().splitlines()] == ["s is halted:"] * 2

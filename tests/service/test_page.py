@@ -13,10 +13,12 @@ from benchmarks import page_load
 from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep
 from orchestrator.core.polling.evidence import Exit, Hold
 from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.core.usage.diagnosis import Verdict
+from orchestrator.files import choosing
 from orchestrator.host import access
 from orchestrator.store.status import failure_groups, trend
-from orchestrator.store.sweeps import search, sweeps
+from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Item
 from tests.service.metrics_data import add_jobs
 from tests.service.rig import SCHEDD, Rig
@@ -170,7 +172,7 @@ def test_items_are_filtered(client, query, indexes):
 
 
 def test_items_are_paged_both_ways(client, monkeypatch):
-    monkeypatch.setattr(search, "_WINDOW_ITEMS", 30)
+    monkeypatch.setattr(choosing, "_WINDOW_ITEMS", 30)
     second = turn(client, first := client.get("/sweeps/s?state=pending"), "Next")
     assert listed(first) + listed(second) == list(range(32, 120))
     assert '">Next<' not in second.text
@@ -179,19 +181,19 @@ def test_items_are_paged_both_ways(client, monkeypatch):
 
 
 def test_a_search_that_runs_out_of_time_says_how_far_it_came(busy, monkeypatch):
-    monkeypatch.setattr(search, "_WINDOW_ITEMS", 30)
+    monkeypatch.setattr(choosing, "_WINDOW_ITEMS", 30)
     with busy.store.read() as session:
         sweep = sweeps.get(session, "s")
-    wanted = search.Filter(state=ItemState.FAILED)
-    found = search.find(busy.store, sweep, wanted, range(120), seconds=0)
+    wanted = Choice(states=[ItemState.FAILED])
+    found = choosing.one_page(busy.store, sweep, wanted, range(120), seconds=0)
     assert ([item.index for item in found.items], found.searched, found.gave_up) == (
         [10, 11],
         range(30),
         True,
     )
-    assert search.find(busy.store, sweep, wanted, range(120), seconds=0, backwards=True).searched == range(
-        90, 120
-    )
+    assert choosing.one_page(
+        busy.store, sweep, wanted, range(120), seconds=0, backwards=True
+    ).searched == range(90, 120)
 
 
 @pytest.mark.parametrize("path", ["/sweeps/s", "/jobs/s:10", "/jobs/s:12", f"/sweeps/s?q={MARKUP}"])
@@ -256,7 +258,7 @@ def test_a_users_jobs_begin_with_the_troubled_ones(rig, monkeypatch):
         add(cluster=2, figures={})
         add(cluster=3, state=JobState.IDLE)
         for cluster, ended_at in ((4, now), (5, now), (6, now - 2 * 86400)):
-            add(cluster=cluster, state=JobState.DONE, care=NextStep.CLOSED, ended_at=ended_at)
+            add(cluster=cluster, state=JobState.DONE, step=NextStep.CLOSED, ended_at=ended_at)
         add(cluster=7, user="eve", state=JobState.HELD)
     client = browser(rig)
     answer = client.get(re.search('href="(/users/bea)"', client.get("/").text)[1])

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.core.polling.evidence import Exit, Hold, Phase
+from orchestrator.core.polling.evidence import Exit, Hold
 from orchestrator.core.recovery import fallbacks
 from orchestrator.core.recovery.fallbacks import Launch, Omission
 from orchestrator.core.status.standstill import QUIET_SECONDS
 from orchestrator.core.submitting import spooling
 from orchestrator.core.submitting.spooling import Transfer
+from orchestrator.store.recovery import fallbacks as stored_fallbacks
 
 
 def ended_in_the_spool(rig):
@@ -123,7 +124,7 @@ def test_a_demand_for_spooling_that_no_check_saw_is_met_at_the_submit(rig, caplo
 
 def test_what_a_schedd_cannot_bear_is_left_out_for_every_sweep_and_gets_another_chance(rig):
     rig.schedd.rejects = lambda batch: None if Omission.SHELL in batch.omitted else "Not under /eos."
-    rig.add("s", 1)
+    rig.add("s", fallbacks.REPEATS)
     rig.run_out()
     before = rig.schedd.calls["submit"]
     rig.add("next", 1)
@@ -140,16 +141,74 @@ def launch_of(batch):
     return Launch.CARRIED if batch.is_launched else Launch.TRIAL if batch.is_trial else Launch.OMITTED
 
 
-def test_a_job_that_cannot_start_for_the_launcher_runs_without_it(rig):
+def fail_under_the_launcher(rig, fail, how_many):
+    """Ends every job, the first few that have the launcher by `fail`."""
     rig.schedd.launch = launch_of
-    rig.add("s", 3, hold_retries=0)
-    rig.tick()
-    rig.schedd.hold(rig.schedd.in_phase(Phase.IDLE)[0], Hold(6, 2, "Failed to execute '/bin/sh'"))
-    rig.tick(2)
-    rig.run_out()
+    for _ in range(12):
+        rig.tick(seconds=20)
+        launched = {new.token for batch in rig.schedd.batches if batch.is_launched for new in batch.jobs}
+        for job_id in rig.start_all():
+            if rig.schedd.jobs[job_id].ad.token in launched and (how_many := how_many - 1) >= 0:
+                fail(job_id)
+            else:
+                rig.schedd.finish(job_id)
+
+
+def test_jobs_that_cannot_start_for_the_launcher_run_without_it_until_that_is_reset(rig):
+    rig.add("s", fallbacks.REPEATS, hold_retries=0)
+    fail_under_the_launcher(
+        rig, lambda job_id: rig.schedd.hold(job_id, Hold(6, 2, "Failed to execute '/bin/sh'")), 99
+    )
     rig.add("next", 1)
     rig.run_out()
     assert (rig.counts(), rig.schedd.batches[-1].is_launched) == ({"done": 3}, False)
+    assert "under htco's launcher" in rig.status("next").fallbacks[0]
+    with rig.store.write() as session:
+        stored_fallbacks.reset(rig.context.row(session))
+    rig.add("later", 1)
+    rig.run_out()
+    assert (rig.schedd.batches[-1].is_launched, rig.status("later").fallbacks) == (True, [])
+
+
+@pytest.mark.parametrize(("items", "flaky"), [(1, 1), (10, 1), (10, 5)])
+def test_flaky_jobs_are_not_taken_for_a_fault_of_the_launcher(rig, items, flaky):
+    rig.add("s", items)
+    fail_under_the_launcher(rig, lambda job_id: rig.schedd.finish(job_id, Exit(255)), flaky)
+    assert sum(len(batch.jobs) for batch in rig.schedd.batches if batch.is_trial) == flaky
+    assert (rig.counts(), rig.status().fallbacks) == ({"done": items}, [])
+
+
+def test_jobs_that_are_rejected_now_and_then_alone_go_without_the_event_log(rig):
+    answers = iter(["Try later.", None, None] * fallbacks.REPEATS)
+    rig.schedd.rejects = lambda batch: next(answers, None)
+    rig.add("s", 7, max_queued=1)
+    rig.run_out()
+    assert [bool(batch.event_log) for batch in rig.schedd.batches] == [False, True] * 3 + [True]
+    assert (rig.counts(), rig.status().fallbacks) == ({"done": 7}, [])
+
+
+def test_a_sweep_whose_uploads_always_fail_halts_and_holds_up_no_other(rig):
+    def fail_its_upload():
+        is_its = rig.schedd.batches[-1].sweep == "s"
+        rig.schedd.next_upload = Transfer(error="No space left in the spool" if is_its else None)
+
+    rig.schedd.after_submit = fail_its_upload
+    rig.add("s", 4, spool=True)
+    rig.add("other", 1000, max_queued=2)
+    rig.tick(3)
+    assert "No space left" in rig.status().reason
+    for _ in range(40):
+        for job_id in rig.start_all(sweep="other"):
+            rig.schedd.finish(job_id)
+        rig.tick()
+        assert rig.status("other").reason is None
+    assert (rig.status().state, rig.counts(), rig.counts("other")["done"]) == ("halted", {"pending": 4}, 80)
+    assert "5 times in a row" in rig.status().reason
+    rig.steer("other", "cancel")
+    rig.schedd.after_submit = lambda: None
+    rig.steer("s", "resume")
+    rig.run_out()
+    assert rig.counts() == {"done": 4}
 
 
 def test_an_item_that_fails_without_the_launcher_too_is_to_blame(rig):

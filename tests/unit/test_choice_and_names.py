@@ -3,7 +3,9 @@
 import pytest
 
 from orchestrator.core.sweeps import naming
+from orchestrator.core.sweeps.naming import Named
 from orchestrator.core.sweeps.notices import masked
+from orchestrator.core.sweeps.relocation import Move
 from orchestrator.core.sweeps.selection import Condition
 from orchestrator.core.text import as_number
 
@@ -40,12 +42,28 @@ def test_numbers_become_numbers_and_names_stay_text():
 
 
 def test_each_folder_keeps_a_name_of_its_own():
-    folders = {}
+    known = set()
     for folder in ("/a/fit", "/b/fit", "/c/fit", "/b/fit"):
-        folders[naming.for_file("job", folder, folders)] = folder
-    assert folders == {"job": "/a/fit", "job-fit": "/b/fit", "job-fit-2": "/c/fit"}
-    del folders["job"]
-    assert naming.for_file("job", "/c/fit", folders) == "job-fit-2"
+        known.add(Named(naming.for_file("job", folder, known), "job", folder))
+    assert {one.name: one.folder for one in known} == {
+        "job": "/a/fit",
+        "job-fit": "/b/fit",
+        "job-fit-2": "/c/fit",
+    }
+    meanings = [
+        naming.meant("job", folder, known) for folder in ("/b/fit", "/b/fit/out/3", "/b", "/b/fitter")
+    ]
+    assert meanings == ["job-fit", "job-fit", "job", "job"]
+    known.remove(Named("job", "job", "/a/fit"))
+    assert naming.for_file("job", "/c/fit", known) == "job-fit-2"
+
+
+@pytest.mark.parametrize(
+    ("text", "moved"),
+    [("/a/p", "/b/q"), ("-i /a/p/x,/a/p/y", "-i /b/q/x,/b/q/y"), ("/a/p2/x /z/a/p/x /a/p.old", None)],
+)
+def test_only_paths_that_start_at_a_moved_project_follow_it(text, moved):
+    assert Move("/a/p", "/b/q").within({"k": [text, 1]}) == {"k": [moved or text, 1]}
 
 
 def test_nothing_of_a_url_but_its_scheme_is_shown():

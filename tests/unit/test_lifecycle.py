@@ -6,12 +6,29 @@ from itertools import product
 import pytest
 
 from orchestrator.core.lifecycle import transitions
-from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep, SweepState
-from orchestrator.store import moves
+from orchestrator.core.lifecycle.states import (
+    LIVE_ATTEMPT_STATES,
+    AttemptState,
+    Demand,
+    ItemState,
+    JobState,
+    NextStep,
+    SweepState,
+    WorkFolder,
+)
+from orchestrator.store import moves, tables
 from workers.runtime import reactions
 from workers.tasks.catalog import TASKS
 
-KINDS = {SweepState: "loading", ItemState: "pending", JobState: "submitting", NextStep: "followed"}
+KINDS = {
+    SweepState: "loading",
+    ItemState: "pending",
+    JobState: "submitting",
+    NextStep: "followed",
+    WorkFolder: "none",
+    Demand: "ready",
+    AttemptState: "live",
+}
 
 
 @pytest.mark.parametrize(("kind", "first"), KINDS.items())
@@ -23,7 +40,11 @@ def test_every_state_can_be_reached_from_the_first(kind, first):
 
 
 def test_a_job_that_has_ended_or_is_closed_never_moves_again():
-    for old in [*(state for state in JobState if state.is_final), NextStep.CLOSED]:
+    for old in [
+        *(state for state in JobState if state.is_final),
+        NextStep.CLOSED,
+        *set(AttemptState) - set(LIVE_ATTEMPT_STATES),
+    ]:
         assert [new for new in type(old) if transitions.allows(old, new)] == [old]
 
 
@@ -37,7 +58,7 @@ def test_an_item_that_has_ended_can_only_start_afresh_or_be_dropped():
 
 def test_reactions_name_moves_and_tasks_that_exist():
     labels = {transitions.label(state) for kind in KINDS for state in kind}
-    assert set(reactions.REACTIONS) - labels == {moves.ITEMS_READY, moves.FOLDER_TIDIED, moves.NOTICE_POSTED}
+    assert set(reactions.REACTIONS) - labels == {moves.NOTICE_POSTED}
     assert {task for tasks in reactions.REACTIONS.values() for task in tasks} < set(TASKS)
     assert sorted([*reactions.AT_THE_SCHEDD, *reactions.BESIDE_IT, *reactions.FOR_THE_GROUP]) == sorted(TASKS)
 
@@ -57,7 +78,23 @@ def test_only_the_one_writer_assigns_state(pytestconfig):
     assigned = [
         at
         for at, node in found
-        if node.attr in ("state", "care", "order") and isinstance(node.ctx, ast.Store)
+        if node.attr in ("state", "next_step", "order", "demand", "work_folder")
+        and isinstance(node.ctx, ast.Store)
+    ]
+    assert assigned == []
+
+
+def test_only_the_store_assigns_any_column(pytestconfig):
+    """The folders left out cannot import the tables, and `self` is never a row outside the store."""
+    columns = {column.name for table in tables.Sweep.metadata.tables.values() for column in table.columns}
+    assert len(columns) > 100
+    elsewhere = ("orchestrator/store/", "orchestrator/core/", "orchestrator/probe/", "orchestrator/inputs/")
+    assigned = [
+        at
+        for at, node in attributes(pytestconfig.rootpath, but=elsewhere)
+        if node.attr in columns
+        and isinstance(node.ctx, ast.Store)
+        and getattr(node.value, "id", "") != "self"
     ]
     assert assigned == []
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import Popen
 
 from redis import Redis
 
@@ -25,6 +26,16 @@ class ServedElsewhereError(HtcoError):
     """Another service has taken the schedd over."""
 
 
+@dataclass
+class Memory:
+    """All that a worker keeps between tasks. The other lane has its own, so no decision may rest on it."""
+
+    tally: TaskTally = field(default_factory=TaskTally)
+    errors: dict[int, str] = field(default_factory=dict)  # by sweep, the last one that was logged
+    programs: dict[int, dict[str, str]] = field(default_factory=dict)  # by sweep, as at its last submit
+    senders: dict[int, tuple[Popen[bytes], float]] = field(default_factory=dict)  # by notice, with a deadline
+
+
 @dataclass(frozen=True, kw_only=True)
 class Context:
     home: Home
@@ -35,7 +46,7 @@ class Context:
     schedd: Schedd
     user: str
     clock: Callable[[], float] = time.time
-    tally: TaskTally = field(default_factory=TaskTally)
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def folder(self) -> Path:
@@ -51,7 +62,7 @@ class Context:
         return schedd
 
     def unfinished(self) -> list[tables.Sweep]:
-        """As they are now. A task must load one again before it writes to it."""
+        """A task must load one again before it writes to it."""
         with self.store.read() as session:
             return sweeps.unfinished(session, self.row(session).name)
 

@@ -1,24 +1,18 @@
 """Send the stored orders and edits to the schedd, many jobs a call. Callers hold the lock."""
 
 import logging
-from collections.abc import Collection
-from dataclasses import replace
 
-from orchestrator.core.lifecycle import next_step
-from orchestrator.core.lifecycle.states import NextStep
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery import orders
-from orchestrator.core.recovery.orders import Edit, Errand, ScheddCalls
+from orchestrator.core.recovery.orders import Edit, ScheddCalls
 from orchestrator.core.recovery.rules import Action
-from orchestrator.core.recovery.settling import Note
 from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.files import streams
-from orchestrator.store import moves
-from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
-from orchestrator.store.recovery import settlements
+from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job
+from orchestrator.store.tables.sweeps import Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
 
@@ -27,17 +21,13 @@ log = logging.getLogger(__name__)
 
 def send_orders(context: Context) -> None:
     now = context.clock()
-    # Marked as sent first: after a crash, a second hold must not be taken for the first.
     with context.store.write() as session:
         waiting = {jobs.job_id(job): job for job in jobs.with_errands(session, context.name)}
-        calls = orders.plan(
-            _errands(session, waiting.values(), now), context.row(session).polled_at or 0, now
-        )
-        for job_id, order in calls.orders.items():
-            moves.care(session, waiting[job_id], next_step.with_order(order), order)
-        for job_id in calls.releases:
-            waiting[job_id].trace = replace(jobs.trace_of(waiting[job_id]), released=True)
-    kept_held = _edit(context, calls, waiting, now)
+        theirs = {key: sweeps.by_id(session, key) for key in {job.sweep_id for job in waiting.values()}}
+        errands = stored_orders.errands(session, waiting.values(), theirs, now)
+        calls = orders.plan(errands, context.row(session).polled_at or 0, now)
+        stored_orders.note_sending(session, calls, waiting)
+    kept_held = _edit(context, calls, waiting, theirs, now)
     for (guard, cause), job_ids in calls.removals.items():
         context.schedd.remove(job_ids, guard, cause)
     if calls.vacates:
@@ -48,30 +38,13 @@ def send_orders(context: Context) -> None:
         context.wake()
 
 
-def _errands(session: Session, waiting: Collection[Job], now: float) -> list[Errand]:
-    items_of = items.of_jobs(session, (job.id for job in waiting if job.needs_edit))
-    theirs = {sweep_id: sweeps.by_id(session, sweep_id) for sweep_id in {job.sweep_id for job in waiting}}
-    avoided = {sweep.id: sweeps.avoided_hosts(session, sweep, now) for sweep in theirs.values()}
-    errands = []
-    for job in waiting:
-        sweep = theirs[job.sweep_id]
-        edit = None
-        if job.needs_edit:
-            avoid = sweeps.hosts_to_avoid(avoided[sweep.id], items_of[job.id][0], now)
-            edit = Edit(avoid=avoid, priority=sweep.options.priority)
-        order = job.order if job.care is NextStep.ORDERED else None
-        errands.append(
-            Errand(
-                job_id=jobs.job_id(job),
-                order=order,
-                edit=edit,
-                credential_expires_at=sweep.credential_expires_at,
-            )
-        )
-    return errands
-
-
-def _edit(context: Context, calls: ScheddCalls, waiting: dict[JobId, Job], now: float) -> set[JobId]:
+def _edit(
+    context: Context,
+    calls: ScheddCalls,
+    waiting: dict[JobId, Job],
+    theirs: dict[int | None, Sweep],
+    now: float,
+) -> set[JobId]:
     """Returns the jobs that must not be released, since they have not got their larger request."""
     sent: dict[int, tuple[Edit, bool]] = {}
     for edit, job_ids in calls.edits.items():
@@ -88,17 +61,12 @@ def _edit(context: Context, calls: ScheddCalls, waiting: dict[JobId, Job], now: 
     with context.store.write() as session:
         for job in jobs.by_ids(session, list(sent)):
             edit, is_taken = sent[job.id]
-            if edit.avoid is not None:  # `set` does not take the lock, and may have been quicker
-                job.needs_edit = sweeps.by_id(session, job.sweep_id).options.priority != edit.priority
-            if not (job.order and jobs.job_id(job) in calls.releases and (edit.memory_mib or edit.disk_kib)):
-                continue
-            if is_taken:  # the job may end before a poll sees its ad again
-                job.request_memory_mib = edit.memory_mib or job.request_memory_mib
-                job.request_disk_kib = edit.disk_kib or job.request_disk_kib
-            else:
+            stored_orders.note_edit(job, edit, theirs[job.sweep_id].ad_edition, is_taken=is_taken)
+            is_for_release = jobs.job_id(job) in calls.releases and (edit.memory_mib or edit.disk_kib)
+            if job.order and is_for_release and not is_taken:
                 kept_held.add(jobs.job_id(job))
                 replacement = orders.after_refused_request(job.order, bundled=job.bundled)
-                settlements.give_order(session, job, replacement, now)
+                stored_orders.give(session, job, replacement, now)
     return kept_held
 
 
@@ -116,11 +84,9 @@ def _release(context: Context, held: list[Job], now: float) -> None:
             has_checkpoints = checkpoints(sweeps.by_id(session, job.sweep_id).description)
             order = orders.after_refused_release(job.order, job.reason, checkpoints=has_checkpoints)
             if order.action is Action.LEAVE:
-                job.reason = order.reason
-                moves.care(session, job, NextStep.FOLLOWED)
-                settlements.note(session, job, Note(order.action, order.cause, order.reason), now)
+                stored_orders.leave_held(session, job, order, now)
             else:
-                settlements.give_order(session, job, order, now)
+                stored_orders.give(session, job, order, now)
 
 
 def _keep_stderr(context: Context, held: list[Job]) -> None:

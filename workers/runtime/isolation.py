@@ -9,7 +9,7 @@ from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.store import moves
 from orchestrator.store.database import NewerSchemaError
-from orchestrator.store.sweeps import sweeps
+from orchestrator.store.sweeps import conditions, sweeps
 from orchestrator.store.tables import Sweep
 from orchestrator.system import folders
 from workers.runtime.context import Context, ServedElsewhereError
@@ -17,9 +17,6 @@ from workers.runtime.context import Context, ServedElsewhereError
 log = logging.getLogger(__name__)
 
 _EVERYBODYS = (UnavailableError, NewerSchemaError, ServedElsewhereError)
-
-logged: dict[int, str] = {}  # each sweep's last error, since a halted one may fail alike at every poll
-away_at: dict[int, float] = {}  # when this process last found each sweep's folder out of reach
 
 
 @contextmanager
@@ -31,12 +28,12 @@ def alone(context: Context, sweep: Sweep) -> Iterator[None]:
         raise
     except Exception as error:
         said = _in_a_line(error)
-        if logged.get(sweep.id) != said:
-            logged[sweep.id] = said
+        if context.memory.errors.get(sweep.id) != said:  # a halted sweep may fail alike at every poll
+            context.memory.errors[sweep.id] = said
             log.exception("sweep=%s htco failed on it.", sweep.name)
         with context.store.write() as session:
             if current := sweeps.if_unfinished(session, sweep.id):
-                stopped = sweep_state.after_error(current.course, current.name, said)
+                stopped = sweep_state.after_error(current.explained_state, current.name, said)
                 moves.sweep(session, current, stopped, context.clock())
 
 
@@ -54,12 +51,10 @@ def _in_a_line(error: Exception) -> str:
 def can_reach_folder(context: Context, sweep: Sweep) -> bool:
     """Ask before touching the sweep's files. It also keeps the sweep's reason up to date."""
     why = folders.why_unreachable(sweep.description.folder)
-    if why or sweep.unreachable:
-        away_at[sweep.id] = context.clock()
     if why != sweep.unreachable and sweep.state is not SweepState.CANCELLING:
         log.warning("sweep=%s %s", sweep.name, why or "Its folder is back.")
-        sweep.unreachable = why
+        conditions.note_folder(sweep, why, context.clock())
         with context.store.write() as session:
             if current := sweeps.if_unfinished(session, sweep.id):
-                current.unreachable = why
+                conditions.note_folder(current, why, context.clock())
     return why is None

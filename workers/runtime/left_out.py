@@ -1,4 +1,4 @@
-"""What we have learnt that a schedd's jobs must do without."""
+"""What a schedd's jobs must do without."""
 
 import logging
 
@@ -6,7 +6,7 @@ from orchestrator.condor.submit import containers
 from orchestrator.core.recovery import fallbacks
 from orchestrator.core.recovery.fallbacks import Fallback, Omission
 from orchestrator.store.database import Session
-from orchestrator.store.polling import schedds
+from orchestrator.store.recovery import fallbacks as stored
 from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
@@ -14,16 +14,16 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 
-def learn(context: Context, session: Session, lesson: Fallback) -> bool:
+def learn(context: Context, session: Session, fallback: Fallback) -> bool:
     """Returns whether it is news."""
-    if is_news := schedds.learn(context.row(session), lesson, context.clock()):
-        log.warning("schedd=%s %s", context.name, lesson.note)
+    if is_news := stored.learn(context.row(session), fallback, context.clock()):
+        log.warning("schedd=%s %s", context.name, fallback.note)
     return is_news
 
 
 def omitted_for(context: Context, session: Session, sweep: Sweep, item: Item) -> frozenset[Omission]:
-    known = schedds.lessons(context.row(session), context.clock())
-    image = image_of(sweep, item) if any(lesson.image for lesson in known) else ""
+    known = stored.in_force(context.row(session), context.clock())
+    image = image_of(sweep, item) if any(fallback.image for fallback in known) else ""
     return fallbacks.for_image(known, image)
 
 

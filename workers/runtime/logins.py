@@ -2,11 +2,11 @@
 
 import logging
 import os
-from dataclasses import replace
 
 from orchestrator.condor import tickets
 from orchestrator.host import logins
-from orchestrator.store.sweeps import sweeps
+from orchestrator.store.polling import schedds
+from orchestrator.store.sweeps import conditions, sweeps
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,6 @@ def follow(context: Context) -> None:
     else:
         del os.environ[tickets.VARIABLE]
     with context.store.write() as session:  # whatever was backing off may work now
-        schedd = context.row(session)
-        schedd.retry_at = schedd.refused_until = 0
+        schedds.end_pauses(context.row(session))
         for sweep in sweeps.unfinished(session, context.name):
-            if sweep.credential_fault:
-                sweep.credential_fault = replace(sweep.credential_fault, retry_at=0)
+            conditions.retry_credential_now(sweep)

@@ -2,32 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 
-from orchestrator.core.lifecycle.states import NextStep, SweepState
+from orchestrator.core.lifecycle.states import NextStep, SweepState, WorkFolder
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.stream import MovesEntry
-from orchestrator.store.sweeps import notices, sweeps
+from orchestrator.store.sweeps import large_updates, notices, sweeps
 from orchestrator.store.tables import Schedd
 
 # In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
-BESIDE_IT = ("fetch", "deliver", "merge", "notify", "look_at_pool", "record_usage")
+BESIDE_IT = ("fetch", "deliver", "finish_updates", "merge", "notify", "look_at_pool", "record_usage")
 FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")  # beside it too
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
     "job:running": ("top_up",),  # one fewer is idle, which max_idle counts
-    "care:undecided": ("recover",),
-    "care:fetching": ("fetch",),
-    "care:delivering": ("deliver", "top_up"),
-    "care:closed": ("top_up", "deliver"),  # there is room, and its items may be pending again
+    "step:undecided": ("recover",),
+    "step:fetching": ("fetch",),
+    "step:delivering": ("deliver", "top_up"),
+    "step:closed": ("top_up", "deliver"),  # there is room, and its items may be pending again
     "item:done": ("merge",),
     "item:failed": ("merge",),
     "item:cancelled": ("merge",),
     "item:unknown": ("merge",),
-    moves.ITEMS_READY: ("top_up",),
-    moves.FOLDER_TIDIED: ("top_up",),
+    "demand:ready": ("top_up",),
+    "folder:none": ("top_up",),
     moves.NOTICE_POSTED: ("notify",),
     "sweep:active": ("top_up",),
     "sweep:halted": ("recover",),  # its idle jobs are withdrawn
@@ -52,21 +52,23 @@ def to_entries(entries: Sequence[MovesEntry], schedd: str, *, has_feed: bool = F
     return [task for task in (*AT_THE_SCHEDD, *BESIDE_IT, *FOR_THE_GROUP) if task in wanted]
 
 
-def outstanding(session: Session, schedd: Schedd, *, is_tick: bool) -> list[str]:
+def outstanding(session: Session, schedd: Schedd, now: float, *, is_tick: bool) -> list[str]:
     """What SQL shows to be done. It also finds what commands have written, since they do not use Redis."""
     unfinished = sweeps.unfinished(session, schedd.name)
     states = {sweep.state for sweep in unfinished}
-    cares = jobs.cares(session, schedd.name)
+    steps = jobs.next_steps(session, schedd.name)
     wanted = {
-        "recover": cares & {NextStep.UNDECIDED, NextStep.ORDERED}
+        "recover": steps & {NextStep.UNDECIDED, NextStep.ORDERED}
         or schedd.wants_recount
         or (schedd.has_placeholder and not unfinished)
         or (is_tick and unfinished)
         or SweepState.CANCELLING in states,
         "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
-        "fetch": NextStep.FETCHING in cares,
-        "deliver": NextStep.DELIVERING in cares or any(sweep.has_bundle_folder for sweep in unfinished),
-        "merge": any(sweep.options.parents for sweep in unfinished),
+        "fetch": NextStep.FETCHING in steps,
+        "deliver": NextStep.DELIVERING in steps
+        or any(sweep.work_folder is not WorkFolder.NONE for sweep in unfinished),
+        "merge": any(sweep.parent_ids for sweep in unfinished),
+        "finish_updates": large_updates.broken_off(session, schedd.name, now),
         "notify": notices.waiting(session, schedd.name),
         "look_at_pool": is_tick and SweepState.ACTIVE in states,
     }

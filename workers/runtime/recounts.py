@@ -4,7 +4,7 @@ import logging
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.submitting import recounts
-from orchestrator.store.submitting import pace
+from orchestrator.store.submitting import pace, room
 from orchestrator.store.sweeps import sweeps
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -16,14 +16,13 @@ def tend(context: Context) -> None:
     """Send the recount that a poll has found wanted, and remove a placeholder that is not needed any more."""
     with context.store.read() as session:
         schedd = context.row(session)
-        is_needed = pace.has_work(session, schedd.name) and pace.room(session, schedd).spares_a_place
+        is_needed = pace.has_work(session, schedd.name) and room.of(session, schedd).spares_a_place
     if schedd.has_placeholder and not is_needed:
         context.schedd.remove_placeholder()
         with context.store.write() as session:
             schedd = context.row(session)
-            schedd.has_placeholder = False
-            schedd.placeholder_not_before = 0
-            schedd.used = max(0, (schedd.used or 0) - 1)
+            room.note_placeholder(schedd, is_queued=False, next_try_at=0)
+            room.give_back(schedd, 1)
     elif schedd.wants_recount:
         ask(context)
 
@@ -37,8 +36,7 @@ def ask(context: Context) -> None:
     ensure_placeholder(context)
     with context.store.write() as session:
         schedd = context.row(session)
-        schedd.recounted_at = now
-        schedd.wants_recount = False
+        room.note_recount(schedd, now)
     if schedd.has_placeholder or not schedd.needs_placeholder:
         context.schedd.recount()
 
@@ -50,7 +48,7 @@ def prepare_for(context: Context, submitting: int) -> Accepted | Refused | Rejec
         if schedd.has_placeholder or not schedd.needs_placeholder:
             return None
         ended = sum(pace.ended_since(session, schedd.name, context.clock() - recounts.COUNT_SECONDS).values())
-        goes_first = recounts.placeholder_goes_first(pace.room(session, schedd), submitting, ended)
+        goes_first = recounts.placeholder_goes_first(room.of(session, schedd), submitting, ended)
     return ensure_placeholder(context) if goes_first else None
 
 
@@ -62,26 +60,27 @@ def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None
         if schedd.has_placeholder or not schedd.needs_placeholder or now < schedd.placeholder_not_before:
             return None
         sweep = pace.sweep_at_work(session, schedd.name)
-        if sweep is None or sweep.unreachable or not pace.room(session, schedd).takes_a_placeholder:
+        if sweep is None or sweep.unreachable or not room.of(session, schedd).takes_a_placeholder:
             return None
         row = sweeps.item(session, sweep, 0).row
-        # Counted first, since a submit without an answer may have been made.
-        schedd.used = (schedd.used or 0) + 1
-        schedd.placeholder_not_before = now + recounts.PLACEHOLDER_GAP_SECONDS
+        next_try_at = now + recounts.PLACEHOLDER_GAP_SECONDS
+        room.take(schedd, 1)
+        room.note_placeholder(schedd, is_queued=False, next_try_at=next_try_at)
     answer: Accepted | Refused | Rejected = Refused(0)
     with isolation.alone(context, sweep):
         answer = context.schedd.submit_placeholder(
             sweep.description, row, sweep.changes, spool=sweep.options.spool
         )
+    if isinstance(answer, Refused) or (isinstance(answer, Rejected) and answer.by == "credd"):
+        next_try_at = 0
+    elif isinstance(answer, Rejected):
+        log.warning(
+            "The schedd rejects our placeholder, so it recounts only every few minutes. %s", answer.reason
+        )
+        next_try_at = now + recounts.REJECTED_GAP_SECONDS
     with context.store.write() as session:
         schedd = context.row(session)
-        schedd.has_placeholder = isinstance(answer, Accepted)
-        schedd.used = (schedd.used or 1) - (not schedd.has_placeholder)
-        if isinstance(answer, Refused) or (isinstance(answer, Rejected) and answer.by == "credd"):
-            schedd.placeholder_not_before = 0
-        elif isinstance(answer, Rejected):
-            log.warning(
-                "The schedd rejects our placeholder, so it recounts only every few minutes. %s", answer.reason
-            )
-            schedd.placeholder_not_before = now + recounts.REJECTED_GAP_SECONDS
+        room.note_placeholder(schedd, is_queued=isinstance(answer, Accepted), next_try_at=next_try_at)
+        if not schedd.has_placeholder:
+            room.give_back(schedd, 1)
     return answer

@@ -102,13 +102,8 @@ class Supervisor:
                         *(name, schedd.host, name),
                     )
             busy = sweeps.busy_schedds(session, self._home.id)
-            for schedd in schedds.served_by(session, self._home):
-                schedd.host = self._home.host
-                schedd.retry_at = 0
-                schedd.limit_read_at = None
-                schedd.overdue_at = time.time() + self._settings.overdue_seconds
-                if schedd.name not in (*self._configured, *busy):  # it is not overdue: nobody polls it now
-                    schedd.polled_at = schedd.error = None
+            overdue_at = time.time() + self._settings.overdue_seconds
+            schedds.note_service_start(session, self._home, {*self._configured, *busy}, overdue_at)
 
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
         """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""

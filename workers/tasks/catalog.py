@@ -12,6 +12,7 @@ from orchestrator.errors import HtcoError
 from orchestrator.store import stream
 from workers.runtime import logins, reactions
 from workers.runtime.context import Context
+from workers.tasks.finish_updates import finish_updates
 from workers.tasks.group.feeds import publish_feed, read_feeds
 from workers.tasks.group.follow_history import follow_history
 from workers.tasks.group.review_group import review_group
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 TASKS: dict[str, Callable[..., list[str] | None]] = {
     task.__name__: task
     for task in (
-        *(poll, recover, top_up, fetch, deliver, merge, notify, look_at_pool, record_usage),
+        *(poll, recover, top_up, fetch, deliver, finish_updates, merge, notify, look_at_pool, record_usage),
         *(publish_feed, read_feeds, follow_history, review_group),
     )
 }
@@ -51,10 +52,10 @@ def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
         log.warning("%s: %s", name, error)
     except Exception:
         log.exception("%s failed; the next poll will send it again", name)
-    context.tally.add(name, time.monotonic() - started, failed)
+    context.memory.tally.add(name, time.monotonic() - started, failed)
     with suppress(HtcoError, RedisError):  # the next task catches up
         stream.publish_moves(context.redis, context.home, context.store, context.name)
-        context.tally.save_if_due(context.store)
+        context.memory.tally.save_if_due(context.store)
         if name in reactions.AT_THE_SCHEDD:  # only those write jobs' transitions
             stream.publish(context.redis, context.home, context.store)
     return following or []

@@ -8,13 +8,13 @@ from dataclasses import replace
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Row
+from orchestrator.core.sweeps.parents import Parent, shares
 from orchestrator.core.sweeps.selection import as_ranges
 from orchestrator.errors import InputError
 from orchestrator.files import manifests, products
 from orchestrator.store import moves
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import done_items, items, parents, sweeps, updates
-from orchestrator.store.sweeps.parents import Parent
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -28,7 +28,8 @@ def merge(context: Context) -> list[str]:
     for child in context.unfinished():
         if (
             child.state in sweep_state.GOING
-            and child.options.parents
+            and child.parent_ids
+            and child.update_id is None
             and isolation.can_reach_folder(context, child)
         ):
             with isolation.alone(context, child):
@@ -45,7 +46,7 @@ def merge(context: Context) -> list[str]:
 def _halt(context: Context, known: Sweep, reason: str) -> None:
     with context.store.write() as session:
         if (child := sweeps.by_id(session, known.id)).state in sweep_state.GOING:
-            moves.sweep(session, child, sweep_state.halted(reason), context.clock())
+            moves.sweep(session, child, sweep_state.halted(child.explained_state, reason), context.clock())
 
 
 def _release(context: Context, child: Sweep) -> bool:
@@ -53,37 +54,34 @@ def _release(context: Context, child: Sweep) -> bool:
     options, store = child.options, context.store
     deadline = time.monotonic() + _SLICE_SECONDS
     with store.read() as session:
-        its_parents = parents.of(session, options.parents)
+        theirs = parents.all_of(child, parents.linked(session, child))
+        its_parents = parents.with_counts(session, theirs)
         # A few more than top-up can use, so that a large sweep costs no more than a small one.
         enough = 2 * context.settings.cap
         wanted = enough - items.count_ready(session, child.id, context.clock(), enough)
         ready = parents.releasable(session, child, its_parents, wanted)
     if options.after_each:
-        rows = dict(_from_parent_items(store, child, its_parents[0], ready, deadline))
+        rows = dict(_from_parent_items(store, child, theirs[0], ready, deadline))
     else:
-        rows = dict(_from_manifests(store, child, its_parents, ready, deadline))
+        rows = dict(_from_manifests(store, child, theirs, its_parents, ready, deadline))
     bases = _bases(store, child, its_parents, list(rows))
 
     with store.write() as session:
         if (current := sweeps.if_unfinished(session, child.id)) is None:
             return True
-        now_parents = parents.of(session, options.parents)
-        if _editions(current, now_parents) != _editions(child, its_parents):
+        now_theirs = parents.all_of(current, parents.linked(session, current))
+        if _editions(current, now_theirs) != _editions(child, theirs):
             return False  # it or a parent was changed meanwhile
         changed = {item.index: row for item in ready if (row := rows.get(item.index)) and row != item.row}
-        updates.rewrite(session, current, changed.items())
-        for index in filter(rows.get, rows):
-            item = items.at(session, child.id, index)
-            item.waits = False
-            item.basis = bases[index]
-            moves.announce(session, moves.ITEMS_READY)
+        updates.rewrite(session, current, changed)
+        parents.release(session, current, {index: bases[index] for index, row in rows.items() if row})
         if not all(rows.values()):  # their parent items have failed, and the sweep goes on without them
             updates.follow_parent(session, current, context.clock())
         onward = sweep_state.with_parents(
-            current.course,
+            current.explained_state,
             current.name,
             items.counts(session, child.id),
-            [parent.facts for parent in now_parents],
+            parents.with_counts(session, now_theirs),
             can_go=items.any_can_go(session, child.id),
             allow_partial=current.options.allow_partial,
         )
@@ -102,10 +100,10 @@ def _bases(store: Store, child: Sweep, its_parents: Sequence[Parent], indexes: l
 
 
 def _from_parent_items(
-    store: Store, child: Sweep, parent: Parent, ready: Sequence[Item], deadline: float
+    store: Store, child: Sweep, parent: Sweep, ready: Sequence[Item], deadline: float
 ) -> Iterator[tuple[int, Row | None]]:
     """Each item's row, or None if its parent item is not done."""
-    files = products.DoneProducts(parent.sweep)
+    files = products.DoneProducts(parent)
     for span in as_ranges(sorted(item.index for item in ready)):
         done = {item.number: (item, its) for item, its in files.within(store, span)}
         for index in span:
@@ -120,14 +118,20 @@ def _from_parent_items(
 
 
 def _from_manifests(
-    store: Store, child: Sweep, its_parents: Sequence[Parent], ready: Sequence[Item], deadline: float
+    store: Store,
+    child: Sweep,
+    theirs: Sequence[Sweep],
+    its_parents: Sequence[Parent],
+    ready: Sequence[Item],
+    deadline: float,
 ) -> Iterator[tuple[int, Row | None]]:
     description = child.description
     written: dict[str, dict[str, str]] = {}  # by manifest, the macros for its items
     for item in ready:
         path = manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
         if path not in written:
-            if not _write(store, child, its_parents, item.index, path, deadline):
+            its_shares = list(shares(its_parents, child.options.share, item.index))
+            if not _write(store, child, theirs, its_shares, path, deadline):
                 return
             written[path] = {}
             if manifests.uses_outputs(description):
@@ -139,35 +143,37 @@ def _from_manifests(
             return
 
 
-def _editions(child: Sweep, its_parents: Sequence[Parent]) -> str:
-    facts = [(sweep.id, sweep.edition) for sweep in (child, *(parent.sweep for parent in its_parents))]
+def _editions(child: Sweep, theirs: Sequence[Sweep]) -> str:
+    facts = [(sweep.id, sweep.edition) for sweep in (child, *theirs)]
     return hashlib.sha256(repr([child.created_at, facts]).encode()).hexdigest()[: manifests.BASIS_DIGITS]
 
 
 def _write(
-    store: Store, child: Sweep, its_parents: Sequence[Parent], index: int, path: str, deadline: float
+    store: Store,
+    child: Sweep,
+    theirs: Sequence[Sweep],
+    spans: list[tuple[Parent, range]],
+    path: str,
+    deadline: float,
 ) -> bool:
-    """Go on with the item's manifest. Returns whether it is whole."""
-    ends = (parent.sweep.finished_at for parent in its_parents)
-    edits = filter(None, (sweep.edited_at for sweep in (child, *(parent.sweep for parent in its_parents))))
-    if manifests.is_newer(path, [child.created_at, *ends, *edits]):
+    """Go on with an item's manifest. Returns whether it is whole."""
+    ends = (parent.finished_at for parent in theirs)
+    edited = filter(None, (sweep.edited_at for sweep in (child, *theirs)))
+    if manifests.is_newer(path, [child.created_at, *ends, *edited]):
         return True
-    draft = manifests.Draft(path, _editions(child, its_parents))
-    shares = list(parents.shares(its_parents, child.options.share, index))
+    draft = manifests.Draft(path, _editions(child, theirs))
     if last := draft.last_entry():
-        at = [parent.sweep.name for parent, _ in shares].index(last["sweep"])
-        parent, span = shares[at]
-        shares = [(parent, range(last["index"] + 1, span.stop)), *shares[at + 1 :]]
+        at = [parent.name for parent, _ in spans].index(last["sweep"])
+        parent, span = spans[at]
+        spans = [(parent, range(last["index"] + 1, span.stop)), *spans[at + 1 :]]
     has_added = False
-    for parent, span in shares:
-        files = products.DoneProducts(parent.sweep)
+    for parent, span in spans:
+        files = products.DoneProducts(next(sweep for sweep in theirs if sweep.id == parent.id))
         for page in done_items.pages(span):
             if has_added and time.monotonic() > deadline:
                 return False
             done = files.within(store, page)
-            draft.add(
-                manifests.entry(parent.sweep.name, item.number, item.ran_row, its) for item, its in done
-            )
+            draft.add(manifests.entry(parent.name, item.number, item.ran_row, its) for item, its in done)
             has_added |= bool(done)
     draft.finish()
     return True

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from orchestrator.core.sweeps.notices import MOST_TRIES, masked
@@ -22,17 +21,17 @@ _AT_ONCE = 8
 _COMMAND_SECONDS = 3600
 _URL_SECONDS = 120
 # The folder is entered by the child, since it may hang.
-_IN_FOLDER = 'cd "$1" || exit 97; exec sh -c "$2"'
+# The guard reads a pipe that only the worker holds. When the worker dies, it ends all that the command has
+# started, so that the next worker's copy runs alone.
+_IN_FOLDER = """exec 3<&0 </dev/null
+{ read -r _ <&3; kill -s KILL 0; } &
+guard=$!
+(cd "$1" || exit 97; exec sh -c "$2" 3<&-)
+status=$?
+kill "$guard"
+exit "$status"
+"""
 _NO_FOLDER = 97
-
-
-@dataclass(frozen=True)
-class _Errand:
-    process: subprocess.Popen[bytes]
-    deadline: float
-
-
-_under_way: dict[int, _Errand] = {}
 
 
 def notify(context: Context) -> None:
@@ -40,17 +39,18 @@ def notify(context: Context) -> None:
     with context.store.read() as session:
         waiting = notices.waiting(session, context.name)
     now = context.clock()
+    under_way = context.memory.senders
     for notice in waiting:
-        if notice.id in _under_way:
+        if notice.id in under_way:
             _look_at(context, notice, now)
         elif notice.tries >= MOST_TRIES:
             log.warning("Giving up on %s, after %d tries.", _in_words(notice), notice.tries)
             _close(context, notice)
-        elif notice.not_before <= now and len(_under_way) < _AT_ONCE:
+        elif notice.not_before <= now and len(under_way) < _AT_ONCE:
             with context.store.write() as session:
                 notices.note_try(session, notice.id, now)
             seconds = _COMMAND_SECONDS if notice.command else _URL_SECONDS
-            _under_way[notice.id] = _Errand(_start(notice), now + seconds)
+            under_way[notice.id] = (_start(notice), now + seconds)
 
 
 def _start(notice: Notice) -> subprocess.Popen[bytes]:
@@ -65,22 +65,23 @@ def _start(notice: Notice) -> subprocess.Popen[bytes]:
         start_new_session=True,
         preexec_fn=partial(die_with, os.getpid()),
     )
-    assert process.stdin is not None
-    with suppress(BrokenPipeError), process.stdin as pipe:
-        if notice.url:
+    if notice.url and process.stdin:
+        with suppress(BrokenPipeError), process.stdin as pipe:
             pipe.write(json.dumps([notice.url, notice.message.title, notice.message.summary[:4000]]).encode())
     return process
 
 
 def _look_at(context: Context, notice: Notice, now: float) -> None:
-    errand = _under_way[notice.id]
-    status = errand.process.poll()
+    process, deadline = context.memory.senders[notice.id]
+    status = process.poll()
     if status is None:
-        if now > errand.deadline:
+        if now > deadline:
             log.warning("Killing %s, which has run too long.", _in_words(notice))
-            os.killpg(errand.process.pid, signal.SIGKILL)  # it is not reaped yet, so the id is still its own
+            os.killpg(process.pid, signal.SIGKILL)  # it is not reaped yet, so the id is still its own
         return
-    del _under_way[notice.id]
+    del context.memory.senders[notice.id]
+    if process.stdin:
+        process.stdin.close()
     log.log(
         logging.WARNING if status else logging.INFO, "%s ended with status %d.", _in_words(notice), status
     )

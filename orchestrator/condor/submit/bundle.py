@@ -140,6 +140,11 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
     ]
     inputs += [path for path in (program if sent else os.devnull, streams["input"]) if path != os.devnull]
     rules = remaps.parse(job["transfer_output_remaps"])
+    remapped = {
+        name: os.path.join(folder, paths.remapped(job, name))
+        for name in ("output", "error")
+        if rules and streams[name] != os.devnull
+    }
     return {
         "index": index,
         "program": program,
@@ -151,11 +156,7 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         "inputs": list(dict.fromkeys(inputs)),
         "missing": None,
         "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
-        "remapped": {
-            name: os.path.join(folder, paths.remapped(job, name))
-            for name in ("output", "error")
-            if rules and streams[name] != os.devnull
-        },
+        **({"remapped": remapped} if remapped else {}),
         "remaps": {name: remaps.apply(rules, name) for name in rules},
     }
 
@@ -172,7 +173,8 @@ def _share_calls(plans: list[dict[str, Any]], private_folder: str) -> list[str]:
         plan["outputs"] = plan["outputs"] and [
             name for name in plan["outputs"] if not name.startswith(RESULT)
         ]
-        plan |= {"output": os.devnull, "error": os.devnull, "remapped": {}}
+        plan |= {"output": os.devnull, "error": os.devnull}
+        plan.pop("remapped", None)
     return list(own)
 
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from redis import RedisError
 
 from orchestrator.control.follow.progress import show_progress
-from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
-from orchestrator.core.sweeps.selection import NOT_DONE, Choice
+from orchestrator.core.lifecycle.states import NOT_DONE, Cause, ItemState, SweepState
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
@@ -17,6 +17,7 @@ from orchestrator.host.settings import Settings
 from orchestrator.store import stream
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import schedds
+from orchestrator.store.recovery import fallbacks
 from orchestrator.store.status import lookups, queries, story
 from orchestrator.store.sweeps import selection, sweeps
 from orchestrator.store.tables import Sweep
@@ -56,7 +57,7 @@ def looks(
                 sweep = sweeps.get(session, name)
                 status = queries.status(session, sweep, time.time())
                 is_over = _is_over(session, sweep)
-                notes = [note for note in _lessons_since(session, sweep, began_at) if note not in told]
+                notes = [note for note in _fallbacks_since(session, sweep, began_at) if note not in told]
         except UnavailableError as error:  # a locked database delays the sweep, and so the wait
             log.warning("%s", error)
             time.sleep(5)
@@ -99,13 +100,12 @@ def as_completed(
             return
 
 
-def _lessons_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
-    """What the service has just found that it must do without. Later, `doctor` lists it."""
+def _fallbacks_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
+    """What the service has just found that it must do without. Later, `status` lists it."""
     schedd = schedds.get(session, sweep.schedd)
     # `run` starts the service before it follows the sweep, and a quick service may have learnt it by then.
     since = max(sweep.created_at, moment - _START_SECONDS)
-    learnt_at = schedd.lessons or {}
-    return [lesson.note for lesson in schedds.lessons(schedd, moment) if learnt_at[lesson.key] >= since]
+    return [one.note for one, learnt_at in fallbacks.in_force(schedd, moment).items() if learnt_at >= since]
 
 
 def _has_work(home: Home, store: Store, status: Status) -> bool:

@@ -75,11 +75,11 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
         with store.read() as session:
             sweep = sweeps.get(session, name)
             item = sweeps.item(session, sweep, index)
-            job = attempts.last_started(session, sweep.id, [index]).get(index)
+            job = attempts.last_jobs(session, sweep.id, [index]).get(index)
             run = streams.run_of(session, sweep, item, job) if job else None
         if job and run and (item.state.is_final or item.state is ItemState.RUNNING or following):
             if run.recipe.description.function and item.state.is_final:
-                yield from _rest_of_call(run, attempts.stamp(job), readers)
+                yield from _rest_of_call(run, attempts.stamp(job.id, job.submitted_at), readers)
                 return
             if following != (job.id, job.starts):
                 following = (job.id, job.starts)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 from orchestrator.condor.language import macros
@@ -12,7 +12,7 @@ from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.errors import InputError
 from orchestrator.files import products
 from orchestrator.files.dependencies import Programs
-from orchestrator.store.database import Session, Store
+from orchestrator.store.database import Store
 from orchestrator.store.sweeps import items, revisions, sweeps, updates
 from orchestrator.store.tables import Sweep
 
@@ -44,41 +44,30 @@ def check_patterns(recipe: Recipe, index: int, row: Row) -> None:
 
 
 def existing(recipe: Recipe, rows: Iterable[tuple[int, Row]]) -> list[tuple[int, Row]]:
-    """Those whose expected files are all there."""
+    """The items whose expected files are all there."""
     files = products.Products(recipe)
     return [(index, row) for index, row in rows if not products.complaint(files.of(index, row), {})]
 
 
-def skip(
-    session: Session, sweep: Sweep, found: Sequence[int], fingerprints: dict[str, str], now: float
-) -> None:
-    """They count as run with the sweep as it stands, so that a later edit makes them stale."""
-    if found:
-        revision = revisions.keep(session, sweep, revisions.next_recipe(sweep), fingerprints, now)
-        updates.skip(session, sweep, revision, found)
-
-
 def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
-    """For a hidden sweep. Returns how many items are done already."""
+    """Returns how many items are done already. They count as run with the hidden sweep as it stands."""
     recipe = revisions.next_recipe(sweep)
     count = 0
     for page in items.rows(store, sweep.id):
         found = existing(recipe, page)
         fingerprints = Programs(recipe).fingerprints(found)
-        with store.write() as session:
-            skip(session, sweep, [index for index, _ in found], fingerprints, now)
+        if found:
+            with store.write() as session:
+                revision = revisions.keep(session, sweep, recipe, fingerprints, now)
+                updates.skip(session, sweep, revision, [index for index, _ in found])
         count += len(found)
     return count
 
 
 def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:
-    """`but` names a sweep that this one replaces, and whose earlier records are left out too."""
+    """`but` names a sweep that this one replaces. The records of earlier ones are left out too."""
     with store.read() as session:
-        others = [
-            one
-            for one in sweeps.all_visible(session)
-            if one.name != but and one.name.rpartition(".")[0] != but
-        ]
+        others = [one for one in sweeps.all_visible(session) if one.name != but and not one.replaced_at]
     if not others:
         return
     ours = _written(store, sweep, _ITEMS_COMPARED)

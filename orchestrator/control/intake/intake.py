@@ -9,25 +9,33 @@ from typing import Any
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.submit.wrap import why_not
-from orchestrator.control.intake import expecting, ordering
+from orchestrator.control.intake import expecting, identity, ordering
 from orchestrator.control.intake.admission import Admission
 from orchestrator.control.steer import settings, steering
 from orchestrator.control.update import changes_since, updating
 from orchestrator.core import units
-from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import Description
+from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.messaging import check_urls
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
 from orchestrator.options import Options
-from orchestrator.store import moves
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import jobs, schedds
-from orchestrator.store.sweeps import items, loading, revisions, sweeps, updates
+from orchestrator.store.sweeps import (
+    edits,
+    items,
+    large_updates,
+    loading,
+    parents,
+    revisions,
+    sweeps,
+    updates,
+)
 from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
@@ -38,6 +46,7 @@ _AFRESH = "--again starts afresh and keeps the old record, and --name gives this
 @dataclass(frozen=True, kw_only=True)
 class Request:
     name: str | None = None
+    named: Named | None = None  # if the caller has had to settle the name already
     schedd: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     update: bool = False
@@ -53,24 +62,31 @@ def take_in(
     if request.update and request.again:
         raise InputError("Give either --update, which keeps what is done, or --again, which starts afresh.")
     loading.erase_abandoned(store)
+    large_updates.discard_abandoned(store)
+    named = request.named or identity.name_for(store, source.name, source.description.folder, request.name)
+    name = named.name
     with store.read() as session:
-        known = {sweep.name: sweep for sweep in sweeps.all_visible(session)}
-    folders = {name: sweep.description.folder for name, sweep in known.items()}
-    name = name_for(source.name, source.description.folder, request.name, folders)
-    exists = known.get(name)
+        exists = sweeps.find(session, name)
+    if exists and exists.update_id is not None:
+        large_updates.finish(store, exists.id, admission.clock)
+        return take_in(home, settings, store, source, replace(request, named=named), admission)
     keeps = exists if exists and not request.again else None
-    request = replace(request, options=_with_own_parents(request.options, source, folders, keeps))
+    request = replace(request, options=identity.with_own_parents(store, request.options, named, keeps))
     # A bad option is reported before a long load.
     chosen = (keeps.options if keeps else settings.defaults).updated(request.options)
     if keeps and _kind(keeps.description) != _kind(source.description):
         raise InputError(
             f"There is a sweep named {name} already, made from {_kind(keeps.description)}. {_AFRESH}"
         )
-    source = ordering.with_parents(store, source, name, chosen)
+    its_parents = identity.parents_for(store, name, chosen, keeps)
+    source = ordering.with_parents(store, source, name, chosen, its_parents)
     if keeps is None:
-        return _Load(home, settings, store, admission).as_new(source, name, request, chosen, exists)
+        return _Loader(home, settings, store, admission).as_new(
+            source, named, request, chosen, its_parents, exists
+        )
     if request.schedd not in (None, keeps.schedd):
         raise InputError(f"There is a sweep named {name} already, on the schedd {keeps.schedd}. {_AFRESH}")
+    keeps = identity.link_remade_parents(store, keeps, its_parents, admission.clock())
     if request.update:
         request.on_match(_update(store, keeps, source, request.options, chosen, admission))
     else:
@@ -82,46 +98,6 @@ def _kind(description: Description) -> str:
     return (
         "a function" if description.function else "a command" if description.map_folder else "a submit file"
     )
-
-
-def name_for(stem: str | None, folder: str, name: str | None, folders: Mapping[str, str]) -> str:
-    """`name` is the one that the user gave, and `folders` has each sweep's by name."""
-    if name is None and (stem := naming.made_safe(stem or "")):
-        name = naming.for_file(stem, folder, folders)
-        if name != stem:
-            other = f", since {stem} is a sweep in {folders[stem]}" if stem in folders else ""
-            log.warning("This folder's sweep is named %s%s.", name, other)
-    if name is None or not naming.NAME.fullmatch(name):
-        given = "The sweep has no name" if name is None else f"{name!r} cannot be a sweep's name"
-        raise InputError(
-            f"{given}. Give one of up to 100 letters, digits and `._+@-`, starting with a letter or digit."
-        )
-    if folders.get(name, folder) != folder:
-        raise InputError(
-            f"There is a sweep named {name} already, in {folders[name]}. Give this one another --name."
-        )
-    return name
-
-
-def _with_own_parents(
-    options: Mapping[str, Any], source: Input, folders: Mapping[str, str], keeps: Sweep | None
-) -> dict[str, Any]:
-    """In a second project, `--after parts` must not merge the first project's parts."""
-
-    def own(parent: Any) -> Any:
-        if not isinstance(parent, str) or (keeps and parent in keeps.options.parents):
-            return parent
-        name = naming.own_name(parent, source.description.folder, folders) or parent
-        if name != parent:
-            log.warning("It comes after %s, which is this folder's %s.", name, parent)
-        return name
-
-    given = {key: value for key in ("after", "after_each") if (value := options.get(key))}
-    owned = {
-        key: list(map(own, value)) if isinstance(value, list | tuple) else own(value)
-        for key, value in given.items()
-    }
-    return {**options, **owned}
 
 
 def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> Sequence[int]:
@@ -149,7 +125,9 @@ def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any
             for name, text in source.description.environment.items()
             if name in CREDENTIAL_VARIABLES
         }
-        sweep.description = replace(sweep.description, environment=sweep.description.environment | fresh)
+        edits.set_description(
+            sweep, replace(sweep.description, environment=sweep.description.environment | fresh)
+        )
     changes_since.after_attaching(store, sweep, found.description, found.variables)
     return found.matched
 
@@ -162,12 +140,12 @@ def _update(
     chosen: Options,
     admission: Admission,
 ) -> Sequence[int]:
-    steering.refuse_if_cancelling(sweep)
+    steering.refuse_new_work(sweep)
     rows = admission.checked(source, sweep.schedd, chosen)
     with updating.compared(store, sweep, source.description, rows) as found:
         if admission.must_spool:
             options = {**options, "spool": True}
-        if not updating.apply(store, found, options, admission.clock()):
+        if not updating.apply(store, found, options, admission.clock):
             raise UnavailableError(
                 f"Another command changed {sweep.name} meanwhile, so it was not updated. Try again."
             )
@@ -178,25 +156,43 @@ def _update(
 
 
 @dataclass(frozen=True)
-class _Load:
+class _Loader:
     home: Home
     settings: Settings
     store: Store
     admission: Admission
 
     def as_new(
-        self, source: Input, name: str, request: Request, options: Options, replaces: Sweep | None
+        self,
+        source: Input,
+        named: Named,
+        request: Request,
+        options: Options,
+        its_parents: Sequence[Sweep],
+        replaces: Sweep | None,
     ) -> str:
-        store = self.store
+        store, name = self.store, named.name
         if replaces:
             with store.read() as session:
                 _refuse_if_at_work(session, replaces)
         ordering.check_placement(source.description, options)
         check_urls(options.notify)
-        sweep = self._begin(source, request.schedd or (replaces.schedd if replaces else None), options)
+        schedd = self._schedd(request.schedd or (replaces.schedd if replaces else None))
+        with store.write() as session:
+            schedds.register(session, schedd, self.home)
+            sweep = loading.add_hidden(
+                session,
+                stem=named.stem,
+                schedd=schedd,
+                user=self.admission.user,
+                description=source.description,
+                options=options,
+                parent_ids=[parent.id for parent in its_parents],
+                created_at=self.admission.clock(),
+            )
         kept = False
         try:
-            loading.add_items(store, sweep.id, self.admission.checked(source, sweep.schedd, options))
+            loading.add_items(store, sweep, self.admission.checked(source, sweep.schedd, options))
             self._prepare(sweep, name)
             with store.write() as session:
                 twin = sweeps.find(session, name)
@@ -215,7 +211,7 @@ class _Load:
             )
         return name
 
-    def _begin(self, source: Input, schedd: str | None, options: Options) -> Sweep:
+    def _schedd(self, schedd: str | None) -> str:
         usual = self.settings.schedd or default_name()
         schedd = schedd or usual
         with self.store.read() as session:
@@ -225,19 +221,10 @@ class _Load:
         else:
             # A name that is new to us and gets no answer is probably misspelt, and would wait for good.
             self.admission.check_schedd(schedd, must_answer=not known and schedd != usual)
-        with self.store.write() as session:
-            schedds.register(session, schedd, self.home)
-            return loading.add_hidden(
-                session,
-                schedd=schedd,
-                user=self.admission.user,
-                description=source.description,
-                options=options,
-                created_at=self.admission.clock(),
-            )
+        return schedd
 
     def _prepare(self, sweep: Sweep, name: str) -> None:
-        """While it is still hidden."""
+        """The sweep is still hidden."""
         with self.store.read() as session:
             last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
         expecting.check_patterns(revisions.next_recipe(sweep), last.index, last.row)
@@ -256,16 +243,16 @@ class _Load:
         now = self.admission.clock()
         if old:
             _refuse_if_at_work(session, old)
-            steering.cancel(session, old)
-            sweeps.rename(
-                session, old, naming.for_old_record(name, {one.name for one in sweeps.all_visible(session)})
+            kept = naming.for_old_record(
+                Named(old.name, old.stem, old.description.folder), sweeps.names(session)
             )
+            edits.keep_as_record(session, old, kept, now)
+            steering.cancel(session, old)
+            parents.hand_over(session, old, sweep)
             log.info("The earlier %s is kept as %s.", name, old.name)
-        sweep.name = name
         if self.admission.must_spool:
-            sweep.options = sweep.options.updated({"spool": True})
-        sweep.created_at = now
-        moves.sweep(session, sweep, sweep_state.ACTIVE, now)
+            edits.set_options(sweep, sweep.options.updated({"spool": True}))
+        loading.reveal(session, sweep, name, now)
         if sweep.options.after_each:
             updates.follow_parent(session, sweep, now)
         updates.pass_on(session, sweep, now)

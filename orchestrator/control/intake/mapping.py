@@ -13,9 +13,8 @@ from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.condor.submit import bundle_rules, containers, wrap
-from orchestrator.control.intake import intake
+from orchestrator.control.intake import identity, intake
 from orchestrator.control.intake.admission import PoolAdmission
-from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.files import call_packs
@@ -26,21 +25,17 @@ from orchestrator.inputs.mapped import commands, folder
 from orchestrator.inputs.mapped.commands import Command, Typed
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.options import Options
-from orchestrator.store.database import Session, Store
+from orchestrator.store.database import Store
 from orchestrator.store.sweeps import items, sweeps
 
 
 def read_command(store: Store, settings: Settings, typed: Typed, options: Mapping[str, Any]) -> Command:
     names = None
     if parent := options.get("after_each"):
+        own = identity.meant(store, parent, os.getcwd())
         with store.read() as session:
-            own = naming.own_name(parent, os.getcwd(), _folders(session))
-            names = list(inherited(items.at(session, sweeps.get(session, own or parent).id, 0).row.params))
+            names = list(inherited(items.at(session, sweeps.get(session, own).id, 0).row.params))
     return commands.read(typed, settings.defaults.assignments, names)
-
-
-def _folders(session: Session) -> dict[str, str]:
-    return {sweep.name: sweep.description.folder for sweep in sweeps.all_visible(session)}
 
 
 def take_in(
@@ -53,13 +48,16 @@ def take_in(
     to_transfer: Sequence[str] = (),
 ) -> str:
     """`describe` gets the sweep's name. `to_transfer` is for advice, should the pool share no files."""
+    named = identity.name_for(store, stem, os.getcwd(), request.name)
+    name = named.name
     with store.read() as session:
-        folders = _folders(session)
-    name = intake.name_for(stem, os.getcwd(), request.name, folders)
+        earlier = sweeps.find(session, name)
     mapped = describe(name)
     first = next(mapped.source.rows)
     source = replace(mapped.source, rows=chain([first], mapped.source.rows))
-    if name not in folders or not os.path.exists(f"{source.description.private_folder}/{folder.START}"):
+    start = f"{source.description.private_folder}/{folder.START}"
+    # A script from before a move has the project's old place in its paths.
+    if not earlier or not os.path.exists(start) or os.path.getmtime(start) < (earlier.relocated_at or 0):
         mapped.write_start()
     defaults: Options = settings.defaults
     if "bundle" not in defaults.model_fields_set and _can_bundle(mapped, first):
@@ -69,7 +67,7 @@ def take_in(
         patterns = [expect] if isinstance(expect, str | os.PathLike) else expect
         options["expect"] = [mapped.template.fill(str(pattern)) for pattern in patterns]
     order: list[Sequence[int]] = []
-    request = replace(request, name=name, options=options, on_match=order.append)
+    request = replace(request, named=named, options=options, on_match=order.append)
     admission = _Admission(mapped, to_transfer)
     intake.take_in(
         home, settings.model_copy(update={"defaults": defaults}), store, source, request, admission

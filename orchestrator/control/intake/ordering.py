@@ -1,7 +1,7 @@
 """The options that shape a sweep as it is taken in: its parents, its order and its placement."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice, repeat
 
@@ -10,6 +10,7 @@ from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.submitting import placement
+from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.files import manifests
@@ -24,15 +25,13 @@ from orchestrator.store.tables import Sweep
 Cost = Callable[[int, dict[str, str]], float]
 
 
-def with_parents(store: Store, source: Input, name: str, options: Options) -> Input:
-    if not options.parents:
+def with_parents(store: Store, source: Input, name: str, options: Options, found: Sequence[Sweep]) -> Input:
+    if not found:
         return source
-    if name in options.parents:
-        raise InputError(f"{name} cannot wait for itself. Give the merge another name with --name.")
     with store.read() as session:
-        its_parents = parents.of(session, options.parents)
+        its_parents = parents.with_counts(session, found)
     if options.after_each:
-        return _one_for_each(store, source, its_parents[0])
+        return _one_for_each(store, source, found[0], its_parents[0].total)
     description = manifests.with_manifest(source.description, name, one_each=options.fan_in is not None)
     if options.fan_in is None:
         return replace(source, description=description)
@@ -49,17 +48,13 @@ def _only_row(source: Input, flag: str) -> Row:
     return first
 
 
-def _one_for_each(store: Store, source: Input, parent: parents.Parent) -> Input:
+def _one_for_each(store: Store, source: Input, parent: Sweep, total: int) -> Input:
     """The parent's parameters become this sweep's, and are as literal as they were there."""
     if _only_row(source, "--after-each").params:
         raise InputError("--after-each gives each item its parent's parameters. Give it none of its own.")
-    theirs = parent.sweep.description.blocks
+    theirs = parent.description.blocks
     with store.read() as session:
-        names = {
-            name
-            for index in (0, parent.total - 1)
-            for name in items.at(session, parent.sweep.id, index).row.params
-        }
+        names = {name for index in (0, total - 1) for name in items.at(session, parent.id, index).row.params}
     commands = Commands(source.description.blocks[0].commands)
     if any("manifest" in macros.references(text) for text in commands.values()):
         raise InputError(
@@ -67,9 +62,7 @@ def _one_for_each(store: Store, source: Input, parent: parents.Parent) -> Input:
         )
     commands.setdefault(PARENT_OUTPUTS, "")
     block = make_block(commands, names, literal=theirs[0].literal or bool(source.description.map_folder))
-    rows = (
-        Row(params=inherited(row.params)) for page in items.rows(store, parent.sweep.id) for _, row in page
-    )
+    rows = (Row(params=inherited(row.params)) for page in items.rows(store, parent.id) for _, row in page)
     return replace(source, description=replace(source.description, blocks=(block,)), rows=rows)
 
 
@@ -90,14 +83,13 @@ def check_placement(description: Description, options: Options) -> None:
 
 def arrange(store: Store, sweep: Sweep) -> None:
     """Call while the sweep is still hidden."""
-    options = sweep.options
-    if not (options.longest_first or options.parents):
+    if not sweep.options.longest_first:
         return
     rank = ranking(store, sweep)
     for page in items.rows(store, sweep.id):
         ranks = {index: rank(index, row.params) for index, row in page}
         with store.write() as session:
-            items.set_ranks(session, sweep.id, ranks, waits=bool(options.parents))
+            items.set_ranks(session, sweep.id, ranks)
 
 
 def ranking(store: Store, sweep: Sweep) -> Cost:
@@ -112,7 +104,7 @@ def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
     """By the column of that name or, if there is none, by the run times in the sweep of that name."""
     with store.read() as session:
         columns = list(items.at(session, sweep.id, 0).row.params)
-        earlier = sweeps.find(session, source)
+        earlier = sweeps.find(session, naming.meant(source, sweep.description.folder, sweeps.names(session)))
     column = next((name for name in columns if name.lower() == source.strip().lower()), None)
     if column is None and earlier is None:
         known = f"The columns are {', '.join(columns)}." if columns else "The items have no columns."
@@ -148,7 +140,10 @@ def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
     seconds: dict[int, float] = {}
     for page in items.rows(store, earlier.id):
         with store.read() as session:
-            times = attempts.run_times(session, earlier.id, page[0][0], page[-1][0])
+            runs = attempts.last_runs(session, earlier.id, range(page[0][0], page[-1][0] + 1))
+        times = {
+            index: run.seconds for index, run in runs.items() if run.succeeded and run.seconds is not None
+        }
         seconds |= {key(index, row.params): times[index] for index, row in page if index in times}
     if not seconds:
         raise InputError(

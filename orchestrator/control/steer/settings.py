@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from orchestrator.condor.language.vocabulary import main_spelling
@@ -13,8 +13,7 @@ from orchestrator.host.messaging import check_urls
 from orchestrator.options import FIXED
 from orchestrator.store import moves
 from orchestrator.store.database import Session, Store
-from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, revisions, selection, sweeps
+from orchestrator.store.sweeps import edits, items, revisions, selection, sweeps
 from orchestrator.store.tables import Sweep
 
 _ITEMS_CHECKED = 5000  # in the transaction; top-up runs any later ones singly if they do not fit
@@ -32,19 +31,17 @@ def set_options(
         )
     if sweep.state is SweepState.WAITING and new.allow_partial != old.allow_partial:
         moves.sweep(session, sweep, sweep_state.ACTIVE, time.time())
-    sweep.options = new
+    edits.set_options(sweep, new)
     if new.notify != old.notify:
         check_urls(new.notify)
     if new.expect != old.expect:
         _check_patterns(session, sweep)
     changes = checked_changes(session, sweep, changes)
     _forget_earlier(session, sweep, changes, range(items.AT_ONCE))
-    sweep.changes = sweep.changes | changes
+    edits.drop_changes(sweep, _is_among(changes))
+    edits.add_changes(sweep, changes)
     if new.bundle != 1 and (old.bundle == 1 or changes):
         _check_bundles(session, sweep)
-    if new.priority != old.priority:
-        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id):
-            job.needs_edit = True
 
 
 def set_the_rest(store: Store, name: str, changes: Mapping[str, str]) -> None:
@@ -60,16 +57,17 @@ def set_the_rest(store: Store, name: str, changes: Mapping[str, str]) -> None:
 def forget_changes(session: Session, sweep: Sweep, names: Collection[str]) -> None:
     """What recovery, `retry` or `set` gave these commands earlier would outrank the file's newer values."""
     _forget_earlier(session, sweep, names, range(items.total(session, sweep.id)))
-    commands = set(map(main_spelling, names))
-    sweep.changes = {
-        name: text for name, text in sweep.changes.items() if main_spelling(name) not in commands
-    }
+    edits.drop_changes(sweep, _is_among(names))
 
 
 def _forget_earlier(session: Session, sweep: Sweep, names: Collection[str], span: range) -> None:
-    if commands := set(map(main_spelling, names)):
-        selection.drop_own_changes(session, sweep, lambda name: main_spelling(name) in commands, span)
-        sweep.needs = {name: need for name, need in sweep.needs.items() if f"request_{name}" not in commands}
+    if names:
+        selection.drop_own_changes(session, sweep, _is_among(names), span)
+
+
+def _is_among(names: Collection[str]) -> Callable[[str], bool]:
+    commands = set(map(main_spelling, names))
+    return lambda name: main_spelling(name) in commands
 
 
 def _check_patterns(session: Session, sweep: Sweep) -> None:

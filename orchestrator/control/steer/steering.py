@@ -1,25 +1,24 @@
-"""Change a sweep's course. These only write SQL: the service does what needs the schedd."""
+"""Pause, resume, cancel, retry and forget."""
 
 import time
 from collections.abc import Iterator, Mapping
 
 from orchestrator.control.steer.settings import checked_changes
 from orchestrator.core.lifecycle import sweep_state
-from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.lifecycle.states import UNFINISHED, SweepState
 from orchestrator.core.sweeps import selection as choices
-from orchestrator.core.sweeps.selection import UNFINISHED, Choice
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import InputError
 from orchestrator.store import moves
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, loading, parents, selection, sweeps, updates
+from orchestrator.store.sweeps import edits, items, loading, parents, selection, sweeps, updates
 from orchestrator.store.tables import Sweep
 
 
 def pause(session: Session, sweep: Sweep) -> None:
     if sweep.state not in sweep_state.STOPPABLE:
         raise InputError(f"{sweep.name} is {sweep.state}, so there is nothing to pause.")
-    sweep.paused = True
     moves.sweep(session, sweep, sweep_state.paused_by_a_person(sweep.name), time.time())
 
 
@@ -28,7 +27,6 @@ def resume(session: Session, sweep: Sweep) -> int:
     if sweep.state.is_final or sweep.state is SweepState.CANCELLING:
         raise InputError(f"{sweep.name} is {sweep.state}. `htco retry {sweep.name}` runs items again.")
     rerun = selection.rerun_after_halt(session, sweep) if sweep.state is SweepState.HALTED else 0
-    sweep.paused = False
     moves.sweep(session, sweep, sweep_state.ACTIVE, time.time())
     if rerun:
         _note_reruns(session, sweep)
@@ -45,7 +43,7 @@ def cancel(session: Session, sweep: Sweep) -> int:
 
 
 def cancel_the_rest(store: Store, sweep_id: int) -> None:
-    """Of a large sweep. If this is interrupted, `recover` goes on with it."""
+    """A large sweep takes several transactions. If this is interrupted, `recover` goes on with it."""
     while True:
         with store.write() as session:
             sweep = sweeps.if_unfinished(session, sweep_id)
@@ -75,7 +73,7 @@ def cancel_chosen(session: Session, sweep: Sweep, choice: Choice) -> int:
 
 
 def retry(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, str]) -> int:
-    refuse_if_cancelling(sweep)
+    refuse_new_work(sweep)
     moved = selection.rerun(session, sweep, choice, checked_changes(session, sweep, changes))
     if moved:
         sweeps.take_up(session, sweep, time.time())
@@ -83,13 +81,18 @@ def retry(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, 
     return moved
 
 
-def refuse_if_cancelling(sweep: Sweep) -> None:
+def refuse_new_work(sweep: Sweep) -> None:
+    if sweep.replaced_at:
+        raise InputError(
+            f"{sweep.name} is the record that --again has kept. It runs nothing, since it would overwrite "
+            f"newer results. Use {sweep.name.rpartition('.')[0]}, or give the old commands another --name."
+        )
     if sweep.state is SweepState.CANCELLING:
         raise InputError(f"{sweep.name} is still being cancelled. `htco wait {sweep.name}` waits for that.")
 
 
 def _note_reruns(session: Session, sweep: Sweep) -> None:
-    sweeps.note_edit(sweep, time.time())
+    edits.note_edit(sweep, time.time())
     updates.pass_on(session, sweep, time.time())
 
 
@@ -98,7 +101,7 @@ def hide(session: Session, sweep: Sweep) -> None:
     if sweep.state is SweepState.ACTIVE or jobs.open_jobs(session, sweep.schedd, sweep=sweep.id):
         raise InputError(f"{sweep.name} is still at work. Run `htco cancel {sweep.name}` first.")
     if needing := [
-        child.name for child in parents.children(session, sweep.name) if child.state is not SweepState.DONE
+        child.name for child in parents.children(session, sweep) if child.state is not SweepState.DONE
     ]:
         raise InputError(f"{needing[0]} comes after {sweep.name} and is not done. Forget {needing[0]} first.")
     loading.hide(session, sweep, time.time())

@@ -1,4 +1,4 @@
-"""Compare a sweep with its file as it is now, and bring it in line: all of it in one commit, or nothing."""
+"""Compare a sweep with its file as it is now, and bring it in line: all of it, or nothing."""
 
 import json
 import tempfile
@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from itertools import islice, repeat
 from typing import IO, Any
 
 from orchestrator.condor.language.macros import Commands
@@ -16,13 +16,22 @@ from orchestrator.control.steer import settings, steering
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.sweeps.description import NUMBERING, Description, Row
-from orchestrator.core.sweeps.updating import Matcher, changed_commands
+from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Matcher, as_text, changed_commands
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.files.dependencies import Programs
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.tables import parameters
+from orchestrator.store import bulk
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import items, loading, revisions, sweeps, updates
+from orchestrator.store.sweeps import (
+    edits,
+    items,
+    large_updates,
+    revisions,
+    selection,
+    sweeps,
+    updates,
+)
 from orchestrator.store.tables import Sweep
 
 _IN_MEMORY_BYTES = 2**24
@@ -42,7 +51,7 @@ class _Rows:
         self._file.write(f"{index} {rank!r} {text}\n")
         self.count += 1
 
-    def as_stored(self) -> Iterator[loading.NewItem]:
+    def as_stored(self) -> Iterator[tuple[int, float, str]]:
         self._file.seek(0)
         for line in self._file:
             index, rank, text = line[:-1].split(" ", 2)
@@ -136,44 +145,67 @@ def _match(store: Store, found: Difference, rows: Iterable[Row], *, adding: bool
 
 
 def apply(
-    store: Store, found: Difference, options: Mapping[str, Any], now: float, *, adding: bool = False
+    store: Store,
+    found: Difference,
+    options: Mapping[str, Any],
+    clock: Callable[[], float],
+    *,
+    adding: bool = False,
 ) -> bool:
     """Returns False, and changes nothing, if another command has changed the sweep since it was compared."""
     chosen = found.sweep.options.updated(options)
     recipe = replace(revisions.next_recipe(found.sweep), description=found.description, expect=chosen.expect)
     existing = expecting.existing(recipe, found.new.parsed()) if chosen.skip_existing else []
     fingerprints = Programs(recipe).fingerprints(existing)
-    with store.write() as session:
-        sweep = sweeps.get(session, found.sweep.name)
-        if (sweep.id, sweep.edition) != (found.sweep.id, found.sweep.edition):
-            return False
-        steering.refuse_if_cancelling(sweep)
-        has_parents = bool(sweep.options.parents)
-        sweep.description = found.description
-        settings.forget_changes(session, sweep, found.commands)
-        updates.move_to_first_block(session, sweep, found.without_block)
-        # A merge that waits again gets back its $(ParentOutputs), which the new row lacks.
-        updates.rewrite(session, sweep, found.rewritten.parsed(), waits=has_parents)
-        updates.drop(session, sweep, found.gone)
-        updates.bring_back(session, sweep, found.back)
-        for chunk in loading.in_chunks(found.new.as_stored()):
-            loading.insert_items(session, sweep.id, chunk, waits=has_parents, added=adding)
-        settings.set_options(session, sweep, options, {})
-        expecting.skip(session, sweep, [index for index, _ in existing], fingerprints, now)
-        if sweep.options.after_each:
-            updates.follow_parent(session, sweep, now)
-        if found.in_words or found.variables:
-            updates.recall_outdated(session, sweep, all_of_them=bool(found.commands or found.variables))
-            sweeps.note_edit(sweep, now)
-            updates.pass_on(session, sweep, now)
-        # An update follows the repair of a halted sweep. More points for it are no repair.
-        if not (adding and sweep.state is SweepState.HALTED):
-            sweeps.take_up(session, sweep, now)
+    changes = _item_edits(store, found, {index for index, _ in existing}, adding=adding)
+    first = list(islice(changes, large_updates.SLICE))
+    staged = large_updates.stage(store, changes)
+    try:
+        with store.write() as session:
+            now = clock()
+            sweep = sweeps.get(session, found.sweep.name)
+            if (sweep.id, sweep.edition) != (found.sweep.id, found.sweep.edition):
+                return False
+            steering.refuse_new_work(sweep)
+            edits.set_description(sweep, found.description)
+            settings.forget_changes(session, sweep, found.commands)
+            recipe = replace(revisions.next_recipe(sweep), expect=chosen.expect)
+            revision = revisions.keep(session, sweep, recipe, fingerprints, now) if existing else None
+            large_updates.commit(session, sweep, staged, revision, now)
+            if found.commands or found.variables:
+                updates.recall_unstarted(session, sweep)
+            if found.in_words or found.variables or first:
+                updates.apply(session, sweep, first, revision, now)
+            settings.set_options(session, sweep, options, {})
+            if sweep.options.after_each:
+                updates.follow_parent(session, sweep, now)
+            # An update follows the repair of a halted sweep. More points for it are no repair.
+            if not (adding and sweep.state is SweepState.HALTED):
+                sweeps.take_up(session, sweep, now)
+    finally:
+        if staged is not None:
+            large_updates.discard(store, staged)
+    large_updates.finish(store, sweep.id, clock)
     return True
 
 
+def _item_edits(store: Store, found: Difference, existing: set[int], *, adding: bool) -> Iterator[ItemEdit]:
+    yield from (ItemEdit(EditKind.BACK, index) for index in found.back)
+    for index, rank, text in found.new.as_stored():
+        yield ItemEdit(EditKind.ADDED if adding else EditKind.NEW, index, rank, text)
+        if index in existing:
+            yield ItemEdit(EditKind.SKIPPED, index)
+    for some in bulk.of(found.without_block):
+        with store.read() as session:
+            homeless = selection.load(session, found.sweep, some)
+        for item in homeless:
+            yield ItemEdit(EditKind.REWRITTEN, item.index, text=as_text(replace(item.row, block=0)))
+    yield from (ItemEdit(EditKind.REWRITTEN, *row) for row in found.rewritten.as_stored())
+    yield from (ItemEdit(EditKind.GONE, index) for index in found.gone)
+
+
 def add(
-    store: Store, name: str, given: Iterable[Any], now: float, rows_of: RowMaker | None = None
+    store: Store, name: str, given: Iterable[Any], clock: Callable[[], float], rows_of: RowMaker | None = None
 ) -> list[int]:
     """Returns each item's index. One that the sweep has already is not added again."""
     items_given = list(given) if rows_of else parameters.as_list(given)
@@ -186,7 +218,7 @@ def add(
             raise InputError(f"Nothing can be added to {name}, since its items {why}.")
         rows = rows_of(items_given) if rows_of else _like(model, sweep.description, items_given)
         with compared(store, sweep, sweep.description, rows, adding=True) as found:
-            if not found.in_words or apply(store, found, {}, now, adding=True):
+            if not found.in_words or apply(store, found, {}, clock, adding=True):
                 return list(found.matched)
     raise UnavailableError(f"Other commands keep changing {name}, so nothing was added. Try again.")
 

@@ -14,17 +14,17 @@ def with_order(order: Order | None) -> NextStep:
 def with_outputs_here(
     state: JobState, *, bundled: bool, expects_files: bool, is_call: bool = False
 ) -> NextStep:
-    """For a job that has ended."""
+    """The job has ended, and its outputs are not in the spool."""
     has_files = bundled or is_call or (expects_files and state is JobState.DONE)
     return NextStep.DELIVERING if has_files else NextStep.UNDECIDED
 
 
 def after_news(
-    care: NextStep, order: Order | None, job: JobRecord, changes: Sequence[Change], *, at_end: NextStep
+    step: NextStep, order: Order | None, job: JobRecord, changes: Sequence[Change], *, at_end: NextStep
 ) -> tuple[NextStep, Order | None]:
-    """For a job of ours. `job` is as the changes have left it, and `at_end` its care once it has ended."""
+    """`job` is one of ours, as the changes have left it. `at_end` is its next step once it has ended."""
     if not changes:
-        return care, order
+        return step, order
     if job.state.is_final:
         # The order stays, since it says what is to become of the items of a job that we removed.
         return at_end, order
@@ -32,7 +32,7 @@ def after_news(
     if order and (is_newly_held or not order.guard.admits(job.state, job.starts, job.cause)):
         order = None
     # An undecided hold that is over needs no decision any more. An undecided eviction still does.
-    is_still_undecided = care is NextStep.UNDECIDED and changes[0].old is not JobState.HELD
+    is_still_undecided = step is NextStep.UNDECIDED and changes[0].old is not JobState.HELD
     if is_newly_held or is_still_undecided or any(change.is_setback for change in changes):
         return NextStep.UNDECIDED, order
     return with_order(order), order

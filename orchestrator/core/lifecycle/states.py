@@ -19,6 +19,14 @@ class SweepState(StrEnum):
         return self in (SweepState.DONE, SweepState.FAILED, SweepState.CANCELLED)
 
 
+class WorkFolder(StrEnum):
+    """Our hidden folder beside a sweep's files, for bundles and the launcher."""
+
+    NONE = "none"
+    IN_USE = "in_use"
+    TIDYING = "tidying"  # it is being removed, so nothing may be put into it
+
+
 class ItemState(StrEnum):
     PENDING = "pending"
     IDLE = "idle"
@@ -32,6 +40,32 @@ class ItemState(StrEnum):
     @property
     def is_final(self) -> bool:
         return self in (ItemState.DONE, ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+
+
+NOT_DONE = (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
+UNFINISHED = (ItemState.PENDING, ItemState.IDLE, ItemState.RUNNING, ItemState.HELD)
+
+
+class Demand(StrEnum):
+    """Whether the sweep wants a job for an item that is pending, or that becomes so."""
+
+    READY = "ready"
+    WAITING = "waiting"  # for its parents
+    DROPPED = "dropped"  # an update no longer lists it
+
+
+class AttemptState(StrEnum):
+    """An attempt ends when its item's fate is settled, which may be before its job ends."""
+
+    LIVE = "live"
+    OUTDATED = "outdated"  # by an update, so its job is taken back unless it has started
+    CANCELLING = "cancelling"  # a person has cancelled the item, so its job is removed
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"  # its job has gone without an outcome of the item's own
+
+
+LIVE_ATTEMPT_STATES = (AttemptState.LIVE, AttemptState.OUTDATED, AttemptState.CANCELLING)
 
 
 class JobState(StrEnum):

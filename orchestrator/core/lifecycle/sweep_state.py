@@ -1,10 +1,11 @@
-"""A sweep's course: which state it takes next, and what it says of why."""
+"""Which state a sweep takes next, and what it says of why."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.sweeps.parents import Parent
 
 Counts = Mapping[ItemState, int]
 
@@ -14,8 +15,12 @@ _CREDENTIAL_RETRY_SECONDS = 120
 @dataclass(frozen=True)
 class ExplainedState:
     state: SweepState
-    cause: Cause | None = None  # of a pause or a wait that we decided
+    cause: Cause | None = None  # of a pause or a wait; a halt keeps that of a person's pause
     reason: str | None = None
+
+    @property
+    def is_paused_by_a_person(self) -> bool:
+        return self.cause is Cause.PERSON
 
 
 ACTIVE = ExplainedState(SweepState.ACTIVE)
@@ -26,16 +31,16 @@ STOPPABLE = (*GOING, SweepState.PAUSED)
 
 def paused_by_a_person(name: str) -> ExplainedState:
     reason = f"Its queued jobs go on, and no more are submitted until `htco resume {name}`."
-    return ExplainedState(SweepState.PAUSED, reason=reason)
+    return ExplainedState(SweepState.PAUSED, Cause.PERSON, reason)
 
 
-def halted(reason: str) -> ExplainedState:
-    return ExplainedState(SweepState.HALTED, reason=reason)
+def halted(present: ExplainedState, reason: str) -> ExplainedState:
+    return ExplainedState(SweepState.HALTED, Cause.PERSON if present.is_paused_by_a_person else None, reason)
 
 
-def with_new_work(present: ExplainedState, name: str, *, is_paused: bool) -> ExplainedState:
-    """After `retry` or an update. A person's pause stands, also where a halt has hidden it."""
-    if is_paused:
+def with_new_work(present: ExplainedState, name: str) -> ExplainedState:
+    """`retry` or an update has brought work. A person's pause stands, also where a halt has hidden it."""
+    if present.is_paused_by_a_person:
         return paused_by_a_person(name)
     return present if present.state is SweepState.PAUSED else ACTIVE
 
@@ -45,25 +50,25 @@ def after_error(present: ExplainedState, name: str, error: str) -> ExplainedStat
     if present.state not in STOPPABLE:
         return present
     return halted(
+        present,
         f"htco failed on this sweep: {error.rstrip('.')}. Its log has the details. Once the cause is gone, "
-        f"`htco resume {name}` goes on; `htco cancel {name}` ends the sweep."
+        f"`htco resume {name}` goes on; `htco cancel {name}` ends the sweep.",
     )
 
 
 def at_end(present: ExplainedState, counts: Counts) -> ExplainedState:
-    """The same, unless every item has ended. `counts` leaves out the items that were dropped undone."""
+    """It ends once every item has. `counts` leaves out the items that were dropped undone."""
     if any(count and not state.is_final for state, count in counts.items()):
         return present
     if counts[ItemState.DONE] == sum(counts.values()):
         return ExplainedState(SweepState.DONE)
-    return ExplainedState(
-        SweepState.CANCELLED if present.state is SweepState.CANCELLING else SweepState.FAILED
-    )
+    was_cancelled = present.state in (SweepState.CANCELLING, SweepState.CANCELLED)
+    return ExplainedState(SweepState.CANCELLED if was_cancelled else SweepState.FAILED)
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Why a sweep's credentials could not be stored with the schedd's credd."""
+    """Something that keeps failing for one sweep, and that is tried again after a pause."""
 
     reason: str
     tries: int
@@ -96,18 +101,11 @@ def with_credential(
     return present
 
 
-@dataclass(frozen=True)
-class ParentFacts:
-    name: str
-    has_ended: bool
-    lost: int  # items that have ended without being done
-
-
 def with_parents(
     present: ExplainedState,
     name: str,
     counts: Counts,
-    parents: Sequence[ParentFacts],
+    parents: Sequence[Parent],
     *,
     can_go: bool,
     allow_partial: bool,

@@ -1,10 +1,18 @@
-"""The moves that a sweep, an item and a job may make. `store.moves` refuses any other."""
+"""The moves that sweeps, items, attempts and jobs may make. `store.moves` refuses any other."""
 
 from collections.abc import Mapping
 
-from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle.states import (
+    AttemptState,
+    Demand,
+    ItemState,
+    JobState,
+    NextStep,
+    SweepState,
+    WorkFolder,
+)
 
-State = SweepState | ItemState | JobState | NextStep
+State = SweepState | WorkFolder | ItemState | Demand | AttemptState | JobState | NextStep
 
 # From each state, the states that it may move to. Staying, with another cause or reason, is always allowed.
 _SWEEP = {
@@ -14,9 +22,14 @@ _SWEEP = {
     "paused": "active halted cancelling done failed loading",
     "halted": "active paused cancelling done failed loading",
     "cancelling": "cancelled done loading",
-    "done": "active loading",
+    "done": "active failed loading",  # failed, if an update lists an item again that a person had cancelled
     "failed": "active done loading",  # done, if an update drops the items that were not
     "cancelled": "active done loading",
+}
+_WORK_FOLDER = {
+    "none": "in_use",
+    "in_use": "tidying none",  # none, if a cancelled sweep leaves behind a folder that is out of reach
+    "tidying": "in_use none",  # in use again, if work has come since the removal was broken off
 }
 _ITEM = {
     "pending": "idle done failed cancelled",  # done, if its files are there already
@@ -28,6 +41,19 @@ _ITEM = {
     "cancelled": "pending",
     "unknown": "pending cancelled",
 }
+_DEMAND = {
+    "ready": "waiting dropped",
+    "waiting": "ready dropped",
+    "dropped": "ready waiting",
+}
+_ATTEMPT = {
+    "live": "outdated cancelling done failed stopped",
+    "outdated": "cancelling done failed stopped",
+    "cancelling": "done failed stopped",
+    "done": "",
+    "failed": "",
+    "stopped": "",
+}
 _JOB = {
     "submitting": "idle running held unknown",  # a watched job starts in whichever state it is first seen
     "idle": "running held removed unknown",
@@ -38,7 +64,7 @@ _JOB = {
     "removed": "",
     "unknown": "",
 }
-_CARE = {
+_NEXT_STEP = {
     "followed": "undecided ordered fetching delivering closed",  # only a watched job is closed at once
     "ordered": "followed undecided fetching delivering",
     "undecided": "followed ordered fetching delivering closed",
@@ -48,9 +74,12 @@ _CARE = {
 }
 _TABLES: Mapping[type, tuple[str, Mapping[str, str]]] = {
     SweepState: ("sweep", _SWEEP),
+    WorkFolder: ("folder", _WORK_FOLDER),
     ItemState: ("item", _ITEM),
+    Demand: ("demand", _DEMAND),
+    AttemptState: ("attempt", _ATTEMPT),
     JobState: ("job", _JOB),
-    NextStep: ("care", _CARE),
+    NextStep: ("step", _NEXT_STEP),
 }
 _ALLOWED = {
     (kind, kind(old), kind(new))
@@ -74,5 +103,5 @@ def check(old: State, new: State) -> None:
 
 
 def label(state: State) -> str:
-    """Such as `item:done`. The kinds share words, and a string alone would not tell them apart."""
+    """A label reads like `item:done`. The kinds share words, and a string alone would not tell them apart."""
     return f"{_TABLES[type(state)][0]}:{state}"

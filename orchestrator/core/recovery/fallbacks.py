@@ -9,7 +9,9 @@ from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling.evidence import Exit
 
 KEPT_SECONDS = 30 * 86400  # then the addition gets another chance, since sites change
+REPEATS = 3  # jobs that must have needed a fallback, where HTCondor's message does not prove our fault
 
+RESET = "`htco doctor --reset-fallbacks` has htco try that again."
 # These names show in HTCondor's messages, and tell our files from the user's.
 LAUNCHER_NAME = r"\.htco-(?:[0-9a-f]{10}|sh)\b"
 OWN_FOLDER_PREFIX = ".htco-bundles-"
@@ -72,7 +74,7 @@ WITHOUT_LAUNCHER = {
 
 
 def why_silent(launch: Launch | None, image: str, *, is_running: bool) -> str:
-    """For a job that had the launcher. Without a report there is no telling which of these it was."""
+    """The job had the launcher, and without a report there is no telling which of these it was."""
     python = f"the image {image} has no Python 3.6" if image else "its node or container has no Python 3.6"
     if launch is Launch.CARRIED:
         causes = f"{python}, or else the site forbids chirp"
@@ -100,13 +102,13 @@ class Fallback:
 
 
 def in_force(learnt_at: Mapping[str, float], now: float) -> list[Fallback]:
-    """`learnt_at` is by key."""
+    """`learnt_at` is by the fallbacks' keys."""
     kept = (key.partition(" ") for key, time in learnt_at.items() if now - time < KEPT_SECONDS)
     return [Fallback(Omission(name), image) for name, _, image in kept]
 
 
 def for_image(known: Collection[Fallback], image: str) -> frozenset[Omission]:
-    return frozenset(lesson.omission for lesson in known if lesson.image in ("", image))
+    return frozenset(fallback.omission for fallback in known if fallback.image in ("", image))
 
 
 def allows_bundles(omitted: Collection[Omission]) -> bool:
@@ -136,7 +138,7 @@ def alternatives(
 
 @dataclass(frozen=True, kw_only=True)
 class JobTrouble:
-    """Of a job that has ended or had trouble."""
+    """What is known of a job that has ended or had trouble."""
 
     launch: Launch | None
     image: str = ""
@@ -150,12 +152,15 @@ class JobTrouble:
     has_reported: bool = False  # the launcher has, so it did its part
     unlogged_seconds: float | None = None  # since its submit, if our event log does not have even that
     stderr: str | None = None  # its end; None if there is none to read
+    log_is_empty: bool = False  # our event log has never had an event, of any job
     folder_was_away: bool = False  # at any time since its last change
+    passed_trials: int = 0  # of its sweep's jobs without the launcher, this one included
+    launcher_has_worked: bool = False  # for any of its sweep's latest jobs
 
 
 @dataclass(frozen=True)
 class Blame:
-    lesson: Fallback | None = None
+    fallback: Fallback | None = None
     excuse: str | None = None  # why the job is replaced at no cost to its items
     wants_trial: bool = False  # the next job runs without the launcher, which shows whose fault it was
 
@@ -164,13 +169,15 @@ def judge(job: JobTrouble) -> Blame | None:
     if job.folder_was_away and job.hold_code in _FILE_HOLDS:
         return Blame(excuse="It was held while its folder was out of reach, so a new job replaces it.")
     if job.launch is Launch.TRIAL and job.is_done:
-        return Blame(Fallback(Omission.LAUNCHER, job.image))
-    if lesson := _certain_fault(job):
-        return Blame(lesson, lesson.note)
+        # A job that fails now and then passes its trial too.
+        is_shown = job.passed_trials >= REPEATS and not job.launcher_has_worked
+        return Blame(Fallback(Omission.LAUNCHER, job.image)) if is_shown else None
+    if fallback := _certain_fault(job):
+        return Blame(fallback, fallback.note)
     if may_be_the_launcher(job) and _looks_like_ours(job):
         excuse = "It may have failed for htco's launcher, so it runs once more without that."
         return Blame(None, excuse, wants_trial=True)
-    if (job.unlogged_seconds or 0) > _LOG_LAG_SECONDS:
+    if job.log_is_empty and (job.unlogged_seconds or 0) > _LOG_LAG_SECONDS:
         return Blame(Fallback(Omission.EVENT_LOG))  # HTCondor passes over it if the job has a log of its own
     return None
 
@@ -193,7 +200,7 @@ def _certain_fault(job: JobTrouble) -> Fallback | None:
 
 
 def may_be_the_launcher(job: JobTrouble) -> bool:
-    """Only then is it worth reading the job's stderr."""
+    """A job's stderr is worth reading only if this holds."""
     if job.bundled or job.has_reported or job.launch is None or not job.launch.is_used:
         return False
     if job.cause in _CANNOT_START:

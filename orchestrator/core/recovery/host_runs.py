@@ -1,57 +1,103 @@
 """Tell a bad host from a broken sweep, from how the sweep's latest jobs fared."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from math import prod
+from typing import NamedTuple
 
 from orchestrator.core.lifecycle.states import ItemState
 
-MIN_STREAK = 3
-CHANCE = 0.005  # how unlikely a host's run of failures must be, at the rate seen elsewhere
+_MIN_STREAK = 3
+_CHANCE = 0.005  # how unlikely a host's run of failures must be, at the rate seen elsewhere
 
 
-@dataclass(frozen=True, kw_only=True)
-class HostRun:
-    """How one job has fared."""
+class HostRun(NamedTuple):
+    """How one job has fared on its host."""
 
     host: str | None
     started_at: float
     ended_at: float | None = None  # None while it runs
     failure: str | None = None  # equal for jobs that failed alike
     item: int | None = None
+    siblings: Hashable = None  # equal for jobs that should fare alike
 
 
 def bad_hosts(runs: Sequence[HostRun], avoided: Collection[str], now: float) -> dict[str, int]:
-    """Hosts where jobs fail that do well on another host, each with its number of failures in a row.
+    """The hosts whose failures in a row are too many for chance, given how their siblings do elsewhere.
 
-    That other host is never avoided itself, so the whole pool cannot be excluded. `runs` is oldest first.
+    Each comes with its number of failures. Siblings that fail everywhere say nothing about a host, and
+    avoided hosts are no witnesses, so the whole pool cannot be excluded. `runs` is ordered by end.
     """
-    bad: dict[str, int] = {}
-    for host in sorted({run.host for run in runs if run.failure and run.host} - set(avoided)):
-        streak = _streak([run for run in runs if run.host == host and run.ended_at is not None])
-        failures = len({run.item for run in streak})
-        if failures < MIN_STREAK:
+    witnesses = _Witnesses(runs, now)
+    for host in avoided:
+        witnesses.remove(host)
+    bad = {}
+    for host, streak in sorted(_streaks(runs).items()):
+        # One item that keeps failing counts once.
+        failures = {at if run.item is None else (run.item,): run for at, run in enumerate(streak)}.values()
+        if host in avoided or len(failures) < _MIN_STREAK:
             continue
         # A black hole fails hundreds of jobs before the first good one ends, so outliving them counts too.
         outlived = 10 + 2 * max((run.ended_at or now) - run.started_at for run in streak)
-        elsewhere = [
-            run
-            for run in runs
-            if run.host not in (None, host, *avoided, *bad)
-            and (run.ended_at is not None or now - run.started_at > outlived)
-        ]
-        failed = sum(run.failure is not None for run in elsewhere)
-        if failed < len(elsewhere) and ((failed + 1) / (len(elsewhere) + 2)) ** failures < CHANCE:
-            bad[host] = failures
+        witnesses.remove(host)
+        if prod(witnesses.failure_rate(run.siblings, outlived) for run in failures) < _CHANCE:
+            bad[host] = len(failures)
+        else:
+            witnesses.restore(host)
     return bad
 
 
-def _streak(ended: Sequence[HostRun]) -> Sequence[HostRun]:
-    last_success = max((at for at, run in enumerate(ended) if run.failure is None), default=-1)
-    return ended[last_success + 1 :]
+def _streaks(runs: Sequence[HostRun]) -> dict[str, list[HostRun]]:
+    """By host, the failures since its last success."""
+    streaks: dict[str, list[HostRun]] = defaultdict(list)
+    for run in runs:
+        if run.host and run.ended_at is not None:
+            if run.failure:
+                streaks[run.host].append(run)
+            else:
+                streaks.pop(run.host, None)
+    return streaks
+
+
+class _Witnesses:
+    """The runs that a host is compared with. They are counted, since there may be thousands of hosts."""
+
+    def __init__(self, runs: Sequence[HostRun], now: float) -> None:
+        self._now = now
+        self._ended: Counter[tuple[Hashable, bool]] = Counter()
+        self._running_seconds: dict[Hashable, list[float]] = defaultdict(list)
+        self._by_host: dict[str, list[HostRun]] = defaultdict(list)
+        for run in runs:
+            if run.host:
+                self._by_host[run.host].append(run)
+        for host in self._by_host:
+            self.restore(host)
+
+    def restore(self, host: str) -> None:
+        for run in self._by_host[host]:
+            if run.ended_at is None:
+                insort(self._running_seconds[run.siblings], self._now - run.started_at)
+            else:
+                self._ended[run.siblings, bool(run.failure)] += 1
+
+    def remove(self, host: str) -> None:
+        for run in self._by_host[host]:
+            if run.ended_at is None:
+                seconds = self._running_seconds[run.siblings]
+                del seconds[bisect_left(seconds, self._now - run.started_at)]
+            else:
+                self._ended[run.siblings, bool(run.failure)] -= 1
+
+    def failure_rate(self, siblings: Hashable, outlived: float) -> float:
+        seconds = self._running_seconds[siblings]
+        well = self._ended[siblings, False] + len(seconds) - bisect_right(seconds, outlived)
+        failed = self._ended[siblings, True]
+        return (failed + 1) / (failed + well + 2) if well else 1
 
 
 def first_jobs_failed_alike(failed: Sequence[HostRun], running: Sequence[HostRun], count: int) -> bool:
-    """For a sweep without a success so far; `failed` holds the last runs of its failed items."""
+    """The sweep has had no success so far, and `failed` holds the last runs of its failed items."""
     first = sorted(failed, key=lambda run: run.started_at)[:count]
     if not count or len(first) < count or len({run.failure for run in first}) > 1:
         return False
@@ -66,11 +112,11 @@ def why_halt(
     counts: Mapping[ItemState, int],
     max_failures: int | None,
     halt_after: int,
-    showings: Callable[[], tuple[Sequence[HostRun], Sequence[HostRun]]],
+    failed_and_running: Callable[[], tuple[Sequence[HostRun], Sequence[HostRun]]],
     *,
     python_is_unfit: bool = False,
 ) -> str | None:
-    """`showings` gives the failed and the running jobs. It is asked only while no item is done."""
+    """`failed_and_running` costs a query, so it is asked only while no item is done."""
     failures = counts[ItemState.FAILED]
     if not failures or not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
         return None  # a halt would spare nothing
@@ -81,7 +127,7 @@ def why_halt(
     if (
         not counts[ItemState.DONE]
         and failures >= halt_after
-        and first_jobs_failed_alike(*showings(), halt_after)
+        and first_jobs_failed_alike(*failed_and_running(), halt_after)
     ):
         return f"Its first {halt_after} items all failed alike."
     return None

@@ -4,11 +4,11 @@ An order is stored before it is sent, and sent until a poll shows its effect.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.rules import Action
 
@@ -69,6 +69,7 @@ MAKE_ROOM = Order(
     reason="Making room for another sweep.",
     guard=Guard.NEVER_STARTED,
 )
+NOTHING_LEFT = Order(action=Action.CANCEL, cause=Cause.WITHDRAWN, reason="All of its items have ended.")
 START_OVER = replace(MAKE_ROOM, reason="It has an addition of htco's that has just failed another job.")
 
 
@@ -134,16 +135,12 @@ def for_halt(*, checkpoints: bool) -> Order:
     return Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep has halted.", guard=guard)
 
 
-def for_recall(guard: Guard, *, bundled: bool) -> Order:
-    """Take back a job that an update has outdated or, with no guard, one that has a cancelled item."""
-    if guard is not Guard.ANY:
-        return Order(
-            action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep was updated.", guard=guard
-        )
+def for_recall(attempts: Collection[AttemptState], *, bundled: bool) -> Order:
+    """A job with a cancelled item is always taken back, and an outdated one only before its start."""
+    if AttemptState.CANCELLING not in attempts:
+        return replace(MAKE_ROOM, reason="The sweep was updated.")
     if bundled:
-        return Order(
-            action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="An item of its bundle was cancelled."
-        )
+        return replace(MAKE_ROOM, reason="An item of its bundle was cancelled.", guard=Guard.ANY)
     return replace(CANCEL, reason="The item was cancelled.")
 
 

@@ -1,6 +1,6 @@
 """What follows from one job's end or trouble, for the job and for each of its items.
 
-A plain job is a bundle of one: when it is done, its results are that one item's success.
+An item with an outcome of its own is settled at once, even while its job goes on. The others share its fate.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,12 +10,12 @@ from orchestrator.core.lifecycle import next_step
 from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep
 from orchestrator.core.polling.diff import Trace
 from orchestrator.core.polling.evidence import Exit, Hold, Requests
-from orchestrator.core.recovery import rules
+from orchestrator.core.recovery import orders, rules
 from orchestrator.core.recovery.decisions import Decision, Incident, Policy, decide
 from orchestrator.core.recovery.orders import Guard, Order
+from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.core.recovery.rules import Action, Budget
 from orchestrator.core.status import matching
-from orchestrator.core.submitting.bundles import Outcome, Results
 
 _FATES = {
     Action.RESUBMIT: ItemState.PENDING,
@@ -54,11 +54,10 @@ class ItemRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class UndecidedJob:
-    """An undecided job."""
-
     state: JobState
     items: Sequence[ItemRecord]
     trace: Trace
+    results: Results
     cause: Cause | None = None
     reason: str | None = None
     exit: Exit | None = None
@@ -66,9 +65,6 @@ class UndecidedJob:
     requests: Requests = Requests()  # noqa: RUF009 (a tuple)
     order: Order | None = None
     bundled: bool = False
-    results: Results | None = (
-        None  # of a bundle that has left the queue, or of a job whose outputs were checked
-    )
     releases_itself: bool = False
 
 
@@ -98,10 +94,11 @@ class Note:
 @dataclass(kw_only=True)
 class Settlement:
     items: list[ItemRecord]  # all of the job's, as they are to be
-    care: NextStep = NextStep.CLOSED
+    step: NextStep = NextStep.CLOSED
     order: Order | None = None
     cause: Cause | None = None  # the job's own, which a closer look may have corrected
-    needs_edit: bool | None = None  # None leaves it as it is
+    outcomes: dict[int, Outcome] = field(default_factory=dict)  # by index; they end those items' attempts
+    avoids_hosts: bool = False  # the queued job must be told which
     notes: list[Note] = field(default_factory=list)
     retries: list[Cause] = field(default_factory=list)
     resubmissions: int = 0
@@ -114,25 +111,19 @@ def settle(case: UndecidedJob, terms: Terms) -> Settlement:
 
 
 def write_off(case: UndecidedJob) -> Settlement:
-    """For a sweep that is being cancelled, where `settle` has failed. It reads as little as it can."""
+    """The sweep is being cancelled, and `settle` has failed on it. So this reads as little as it can."""
     items = [replace(item) for item in case.items]
     if not case.state.is_final:
         return Settlement(
-            items=items, care=next_step.with_order(case.order), order=case.order, cause=case.cause
+            items=items, step=next_step.with_order(case.order), order=case.order, cause=case.cause
         )
-    done = _done_items(case)
+    done = set(case.results.done)
     for item in items:
         if item.index in done:
             item.end(ItemState.DONE)
         else:
             item.end(ItemState.CANCELLED, Cause.CANCELLED, "The sweep was cancelled.")
-    return Settlement(items=items, cause=case.cause)
-
-
-def _done_items(case: UndecidedJob) -> set[int]:
-    if case.results:
-        return {index for index, outcome in case.results.outcomes.items() if outcome.cause is None}
-    return {item.index for item in case.items if case.state is JobState.DONE and not case.bundled}
+    return Settlement(items=items, cause=case.cause, outcomes=case.results.outcomes)
 
 
 class _Settler:
@@ -143,9 +134,10 @@ class _Settler:
 
     def settle(self) -> Settlement:
         case, order = self._case, self._case.order
+        rest = self._settle_each()
         if not case.state.is_final:
-            self._keep_queued()
-        elif not (rest := self._settle_each()):
+            self._keep_queued(rest)
+        elif not rest:
             pass
         elif case.state is JobState.DONE:
             self._end(rest, self._give_up())
@@ -155,25 +147,27 @@ class _Settler:
             self._end(rest, self._decide(rest))
         return self._out
 
-    def _keep_queued(self) -> None:
-        order = self._case.order
-        if not self._terms.is_cancelling and (order is None or self._case.state is JobState.HELD):
-            order = self._decide(self._out.items)
+    def _keep_queued(self, items: list[ItemRecord]) -> None:
+        case, order = self._case, self._case.order
+        is_troubled = case.state is JobState.HELD or (order is None and not self._out.outcomes)
+        if is_troubled and not self._terms.is_cancelling:
+            order = self._decide(items) if items else orders.NOTHING_LEFT
             if order.action in (Action.RERUN, Action.LEAVE):
                 order = None
         self._out.order = order
-        self._out.care = next_step.with_order(order)
+        self._out.step = next_step.with_order(order)
 
     def _settle_each(self) -> list[ItemRecord]:
         """Settle the items that have an outcome of their own. Returns those that share the job's fate."""
-        results = self._case.results or Results(outcomes={})
-        done = _done_items(self._case)
+        results = self._case.results
         rest = []
         for item in self._out.items:
-            if item.index in done:
-                self._succeed(item)
-            elif item.index in results.outcomes:
-                self._fail_on_its_own(item, results.outcomes[item.index])
+            if outcome := results.outcomes.get(item.index):
+                self._out.outcomes[item.index] = outcome
+                if outcome.cause is None:
+                    self._succeed(item)
+                else:
+                    self._fail_on_its_own(item, outcome)
             elif results.complete:
                 self._out.unstarted.append(item.index)
                 item.end(ItemState.PENDING)
@@ -210,9 +204,8 @@ class _Settler:
 
     def _give_up(self) -> Order:
         """A good exit is not enough: a bundle's says little of each item, and outputs can be lost."""
-        complaint = self._case.results.complaint if self._case.results else ""
         lead = "Its bundle ended without telling of this item." if self._case.bundled else ""
-        reason = f"{lead} {complaint}".strip()
+        reason = f"{lead} {self._case.results.complaint}".strip()
         self._out.notes.append(Note(Action.GIVE_UP, Cause.NO_EVIDENCE, reason))
         return Order(action=Action.GIVE_UP, cause=Cause.NO_EVIDENCE, reason=reason)
 
@@ -229,7 +222,7 @@ class _Settler:
 
     def _split(self, items: list[ItemRecord]) -> None:
         """The bundle's troubles say nothing of any one item, so each starts afresh."""
-        culprit = self._case.results.interrupted if self._case.results else None
+        culprit = self._case.results.interrupted
         for item in items:
             item.spent = None
         for item in [item for item in items if item.index == culprit] or items:
@@ -266,7 +259,7 @@ class _Settler:
         # No item is failed, or charged a retry, for what happened to its bundle.
         split = case.bundled and (decision.action is Action.FAIL or decision.budget is Budget.RETRIES)
         if split:
-            said = " ".join(filter(None, (case.reason, case.results.complaint if case.results else None)))
+            said = " ".join(filter(None, (case.reason, case.results.complaint)))
             reason = f"Its bundle failed ({said}). Items that may be to blame go on in jobs of their own."
             decision = Decision(action=Action.RESUBMIT, cause=incident.cause, reason=reason)
         reason = decision.reason
@@ -304,7 +297,7 @@ class _Settler:
             avoid.pop()  # never the whole pool: the host of the oldest trouble gets another chance
         for item in items:
             item.avoid = dict.fromkeys(reversed(avoid), self._terms.avoid_until) or None
-        self._out.needs_edit = not self._case.state.is_final and bool(avoid or earlier)
+        self._out.avoids_hosts = not self._case.state.is_final and bool(avoid or earlier)
         return avoid
 
 
@@ -313,9 +306,12 @@ def excused(
 ) -> Settlement:
     """Replace a job whose trouble is of our own making. It costs its items nothing."""
     order = Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason=reason, guard=guard)
-    out = Settlement(items=[replace(item) for item in case.items], care=NextStep.ORDERED, order=order)
+    out = Settlement(items=[replace(item) for item in case.items], step=NextStep.ORDERED, order=order)
     if case.state.is_final:
-        out = settle(replace(case, state=JobState.REMOVED, cause=order.cause, order=order), terms)
+        kept = Results(outcomes={index: case.results.outcomes[index] for index in case.results.done})
+        out = settle(
+            replace(case, state=JobState.REMOVED, cause=order.cause, order=order, results=kept), terms
+        )
     out.cause = order.cause  # so that it counts against neither its host nor its sweep
     out.notes.append(Note(order.action, order.cause, reason))
     for item in out.items if wants_trial else ():
@@ -358,10 +354,10 @@ def for_straggler(case: UndecidedJob, blame: str, terms: Terms) -> Settlement | 
     )
     return Settlement(
         items=items,
-        care=NextStep.ORDERED,
+        step=NextStep.ORDERED,
         order=order,
         cause=case.cause,
-        needs_edit=terms.checkpoints,
+        avoids_hosts=terms.checkpoints,
         notes=[Note(order.action, order.cause, order.reason)],
         retries=[order.cause],
     )

@@ -86,6 +86,7 @@ class SweepFacts:
     backoff_seconds: float | None = None  # until the first pending item may go, if all must wait
     unmatchable: int = 0  # of the last look's, those that are still idle
     look: PoolLook | None = None
+    upload_fault: str | None = None  # while it waits to try again
     unreachable: str | None = None  # why its folder, or a bundle's results, cannot be read
 
     @property
@@ -115,6 +116,8 @@ def _cannot_submit(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
             f"Job {schedd.stray} is this service's, but the database does not know it, as after a restored "
             "backup. Nothing is submitted until all such jobs have ended or were removed.",
         )
+    if sweep.upload_fault:
+        return Standstill(Why.SPOOLING, f"{sweep.upload_fault} It is tried again shortly.")
     if schedd.refusal:
         return Standstill(Why.REFUSED, f"The last submit failed, and will be tried again. {schedd.refusal}")
     if sweep.working or sweep.idle or sweep.held or sweep.restarting or not schedd.is_full:

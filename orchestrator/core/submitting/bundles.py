@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from orchestrator.core.lifecycle.states import Cause
-from orchestrator.core.polling.evidence import Exit
-
 T = TypeVar("T")
 
 MAX_ITEMS = 1000
@@ -17,7 +14,6 @@ MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
 SHARE = 0.5  # of what is left, for one round; so two on one slot still end in time, if slots were overrated
 TRIAL_ITEMS = 50
 TRIAL_SECONDS = 10
-_RESULTS_SECONDS = 600  # a network file system may show a file this late
 
 
 @dataclass(frozen=True)
@@ -35,34 +31,6 @@ class Pace:
     idle_jobs: int = 0
     idle_items: int = 0
     unsettled_jobs: int = 0  # they have ended, and their items' times are about to be known
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    cause: Cause | None  # None if the item is done
-    reason: str | None
-    exit: Exit | None
-    started_at: float
-    ended_at: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Results:
-    """What a bundle that has left the queue proves. Items are named by their index."""
-
-    outcomes: dict[int, Outcome]
-    complete: bool = False  # it ended of its own accord, and never started the items without an outcome
-    interrupted: int | None = None  # the item that was running when it was stopped
-    complaint: str = ""  # the launcher's own last words
-    missing_since: float | None = None  # its files could not be read, which proves nothing yet
-
-
-def may_yet_appear(results: Results, ended_at: float, grace_seconds: float, now: float) -> bool:
-    """Whether to go on waiting for a bundle's own results, or for an item's expected files."""
-    if results.missing_since is not None:
-        return now - results.missing_since < _RESULTS_SECONDS
-    lacks_files = any(outcome.cause is Cause.MISSING_OUTPUT for outcome in results.outcomes.values())
-    return lacks_files and now - ended_at < grace_seconds
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:

@@ -1,9 +1,11 @@
-"""Sweeps' names are global, while two projects may each have a `job.sub`."""
+"""Sweeps' names are global, while two projects may each have a `job.sub`. In each, `job` means its own."""
 
 import os
 import re
-from collections.abc import Collection, Mapping
-from itertools import count
+from collections.abc import Collection
+from itertools import chain, count
+from pathlib import PurePath
+from typing import NamedTuple
 
 # Safe as it stands in a shell command, a URL, a label and a submit description; NAME:INDEX needs the colon.
 NAME = re.compile(r"\w[\w.+@-]{0,99}")
@@ -13,26 +15,32 @@ def made_safe(text: str) -> str:
     return re.sub(r"[^\w.+@-]+", "-", text).lstrip(".+@-")[:100]
 
 
-def _second_name(stem: str, folder: str) -> str:
-    return f"{stem[:60]}-{made_safe(os.path.basename(folder))[:30] or 'root'}"
+class Named(NamedTuple):
+    name: str
+    stem: str  # what it is called in its own folder
+    folder: str
 
 
-def own_name(stem: str, folder: str, folders: Mapping[str, str]) -> str | None:
-    """The name that this folder's sweep of that stem has. `folders` has each sweep's, by name."""
-    series = re.compile(rf"{re.escape(stem)}|{re.escape(_second_name(stem, folder))}(-\d+)?")
-    return min(
-        (name for name, its in folders.items() if its == folder and series.fullmatch(name)),
-        key=len,
-        default=None,
-    )
+def own_name(name: str, folder: str, known: Collection[Named]) -> str | None:
+    """The global name of the folder's own sweep that goes by this name, if it has one."""
+    own = [sweep for sweep in known if sweep.folder == folder and name in (sweep.name, sweep.stem)]
+    return min(own, key=lambda sweep: sweep.name != name).name if own else None
 
 
-def for_file(stem: str, folder: str, folders: Mapping[str, str]) -> str:
-    second = _second_name(stem, folder)
-    further = (f"{second}-{number}" for number in count(2))
-    free = next((name for name in (stem, second) if name not in folders), None)
-    return own_name(stem, folder, folders) or free or next(name for name in further if name not in folders)
+def meant(name: str, folder: str, known: Collection[Named]) -> str:
+    """What a name means to somebody who stands in a project, or in one of its subfolders."""
+    places = (folder, *map(str, PurePath(folder).parents))
+    return next(filter(None, (own_name(name, place, known) for place in places)), name)
 
 
-def for_old_record(name: str, taken: Collection[str]) -> str:
-    return next(old for number in count(1) if (old := f"{name[:90]}.{number}") not in taken)
+def for_file(stem: str, folder: str, known: Collection[Named]) -> str:
+    taken = {sweep.name for sweep in known}
+    second = f"{stem[:60]}-{made_safe(os.path.basename(folder))[:30] or 'root'}"
+    names = chain((stem, second), (f"{second}-{number}" for number in count(2)))
+    return own_name(stem, folder, known) or next(name for name in names if name not in taken)
+
+
+def for_old_record(old: Named, known: Collection[Named]) -> Named:
+    taken = {sweep.name for sweep in known}
+    number = next(number for number in count(1) if f"{old.name[:90]}.{number}" not in taken)
+    return Named(f"{old.name[:90]}.{number}", f"{old.stem[:90]}.{number}", old.folder)

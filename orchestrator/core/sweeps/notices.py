@@ -16,19 +16,25 @@ class NoticeText:
     variables: dict[str, str]  # for a command's environment. `htco` would take HTCO_ ones for settings
 
 
-def is_news(course: ExplainedState) -> bool:
-    return course.state.is_final or course.state is SweepState.HALTED or course.cause is Cause.CREDENTIAL
+def is_news(explained: ExplainedState) -> bool:
+    return (
+        explained.state.is_final
+        or explained.state is SweepState.HALTED
+        or explained.cause is Cause.CREDENTIAL
+    )
 
 
-def message(name: str, course: ExplainedState, counts: Mapping[ItemState, int]) -> NoticeText:
+def message(name: str, explained: ExplainedState, counts: Mapping[ItemState, int]) -> NoticeText:
     title = (
-        f"{name} waits for a credential" if course.cause is Cause.CREDENTIAL else f"{name} is {course.state}"
+        f"{name} waits for a credential"
+        if explained.cause is Cause.CREDENTIAL
+        else f"{name} is {explained.state}"
     )
     listed = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-    summary = f"{title}: {listed}. {course.reason or ''}".strip()
+    summary = f"{title}: {listed}. {explained.reason or ''}".strip()
     facts = {
         "SWEEP_NAME": name,
-        "SWEEP_STATE": course.state,
+        "SWEEP_STATE": explained.state,
         "SWEEP_SUMMARY": summary.replace("\0", ""),
         "SWEEP_TOTAL": sum(counts.values()),
         "SWEEP_DONE": counts[ItemState.DONE],

@@ -1,16 +1,16 @@
-"""The one way to choose items, which `items`, `retry` and `cancel` share. All that is given must hold."""
+"""The one way to choose items, for `items`, `retry`, `cancel` and the page. All that is given must hold."""
 
 import operator
 import re
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import NOT_DONE, UNFINISHED, Cause, ItemState
 from orchestrator.core.text import is_number
 
 _SIGNS: Mapping[str, Callable[[Any, Any], bool]] = {
@@ -24,9 +24,6 @@ _SIGNS: Mapping[str, Callable[[Any, Any], bool]] = {
 }
 _CONDITION = re.compile(rf"\s*([^=!<>]*[^=!<>\s])\s*({'|'.join(_SIGNS)})\s*(.*?)\s*", re.DOTALL)
 _DIGITS = re.compile(r"\d+", re.ASCII)
-
-NOT_DONE = (ItemState.FAILED, ItemState.CANCELLED, ItemState.UNKNOWN)
-UNFINISHED = (ItemState.PENDING, ItemState.IDLE, ItemState.RUNNING, ItemState.HELD)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Condition:
 
     @classmethod
     def all_in(cls, text: str) -> "list[Condition]":
-        """For a search box: `mass=20 seed<3`, or one test whose value has blanks. Empty for other text."""
+        """A search box takes `mass=20 seed<3`, or one test whose value has blanks. Other text has none."""
         with suppress(ValueError):
             several = list(map(cls.parse, shlex.split(re.sub(r"\s*([=!<>]+)\s*", r"\1", text))))
             if all(several):
@@ -85,6 +82,7 @@ class Choice:
     stale: bool = False
     missing: bool = False
     message: str | None = None  # see messages.matches
+    text: str = ""  # a part of the parameters or the reason
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -92,7 +90,7 @@ class Choice:
     @property
     def needs_a_look(self) -> bool:
         """Whether SQL alone cannot tell."""
-        return bool(self.where or self.message) or self.stale or self.missing
+        return bool(self.where or self.message or self.text) or self.stale or self.missing
 
     @property
     def states_to_retry(self) -> list[ItemState]:
@@ -109,7 +107,7 @@ class Choice:
 
 
 def as_ranges(indexes: Sequence[int]) -> list[range]:
-    """Of ascending indexes."""
+    """The indexes must ascend."""
     spans: list[range] = []
     for index in indexes:
         if spans and spans[-1].stop == index:
@@ -119,6 +117,12 @@ def as_ranges(indexes: Sequence[int]) -> list[range]:
     return spans
 
 
+def spans_within(spans: Iterable[range], window: range) -> list[range]:
+    ascending = (span if span.step > 0 else span[::-1] for span in spans)
+    parts = (span[bisect_left(span, window.start) : bisect_left(span, window.stop)] for span in ascending)
+    return list(filter(None, parts))
+
+
 def in_slices(choice: Choice, total: int, size: int) -> Iterator[Choice]:
     """The same items, as choices that each cover at most `size` of a sweep's `total`."""
     if total <= size:
@@ -126,8 +130,6 @@ def in_slices(choice: Choice, total: int, size: int) -> Iterator[Choice]:
         return
     # Said outright, since a choice with indexes would mean other states than one without.
     choice = replace(choice, states=choice.states or [*choice.states_to_retry, *UNFINISHED])
-    spans = [span if span.step > 0 else span[::-1] for span in choice.indexes or [range(total)]]
     for first in range(0, total, size):
-        parts = (span[bisect_left(span, first) : bisect_left(span, first + size)] for span in spans)
-        if within := list(filter(None, parts)):
+        if within := spans_within(choice.indexes or [range(total)], range(first, first + size)):
             yield replace(choice, indexes=within)

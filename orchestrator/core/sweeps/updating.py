@@ -4,6 +4,7 @@ import json
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,6 +23,24 @@ class Match(NamedTuple):
     text: str | None  # the row that it is to have; None if the stored one stays
     is_new: bool = False
     is_back: bool = False  # it had been dropped
+
+
+class EditKind(StrEnum):
+    """What an update does to an item. Those that bring work come first, so that the sweep is soon going."""
+
+    BACK = "back"  # it had been dropped
+    NEW = "new"
+    ADDED = "added"  # by `Sweep.add`
+    SKIPPED = "skipped"  # it is new, and its files are there already
+    REWRITTEN = "rewritten"
+    GONE = "gone"
+
+
+class ItemEdit(NamedTuple):
+    kind: str
+    number: int  # the item's index
+    rank: float = 0
+    text: str = ""  # its row
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import Literal
 from orchestrator.condor import tickets
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.recovery.fallbacks import RESET
 from orchestrator.host import logout, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.polling import schedds
+from orchestrator.store.recovery import fallbacks
 from orchestrator.store.sweeps import sweeps
 
 Level = Literal["ok", "warning", "error"]
@@ -51,11 +53,11 @@ def omissions(home: Home, store: Store) -> Answer:
     now = time.time()
     with store.read() as session:
         notes = [
-            f"{schedd.name}, {units.duration(now - (schedd.lessons or {})[lesson.key])} ago: {lesson.note}"
+            f"{schedd.name}, {units.duration(now - since)} ago: {fallback.note}"
             for schedd in (schedds.served_by(session, home) if home.has_id else [])
-            for lesson in schedds.lessons(schedd, now)
+            for fallback, since in fallbacks.in_force(schedd, now).items()
         ]
-    return "ok", " ".join(notes) or "none"
+    return "ok", " ".join([*notes, RESET]) if notes else "none"
 
 
 def after_logout(home: Home, settings: Settings) -> Answer:

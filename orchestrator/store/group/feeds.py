@@ -1,7 +1,7 @@
 """Members' feeds, as the group's service last read them."""
 
 import secrets
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -9,12 +9,14 @@ from sqlalchemy import delete, update
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 
-from orchestrator.core.group import feed
-from orchestrator.core.lifecycle.states import ItemState, SweepState
+from orchestrator.core.group import feed, feed_overlay
+from orchestrator.core.group.feed_overlay import CurrentUsage, JobRow, Member
+from orchestrator.core.lifecycle.states import ItemState, JobState
 from orchestrator.core.status.standstill import Why
 from orchestrator.store import counters
 from orchestrator.store.group import member_sweeps
 from orchestrator.store.tables import Feed, Schedd
+from orchestrator.store.tables.jobs import Job
 from orchestrator.views import MemberSweep
 
 TOLD = "told "  # before the name of a counter that comes from feeds
@@ -35,39 +37,30 @@ class Arrival(NamedTuple):
         return cls(version, modified_at, found.head, to_json(found.jobs).decode())
 
 
-class Member(NamedTuple):
-    user: str
-    head: feed.Head
-    heard_at: float
-    is_silent: bool
-
-    def why(self, sweep: feed.Sweep) -> Why | None:
-        return Why.NOT_POLLED if self.is_silent and sweep.state is SweepState.ACTIVE else sweep.why
-
-    def views(self) -> Iterator[MemberSweep]:
-        for sweep in self.head.sweeps:
-            is_silent = self.is_silent and not sweep.state.is_final
-            silence = (
-                f"Its service on {self.head.host} has gone silent, so nothing is submitted or repaired, and "
-                f"its items are as last told. {self.user} starts it again with `htco wait {sweep.name}`."
-            )
-            yield MemberSweep(
-                user=self.user,
-                name=sweep.name,
-                state=sweep.state,
-                counts={state: sweep.counts.get(state, 0) for state in ItemState},
-                reason=silence if self.why(sweep) is Why.NOT_POLLED else sweep.reason,
-                schedd=sweep.schedd,
-                created_at=sweep.created_at,
-                finished_at=sweep.finished_at,
-                seconds_left=None if is_silent else sweep.seconds_left,
-                evictions=int(sweep.counters.get("evictions", 0)),
-                resubmissions=int(sweep.counters.get("resubmissions", 0)),
-                avoided_hosts=sweep.avoided_hosts,
-                credential_expires_at=sweep.credential_expires_at,
-                heard_at=self.heard_at,
-                is_silent=is_silent,
-            )
+def sweeps_of(member: Member) -> Iterator[MemberSweep]:
+    for sweep in member.head.sweeps:
+        is_silent = member.is_silent and not sweep.state.is_final
+        silence = (
+            f"Its service on {member.head.host} has gone silent, so nothing is submitted or repaired, and "
+            f"its items are as last told. {member.user} starts it again with `htco wait {sweep.name}`."
+        )
+        yield MemberSweep(
+            user=member.user,
+            name=sweep.name,
+            state=sweep.state,
+            counts={state: sweep.counts.get(state, 0) for state in ItemState},
+            reason=silence if member.why(sweep) is Why.NOT_POLLED else sweep.reason,
+            schedd=sweep.schedd,
+            created_at=sweep.created_at,
+            finished_at=sweep.finished_at,
+            seconds_left=None if is_silent else sweep.seconds_left,
+            evictions=int(sweep.counters.get("evictions", 0)),
+            resubmissions=int(sweep.counters.get("resubmissions", 0)),
+            avoided_hosts=sweep.avoided_hosts,
+            credential_expires_at=sweep.credential_expires_at,
+            heard_at=member.heard_at,
+            is_silent=is_silent,
+        )
 
 
 def services_by_version(session: Session) -> dict[str, Key]:
@@ -132,12 +125,20 @@ def members(session: Session, user: str | None = None) -> list[Member]:
     return [Member(name, head, heard_at, is_silent) for name, head, heard_at, is_silent in found if head]
 
 
-def jobs_of(session: Session, member: Member) -> list[feed.Job]:
-    text = session.exec(
-        select(Feed.jobs).where(Feed.user == member.user, Feed.service == member.head.service)
-    )
-    jobs: list[feed.Job] = from_json(text.one() or "[]")
-    return jobs
+def with_jobs(session: Session, found: Iterable[Member]) -> Iterator[tuple[Member, list[feed.Job]]]:
+    for member in found:
+        text = select(Feed.jobs).where(Feed.user == member.user, Feed.service == member.head.service)
+        yield member, from_json(session.exec(text).one() or "[]")
+
+
+def usage_of(session: Session, job: Job, now: float) -> CurrentUsage | None:
+    """What its owner's feed tells of a watched job."""
+    if job.sweep_id is not None or job.state is not JobState.RUNNING:
+        return None
+    row = JobRow._make(getattr(job, name) for name in JobRow._fields)
+    return feed_overlay.join(
+        with_jobs(session, members(session, job.user)), [row], lambda *_: True, now
+    ).usage.get(job.id)
 
 
 def token_hashes(session: Session) -> list[tuple[str, str]]:

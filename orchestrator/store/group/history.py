@@ -1,10 +1,12 @@
 """Store what a schedd's history adds: jobs that no poll saw, and every job's final cost."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sqlmodel import Session, col, select
 
+from orchestrator.core.group import history
 from orchestrator.core.group import ledger as pure
+from orchestrator.core.group.history import HistoryRecord
 from orchestrator.core.polling.diff import Diff
 from orchestrator.core.polling.evidence import Ad
 from orchestrator.core.recovery.rules import HoldRule
@@ -13,6 +15,11 @@ from orchestrator.store.polling import jobs, sightings
 from orchestrator.store.polling.sightings import Sighting
 from orchestrator.store.tables import HistoryState, Job, Schedd
 
+_REST_SECONDS = 3
+_REST_AFTER_TIMEOUT_SECONDS = 120  # the workers' other tasks wait while a search hangs
+_REST_IF_DISABLED_SECONDS = 600
+_FEWEST_RECORDS = 2000
+
 
 def state_of(session: Session, schedd: str, now: float) -> HistoryState:
     """A new one is saved only if the session writes."""
@@ -20,6 +27,36 @@ def state_of(session: Session, schedd: str, now: float) -> HistoryState:
     if state is None:
         session.add(state := HistoryState(schedd=schedd, started_at=now))
     return state
+
+
+def note_reading(state: HistoryState, read_at: float, *, is_disabled: bool) -> None:
+    state.read_at = read_at
+    state.not_before = read_at + (_REST_IF_DISABLED_SECONDS if is_disabled else _REST_SECONDS)
+    state.is_disabled = is_disabled
+    state.error = None
+    state.most_records = history.MOST_RECORDS
+
+
+def note_failure(
+    state: HistoryState, error: str, poll_seconds: float, now: float, *, timed_out: bool
+) -> None:
+    state.error = error
+    state.not_before = now + (_REST_AFTER_TIMEOUT_SECONDS if timed_out else 2 * poll_seconds)
+    if timed_out and state.cursor is None:  # a backfill that is too large for the deadline would never end
+        state.most_records = max(_FEWEST_RECORDS, state.most_records // 2)
+
+
+def note_gap(state: HistoryState, complete_since: float) -> None:
+    state.complete_since = max(state.complete_since, complete_since)
+    state.cursor = None
+
+
+def advance(state: HistoryState, records: Iterable[HistoryRecord]) -> None:
+    state.cursor = history.moved(state.cursor, records)
+
+
+def note_accrual(state: HistoryState, now: float) -> None:
+    state.accrued_at = now
 
 
 def followed(session: Session) -> list[tuple[HistoryState, float]]:

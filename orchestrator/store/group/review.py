@@ -1,13 +1,15 @@
 """The latest runs of everybody's jobs, and what was found in them."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import ColumnElement, func, select
 from sqlmodel import Session, col
 
-from orchestrator.core.group.review import SiblingRun, Siblings
+from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.group.review import Findings, Siblings
 from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.recovery.host_runs import HostRun
 from orchestrator.store.polling.jobs import OPEN
 from orchestrator.store.tables import Job, Review, Sweep
 
@@ -20,19 +22,40 @@ def current(session: Session) -> Review:
     return review
 
 
-def runs(session: Session, since: float, most: int) -> list[SiblingRun]:
+def note_findings(session: Session, findings: Findings) -> None:
+    current(session).findings = findings
+
+
+def note_accounting(session: Session, accounting: Accounting) -> None:
+    current(session).accounting = accounting
+
+
+def note_folder_error(session: Session, error: str) -> None:
+    current(session).folder_error = error
+
+
+def note_refusals(session: Session, refusals: list[tuple[str, str]]) -> list[str]:
+    """The folder has been read. Returns the sentences that are new."""
+    review = current(session)
+    new = [sentence for _, sentence in set(refusals) - set(review.refusals)]
+    review.refusals = refusals
+    review.folder_error = None
+    return new
+
+
+def runs(session: Session, since: float, most: int) -> list[HostRun]:
     """Jobs that have exited since then, in that order; then the running jobs of those who had failures."""
     exited = (col(Job.ended_at) >= since, col(Job.state).in_((JobState.DONE, JobState.FAILED)))
     # Apart, so that each can use the index by sweep and end.
     kinds = (col(Job.sweep_id).is_(None), col(Job.sweep_id).in_(select(col(Sweep.id))))
     ended = [run for kind in kinds for run in _runs(session, most, kind, *exited)]
     ended.sort(key=lambda run: run.ended_at or 0)
-    users = {run.batch.user for run in ended if run.failed}
+    users = {cast(Siblings, run.siblings).user for run in ended if run.failure}
     running = (OPEN, col(Job.state) == JobState.RUNNING, col(Job.user).in_(users))
     return ended + (_runs(session, most, *running) if users else [])
 
 
-def _runs(session: Session, most: int, *where: ColumnElement[bool]) -> list[SiblingRun]:
+def _runs(session: Session, most: int, *where: ColumnElement[bool]) -> list[HostRun]:
     whose: list[Any] = [Job.user, func.coalesce(Sweep.name, Job.stamped_sweep), Job.batch_name, Job.command]
     query = (
         select(*whose, col(Job.host), col(Job.started_at), col(Job.ended_at), col(Job.state))
@@ -42,8 +65,12 @@ def _runs(session: Session, most: int, *where: ColumnElement[bool]) -> list[Sibl
         .limit(most)
     )
     return [
-        SiblingRun(
-            Siblings.of(*batch), host or "", started_at or ended_at or 0, ended_at, state is JobState.FAILED
+        HostRun(
+            host,
+            started_at or ended_at or 0,
+            ended_at,
+            state if state is JobState.FAILED else None,
+            siblings=Siblings.of(*batch),
         )
         for *batch, host, started_at, ended_at, state in session.connection().execute(query)
     ]

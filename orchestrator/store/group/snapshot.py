@@ -9,12 +9,11 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, or_, select
 from sqlmodel import Session, col
 
-from orchestrator.core.group import feed
-from orchestrator.core.group.feed_overlay import CurrentUsage, IdleJobs, JobRow
+from orchestrator.core.group import feed, feed_overlay
+from orchestrator.core.group.feed_overlay import CurrentUsage, IdleJobs, JobRow, Member
 from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
 from orchestrator.host.settings import Settings
-from orchestrator.store.group import feed_overlay, feeds
-from orchestrator.store.group.feeds import Member
+from orchestrator.store.group import feeds
 from orchestrator.store.polling.jobs import OPEN
 from orchestrator.store.tables import Attempt, AvoidedHost, Counter, ItemCount, Job, Schedd, Sweep
 from orchestrator.store.usage.current import Efficiency, current_usage, efficiency
@@ -128,7 +127,7 @@ def take_snapshot(
         is_chosen = {"*", member} & set(settings.watch_users) or (member, sweep.name) in stamps
         return sweep.schedd in polled and bool(is_chosen)
 
-    added = feed_overlay.join(session, members, started, sees, now)
+    added = feed_overlay.join(feeds.with_jobs(session, members), started, sees, now)
     usage = current_usage(session, *only, now=now, period_seconds=settings.period_seconds, but=added.usage)
     return Snapshot(
         schedds=schedds,

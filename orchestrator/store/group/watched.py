@@ -9,7 +9,7 @@ from sqlmodel import Session, col
 
 from orchestrator.core.group.feed_overlay import JobRow
 from orchestrator.core.lifecycle.states import Cause, JobState
-from orchestrator.store.group import review
+from orchestrator.store.group import feeds, review
 from orchestrator.store.group.snapshot import Snapshot
 from orchestrator.store.polling.jobs import OPEN, erase
 from orchestrator.store.tables import Job, Schedd
@@ -88,7 +88,7 @@ def against_caps(snapshot: Snapshot) -> dict[tuple[str, str], tuple[int, int | N
 
 def member_sweeps(snapshot: Snapshot) -> list[MemberSweep]:
     """Unfinished ones first, and then the last to end."""
-    found = [sweep for member in snapshot.members for sweep in member.views()]
+    found = [sweep for member in snapshot.members for sweep in feeds.sweeps_of(member)]
     return sorted(found, key=lambda sweep: (-(sweep.finished_at or math.inf), sweep.user, sweep.name))
 
 

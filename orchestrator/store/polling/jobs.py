@@ -11,18 +11,24 @@ from sqlalchemy import ColumnElement, Select, delete, func, insert, literal_colu
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, Cause, JobState, NextStep
+from orchestrator.core.lifecycle import next_step
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, AttemptState, JobState, NextStep
 from orchestrator.core.polling.diff import JobRecord, Trace
 from orchestrator.core.polling.evidence import Ad, Exit, JobId, Requests
-from orchestrator.core.recovery.orders import Guard
-from orchestrator.core.submitting.bundles import Outcome
+from orchestrator.core.recovery import results
+from orchestrator.core.recovery.results import Results
 from orchestrator.store import bulk
 from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
+from orchestrator.store.tables.jobs import IS_RECALLED
+from orchestrator.store.tables.sweeps import Sweep
 from orchestrator.store.usage import inbox
 
 # Spelt as in the partial index: SQLite does not use that for a bound parameter.
 OPEN: Any = text(IS_OPEN)
 
+_NEEDS_EDIT = col(Job.ad_edition).is_distinct_from(
+    select(Sweep.ad_edition).where(Sweep.id == Job.sweep_id).scalar_subquery()
+)
 _RECORD_FIELDS = [field.name for field in fields(JobRecord) if field.name != "trace"]
 _DEFAULTS = {name: field.default for name, field in Job.model_fields.items()}
 
@@ -32,7 +38,7 @@ def open_jobs(
     schedd: str,
     *where: ColumnElement[bool],
     sweep: int | None = None,
-    care: NextStep | None = None,
+    step: NextStep | None = None,
     states: Collection[JobState] = (),
     only_spooled: bool = False,
 ) -> list[Job]:
@@ -40,8 +46,8 @@ def open_jobs(
     query = select(Job).where(Job.schedd == schedd, OPEN, *where)
     if sweep is not None:
         query = query.where(Job.sweep_id == sweep)
-    if care is not None:
-        query = query.where(Job.care == care)
+    if step is not None:
+        query = query.where(Job.next_step == step)
     if only_spooled:
         query = query.where(col(Job.spooled))
     if states:
@@ -51,20 +57,32 @@ def open_jobs(
 
 def with_errands(session: Session, schedd: str) -> list[Job]:
     """Queued jobs of ours for which there is something to tell the schedd."""
-    wanted = or_(col(Job.needs_edit), col(Job.care) == NextStep.ORDERED)
+    wanted = or_(_NEEDS_EDIT, col(Job.next_step) == NextStep.ORDERED)
     return open_jobs(session, schedd, col(Job.sweep_id).is_not(None), wanted, states=QUEUED_JOB_STATES)
 
 
-def recalled(session: Session, schedd: str, sweep_id: int) -> list[Job]:
-    return open_jobs(session, schedd, col(Job.recall).is_not(None), sweep=sweep_id, states=QUEUED_JOB_STATES)
-
-
-def cares(session: Session, schedd: str) -> set[NextStep]:
-    """Those that any open job of ours is in. One to be edited or recalled counts as ordered."""
-    is_outdated = col(Job.recall).is_not(None) & ((col(Job.recall) == Guard.ANY) | (col(Job.starts) == 0))
-    ours = select(Job.care).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
-    has_errand = session.exec(ours.where(col(Job.needs_edit) | is_outdated).limit(1)).first()
+def next_steps(session: Session, schedd: str) -> set[NextStep]:
+    """The steps that any open job of ours is at. One that is to be edited or recalled counts as ordered."""
+    ours = select(Job.next_step).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
+    queued = ours.where(col(Job.state).in_(QUEUED_JOB_STATES))
+    has_errand = session.exec(
+        queued.where(_NEEDS_EDIT | col(Job.id).in_(_recalled().with_only_columns(col(Attempt.job)))).limit(1)
+    ).first()
     return {*map(NextStep, session.exec(ours.distinct())), *([NextStep.ORDERED] if has_errand else [])}
+
+
+def recalled(session: Session, sweep_id: int) -> list[tuple[Job, set[AttemptState]]]:
+    """The queued jobs that are to be taken back, each with the states of the attempts that ask for it."""
+    states: dict[int, set[AttemptState]] = defaultdict(set)
+    for key, state in session.connection().execute(_recalled().where(col(Job.sweep_id) + 0 == sweep_id)):
+        states[key].add(state)
+    return [(job, states[job.id]) for job in by_ids(session, list(states)) if job.state in QUEUED_JOB_STATES]
+
+
+def _recalled() -> Any:
+    can_be_taken_back = (col(Attempt.state) == AttemptState.CANCELLING) | (col(Job.starts) == 0)
+    asking = core_select(col(Attempt.job), col(Attempt.state)).join(Job, col(Job.id) == Attempt.job)
+    return asking.where(text(f"attempt.{IS_RECALLED}"), can_be_taken_back).distinct().correlate(None)
 
 
 def any_awaits_first_start(session: Session, schedd: str) -> bool:
@@ -97,13 +115,13 @@ def outlines(session: Session, schedd: str, *, watched: bool) -> Sequence[Any]:
 class JobCount(NamedTuple):
     state: JobState
     started: bool
-    care: NextStep
+    step: NextStep
     jobs: int
 
 
 def tally(session: Session, schedd: str) -> dict[int, list[JobCount]]:
     """Each sweep's open jobs, counted by kind."""
-    kind = (col(Job.state), col(Job.starts) > literal_column("0"), col(Job.care))
+    kind = (col(Job.state), col(Job.starts) > literal_column("0"), col(Job.next_step))
     rows: Any = session.connection().execute(
         core_select(col(Job.sweep_id), *kind, func.count())
         .where(col(Job.schedd) == schedd, OPEN, col(Job.sweep_id).is_not(None))
@@ -163,15 +181,8 @@ def requests(job: Job) -> Requests:
     return Requests(job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib)
 
 
-def outcome_of(job: Job, cause: Cause | None = None, reason: str | None = None) -> Outcome:
-    """For the one item of a plain job that has exited."""
-    return Outcome(
-        cause=cause,
-        reason=reason,
-        exit=Exit(job.exit_code),
-        started_at=job.started_at or 0,
-        ended_at=job.ended_at or 0,
-    )
+def save_requests(job: Job, requests: Requests) -> None:
+    job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib = requests
 
 
 def exit_of(job: Job | Attempt) -> Exit | None:
@@ -186,8 +197,22 @@ def record_of(job: Job) -> JobRecord:
     return JobRecord(trace=trace_of(job), **{name: getattr(job, name) for name in _RECORD_FIELDS})
 
 
+def exit_results(job: Job, indexes: Collection[int]) -> Results:
+    """What its exit tells of its items, before any of its files are read."""
+    return results.of_exit(record_of(job), () if job.bundled else indexes)
+
+
+def step_with_outputs_here(job: Job, sweep: Sweep) -> NextStep:
+    return next_step.with_outputs_here(
+        job.state,
+        bundled=job.bundled,
+        expects_files=bool(sweep.options.expect),
+        is_call=bool(sweep.description.function),
+    )
+
+
 def save_facts(job: Job, record: JobRecord) -> None:
-    """All but its state, which is for `moves`."""
+    """Its state is left to `moves`."""
     for name in _RECORD_FIELDS:
         if name != "state" and getattr(job, name) != getattr(record, name):
             setattr(job, name, getattr(record, name))

@@ -1,12 +1,16 @@
 """Which service polls which schedd. Only ever one does, since its lock means nothing on another host."""
 
+from collections.abc import Collection, Sequence
+
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
-from orchestrator.core.recovery import fallbacks
-from orchestrator.core.recovery.fallbacks import Fallback
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling import polls
+from orchestrator.core.polling.polls import QueueCount, SiteLimit
 from orchestrator.errors import HtcoError, InputError
 from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from orchestrator.store.polling import jobs
 from orchestrator.store.tables import EventLog, Job, Schedd
 
@@ -57,13 +61,52 @@ def take_over(session: Session, name: str, home: Home) -> str:
     return previous
 
 
-def lessons(schedd: Schedd, now: float) -> list[Fallback]:
-    return fallbacks.in_force(schedd.lessons or {}, now)
+def move_here(session: Session, home: Home) -> None:
+    for schedd in served_by(session, home):
+        schedd.host = home.host
 
 
-def learn(schedd: Schedd, lesson: Fallback, now: float) -> bool:
-    """Returns whether it is news."""
-    known = lessons(schedd, now)
-    if lesson not in known:
-        schedd.lessons = {one.key: (schedd.lessons or {})[one.key] for one in known} | {lesson.key: now}
-    return lesson not in known
+def note_service_start(session: Session, home: Home, polled: Collection[str], overdue_at: float) -> None:
+    move_here(session, home)
+    for schedd in served_by(session, home):
+        schedd.retry_at = 0
+        schedd.limit_read_at = None
+        schedd.overdue_at = overdue_at
+        if schedd.name not in polled:  # a schedd that nobody is meant to poll cannot be overdue
+            schedd.polled_at = schedd.error = None
+
+
+def note_failed_poll(schedd: Schedd, error: str, settings: Settings, now: float) -> None:
+    schedd.error = error
+    schedd.errors_in_a_row += 1
+    schedd.retry_at = now + polls.rest_after_errors(schedd.errors_in_a_row, settings.poll_seconds)
+
+
+def note_poll(schedd: Schedd, polled_at: float, settings: Settings, now: float) -> None:
+    schedd.polled_at = polled_at
+    schedd.poll_took = now - polled_at
+    schedd.error = None
+    schedd.errors_in_a_row = 0
+    rest_seconds = polls.rest_after_poll(schedd.poll_took)
+    schedd.retry_at = now + rest_seconds if rest_seconds else 0
+    schedd.overdue_at = now + 3 * schedd.poll_took + settings.overdue_seconds
+
+
+def note_queue(
+    schedd: Schedd, count: QueueCount, stray: str | None, limit: SiteLimit, settings: Settings
+) -> None:
+    schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder = limit
+    schedd.cap, schedd.reserve = settings.cap_and_reserve(limit.owner_limit)
+    schedd.stray = stray
+    for name, value in vars(count).items():
+        setattr(schedd, name, value)
+
+
+def move_anchor(session: Session, schedd: Schedd, gone: Sequence[Job]) -> None:
+    """The anchor must stay older than any submit that is still to be explained."""
+    if gone and not jobs.open_jobs(session, schedd.name, states=[JobState.SUBMITTING]):
+        schedd.anchor = gone[-1].job_id
+
+
+def end_pauses(schedd: Schedd) -> None:
+    schedd.retry_at = schedd.refused_until = 0

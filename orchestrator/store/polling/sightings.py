@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlmodel import Session, select
 
 from orchestrator.core.lifecycle import next_step
+from orchestrator.core.lifecycle.item_state import Fate
 from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep
 from orchestrator.core.polling.diff import Diff
 from orchestrator.core.polling.evidence import Ad, EventKind, LogEvent
@@ -47,9 +48,7 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
         session, (seen.job.id for seen in sightings if seen.job.token and seen.diff.changes)
     )
     with_ends = {seen.job.sweep_id for seen in sightings if seen.diff.job.state.is_final} - {None}
-    moved = [session.get_one(Sweep, sweep_id) for sweep_id in with_ends]
-    expecting = {sweep.id for sweep in moved if sweep.options.expect}
-    calling = {sweep.id for sweep in moved if sweep.description.function}
+    moved = {sweep_id: session.get_one(Sweep, sweep_id) for sweep_id in with_ends}
     jobs.number_drafts(session, drafts)
     stamps = {(seen.job.user, seen.job.stamped_sweep) for seen in sightings if seen.job.stamped_sweep}
     admitted = member_sweeps.admit(session, stamps, now)
@@ -66,21 +65,19 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
         moves.job(session, job, seen.diff.changes, whose if (job.ended_at or now) >= counted_since else None)
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
-            here = next_step.with_outputs_here(
-                job.state,
-                bundled=job.bundled,
-                expects_files=job.sweep_id in expecting,
-                is_call=job.sweep_id in calling,
+            at_end = NextStep.FETCHING
+            if job.state.is_final and not job.spooled:
+                at_end = jobs.step_with_outputs_here(job, moved[job.sweep_id])
+            moves.next_step(
+                session, job, *next_step.after_news(job.next_step, job.order, *news, at_end=at_end)
             )
-            at_end = NextStep.FETCHING if job.spooled else here
-            moves.care(session, job, *next_step.after_news(job.care, job.order, *news, at_end=at_end))
         elif job.state.is_final:
-            moves.care(session, job, NextStep.CLOSED)
+            moves.next_step(session, job, NextStep.CLOSED)
         if not job.state.is_final:  # an item's end is for `recover` to decide
             for item in items_of[job.id]:
-                moves.item(session, item, ItemState(job.state), job.cause, job.reason)
+                moves.item(session, item, Fate(ItemState(job.state), job.cause, job.reason))
     jobs.insert_drafts(session, drafts)
-    for sweep in moved:
+    for sweep in moved.values():
         sweep.moved_at = now
     samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]
     notes = [(seen.job.id, note) for seen in sightings for note in seen.notes]
@@ -93,7 +90,7 @@ def _save_facts(seen: Sighting) -> None:
     logged = next((event.requests for event in seen.events if event.requests), None)
     requests = seen.ad.requests if seen.ad else logged
     if requests and any(requests) and (seen.ad or job.request_memory_mib is None):
-        job.request_cpus, job.request_gpus, job.request_memory_mib, job.request_disk_kib = requests
+        jobs.save_requests(job, requests)
     # An event that the ad has not caught up with keeps the job among those that the next poll looks at.
     in_between = record.trace.vacating_at or record.trace.ending_at
     job.mark = seen.ad.mark if seen.ad and not in_between else None

@@ -1,7 +1,6 @@
 """How a sweep's latest jobs fared, for telling a bad host from a broken sweep."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sqlalchemy import func
 from sqlmodel import Session, col, select
@@ -10,6 +9,7 @@ from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, ItemState, Job
 from orchestrator.core.recovery.host_runs import HostRun
 from orchestrator.core.recovery.rules import HOST_FAULTS
 from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
@@ -22,7 +22,7 @@ def recent(session: Session, sweep: Sweep) -> list[HostRun]:
     at_fault = col(Job.cause).in_(HOST_FAULTS)
     # A black hole shows only once a job does well elsewhere, which may be long after its failures.
     causes = select(Job.cause).where(mine).order_by(col(Job.ended_at).desc().nulls_last()).limit(_RECENT_JOBS)
-    if not jobs.open_jobs(session, sweep.schedd, mine, at_fault, care=NextStep.UNDECIDED) and not any(
+    if not jobs.open_jobs(session, sweep.schedd, mine, at_fault, step=NextStep.UNDECIDED) and not any(
         cause in HOST_FAULTS for cause in session.exec(causes)
     ):
         return []
@@ -35,26 +35,20 @@ def recent(session: Session, sweep: Sweep) -> list[HostRun]:
     ]
     theirs = col(Attempt.job).in_([job.id for job in telling])
     index_of = dict(session.exec(select(Attempt.job, Attempt.index).where(theirs)).all())
-    return [_showing(job, index_of.get(job.id)) for job in sorted(telling, key=lambda job: job.changed_at)]
+    return [_run(job, index_of.get(job.id)) for job in sorted(telling, key=lambda job: job.changed_at)]
 
 
 def failed_and_running(session: Session, sweep: Sweep) -> tuple[list[HostRun], list[HostRun]]:
     """The last job of each failed item, and the jobs that are running."""
-    failed = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.FAILED).limit(2000)
-    last = (
-        select(Attempt.index, func.max(Attempt.job).label("job"))
-        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(failed))
-        .group_by(col(Attempt.index))
-        .subquery()
-    )
     last_attempts = session.exec(
         select(Attempt, Job)
-        .join(last, (last.c["index"] == Attempt.index) & (last.c.job == Attempt.job))
+        .join_from(Item, Attempt, items.OF_ATTEMPT & (col(Attempt.job) == attempts.last_job(started=False)))
         .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep.id)
+        .where(Item.sweep_id == sweep.id, Item.state == ItemState.FAILED)
+        .limit(2000)
     )
     running = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=[JobState.RUNNING])
-    return [_failure(attempt, job) for attempt, job in last_attempts], [_showing(job) for job in running]
+    return [_failure(attempt, job) for attempt, job in last_attempts], [_run(job) for job in running]
 
 
 def victims(session: Session, sweep: Sweep, host: str) -> Sequence[tuple[Job, Item]]:
@@ -68,11 +62,11 @@ def victims(session: Session, sweep: Sweep, host: str) -> Sequence[tuple[Job, It
         select(Job, Item)
         .join(Attempt, col(Attempt.job) == Job.id)
         .join(Item, items.OF_ATTEMPT)
-        .where(*there, Job.care == NextStep.CLOSED, col(Job.cause).in_(HOST_FAULTS), since)
+        .where(*there, Job.next_step == NextStep.CLOSED, col(Job.cause).in_(HOST_FAULTS), since)
     ).all()
 
 
-def _showing(job: Job, index: int | None = None) -> HostRun:
+def _run(job: Job, index: int | None = None) -> HostRun:
     running = job.state is JobState.RUNNING
     return HostRun(
         host=job.host,
@@ -85,5 +79,5 @@ def _showing(job: Job, index: int | None = None) -> HostRun:
 
 def _failure(attempt: Attempt, job: Job) -> HostRun:
     if attempt.cause is None:
-        return _showing(job)
-    return replace(_showing(job), failure=f"{attempt.cause} {jobs.exit_of(attempt)}")
+        return _run(job)
+    return _run(job)._replace(failure=f"{attempt.cause} {jobs.exit_of(attempt)}")

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import fields
 
-from sqlmodel import Session
+from sqlalchemy import delete
+from sqlmodel import Session, col
 
-from orchestrator.core.lifecycle.states import ItemState, NextStep
-from orchestrator.core.recovery.orders import Order
+from orchestrator.core.lifecycle.item_state import Fate
+from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep
+from orchestrator.core.recovery.results import Results
 from orchestrator.core.recovery.settling import ItemRecord, Note, Settlement, UndecidedJob
 from orchestrator.store import counters, moves
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.tables import Item, Job, Sweep, Transition
+from orchestrator.store.tables.jobs import Attempt
 
 _ITEM_FIELDS = [field.name for field in fields(ItemRecord)]
 _PLAIN_FIELDS = [name for name in _ITEM_FIELDS if name not in ("index", "state", "cause", "reason")]
@@ -33,7 +36,7 @@ def case_of(job: Job, its_items: Sequence[Item], *, releases_itself: bool = Fals
         requests=jobs.requests(job),
         order=job.order,
         bundled=job.bundled,
-        results=job.results,
+        results=job.results or jobs.exit_results(job, [item.index for item in its_items]),
         releases_itself=releases_itself,
     )
 
@@ -41,6 +44,8 @@ def case_of(job: Job, its_items: Sequence[Item], *, releases_itself: bool = Fals
 def apply(
     session: Session, sweep: Sweep, job: Job, its_items: Sequence[Item], settlement: Settlement, now: float
 ) -> None:
+    is_all_done = all(record.state is ItemState.DONE for record in settlement.items)
+    cancelled = set() if is_all_done else attempts.cancelling(session, [job.id])
     for item, record in zip(its_items, settlement.items, strict=True):
         for name in _PLAIN_FIELDS:
             if getattr(item, name) != getattr(record, name):
@@ -48,10 +53,12 @@ def apply(
         if record.state is ItemState.DONE and item.state is not ItemState.DONE:
             item.revision = job.revision
             item.done_by = job.id
-        moves.item(session, item, record.state, record.cause, record.reason)
-    if job.results:
-        attempts.record(session, job, job.results.outcomes)
-    attempts.erase(session, job, settlement.unstarted)
+        fate = Fate(record.state, record.cause, record.reason)
+        moves.item(session, item, fate, is_cancelled=item.index in cancelled)
+    moves.end_attempts(session, job, settlement.outcomes)
+    if settlement.unstarted:
+        handed_back = col(Attempt.index).in_(settlement.unstarted)
+        session.exec(delete(Attempt).where(col(Attempt.job) == job.id, handed_back))
     for line in settlement.notes:
         note(session, job, line, now)
     for cause in settlement.retries:
@@ -60,14 +67,20 @@ def apply(
     if raised := {name: need for name, need in settlement.needs.items() if need > sweep.needs.get(name, 0)}:
         sweep.needs = sweep.needs | raised
     job.cause = settlement.cause
-    if settlement.needs_edit is not None:
-        job.needs_edit = settlement.needs_edit
-    moves.care(session, job, settlement.care, settlement.order)
+    if settlement.avoids_hosts:
+        job.ad_edition = None
+    moves.next_step(session, job, settlement.step, settlement.order)
 
 
-def give_order(session: Session, job: Job, order: Order, now: float) -> None:
-    moves.care(session, job, NextStep.ORDERED, order)
-    note(session, job, Note(order.action, order.cause, order.reason), now)
+def note_results(session: Session, job: Job, results: Results | None, step: NextStep) -> None:
+    job.results = results
+    moves.next_step(session, job, step, job.order)
+
+
+def blame_own_inputs(job: Job, reason: str) -> None:
+    """As for a failed transfer, its item is tried a few more times and then fails."""
+    job.cause = Cause.TRANSIENT_HOLD
+    job.reason = reason
 
 
 def note(session: Session, job: Job, line: Note, now: float) -> None:

@@ -1,124 +1,111 @@
 """An attempt is one item in one job. Read how items' attempts have gone."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, case, delete, update
+from sqlalchemy import func
+from sqlalchemy import select as core_select
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import Cause, ItemState, JobState
-from orchestrator.core.submitting.bundles import Outcome
+from orchestrator.core.lifecycle.states import AttemptState, Cause, ItemState, JobState
+from orchestrator.store.polling import jobs
+from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, Revision, Sweep
 
-_OWN = ("exit_code", "exit_signal", "started_at", "ended_at")
-
 # For queries that join an attempt to its job. A bundle's own run time is none of its items'.
-SECONDS: Any = case(
-    (col(Job.bundled), col(Attempt.ended_at) - Attempt.started_at), else_=col(Job.ended_at) - Job.started_at
-)
-SUCCEEDED: Any = case(
-    (col(Job.bundled), col(Attempt.ended_at).is_not(None) & col(Attempt.cause).is_(None)),
-    else_=(col(Job.state) == JobState.DONE) & col(Attempt.cause).is_(None),
-)
 
 
-def record(session: Session, job: Job, outcomes: Mapping[int, Outcome]) -> None:
-    rows = [
-        {
-            "item": index,
-            "cause": outcome.cause,
-            "exit_code": outcome.exit and outcome.exit.code,
-            "exit_signal": outcome.exit and outcome.exit.signal,
-            "started_at": outcome.started_at,
-            "ended_at": outcome.ended_at,
-        }
-        for index, outcome in outcomes.items()
-    ]
-    if rows:
-        mine = (col(Attempt.sweep_id) == job.sweep_id, col(Attempt.job) == job.id)
-        session.connection().execute(
-            update(Attempt).where(*mine, col(Attempt.index) == bindparam("item")), rows
-        )
+_OWN = ("exit_code", "exit_signal", "started_at", "ended_at")
+_WITH_OUTCOME = {AttemptState.DONE: JobState.DONE, AttemptState.FAILED: JobState.FAILED}
+SECONDS: Any = col(Attempt.ended_at) - Attempt.started_at
+SUCCEEDED = col(Attempt.state) == AttemptState.DONE
+HAS_OUTCOME = col(Attempt.state).in_(list(_WITH_OUTCOME))
 
 
-def erase(session: Session, job: Job, indexes: Sequence[int]) -> None:
-    """For items that a bundle handed back without having started them."""
-    if indexes:
-        session.exec(delete(Attempt).where(col(Attempt.job) == job.id, col(Attempt.index).in_(indexes)))
+class LastRun(NamedTuple):
+    """An item's last job, and how the item fared in it."""
+
+    job: int
+    submitted_at: float
+    revision: int | None
+    host: str | None
+    bundled: bool
+    seconds: float | None
+    succeeded: bool
+
+    @property
+    def stamp(self) -> str:
+        return stamp(self.job, self.submitted_at)
+
+
+def stamp(job: int, submitted_at: float) -> str:
+    """Names a job for good, also among those of an earlier state folder. Its token goes when it is closed."""
+    return f"{job}-{submitted_at:.0f}"
+
+
+def last_job(*, started: bool) -> Any:
+    """The id of the last job of each item that a query reads, or of the last one that started."""
+    attempt = aliased(Attempt)
+    query = select(func.max(attempt.job)).where(
+        attempt.sweep_id == Item.sweep_id, attempt.index == Item.index
+    )
+    if started:
+        job = aliased(Job)
+        query = query.join(job, col(job.id) == attempt.job).where(job.starts > 0)
+    return query.correlate(Item).scalar_subquery()
+
+
+def last_runs(
+    session: Session, sweep_id: int, indexes: Sequence[int], *, started: bool = True
+) -> dict[int, LastRun]:
+    """By index, for the items that have had a job."""
+    of_job: Any = (Job.id, Job.submitted_at, Job.revision, Job.host, Job.bundled)
+    query = (
+        core_select(col(Item.index), *of_job, SECONDS, SUCCEEDED)
+        .join_from(Item, Attempt, items.OF_ATTEMPT & (col(Attempt.job) == last_job(started=started)))
+        .join(Job, col(Job.id) == Attempt.job)
+        .where(col(Item.sweep_id) == sweep_id)
+    )
+    found = (session.connection().execute(query.where(among)) for among in items.among(indexes))
+    return {index: LastRun(*facts) for some in found for index, *facts in some}
+
+
+def last_jobs(session: Session, sweep_id: int, indexes: Sequence[int]) -> dict[int, Job]:
+    """By index, the last job that started, for the items that have one."""
+    runs = last_runs(session, sweep_id, indexes)
+    by_key = {job.id: job for job in jobs.by_ids(session, list({run.job for run in runs.values()}))}
+    return {index: by_key[run.job] for index, run in runs.items()}
 
 
 def own_facts(attempt: Attempt, job: Job) -> dict[str, Any]:
-    """Those that replace its job's."""
-    if not job.bundled:  # it has a cause of its own only if its outputs are missing
-        return {"state": JobState.FAILED, "cause": attempt.cause} if attempt.cause else {}
-    facts = {name: getattr(attempt, name) for name in _OWN}
-    if attempt.ended_at is not None:
-        return facts | {"state": JobState.FAILED if attempt.cause else JobState.DONE, "cause": attempt.cause}
-    if job.state is JobState.DONE:  # which says nothing of this item
-        return facts | (
-            {"state": JobState.RUNNING}
-            if job.open
-            else {"state": JobState.UNKNOWN, "cause": Cause.NO_EVIDENCE}
-        )
-    return facts
-
-
-def last_started(session: Session, sweep_id: int, indexes: Collection[int]) -> dict[int, Job]:
-    """By index, for those of the items that have run before."""
-    started = session.exec(
-        select(Attempt.index, Job)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep_id, col(Attempt.index).in_(indexes), Job.starts > 0)
-        .order_by(col(Attempt.job))
+    """The facts of an attempt that differ from those of its job."""
+    own = {name: getattr(attempt, name) for name in _OWN}
+    if state := _WITH_OUTCOME.get(attempt.state):
+        is_excused = attempt.cause and job.cause is Cause.BAD_HOST and job.state is JobState.FAILED
+        return own | {"state": state, "cause": job.cause if is_excused else attempt.cause}
+    if not job.bundled:
+        return {}
+    if job.state is not JobState.DONE:
+        return own
+    # A bundle's good exit says nothing of this item.
+    return own | (
+        {"state": JobState.RUNNING} if job.open else {"state": JobState.UNKNOWN, "cause": Cause.NO_EVIDENCE}
     )
-    return dict(started.all())
 
 
-def run_times(session: Session, sweep_id: int, first: int, last: int) -> dict[int, float]:
-    """By index, for the items from `first` to `last` that are done."""
-    done = session.exec(
-        select(Attempt.index, SECONDS)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(Attempt.sweep_id == sweep_id, col(Attempt.index).between(first, last), SUCCEEDED)
-        .order_by(col(Attempt.job))
-    )
-    return {index: seconds for index, seconds in done if seconds is not None}
+def live_in(session: Session, job: Job) -> Sequence[Attempt]:
+    return session.exec(select(Attempt).where(Attempt.job == job.id, items.IS_LIVE)).all()
 
 
-def of_job(session: Session, job: Job) -> Sequence[Attempt]:
-    return session.exec(select(Attempt).where(Attempt.job == job.id)).all()
+def cancelling(session: Session, job_keys: Sequence[int]) -> set[int]:
+    """The indexes of those jobs' items that a person has cancelled."""
+    asked = (col(Attempt.job).in_(job_keys), Attempt.state == AttemptState.CANCELLING)
+    return set(session.exec(select(Attempt.index).where(*asked)))
 
 
 def at(session: Session, job: Job, index: int) -> Attempt | None:
     return session.get(Attempt, (job.sweep_id, index, job.id))
-
-
-def note_leftovers(session: Session, sweep_id: int, leftovers: Mapping[int, dict[str, str]]) -> None:
-    """For the live attempts of those items."""
-    live = (col(Attempt.sweep_id) == sweep_id, col(Attempt.index) == bindparam("item"), col(Attempt.live))
-    rows = [{"item": index, "leftovers": found} for index, found in leftovers.items()]
-    session.connection().execute(update(Attempt).where(*live), rows)
-
-
-class LastRun(NamedTuple):
-    job: int
-    seconds: float | None  # of the item in that job
-    bundled: bool
-
-
-def last_runs_within(session: Session, sweep_id: int, span: range) -> dict[int, LastRun]:
-    """By index, of the last job that started."""
-    found = session.connection().execute(
-        select(Attempt.index, Job.id, SECONDS, Job.bundled)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(
-            Attempt.sweep_id == sweep_id,
-            col(Attempt.index).between(span.start, span.stop - 1),
-            Job.starts > 0,
-        )
-        .order_by(col(Attempt.index), col(Attempt.job))
-    )
-    return {index: LastRun(job, seconds, bundled) for index, job, seconds, bundled in found.all()}
 
 
 def latest_job_ids(session: Session, sweep: Sweep, limit: int) -> Sequence[int]:
@@ -130,9 +117,7 @@ def item_runs(session: Session, bundle_ids: Sequence[int]) -> dict[int, list[tup
     """For each bundle, whether each item that ended in it succeeded, and its seconds."""
     runs: dict[int, list[tuple[bool, float]]] = {job: [] for job in bundle_ids}
     for job, succeeded, seconds in session.exec(
-        select(Attempt.job, SUCCEEDED, SECONDS)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(col(Job.id).in_(bundle_ids), col(Attempt.ended_at).is_not(None))
+        select(Attempt.job, SUCCEEDED, SECONDS).where(col(Attempt.job).in_(bundle_ids), HAS_OUTCOME)
     ):
         runs[job].append((bool(succeeded), seconds))
     return runs
@@ -145,6 +130,8 @@ def first_and_last_items(session: Session, sweep: Sweep, each: int) -> list[Item
 
 
 class Ending(NamedTuple):
+    """Just enough of an item to find what its call of a function left."""
+
     number: int  # the item's index
     state: ItemState
     reason: str | None
@@ -155,32 +142,14 @@ class Ending(NamedTuple):
 
 def endings(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[Ending]:
     """In the order given."""
-    connection = session.connection()
-    of_job: Any = (Attempt.index, Job.id, Job.submitted_at, Job.revision)
-    runs = connection.execute(
-        select(*of_job)
-        .join(Job, col(Job.id) == Attempt.job)
-        .where(col(Attempt.sweep_id) == sweep_id, col(Attempt.index).in_(indexes), col(Job.starts) > 0)
-        .order_by(col(Attempt.index), col(Attempt.job))
-    )
-    last = {index: (_stamp(key, at), revision) for index, key, at, revision in runs}
-    functions = {
-        key: session.get_one(Revision, key).description.function for key in {key for _, key in last.values()}
-    }
-    of_item: Any = (Item.index, Item.state, Item.reason, Item.dropped)
+    runs = last_runs(session, sweep_id, indexes)
+    keys = {run.revision for run in runs.values()}
+    functions = {key: session.get_one(Revision, key).description.function for key in keys}
+    facts: Any = (Item.index, Item.state, Item.reason, items.DROPPED)
+    query = select(*facts).where(col(Item.sweep_id) == sweep_id, col(Item.index).in_(indexes))
     found = {}
-    for index, state, reason, dropped in connection.execute(
-        select(*of_item).where(col(Item.sweep_id) == sweep_id, col(Item.index).in_(indexes))
-    ):
-        its_stamp, revision = last.get(index, (None, None))
-        found[index] = Ending(index, state, reason, dropped, its_stamp, functions.get(revision))
+    for index, state, reason, dropped in session.connection().execute(query):
+        run = runs.get(index)
+        of_job = (run.stamp, functions[run.revision]) if run else (None, None)
+        found[index] = Ending(index, state, reason, dropped, *of_job)
     return [found[index] for index in indexes]
-
-
-def stamp(job: Job) -> str:
-    """Names a job for good, also among those of an earlier state folder. Its token goes when it is closed."""
-    return _stamp(job.id, job.submitted_at)
-
-
-def _stamp(key: int, submitted_at: float) -> str:
-    return f"{key}-{submitted_at:.0f}"

@@ -2,6 +2,7 @@
 
 import random
 import shlex
+from collections import Counter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, func
@@ -11,8 +12,9 @@ from orchestrator import views
 from orchestrator.core.lifecycle.states import Cause, ItemState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store import bulk
-from orchestrator.store.status import queries
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.store.status import attempts, queries
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import Item, Job, Sweep
 
 _EXAMPLES = 3
 _SAMPLE = 2000
@@ -26,6 +28,7 @@ def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
     groups = session.exec(
         select(Item.state, Item.cause, func.count())
         .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).is_not(None))
+        .where(_is_listed(sweep))
         .group_by(col(Item.state), col(Item.cause))
     ).all()
     return [
@@ -36,7 +39,12 @@ def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
 
 
 def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, count: int) -> views.Failure:
-    alike = (col(Item.sweep_id) == sweep.id, col(Item.state) == state, col(Item.cause) == cause)
+    alike = (
+        col(Item.sweep_id) == sweep.id,
+        col(Item.state) == state,
+        col(Item.cause) == cause,
+        _is_listed(sweep),
+    )
     first = select(Item.index).where(*alike).order_by(col(Item.index))
     looked_at = first.limit(_LOOKED_AT)
     # One example for each of the commonest reasons comes first, so that exit code 1 cannot hide exit code 2.
@@ -50,26 +58,14 @@ def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, cou
         [*session.exec(of_reasons.limit(_EXAMPLES)), *session.exec(first.limit(_EXAMPLES))]
     )
     examples = [session.get_one(Item, (sweep.id, index)) for index in list(indexes)[:_EXAMPLES]]
-    last_jobs = (
-        select(func.max(Attempt.job).label("job"))
-        .where(Attempt.sweep_id == sweep.id, col(Attempt.index).in_(looked_at))
-        .group_by(col(Attempt.index))
-        .subquery()
-    )
-    hosts = session.exec(
-        select(Job.host, func.count())
-        .join(last_jobs, last_jobs.c.job == Job.id)  # a bundle counts once for each of its items
-        .where(col(Job.host).is_not(None))
-        .group_by(col(Job.host))
-        .order_by(func.count().desc())
-        .limit(20)
-    )
+    runs = attempts.last_runs(session, sweep.id, session.exec(looked_at).all(), started=False)
+    hosts = Counter(run.host for run in runs.values() if run.host)  # a bundle counts for each of its items
     return views.Failure(
         cause=cause,
         state=state,
         count=count,
         reason=examples[0].reason,
-        hosts={str(host): jobs for host, jobs in hosts},
+        hosts=dict(hosts.most_common(20)),
         examples=queries.with_attempts(session, sweep, examples),
         stderr=None,
         command=f"htco retry {shlex.quote(sweep.name)} --cause {cause}",
@@ -85,7 +81,7 @@ class Ended(NamedTuple):
 
 
 def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) -> list[Ended]:
-    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause)
+    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause, _is_listed(sweep))
     return _ended(session, sweep, *alike, limit=limit)
 
 
@@ -97,14 +93,21 @@ def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
 
 
 def removed_by_a_person(session: Session, sweep: Sweep) -> int:
-    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON)
+    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON, _is_listed(sweep))
     return session.exec(select(func.count()).where(col(Item.sweep_id) == sweep.id, *alike)).one()
 
 
 def _ended(session: Session, sweep: Sweep, *where: ColumnElement[bool], limit: int) -> list[Ended]:
-    its = (col(Attempt.sweep_id) == Item.sweep_id, col(Attempt.index) == Item.index)
-    last_job = select(func.max(Attempt.job)).where(*its).correlate(Item).scalar_subquery()
+    last_job = attempts.last_job(started=False)
     host = select(Job.host).where(col(Job.id) == last_job).scalar_subquery()
     facts: Any = (Item.index, Item.row, Item.state, last_job, host)
     query = select(*facts).where(col(Item.sweep_id) == sweep.id, *where).order_by(col(Item.index))
     return list(map(Ended._make, session.connection().execute(query.limit(limit))))
+
+
+def _is_listed(sweep: Sweep) -> ColumnElement[bool]:
+    """A dropped item keeps no other cause of trouble. In this form the indexes alone can answer."""
+    dropped = select(Item.index).where(
+        Item.sweep_id == sweep.id, Item.state == ItemState.CANCELLED, items.DROPPED
+    )
+    return (col(Item.cause) != Cause.PERSON) | col(Item.index).not_in(dropped.correlate(None))

@@ -1,16 +1,17 @@
 """What users ask about sweeps and items. Each query is bounded, however large the sweep."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, func
+from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from orchestrator import views
 from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
 from orchestrator.core.status import forecast
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import fallbacks
 from orchestrator.store.status import attempts, standstill
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
@@ -56,6 +57,7 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         avoided_hosts=list(avoided),
         avoided_because=avoided,
         options=sweep.options.shown(),
+        fallbacks=[one.note for one in fallbacks.in_force(session.get_one(Schedd, sweep.schedd), now)],
     )
 
 
@@ -88,21 +90,6 @@ def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], 
         now,
         queued=[*((row[2], row[4]) for row in recent), (session.exec(oldest).one() or now, now)],
     )
-
-
-def page(
-    session: Session,
-    sweep: Sweep,
-    *where: ColumnElement[bool],
-    states: Collection[ItemState] = (),
-    after: int = -1,
-    limit: int = 1000,
-) -> list[views.Item]:
-    """Items in order of index, behind the index `after`."""
-    query = select(Item).where(Item.sweep_id == sweep.id, Item.index > after, *where)
-    if states:
-        query = query.where(col(Item.state).in_(states))
-    return with_attempts(session, sweep, session.exec(query.order_by(col(Item.index)).limit(limit)).all())
 
 
 def with_attempts(session: Session, sweep: Sweep, found: Sequence[Item]) -> list[views.Item]:

@@ -6,7 +6,7 @@ from sqlalchemy import func
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle.states import Demand, ItemState, JobState, NextStep, SweepState
 from orchestrator.core.status import standstill
 from orchestrator.core.status.standstill import (
     FIRST_LOOK_SECONDS,
@@ -65,7 +65,7 @@ def open_jobs(session: Session, sweep: Sweep) -> list[Any]:
         Job.changed_at,
         Job.starts,
         Job.reason,
-        Job.care,
+        Job.next_step,
         Job.results,
     )
     mine = (col(Job.schedd) == sweep.schedd, jobs.OPEN, col(Job.sweep_id) == sweep.id)
@@ -88,7 +88,9 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
     undelivered = [
         job
         for job in queued
-        if job.care in (NextStep.FETCHING, NextStep.DELIVERING) and job.results and job.results.missing_since
+        if job.next_step in (NextStep.FETCHING, NextStep.DELIVERING)
+        and job.results
+        and job.results.missing_since
     ]
     look = sweep.look
     pending = items.counts(session, sweep.id)[ItemState.PENDING]
@@ -113,6 +115,7 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         backoff_seconds=_backoff_seconds(session, sweep, now) if may_back_off else None,
         unmatchable=len({job.id for job in idle} & set(look.unmatchable)) if look else 0,
         look=look,
+        upload_fault=fault.reason if (fault := sweep.upload_fault) and now < fault.retry_at else None,
         unreachable=sweep.unreachable or next((job.results.complaint for job in undelivered), None),
     )
 
@@ -125,5 +128,5 @@ def _count_uploading(session: Session, sweep: Sweep) -> int:
 def _backoff_seconds(session: Session, sweep: Sweep, now: float) -> float | None:
     if items.count_ready(session, sweep.id, now, 1):
         return None
-    first = session.exec(select(func.min(Item.not_before)).where(items.pending(sweep.id, waits=False))).one()
+    first = session.exec(select(func.min(Item.not_before)).where(items.pending(sweep.id, Demand.READY))).one()
     return None if first is None else first - now

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import ItemState, JobState
 from orchestrator.store.status import attempts
-from orchestrator.store.tables import Attempt, Job, Sweep, TrendPoint
+from orchestrator.store.tables import Attempt, Sweep, TrendPoint
 
 # Points are at least this share of the sweep's age apart, so a month of them is under 2,000 rows.
 _SPACING = 1 / 150
@@ -47,14 +47,8 @@ def points(session: Session, sweep: Sweep) -> list[Point]:
 def run_times(session: Session, sweep: Sweep) -> RunTimes:
     """Of every attempt that has ended or, where those are many, of those of items drawn at random."""
     mine = col(Attempt.sweep_id) == sweep.id
-    query = (
-        select(attempts.SUCCEEDED, attempts.SECONDS)
-        .join_from(Attempt, Job, col(Job.id) == Attempt.job)
-        .where(
-            mine, ~col(Attempt.live), col(Job.bundled) | col(Job.state).in_((JobState.DONE, JobState.FAILED))
-        )
-    )
-    beyond = select(Attempt.job).where(mine, ~col(Attempt.live)).offset(SAMPLE).limit(1)
+    query = select(attempts.SUCCEEDED, attempts.SECONDS).where(mine, attempts.HAS_OUTCOME)
+    beyond = select(Attempt.job).where(mine, attempts.HAS_OUTCOME).offset(SAMPLE).limit(1)
     if is_sample := session.exec(beyond).first() is not None:
         # A random sample, since run time often grows with the index and the latest jobs would mislead.
         reached = session.exec(select(func.max(Attempt.index)).where(mine)).one() + 1

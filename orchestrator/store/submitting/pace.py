@@ -3,30 +3,17 @@
 from sqlalchemy import case, func, or_
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import LIVE_JOB_STATES, ItemState, JobState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
 from orchestrator.core.submitting.bundles import Pace
-from orchestrator.core.submitting.recounts import Room
 from orchestrator.core.usage.report import most_at_once
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, sweeps
-from orchestrator.store.tables import Attempt, ItemCount, Job, Schedd, Sweep
+from orchestrator.store.tables import Attempt, ItemCount, Job, Sweep
 
 _RECENT_JOBS = 200
 _JOBS_TIMED = 16
 _ITEMS_TO_LEARN = 3
-
-
-def room(session: Session, schedd: Schedd) -> Room:
-    groups = [group for tallies in jobs.tally(session, schedd.name).values() for group in tallies]
-    live = sum(group.jobs for group in groups if group.state in LIVE_JOB_STATES)
-    return Room(
-        cap=schedd.cap or 0,
-        reserve=schedd.reserve,
-        limit=schedd.owner_limit,
-        used=schedd.used or 0,
-        ours=live + schedd.lingering + schedd.has_placeholder,
-    )
 
 
 def ended_since(session: Session, schedd: str, since: float) -> dict[int, int]:

@@ -1,16 +1,19 @@
 """The commits around a submit. Between them a job is `submitting`, and only evidence can say more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import delete
+from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col
 
 from orchestrator.core.lifecycle import next_step
-from orchestrator.core.lifecycle.states import ItemState, JobState
+from orchestrator.core.lifecycle.item_state import Fate
+from orchestrator.core.lifecycle.states import ItemState, JobState, WorkFolder
 from orchestrator.core.polling import absence
 from orchestrator.core.polling.diff import Change, Diff
+from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.store import counters, moves
 from orchestrator.store.polling import jobs
+from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
@@ -35,6 +38,7 @@ def begin(
             revision=revision,
             event_log_id=event_log_id,
             bundled=len(load) > 1,
+            ad_edition=sweep.ad_edition,
             spooled=sweep.options.spool,
             state=JobState.SUBMITTING,
             submitted_at=now,
@@ -46,20 +50,40 @@ def begin(
     session.flush()
     for load, job in zip(loads, new, strict=True):
         for item in load:
-            counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id, live=True)
-            item.rewritten = False
-            moves.item(session, item, ItemState.IDLE, item.cause, item.reason)
-    sweep.has_bundle_folder |= new[0].bundled
+            counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id)
+            item.earlier_row = None
+            moves.item(session, item, Fate(ItemState.IDLE, item.cause, item.reason))
+    if new[0].bundled:
+        moves.work_folder(session, sweep, WorkFolder.IN_USE)
     return new
 
 
-def confirm(session: Session, batch: Sequence[Job], cluster: int) -> None:
+def note_revision(session: Session, job_keys: Sequence[int], revision: int) -> None:
+    for job in jobs.by_ids(session, job_keys):
+        job.revision = revision
+
+
+def note_leftovers(session: Session, sweep_id: int, leftovers: Mapping[int, dict[str, str]]) -> None:
+    """The expected files that were there before the submit are noted with the items' live attempts."""
+    live = (col(Attempt.sweep_id) == sweep_id, col(Attempt.index) == bindparam("item"), items.IS_LIVE)
+    rows = [{"item": index, "leftovers": found} for index, found in leftovers.items()]
+    session.connection().execute(update(Attempt).where(*live), rows)
+
+
+def rearrange(job: Job, *, event_log_id: int | None, spooled: bool) -> None:
+    """The job was rejected, and is about to be submitted in another form."""
+    job.event_log_id = event_log_id
+    job.spooled = spooled
+
+
+def confirm(session: Session, batch: Sequence[Job], cluster: int, launch: Launch | None = None) -> None:
     """A submit is atomic and numbers its jobs in order, so one of them tells the ids of all."""
     sweep = session.get_one(Sweep, batch[0].sweep_id)
     for job in batch:
         assert job.token is not None
         job.cluster = cluster
         job.proc = int(job.token.rpartition(".")[2])
+        job.launch = launch
         job.trace = None
         queued = Change(
             time=job.submitted_at, old=JobState.SUBMITTING, new=JobState.IDLE, seconds=0, host=None
@@ -77,18 +101,21 @@ def leave_unconfirmed(session: Session, job: Job, now: float, give_up: str | Non
     if give_up:
         diff.give_up(give_up)
     jobs.save_facts(job, diff.job)
-    moves.job(session, job, diff.changes, session.get_one(Sweep, job.sweep_id).name)
-    at_end = next_step.with_outputs_here(job.state, bundled=job.bundled, expects_files=False)
-    moves.care(
-        session, job, *next_step.after_news(job.care, job.order, diff.job, diff.changes, at_end=at_end)
+    sweep = session.get_one(Sweep, job.sweep_id)
+    moves.job(session, job, diff.changes, sweep.name)
+    at_end = jobs.step_with_outputs_here(job, sweep)
+    moves.next_step(
+        session, job, *next_step.after_news(job.next_step, job.order, diff.job, diff.changes, at_end=at_end)
     )
 
 
 def take_back(session: Session, batch: Sequence[Job]) -> None:
     """Forget jobs that certainly never reached the schedd. It costs their items nothing."""
     ids = [job.id for job in batch]
+    cancelled = attempts.cancelling(session, ids)
     for running in items.of_jobs(session, ids).values():
         for item in running:
-            moves.item(session, item, ItemState.PENDING, item.cause, item.reason)
+            fate = Fate(ItemState.PENDING, item.cause, item.reason)
+            moves.item(session, item, fate, is_cancelled=item.index in cancelled)
     session.exec(delete(Attempt).where(col(Attempt.job).in_(ids)))
     session.exec(delete(Job).where(col(Job.id).in_(ids)))

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import case, or_, select, type_coerce
+from sqlalchemy import or_, select
 from sqlmodel import Session, col
 
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.sweeps.description import Row
-from orchestrator.store.tables import Attempt, Item, Job
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import Item, Job
 
 PAGE = 2000
 
@@ -17,7 +19,7 @@ class DoneItem(NamedTuple):
     number: int  # its index
     row: Row
     earlier_row: Row | None  # the one that it ran with, if an update has changed it since
-    revision: int | None
+    revision: int
     changes: dict[str, str] | None
     basis: str | None
     started_at: float | None
@@ -30,23 +32,19 @@ class DoneItem(NamedTuple):
 def within(
     session: Session, sweep_id: int, span: range, *, suspects: Collection[int] | None = None
 ) -> list[DoneItem]:
-    """Without dropped ones. With `suspects`, only those that ran with such a revision, or another row."""
-    its = (col(Attempt.sweep_id) == Item.sweep_id, col(Attempt.index) == Item.index)
-    last_row = (
-        select(col(Attempt.row)).where(*its).order_by(col(Attempt.job).desc()).limit(1).scalar_subquery()
-    )
-    earlier_row = type_coerce(case((col(Item.rewritten), last_row)), col(Item.row).type)  # type: ignore[attr-defined]
-    started_at = select(col(Job.started_at)).where(col(Job.id) == Item.done_by).scalar_subquery()
-    facts: Any = (Item.index, Item.row, earlier_row, Item.revision, Item.changes, Item.basis, started_at)
+    """Dropped items are left out. `suspects` narrows it to those revisions, and to rows that have changed."""
+    started_at = select(col(Job.started_at)).where(col(Job.id) == attempts.last_job(started=True))
+    of_item = (getattr(Item, name) for name in DoneItem._fields[1:-1])
+    facts: Any = (Item.index, *of_item, started_at.scalar_subquery())
     query = select(*facts).where(
         col(Item.sweep_id) == sweep_id,
         col(Item.index).between(span.start, span.stop - 1),
         # The concatenation hides the index by state, which would have every done item read for each page.
         col(Item.state).concat("") == ItemState.DONE,
-        ~col(Item.dropped),
+        ~items.DROPPED,
     )
     if suspects is not None:
-        query = query.where(or_(col(Item.revision).in_(suspects), col(Item.rewritten)))
+        query = query.where(or_(col(Item.revision).in_(suspects), col(Item.earlier_row).is_not(None)))
     return list(map(DoneItem._make, session.connection().execute(query.order_by(col(Item.index)))))
 
 

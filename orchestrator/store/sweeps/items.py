@@ -2,24 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.lifecycle import item_state
+from orchestrator.core.lifecycle.states import LIVE_ATTEMPT_STATES, Demand, ItemState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store import bulk, counters
 from orchestrator.store.database import Store
 from orchestrator.store.tables import Attempt, Item, ItemCount
+from orchestrator.store.tables.sweeps import Sweep
 
 OF_ATTEMPT = and_(col(Item.sweep_id) == Attempt.sweep_id, col(Item.index) == Attempt.index)
 
+# A statement with IN could not be run for many rows at once.
+IS_LIVE = or_(*(col(Attempt.state) == state for state in LIVE_ATTEMPT_STATES))
+DROPPED = col(Item.demand) == Demand.DROPPED
 AT_ONCE = 50_000  # items that one transaction may move, since the poll waits for it
 _PAGE = 20_000
 
 
 def at(session: Session, sweep_id: int, index: int) -> Item:
     return session.get_one(Item, (sweep_id, index))
+
+
+def among(indexes: Sequence[int]) -> Iterator[ColumnElement[bool]]:
+    """Conditions that together choose these items, each short enough for one statement."""
+    if isinstance(indexes, range) and indexes.step == 1:
+        return iter([col(Item.index).between(indexes.start, indexes.stop - 1)])
+    return map(col(Item.index).in_, bulk.of(indexes))
 
 
 def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
@@ -36,19 +49,19 @@ def without_dropped(session: Session, sweep_id: int, counts: dict[ItemState, int
     """Items that an update dropped before they were done count for no outcome."""
     if not counts[ItemState.CANCELLED]:
         return counts
-    dropped = (Item.sweep_id == sweep_id, Item.state == ItemState.CANCELLED, Item.cause == Cause.DROPPED)
+    dropped = (Item.sweep_id == sweep_id, Item.state == ItemState.CANCELLED, DROPPED)
     count = session.exec(select(func.count()).select_from(Item).where(*dropped)).one()
     return counts | {ItemState.CANCELLED: counts[ItemState.CANCELLED] - count}
 
 
-def pending(sweep_id: int, *, waits: bool) -> ColumnElement[bool]:
+def pending(sweep_id: int, demand: Demand) -> ColumnElement[bool]:
     return and_(
-        col(Item.sweep_id) == sweep_id, col(Item.state) == ItemState.PENDING, col(Item.waits) == waits
+        col(Item.sweep_id) == sweep_id, col(Item.state) == ItemState.PENDING, col(Item.demand) == demand
     )
 
 
 def ready(sweep_id: int, now: float) -> ColumnElement[bool]:
-    return pending(sweep_id, waits=False) & or_(col(Item.not_before).is_(None), col(Item.not_before) <= now)
+    return pending(sweep_id, Demand.READY) & or_(col(Item.not_before).is_(None), col(Item.not_before) <= now)
 
 
 def count_ready(session: Session, sweep_id: int, now: float, most: int) -> int:
@@ -70,13 +83,15 @@ def next_alone_flags(session: Session, sweep_id: int, now: float, limit: int) ->
 
 
 def first_in(session: Session, sweep_id: int, state: ItemState, limit: int) -> Sequence[Item]:
-    """In the order in which they are submitted."""
+    """They come in the order in which they are submitted."""
     query = select(Item).where(Item.sweep_id == sweep_id, Item.state == state)
-    return session.exec(query.order_by(col(Item.waits), col(Item.rank)).limit(limit)).all()
+    return session.exec(query.order_by(col(Item.demand), col(Item.rank)).limit(limit)).all()
 
 
 def any_can_go(session: Session, sweep_id: int) -> bool:
-    return session.exec(select(Item.index).where(pending(sweep_id, waits=False)).limit(1)).first() is not None
+    return (
+        session.exec(select(Item.index).where(pending(sweep_id, Demand.READY)).limit(1)).first() is not None
+    )
 
 
 def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
@@ -92,16 +107,27 @@ def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
 
 
 def first_rows(session: Session, sweep_id: int, count: int) -> Sequence[tuple[int, Row]]:
-    first = (Item.sweep_id == sweep_id, Item.index < count, ~col(Item.dropped))
+    first = (Item.sweep_id == sweep_id, Item.index < count, ~DROPPED)
     return session.exec(select(Item.index, col(Item.row)).where(*first).order_by(col(Item.index))).all()
 
 
-def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float], *, waits: bool) -> None:
+def set_ranks(session: Session, sweep_id: int, ranks: dict[int, float]) -> None:
     one = (col(Item.sweep_id) == sweep_id, col(Item.index) == bindparam("number"))
-    statement = update(Item).where(*one).values(rank=bindparam("place"), waits=waits)
+    statement = update(Item).where(*one).values(rank=bindparam("place"))
     session.connection().execute(
         statement, [{"number": index, "place": rank} for index, rank in ranks.items()]
     )
+
+
+def fresh_start(sweep: Sweep) -> dict[str, Any]:
+    """The values of items that go back to `pending`."""
+    demand = item_state.fresh_demand(has_parents=bool(sweep.parent_ids))
+    return {"demand": demand, "spent": None, "not_before": None, "avoid": None}
+
+
+def keep_out_of_bundles(session: Session, sweep_id: int, indexes: Iterable[int]) -> None:
+    for index in indexes:
+        at(session, sweep_id, index).alone = True
 
 
 def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
@@ -109,9 +135,7 @@ def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
     found: dict[int, list[Item]] = defaultdict(list)
     for some in bulk.of(list(jobs)):
         rows = session.exec(
-            select(Attempt.job, Item)
-            .join(Item, OF_ATTEMPT)
-            .where(col(Attempt.job).in_(some), col(Attempt.live))
+            select(Attempt.job, Item).join(Item, OF_ATTEMPT).where(col(Attempt.job).in_(some), IS_LIVE)
         )
         for job, item in rows:
             found[job].append(item)

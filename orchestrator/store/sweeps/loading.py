@@ -15,14 +15,16 @@ import psutil
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
+from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.lifecycle.sweep_state import ExplainedState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.updating import as_text
-from orchestrator.store import counters, moves
+from orchestrator.store import bulk, counters, moves
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
-from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep, SweepMove
+from orchestrator.store.sweeps import items
+from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep
 
 _ERASED_JOBS = 15_000  # in one transaction
 _CHUNK_ROWS = 20_000
@@ -32,30 +34,42 @@ NewItem = tuple[int, float, str]  # its index, its rank, and its row as text
 
 
 def add_hidden(session: Session, **fields: Any) -> Sweep:
-    sweep = Sweep(name=_hidden_name(), state=SweepState.LOADING, **fields)
+    sweep = Sweep(name=author_name(), state=SweepState.LOADING, **fields)
     session.add(sweep)
     return sweep
 
 
+def reveal(session: Session, sweep: Sweep, name: str, now: float) -> None:
+    sweep.name = name
+    sweep.created_at = now
+    moves.sweep(session, sweep, sweep_state.ACTIVE, now)
+
+
 def hide(session: Session, sweep: Sweep, now: float) -> None:
     session.exec(delete(Counter).where(col(Counter.sweep) == sweep.name))
-    sweep.name = _hidden_name()
+    sweep.name = author_name()
     moves.sweep(session, sweep, ExplainedState(SweepState.LOADING), now)
 
 
-def _hidden_name() -> str:
+def author_name() -> str:
+    """Names this process. No sweep can have such a name, since it starts with a blank."""
     return f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
 
-def add_items(store: Store, sweep_id: int, rows: Iterable[Row]) -> None:
-    """To a hidden sweep."""
+def has_died(author: str) -> bool:
+    host, pid, _ = author.split()
+    return host == socket.gethostname() and not psutil.pid_exists(int(pid))
+
+
+def add_items(store: Store, sweep: Sweep, rows: Iterable[Row]) -> None:
+    """The sweep must be hidden."""
     new = ((index, index, as_text(row)) for index, row in enumerate(rows))
-    for chunk in in_chunks(new):
+    for chunk in _in_chunks(new):
         with store.write() as session:
-            insert_items(session, sweep_id, chunk)
+            insert_items(session, sweep, chunk)
 
 
-def in_chunks(new: Iterator[NewItem]) -> Iterator[list[NewItem]]:
+def _in_chunks(new: Iterator[NewItem]) -> Iterator[list[NewItem]]:
     while True:
         chunk = []
         size = 0
@@ -68,18 +82,11 @@ def in_chunks(new: Iterator[NewItem]) -> Iterator[list[NewItem]]:
         yield chunk
 
 
-def insert_items(
-    session: Session, sweep_id: int, chunk: list[NewItem], *, waits: bool = False, added: bool = False
-) -> None:
-    """In plain SQL: SQLAlchemy's handling of parameters would take longer than the inserts themselves."""
-    connection = session.connection()
-    marks = "?, ?, ?" if connection.dialect.paramstyle == "qmark" else "%s, %s, %s"
-    connection.exec_driver_sql(
-        'INSERT INTO item (sweep_id, state, waits, added, "index", rank, "row") '
-        f"VALUES ({sweep_id:d}, 'pending', '{waits:d}', '{added:d}', {marks})",
-        chunk,
-    )
-    counters.count_items(session, sweep_id, ItemState.PENDING, len(chunk))
+def insert_items(session: Session, sweep: Sweep, chunk: list[NewItem], *, added: bool = False) -> None:
+    alike = (sweep.id, str(ItemState.PENDING), str(items.fresh_start(sweep)["demand"]), added)
+    columns = 'item (sweep_id, state, demand, added, "index", rank, "row")'
+    bulk.insert(session, columns, [alike + one for one in chunk])
+    counters.count_items(session, sweep.id, ItemState.PENDING, len(chunk))
 
 
 def erase(store: Store, sweep_id: int) -> None:
@@ -96,7 +103,7 @@ def erase(store: Store, sweep_id: int) -> None:
                 ).first()
                 session.exec(delete(Item).where(mine, col(Item.index) < (beyond or 2**31 - 1)))
                 if beyond is None:
-                    for owned in (ItemCount, AvoidedHost, Revision, SweepMove):
+                    for owned in (ItemCount, AvoidedHost, Revision):
                         session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
                     session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
                     return
@@ -107,6 +114,5 @@ def erase_abandoned(store: Store) -> None:
     with store.read() as session:
         hidden = session.exec(select(Sweep.id, Sweep.name).where(Sweep.state == SweepState.LOADING)).all()
     for sweep_id, name in hidden:
-        host, pid, _ = name.split()
-        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
+        if has_died(name):
             erase(store, sweep_id)

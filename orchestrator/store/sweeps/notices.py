@@ -14,9 +14,10 @@ from orchestrator.store.tables import Notice, Sweep
 def post(session: Session, sweep: Sweep) -> bool:
     """Returns whether anybody is to be told."""
     options = sweep.options
-    if not notices.is_news(sweep.course) or not (options.on_finish or options.notify):
+    is_wanted = (options.on_finish or options.notify) and not sweep.replaced_at
+    if not (is_wanted and notices.is_news(sweep.explained_state)):
         return False
-    message = notices.message(sweep.name, sweep.course, items.counts(session, sweep.id))
+    message = notices.message(sweep.name, sweep.explained_state, items.counts(session, sweep.id))
     alike: dict[str, Any] = {"schedd": sweep.schedd, "folder": sweep.description.folder, "message": message}
     if options.on_finish:
         session.add(Notice(command=options.on_finish, **alike))

@@ -34,11 +34,11 @@ def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str
 
 
 def of_sweep(session: Session, sweep: Sweep) -> Sequence[Revision]:
-    return session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest != "")).all()
+    return session.exec(select(Revision).where(Revision.sweep_id == sweep.id)).all()
 
 
 def next_recipe(sweep: Sweep, own_changes: dict[str, str] | None = None) -> Recipe:
-    """For an item's next job."""
+    """What an item's next job is to run."""
     changes = sweeps.changes_with(sweep, own_changes)
     return Recipe(sweep.description, changes, sweep.first_cluster, sweep.options.expect)
 
@@ -49,13 +49,5 @@ def recipe_in(revision: Revision, sweep: Sweep) -> Recipe:
     return Recipe(revision.description, revision.changes, sweep.first_cluster, expect)
 
 
-def recipe_at(
-    session: Session, sweep: Sweep, revision: int | None, own_changes: dict[str, str] | None
-) -> Recipe:
-    """The first release kept no revisions. For its jobs, the item's own changes go on the earliest one."""
-    if revision is not None:
-        return recipe_in(session.get_one(Revision, revision), sweep)
-    first = session.exec(select(Revision).where(Revision.sweep_id == sweep.id, Revision.digest == "")).first()
-    source = first or sweep
-    changes = source.changes | (own_changes or {})
-    return Recipe(source.description, changes, sweep.first_cluster, sweep.options.expect)
+def recipe_at(session: Session, sweep: Sweep, revision: int | None) -> Recipe:
+    return recipe_in(session.get_one(Revision, revision), sweep)

@@ -1,45 +1,66 @@
 """Find, rerun and cancel the items that a choice names, without loading them."""
 
+import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Text, cast, exists, func, or_, true, update
+from sqlalchemy import ColumnElement, Text, and_, cast, exists, func, or_, true, update
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import Cause, ItemState
-from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.lifecycle.states import AttemptState, Cause, ItemState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.store import bulk, moves
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, parents, sweeps
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _SPANS_AT_ONCE = 200  # SQLite takes no expression that is more than 1,000 deep
 _SHORT_SPAN = 50  # its items are looked up one by one, while longer spans take a pass over the sweep
 
 
-def within(
-    session: Session, sweep: Sweep, choice: Choice, span: range
-) -> Sequence[tuple[int, Row, ItemState, Cause | None]]:
-    """Those in the span that have the chosen states and causes."""
-    query: Any = select(Item.index, col(Item.row), Item.state, Item.cause).where(
-        Item.sweep_id == sweep.id, col(Item.index).between(span.start, span.stop - 1)
-    )
-    # The concatenations hide the indexes by state and cause, which would have each page read the whole sweep.
+class Candidate(NamedTuple):
+    row: Row
+    state: ItemState
+    cause: Cause | None
+
+
+def candidates(
+    session: Session, sweep: Sweep, choice: Choice, span: range, most: int, *, backwards: bool
+) -> dict[int, Candidate]:
+    """By index, the first or last items of the span that SQL cannot rule out."""
+    facts: Any = (Item.index, Item.row, Item.state, Item.cause)
+    query = select(*facts).where(Item.sweep_id == sweep.id, *items.among(span))
+    # The concatenations hide the indexes by state and cause, which would have each span read the whole sweep.
     if choice.states:
         query = query.where(col(Item.state).concat("").in_(choice.states))
     if choice.causes:
         query = query.where(col(Item.cause).concat("").in_(choice.causes))
-    return session.connection().execute(query.order_by(col(Item.index))).all()
+    if choice.text:
+        query = query.where(_mentions(choice.text))
+    # This only narrows the search, since parsing every row would take ten times as long.
+    without_points = func.replace(cast(col(Item.row), Text), ".", "")
+    query = query.where(*(without_points.contains(test.telltale) for test in choice.where if test.telltale))
+    order = col(Item.index).desc() if backwards else col(Item.index).asc()
+    found = session.connection().execute(query.order_by(order).limit(most))
+    return {index: Candidate(*rest) for index, *rest in found}
+
+
+def _mentions(text: str) -> ColumnElement[bool]:
+    """The stored JSON is searched as text first, since parsing every row would take ten times as long."""
+    row = cast(col(Item.row), Text)
+    params = col(Item.row)["params"].as_string()
+    in_reason = col(Item.reason).icontains(text, autoescape=True)
+    part = json.dumps(text)[1:-1]
+    return or_(and_(row.contains(part, autoescape=True), params.contains(part, autoescape=True)), in_reason)
 
 
 def facts_within(
     session: Session, sweep: Sweep, span: range
 ) -> Sequence[tuple[int, Row, ItemState, str | None]]:
-    """Of the items that were not dropped, with each one's reason."""
+    """The items that were not dropped, each with its reason."""
     query: Any = select(Item.index, col(Item.row), Item.state, Item.reason).where(
-        Item.sweep_id == sweep.id, col(Item.index).between(span.start, span.stop - 1), ~col(Item.dropped)
+        Item.sweep_id == sweep.id, col(Item.index).between(span.start, span.stop - 1), ~items.DROPPED
     )
     return session.connection().execute(query.order_by(col(Item.index))).all()
 
@@ -68,16 +89,16 @@ def rerun_after_halt(session: Session, sweep: Sweep) -> int:
     # A pipeline's ranks are its indexes, which `parents.releasable` relies on.
     last = {} if sweep.options.after_each else {"rank": (session.exec(pending).one() or 0) + 1}
     return moves.items(
-        session, sweep.id, ItemState.FAILED, ItemState.PENDING, **parents.fresh_start(sweep), **last
+        session, sweep.id, ItemState.FAILED, ItemState.PENDING, **items.fresh_start(sweep), **last
     )
 
 
 def rerun(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, str]) -> int:
     states = choice.states_to_retry
-    fresh = parents.fresh_start(sweep)
+    fresh = items.fresh_start(sweep)
     moved = 0
     for where in _conditions(session, sweep, choice):
-        where = (*where, ~col(Item.dropped))
+        where = (*where, ~items.DROPPED)
         if changes:
             rewrite_changes(
                 session, sweep, lambda own: own | dict(changes), col(Item.state).in_(states), *where
@@ -89,20 +110,18 @@ def rerun(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, 
 
 
 def cancel(session: Session, sweep: Sweep, choice: Choice) -> int:
-    """Those that have a job are cancelled when `recover` has removed it."""
+    """An item that has a job is cancelled when `recover` has removed it."""
     states = choice.states_to_cancel
     queued = col(Item.state).in_([state for state in states if state is not ItemState.PENDING])
+    its_jobs = select(Job.id).where(Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)
     count = 0
     for where in _conditions(session, sweep, choice):
-        asked = update(Item).where(col(Item.sweep_id) == sweep.id, queued, *where).values(cancel_asked=True)
-        count += session.connection().execute(asked).rowcount
+        is_chosen = exists().where(items.OF_ATTEMPT, queued, *where)
+        count += moves.attempts(session, AttemptState.CANCELLING, col(Attempt.job).in_(its_jobs), is_chosen)
         if ItemState.PENDING in states:
             count += moves.items(
                 session, sweep.id, ItemState.PENDING, ItemState.CANCELLED, *where, cause=Cause.CANCELLED
             )
-    has_one = exists().where(col(Attempt.job) == Job.id, items.OF_ATTEMPT, col(Item.cancel_asked))
-    for job in jobs.open_jobs(session, sweep.schedd, has_one, sweep=sweep.id):
-        job.recall = Guard.ANY
     return count
 
 
@@ -152,12 +171,10 @@ def rewrite_changes(
 
 
 def drop_own_changes(session: Session, sweep: Sweep, is_dropped: Callable[[str], bool], span: range) -> None:
-    """Except where they are all that tells what a job of the first release ran."""
     rewrite_changes(
         session,
         sweep,
         lambda own: {name: text for name, text in own.items() if not is_dropped(name)},
-        (col(Item.state) != ItemState.DONE) | col(Item.revision).is_not(None),
         col(Item.changes).is_not(None),
         col(Item.index).between(span.start, span.stop - 1),
     )

@@ -2,20 +2,19 @@
 
 import difflib
 
-from sqlalchemy import or_, update
+from sqlalchemy import or_
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle import sweep_state
-from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
-from orchestrator.core.lifecycle.sweep_state import ExplainedState
+from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState, WorkFolder
 from orchestrator.core.submitting import placement
-from orchestrator.core.sweeps.selection import NOT_DONE
+from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError
-from orchestrator.store import counters, moves
+from orchestrator.store import moves
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import trend
 from orchestrator.store.sweeps import items
-from orchestrator.store.tables import AvoidedHost, Counter, Item, Job, Notice, Schedd, Sweep
+from orchestrator.store.tables import AvoidedHost, Item, Job, Notice, Schedd, Sweep
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
 UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
@@ -34,36 +33,26 @@ def get(session: Session, name: str) -> Sweep:
     return sweep
 
 
+def names(session: Session) -> list[Named]:
+    folder = col(Sweep.description)["folder"].as_string()
+    return list(map(Named._make, session.exec(select(Sweep.name, Sweep.stem, folder).where(VISIBLE))))
+
+
 def all_visible(session: Session) -> list[Sweep]:
     """Oldest first."""
     return list(session.exec(select(Sweep).where(VISIBLE).order_by(col(Sweep.id))))
-
-
-def rename(session: Session, sweep: Sweep, name: str) -> None:
-    counters.flush(session)
-    session.connection().execute(update(Counter).where(col(Counter.sweep) == sweep.name).values(sweep=name))
-    sweep.name = name
-    session.flush()  # another may take the old name in this transaction
-
-
-def note_edit(sweep: Sweep, now: float) -> None:
-    sweep.edition += 1
-    sweep.edited_at = now
 
 
 def take_up(session: Session, sweep: Sweep, now: float) -> None:
     """Set it going after a change to its items, and end it again if that has left nothing to do."""
     has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
     if has_work:
-        moves.sweep(
-            session, sweep, sweep_state.with_new_work(sweep.course, sweep.name, is_paused=sweep.paused), now
-        )
+        moves.sweep(session, sweep, sweep_state.with_new_work(sweep.explained_state, sweep.name), now)
     elif not sweep.state.is_final:
         conclude(session, sweep, now)
-    elif not any(
-        items.without_dropped(session, sweep.id, items.counts(session, sweep.id))[state] for state in NOT_DONE
-    ):
-        moves.sweep(session, sweep, ExplainedState(SweepState.DONE), now)
+    else:
+        counts = items.without_dropped(session, sweep.id, items.counts(session, sweep.id))
+        moves.sweep(session, sweep, sweep_state.at_end(sweep.explained_state, counts), now)
 
 
 def by_id(session: Session, sweep_id: int | None) -> Sweep:
@@ -87,18 +76,19 @@ def unfinished(session: Session, schedd: str) -> list[Sweep]:
 
 
 def busy_schedds(session: Session, home: str) -> set[str]:
-    """Those with work for that service. A sweep that waits for a person, with no job queued, is none."""
+    """The schedds with work for that service. A sweep without jobs that waits for a person is none."""
     at_work = or_(
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
         (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
         col(Sweep.cause) == Cause.CREDENTIAL,
-        col(Sweep.has_bundle_folder) & col(Sweep.unreachable).is_(None),
+        (col(Sweep.work_folder) != WorkFolder.NONE) & col(Sweep.unreachable).is_(None),
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
     untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
     telling = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
-    return {*session.exec(busy), *session.exec(untidy), *session.exec(telling)}
+    updating = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, col(Sweep.update_id).is_not(None))
+    return {name for query in (busy, untidy, telling, updating) for name in session.exec(query)}
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:
@@ -130,17 +120,18 @@ def why_avoided(session: Session, sweep: Sweep, now: float) -> dict[str, str]:
 
 def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: str) -> None:
     session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=until, reason=reason))
+    sweep.ad_edition += 1
 
 
-def hosts_to_avoid(of_sweep: dict[str, int], item: Item, now: float) -> tuple[tuple[str, int], ...]:
+def hosts_to_avoid(
+    of_sweep: dict[str, int], of_item: dict[str, int] | None, now: float
+) -> tuple[tuple[str, int], ...]:
     """While the sweep avoids hosts the item's own list rests: together they might exclude the whole pool."""
-    return tuple(
-        sorted((host, until) for host, until in (of_sweep or item.avoid or {}).items() if until > now)
-    )
+    return tuple(sorted((host, until) for host, until in (of_sweep or of_item or {}).items() if until > now))
 
 
 def cancel_pending(session: Session, sweep: Sweep) -> bool:
-    """As many as one transaction may. Returns whether more may be left."""
+    """It cancels as many as one transaction may, and returns whether more may be left."""
     pending = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
     some = col(Item.index).in_(pending.limit(items.AT_ONCE))
     moved = moves.items(
@@ -154,11 +145,12 @@ def conclude(session: Session, sweep: Sweep, now: float) -> None:
     counts = items.counts(session, sweep.id)
     trend.note(session, sweep, counts, now)
     has_ended = not any(count for state, count in counts.items() if not state.is_final)
-    if has_ended and not sweep.has_bundle_folder:  # no task looks at a sweep again once it has ended
+    # No task looks at a sweep again once it has ended, so nothing may be left to do.
+    if has_ended and sweep.work_folder is WorkFolder.NONE and sweep.update_id is None:
         moves.sweep(
             session,
             sweep,
-            sweep_state.at_end(sweep.course, items.without_dropped(session, sweep.id, counts)),
+            sweep_state.at_end(sweep.explained_state, items.without_dropped(session, sweep.id, counts)),
             now,
         )
 

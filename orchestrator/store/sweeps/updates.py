@@ -1,33 +1,30 @@
 """Change a sweep's items to match its file, and its pipelines' items to match its own."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
-from typing import Any
+import json
+from collections.abc import Iterator, Mapping, Sequence
 
-from sqlalchemy import ColumnElement, Text, bindparam, cast, exists, update
+from sqlalchemy import ColumnElement, Text, bindparam, cast, exists, func, true, update
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from orchestrator.condor.language.vocabulary import inherited
-from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
-from orchestrator.core.recovery.orders import Guard
+from orchestrator.core.lifecycle import item_state
+from orchestrator.core.lifecycle.states import AttemptState, Cause, Demand, ItemState, SweepState
 from orchestrator.core.sweeps.description import Row
-from orchestrator.core.sweeps.selection import NOT_DONE
-from orchestrator.core.sweeps.updating import Stored, as_text
-from orchestrator.store import bulk, moves
+from orchestrator.core.sweeps.parents import follows, lacking_states
+from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Stored, as_text
+from orchestrator.store import moves
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, loading, parents, sweeps
+from orchestrator.store.sweeps import edits, items, loading, parents, sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _PAGE = 20_000
-_DROPPED = col(Item.dropped).is_(True)
 
 
 def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
-    """As text: parsing a million rows, only to find them unchanged, takes longer than storing them."""
-    columns = select(Item.index, cast(Item.row, Text), Item.dropped, Item.added).where(
+    """The rows stay text: parsing a million, only to find them unchanged, takes longer than storing them."""
+    columns = select(Item.index, cast(Item.row, Text), items.DROPPED, Item.added).where(
         Item.sweep_id == sweep_id
     )
     for first in range(0, total, _PAGE):
@@ -37,106 +34,118 @@ def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
         yield from map(Stored._make, page)
 
 
-def _among(indexes: Sequence[int]) -> Iterator[ColumnElement[bool]]:
-    return map(col(Item.index).in_, bulk.of(indexes))
+def apply(
+    session: Session, sweep: Sweep, changes: Sequence[ItemEdit], skip_revision: int | None, now: float
+) -> None:
+    """The pipelines behind the sweep follow in the same transaction."""
+
+    def of(*kinds: EditKind) -> list[ItemEdit]:
+        return [change for change in changes if change.kind in kinds]
+
+    def among(kind: EditKind) -> Iterator[ColumnElement[bool]]:
+        return items.among([change.number for change in of(kind)])
+
+    for where in among(EditKind.BACK):
+        _bring_back(session, sweep, where)
+    if new := of(EditKind.NEW, EditKind.ADDED):
+        rows = [(change.number, change.rank, change.text) for change in new]
+        loading.insert_items(session, sweep, rows, added=new[0].kind == EditKind.ADDED)
+    if skip_revision is not None:
+        skip(session, sweep, skip_revision, [change.number for change in of(EditKind.SKIPPED)])
+    rewrite(
+        session, sweep, {change.number: Row(**json.loads(change.text)) for change in of(EditKind.REWRITTEN)}
+    )
+    # A merge that waits again gets back its $(ParentOutputs), which the new row lacks.
+    for where in among(EditKind.REWRITTEN) if sweep.parent_ids else ():
+        moves.demands(session, sweep.id, Demand.WAITING, where, ~items.DROPPED)
+    for where in among(EditKind.GONE):
+        _drop(session, sweep, where)
+    _recall_outdated(session, sweep)
+    edits.note_edit(sweep, now)
+    pass_on(session, sweep, now, sorted({change.number for change in changes}))
 
 
-def _set(session: Session, sweep: Sweep, *where: ColumnElement[bool], **values: Any) -> int:
-    statement = update(Item).where(col(Item.sweep_id) == sweep.id, *where).values(values)
-    return session.connection().execute(statement).rowcount
-
-
-def rewrite(session: Session, sweep: Sweep, rows: Iterable[tuple[int, Row]], **values: Any) -> None:
+def rewrite(session: Session, sweep: Sweep, rows: Mapping[int, Row]) -> None:
     """Give items other rows. Their attempts so far keep the old ones."""
-    rows = iter(rows)
+    if not rows:
+        return
     its_item = (col(Item.sweep_id) == sweep.id, col(Item.index) == bindparam("number"))
     its_attempts = (col(Attempt.sweep_id) == sweep.id, col(Attempt.index) == bindparam("number"))
     old_row = select(col(Item.row)).where(*its_item).scalar_subquery()
     keep = update(Attempt).where(*its_attempts, col(Attempt.row).is_(None)).values(row=old_row)
-    while chunk := list(islice(rows, _PAGE)):
-        session.connection().execute(keep, [{"number": index} for index, _ in chunk])
-        session.connection().execute(
-            update(Item).where(*its_item).values(rewritten=True, **values),
-            [{"number": index, "row": row} for index, row in chunk],
-        )
-
-
-def move_to_first_block(session: Session, sweep: Sweep, indexes: Sequence[int]) -> None:
-    rewrite(
-        session,
-        sweep,
-        [(index, replace(items.at(session, sweep.id, index).row, block=0)) for index in indexes],
+    session.connection().execute(keep, [{"number": index} for index in rows])
+    session.connection().execute(
+        update(Item).where(*its_item).values(earlier_row=func.coalesce(Item.earlier_row, Item.row)),
+        [{"number": index, "row": row} for index, row in rows.items()],
     )
-
-
-def drop(session: Session, sweep: Sweep, indexes: Sequence[int]) -> None:
-    for among in _among(indexes):
-        _drop(session, sweep, among)
 
 
 def _drop(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> int:
-    """Those that have a job are cancelled when it is gone, unless it gets them done."""
-    count = _set(session, sweep, ~col(Item.dropped), *where, dropped=True)
-    for state in (ItemState.CANCELLED, ItemState.PENDING, *NOT_DONE) if count else ():
-        moves.items(session, sweep.id, state, ItemState.CANCELLED, _DROPPED, *where, cause=Cause.DROPPED)
+    """An item that has a job is cancelled when that is gone, unless it gets done."""
+    count = moves.demands(session, sweep.id, Demand.DROPPED, *where)
+    for state in item_state.ENDED_BY_A_DROP if count else ():
+        moves.items(session, sweep.id, state, ItemState.CANCELLED, items.DROPPED, *where, cause=Cause.DROPPED)
     return count
 
 
-def bring_back(session: Session, sweep: Sweep, indexes: Sequence[int]) -> None:
-    for among in _among(indexes):
-        _bring_back(session, sweep, among)
-
-
 def _bring_back(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> int:
-    fresh = parents.fresh_start(sweep)
-    moves.items(session, sweep.id, ItemState.CANCELLED, ItemState.PENDING, _DROPPED, *where, **fresh)
-    return _set(session, sweep, _DROPPED, *where, dropped=False)
+    fresh = items.fresh_start(sweep)
+    for_the_drop = col(Item.cause) == Cause.DROPPED
+    revived = moves.items(
+        session, sweep.id, ItemState.CANCELLED, ItemState.PENDING, for_the_drop, *where, **fresh
+    )
+    return revived + moves.demands(session, sweep.id, fresh["demand"], items.DROPPED, *where)
 
 
 def skip(session: Session, sweep: Sweep, revision: int, indexes: Sequence[int]) -> None:
-    values = {"reason": "Its files were there already.", "waits": False, "revision": revision}
-    for among in _among(indexes):
+    values = {"reason": "Its files were there already.", "demand": Demand.READY, "revision": revision}
+    for among in items.among(indexes):
         moves.items(session, sweep.id, ItemState.PENDING, ItemState.DONE, among, **values)
 
 
-def recall_outdated(session: Session, sweep: Sweep, *, all_of_them: bool) -> None:
-    """Mark the jobs that have not started, and would run something that the sweep no longer asks for."""
-    is_outdated = exists().where(
-        col(Attempt.job) == Job.id, items.OF_ATTEMPT, col(Item.dropped) | col(Item.rewritten)
+def recall_unstarted(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> None:
+    unstarted = select(Job.id).where(
+        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id, Job.starts == 0
     )
-    unstarted = (col(Job.starts) == 0, col(Job.recall).is_(None), *([] if all_of_them else [is_outdated]))
-    for job in jobs.open_jobs(session, sweep.schedd, *unstarted, sweep=sweep.id):
-        job.recall = Guard.NEVER_STARTED
+    moves.attempts(session, AttemptState.OUTDATED, col(Attempt.job).in_(unstarted), *where)
 
 
-def pass_on(session: Session, parent: Sweep, now: float) -> None:
-    """Call after a change to its items, so that each pipeline behind it has the same ones."""
-    for child in parents.children(session, parent.name):
-        if child.options.after_each and child.state not in (SweepState.CANCELLING, SweepState.CANCELLED):
-            follow_parent(session, child, now)
+def _recall_outdated(session: Session, sweep: Sweep) -> None:
+    has_changed = items.DROPPED | col(Item.earlier_row).is_not(None)
+    recall_unstarted(session, sweep, exists().where(items.OF_ATTEMPT, has_changed))
 
 
-def follow_parent(session: Session, child: Sweep, now: float) -> None:
-    """Its item N stands for its parent's item N."""
-    parent = sweeps.get(session, str(child.options.after_each))
+def pass_on(session: Session, parent: Sweep, now: float, indexes: Sequence[int] | None = None) -> None:
+    """Call it after a change to these items, or to any, so that each pipeline behind it has the same ones."""
+    for child in parents.children(session, parent):
+        if follows(child.state, is_pipeline=bool(child.options.after_each)):
+            follow_parent(session, child, now, indexes)
+
+
+def follow_parent(session: Session, child: Sweep, now: float, indexes: Sequence[int] | None = None) -> None:
+    """A pipeline's item N stands for its parent's item N."""
+    (parent,) = parents.all_of(child, parents.linked(session, child))
     first_new = items.total(session, child.id)
     total = items.total(session, parent.id)
     for first in range(first_new, total, _PAGE):
         within = col(Item.index).between(first, first + _PAGE - 1)
         page = session.exec(select(Item.index, col(Item.row)).where(Item.sweep_id == parent.id, within))
         new = [(index, float(index), as_text(Row(params=inherited(row.params)))) for index, row in page]
-        loading.insert_items(session, child.id, new, waits=True)
+        loading.insert_items(session, child, new)
     theirs = aliased(Item)
-    counts = [col(theirs.sweep_id) == parent.id, col(theirs.index) == Item.index, ~col(theirs.dropped)]
-    if child.options.allow_partial:
-        # See `parents.releasable` for the concat.
-        counts.append(col(theirs.state).concat("").not_in(NOT_DONE))
-    changed = _drop(session, child, ~exists().where(*counts)) + _bring_back(
-        session, child, exists().where(*counts)
+    has_parent = exists().where(
+        col(theirs.sweep_id) == parent.id,
+        col(theirs.index) == Item.index,
+        col(theirs.demand) != Demand.DROPPED,
+        # The concatenation hides the index by state, which would be searched for each item.
+        col(theirs.state).concat("").not_in(lacking_states(allow_partial=child.options.allow_partial)),
     )
-    if changed or total > first_new:
-        recall_outdated(session, child, all_of_them=False)
-        sweeps.note_edit(child, now)
+    changed = max(0, total - first_new)
+    for where in [true()] if indexes is None else items.among(indexes):
+        changed += _drop(session, child, where, ~has_parent) + _bring_back(session, child, where, has_parent)
+    if changed:
+        _recall_outdated(session, child)
+        edits.note_edit(child, now)
         if child.state is not SweepState.HALTED:
             sweeps.take_up(session, child, now)
-        pass_on(session, child, now)
+        pass_on(session, child, now, indexes)

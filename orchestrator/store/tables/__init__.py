@@ -1,22 +1,24 @@
 """The tables. Times are seconds since the epoch."""
 
 from orchestrator.store.tables.group import Feed, HistoryState, LedgerLine, MemberSweep, Meter, Review
-from orchestrator.store.tables.jobs import IS_OPEN, Attempt, Job, Transition
+from orchestrator.store.tables.jobs import IS_OPEN, IS_RECALLED, Attempt, Job, Transition
 from orchestrator.store.tables.schedds import Counter, EventLog, Schedd
 from orchestrator.store.tables.sweeps import (
     AvoidedHost,
     Item,
+    ItemChange,
     ItemCount,
     Notice,
     Revision,
     Sweep,
-    SweepMove,
     TrendPoint,
+    Update,
 )
 from orchestrator.store.tables.usage import JobUsage, Latest, UsageGroup, UsageInbox, UsagePeriod
 
 __all__ = [
     "IS_OPEN",
+    "IS_RECALLED",
     "Attempt",
     "AvoidedHost",
     "Counter",
@@ -24,6 +26,7 @@ __all__ = [
     "Feed",
     "HistoryState",
     "Item",
+    "ItemChange",
     "ItemCount",
     "Job",
     "JobUsage",
@@ -36,9 +39,9 @@ __all__ = [
     "Revision",
     "Schedd",
     "Sweep",
-    "SweepMove",
     "Transition",
     "TrendPoint",
+    "Update",
     "UsageGroup",
     "UsageInbox",
     "UsagePeriod",

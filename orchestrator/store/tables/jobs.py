@@ -3,15 +3,17 @@
 from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
-from orchestrator.core.lifecycle.states import Cause, JobState, NextStep
+from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState, NextStep
 from orchestrator.core.polling.diff import Trace
 from orchestrator.core.recovery.fallbacks import Launch
-from orchestrator.core.recovery.orders import Guard, Order
-from orchestrator.core.submitting.bundles import Results
+from orchestrator.core.recovery.orders import Order
+from orchestrator.core.recovery.results import Results
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store.tables.columns import BIG, SERIAL, TEXTS, by_value, partial, typed
 
-IS_OPEN = "care != 'closed'"
+IS_OPEN = "next_step != 'closed'"
+IS_RECALLED = "state IN ('outdated', 'cancelling')"
+_IS_LIVE = "state IN ('live', 'outdated', 'cancelling')"
 
 
 class Job(SQLModel, table=True):
@@ -35,8 +37,8 @@ class Job(SQLModel, table=True):
     bundled: bool = False  # it runs several items
     spooled: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     launch: Launch | None = Field(default=None, sa_type=by_value(Launch))  # None if that is not known
-    revision: int | None = None  # None if it is watched, or was submitted by the first release
-    care: NextStep = Field(default=NextStep.FOLLOWED, sa_type=by_value(NextStep))
+    revision: int | None = None  # None if it is watched
+    next_step: NextStep = Field(default=NextStep.FOLLOWED, sa_type=by_value(NextStep))
     state: JobState = Field(sa_type=by_value(JobState))
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None  # HTCondor's words for the hold or the removal
@@ -62,14 +64,13 @@ class Job(SQLModel, table=True):
     # The diff's memory, while open.
     trace: Trace | None = Field(default=None, sa_type=typed(Trace, lean=True))
     mark: str | None = None  # of the last ad that the diff saw
-    recall: Guard | None = Field(default=None, sa_type=by_value(Guard))  # take it back, if that admits it
-    needs_edit: bool = False  # its priority or the hosts to avoid have changed
+    ad_edition: int | None = None  # that of its sweep which its ad has; None if its own hosts have changed
     order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
-    results: Results | None = Field(default=None, sa_type=typed(Results))  # a bundle's, or a failed fetch's
+    results: Results | None = Field(default=None, sa_type=typed(Results))  # once its files were read
 
     @property
     def open(self) -> bool:
-        return self.care is not NextStep.CLOSED
+        return self.next_step is not NextStep.CLOSED
 
     @property
     def job_id(self) -> str | None:
@@ -79,7 +80,8 @@ class Job(SQLModel, table=True):
 class Attempt(SQLModel, table=True):
     __table_args__ = (
         # The last line of defence for "at most one live job per item".
-        partial("one_live_attempt", "sweep_id", "index", where="live", unique=True),
+        partial("one_live_attempt", "sweep_id", "index", where=_IS_LIVE, unique=True),
+        partial("attempt_recalled", "job", "state", where=IS_RECALLED),
         Index("attempt_by_job", "job"),
         {"sqlite_with_rowid": False},
     )
@@ -87,10 +89,10 @@ class Attempt(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
-    live: bool = True
+    state: AttemptState = Field(default=AttemptState.LIVE, sa_type=by_value(AttemptState))
     row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))  # if the item's has changed since
     leftovers: dict[str, str] | None = Field(default=None, sa_type=TEXTS)  # expected files from before it
-    # In a bundle, how the item itself ended. Elsewhere its job tells.
+    # How the item itself ended, which its job does not tell if it ran others or left a file missing.
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     exit_code: int | None = None
     exit_signal: int | None = None

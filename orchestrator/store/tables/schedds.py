@@ -2,7 +2,7 @@
 
 from sqlmodel import Field, SQLModel
 
-from orchestrator.store.tables.columns import BIG, typed
+from orchestrator.store.tables.columns import BIG, COUNTS, typed
 
 
 class Schedd(SQLModel, table=True):
@@ -30,7 +30,9 @@ class Schedd(SQLModel, table=True):
     refused_until: float = 0
     stray: str | None = None  # a live job that carries our stamp and that no attempt accounts for
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
-    lessons: dict[str, float] | None = Field(default=None, sa_type=typed(dict[str, float]))  # and when
+    # By the key of a fallback: since when it is in force, and else how many submits in a row have needed it.
+    fallbacks: dict[str, float] | None = Field(default=None, sa_type=typed(dict[str, float]))
+    suspicions: dict[str, int] | None = Field(default=None, sa_type=COUNTS)
     wants_recount: bool = False  # a job is idle again, and the schedd may not offer it
     recounted_at: float = 0
     needs_placeholder: bool = False

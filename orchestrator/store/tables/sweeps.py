@@ -3,7 +3,7 @@
 from sqlalchemy import Index
 from sqlmodel import Field, SQLModel
 
-from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.lifecycle.states import Cause, Demand, ItemState, SweepState, WorkFolder
 from orchestrator.core.lifecycle.sweep_state import ExplainedState, Fault
 from orchestrator.core.status.standstill import PoolLook
 from orchestrator.core.sweeps.description import Description, Row
@@ -17,10 +17,11 @@ class Sweep(SQLModel, table=True):
 
     id: int = Field(default=None, primary_key=True)
     name: str = Field(unique=True)
+    stem: str = ""  # what it is called in its own folder, where another folder had the name first
     schedd: str = Field(foreign_key="schedd.name")
     user: str
     state: SweepState = Field(sa_type=by_value(SweepState))
-    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))  # of a pause or halt that we decided
+    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     reason: str | None = None
     description: Description = Field(sa_type=typed(Description))
     options: Options = Field(sa_type=typed(Options))
@@ -33,30 +34,22 @@ class Sweep(SQLModel, table=True):
     credential_fault: Fault | None = Field(default=None, sa_type=typed(Fault))
     moved_at: float | None = None  # when a job last ended, or the sweep was set going again
     look: PoolLook | None = Field(default=None, sa_type=typed(PoolLook))  # at the pool, for its idle jobs
-    paused: bool = False  # by a person; it outlasts a halt
+    upload_fault: Fault | None = Field(default=None, sa_type=typed(Fault))
     unreachable: str | None = None  # why its folder cannot be read
-    has_bundle_folder: bool = False  # also for a launcher; it does not end before that is tidied
-    is_tidying: bool = False  # that folder is being removed, so no bundle may be packed into it
+    folder_back_at: float | None = None  # when it could last be read again
+    relocated_at: float | None = None  # when it was taken up in the folder that its project had moved to
+    work_folder: WorkFolder = Field(default=WorkFolder.NONE, sa_type=by_value(WorkFolder))
+    # In the order of its options. An id is never given twice, so a forgotten parent has no heir.
+    parent_ids: list[int] = Field(default_factory=list, sa_type=typed(list[int]))
+    replaced_at: float | None = None  # by `--again`, since when it is only a record
+    update_id: int | None = None  # of an update that is committed, and only partly applied
+    ad_edition: int = 0  # counts changes to what its queued jobs must be told: the priority, hosts to avoid
     edition: int = 0  # counts updates and reruns: what was merged from it before may be out of date
     edited_at: float | None = None
 
     @property
-    def course(self) -> ExplainedState:
+    def explained_state(self) -> ExplainedState:
         return ExplainedState(self.state, self.cause, self.reason)
-
-
-class SweepMove(SQLModel, table=True):
-    """A line of a sweep's own story."""
-
-    __tablename__ = "sweep_move"
-
-    id: int = Field(default=None, primary_key=True)
-    sweep_id: int = Field(foreign_key="sweep.id", index=True)
-    time: float
-    old: SweepState = Field(sa_type=by_value(SweepState))
-    new: SweepState = Field(sa_type=by_value(SweepState))
-    cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
-    reason: str | None = None
 
 
 class Revision(SQLModel, table=True):
@@ -66,7 +59,7 @@ class Revision(SQLModel, table=True):
 
     id: int = Field(default=None, primary_key=True)
     sweep_id: int = Field(foreign_key="sweep.id")
-    digest: str  # empty for the one that stands in for all jobs of the first release
+    digest: str
     description: Description = Field(sa_type=typed(Description))
     changes: dict[str, str] = Field(sa_type=TEXTS)
     expect: list[str] | None = Field(default=None, sa_type=typed(list[str]))
@@ -89,7 +82,7 @@ class Notice(SQLModel, table=True):
 
 class Item(SQLModel, table=True):
     __table_args__ = (
-        Index("item_by_state", "sweep_id", "state", "waits", "rank"),
+        Index("item_by_state", "sweep_id", "state", "demand", "rank"),
         partial("item_by_cause", "sweep_id", "state", "cause", "index", where="cause IS NOT NULL"),
         {"sqlite_with_rowid": False},
     )
@@ -97,7 +90,7 @@ class Item(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     index: int = Field(primary_key=True)
     rank: float  # pending items are submitted in this order
-    waits: bool = Field(default=False, sa_column_kwargs=FALSE)  # for its parents
+    demand: Demand = Field(default=Demand.READY, sa_type=by_value(Demand))
     alone: bool = Field(default=False, sa_column_kwargs=FALSE)  # never in a bundle
     row: Row = Field(sa_type=typed(Row, lean=True))
     state: ItemState = Field(sa_type=by_value(ItemState))
@@ -112,11 +105,13 @@ class Item(SQLModel, table=True):
     revision: int | None = None  # of the job that got it done
     done_by: int | None = Field(default=None, sa_type=BIG)  # that job
     basis: str | None = None  # stands for its parents' items, as they were when it was let go
-    dropped: bool = Field(default=False, sa_column_kwargs=FALSE)  # an update no longer lists it
-    cancel_asked: bool = Field(default=False, sa_column_kwargs=FALSE)  # while it had a job
     added: bool = Field(default=False, sa_column_kwargs=FALSE)  # by `Sweep.add`
-    # Whether its row has changed since its last job was submitted.
-    rewritten: bool = Field(default=False, sa_column_kwargs=FALSE)
+    # The row with which it was last submitted or skipped, if it has got another since.
+    earlier_row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))
+
+    @property
+    def dropped(self) -> bool:
+        return self.demand is Demand.DROPPED
 
 
 class ItemCount(SQLModel, table=True):
@@ -127,6 +122,31 @@ class ItemCount(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     state: ItemState = Field(primary_key=True, sa_type=by_value(ItemState))
     count: int
+
+
+class Update(SQLModel, table=True):
+    """An update that is too large for one transaction. It counts once its sweep has its id."""
+
+    __tablename__ = "sweep_update"
+
+    id: int = Field(default=None, primary_key=True)
+    author: str  # names the process that stores its changes
+    skip_revision: int | None = None  # for the items whose files are there already
+    left_alone_until: float = 0  # the command applies it, and the service only if that has stopped
+
+
+class ItemChange(SQLModel, table=True):
+    """A change of such an update that is still to be applied."""
+
+    __tablename__ = "item_change"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    update_id: int = Field(primary_key=True, foreign_key="sweep_update.id")
+    position: int = Field(primary_key=True)
+    kind: str
+    index: int
+    rank: float
+    row: str
 
 
 class AvoidedHost(SQLModel, table=True):

@@ -42,17 +42,13 @@ def read_feeds(context: Context) -> None:
     except UnavailableError as error:
         # The feeds stay as they were: their members are not at fault, and their alerts must not resolve.
         with context.store.write() as session:
-            review.current(session).folder_error = str(error)
+            review.note_folder_error(session, str(error))
         raise
     refusals = sorted(refusals)[:_MOST_REFUSALS]
     with context.store.write() as session:
         feeds.save(session, arrivals, present, settings.poll_seconds, now)
-        current = review.current(session)
-        told = [(refusal.user, str(refusal)) for refusal in refusals]
-        for _, sentence in set(told) - set(current.refusals):
+        for sentence in review.note_refusals(session, [(refusal.user, str(refusal)) for refusal in refusals]):
             log.warning("%s", sentence)
-        current.refusals = told
-        current.folder_error = None
     _post_notice(context, refusals)
 
 

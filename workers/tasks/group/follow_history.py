@@ -20,10 +20,6 @@ log = logging.getLogger(__name__)
 
 _RECORDS_AT_ONCE = 500
 _PAUSE_SECONDS = 0.1  # for those who wait for the database or the lock
-_REST_SECONDS = 3
-_REST_AFTER_FAILURE_SECONDS = 120  # the workers' other tasks wait while a search hangs
-_REST_IF_DISABLED_SECONDS = 600
-_FEWEST_RECORDS = 2000
 _COUNTED_BACKFILL_SECONDS = 3600  # older jobs would only put a spike into every rate
 
 
@@ -36,9 +32,12 @@ def follow_history(context: Context) -> None:
     try:
         page = context.schedd.history_after(state.cursor, state.most_records)
     except UnavailableError as error:
-        _note_failure(context, state, str(error), context.clock() - started_at)
+        now = context.clock()
+        timed_out = now - started_at >= context.settings.schedd_timeout_seconds
+        with context.store.write() as session:
+            state = stored.state_of(session, context.name, state.started_at)
+            stored.note_failure(state, str(error), context.settings.poll_seconds, now, timed_out=timed_out)
         raise
-    rest_seconds = _REST_IF_DISABLED_SECONDS if page.is_disabled else _REST_SECONDS
     records, follows_on = history.news(page, state.cursor)
     # History was empty a moment ago, and cannot have rolled since.
     follows_on |= (
@@ -53,22 +52,7 @@ def follow_history(context: Context) -> None:
         _store(context, state, records[first : first + _RECORDS_AT_ONCE], charged_before)
     with context.store.write() as session:
         state = stored.state_of(session, context.name, state.started_at)
-        state.read_at = started_at
-        state.not_before = started_at + rest_seconds
-        state.is_disabled = page.is_disabled
-        state.error = None
-        state.most_records = history.MOST_RECORDS
-
-
-def _note_failure(context: Context, state: HistoryState, error: str, took_seconds: float) -> None:
-    with context.store.write() as session:
-        state = stored.state_of(session, context.name, state.started_at)
-        state.error = error
-        state.not_before = context.clock() + 2 * context.settings.poll_seconds
-        if took_seconds >= context.settings.schedd_timeout_seconds:
-            state.not_before = context.clock() + _REST_AFTER_FAILURE_SECONDS
-            if state.cursor is None:  # a backfill that is too large for the deadline would never end
-                state.most_records = max(_FEWEST_RECORDS, state.most_records // 2)
+        stored.note_reading(state, started_at, is_disabled=page.is_disabled)
 
 
 def _note_gap(context: Context, state: HistoryState, page: Page, now: float) -> None:
@@ -78,9 +62,7 @@ def _note_gap(context: Context, state: HistoryState, page: Page, now: float) -> 
         )
     with context.store.write() as session:
         state = stored.state_of(session, context.name, state.started_at)
-        reach = min(now, page.records[0].ended_at) if page.records else now
-        state.complete_since = max(state.complete_since, reach)
-        state.cursor = None
+        stored.note_gap(state, min(now, page.records[0].ended_at) if page.records else now)
 
 
 def _store(
@@ -102,5 +84,4 @@ def _store(
             )
     with context.store.write() as session:
         stored.charge(session, context.row(session).name, ads, now, charged_before=charged_before)
-        current = stored.state_of(session, context.name, state.started_at)
-        current.cursor = history.moved(current.cursor, records)
+        stored.advance(stored.state_of(session, context.name, state.started_at), records)

@@ -5,6 +5,7 @@ import logging
 from orchestrator.core.group import ledger, review
 from orchestrator.core.group.quotas import Accounting
 from orchestrator.core.group.review import Findings
+from orchestrator.core.recovery import host_runs
 from orchestrator.errors import UnavailableError
 from orchestrator.store.group import history, member_sweeps
 from orchestrator.store.group import ledger as stored_ledger
@@ -29,7 +30,7 @@ def review_group(context: Context) -> None:
     ranked = sorted(hosts.items(), key=lambda pair: -pair[1].failed - pair[1].evictions)
     findings = Findings(
         review.failing_batches(runs),
-        dict(list(review.bad_hosts(runs, now).items())[:_MOST_HOSTS]),
+        dict(list(host_runs.bad_hosts(runs, (), now).items())[:_MOST_HOSTS]),
         {
             host: (round(amounts.jobs), round(amounts.failed), round(amounts.evictions))
             for (_, host), amounts in ranked[:_MOST_HOSTS]
@@ -38,7 +39,7 @@ def review_group(context: Context) -> None:
     )
     if findings != before:
         with context.store.write() as session:
-            stored.current(session).findings = findings
+            stored.note_findings(session, findings)
     if now - accrued_at >= min(_SLOW_SECONDS, context.settings.period_seconds):
         _accrue(context, now)
         _ask_for_quotas(context, now)
@@ -48,7 +49,7 @@ def _accrue(context: Context, now: float) -> None:
     """So that the counters grow while a job runs, and do not leap at its end."""
     with context.store.write() as session:
         state = history.state_of(session, context.name, now)
-        state.accrued_at = now
+        history.note_accrual(state, now)
         stored_ledger.tidy(session, context.name, state.read_at or 0, now)
         member_sweeps.expire(session, now)
         # A job may have ended since the last tick, and a counter cannot take back what it was charged.
@@ -72,4 +73,4 @@ def _ask_for_quotas(context: Context, now: float) -> None:
         accounting = Accounting()
     with context.store.write() as session:
         users = {*stored.queued_users(session), *stored_ledger.users_since(session, now - ledger.DAY)}
-        stored.current(session).accounting = accounting.of(users, context.settings.watch_groups)
+        stored.note_accounting(session, accounting.of(users, context.settings.watch_groups))

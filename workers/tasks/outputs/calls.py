@@ -1,14 +1,15 @@
 """Pack what a job's calls of a function left. A call is done only once its result is in the pack."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.calls import LOOSE, RESULT
 from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.recovery.results import Results
 from orchestrator.core.status import messages
-from orchestrator.core.submitting.bundles import Results
 from orchestrator.core.sweeps.description import Description
 from orchestrator.files import call_packs
 from orchestrator.files.call_packs import Packs, Piece
@@ -18,23 +19,27 @@ from orchestrator.probe.resident import PACK
 _LONGEST_WORDS = 400
 
 
-def pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]:
+def pack(description: Description, stamp: str, bundle: Path | None, indexes: Sequence[int]) -> set[int]:
     """Returns the indexes whose result it has just packed."""
+    return _pack_bundle(description, stamp, bundle) if bundle else _pack_loose(description, stamp, indexes[0])
+
+
+def _pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]:
     if not (path := folder / PACK).is_file():
         return set()
-    with path.open("rb") as pack:
+    with path.open("rb") as file:
         pieces = {}
-        for key, place in packs.scan(pack).items():
+        for key, place in packs.scan(file).items():
             index, _, kind = key.partition(" ")
             if index.isdecimal() and kind in packs.KINDS:
-                pieces[int(index), kind] = Piece(pack.fileno(), *place)
+                pieces[int(index), kind] = Piece(file.fileno(), *place)
         packed = call_packs.store(description, stamp, pieces)
     path.unlink()
     return packed
 
 
-def pack_job(description: Description, stamp: str, index: int) -> set[int]:
-    """For a call that had a job to itself."""
+def _pack_loose(description: Description, stamp: str, index: int) -> set[int]:
+    """A call that had a job to itself leaves three files."""
     loose = Path(description.private_folder, LOOSE)
     names = (f"{index}.out", f"{index}.err", f"{RESULT}{index}")
     paths = {

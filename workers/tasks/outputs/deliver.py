@@ -3,14 +3,14 @@
 import logging
 import shutil
 import time
-from pathlib import Path
 
-from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep, SweepState
-from orchestrator.core.submitting import bundles
-from orchestrator.core.submitting.bundles import Results
+from orchestrator.core.lifecycle.states import ItemState, NextStep, SweepState, WorkFolder
+from orchestrator.core.recovery import results
+from orchestrator.core.recovery.results import Results
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import settlements
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Job, Sweep
@@ -29,9 +29,9 @@ def deliver(context: Context) -> list[str]:
     """Never calls the schedd, so it needs no lock. No other task touches a job that is `delivering`."""
     has_more = False
     with context.store.read() as session:
-        waiting = {job.sweep_id for job in jobs.open_jobs(session, context.name, care=NextStep.DELIVERING)}
+        waiting = {job.sweep_id for job in jobs.open_jobs(session, context.name, step=NextStep.DELIVERING)}
     for sweep in context.unfinished():
-        if sweep.has_bundle_folder or sweep.id in waiting:
+        if sweep.work_folder is not WorkFolder.NONE or sweep.id in waiting:
             has_more |= _serve(context, sweep)
     return ["deliver"] if has_more else []
 
@@ -41,7 +41,7 @@ def _serve(context: Context, sweep: Sweep) -> bool:
     with isolation.alone(context, sweep):
         if isolation.can_reach_folder(context, sweep):
             has_more = _collect(context, sweep, is_patient=not is_cancelling)
-            if sweep.has_bundle_folder:
+            if sweep.work_folder is not WorkFolder.NONE:
                 _tidy(context, sweep)
             return has_more
     if is_cancelling:
@@ -52,56 +52,46 @@ def _serve(context: Context, sweep: Sweep) -> bool:
 def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
     """Returns whether jobs are left for another go."""
     with context.store.read() as session:
-        ended = jobs.open_jobs(session, context.name, sweep=sweep.id, care=NextStep.DELIVERING)
+        ended = jobs.open_jobs(session, context.name, sweep=sweep.id, step=NextStep.DELIVERING)
     deadline = time.monotonic() + _SLICE_SECONDS
-    found: dict[int, Results | None] = {}
+    found: dict[int, Results] = {}
     room = _ITEMS_AT_ONCE
     # Those that were looked at before go last, or jobs that wait for a file could keep out all others.
     for job in sorted(ended, key=lambda job: job.results is not None):
-        results = found[job.id] = _results(context, sweep, job)
-        room -= len(results.outcomes) if results else 1
+        found[job.id] = _results(context, sweep, job)
+        room -= len(found[job.id].outcomes) or 1
         if room <= 0 or time.monotonic() > deadline:
             break
     grace = context.settings.output_grace_seconds
     if found and isolation.can_reach_folder(context, sweep):  # or files would only have seemed to be missing
         with context.store.write() as session:
             for job in jobs.by_ids(session, list(found)):
-                job.results = found[job.id]
-                if not (
-                    is_patient
-                    and job.results
-                    and bundles.may_yet_appear(job.results, job.ended_at or 0, grace, context.clock())
-                ):
-                    moves.care(session, job, NextStep.UNDECIDED, job.order)
+                waits = is_patient and results.may_yet_appear(
+                    found[job.id], job.ended_at or 0, grace, context.clock()
+                )
+                settlements.note_results(
+                    session, job, found[job.id], NextStep.DELIVERING if waits else NextStep.UNDECIDED
+                )
     return any(job.id not in found and job.results is None for job in ended)
 
 
-def _results(context: Context, sweep: Sweep, job: Job) -> Results | None:
-    """None for a plain job that did not exit: its own end says all."""
-    folder = outbox.folder_of(context, sweep) / str(job.token)
+def _results(context: Context, sweep: Sweep, job: Job) -> Results:
+    """Each look at its files can only turn a success into a failure."""
+    with context.store.read() as session:
+        its_attempts = attempts.live_in(session, job)
+    indexes = [attempt.index for attempt in its_attempts]
+    folder = outbox.folder_of(context, sweep) / str(job.token) if job.bundled else None
+    stamp = attempts.stamp(job.id, job.submitted_at)
+    description = sweep.description
     try:
-        packed = _pack_calls(context, sweep, job, folder) if sweep.description.function else None
-        of_bundle = outbox.collect(folder, job.state) if job.bundled else None
-        if not job.bundled and job.state is not JobState.DONE and job.cause is not Cause.EXIT_CODE:
-            return None
-        results = expected.checked(context, sweep, job, of_bundle)
-        return (
-            results
-            if packed is None
-            else calls.judged(sweep.description, attempts.stamp(job), results, packed)
-        )
+        packed = calls.pack(description, stamp, folder, indexes) if description.function else None
+        told = outbox.collect(folder, job.state) if folder else jobs.exit_results(job, indexes)
+        told = expected.checked(context, sweep, job, its_attempts, told)
+        return told if packed is None else calls.judged(description, stamp, told, packed)
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
         complaint = f"The results of job {job.job_id} cannot be read: {error}."
         return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
-
-
-def _pack_calls(context: Context, sweep: Sweep, job: Job, folder: Path) -> set[int]:
-    if job.bundled:
-        return calls.pack_bundle(sweep.description, attempts.stamp(job), folder)
-    with context.store.read() as session:
-        (attempt,) = attempts.of_job(session, job)
-    return calls.pack_job(sweep.description, attempts.stamp(job), attempt.index)
 
 
 def _tidy(context: Context, known: Sweep) -> None:
@@ -113,12 +103,13 @@ def _tidy(context: Context, known: Sweep) -> None:
         # A plain job's launcher may lie there too.
         tokens = {job.token for job in jobs.open_jobs(session, context.name, sweep=sweep.id)}
         packs_more = sweep.state is SweepState.ACTIVE and items.counts(session, sweep.id)[ItemState.PENDING]
-        sweep.is_tidying = not tokens and not packs_more
+        is_tidying = not tokens and not packs_more
+        moves.work_folder(session, sweep, WorkFolder.TIDYING if is_tidying else WorkFolder.IN_USE)
     usage.collect_note_files(context, folder)
-    if sweep.is_tidying:
+    if is_tidying:
         present = outbox.bundles_in(folder)
     kept = [bundle for bundle in present if bundle.name not in tokens and not outbox.remove(bundle)]
-    if not sweep.is_tidying:
+    if not is_tidying:
         return
     if kept:
         log.warning("sweep=%s %s is kept, since it holds files that were not delivered.", sweep.name, folder)
@@ -133,15 +124,14 @@ def _abandon(context: Context, known: Sweep) -> None:
     with context.store.write() as session:
         its_jobs = jobs.open_jobs(session, context.name, sweep=known.id)
         for job in its_jobs:
-            if job.care is NextStep.DELIVERING:
-                job.results = Results(outcomes={}, complaint="Its folder could not be read.")
-                moves.care(session, job, NextStep.UNDECIDED, job.order)
+            if job.next_step is NextStep.DELIVERING:
+                unread = Results(outcomes={}, complaint="Its folder could not be read.")
+                settlements.note_results(session, job, unread, NextStep.UNDECIDED)
         if not its_jobs:
             _leave_folder(context, session, sweeps.by_id(session, known.id))
 
 
 def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
-    sweep.has_bundle_folder = sweep.is_tidying = False
-    moves.announce(session, moves.FOLDER_TIDIED)
+    moves.work_folder(session, sweep, WorkFolder.NONE)
     if sweeps.if_unfinished(session, sweep.id):
         sweeps.conclude(session, sweep, context.clock())

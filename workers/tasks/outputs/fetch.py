@@ -6,14 +6,12 @@ A transfer's own file keeps its outcome until SQL has it, and every step after i
 import logging
 from collections.abc import Sequence
 
-from orchestrator.core.lifecycle import next_step
-from orchestrator.core.lifecycle.states import Cause, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle.states import JobState, NextStep, SweepState
 from orchestrator.core.submitting import spooling
-from orchestrator.core.submitting.bundles import Results
 from orchestrator.core.submitting.spooling import Transfer
-from orchestrator.store import moves
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items
+from orchestrator.store.recovery import settlements
+from orchestrator.store.status import attempts
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
@@ -49,7 +47,9 @@ def _serve(context: Context, sweep: Sweep, last: Transfer | None) -> None:
         _note(context, sweep, waiting, last)
         context.schedd.forget_transfer(name)
         waiting = _waiting(context, sweep)
-    if due := [job for job in waiting if _is_due(job, context.clock())][: spooling.FETCH_JOBS]:
+    if due := [job for job in waiting if spooling.is_fetch_due(job.results, context.clock())][
+        : spooling.FETCH_JOBS
+    ]:
         exited = [jobs.job_id(job) for job in due if job.state in _EXITED]
         context.schedd.start_fetch(
             name, exited, [jobs.job_id(job) for job in due if job.state not in _EXITED]
@@ -58,40 +58,20 @@ def _serve(context: Context, sweep: Sweep, last: Transfer | None) -> None:
 
 def _waiting(context: Context, sweep: Sweep) -> list[Job]:
     with context.store.read() as session:
-        return jobs.open_jobs(session, context.name, sweep=sweep.id, care=NextStep.FETCHING)
-
-
-def _is_due(job: Job, now: float) -> bool:
-    return job.results is None or now - (job.results.missing_since or 0) >= spooling.RETRY_SECONDS
+        return jobs.open_jobs(session, context.name, sweep=sweep.id, step=NextStep.FETCHING)
 
 
 def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Transfer) -> None:
+    is_cancelling = sweep.state is SweepState.CANCELLING
     with context.store.write() as session:
         for job in jobs.by_ids(session, [job.id for job in waiting]):
-            if job.job_id in transfer.missing and job.state is JobState.DONE and not job.bundled:
-                (item,) = items.of_jobs(session, [job.id])[job.id]
-                reason = (
-                    f"It exited with {job.exit_code}, but did not write {transfer.missing[str(job.job_id)]}."
-                )
-                outcome = jobs.outcome_of(job, Cause.MISSING_OUTPUT, reason)
-                job.results = Results(outcomes={item.index: outcome}, complete=True)
-                moves.care(session, job, NextStep.UNDECIDED, job.order)
-            elif job.job_id in transfer.fetched:
-                job.results = None
-                onward = next_step.with_outputs_here(
-                    job.state,
-                    bundled=job.bundled,
-                    expects_files=bool(sweep.options.expect),
-                    is_call=bool(sweep.description.function),
-                )
-                moves.care(session, job, onward, job.order)
-            elif job.job_id in transfer.lost:
-                job.results = Results(outcomes={}, complaint=spooling.LOST)
-                moves.care(session, job, NextStep.UNDECIDED, job.order)
-            elif error := transfer.error or transfer.errors.get(str(job.job_id)):
-                complaint = f"The outputs of job {job.job_id} cannot be fetched: {error.rstrip('.')}."
-                if job.results is None and not transfer.error:
-                    log.warning("sweep=%s %s", sweep.name, complaint)
-                job.results = Results(outcomes={}, complaint=complaint, missing_since=context.clock())
-                if sweep.state is SweepState.CANCELLING:  # they stay in the spool, for condor_transfer_data
-                    moves.care(session, job, NextStep.UNDECIDED, job.order)
+            told = jobs.exit_results(job, [attempt.index for attempt in attempts.live_in(session, job)])
+            fetched = spooling.after_fetch(
+                str(job.job_id), told, transfer, context.clock(), is_cancelling=is_cancelling
+            )
+            if fetched is None:
+                continue
+            if fetched.results and job.job_id in transfer.errors and job.results is None:
+                log.warning("sweep=%s %s", sweep.name, fetched.results.complaint)
+            step = fetched.step or jobs.step_with_outputs_here(job, sweep)
+            settlements.note_results(session, job, fetched.results, step)

@@ -20,7 +20,7 @@ from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit
 from orchestrator.core.recovery.fallbacks import OWN_FOLDER_PREFIX
-from orchestrator.core.submitting.bundles import Outcome, Results
+from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.files import streams
 from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
@@ -118,7 +118,7 @@ def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str], start
     for stream in ("error", "output"):
         if (path := box.with_suffix(f".{stream}")).name in arrived:
             path.lstat()
-            target = plan.get("remapped", {}).get(stream, plan[stream])  # older plans lack the key
+            target = plan.get("remapped", {}).get(stream, plan[stream])
             if target != plan[stream]:
                 make_folder(os.path.dirname(target), start)
             _move(path, target)

@@ -10,7 +10,7 @@ from orchestrator.core.status.matching import Matches, Wait
 from orchestrator.core.status.standstill import PoolLook, Why
 from orchestrator.errors import UnavailableError
 from orchestrator.store.status import standstill as stored
-from orchestrator.store.sweeps import sweeps
+from orchestrator.store.sweeps import conditions, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
 
@@ -73,4 +73,4 @@ def _note(sweep: Sweep, findings: dict[int, matching.WhyIdle], unknown: str, now
     )
     if look.unmatchable and not (last and last.unmatchable):
         log.warning("sweep=%s %d jobs cannot start. %r", sweep.name, len(look.unmatchable), look.reason)
-    sweep.look = look
+    conditions.note_look(sweep, look)

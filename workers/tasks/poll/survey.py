@@ -11,10 +11,11 @@ from itertools import chain
 from orchestrator.condor import eventlog
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core.lifecycle.states import JobState
-from orchestrator.core.polling import absence, log_times
+from orchestrator.core.polling import absence
 from orchestrator.core.polling.absence import Conclusion, Search
 from orchestrator.core.polling.diff import Diff
 from orchestrator.core.polling.evidence import Ad, EventKind, JobId, LogEvent, Phase
+from orchestrator.core.polling.polls import QueueCount
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.store.polling import event_logs, jobs
 from orchestrator.store.polling.sightings import Sighting
@@ -35,15 +36,10 @@ _NO_TRACE = (
 @dataclass
 class Survey:
     now: float
-    used: int
-    owner: str | None
+    count: QueueCount
     tails: dict[int, eventlog.Tail]
     sightings: list[Sighting]
     strays: list[Ad]
-    held: int  # of `used`
-    ended: int
-    lingering: int
-    has_placeholder: bool
 
     @property
     def exhausted(self) -> bool:
@@ -70,8 +66,7 @@ class Surveyor:
         self._exhausted = all(tail.exhausted for tail in self._tails.values())
 
     def _read(self, log: EventLog) -> eventlog.Tail:
-        clock = None if log.wall_time is None else log_times.ClockReading(log.wall_time, log.utc_offset or 0)
-        cursor = eventlog.LogCursor(log.path, log.offset, log.fingerprint, clock)
+        cursor = event_logs.cursor_of(log)
         if eventlog.is_unchanged(cursor):
             return eventlog.Tail([], cursor, intact=True, exhausted=True)
         return self._context.schedd.read_log(cursor)
@@ -134,7 +129,7 @@ class Surveyor:
             known = {job_id.cluster for job_id in jobs.in_clusters(session, job.schedd, clusters)}
             unknown = bool(clusters - known)
             if unknown and job.event_log_id is not None:
-                event_logs.of_schedd(session, job.schedd)[job.event_log_id].intact = False
+                event_logs.note_gap(session, job.event_log_id)
         return unknown
 
     def survey(self) -> Survey:
@@ -145,20 +140,18 @@ class Surveyor:
         account = owner or self._context.user
         own = [ad for ad in self._ads.values() if ad.owner == account or not ad.watched]
         stamp = self._context.home.id
-        return Survey(
-            now=self._now,
+        count = QueueCount(
             used=len(own),
-            owner=owner,
-            tails=self._tails,
-            sightings=sightings,
-            strays=[ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)],
             held=sum(ad.phase is Phase.HELD and not ad.placeholder_of for ad in own),
             ended=sum(ad.stays for ad in own),
             lingering=sum(
                 ad.stays and not ad.awaits_fetch and (ad.token or "").startswith(stamp) for ad in own
             ),
             has_placeholder=any(ad.placeholder_of == stamp and ad.phase is not Phase.REMOVED for ad in own),
+            owner=owner,
         )
+        strays = [ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)]
+        return Survey(self._now, count, self._tails, sightings, strays)
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Also gives our account's name on the schedd, and the live jobs that were not known."""
@@ -252,7 +245,7 @@ def _success_codes(context: Context, changed: list[Job]) -> dict[int, int]:
     for (sweep_id, revision), its_jobs in alike.items():
         with context.store.read() as session:
             sweep = sweeps.by_id(session, sweep_id)
-            recipe = revisions.recipe_at(session, sweep, revision, None)
+            recipe = revisions.recipe_at(session, sweep, revision)
             names = chain(recipe.changes, *(block.commands for block in recipe.description.blocks))
             if _SUCCESS not in map(str.lower, names):
                 continue

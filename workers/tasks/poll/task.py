@@ -7,14 +7,15 @@ from pathlib import Path
 
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.polling.evidence import Phase
+from orchestrator.core.polling.polls import SiteLimit
 from orchestrator.core.status.standstill import SLOW_POLL_SECONDS
 from orchestrator.core.submitting import recounts
 from orchestrator.errors import UnavailableError
 from orchestrator.store.database import Session
 from orchestrator.store.group import ledger
-from orchestrator.store.polling import event_logs, jobs, sightings
+from orchestrator.store.polling import event_logs, jobs, schedds, sightings
 from orchestrator.store.polling.sightings import Sighting
-from orchestrator.store.submitting import pace
+from orchestrator.store.submitting import pace, room
 from orchestrator.store.tables import Schedd
 from workers.runtime import reactions, wakeups
 from workers.runtime.context import Context
@@ -24,7 +25,6 @@ from workers.tasks.poll.survey import Survey, Surveyor
 log = logging.getLogger(__name__)
 
 _LIMIT_SECONDS = 300  # how long MAX_JOBS_PER_OWNER is taken as read
-_MAX_BACKOFF_SECONDS = 120
 _ENDING_SECONDS = 10  # how long after its last event a job is expected to leave the queue
 
 
@@ -39,7 +39,8 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         try:
             surveyor = Surveyor(context, schedd, watch=not early)
         except UnavailableError as error:
-            _note_failure(context, str(error))
+            with context.store.write() as session:
+                schedds.note_failed_poll(context.row(session), str(error), context.settings, context.clock())
             raise
         wakeups.keep_quiet(
             context.redis, context.home, context.name, query_seconds=context.clock() - started_at
@@ -53,16 +54,17 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
             sightings.commit(session, survey.sightings, survey.now)
             if context.settings.watches:
                 ledger.take_sightings(session, context.name, survey.sightings, survey.now)
-            _commit_schedd(context, session, survey, limit)
             schedd = context.row(session)
-            schedd.stray = stray
+            schedds.note_queue(schedd, survey.count, stray, limit, context.settings)
+            spent_logs = _commit_poll(context, session, schedd, survey)
             # While a job waits for its first start, the negotiator keeps asking the schedd.
-            schedd.wants_recount |= is_requeued and not jobs.any_awaits_first_start(session, schedd.name)
-            if schedd.needs_placeholder and not early:
+            if is_requeued and not jobs.any_awaits_first_start(session, schedd.name):
+                room.want_recount(schedd)
+            elif schedd.needs_placeholder and not early:
                 times = pace.idle_since_and_last_start(session, schedd.name)
-                schedd.wants_recount |= recounts.may_be_unoffered(*times, schedd.recounted_at, survey.now)
-            spent_logs = _commit_logs(session, context.name, survey)
-            tasks = reactions.outstanding(session, schedd, is_tick=not early) if scan else []
+                if recounts.may_be_unoffered(*times, schedd.recounted_at, survey.now):
+                    room.want_recount(schedd)
+            tasks = reactions.outstanding(session, schedd, survey.now, is_tick=not early) if scan else []
             is_unhurried = _is_unhurried(session, schedd, survey.now)
             if not early:
                 jobs.expire_watched(session, survey.now - context.settings.watched_days * 86400)
@@ -75,58 +77,31 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
     return [*tasks, "follow_history", "review_group"] if context.settings.watches and not early else tasks
 
 
-def _note_failure(context: Context, error: str) -> None:
-    with context.store.write() as session:
-        schedd = context.row(session)
-        schedd.error = error
-        schedd.errors_in_a_row += 1
-        pause = min(
-            2 ** min(schedd.errors_in_a_row, 10), 8 * context.settings.poll_seconds, _MAX_BACKOFF_SECONDS
-        )
-        schedd.retry_at = context.clock() + pause
-
-
-def _owner_limit(context: Context, schedd: Schedd) -> tuple[int | None, float | None, bool]:
+def _owner_limit(context: Context, schedd: Schedd) -> SiteLimit:
     now = context.clock()
     # After an outage the schedd may have been restarted with another limit.
     if schedd.error is None and now - (schedd.limit_read_at or 0) < _LIMIT_SECONDS:
-        return schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder
+        return SiteLimit(schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder)
     needs_placeholder = schedd.needs_placeholder
     try:
         needs_placeholder = context.schedd.needs_placeholder()
-        return context.schedd.owner_limit(), now, needs_placeholder
+        return SiteLimit(context.schedd.owner_limit(), now, needs_placeholder)
     except UnavailableError as error:
         log.info("MAX_JOBS_PER_OWNER cannot be read, so only refusals will show it. %s", error)
-        return schedd.owner_limit, now, needs_placeholder
+        return SiteLimit(schedd.owner_limit, now, needs_placeholder)
 
 
-def _commit_schedd(
-    context: Context, session: Session, survey: Survey, limit: tuple[int | None, float | None, bool]
-) -> None:
-    schedd = context.row(session)
-    schedd.owner_limit, schedd.limit_read_at, schedd.needs_placeholder = limit
-    schedd.cap, schedd.reserve = context.settings.cap_and_reserve(schedd.owner_limit)
-    schedd.owner = survey.owner
-    schedd.used = survey.used
-    schedd.polled_at = survey.now
-    schedd.error = None
-    schedd.errors_in_a_row = 0
-    schedd.held = survey.held
-    schedd.ended = survey.ended
-    schedd.lingering = survey.lingering
-    schedd.has_placeholder = survey.has_placeholder
-    now = context.clock()
-    took = now - survey.now
-    if took > SLOW_POLL_SECONDS >= schedd.poll_took:
-        log.warning("A poll of %s took %.0f s. Sweeps go on, but more slowly.", schedd.name, took)
-    schedd.poll_took = took
-    # A slow schedd gets as long a rest as it took to answer, so ticks cannot keep it busy.
-    schedd.retry_at = now + took if took > SLOW_POLL_SECONDS else 0
-    schedd.overdue_at = now + 3 * took + context.settings.overdue_seconds
+def _commit_poll(context: Context, session: Session, schedd: Schedd, survey: Survey) -> list[str]:
+    """Returns the files of the event logs that no job writes to any more."""
+    took_before = schedd.poll_took
+    schedds.note_poll(schedd, survey.now, context.settings, context.clock())
+    if schedd.poll_took > SLOW_POLL_SECONDS >= took_before:
+        log.warning("A poll of %s took %.0f s. Sweeps go on, but more slowly.", schedd.name, schedd.poll_took)
     gone = [seen.job for seen in survey.sightings if not seen.in_queue and seen.job.state.is_final]
-    # The anchor must stay older than any submit that is still to be explained.
-    if gone and not jobs.open_jobs(session, schedd.name, states=[JobState.SUBMITTING]):
-        schedd.anchor = gone[-1].job_id
+    schedds.move_anchor(session, schedd, gone)
+    for key, tail in survey.tails.items():
+        event_logs.advance(session, key, tail.cursor, is_intact=tail.intact)
+    return event_logs.drop_spent(session, schedd.name, survey.tails)
 
 
 def _is_requeued(seen: Sighting) -> bool:
@@ -160,17 +135,3 @@ def _is_unhurried(session: Session, schedd: Schedd, now: float) -> bool:
         has_pending=pace.has_pending_items(session, schedd.name),
         refused_seconds_ago=now - schedd.refused_until,
     )
-
-
-def _commit_logs(session: Session, schedd: str, survey: Survey) -> list[str]:
-    """Returns the files of logs that no job writes to any more."""
-    logs = event_logs.of_schedd(session, schedd)
-    for log_id, tail in survey.tails.items():
-        row = logs[log_id]
-        row.offset = tail.cursor.offset
-        row.fingerprint = tail.cursor.fingerprint
-        row.intact = row.intact and tail.intact
-        if clock := tail.cursor.clock:
-            row.wall_time = clock.wall
-            row.utc_offset = clock.offset
-    return event_logs.drop_spent(session, schedd, survey.tails)

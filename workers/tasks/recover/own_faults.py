@@ -12,10 +12,13 @@ from orchestrator.core.recovery.settling import Terms
 from orchestrator.files import streams
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.recovery import fallbacks as stored
+from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.recovery import settlements
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.sweeps import conditions, items, sweeps
 from orchestrator.store.tables import Job, Sweep
-from workers.runtime import isolation, left_out
+from orchestrator.store.tables.schedds import EventLog
+from workers.runtime import left_out
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -26,29 +29,30 @@ _IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)  # a schedd t
 
 def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
     with context.store.read() as session:
-        undecided = jobs.open_jobs(session, context.name, sweep=known.id, care=NextStep.UNDECIDED)
-        intact = {key for key, one in event_logs.of_schedd(session, context.name).items() if one.intact}
-    findings = {}
+        undecided = jobs.open_jobs(session, context.name, sweep=known.id, step=NextStep.UNDECIDED)
+        logs = event_logs.of_schedd(session, context.name)
+        known = sweeps.by_id(session, known.id)  # the other worker may have seen its folder return
+    blames = {}
     for job in undecided:
-        facts = _facts(known, job, context.clock(), is_logged=job.event_log_id in intact)
+        facts = _facts(known, job, context.clock(), logs.get(job.event_log_id or 0))
         if (
             job.launch is Launch.TRIAL
             or (job.bundled and facts.stderr)
             or fallbacks.may_be_the_launcher(facts)
         ):
             facts = _look_closer(context, known, job, facts, reads_files=reads_files)
-        if finding := fallbacks.judge(facts):
-            findings[job.id] = finding
-    if findings:
+        if blame := fallbacks.judge(facts):
+            blames[job.id] = blame
+    if blames:
         with context.store.write() as session:
             sweep = sweeps.by_id(session, known.id)
-            for job in jobs.by_ids(session, list(findings)):
-                _act(context, session, sweep, job, findings[job.id])
+            for job in jobs.by_ids(session, list(blames)):
+                _act(context, session, sweep, job, blames[job.id])
 
 
-def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> JobTrouble:
+def _facts(sweep: Sweep, job: Job, now: float, event_log: EventLog | None) -> JobTrouble:
     trace = jobs.trace_of(job)
-    is_unlogged = is_logged and not trace.submit_logged and not trace.logged_starts
+    is_unlogged = event_log and event_log.intact and not trace.submit_logged and not trace.logged_starts
     return JobTrouble(
         launch=job.launch,
         bundled=job.bundled,
@@ -61,7 +65,8 @@ def _facts(sweep: Sweep, job: Job, now: float, *, is_logged: bool) -> JobTrouble
         has_reported=trace.has_reported,
         unlogged_seconds=now - job.submitted_at if is_unlogged else None,
         stderr=job.results.complaint if job.results and job.bundled else None,
-        folder_was_away=isolation.away_at.get(sweep.id, 0) >= job.changed_at,
+        log_is_empty=event_log is not None and event_log.wall_time is None,
+        folder_was_away=conditions.was_folder_away(sweep, job.changed_at),
     )
 
 
@@ -71,6 +76,12 @@ def _look_closer(
     with context.store.read() as session:
         item = items.of_jobs(session, [job.id])[job.id][0]
         run = streams.run_of(session, sweep, item, job)
+        if job.launch is Launch.TRIAL:
+            passed, has_worked = (
+                stored.passed_trials(session, sweep),
+                stored.launcher_has_worked(session, sweep),
+            )
+            facts = replace(facts, passed_trials=passed, launcher_has_worked=has_worked)
     # A success that took a retry does not show what the launcher had to do with the failure.
     is_done = facts.is_done and Budget.RETRIES not in (item.spent or {})
     facts = replace(facts, image=left_out.image_of(sweep, item), is_done=is_done)
@@ -81,31 +92,32 @@ def _look_closer(
     return facts
 
 
-def _act(context: Context, session: Session, sweep: Sweep, job: Job, finding: Blame) -> None:
+def _act(context: Context, session: Session, sweep: Sweep, job: Job, blame: Blame) -> None:
     now = context.clock()
-    if finding.excuse:
+    if blame.excuse:
         its_items = items.of_jobs(session, [job.id])[job.id]
         settlement = settling.excused(
             settlements.case_of(job, its_items),
-            finding.excuse,
+            blame.excuse,
             Terms(now=now),
             guard=Guard.HELD if job.state is JobState.HELD else Guard.NOT_HELD,
-            wants_trial=finding.wants_trial,
+            wants_trial=blame.wants_trial,
         )
         settlements.apply(session, sweep, job, its_items, settlement, now)
-        log.info("sweep=%s item=%d job=%s %s", sweep.name, its_items[0].index, job.job_id, finding.excuse)
-    if finding.lesson and left_out.learn(context, session, finding.lesson):
-        if finding.lesson.omission in _IN_THE_STATE_FOLDER and not context.settings.probe_folder:
+        log.info("sweep=%s item=%d job=%s %s", sweep.name, its_items[0].index, job.job_id, blame.excuse)
+    if blame.fallback and left_out.learn(context, session, blame.fallback):
+        is_apart = context.settings.probe_folder or jobs.trace_of(job).submit_logged
+        if blame.fallback.omission in _IN_THE_STATE_FOLDER and not is_apart:
             for omission in _IN_THE_STATE_FOLDER:
                 left_out.learn(context, session, Fallback(omission))
-        if finding.excuse or job.launch is Launch.TRIAL:
+        if blame.excuse or job.launch is Launch.TRIAL:
             _withdraw_doomed(session, sweep, now)
 
 
 def _withdraw_doomed(session: Session, sweep: Sweep, now: float) -> None:
-    """Or each would wait for a machine, only to fail there alike."""
+    """Each of these jobs would wait for a machine, only to fail there alike."""
     for job in jobs.open_jobs(
-        session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED, states=[JobState.IDLE]
+        session, sweep.schedd, sweep=sweep.id, step=NextStep.FOLLOWED, states=[JobState.IDLE]
     ):
         if not job.starts and job.launch is not Launch.TRIAL:
-            settlements.give_order(session, job, orders.START_OVER, now)
+            stored_orders.give(session, job, orders.START_OVER, now)

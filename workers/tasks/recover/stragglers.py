@@ -51,7 +51,7 @@ def _blamed(context: Context, sweep_ids: set[int]) -> dict[int, str]:
     with context.store.read() as session:
         usage = current_usage(session, now=context.clock(), period_seconds=context.settings.period_seconds)
         behind = {job: now.verdict for job, now in usage.items() if now.straggler and now.verdict in _BLAME}
-        free = jobs.open_jobs(session, context.name, care=NextStep.FOLLOWED, states=[JobState.RUNNING])
+        free = jobs.open_jobs(session, context.name, step=NextStep.FOLLOWED, states=[JobState.RUNNING])
         its_items = items.of_jobs(
             session, (job.id for job in free if job.id in behind and job.sweep_id in sweep_ids)
         )

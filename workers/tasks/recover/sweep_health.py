@@ -28,7 +28,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import host_runs as stored_runs
 from orchestrator.store.recovery import settlements
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.sweeps import conditions, edits, items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
 
@@ -55,14 +55,13 @@ def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: f
         log.warning("sweep=%s Avoiding a host. %s", sweep.name, reason)
         sweeps.avoid_host(session, sweep, host, now + avoid_seconds, reason)
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=QUEUED_JOB_STATES):
-            job.needs_edit = True
             if job.host == host and job.state is JobState.HELD and job.cause in HOST_FAULTS:
-                moves.care(session, job, NextStep.UNDECIDED, job.order)
+                moves.next_step(session, job, NextStep.UNDECIDED, job.order)
         for job, item in stored_runs.victims(session, sweep, host):
             amends = settling.after_bad_host(settlements.record_of(item), reason, sweep.options.policy)
             settlements.apply(session, sweep, job, [item], amends, now)
             if amends.resubmissions:
-                sweeps.note_edit(sweep, now)
+                edits.note_edit(sweep, now)
 
 
 def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
@@ -83,18 +82,23 @@ def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
         and (first.reason or "").startswith(f"{Exit(CANNOT_START)}"),
     )
     if first and why:
-        moves.sweep(session, sweep, sweep_state.halted(f"{why} Item {first.index}: {first.reason}"), now)
+        moves.sweep(
+            session,
+            sweep,
+            sweep_state.halted(sweep.explained_state, f"{why} Item {first.index}: {first.reason}"),
+            now,
+        )
         log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
 
 
 def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
     """A job that was left to its own periodic_release must not stay held for good if that never acts."""
     for job in jobs.open_jobs(
-        session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED, states=[JobState.HELD]
+        session, sweep.schedd, sweep=sweep.id, step=NextStep.FOLLOWED, states=[JobState.HELD]
     ):
         is_left_for_good = job.cause is Cause.PERSON or not jobs.trace_of(job).has_release_policy
         if not is_left_for_good and job.changed_at < now - OWN_RELEASE_SECONDS:
-            moves.care(session, job, NextStep.UNDECIDED)
+            moves.next_step(session, job, NextStep.UNDECIDED)
 
 
 def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) -> float | None:
@@ -112,7 +116,7 @@ def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) ->
 
 
 def retry_credentials(context: Context, known: Sweep) -> None:
-    """After they could not be stored. `resume` tries at once."""
+    """Try again to store credentials that the credd has not taken. After `resume` that happens at once."""
     fault = known.credential_fault
     if fault is None:
         return
@@ -127,7 +131,9 @@ def retry_credentials(context: Context, known: Sweep) -> None:
         error = str(problem)
     with context.store.write() as session:
         if sweep := sweeps.if_unfinished(session, known.id):
-            sweep.credential_fault = Fault.after(fault, error, context.clock()) if error else None
+            conditions.note_credential_fault(
+                sweep, Fault.after(fault, error, context.clock()) if error else None
+            )
 
 
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
@@ -137,10 +143,10 @@ def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, 
     if expires_at is not None and expires_at > max(now, sweep.credential_expires_at or 0):
         for job in held:
             if job.order and job.order.action is Action.PAUSE:
-                moves.care(session, job, job.care, replace(job.order, due=now))
-    sweep.credential_expires_at = expires_at
+                moves.next_step(session, job, job.next_step, replace(job.order, due=now))
+    conditions.note_credential_expiry(sweep, expires_at)
     hold = (held[0].reason or "") if held else None
     fault = sweep.credential_fault.reason if sweep.credential_fault else None
-    onward = sweep_state.with_credential(sweep.course, expires_at, hold, now, fault)
+    onward = sweep_state.with_credential(sweep.explained_state, expires_at, hold, now, fault)
     if moves.sweep(session, sweep, onward, now) and sweep.state is SweepState.PAUSED:
         log.warning("sweep=%s Paused. %r", sweep.name, sweep.reason)

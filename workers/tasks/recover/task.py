@@ -8,15 +8,15 @@ from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, Cause, JobStat
 from orchestrator.core.polling.evidence import JobId, Requests
 from orchestrator.core.recovery import orders, settling
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
-from orchestrator.core.recovery.orders import Guard
 from orchestrator.core.recovery.rules import Action
 from orchestrator.core.recovery.settling import Settlement, UndecidedJob
 from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.errors import UnavailableError
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.recovery import settlements
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.sweeps import conditions, items, sweeps
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import dispatch, isolation, recounts
 from workers.runtime.context import Context
@@ -38,7 +38,7 @@ def recover(context: Context) -> None:
         unfinished = context.unfinished()
         uploads.tend(context, unfinished)
         with context.store.read() as session:
-            undecided = jobs.open_jobs(session, context.name, care=NextStep.UNDECIDED)
+            undecided = jobs.open_jobs(session, context.name, step=NextStep.UNDECIDED)
         outlook = _outlook(context, undecided)
         with_news = {job.sweep_id for job in undecided}
         for sweep in unfinished:
@@ -88,7 +88,7 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
                 sweep_health.reopen_long_holds(session, sweep, now)
                 if is_checked:
                     sweep_health.follow_credential(session, sweep, expires_at, now)
-                _keep_course(session, sweep, now)
+                _act_on_state(session, sweep, now)
         return True
     return False
 
@@ -99,7 +99,7 @@ def _wind_down(context: Context, known: Sweep) -> None:
         if sweep := sweeps.if_unfinished(session, known.id):
             if sweep.state is SweepState.CANCELLING:
                 _settle(context, session, sweep, settling.write_off, set())
-            _keep_course(session, sweep, context.clock())
+            _act_on_state(session, sweep, context.clock())
 
 
 def _settle(
@@ -109,8 +109,8 @@ def _settle(
     decide: Callable[[UndecidedJob], Settlement],
     releasing: set[JobId],
 ) -> None:
-    undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=NextStep.UNDECIDED)
-    plain = items.of_jobs(session, (job.id for job in undecided if not job.bundled))
+    undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, step=NextStep.UNDECIDED)
+    plain = items.of_jobs(session, (job.id for job in undecided if not job.bundled))  # in one query
     room = _ITEMS_AT_ONCE
     for job in undecided:
         if room <= 0:
@@ -129,26 +129,28 @@ def _settle(
             )
 
 
-def _keep_course(session: Session, sweep: Sweep, now: float) -> None:
-    if sweep.state is SweepState.ACTIVE and sweep.moved_at is None:
-        sweep.moved_at = now
+def _act_on_state(session: Session, sweep: Sweep, now: float) -> None:
+    if sweep.state is SweepState.ACTIVE:
+        conditions.start_quiet_clock(sweep, now)
     elif sweep.state is SweepState.CANCELLING:
         sweeps.cancel_pending(session, sweep)  # a retry or a failed submit may have added some
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=QUEUED_JOB_STATES):
             if job.order is None or job.order.action is not Action.CANCEL:
-                settlements.give_order(session, job, orders.CANCEL, now)
+                stored_orders.give(session, job, orders.CANCEL, now)
     elif sweep.state is SweepState.HALTED:
         order = orders.for_halt(checkpoints=checkpoints(sweep.description))
-        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, care=NextStep.FOLLOWED):
+        for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, step=NextStep.FOLLOWED):
             if order.guard.admits(job.state, job.starts, job.cause):
-                settlements.give_order(session, job, order, now)
+                stored_orders.give(session, job, order, now)
     _recall(session, sweep, now)
     sweeps.conclude(session, sweep, now)
 
 
 def _recall(session: Session, sweep: Sweep, now: float) -> None:
-    """Commands only mark the jobs: without the lock, an order of theirs could cross a poll's news."""
-    for job in jobs.recalled(session, sweep.schedd, sweep.id):
-        guard = job.recall or Guard.NEVER_STARTED
-        if guard.admits(job.state, job.starts, job.cause) and not (job.order and job.order.action.ends_job):
-            settlements.give_order(session, job, orders.for_recall(guard, bundled=job.bundled), now)
+    """Commands only mark the attempts: without the lock, an order of theirs could cross a poll's news."""
+    for job, states in jobs.recalled(session, sweep.id):
+        order = orders.for_recall(states, bundled=job.bundled)
+        if order.guard.admits(job.state, job.starts, job.cause) and not (
+            job.order and job.order.action.ends_job
+        ):
+            stored_orders.give(session, job, order, now)

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from orchestrator.condor import eventlog
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import containers
-from orchestrator.core.lifecycle.states import SweepState
+from orchestrator.core.lifecycle.states import SweepState, WorkFolder
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.submitting.batches import Batch, NewJob
 from orchestrator.core.sweeps.description import Recipe, checkpoints, logs_xml
 from orchestrator.files import streams
+from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
-from orchestrator.store.submitting import submits
+from orchestrator.store.submitting import room, submits
 from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import left_out
@@ -35,13 +36,15 @@ class Begun:
     retried: list[streams.Run]  # earlier runs, whose stderr these jobs would overwrite
 
 
-def may_submit(sweep: Sweep) -> bool:
-    return sweep.state is SweepState.ACTIVE and not sweep.is_tidying and not sweep.unreachable
+def may_submit(sweep: Sweep, now: float) -> bool:
+    is_settled = sweep.work_folder is not WorkFolder.TIDYING and sweep.update_id is None
+    is_resting = sweep.upload_fault is not None and now < sweep.upload_fault.retry_at
+    return sweep.state is SweepState.ACTIVE and is_settled and not sweep.unreachable and not is_resting
 
 
 def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun | None:
     now = context.clock()
-    loads = bundling.next_loads(context, session, sweep, size) if may_submit(sweep) else []
+    loads = bundling.next_loads(context, session, sweep, size) if may_submit(sweep, now) else []
     if not loads:
         return None
     chosen = [item for load, _ in loads for item in load]
@@ -59,12 +62,11 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         sweep,
         [load for load, _ in loads],
         token=context.home.id + secrets.token_hex(6),
-        revision=revisions.keep(session, sweep, recipe, snapshots.likely_programs(sweep), now),
+        revision=revisions.keep(session, sweep, recipe, snapshots.likely_programs(context, sweep), now),
         event_log_id=event_log.id if event_log else None,
         now=now,
     )
-    schedd = context.row(session)
-    schedd.used = (schedd.used or 0) + len(new)
+    room.take(context.row(session), len(new))
 
     avoided = sweeps.avoided_hosts(session, sweep, now)
     batch = Batch(
@@ -76,7 +78,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
                 index=item.index,
                 row=item.row,
                 key=job.id,
-                avoid=sweeps.hosts_to_avoid(avoided, item, now),
+                avoid=sweeps.hosts_to_avoid(avoided, item.avoid, now),
                 further=[(other.index, other.row) for other in further],
                 seconds=seconds,
             )
@@ -94,19 +96,22 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         is_trial=bundling.is_on_trial(chosen[0]),
         spool=options.spool,
     )
-    batch = with_launcher_folder(context, sweep, chosen[0], batch)
+    batch = with_launcher_folder(context, session, sweep, chosen[0], batch)
     return Begun(batch, recipe, [job.id for job in new], retried)
 
 
-def with_launcher_folder(context: Context, sweep: Sweep, first: Item, batch: Batch) -> Batch:
-    """Call it in a transaction: from now on the sweep may have a folder to tidy."""
+def with_launcher_folder(
+    context: Context, session: Session, sweep: Sweep, first: Item, batch: Batch
+) -> Batch:
+    """From now on the sweep may have a folder to tidy."""
     is_out_of_reach = not batch.spool and (
         Omission.PROBE_FOLDER in batch.omitted
         or containers.sees_only_its_folder(left_out.commands_of(sweep, first))
     )
     is_plain = batch.is_launched and not batch.bundle_folder
     is_needed = is_plain and (is_out_of_reach or Omission.SHELL in batch.omitted)
-    sweep.has_bundle_folder |= is_needed
+    if is_needed:
+        moves.work_folder(session, sweep, WorkFolder.IN_USE)
     return replace(batch, launcher_folder=str(outbox.folder_of(context, sweep)) if is_needed else None)
 
 
@@ -114,9 +119,7 @@ def finish(context: Context, session: Session, begun: Begun, answer: Accepted | 
     batch = jobs.by_ids(session, begun.jobs)
     if isinstance(answer, Accepted):
         is_first = sweeps.by_id(session, batch[0].sweep_id).first_cluster is None
-        submits.confirm(session, batch, answer.cluster)
-        for job in batch:
-            job.launch = answer.launch
+        submits.confirm(session, batch, answer.cluster, answer.launch)
         span = f"{begun.batch.jobs[0].index}..{begun.batch.jobs[-1].items[-1][0]}"
         name = begun.batch.sweep
         log.info("sweep=%s items=%s Submitted %d as cluster %d", name, span, len(batch), answer.cluster)
@@ -124,8 +127,7 @@ def finish(context: Context, session: Session, begun: Begun, answer: Accepted | 
             log.warning("sweep=%s The schedd warns: %r", name, warning)
     else:
         submits.take_back(session, batch)
-        schedd = context.row(session)
-        schedd.used = (schedd.used or 0) - len(batch)
+        room.give_back(context.row(session), len(batch))
 
 
 def _event_log(context: Context, session: Session) -> EventLog | None:
@@ -134,8 +136,4 @@ def _event_log(context: Context, session: Session) -> EventLog | None:
     newest = next(reversed(event_logs.of_schedd(session, context.name).values()), None)
     if newest and newest.intact and newest.offset <= _LOG_BYTES:
         return newest
-    cursor = eventlog.create(context.folder)
-    new = EventLog(
-        schedd=context.name, path=cursor.path, offset=cursor.offset, fingerprint=cursor.fingerprint
-    )
-    return event_logs.add(session, new)
+    return event_logs.add(session, context.name, eventlog.create(context.folder))

@@ -7,7 +7,9 @@ from orchestrator.core.recovery import fallbacks
 from orchestrator.core.recovery.fallbacks import Alternative, Fallback, Omission
 from orchestrator.core.submitting.batches import Batch
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.recovery import fallbacks as stored
+from orchestrator.store.submitting import submits
+from orchestrator.store.sweeps import edits, items, sweeps
 from workers.runtime import left_out
 from workers.runtime.context import Context
 from workers.tasks.top_up import batches
@@ -15,7 +17,7 @@ from workers.tasks.top_up.batches import Begun
 
 
 def after_rejection(context: Context, begun: Begun, rejection: Rejected) -> Accepted | Refused | Rejected:
-    """For a batch of one job."""
+    """The batch has one job."""
     batch = begun.batch
     ways = fallbacks.alternatives(
         batch.omitted,
@@ -37,8 +39,17 @@ def after_rejection(context: Context, begun: Begun, rejection: Rejected) -> Acce
     return rejection
 
 
+def note_plain_acceptance(context: Context) -> None:
+    """The schedd has taken jobs with all that we add, so earlier rejections were not for that."""
+    with context.store.read() as session:
+        if not context.row(session).suspicions:
+            return
+    with context.store.write() as session:
+        stored.suspect(context.row(session), ())
+
+
 def _rearrange(context: Context, begun: Begun, way: Alternative, event_log_id: int | None) -> Batch:
-    """Committed first, since the submit may be made and its answer lost."""
+    """The new form is committed first, since the submit may be made and its answer lost."""
     is_logged = not way.spool and Omission.EVENT_LOG not in way.omitted
     batch = replace(
         begun.batch,
@@ -48,18 +59,18 @@ def _rearrange(context: Context, begun: Begun, way: Alternative, event_log_id: i
     )
     with context.store.write() as session:
         (job,) = jobs.by_ids(session, begun.jobs)
-        job.event_log_id = event_log_id if is_logged else None
-        job.spooled = batch.spool
+        submits.rearrange(job, event_log_id=event_log_id if is_logged else None, spooled=batch.spool)
         sweep = sweeps.by_id(session, job.sweep_id)
         first = items.at(session, sweep.id, batch.jobs[0].index)
-        return batches.with_launcher_folder(context, sweep, first, batch)
+        return batches.with_launcher_folder(context, session, sweep, first, batch)
 
 
 def _remember(context: Context, begun: Begun, way: Alternative) -> None:
     with context.store.write() as session:
-        for omission in sorted(way.omitted):
-            left_out.learn(context, session, Fallback(omission))
+        # The rejection may have been a passing one, so this job alone proves nothing.
+        for fallback in stored.suspect(context.row(session), list(map(Fallback, sorted(way.omitted)))):
+            left_out.learn(context, session, fallback)
         if way.spool:
             sweep = sweeps.by_id(session, jobs.by_ids(session, begun.jobs)[0].sweep_id)
-            sweep.options = sweep.options.updated({"spool": True})
+            edits.set_options(sweep, sweep.options.updated({"spool": True}))
             left_out.learn(context, session, Fallback(Omission.PLAIN_SUBMITS))

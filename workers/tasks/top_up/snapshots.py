@@ -7,18 +7,15 @@ from orchestrator.core.sweeps.description import Recipe
 from orchestrator.errors import InputError
 from orchestrator.files import products
 from orchestrator.files.dependencies import Programs
-from orchestrator.store.polling import jobs
-from orchestrator.store.status import attempts
+from orchestrator.store.submitting import submits
 from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
 
-_last_programs: dict[int, dict[str, str]] = {}  # by sweep
 
-
-def likely_programs(sweep: Sweep) -> dict[str, str]:
+def likely_programs(context: Context, sweep: Sweep) -> dict[str, str]:
     """No file may be read in the commit that begins a batch. As a rule this guess spares a second commit."""
-    return _last_programs.get(sweep.id, {})
+    return context.memory.programs.get(sweep.id, {})
 
 
 def take(context: Context, sweep: Sweep, batch: Batch, recipe: Recipe, job_keys: list[int]) -> None:
@@ -34,12 +31,11 @@ def take(context: Context, sweep: Sweep, batch: Batch, recipe: Recipe, job_keys:
             }
             if there:
                 leftovers[index] = there
-    if programs == likely_programs(sweep) and not leftovers:
+    if programs == likely_programs(context, sweep) and not leftovers:
         return
     with context.store.write() as session:
         revision = revisions.keep(session, sweeps.by_id(session, sweep.id), recipe, programs, context.clock())
-        for job in jobs.by_ids(session, job_keys):
-            job.revision = revision
+        submits.note_revision(session, job_keys, revision)
         if leftovers:
-            attempts.note_leftovers(session, sweep.id, leftovers)
-    _last_programs[sweep.id] = programs
+            submits.note_leftovers(session, sweep.id, leftovers)
+    context.memory.programs[sweep.id] = programs

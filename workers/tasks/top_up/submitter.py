@@ -4,16 +4,19 @@ import logging
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.lifecycle import sweep_state
+from orchestrator.core.lifecycle.item_state import Fate
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
-from orchestrator.core.submitting import recounts, spooling, strides
+from orchestrator.core.lifecycle.sweep_state import Fault
+from orchestrator.core.submitting import spooling, strides
 from orchestrator.core.submitting.strides import Remedy, Stride
 from orchestrator.errors import UnavailableError
 from orchestrator.files import streams
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
-from orchestrator.store.sweeps import items, sweeps
-from orchestrator.store.tables import Schedd, Sweep
+from orchestrator.store.submitting import room
+from orchestrator.store.sweeps import conditions, items, sweeps
+from orchestrator.store.tables import Sweep
 from workers.runtime import isolation, receipt
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
@@ -34,9 +37,8 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
         if sweep.options.spool and not spooling.may_upload(context.schedd.transfers()):
             return True  # the next upload that ends asks for a poll
         with context.store.write() as session:
-            schedd = context.row(session)
             # The placeholder may have taken a place since the plan was made.
-            size = min(stride.size, stride.left, (schedd.cap or 0) - schedd.reserve - (schedd.used or 0))
+            size = min(stride.size, stride.left, room.free(context.row(session)))
             if size <= 0:
                 return False
             current = sweeps.if_unfinished(session, sweep.id)
@@ -77,37 +79,34 @@ def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | Non
     streams.keep_stderr(begun.retried)
     receipt.make_room(context.folder)
     try:
-        answer = context.schedd.submit(begun.batch)
+        answer = first_answer = context.schedd.submit(begun.batch)
         if isinstance(answer, Rejected) and answer.by == "schedd" and len(begun.jobs) == 1:
             answer = rejections.after_rejection(context, begun, answer)
     except UnavailableError as error:
         name = begun.batch.sweep
         log.warning("sweep=%s A submit has an unknown outcome, which a poll will settle. %s", name, error)
         with context.store.write() as session:
-            pause(context, context.row(session), str(error))
+            room.note_refusal(context.row(session), str(error), context.clock())
         context.wake()
         return None
     if isinstance(answer, Accepted):
         receipt.write(context.folder, {jobs.batch_of(begun.batch.jobs[0].token): answer.cluster})
+    if isinstance(first_answer, Accepted):
+        rejections.note_plain_acceptance(context)
     return answer
 
 
 def _note_acceptance(context: Context, begun: Begun, answer: Accepted, stride: Stride) -> None:
     with context.store.write() as session:
         batches.finish(context, session, begun, answer)
-        schedd = context.row(session)
-        schedd.refusal = None
-        # After a batch that was cut to fit, the schedd's count is full again.
-        schedd.refusals_in_a_row = int(stride.was_refused)
+        room.note_acceptance(context.row(session), was_cut_to_fit=stride.was_refused)
 
 
 def _note_refusal(context: Context, begun: Begun, answer: Refused, *, runs_dry: bool) -> None:
     with context.store.write() as session:
         batches.finish(context, session, begun, answer)
-        schedd = context.row(session)
-        if not runs_dry and not answer.reason:
-            schedd.refusals_in_a_row = 0  # no recount was asked for, so it is no surprise
-        pause(context, schedd, answer.reason)
+        is_expected = not runs_dry and not answer.reason
+        room.note_refusal(context.row(session), answer.reason, context.clock(), is_expected=is_expected)
 
 
 def _is_blameless(context: Context, sweep: Sweep, begun: Begun, answer: Rejected) -> bool:
@@ -124,7 +123,7 @@ def _is_blameless(context: Context, sweep: Sweep, begun: Begun, answer: Rejected
         if is_reachable:
             current = sweeps.by_id(session, sweep.id)
             if answer.by == "credd":
-                current.credential_fault = sweep_state.Fault.after(None, answer.reason, context.clock())
+                conditions.note_credential_fault(current, Fault.after(None, answer.reason, context.clock()))
             sweep_health.follow_credential(session, current, expires_at, context.clock())
     return True
 
@@ -137,8 +136,7 @@ def _note_rejection(context: Context, known: Sweep, begun: Begun, answer: Reject
             log.warning(
                 "sweep=%s A bundle was rejected, so its items run singly. %s", sweep.name, answer.reason
             )
-            for index, _ in begun.batch.jobs[0].items:
-                items.at(session, sweep.id, index).alone = True
+            items.keep_out_of_bundles(session, sweep.id, [index for index, _ in begun.batch.jobs[0].items])
         elif remedy is not Remedy.NARROW:
             _fail(session, sweep, begun.batch.jobs[0].index, answer.reason, remedy, context.clock())
 
@@ -146,16 +144,9 @@ def _note_rejection(context: Context, known: Sweep, begun: Begun, answer: Reject
 def _fail(session: Session, sweep: Sweep, index: int, said: str, remedy: Remedy, now: float) -> None:
     reason = f"HTCondor would not take the job: {said}"
     log.warning("sweep=%s item=%d %s", sweep.name, index, reason)
-    moves.item(session, items.at(session, sweep.id, index), ItemState.FAILED, Cause.REJECTED, reason)
+    if (item := items.at(session, sweep.id, index)).state is ItemState.PENDING:  # it may be cancelled by now
+        moves.item(session, item, Fate(ItemState.FAILED, Cause.REJECTED, reason))
     if remedy is Remedy.HALT and sweep.state is SweepState.ACTIVE:
         lead = f"{strides.REJECTIONS_TO_HALT} items in a row were rejected."
-        moves.sweep(session, sweep, sweep_state.halted(f"{lead} {reason}"), now)
+        moves.sweep(session, sweep, sweep_state.halted(sweep.explained_state, f"{lead} {reason}"), now)
     sweeps.conclude(session, sweep, now)
-
-
-def pause(context: Context, schedd: Schedd, reason: str | None) -> None:
-    schedd.refusal = reason
-    schedd.refusals_in_a_row += 1
-    schedd.refused_until = context.clock() + recounts.pause_after_refusal(schedd.refusals_in_a_row)
-    if schedd.refusals_in_a_row == 4:
-        schedd.limit_read_at = None  # more than a lagging count: the limit may have been lowered

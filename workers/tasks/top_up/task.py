@@ -10,8 +10,8 @@ from orchestrator.core.submitting import recounts, sharing, strides
 from orchestrator.core.submitting.sharing import Claim
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
-from orchestrator.store.recovery import settlements
-from orchestrator.store.submitting import pace
+from orchestrator.store.recovery import orders as stored_orders
+from orchestrator.store.submitting import pace, room
 from orchestrator.store.tables import Schedd, Sweep
 from workers.runtime import dispatch, isolation
 from workers.runtime import recounts as recounting
@@ -42,7 +42,7 @@ def top_up(context: Context) -> None:
             return
         if isinstance(answer := recounting.prepare_for(context, sum(plan.submit.values())), Refused):
             with context.store.write() as session:
-                submitter.pause(context, context.row(session), answer.reason)
+                room.note_refusal(context.row(session), answer.reason, context.clock())
             return
         for sweep_id, count in plan.submit.items():
             sweep = unfinished[sweep_id]
@@ -59,7 +59,7 @@ def _jobs_ready(context: Context, sweep: Sweep) -> int:
         if (
             sweep.state is SweepState.ACTIVE
             and isolation.can_reach_folder(context, sweep)
-            and batches.may_submit(sweep)
+            and batches.may_submit(sweep, context.clock())
         ):
             with context.store.read() as session:
                 return bundling.jobs_ready(context, session, sweep, context.row(session).cap or 1)
@@ -69,13 +69,14 @@ def _jobs_ready(context: Context, sweep: Sweep) -> int:
 def _is_fresh(context: Context, schedd: Schedd) -> bool:
     if schedd.error or schedd.stray or schedd.polled_at is None:
         return False
-    if strides.is_count_usable(schedd.polled_at, schedd.poll_took, schedd.passed_over, context.clock()):
-        schedd.passed_over = None
-        return True
-    log.info("The last poll of %s is too old to count on. Topping up after the next.", schedd.name)
-    schedd.passed_over = schedd.polled_at
-    context.wake()
-    return False
+    is_usable = strides.is_count_usable(
+        schedd.polled_at, schedd.poll_took, schedd.passed_over, context.clock()
+    )
+    room.note_use_of_count(schedd, is_usable=is_usable)
+    if not is_usable:
+        log.info("The last poll of %s is too old to count on. Topping up after the next.", schedd.name)
+        context.wake()
+    return is_usable
 
 
 def _claim(sweep: Sweep, queued: list[jobs.JobCount], ready: int) -> Claim:
@@ -85,16 +86,16 @@ def _claim(sweep: Sweep, queued: list[jobs.JobCount], ready: int) -> Claim:
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     is_submitting = any(group.state is JobState.SUBMITTING for group in queued)
     # A job's end may raise the next one's requests. While others are queued, waiting would gain little.
-    is_judging = not live and any(group.care is NextStep.UNDECIDED for group in queued)
+    is_judging = not live and any(group.step is NextStep.UNDECIDED for group in queued)
     return Claim(
         sweep=sweep.id,
         queued=sum(group.jobs for group in live),
         ready=0 if is_submitting or is_judging else ready,
         idle=sum(group.jobs for group in idle),
         withdrawable=sum(
-            group.jobs for group in idle if not group.started and group.care is NextStep.FOLLOWED
+            group.jobs for group in idle if not group.started and group.step is NextStep.FOLLOWED
         ),
-        leaving=sum(group.jobs for group in idle if group.care is NextStep.ORDERED),
+        leaving=sum(group.jobs for group in idle if group.step is NextStep.ORDERED),
         weight=options.weight,
         priority=options.priority or 0,
         max_queued=min(filter(None, (options.most_queued, description.max_queued)), default=None),
@@ -106,17 +107,15 @@ def _plan(
     context: Context, session: Session, schedd: Schedd, claims: list[Claim]
 ) -> tuple[sharing.Plan, set[int], bool]:
     """Also gives the sweeps whose slots are about to stand empty, and whether any lacks room."""
-    assert schedd.cap is not None
-    assert schedd.used is not None
     now = context.clock()
     # A poll leaves jobs unconfirmed only after it has found that they are not in the queue.
-    plan = sharing.plan(schedd.cap - schedd.reserve - schedd.used, claims)
+    plan = sharing.plan(room.free(schedd), claims)
     for sweep_id, count in plan.withdraw.items():
         idle = jobs.open_jobs(
-            session, schedd.name, sweep=sweep_id, care=NextStep.FOLLOWED, states=[JobState.IDLE]
+            session, schedd.name, sweep=sweep_id, step=NextStep.FOLLOWED, states=[JobState.IDLE]
         )
         for job in [job for job in idle if not job.starts][-count:]:
-            settlements.give_order(session, job, orders.MAKE_ROOM, now)
+            stored_orders.give(session, job, orders.MAKE_ROOM, now)
     ended = pace.ended_since(session, schedd.name, now - recounts.LEAD_SECONDS)
     hungry = {
         claim.sweep for claim in claims if recounts.would_run_dry(claim.idle, ended.get(claim.sweep, 0))

@@ -12,17 +12,16 @@ from werkzeug.exceptions import BadRequest
 
 from orchestrator import views
 from orchestrator.core.lifecycle.states import Cause, ItemState
-from orchestrator.core.status import messages
-from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.selection import Choice, Condition
 from orchestrator.core.units import duration
 from orchestrator.explain import failures
-from orchestrator.files.last_words import LastWords
+from orchestrator.files import choosing
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.group import watched
 from orchestrator.store.group.snapshot import take_snapshot
 from orchestrator.store.status import queries, trend
-from orchestrator.store.sweeps import search, sweeps
+from orchestrator.store.sweeps import sweeps
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Chart, Column, Series
 from workers.web.page.wording import moment
@@ -42,11 +41,10 @@ _TEXT_CHARACTERS = 200
 def gather(
     store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float
 ) -> dict[str, Any]:
-    wanted = search.Filter(
-        state=argument(asked, "state", ItemState),
-        cause=argument(asked, "cause", Cause),
-        text=asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS],
-    )
+    state = argument(asked, "state", ItemState)
+    cause = argument(asked, "cause", Cause)
+    text = asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS]
+    message = asked.get("message", "")
     start = argument(asked, "from", int)
     before = argument(asked, "before", int)
     with store.read() as session:
@@ -57,20 +55,20 @@ def gather(
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(session, sweep_id=sweep.id, now=now, settings=settings)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
-    if wanted.state and not status.counts[wanted.state]:
+    if state and not status.counts[state]:
         among = range(0)
-    message = asked.get("message", "")
-    words = LastWords(store, sweep, follow_link=False)
-
-    def saying(rows: dict[int, Row]) -> list[int]:
-        return [index for index, line in words.of(rows).items() if messages.matches(message, line)]
-
-    found = search.find(
-        store, sweep, wanted, among, backwards=before is not None, narrow=saying if message else list
+    tests = Condition.all_in(text)
+    choice = Choice(
+        states=[state] if state else [],
+        causes=[cause] if cause else [],
+        where=tests,
+        text="" if tests else text,
+        message=message or None,
     )
+    found = choosing.one_page(store, sweep, choice, among, backwards=before is not None)
 
     def link(**position: Any) -> str:
-        chosen: dict[str, Any] = {"state": wanted.state, "cause": wanted.cause, "q": wanted.text or None}
+        chosen: dict[str, Any] = {"state": state, "cause": cause, "q": text or None}
         chosen["message"] = message or None
         return url_for(".show_sweep", name=name, _anchor="items", **chosen | position)
 
@@ -93,7 +91,7 @@ def gather(
             "slow": duration(seconds[math.ceil(0.95 * len(seconds)) - 1]),
         },
         "failures": failures.failures(store, name, follow_link=False, most_items=_FAILURES_READ),
-        "wanted": wanted,
+        "wanted": {"state": state, "cause": cause, "text": text},
         "message": message,
         "found": found,
         "link": link,

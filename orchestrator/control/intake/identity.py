@@ -1,0 +1,91 @@
+"""Which sweep a command means, and which sweeps are its parents."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from orchestrator.control.intake import moved_projects
+from orchestrator.core.sweeps import naming
+from orchestrator.core.sweeps.naming import Named
+from orchestrator.errors import InputError
+from orchestrator.options import Options
+from orchestrator.store.database import Store
+from orchestrator.store.sweeps import edits, parents, sweeps, updates
+from orchestrator.store.tables.sweeps import Sweep
+
+log = logging.getLogger(__name__)
+
+
+def meant(store: Store, name: str, folder: str, *, may_write: bool = True) -> str:
+    """In a project that has its own sweep of this name, the name means that one."""
+    if may_write:
+        moved_projects.take_up(store, name, folder)
+    with store.read() as session:
+        return naming.meant(name, folder, sweeps.names(session))
+
+
+def name_for(store: Store, stem: str | None, folder: str, given: str | None) -> Named:
+    """`stem` is that of the file, and `given` the name that the user chose."""
+    stem = naming.made_safe(stem or "") if given is None else given
+    if not naming.NAME.fullmatch(stem):
+        fault = "The sweep has no name" if given is None else f"{given!r} cannot be a sweep's name"
+        raise InputError(
+            f"{fault}. Give one of up to 100 letters, digits and `._+@-`, starting with a letter or digit."
+        )
+    moved_projects.take_up(store, stem, folder)
+    with store.read() as session:
+        known = sweeps.names(session)
+    name = naming.for_file(stem, folder, known)
+    named = next((sweep for sweep in known if sweep.name == name), None)
+    other = next((sweep.folder for sweep in known if sweep.name == stem), None)
+    if name != stem and given and not named:
+        raise InputError(f"There is a sweep named {stem} already, in {other}. Give this one another --name.")
+    if name != stem:
+        why = f", since {stem} is a sweep in {other}" if other else ""
+        log.warning("This folder's sweep is named %s%s.", name, why)
+    return named or Named(name, stem, folder)
+
+
+def with_own_parents(
+    store: Store, options: Mapping[str, Any], child: Named, keeps: Sweep | None
+) -> dict[str, Any]:
+    """In a second project, `--after parts` must not merge the first project's parts."""
+
+    def own(parent: Any) -> Any:
+        if not isinstance(parent, str) or (keeps and parent in keeps.options.parents):
+            return parent
+        if (name := meant(store, parent, child.folder)) != parent:
+            log.warning("It comes after %s, which is this folder's %s.", name, parent)
+        return name
+
+    given = {key: value for key in ("after", "after_each") if (value := options.get(key))}
+    owned = {
+        key: list(map(own, value)) if isinstance(value, list | tuple) else own(value)
+        for key, value in given.items()
+    }
+    return {**options, **owned}
+
+
+def parents_for(store: Store, name: str, options: Options, keeps: Sweep | None) -> list[Sweep]:
+    """A name is looked up once. From then on a sweep keeps its parents, whoever else gets their names."""
+    if name in options.parents:
+        raise InputError(f"{name} cannot wait for itself. Give the merge another name with --name.")
+    with store.read() as session:
+        if keeps and options.parents == keeps.options.parents:
+            return parents.all_of(keeps, parents.linked_or_remade(session, keeps))
+        return [sweeps.get(session, parent) for parent in options.parents]
+
+
+def link_remade_parents(store: Store, child: Sweep, its_parents: Sequence[Sweep], now: float) -> Sweep:
+    """Only the child's own command makes it follow a parent that was forgotten and run anew."""
+    if child.replaced_at or all(parent.id in child.parent_ids for parent in its_parents):
+        return child
+    with store.write() as session:
+        child = sweeps.by_id(session, child.id)
+        found = parents.linked_or_remade(session, child)
+        if all(found) and not all(parents.linked(session, child)):
+            edits.set_parents(child, parents.all_of(child, found))
+            edits.note_edit(child, now)
+            if child.options.after_each:
+                updates.follow_parent(session, child, now)
+        return child

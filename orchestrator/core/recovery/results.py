@@ -1,0 +1,65 @@
+"""What a job has shown of each of its items. Plain, bundled and spooled jobs and calls all leave the same."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling.diff import JobRecord
+from orchestrator.core.polling.evidence import Exit
+
+_RESULTS_SECONDS = 600  # a network file system may show a file this late
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    cause: Cause | None  # None if the item is done
+    reason: str | None
+    exit: Exit | None
+    started_at: float | None
+    ended_at: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """Items are named by their index. One without an outcome shares the fate of its job."""
+
+    outcomes: dict[int, Outcome]
+    complete: bool = False  # it ended of its own accord, and never started the items without an outcome
+    interrupted: int | None = None  # the item that was running when it was stopped
+    complaint: str = ""  # the launcher's own last words
+    missing_since: float | None = None  # its files could not be read, which proves nothing yet
+
+    @property
+    def done(self) -> list[int]:
+        return [index for index, outcome in self.outcomes.items() if outcome.cause is None]
+
+
+def of_exit(job: JobRecord, indexes: Collection[int]) -> Results:
+    """What HTCondor alone can tell. `indexes` has the item of a plain job, and none of a bundle."""
+    if not indexes or job.state not in (JobState.DONE, JobState.FAILED):
+        return Results(outcomes={})
+    has_failed = job.state is JobState.FAILED
+    outcome = Outcome(
+        cause=job.cause if has_failed else None,
+        reason=job.reason if has_failed else None,
+        exit=Exit(job.exit_code, job.exit_signal),
+        started_at=job.started_at,
+        ended_at=job.ended_at,
+    )
+    return Results(outcomes=dict.fromkeys(indexes, outcome), complete=True)
+
+
+def with_failures(results: Results, cause: Cause, reasons: Mapping[int, str]) -> Results:
+    """Those items exited well, but a look at their files has shown that they are not done."""
+    failed = {
+        index: replace(results.outcomes[index], cause=cause, reason=why) for index, why in reasons.items()
+    }
+    return replace(results, outcomes=results.outcomes | failed)
+
+
+def may_yet_appear(results: Results, ended_at: float, grace_seconds: float, now: float) -> bool:
+    """Whether to go on waiting for a bundle's own results, or for an item's expected files."""
+    if results.missing_since is not None:
+        return now - results.missing_since < _RESULTS_SECONDS
+    lacks_files = any(outcome.cause is Cause.MISSING_OUTPUT for outcome in results.outcomes.values())
+    return lacks_files and now - ended_at < grace_seconds

@@ -1,0 +1,61 @@
+"""Sweeps that wait for others. The parents' items, one sweep after another, form a single numbered list."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.lifecycle.states import NOT_DONE, UNFINISHED, ItemState, SweepState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parent:
+    id: int
+    name: str
+    has_ended: bool
+    is_changing: bool  # an update of it is only partly applied
+    total: int
+    counts: Mapping[ItemState, int]  # without the items that were dropped undone
+    offset: int  # of its first item in the list
+
+    @property
+    def lost(self) -> int:
+        """How many items have ended without being done."""
+        return sum(self.counts[state] for state in NOT_DONE)
+
+    def indexes_for(self, children: range, share: int) -> range:
+        """Its items that belong to those of a child, of which each has `share` parent items."""
+        first, stop = (end * share - self.offset for end in (children.start, children.stop))
+        return range(max(0, first), min(self.total, stop))
+
+
+def blocking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:
+    """A parent item in one of these states holds its child item back."""
+    return UNFINISHED if allow_partial else (*UNFINISHED, *NOT_DONE)
+
+
+def to_look_at(
+    parents: Sequence[Parent], share: int | None, blocking: Sequence[ItemState]
+) -> list[Parent] | None:
+    """The parents that hold some of the child's items back. None if all of them must wait."""
+    behind = [parent for parent in parents if any(parent.counts[state] for state in blocking)]
+    return None if (behind and share is None) or any(parent.is_changing for parent in parents) else behind
+
+
+def shares(parents: Sequence[Parent], share: int | None, index: int) -> Iterator[tuple[Parent, range]]:
+    """The parent items that belong to one item of the child."""
+    for parent in parents:
+        if (
+            span := range(parent.total)
+            if share is None
+            else parent.indexes_for(range(index, index + 1), share)
+        ):
+            yield parent, span
+
+
+def follows(state: SweepState, *, is_pipeline: bool) -> bool:
+    """Whether a child gains and drops items as its parent does."""
+    return is_pipeline and state not in (SweepState.CANCELLING, SweepState.CANCELLED)
+
+
+def lacking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:
+    """A pipeline drops the items whose parent item is in one of these states."""
+    return NOT_DONE if allow_partial else ()

@@ -1,0 +1,54 @@
+"""What a schedd's jobs do without, and the evidence for it."""
+
+from collections.abc import Collection
+
+from sqlalchemy import func
+from sqlmodel import Session, col, select
+
+from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.recovery import fallbacks
+from orchestrator.core.recovery.fallbacks import Fallback, Launch
+from orchestrator.store.tables.jobs import Job
+from orchestrator.store.tables.schedds import Schedd
+from orchestrator.store.tables.sweeps import Sweep
+
+_LATEST_JOBS = 50
+
+
+def in_force(schedd: Schedd, now: float) -> dict[Fallback, float]:
+    """Each comes with the time since when."""
+    since = schedd.fallbacks or {}
+    return {fallback: since[fallback.key] for fallback in fallbacks.in_force(since, now)}
+
+
+def learn(schedd: Schedd, fallback: Fallback, now: float) -> bool:
+    """Returns whether it is news."""
+    known = in_force(schedd, now)
+    schedd.fallbacks = {one.key: since for one, since in ({fallback: now} | known).items()}
+    return fallback not in known
+
+
+def suspect(schedd: Schedd, needed: Collection[Fallback]) -> list[Fallback]:
+    """A submit was taken only with these. Returns those that enough submits in a row have needed."""
+    before = schedd.suspicions or {}
+    counts = {fallback.key: before.get(fallback.key, 0) + 1 for fallback in needed}
+    schedd.suspicions = counts or None
+    return [fallback for fallback in needed if counts[fallback.key] >= fallbacks.REPEATS]
+
+
+def reset(schedd: Schedd) -> None:
+    schedd.fallbacks = schedd.suspicions = None
+
+
+def passed_trials(session: Session, sweep: Sweep) -> int:
+    passed = (Job.sweep_id == sweep.id, Job.launch == Launch.TRIAL, Job.state == JobState.DONE)
+    return session.exec(select(func.count()).select_from(Job).where(*passed)).one()
+
+
+def launcher_has_worked(session: Session, sweep: Sweep) -> bool:
+    """Whether any of the sweep's latest jobs that ran to their end under it has succeeded."""
+    launched = col(Job.launch).in_([launch for launch in Launch if launch.is_used])
+    exited = select(Job.state).where(
+        Job.sweep_id == sweep.id, launched, col(Job.ended_at).is_not(None), Job.starts > 0
+    )
+    return JobState.DONE in session.exec(exited.order_by(col(Job.ended_at).desc()).limit(_LATEST_JOBS)).all()
