@@ -5,19 +5,15 @@ read in a child, which is ended once it has computed too long without a result, 
 """
 
 import os
-import pickle
 import signal
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
-from typing import Any, NoReturn, TypeVar
+from typing import TypeVar
 
 import psutil
 
 from orchestrator.core.units import MIB
 from orchestrator.errors import HtcoError, InputError
+from orchestrator.system.processes import Child, Send
 
 T = TypeVar("T")
 
@@ -26,16 +22,16 @@ BYTES = 512 * MIB
 _AT_ONCE = 500
 _LOOK_SECONDS = 0.05
 
-_parent: Connection | None = None  # set in the child
+_send: Send | None = None  # set in the child
 
 
 def allow(*, seconds: float = 0, more_bytes: int = 0) -> None:
     """Say that the work has come further, or that a large file justifies more of it."""
-    if _parent:
+    if _send:
         left = signal.getitimer(signal.ITIMER_VIRTUAL)[0]
         signal.setitimer(signal.ITIMER_VIRTUAL, max(left, SECONDS + seconds))
         if more_bytes:
-            _parent.send(("room", more_bytes))
+            _send(("room", more_bytes))
 
 
 def call(function: Callable[[], T], what: str, remedy: str, warnings: list[str]) -> T:
@@ -45,74 +41,51 @@ def call(function: Callable[[], T], what: str, remedy: str, warnings: list[str])
 
 def stream(produce: Callable[[], Iterable[T]], what: str, remedy: str, warnings: list[str]) -> Iterator[T]:
     """Its values and errors, and what it adds to `warnings`, arrive as if it had run here."""
-    if _parent:
+    if _send:
         yield from produce()
         return
-    reader, writer = Pipe(duplex=False)
     most_bytes = psutil.Process().memory_info().rss + BYTES
-    if not (child := os.fork()):
-        reader.close()
-        _serve(produce, writer, warnings)
-    writer.close()
-    try:
-        while message := _receive(reader, child, most_bytes):
+    too_much = InputError(f"{what} takes more than {SECONDS} s or {BYTES // MIB} MiB to read. {remedy}")
+
+    def wait() -> None:
+        while child.is_silent_for(_LOOK_SECONDS):
+            try:
+                if psutil.Process(child.pid).memory_info().rss > most_bytes:
+                    raise too_much
+            except (OSError, psutil.Error):  # a child that cannot be watched has no bound
+                raise too_much from None
+
+    # No `die_with`: that acts when the forking thread ends, and another may read the rest of the stream.
+    with Child(lambda send: _produce(produce, send, warnings), HtcoError, OSError) as child:
+        while message := child.receive(wait, too_much):
             match message:
                 case "values", values, new_warnings:
                     warnings += new_warnings
                     yield from values
                 case "room", more_bytes:
                     most_bytes += more_bytes
-                case "error", error:
-                    raise error
-                case _:
-                    return
-    finally:
-        reader.close()
-        with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-    raise InputError(f"{what} takes more than {SECONDS} s or {BYTES // MIB} MiB to read. {remedy}")
 
 
-def _receive(reader: Connection, child: int, most_bytes: int) -> Any:
-    """None if the child has passed a limit."""
-    with suppress(EOFError, OSError, psutil.Error):
-        while not reader.poll(_LOOK_SECONDS):
-            if psutil.Process(child).memory_info().rss > most_bytes:
-                return None
-        return reader.recv()
-    return None
-
-
-def _serve(produce: Callable[[], Iterable[object]], writer: Connection, warnings: list[str]) -> NoReturn:
-    global _parent
-    _parent = writer
+def _produce(produce: Callable[[], Iterable[object]], send: Send, warnings: list[str]) -> None:
+    global _send
+    _send = send
     warnings.clear()
     values: list[object] = []
 
-    def send() -> None:
-        writer.send_bytes(pickle.dumps(("values", values, warnings), pickle.HIGHEST_PROTOCOL))
+    def flush() -> None:
+        send(("values", values, warnings))
         values.clear()
         warnings.clear()
         allow()
 
+    allow()
     try:
-        for number in (signal.SIGVTALRM, signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-        allow()
-        end: tuple[object, ...] = ("end",)
-        try:
-            for count, value in enumerate(produce()):
-                values.append(value)
-                if count % _AT_ONCE == 0:
-                    send()
-        except (HtcoError, OSError) as error:
-            end = ("error", error)
-        except (MemoryError, RecursionError):
-            os._exit(1)
-        except Exception:
-            end = ("error", RuntimeError(traceback.format_exc()))
-        send()
-        writer.send(end)
+        for count, value in enumerate(produce()):
+            values.append(value)
+            if count % _AT_ONCE == 0:
+                flush()
+    except (MemoryError, RecursionError):
+        os._exit(1)
     finally:
-        os._exit(0)
+        flush()
+    send(None)

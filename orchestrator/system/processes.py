@@ -9,15 +9,17 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
-from typing import NoReturn, TypeVar
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NoReturn, TypeVar
 
 from orchestrator.errors import HtcoError, UnavailableError
 
 T = TypeVar("T")
+Send = Callable[[object], None]
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
+_LENGTH_BYTES = 8  # before each message
 _libc = ctypes.CDLL(None)
 
 
@@ -59,79 +61,100 @@ def detach(function: Callable[[], None], *, keep: int) -> None:
         os._exit(0)
 
 
+class Child(AbstractContextManager["Child"]):
+    """A fork that runs `work`, which sends messages back. It is dead once its `with` block is left.
+
+    Errors of the `expected` kinds come back as they are, and others as a RuntimeError with their traceback.
+    """
+
+    def __init__(self, work: Callable[[Send], None], *expected: type[Exception]) -> None:
+        self._reader, writer = os.pipe()
+        self.pid = os.fork()
+        if not self.pid:
+            os.close(self._reader)
+            _serve(work, writer, expected)
+        os.close(writer)
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._reader)
+        with suppress(ProcessLookupError, ChildProcessError):
+            os.kill(self.pid, signal.SIGKILL)
+            os.waitpid(self.pid, 0)
+
+    def is_silent_for(self, seconds: float) -> bool:
+        poller = select.poll()
+        poller.register(self._reader, select.POLLIN)
+        return not poller.poll(max(0, seconds) * 1000)
+
+    def receive(self, wait: Callable[[], None], if_dead: Exception) -> Any:
+        """`wait` ends the silence or raises. It precedes each read, since a child can stop in mid-message."""
+
+        def read(length: int) -> bytearray:
+            rest = memoryview(data := bytearray(length))
+            while rest:
+                wait()
+                if not (count := os.readv(self._reader, [rest])):
+                    raise if_dead
+                rest = rest[count:]
+            return data
+
+        message = pickle.loads(read(int.from_bytes(read(_LENGTH_BYTES))))
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+
+def _serve(work: Callable[[Send], None], writer: int, expected: tuple[type[Exception], ...]) -> NoReturn:
+    def send(message: object) -> None:
+        try:
+            data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+            with open(writer, "wb", closefd=False) as pipe:
+                pipe.writelines([len(data).to_bytes(_LENGTH_BYTES), data])
+        except Exception:  # nothing may follow half a message
+            os._exit(1)
+
+    try:
+        # Only their default actions end a blocked C call.
+        for number in (signal.SIGALRM, signal.SIGVTALRM, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        work(send)
+    except Exception as error:
+        send(error if isinstance(error, expected) else RuntimeError(traceback.format_exc()))
+    finally:
+        os._exit(0)
+
+
 def call_in_child(function: Callable[[], T], *, seconds: float, what: str, transfers: bool = False) -> T:
     """The bindings hold the GIL and can block for minutes; neither a thread nor a signal handler ends that.
 
     The child inherits the caller's locks, and is dead by the time this returns or raises.
     If it `transfers` files, it has as long as it keeps reading or writing them.
     """
-    reader, writer = os.pipe()
     parent = os.getpid()
-    child = os.fork()
-    if not child:
-        os.close(reader)
-        _answer(function, writer, parent, 0 if transfers else int(seconds) + 2)
-    os.close(writer)
-    try:
+
+    def work(send: Send) -> None:
+        die_with(parent)
+        gc.disable()  # it ends soon, and a collection would copy the parent's pages
+        signal.alarm(0 if transfers else int(seconds) + 2)  # in case the parent is stopped
+        send([function()])  # in a list, or a result that is an error would be raised
+
+    def wait() -> None:
+        if child.is_silent_for(deadline - time.monotonic()):
+            raise UnavailableError(f"{what} gave no answer within {seconds:g} s.")
+
+    with Child(work, HtcoError) as child:
         if transfers:
-            _wait_while_moving(reader, child, seconds)
-        answer = _read(reader, time.monotonic() + seconds)
-    finally:
-        os.close(reader)
-        with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-    if answer is None:
-        raise UnavailableError(f"{what} gave no answer within {seconds:g} s.")
-    try:
-        result: T
-        error, result = pickle.loads(answer)
-    except (EOFError, pickle.UnpicklingError):
-        raise UnavailableError(f"{what} was killed before it could answer.") from None
-    if error is not None:
-        raise error
-    return result
+            _wait_while_moving(child, seconds)
+        deadline = time.monotonic() + seconds
+        result: T = child.receive(wait, UnavailableError(f"{what} was killed before it could answer."))[0]
+        return result
 
 
-def _wait_while_moving(reader: int, child: int, seconds: float) -> None:
-    poller = select.poll()
-    poller.register(reader, select.POLLIN)
+def _wait_while_moving(child: Child, seconds: float) -> None:
     moved = None
-    while not poller.poll(seconds * 1000):
+    while child.is_silent_for(seconds):
         before = moved
-        with suppress(OSError), open(f"/proc/{child}/io") as counters:
+        with suppress(OSError), open(f"/proc/{child.pid}/io") as counters:
             moved = counters.read()
         if moved == before and moved is not None:  # a kernel that does not count cannot show a stall
             return
-
-
-def _read(reader: int, deadline: float) -> bytes | None:
-    poller = select.poll()
-    poller.register(reader, select.POLLIN)
-    chunks = []
-    while poller.poll(max(0, deadline - time.monotonic()) * 1000):
-        chunks.append(os.read(reader, 1 << 20))
-        if not chunks[-1]:
-            return b"".join(chunks)
-    return None
-
-
-def _answer(function: Callable[[], object], writer: int, parent: int, alarm_seconds: int) -> NoReturn:
-    try:
-        die_with(parent)
-        gc.disable()  # it ends soon, and a collection would copy the parent's pages
-        # Should the parent be stopped, the default action of the alarm still ends a blocked C call.
-        for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-        signal.alarm(alarm_seconds)
-        answer: tuple[Exception | None, object]
-        try:
-            answer = (None, function())
-        except HtcoError as error:
-            answer = (error, None)
-        except Exception:
-            answer = (RuntimeError(traceback.format_exc()), None)
-        with open(writer, "wb") as pipe:
-            pickle.dump(answer, pipe, pickle.HIGHEST_PROTOCOL)
-    finally:
-        os._exit(0)

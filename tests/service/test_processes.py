@@ -6,15 +6,20 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import fakeredis
+import psutil
 import pytest
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.system.processes import call_in_child
+from orchestrator.system import bounded
+from orchestrator.system.processes import Child, call_in_child
+from tests.waiting import wait_for
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
 
@@ -33,6 +38,58 @@ def test_a_childs_result_error_or_death_comes_back():
         call_in_child(refuse, seconds=60, what="It")
     with pytest.raises(UnavailableError, match="was killed"):
         call_in_child(lambda: os.kill(os.getpid(), signal.SIGKILL), seconds=60, what="It")
+
+
+def test_an_unforeseen_error_comes_back_with_its_traceback():
+    with pytest.raises(RuntimeError, match=r"(?s)Traceback.*ZeroDivisionError"):
+        call_in_child(lambda: 1 / 0, seconds=60, what="It")
+
+
+def test_a_child_that_stops_in_mid_message_can_be_given_up_and_is_reaped():
+    def wait():
+        if child.is_silent_for(0):
+            raise TimeoutError
+
+    with Child(lambda send: send(bytes(10**7))) as child:
+        assert not child.is_silent_for(60)
+        process = psutil.Process(child.pid)
+        process.suspend()
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED, every_seconds=0.01)
+        with pytest.raises(TimeoutError):
+            child.receive(wait, EOFError())
+    assert not process.is_running()
+
+
+def test_a_transfer_has_as_long_as_it_moves_data(tmp_path):
+    def copy():
+        end = time.monotonic() + 4  # beyond the alarm that ends a plain call
+        while time.monotonic() < end:
+            (tmp_path / "file").write_text("x")
+            time.sleep(0.05)
+        return "copied"
+
+    assert call_in_child(copy, seconds=1, what="It", transfers=True) == "copied"
+    with pytest.raises(UnavailableError, match="gave no answer"):
+        call_in_child(signal.pause, seconds=0.1, what="It", transfers=True)
+
+
+def test_a_streams_values_and_warnings_arrive_before_its_error():
+    def produce():
+        yield from range(3)
+        warnings.append("late")
+        raise FileNotFoundError("gone")
+
+    warnings, values = ["early"], []
+    with pytest.raises(FileNotFoundError, match="gone"):
+        values.extend(bounded.stream(produce, "It", "", warnings))
+    assert (values, warnings) == ([0, 1, 2], ["early", "late"])
+
+
+def test_a_stream_outlives_the_thread_that_began_it():
+    values = bounded.stream(lambda: range(10**5), "It", "", [])
+    with ThreadPoolExecutor() as threads:
+        assert threads.submit(next, values).result() == 0
+    assert list(values) == list(range(1, 10**5))
 
 
 HOLDER = """
