@@ -13,9 +13,9 @@ from typing import IO, NamedTuple
 
 from orchestrator.core.sweeps.description import Description
 from orchestrator.files.streams import last_lines
-from orchestrator.inputs.mapped import folder
 from orchestrator.probe import packs
 from orchestrator.store.tables import Sweep
+from orchestrator.system import atomic
 
 _ITEMS_IN_A_PACK = 1000
 _TAIL_BYTES = 2**20
@@ -95,7 +95,7 @@ def _order_path(sweep: Sweep) -> Path:
 
 
 def remember_order(sweep: Sweep, indexes: Sequence[int]) -> None:
-    with folder.writing(_order_path(sweep)) as file:
+    with atomic.writing(_order_path(sweep)) as file:
         file.write(array("i", indexes).tobytes())
 
 

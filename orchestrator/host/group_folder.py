@@ -21,7 +21,7 @@ from orchestrator.core.group import feed
 from orchestrator.core.group.feed import BadFeedError
 from orchestrator.errors import UnavailableError
 from orchestrator.host.home import Home
-from orchestrator.system import folders
+from orchestrator.system import atomic, folders
 
 FEED = ".json"
 NOTICE = ".notice"
@@ -77,19 +77,15 @@ def own_name(home: Home, kind: str) -> str:
 def write(home: Home, folder: Path, kind: str, content: bytes, *, modified_at: float | None = None) -> None:
     """Atomically, and readable by the folder's Unix group whatever the umask."""
     _reach(folder)
-    draft = folder / f".{secrets.token_hex(8)}"
     try:
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with atomic.writing(folder / own_name(home, kind), 0o640, sync=False) as file:
             with suppress(PermissionError):  # we are not in that group, and the reader will say so
                 os.fchown(file.fileno(), -1, folder.stat().st_gid)
-            os.fchmod(file.fileno(), 0o640)
             file.write(content)
-        if modified_at is not None:
-            os.utime(draft, (modified_at, modified_at))
-        draft.replace(folder / own_name(home, kind))
+            if modified_at is not None:
+                file.flush()  # a later write would set the time again
+                os.utime(file.fileno(), (modified_at, modified_at))
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise UnavailableError(
             f"Nothing can be written to the group_folder {folder}: {error.strerror}. "
             "Ask its owner to let your Unix group write there."

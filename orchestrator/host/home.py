@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from orchestrator.errors import HtcoError, InputError
+from orchestrator.system import atomic
 
 ALIVE_SECONDS = 120  # the service touches its announcement far more often than this
 
@@ -101,27 +102,12 @@ class Home:
         )
 
     def replace(self, name: str, content: str) -> None:
-        self._draft(content).replace(self.path / name)
+        with atomic.writing(self.path / name) as file:
+            file.write(os.fsencode(content + "\n"))
 
     def write_once(self, name: str, content: str) -> str:
         path = self.path / name
         if not path.exists():
-            draft = self._draft(content)
-            try:
-                os.link(draft, path)  # atomic, also on NFS
-            except FileExistsError:
-                pass
-            except OSError:  # a file system without hard links
-                if not path.exists():
-                    draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            with atomic.writing(path, replace=False) as file:
+                file.write(os.fsencode(content + "\n"))
         return path.read_text().strip()
-
-    def _draft(self, content: str) -> Path:
-        draft = self.path / f".draft-{secrets.token_hex(6)}"
-        with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(content + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        return draft

@@ -1,12 +1,12 @@
 """Packs `orchestrator.probe` into the one file that jobs start from."""
 
 import hashlib
-import os
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from orchestrator.condor.language import paths
+from orchestrator.system import atomic
 
 NOTES = "notes"  # the subfolder where probes leave reports when chirp is off
 SHELL = ".htco-sh"
@@ -60,11 +60,6 @@ def install_shell(folder: Path) -> Path:
 
 def _write_once(path: Path, text: str, mode: int) -> Path:
     if not path.exists():
-        draft = path.with_name(f"{path.name}.{os.getpid()}")
-        with draft.open("w") as file:
-            file.write(text)
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with atomic.writing(path, mode) as file:
+            file.write(text.encode())
     return path

@@ -16,6 +16,7 @@ from orchestrator.inputs import Input, blocks, built_in_macros, rehearsal
 from orchestrator.inputs.mapped import folder
 from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments, assign, pairs
+from orchestrator.system import atomic
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def describe(
     script = folder.start_script(os.environ, ending, without=own, in_image=in_image(commands))
 
     def write_start() -> None:
-        with folder.writing(Path(description.private_folder, folder.START), 0o700) as file:
+        with atomic.writing(Path(description.private_folder, folder.START), 0o700) as file:
             file.write(script)
 
     return Mapped(

@@ -7,11 +7,8 @@ import os
 import re
 import shlex
 import stat
-import tempfile
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import IO
 
 from orchestrator.condor.language.words import MARK, SHELL_LINE
 from orchestrator.errors import InputError
@@ -61,21 +58,6 @@ def refuse_unless_private(path: Path | str, status: os.stat_result) -> None:
             f"{path} is a link, is not yours, or can be written by others, so htco does not trust it. "
             "If you do, run `chmod go-w` on it. Otherwise give the sweep another name."
         )
-
-
-@contextmanager
-def writing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, and a job that reads the old one is not disturbed."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        try:
-            yield file
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-            os.replace(file.name, path)
-        except BaseException:
-            os.unlink(file.name)
-            raise
 
 
 def travels(variable: str) -> bool:

@@ -25,6 +25,7 @@ from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments
 from orchestrator.inputs.tables.values import as_text
 from orchestrator.probe import packs
+from orchestrator.system import atomic
 
 _PROGRAM = "htco-call.pyz"
 _PACK_BYTES = 2**20  # a call in a job of its own gets its input's whole pack
@@ -122,7 +123,7 @@ def _write_function(home: Path, function: Any) -> str:
             f"The function cannot be pickled: {error}. Open files, locks and connections inside it."
         ) from error
     if not (home / name).exists():
-        with folder.writing(home / name) as file:
+        with atomic.writing(home / name) as file:
             file.write(data)
     return name
 
@@ -133,7 +134,7 @@ def _write_program(home: Path) -> None:
     entries = (os.path.abspath(entry) for entry in sys.path)
     own = [entry for entry in entries if not any(Path(entry).is_relative_to(root) for root in installed)]
     main = _MAIN.format(version=tuple(sys.version_info[:2]), cannot_start=CANNOT_START, path=ascii(own))
-    with folder.writing(home / _PROGRAM) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic.writing(home / _PROGRAM) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("__main__.py", main)
         for package, there in (("orchestrator.calls", "htco_calls"), ("cloudpickle", "cloudpickle")):
             for source in files(package).iterdir():
@@ -203,7 +204,7 @@ class _Inputs:
         if self._unwritten:
             lines = [f"{key} {len(data)}\n".encode() for key, data in self._unwritten.items()]
             path = self._home / f"inputs-{hashlib.sha256(b''.join(lines)).hexdigest()[:16]}"
-            with folder.writing(path) as pack:
+            with atomic.writing(path) as pack:
                 pack.writelines(chain.from_iterable(zip(lines, self._unwritten.values(), strict=True)))
             self._read(path)
             self._unwritten = {}
