@@ -14,12 +14,13 @@ from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.core.group import history
 from orchestrator.core.group.history import HistoryRecord, Mark, Page
-from orchestrator.core.group.quotas import Accounting
+from orchestrator.core.group.quotas import Accounting, Quota, Share
 from orchestrator.core.polling.causes import OUR_REMOVAL
 from orchestrator.core.polling.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
 from orchestrator.core.recovery.orders import Guard
 from orchestrator.core.status.matching import Matches
 from orchestrator.core.submitting.spooling import Transfer
+from orchestrator.core.units import MIB, size
 from orchestrator.errors import UnavailableError
 from orchestrator.options import size_in
 from orchestrator.probe.notes import FIGURES, MARK
@@ -33,6 +34,7 @@ RECOUNT_SECONDS = 5
 COUNT_SECONDS = 300
 FREE = Matches(machines=2, suitable=2, willing=2, free=2, too_large=[], unmet=[])
 
+_ENDED = (Phase.FINISHED, Phase.REMOVED)
 _RUN, _TOTAL = (
     "".join(f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage\n" for side in ("Remote", "Local"))
     for span in ("Run", "Total")
@@ -68,6 +70,7 @@ class FakeJob:
     releases_itself: bool = False
     stays: bool = False
     awaits_fetch: bool = False
+    group: str | None = None
 
 
 class FakeSchedd:
@@ -77,7 +80,8 @@ class FakeSchedd:
         self.allows_placeholder = True
         self.max_releases = None
         self.offers = Requests(8, 0, 10**6, 10**9)
-        self.match = lambda job: FREE
+        self.match = self._match_by_memory
+        self.quotas = {}  # by accounting group
         self.call_seconds = 0
         self.recounts = []  # when each was asked for
         self.jobs = {}
@@ -127,18 +131,27 @@ class FakeSchedd:
 
     def history_after(self, cursor, most):
         self._call("history after")
+        if not self.keeps_history:
+            return Page([], is_disabled=True)
         marks = [Mark(*ad.job_id, int(ad.submitted_at)) for ad in self.records]
         stops = [at for at, mark in enumerate(marks) if cursor and mark == cursor.stop]
         records = [
-            HistoryRecord(mark, ad.since, ad if ad.watched or ad.token else None)
+            HistoryRecord(mark, ad.since, replace(ad, watched=True) if ad.watched or ad.token else None)
             for mark, ad in zip(marks, self.records, strict=True)
         ][max(stops, default=-1) + 1 :][-most:]
         is_whole = history.is_whole((mark.job_id for mark in marks), (ad.job_id for ad in self._ads()))
-        return Page(records, is_whole and not cursor and len(records) < most, not self.keeps_history)
+        return Page(records, is_whole and not cursor and len(records) < most)
 
     def accounting(self):
         self.calls["accounting"] += 1
-        return Accounting()
+        self._reach_collector()
+        quotas = []
+        for group, quota in self.quotas.items():
+            phases = Counter(job.ad.phase for job in self.jobs.values() if job.group == group)
+            used = phases[Phase.RUNNING]
+            quotas.append(Quota(group=group, quota=quota, used=used, requested=used + phases[Phase.IDLE]))
+        shares = [Share(user=USER, group=one.group, share=1, priority=500) for one in quotas if one.used]
+        return Accounting(quotas, shares)
 
     def owner_limit(self):
         self._call("limit")
@@ -173,7 +186,7 @@ class FakeSchedd:
                 commands.get("periodic_release") == "true",
             )
             job.stays = commands.get("leave_in_queue") == "true"
-            job.awaits_fetch = batch.spool
+            job.awaits_fetch, job.group = batch.spool, commands.get("accounting_group")
             job.ad = replace(job.ad, lacks_input=batch.spool)
             first = f'    [ JobBatchName = "{batch.sweep}" ]\n' if self.is_new else ""
             self._log(job, 0, f"Job submitted from host: <127.0.0.1:1>\n{first}    {TOKEN_NOTE}{new.token}\n")
@@ -200,7 +213,9 @@ class FakeSchedd:
 
     def start_fetch(self, name, exited, removed):
         self.calls["fetch"] += 1
-        lost = [job_id for job_id in exited if job_id not in self.jobs]
+        # History tells that a job which has left was fetched before.
+        known = self.jobs.keys() | {ad.job_id for ad in self.records if ad.job_id in self.fetched}
+        lost = [job_id for job_id in exited if job_id not in known]
         errors = {job_id: self.fetch_errors[job_id] for job_id in exited if job_id in self.fetch_errors}
         fetched = [job_id for job_id in (*exited, *removed) if job_id not in (*lost, *errors)]
         self.fetched.update([] if self.is_down else fetched)
@@ -217,13 +232,14 @@ class FakeSchedd:
         return dict(self._transfers)
 
     def forget_transfer(self, name):
-        del self._transfers[name]
+        self._transfers.pop(name, None)
 
     def let_fetched_jobs_leave(self, job_ids):
         self._call("edit")
         for job_id in set(job_ids) & set(self.jobs):
             self.jobs[job_id].awaits_fetch = False
-            self._leave(job_id)
+            if self.jobs[job_id].ad.phase in _ENDED:
+                self._leave(job_id)
 
     def store_credentials(self, description, row, changes):
         self._call("credd")
@@ -256,8 +272,9 @@ class FakeSchedd:
     def let_ended_jobs_leave(self):
         self._call("edit")
         for job_id in self.in_phase(Phase.FINISHED) + self.in_phase(Phase.REMOVED):
-            if self.allows_edits and self.jobs[job_id].ad.token:
-                self.jobs[job_id].stays = False
+            job = self.jobs[job_id]
+            if self.allows_edits and job.ad.token and not job.awaits_fetch:
+                job.stays = False
                 self._leave(job_id)
 
     def remove(self, job_ids, guard, cause):
@@ -301,8 +318,7 @@ class FakeSchedd:
 
     def machines(self):
         self.calls["collector"] += 1
-        if self.collector_is_down:
-            raise UnavailableError("The collector is down.")
+        self._reach_collector()
         return dict.fromkeys(self.hosts, self.offers)
 
     def matches(self, job_ids):
@@ -397,6 +413,17 @@ class FakeSchedd:
         self.clock.now += self.call_seconds
         self.count_if_due()
 
+    def _reach_collector(self):
+        if self.collector_is_down:
+            raise UnavailableError("The collector is down.")
+
+    def _match_by_memory(self, job):
+        asked, most = job.ad.requests.memory_mib, self.offers.memory_mib
+        if asked <= most:
+            return FREE
+        words = f"request_memory is {size(asked * MIB)}, and the largest has {size(most * MIB)}"
+        return replace(FREE, suitable=0, willing=0, free=0, too_large=[words])
+
     def count_if_due(self):
         if self.clock() - self._counted_at >= (RECOUNT_SECONDS if self._recount_wanted else COUNT_SECONDS):
             self._counted = sum(ad.owner == USER for ad in self._ads())
@@ -424,7 +451,7 @@ class FakeSchedd:
     def _admitted(self, job_ids, guard):
         def admits(ad):
             return {
-                Guard.ANY: True,
+                Guard.ANY: ad.phase not in _ENDED,
                 Guard.HELD: ad.phase is Phase.HELD and ad.hold.code not in (1, 15, 16),
                 Guard.NOT_HELD: ad.phase is not Phase.HELD,
                 Guard.IDLE: ad.phase is Phase.IDLE and not ad.lacks_input,

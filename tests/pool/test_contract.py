@@ -1,153 +1,29 @@
 """One contract for the real schedd and the fake one, which keeps the fake honest."""
 
-import getpass
-import secrets
+import ast
+import inspect
+import re
+import sys
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from orchestrator.condor import eventlog
-from orchestrator.condor.connection import default_name
-from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.condor.schedd import RealSchedd
-from orchestrator.condor.submit.additions import Probe
+from orchestrator.condor.interface import Accepted, Refused, Rejected, Schedd
+from orchestrator.core.group import history
+from orchestrator.core.group.quotas import Quota
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling import causes
-from orchestrator.core.polling.evidence import EventKind, Exit, Hold, JobId, Phase
+from orchestrator.core.polling.evidence import Exit, JobId, Phase
 from orchestrator.core.recovery.orders import Edit, Guard
-from orchestrator.core.submitting.batches import Batch, NewJob
-from orchestrator.core.sweeps.description import Block, Description, Row
-from tests import fake_schedd
+from orchestrator.core.sweeps.description import Row
+from orchestrator.errors import UnavailableError
+from tests.pool import drivers
+from tests.pool.drivers import BRIEF, LIMIT, QUOTA, Fake, Real
 from tests.pool.private_pool import MEMBER, MEMBER_KNOBS, NEW
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.both_versions
-
-LIMIT = 12
-# Jobs stay idle until they are told to go, then wait for a file that holds their exit code.
-JOB = {
-    "executable": "/bin/sh",
-    "arguments": "\"-c 'until test -s code; do sleep 0.2; done; exit `cat code`'\"",
-    "requirements": "MY.Go =?= true",
-    "periodic_hold": "MY.Stop =?= true",
-    "request_memory": "32",
-    "should_transfer_files": "NO",
-}
-
-
-class Driver:
-    """Makes things happen to jobs. The subclasses know how."""
-
-    def __init__(self, folder):
-        self.folder, self.cursor = folder, eventlog.create(folder)
-
-    def place(self):
-        """As top-up does. Returns the places that it takes."""
-        if not self.schedd.needs_placeholder():
-            return 0
-        batch = self.batch(1, log="user.log", accounting_group="physics")
-        assert isinstance(self.schedd.submit_placeholder(batch.description, Row(), {}), Accepted)
-        return 1
-
-    def batch(self, count, **commands):
-        token = secrets.token_hex(4)
-        description = Description(
-            folder=str(self.folder), environment={}, blocks=(Block(commands=JOB | commands),)
-        )
-        jobs = [NewJob(token=f"{token}.{proc}", index=proc, row=Row()) for proc in range(count)]
-        return Batch(sweep="contract", description=description, jobs=jobs, event_log=self.cursor.path)
-
-    def submit(self, count, **commands):
-        def accepted():
-            answer = self.schedd.submit(self.batch(count, **commands))
-            if isinstance(answer, Refused):
-                self.schedd.recount()
-                self.pass_time()
-                return None
-            return answer
-
-        cluster = wait_for(accepted).cluster
-        return [JobId(cluster, proc) for proc in range(count)]
-
-    def queue(self):
-        return {
-            ad.job_id: ad for ad in self.schedd.queue(owner=self.owner, watch=False) if not ad.placeholder_of
-        }
-
-    def until(self, job_id, phase):
-        wait_for(lambda: getattr(self.queue().get(job_id), "phase", None) is phase, f"{job_id} to be {phase}")
-        return self.queue().get(job_id)
-
-    def events(self, job_id):
-        return [event for event in self.schedd.read_log(self.cursor).events if event.job_id == job_id]
-
-
-class Fake(Driver):
-    owner = fake_schedd.USER
-
-    def __init__(self, folder, version):
-        super().__init__(folder)
-        self.schedd = fake_schedd.FakeSchedd(fake_schedd.Clock(), LIMIT, version)
-        self.schedd.service, self.schedd.max_releases = "contract", 1
-        self.schedd.rejects = lambda batch: (
-            "initialdir" in batch.description.blocks[0].commands and "No such directory"
-        )
-        self.start = self.schedd.start
-
-    def evict(self, job_id):
-        self.schedd.vacate([job_id])
-
-    def pass_time(self):
-        self.schedd.clock.now += 5
-
-    def finish(self, job_id, code):
-        self.schedd.finish(job_id, Exit(code))
-
-    def hold_as_a_person(self, job_id):
-        self.schedd.hold(job_id, fake_schedd.PERSONS_HOLD)
-
-    def hold_by_policy(self, job_id):
-        self.schedd.hold(job_id, Hold(3, 0, "policy"))
-
-    def remove_as_a_person(self, job_id):
-        self.schedd.take_out(job_id, fake_schedd.BY_A_PERSON)
-
-
-class Real(Driver):
-    owner = getpass.getuser()
-
-    def __init__(self, folder, pool):
-        super().__init__(folder)
-        self.pool = pool
-        self.schedd = RealSchedd(name=default_name(), service="contract", probe=Probe(folder, 30, 600))
-
-    def pass_time(self):
-        """It passes by itself."""
-
-    def start(self, job_id):
-        starts = self.queue()[job_id].starts
-        self.pool.run("condor_qedit", job_id, "Go", "true")
-        self.schedd.recount()
-        wait_for(lambda: sum(event.kind is EventKind.STARTED for event in self.events(job_id)) > starts)
-
-    def evict(self, job_id):
-        self.pool.run("condor_qedit", job_id, "Go", "false")
-        self.schedd.vacate([job_id])
-
-    def finish(self, job_id, code):
-        (self.folder / "code").write_text(str(code))
-
-    def hold_as_a_person(self, job_id):
-        self.pool.run("condor_hold", job_id)
-
-    def hold_by_policy(self, job_id):
-        self.pool.run("condor_qedit", job_id, "Stop", "true")
-        self.until(job_id, Phase.HELD)
-        self.pool.run("condor_qedit", job_id, "Stop", "false")
-
-    def remove_as_a_person(self, job_id):
-        self.pool.run("condor_rm", job_id)
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +48,38 @@ def driver(request, tmp_path, version):
         wait_for(lambda: not driver.queue())
         driver.schedd.remove_placeholder()
         wait_for(lambda: not pool.queue())
+
+
+@pytest.fixture(scope="module")
+def roomy_pool(start_pool):
+    """It has no cap and counts every second, so no test waits for a recount."""
+    quota = {"GROUP_NAMES": "physics", "GROUP_QUOTA_physics": QUOTA}
+    return start_pool(SCHEDD_INTERVAL=1, SCHEDD_MIN_INTERVAL=1, LICENCE_LIMIT=1, **quota)
+
+
+@pytest.fixture(params=["fake", "real"])
+def roomy(request, tmp_path, version):
+    """A driver whose schedd has no cap."""
+    if request.param == "fake":
+        yield Fake(tmp_path, version, limit=None)
+        return
+    pool = request.getfixturevalue("roomy_pool")
+    with pool.aimed():
+        yield Real(tmp_path, pool)
+        pool.run("condor_qedit", "-constraint", "true", "LeaveJobInQueue", "false", check=False)
+        pool.clear()
+
+
+def test_the_contract_calls_every_method_of_the_protocol():
+    # What only one kind of driver calls is not compared.
+    sources = map(inspect.getsource, (sys.modules[__name__], drivers.Driver))
+    called = {
+        node.func.attr
+        for source in sources
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Call) and re.fullmatch(r"\w+\.schedd\.\w+", ast.unparse(node.func))
+    }
+    assert {name for name in vars(Schedd) if not name.startswith("_")} - called == set()
 
 
 def test_a_submit_is_all_or_nothing_and_the_count_lags_until_a_recount(driver):
@@ -232,7 +140,8 @@ def test_an_evicted_job_reruns_under_its_id_and_ends_in_history(driver):
     (job_id,) = driver.submit(1)
     token = driver.queue()[job_id].token
     driver.start(job_id)
-    driver.evict(job_id)
+    driver.keep_from_starting(job_id)
+    driver.schedd.vacate([job_id])
     idle = driver.until(job_id, Phase.IDLE)
     assert (idle.starts, idle.holds, idle.vacated_at is None) == (1, 0, False)
     driver.start(job_id)
@@ -291,3 +200,176 @@ def test_a_removal_says_whose_it_was(driver):
         assert (record.hold and record.hold.code) == (1 if job_id == persons else None)
     driver.schedd.edit([ours], Edit(priority=1))  # to a job that has left: no error
     assert driver.schedd.machines()
+
+
+def names(*job_ids):
+    return sorted(map(str, job_ids))
+
+
+def test_a_spooled_jobs_inputs_follow_in_a_transfer_that_is_kept_until_it_is_forgotten(roomy):
+    jobs, upload = roomy.spool(2)
+    assert (upload.error, upload.errors, upload.ended_at is None) == (None, {}, False)
+    roomy.until_all(jobs, lambda ad: not ad.lacks_input)
+    ads = roomy.queue()
+    assert [(ad.phase, ad.hold, ad.awaits_fetch) for ad in ads.values()] == [(Phase.IDLE, None, False)] * 2
+    name = ads[jobs[0]].token.partition(".")[0]
+    with roomy.frozen("schedd"):
+        assert roomy.schedd.transfers() == {name: upload}
+        for _ in range(2):  # a task may run twice
+            roomy.schedd.forget_transfer(name)
+            assert roomy.schedd.transfers() == {}
+
+
+def test_an_input_that_cannot_be_spooled_names_its_job_and_takes_the_batch_down(roomy):
+    roomy.spoil_upload(1)
+    jobs, upload = roomy.spool(2, transfer_input_files="in$(Process)")
+    assert "secret" in upload.error
+    assert upload.errors == {str(jobs[1]): upload.error}
+    roomy.until_all(jobs, lambda ad: ad.awaits_fetch)
+    assert {(ad.phase, ad.lacks_input, ad.remove_reason) for ad in roomy.queue().values()} == {
+        (Phase.REMOVED, True, "Staging of job files failed")
+    }
+    assert sorted(roomy.fetch([], jobs).fetched) == names(*jobs)
+    roomy.schedd.let_fetched_jobs_leave(jobs)
+    roomy.until_gone(jobs)
+
+
+def test_spooled_jobs_stay_until_they_are_let_go_and_a_fetch_tells_of_each(roomy):
+    jobs, _ = roomy.spool(5)
+    good, blocked, lost, removed, idle = jobs
+    roomy.run_brief([good, blocked, lost])
+    roomy.schedd.remove([good, removed], Guard.ANY, Cause.CANCELLED)  # too late for the first
+    roomy.until_all([good, blocked, lost, removed], lambda ad: ad.awaits_fetch and ad.stays)
+    assert [roomy.queue()[job_id].phase for job_id in (good, removed)] == [Phase.FINISHED, Phase.REMOVED]
+    assert (roomy.schedd.history(jobs), roomy.has_output(good)) == ([], False)
+    roomy.schedd.let_fetched_jobs_leave([lost, idle])
+    roomy.until_gone([lost])
+
+    with roomy.blocking_output(blocked):
+        fetch = roomy.fetch([good, blocked, lost], [removed])
+    assert (sorted(fetch.fetched), fetch.lost) == (names(good, removed), names(lost))
+    assert (fetch.error, list(fetch.errors), fetch.missing) == (None, names(blocked), {})
+    assert f"out/{blocked.proc}" in fetch.errors[str(blocked)]
+    assert list(map(roomy.has_output, (good, blocked, lost))) == [True, False, False]
+
+    roomy.schedd.let_fetched_jobs_leave([good, removed])
+    roomy.until_gone([good, removed])
+    assert {job_id: ad.stays for job_id, ad in roomy.queue().items()} == {blocked: True, idle: False}
+    assert {ad.job_id: (ad.phase, ad.exit) for ad in roomy.schedd.history([good, removed])} == {
+        good: (Phase.FINISHED, Exit(0)),
+        removed: (Phase.REMOVED, None),
+    }
+    # After a crash these steps are repeated. A job that left with its outputs fetched is not lost.
+    roomy.schedd.let_fetched_jobs_leave([good, removed])
+    again = roomy.fetch([good, blocked], [removed])
+    assert (sorted(again.fetched), again.lost, again.errors) == (names(good, blocked, removed), [], {})
+    assert roomy.has_output(blocked)
+
+
+def test_a_fetch_from_a_frozen_schedd_fails_as_a_whole_and_loses_no_job(roomy):
+    with roomy.frozen("schedd"):
+        fetch = roomy.fetch([JobId(9999, 0)])
+    assert fetch.error
+    assert (list(fetch.fetched), list(fetch.lost), fetch.ended_at is None) == ([], [], False)
+
+
+def test_ended_jobs_are_let_go_unless_they_await_a_fetch_from_the_spool(roomy):
+    plain, late = roomy.submit(2, leave_in_queue="true", **BRIEF)
+    (spooled,), _ = roomy.spool(1, leave_in_queue="true")
+    roomy.run_brief([plain, spooled])
+    roomy.until_all([spooled], lambda ad: ad.awaits_fetch)
+    assert (roomy.queue()[plain].stays, roomy.schedd.history([plain])) == (True, [])
+    roomy.schedd.let_ended_jobs_leave()
+    roomy.until_gone([plain])
+    assert [ad.phase for ad in roomy.schedd.history([plain])] == [Phase.FINISHED]
+
+    # The other two have kept their own leave_in_queue.
+    roomy.schedd.let_fetched_jobs_leave([spooled])
+    roomy.schedd.remove([late], Guard.ANY, Cause.CANCELLED)
+    assert {job_id: (ad.stays, ad.awaits_fetch) for job_id, ad in roomy.queue().items()} == {
+        late: (True, False),
+        spooled: (True, False),
+    }
+    roomy.schedd.let_ended_jobs_leave()
+    roomy.until_gone([late, spooled])
+    roomy.schedd.let_ended_jobs_leave()  # with none left: no error
+
+
+def test_history_is_followed_in_the_order_in_which_jobs_left(roomy):
+    def ids(records):
+        return [record.mark.job_id for record in records]
+
+    def remove(*job_ids):
+        for job_id in job_ids:
+            roomy.remove_as_a_person(job_id)
+            roomy.until_gone([job_id])
+
+    first, second, third = roomy.submit(3)
+    by_hand = roomy.submit_by_hand()
+    remove(third, by_hand, first)
+    page = roomy.schedd.history_after(None, 1000)
+    assert (ids(page.records[-3:]), page.is_whole, page.is_disabled) == ([third, by_hand, first], True, False)
+    _, other, ours = page.records[-3:]
+    assert (other.ad, ours.ad.phase, ours.ad.watched) == (None, Phase.REMOVED, True)
+    assert (ours.ended_at, ours.mark.submitted_at) == (ours.ad.since, ours.ad.submitted_at)
+    short = roomy.schedd.history_after(None, 2)
+    assert (ids(short.records), short.is_whole) == ([by_hand, first], False)
+
+    cursor = history.moved(None, page.records)
+    remove(second)
+    page = roomy.schedd.history_after(cursor, 1000)
+    assert (ids(page.records), page.is_whole) == ([first, second], False)
+    assert ids(roomy.schedd.history_after(cursor, 1).records) == [second]
+    unknown = cursor._replace(stop=cursor.stop._replace(submitted_at=1))
+    assert ids(roomy.schedd.history_after(unknown, 3).records) == [by_hand, first, second]
+
+
+@pytest.mark.parametrize("kind", ["fake", "real"])
+def test_a_disabled_history_says_so_and_is_not_whole(kind, start_pool, tmp_path, version):
+    with ExitStack() as stack:
+        if kind == "fake":
+            driver = Fake(tmp_path, version)
+            driver.schedd.keeps_history = False
+        else:
+            driver = Real(tmp_path, stack.enter_context(start_pool(HISTORY="").aimed()))
+        assert driver.schedd.history_after(None, 10) == history.Page([], is_whole=False, is_disabled=True)
+
+
+def test_accounting_tells_quotas_and_shares_while_the_collector_answers(roomy):
+    def ours():
+        return roomy.schedd.accounting().of([roomy.owner], ["physics"])
+
+    running, _ = roomy.submit(2, accounting_group="physics")
+    roomy.start(running)  # 23.9 tells of no user who has never had a slot
+    wait_for(lambda: ours().quotas == [Quota(group="physics", quota=QUOTA, used=1, requested=2)])
+    (share,) = wait_for(lambda: [share for share in ours().shares if share.group == "physics"])
+    assert share.priority > 0
+    with roomy.frozen("collector"), pytest.raises(UnavailableError):
+        roomy.schedd.accounting()
+
+
+def test_credentials_fail_to_be_stored_as_they_would_in_a_submit(roomy):
+    batch = roomy.batch(1)
+    with roomy.without_credentials():
+        reason = roomy.schedd.store_credentials(batch.description, Row(), {})
+        assert "credentials could not be stored" in reason
+        assert roomy.schedd.submit(batch) == Rejected(reason, "credd")
+    assert roomy.schedd.store_credentials(batch.description, Row(), {}) is None
+    assert roomy.queue() == {}
+
+
+def test_only_our_idle_jobs_are_matched_and_a_request_can_be_too_large(roomy):
+    machines = wait_for(roomy.schedd.machines)
+    most_mib = max(offer.memory_mib for offer in machines.values())
+    # The negotiator passes over a job that needs more than a whole concurrency limit, so these stay idle.
+    fitting, held = roomy.submit(2, requirements="true", concurrency_limits="licence:2")
+    (huge,) = roomy.submit(1, requirements="true", request_memory=str(most_mib + 1))
+    roomy.hold_as_a_person(held)
+    found = roomy.schedd.matches([huge, held, roomy.submit_by_hand(), JobId(9999, 0), fitting])
+    count = len(machines)
+    assert {job_id: (one.machines, one.suitable, one.willing, one.free) for job_id, one in found.items()} == {
+        fitting: (count, count, count, count),
+        huge: (count, 0, 0, 0),
+    }
+    assert [words.split()[0] for words in found[huge].too_large] == ["request_memory"]
+    assert (found[fitting].too_large, found[fitting].unmet, found[huge].unmet) == ([], [], [])
