@@ -25,7 +25,7 @@ def of_value(value: Any) -> str:
 
 
 def of_function(function: Any) -> str:
-    """Also for an imported one, which is pickled by name, its own code counts."""
+    """The function's own code counts even if it is imported, and so pickled by name."""
     inner = function
     while isinstance(inner, partial | MethodType):
         inner = inner.func if isinstance(inner, partial) else inner.__func__
@@ -34,10 +34,10 @@ def of_function(function: Any) -> str:
 
 
 class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
-    """What it writes cannot be unpickled."""
+    """Writes equal bytes for equal values. Its output is for hashing, and cannot be unpickled."""
 
     def persistent_id(self, value: Any) -> Any:
-        if type(value) is str:  # or it would matter whether equal strings are one object
+        if type(value) is str:  # Pickle would otherwise tell whether equal strings are one object.
             return value.encode(errors="surrogatepass")
         if type(value) in (set, frozenset) and all(map(_is_simple, value)):
             return [type(value), *sorted(map(of_value, value))]
@@ -62,7 +62,7 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _is_simple(value: Any) -> bool:
-    """Whether it cannot lead back to the set that holds it, which would have no end."""
+    """A member that holds a set may lead back to its own set, and hashing it would never end."""
     return not any(isinstance(inner, set | frozenset) for inner in getattr(value, "__dict__", {}).values())
 
 

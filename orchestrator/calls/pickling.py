@@ -46,7 +46,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def dumps(value: Any) -> bytes:
-    """For inputs and results."""
+    """Pickle an input or a result, with the script's classes known by name."""
     file = io.BytesIO()
     _ByName(file).dump(value)
     return file.getvalue()
@@ -76,7 +76,7 @@ def dumps_function(function: Any) -> bytes:
 
 
 def load_function(file: IO[bytes]) -> Any:
-    """Its classes become those by which inputs are read."""
+    """Load the function, and put its classes into `__main__`, where loading an input looks for them."""
     unpickler = pickle.Unpickler(file)
     function = unpickler.load()
     for its_class in unpickler.load():

@@ -55,7 +55,7 @@ def _call(here: str, arguments: list[str], result: str) -> int:
             value = pickling.load(file)
         data = pickling.dumps(function(value))
         code = 0
-    except BaseException as error:  # sys.exit() must not end the calls after this one either
+    except BaseException as error:  # a call's sys.exit() must not end the calls after it
         if os.getpid() != pid:
             raise  # the function has forked
         data, code = _report(error)
@@ -83,7 +83,7 @@ def _report(error: BaseException) -> tuple[bytes, int]:
 
 
 def _flush() -> None:
-    """Or one call's words would land among the next one's."""
+    """Keep one call's buffered output from landing in the next call's."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()

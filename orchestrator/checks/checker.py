@@ -78,12 +78,13 @@ class Checker:
         self._policy = site_checks.policy_of(schedd) if schedd else SitePolicy()
         self._to_judge: list[tuple[int, Row]] = []
         self._proxies: dict[Path, None] = {}
-        self._lacks_files = False  # condor_submit would stop there, though a parent may yet make them
+        # condor_submit would stop at a missing file, though a parent sweep may yet write it.
+        self._lacks_files = False
         self._description = description
         self._waits = waits
         self._block: tuple[int, _Jobs] | None = None
         self._found: dict[str, tuple[int | None, Finding]] = {}
-        self._counts: Counter[str] = Counter()  # of items
+        self._counts: Counter[str] = Counter()  # the number of items with each kind of finding
         self._last_noted: dict[str, int | None] = {}
         self._looked_at: set[tuple[str, str]] = set()
         self._writers: dict[str, int] = {}
@@ -127,7 +128,7 @@ class Checker:
             self._cells.see(index, {name: v for name, v in row.params.items() if name.lower() in jobs.used})
 
     def findings(self) -> list[Finding]:
-        """Errors first."""
+        """Return all findings so far, errors first."""
         findings = list(self._cells.findings())
         for kind, (index, finding) in self._found.items():
             others = f" and {self._counts[kind] - 1:,} more" if self._counts[kind] > 1 else ""
@@ -147,7 +148,7 @@ class Checker:
         return sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_error)
 
     def send_credentials(self) -> None:
-        """Each batch sends them too, but only now is somebody there to log in for a token."""
+        """Each batch sends credentials too, but only now is somebody there to log in for a token."""
         if has_credentials_to_send(macros.Commands(self._description.blocks[0].commands)):
             first = Submission(self._description, [(0, self._first_row)], None)
             call_in_child(
@@ -230,7 +231,7 @@ class Checker:
             return
         for path in paths.input_files(job, folder):
             if self._waits and path.endswith(paths.MANIFEST_SUFFIX):
-                continue  # written when the job is due
+                continue  # a manifest is written only when its job is due
             if self._is_new("input", path) and not os.path.exists(path):
                 missing = error(f"The input file {path} does not exist. Check the path.")
                 note("input transfer_input_files initialdir", [missing])

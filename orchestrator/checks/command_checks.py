@@ -54,7 +54,7 @@ def check_slips(commands: Commands, variables: Set[str]) -> Iterator[Finding]:
 
 
 def check_names(commands: Commands, variables: Set[str], site_commands: Set[str]) -> Iterator[Finding]:
-    """Macros that nothing defines, and definitions that nothing reads. The sets are in lower case."""
+    """Warn of undefined macros and of misspelt commands. Both sets of names are in lower case."""
     defined = {name.lower() for name in commands} | variables | BUILT_IN_MACROS
     for text in commands.values():
         names = [match[1] for match in macros.PLAIN_REFERENCE.finditer(text) if match[2] == ")"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    is_error: bool  # only what is certain to fail
+    is_error: bool  # true only of what is certain to fail
     message: str
 
 

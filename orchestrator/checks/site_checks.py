@@ -28,7 +28,7 @@ class SpoolingNeeded(Finding):
 
 
 def requests(job: Mapping[str, str]) -> dict[str, str] | None:
-    """The attributes that decide where a job can run, as expressions. None if it is not matched."""
+    """The attributes that decide where a job can run, as expressions. None if it needs no machine."""
     if job.get("universe", "").strip().lower() in _NEEDS_NO_MACHINE:
         return None
     attributes = {}
@@ -45,7 +45,7 @@ def requests(job: Mapping[str, str]) -> dict[str, str] | None:
 
 
 def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
-    """Only a warning: machines come and go, and some pools borrow from others."""
+    """No match is only a warning, since machines come and go, and some pools borrow from others."""
     with suppress(UnavailableError):
         for index, matches in zip(jobs, slots.matches_for(list(jobs.values()), _SECONDS), strict=True):
             if matches.machines and not matches.suitable:
@@ -95,7 +95,7 @@ def check_job(
 
 
 def check_credentials(description: Description, proxies: Iterable[Path] = ()) -> Iterator[Finding]:
-    """`proxies` are those that the items name."""
+    """`proxies` are the X.509 proxies that single items name."""
     for credential in dict.fromkeys([*credentials.needed_by(description), *map(credentials.proxy, proxies)]):
         name = f"The {credential.kind} in {credential.place}"
         is_proxy = credential.kind == credentials.PROXY  # HTCondor refuses a job without one

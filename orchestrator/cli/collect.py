@@ -56,7 +56,7 @@ def _with_warnings(name: str, rows: Iterator[dict[str, Any]]) -> Iterator[dict[s
 
 def _plain(value: Any) -> Any:
     """What JSON can hold. A function may return anything, and other programs refuse Python's NaN."""
-    if hasattr(value, "tolist"):  # NumPy's
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         value = value.tolist()
     if isinstance(value, list | tuple):
         return list(map(_plain, value))

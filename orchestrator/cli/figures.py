@@ -10,7 +10,7 @@ SPARKLINE_WIDTH = 16
 
 
 def sparkline(values: Sequence[float | None], least_top: float = 0) -> str:
-    """From zero to the largest value, or to `least_top`, which keeps noise low.
+    """Draw the values from zero to the largest, or to `least_top` if that is higher, so that noise stays low.
 
     Where several values share a place, the largest shows; a gap is unknown.
     """

@@ -35,7 +35,7 @@ def show_group(found: Overview, now: float) -> None:
 
 
 def show_group_page(home: Home) -> None:
-    """Only a terminal gets the token, as for the service's own page."""
+    """Only a terminal gets the token, since redirected output often ends up where others can read it."""
     settings = load_settings(home)
     if settings.group_folder and not settings.watches and (page := api.group_page()):
         token = access.token(home, "group")

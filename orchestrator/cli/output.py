@@ -25,7 +25,7 @@ def show(*things: RenderableType) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | int | Text | None]]) -> Table:
-    """Whole numbers are aligned to the right."""
+    """Columns of whole numbers are aligned to the right."""
     rows = list(rows)
     result = Table(box=None, pad_edge=False, header_style="bold")
     for position, header in enumerate(headers):
@@ -55,7 +55,7 @@ def print_json(value: Any) -> None:
 
 
 def print_json_list(values: Iterable[Any]) -> None:
-    """As it comes, since there may be millions."""
+    """Print each value as it comes, since there may be millions."""
     opening = "[\n"
     for value in values:
         sys.stdout.write(opening + to_json(value))

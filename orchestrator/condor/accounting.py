@@ -28,7 +28,7 @@ def read() -> Accounting:
 
 
 def _quota(name: str, groups: dict[str, Any]) -> Quota:
-    """With its subgroups, whose use the negotiator tells apart."""
+    """Use and requests include the subgroups', which the negotiator reports separately."""
 
     def total(attribute: str) -> float | None:
         tree = (ad for other, ad in groups.items() if f"{other}.".startswith(f"{name}."))

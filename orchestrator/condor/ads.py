@@ -24,7 +24,7 @@ _PHASES = {
 _RUNNING = 2
 _HELD = 5
 _SPOOLING = 16  # a hold code
-# Below 1000, a vacate has the code of the hold that it replaces. These others are errors too.
+# A vacate code below 1000 is that of the hold that it replaces. _ERROR_CODES are errors too.
 _FIRST_VACATE_CODE = 1000
 _ERROR_CODES = (1002, 1003, 1007, 1020, 1021, 1024)
 _SERVER_TIME = re.compile(r"ServerTime = \d+")
@@ -132,7 +132,7 @@ def _spent(ad: Any, phase: Phase, asked: Requests) -> Spent:
 
 
 def _evictions(ad: Any, phase: Phase) -> int:
-    """Its starts, less those that an exit, a hold or a removal ended, and the one that goes on."""
+    """Count the job's starts, less those that an exit, a hold or a removal ended, and a run under way."""
     if number(ad, "LastVacateTime") is None:
         return 0
     exits = max(number(ad, "NumJobCompletions") or 0, phase is Phase.FINISHED)
@@ -142,7 +142,7 @@ def _evictions(ad: Any, phase: Phase) -> int:
 
 
 def digest(ad: Any) -> int:
-    """Equal for ads that say the same. Only this process and its forks agree on it."""
+    """Ads that say the same have equal digests, but only within this process and its forks."""
     try:
         return hash(_SERVER_TIME.sub("", repr(ad)))
     except UnicodeDecodeError:
@@ -166,7 +166,7 @@ def _error(ad: Any) -> str | None:
 
 
 def _exit(ad: Any) -> Exit | None:
-    # Whichever of the two does not apply may be left over from an earlier run.
+    # Either ExitCode or ExitSignal may be left over from an earlier run.
     if _value(ad, "ExitBySignal") is True:
         signal = number(ad, "ExitSignal")
         return None if signal is None else Exit(signal=signal)
@@ -207,7 +207,7 @@ def _value(ad: Any, name: str) -> Any:
         return ad.eval(name) if hasattr(value, "eval") and hasattr(ad, "eval") else value
     except UnicodeDecodeError as error:  # the bindings cannot return a string that is not UTF-8
         return error.object.decode(errors="replace")
-    except SystemError:  # nor a list that holds one
+    except SystemError:  # they cannot return a list that holds such a string either
         return None
-    except classad2.ClassAdException:  # older ones, for an attribute that refers to itself
+    except classad2.ClassAdException:  # older bindings raise it for an attribute that refers to itself
         return None

@@ -116,7 +116,7 @@ def read(cursor: LogCursor) -> Tail:
 
 
 def _wall_time(record: bytes, raw: Any) -> float:
-    """The bindings would read it in this process's zone. Old formats leave the year out."""
+    """The bindings would read the time in this process's zone. Old formats leave the year out."""
     written = _WALL_TIME.search(record)
     if written is None:
         raise ValueError("The event has no time.")
@@ -175,7 +175,7 @@ def _parse(raw: Any, at: float) -> LogEvent | None:
     fields: dict[str, Any] = {}
     match kind:
         case EventKind.SUBMITTED:
-            # The first line of notes goes by the one name and the second by the other, whoever wrote them.
+            # Notes are named by their line in the event, whoever wrote them, so the token may be in either.
             notes = " ".join(ads.text(raw, name) or "" for name in ("UserNotes", "LogNotes"))
             token = re.search(rf"{TOKEN_NOTE}(\S+)", notes)
             fields["text"] = token and token[1]

@@ -48,7 +48,7 @@ def one_of(attribute: str, texts: Iterable[str]) -> str:
 
 
 def watched(users: Iterable[str], groups: Iterable[str], constraint: str | None) -> str | None:
-    """None if nothing is watched. A group includes its subgroups."""
+    """The constraint for watched jobs, or None if nothing is watched. A group includes its subgroups."""
     users = list(users)
     parts = [] if not users else ["true"] if "*" in users else [one_of("Owner", users)]
     for group in groups:

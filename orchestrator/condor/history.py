@@ -18,7 +18,7 @@ _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|
 def search(
     schedd: Any, constraint: str, match: int, *, more: Sequence[str] = (), stop: Mark | None = None
 ) -> list[Any] | None:
-    """Newest first. None if history is disabled."""
+    """Return the matching records, newest first, or None if history is disabled."""
     since = stop and classad2.ExprTree("ClusterId == {} && ProcId == {} && QDate == {}".format(*stop))
     try:
         return list(schedd.history(constraint, [*ads.ATTRIBUTES, *more], match=match, since=since))
@@ -29,7 +29,7 @@ def search(
 
 
 def page(schedd: Any, wanted: str, cursor: HistoryCursor | None, most: int) -> Page:
-    """Everybody's records come, or the cursor would stay behind while none of the wanted jobs ends."""
+    """Read everybody's records, or the cursor would stay behind while none of the wanted jobs ends."""
     choice = classad2.ExprTree(wanted)
     more = classad2.ClassAd().externalRefs(choice)
     found = search(schedd, "true", most, more=more, stop=cursor.stop if cursor else None)

@@ -19,7 +19,7 @@ SIZES = [
     *(f"{prefix}{name}" for name in RESOURCES for prefix in ("", "TotalSlot")),
 ]
 
-_MOST_KINDS = 12  # of jobs, in one look: each is held against every machine
+_MOST_KINDS = 12  # the kinds of job in one look, each of which is held against every machine
 _TOKEN = re.compile(r""" "(?:[^"\\]|\\.)*" | && | \|\| | =\?= | [][(){}?] """, re.VERBOSE)
 
 
@@ -30,7 +30,7 @@ def offered(slot: Any) -> Requests:
 
 
 def of_queued(jobs: Sequence[Any]) -> dict[JobId, Matches]:
-    """For whole ads from the queue, the most urgent first. Jobs that ask for the same are judged once."""
+    """`jobs` are whole ads, the most urgent first. Jobs that ask for the same are judged once."""
     kinds: dict[str, list[Any]] = {}
     for job in jobs:
         kinds.setdefault(_kind(job), []).append(job)
@@ -50,7 +50,7 @@ def _kind(job: Any) -> str:
 
 
 def count(jobs: Sequence[Any]) -> list[Matches]:
-    """A projection brings along whatever its expressions refer to."""
+    """Count each job's machines. The collector adds to a projection whatever its expressions refer to."""
     if not jobs:
         return []
     wanted = {name.split(".")[-1] for job in jobs for name in job.externalRefs(job.lookup("Requirements"))}

@@ -41,7 +41,7 @@ class SitePolicy:
 
     @classmethod
     def local(cls) -> "SitePolicy":
-        """All that is known while the schedd is away."""
+        """The policy as far as this machine's configuration tells it, for when the schedd is away."""
         return cls(extended_commands=str(htcondor2.param.get("EXTENDED_SUBMIT_COMMANDS") or ""))
 
     def command_names(self) -> set[str]:
@@ -59,7 +59,7 @@ class SitePolicy:
         return None
 
     def objections(self, job_ad: str, owner: str, *, spooled: bool = False) -> Iterator[Objection]:
-        """Those that are certain."""
+        """Yield only the objections that the schedd is certain to raise too."""
         job = _job(job_ad, owner, spooled=spooled)
         for rule in self.rules:
             if _value(rule.requirement, job) is False and self._is_certain(rule, job):
@@ -85,7 +85,7 @@ def _job(job_ad: str, owner: str, *, spooled: bool) -> classad2.ClassAd:
 
 
 def _words(text: str) -> set[str]:
-    """In lower case, and without those that cannot be an attribute's name."""
+    """The words of `text` that can be an attribute's name, in lower case."""
     words = re.findall(r"\b[a-z_]\w*\b(?!\s*[(.])", text.lower())
     # The older syntax of transforms writes set_Name.
     names = {re.sub(r"^(eval_set|set|copy|delete)_", "", word) for word in words}

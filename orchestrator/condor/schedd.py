@@ -40,7 +40,7 @@ class RealSchedd:
     name: str
     service: str  # stamped on our jobs
     probe: Probe
-    folder: Path = Path()  # the schedd's, in the state folder; only spooling needs it
+    folder: Path = Path()  # the schedd's subfolder of the state folder; only spooling needs it
     timeout_seconds: float = 60
     watched: str | None = None  # a ClassAd expression
     # Most ads of a large queue are as at the last poll, and parsing one costs more than fetching it.

@@ -38,7 +38,7 @@ def schedd_version(name: str, seconds: float) -> Version:
 
 
 def located_version(name: str | None) -> Version:
-    """For a caller that is under a deadline already."""
+    """Ask without a child process, for a caller that is under a deadline already."""
     return _version(locate(name or default_name()).get("CondorVersion", ""))
 
 

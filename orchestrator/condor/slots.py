@@ -69,7 +69,7 @@ def layout(seconds: float) -> list[Slot]:
 
 
 def matches(schedd: str, cluster: int, proc: int, seconds: float) -> Matches | None:
-    """None if the job has left the queue."""
+    """Count the machines for a queued job. None if it has left the queue."""
 
     def query() -> Matches | None:
         jobs = _queued(schedd, cluster, proc, [])
@@ -79,7 +79,7 @@ def matches(schedd: str, cluster: int, proc: int, seconds: float) -> Matches | N
 
 
 def matches_for(jobs: Sequence[Mapping[str, str]], seconds: float) -> list[Matches]:
-    """For jobs that are not submitted yet, each given as attributes with their expressions' text."""
+    """Count the machines for jobs that are not submitted yet, each given as its attributes' expressions."""
 
     def query() -> list[Matches]:
         texts = ("\n".join(f"{name} = {text}" for name, text in job.items()) for job in jobs)
@@ -94,7 +94,7 @@ def _match(jobs: list[Any]) -> list[Matches]:
 
 
 def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> FileTransfer | None:
-    """Unlike its usage, a job's ad shows this within seconds."""
+    """A job's ad shows a transfer within seconds, although its usage lags by minutes."""
     starts = {"input": "JobCurrentStartDate", "output": "JobCurrentStartTransferOutputDate"}
 
     def query() -> FileTransfer | None:

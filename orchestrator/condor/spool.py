@@ -17,12 +17,12 @@ _MISSING = re.compile(r"reading from file .*?/cluster\d+\.proc\d+\.subproc0/(.*)
 
 
 def upload(schedd: Any, result: Any) -> Transfer:
-    """If it fails, the schedd removes all of the jobs."""
+    """Send the batch's inputs. If that fails, the schedd removes all of its jobs."""
     try:
         schedd.spool(result)
     except htcondor2.HTCondorException as error:
         culprit = _OF_JOB.search(str(error))
-        # A connection that breaks is laid at the door of whichever job was being sent.
+        # HTCondor blames a broken connection on whichever job was being sent.
         is_to_blame = culprit and re.search("reading from file|symlink", culprit[2])
         return Transfer(
             error=_said(error), errors={culprit[1]: _said(error)} if culprit and is_to_blame else {}
@@ -39,7 +39,7 @@ def fetch(
     """A removed job has only some of its files, and it is no error that the others are missing."""
     errors: dict[JobId, str] = {}
     if exited and _retrieve(schedd, ours(exited)):
-        # It stops at the first job that fails.
+        # Retrieving stops at the first job that fails, so ask for each alone.
         errors = {job_id: error for job_id in exited if (error := _retrieve(schedd, ours([job_id])))}
     has_files = "StageInFinish isnt undefined && (NumShadowStarts > 0 || UserLog isnt undefined)"
     for job_id in _ids(schedd.query(f"{ours(removed)} && {has_files}", _ID)) if removed else ():
@@ -67,7 +67,7 @@ def let_leave(schedd: Any, ours: str) -> None:
     try:
         schedd.edit(ours, AWAITS_FETCH, "false")
     except htcondor2.HTCondorException:
-        if schedd.query(ours, _ID, limit=1):  # else it only means that all have left
+        if schedd.query(ours, _ID, limit=1):  # otherwise the error only means that all jobs have left
             raise
     stopped = "JobStatus == 3 && JobFinishedHookDone isnt undefined && LeaveJobInQueue =!= true"
     schedd.act(htcondor2.JobAction.RemoveX, f"{ours} && {stopped}")
@@ -78,7 +78,7 @@ def _ids(ads: Iterable[Any]) -> set[JobId]:
 
 
 def _retrieve(schedd: Any, constraint: str) -> str | None:
-    """Returns why it failed."""
+    """Fetch the jobs' outputs. Returns the error, or None on success."""
     try:
         schedd.retrieve(constraint)
     except htcondor2.HTCondorException as error:

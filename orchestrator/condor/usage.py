@@ -80,7 +80,7 @@ def figures_in(ad: Mapping[str, Any], table: tuple[tuple[str, str, int], ...]) -
     if not figures.get("peak_memory_bytes"):
         figures.pop("peak_memory_bytes", None)  # the job ended before anyone looked
     if figures.get("granted_cpus") == 1:
-        del figures["granted_cpus"]  # it says nothing new, and every finished job would store it
+        del figures["granted_cpus"]  # one core is the default, and every finished job would store it
     return figures
 
 

@@ -16,7 +16,7 @@ _PLAIN_CELL = re.compile(r"[A-Za-z/][ -~]*|[1-9][0-9]{0,14}")
 
 
 def is_number(text: str) -> bool:
-    """As people write one. With a leading zero, as in `007`, it is a name."""
+    """Digits with a leading zero, as in `007`, are a name and no number."""
     return _NUMBER.fullmatch(text) is not None
 
 
@@ -28,7 +28,7 @@ def as_number(text: str) -> int | float | str:
 
 
 def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:
-    """The codec that fits best, or else UTF-8. It drops a byte-order mark."""
+    """Name the codec that fits best, or else UTF-8. The codec drops a byte-order mark."""
     import chardet  # slow to import, and most commands read no file of the user's
 
     # chardet takes text that starts like a program or an image, such as `BMI,age`, for one.
@@ -40,12 +40,12 @@ def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:
 
 
 def harmless(text: str) -> str:
-    """For a terminal: control characters are spelt out, as `\\x1b`."""
+    """Spell out control characters, as `\\x1b`, so that a terminal does not act on them."""
     return _HARMFUL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def without_colours(text: str) -> str:
-    """Also without the codes that erase a line or move the cursor, which progress bars use."""
+    """Drop colour codes, and those with which progress bars erase a line or move the cursor."""
     return _TERMINAL_CODE.sub("", text)
 
 
@@ -60,7 +60,7 @@ def first_difference(texts: Sequence[str]) -> int:
 
 
 def abridged(text: str, length: int, telling_from: int) -> str:
-    """Cut so that it keeps the place where it starts to differ from its like, or else its end."""
+    """Keep the part around `telling_from`, where the text starts to differ from others, or else its end."""
     start = max(0, min(telling_from - length // 3, len(text) - length))
     return "…" * bool(start) + text[start : start + length] + "…" * (start + length < len(text))
 
@@ -70,8 +70,8 @@ def one_line(text: str) -> str:
 
 
 def cell(text: str) -> str:
-    """For a spreadsheet: an apostrophe marks as text what it would run, or turn into another number."""
-    if _PLAIN_CELL.fullmatch(text):  # most are, and a table may have millions
+    """Put an apostrophe before text that a spreadsheet would run, or turn into another number."""
+    if _PLAIN_CELL.fullmatch(text):  # most cells are plain, and a table may have millions
         return text
     text = harmless(text)
     is_formula = text.lstrip()[:1] in tuple("=+-@") or text[:1] in ("\t", "\n")

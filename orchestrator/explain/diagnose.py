@@ -28,14 +28,14 @@ from orchestrator.store.usage.records import UsageRecord
 
 EARLIER_ATTEMPTS = 3
 _FAILED = (JobState.FAILED, JobState.REMOVED, JobState.UNKNOWN)
-# Of a failed job, only these verdicts may be why. Advice on the others would lead away from the cause.
+# Only these verdicts can explain a failure. Advice on the others would lead away from the cause.
 _CAN_KILL = (Verdict.MEMORY_PRESSURE, Verdict.SWAPPING, Verdict.STALLED)
 
 
 def diagnose(
     store: Store, settings: Settings, job: str, *, against: str | None = None, ask_pool: bool = True
 ) -> Diagnosis:
-    """`against` is a job or a sweep. It asks the pool only about a job that waits, or is not followed."""
+    """`against` is a job or a sweep. The pool is asked only about a job that waits, or is not followed."""
     now = time.time()
     subject = find_anywhere(store, settings, job, ask_pool=ask_pool)
     with store.read() as session:

@@ -33,7 +33,7 @@ def reader(settings: Settings, name: str | None, watched: str = "true") -> RealS
 
 
 def look_up(settings: Settings, job_id: JobId, schedd_name: str | None) -> UsageRecord | None:
-    """From the queue, or else from history. In that order no job slips through."""
+    """Ask the queue before history, so that a job that ends meanwhile cannot slip through."""
     schedd = reader(settings, schedd_name)
     for ended in (False, True):
         for ad in schedd.find(expressions.jobs([job_id]), 1, ended=ended):
@@ -48,7 +48,7 @@ def look_up(settings: Settings, job_id: JobId, schedd_name: str | None) -> Usage
 
 
 def done_siblings(settings: Settings, job: Job) -> list[UsageRecord]:
-    """Of its cluster, for which the schedd can cut its search of history short."""
+    """Only the job's own cluster counts, for which the schedd can cut its search of history short."""
     others = f"ClusterId == {job.cluster} && ProcId != {job.proc}"
     try:
         found = reader(settings, job.schedd).find(others, KEPT_RUN_TIMES, ended=True)
@@ -59,7 +59,7 @@ def done_siblings(settings: Settings, job: Job) -> list[UsageRecord]:
 
 
 def _record(settings: Settings, schedd: str, ad: Ad) -> UsageRecord:
-    """Its job is not stored, and has the id 0."""
+    """The record's job is not stored, and has the id 0."""
     draft = jobs.draft_watched(schedd, ad)
     rules = [rule.rule for rule in settings.hold_rules]
     diff = Diff(jobs.record_of(draft), now=time.time(), log_intact=False, rules=rules)

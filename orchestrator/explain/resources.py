@@ -10,7 +10,7 @@ from orchestrator.store.database import Store
 
 
 def resources(store: Store, settings: Settings, job: str, *, ask_pool: bool = True) -> Resources:
-    """A figure that is not known is absent."""
+    """A figure that is not known is left out."""
     subject = find_anywhere(store, settings, job, ask_pool=ask_pool)
     case = subject.record.case(time.time())
     summary: Figures = {}
@@ -36,7 +36,7 @@ def resources(store: Store, settings: Settings, job: str, *, ask_pool: bool = Tr
 
 
 def figures_of(span: Span) -> Figures:
-    """Its own figures, and those that follow from them."""
+    """The span's own figures, and those that follow from them."""
     samples = span.figures.get("samples")
     derived = {
         "seconds": span.seconds,

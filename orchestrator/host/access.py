@@ -18,7 +18,7 @@ def token_path(home: Home, purpose: Purpose) -> Path:
 
 
 def token(home: Home, purpose: Purpose) -> str:
-    """Made on first use and read on every use, so that deleting its file revokes it at once."""
+    """A token is made on first use and read on every use, so that deleting its file revokes it at once."""
     path = token_path(home, purpose)
     try:
         found = home.write_once(path.name, secrets.token_hex(24))
@@ -43,6 +43,6 @@ def addresses(home: Home, url: str, sweep: str | None = None, *, on_terminal: bo
     try:
         secret = token(home, "page")
         page += f"?token={quote(secret)}" if on_terminal else f" (its token is in {token_path(home, 'page')})"
-    except UnavailableError as error:  # no reason to fail a command that has just started a sweep
+    except UnavailableError as error:  # a command that has just started a sweep must not fail over this
         page += f" ({error})"
     return f"Status page: {page}\nMetrics: {url}/metrics"

@@ -11,7 +11,7 @@ _KEPT = 5  # a user may have several logins, and end them in any order
 
 
 def offer(home: Home) -> None:
-    """Creates no state folder, and never fails a command. Caches mean nothing on another host."""
+    """This creates no state folder and never fails a command. A cache means nothing on another host."""
     with suppress(OSError):
         if not (home.path / "host").exists() or not home.is_served_here:
             return
@@ -24,7 +24,7 @@ def offer(home: Home) -> None:
 
 
 def offered(home: Home) -> list[str]:
-    """Newest first."""
+    """The caches that commands have offered, newest first."""
     with suppress(OSError, ValueError, TypeError):
         return list(map(str, json.loads((home.path / _FILE).read_text())))
     return []

@@ -14,9 +14,9 @@ _SECONDS = 5
 
 @dataclass(frozen=True)
 class LogoutPolicy:
-    """What logind does at logout. None is not known, as where there is no logind."""
+    """What logind does at logout. A field is None where that is not known, as without logind."""
 
-    kills: bool | None  # the processes of the login
+    kills: bool | None  # it kills the login's processes
     lingers: bool | None  # the user's systemd stays after the last login
 
 
@@ -34,7 +34,7 @@ def policy() -> LogoutPolicy:
 
 
 def scope_helps() -> bool:
-    """Not where a login's processes are left alone while the user's systemd ends with the last login."""
+    """A scope does harm where logind spares a login's processes, but ends the user's systemd at logout."""
     return _output(*IN_A_SCOPE, "true") is not None and policy() != LogoutPolicy(kills=False, lingers=False)
 
 
@@ -80,7 +80,7 @@ def _properties(*arguments: str) -> dict[str, str]:
 
 
 def _output(*command: str) -> str | None:
-    """None if it fails."""
+    """The command's output, or None if it fails."""
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_SECONDS, check=True

@@ -30,7 +30,7 @@ def check_urls(urls: Sequence[str]) -> None:
 
 
 def main() -> None:
-    """In a process of its own, which gets all through a pipe, since anybody can see a command line."""
+    """Send one message. It comes through a pipe, since anybody can see a command line."""
     url, title, body = json.load(sys.stdin)
     sys.exit(not _service(url).notify(title=title, body=body))
 

@@ -16,7 +16,7 @@ from orchestrator.host.settings import Settings
 
 MANIFEST = ".written.json"  # the digest of each file as it was written, which tells edits from upgrades
 
-# What the shipped files say, so that they also work as they are in a checkout.
+# The shipped files have these texts, so that they also work unchanged in a checkout.
 _TARGET = "127.0.0.1:19618"
 _OWN_RUNBOOKS = "docs/runbooks.md#"  # for alerts that fire while the service cannot serve its own
 _ANY_WATCHER = 'htco_service_info{watching="true"}'

@@ -74,7 +74,7 @@ class SiteRule(BaseModel):
 
 
 class Defaults(Options):
-    # Submit commands, for `map`.
+    # These are default submit commands for `map`.
     assignments: dict[str, str | int | float | bool] = Field(default={}, exclude=True)
 
 

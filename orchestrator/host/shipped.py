@@ -6,7 +6,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 _PACKAGE = Path(__file__).parents[1]
-# pyproject.toml copies them there, under the paths that they have in a checkout.
+# pyproject.toml copies the files into `shipped`, under the paths that they have in a checkout.
 ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 _PAGE = """<!doctype html>

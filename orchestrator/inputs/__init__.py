@@ -60,7 +60,7 @@ def load(
         resolved, rows = resolve(read())
         yield resolved
         for row in rehearsal.each(resolved, rows):
-            yield row.block, row.params, row.macros  # which travel much faster than a Row
+            yield row.block, row.params, row.macros  # tuples travel much faster than a Row
 
     if itemdata is None and isinstance(table, str | os.PathLike | None):
         if table is not None:
@@ -121,7 +121,7 @@ def _resolve(
 
 
 def built_in_macros(path: str | None) -> dict[str, str]:
-    """Those that HTCondor would otherwise take from the moment of each batch, or leave empty."""
+    """Fix the macros that HTCondor would otherwise take from the moment of each batch, or leave empty."""
     now = time.time()
     year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()
     return {"SUBMIT_FILE": path or "", "SUBMIT_TIME": str(int(now)), "Year": year, "Month": month, "Day": day}

@@ -85,7 +85,7 @@ def from_statements(parts: Sequence[Part]) -> tuple[list[Block], Iterator[Row], 
 
 
 def _shape(commands: Commands, queue: Queue) -> tuple[object, ...] | None:
-    """Equal for statements that may share a block: the same commands, none of which can vanish."""
+    """Statements may share a block if their shapes are equal. One without a shape stands alone."""
     if queue.variables or not 0 < queue.count <= _SMALL_STATEMENT:
         return None
     return tuple(

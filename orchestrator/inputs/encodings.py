@@ -9,11 +9,11 @@ from typing import IO
 from orchestrator.core.text import UNICODE, encoding_of
 from orchestrator.errors import InputError
 
-# With more candidates, chardet garbles short Western text, such as a lone name with a tilde.
+# The list is short, since with more candidates chardet garbles Western text such as a lone name with a tilde.
 _LEGACY = {"gb18030": "GBK", "cp1252": "Windows-1252"}
 _CHUNK_BYTES = 1 << 16
 _SAMPLE_BYTES = 200_000
-# Cut in fours, which keeps UTF-16 and UTF-32 in step.
+# Plain stretches are cut out four bytes at a time, which keeps UTF-16 and UTF-32 in step.
 _PLAIN_STRETCH = re.compile(rb"(?<=[\t-~]{4})(?:[\t-~]{4})+(?=[\t-~]{4})")
 _VALUE = re.compile(r'[^,;|\t"\r\n]+')
 _REMEDY = "Name its encoding, as in --encoding cp1250, or save it as CSV UTF-8."
@@ -49,7 +49,7 @@ def _named(encoding: str) -> str:
 
 
 def _sample(file: IO[bytes]) -> bytes:
-    """What is not plain ASCII, however late it comes. Much ASCII around it would outweigh it."""
+    """Gather what is not plain ASCII, however late it comes, since much ASCII around it would outweigh it."""
     sample = b""
     for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
         if not chunk.isascii() or b"\0" in chunk:

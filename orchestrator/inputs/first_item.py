@@ -41,7 +41,7 @@ _UNWRITABLE = re.compile(r"[\0-\x1f\ud800-\udfff]|\$\$|\$\(DOLLAR", re.IGNORECAS
 
 
 def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Input:
-    """The first item, or `command` in its place. Its stdout and stderr leave the sweep's own alone."""
+    """Keep the first item, or put `command` in its place. Its stdout and stderr go to `output_folder`."""
     description = source.description
     row = next(source.rows)
     changes = dict.fromkeys(_DROPPED, "")
@@ -51,7 +51,7 @@ def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Inpu
     description, row = _changed(description, row, changes)
     commands = Commands(description.blocks[0].commands)
     used = commands.reach([*commands.values(), *row.params.values(), *row.macros.values()])
-    if command and used.isdisjoint(map(str.lower, row.params)):  # else the check would warn of it
+    if command and used.isdisjoint(map(str.lower, row.params)):  # the check would warn of unused parameters
         row = replace(row, params={})
     return replace(source, description=description, rows=iter([row]))
 
@@ -76,7 +76,7 @@ def _changed(description: Description, row: Row, changes: Mapping[str, str]) -> 
     block = description.blocks[row.block]
     commands = Commands(block.commands)
     own = {name: text for name, text in item_macros(description, 0, row).items() if is_command(name)}
-    commands.update(own)  # or the row's value would win over a change
+    commands.update(own)  # the row's value would otherwise win over a change
     for command, text in changes.items():
         while commands.text(command):
             name = commands.spelling(command)

@@ -31,7 +31,7 @@ _SEPARATOR = re.compile(r"[, \t][ \t]*")
 
 @dataclass
 class Queue:
-    """Without `variables`, a plain count. Rows wait in a temporary file, one a line."""
+    """A statement without `variables` is a plain count. Rows wait in a temporary file, one a line."""
 
     count: int = 1
     variables: tuple[str, ...] = ()
@@ -76,7 +76,7 @@ class Queue:
 
 
 def _split(row: str, fields: int) -> list[str]:
-    """As HTCondor splits: at commas and blanks, and the last variable takes the rest."""
+    """Split as HTCondor does: at commas and blanks, and the last variable takes the rest."""
     if fields == 1:
         return [row.strip(" \t")]
     if "\x1f" in row:

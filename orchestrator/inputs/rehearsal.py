@@ -20,7 +20,7 @@ _COMPUTED_NAME = re.compile(r"\$\w*\([^():,]*\$|\$(?:CHOICE|EVAL)\(")
 
 
 def each(description: Description, rows: Iterable[Row]) -> Iterator[Row]:
-    """For a bounded child. Plain values cannot cause more work than a block's first item does."""
+    """Call it in a bounded child. Plain values cannot cause more work than a block's first item does."""
 
     @lru_cache(1)
     def of_block(block: int) -> tuple[Expansion, bool]:
@@ -40,7 +40,7 @@ def each(description: Description, rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def first(description: Description, rows: Iterator[Row]) -> Iterator[Row]:
-    """For rows that come from this process."""
+    """Pass on rows that come from this process, after expanding the first in a bounded child."""
     for row in rows:
         with_changes(description, row, {})
         yield from chain([row], rows)
@@ -59,7 +59,7 @@ def _expansion(description: Description, block: int, changes: Mapping[str, str])
 
 def _expand(expansion: Expansion, index: int, row: Row) -> None:
     job: dict[str, str] = {}
-    with suppress(InputError):  # the checks say that better
+    with suppress(InputError):  # the checks report such an error better
         job = expansion.of(index, row)
     for name, text in job.items():
         if len(text) > MAX_COMMAND_BYTES:

@@ -2,5 +2,5 @@
 
 Standard library of Python 3.6 only, hence the quoted annotations. Every job pays for each import, so
 `signal`, `re`, `json`, `typing`, `threading` and `subprocess` are avoided.
-`condor.launcher` packs it into one file.
+`condor.submit.launcher` packs it into one file.
 """

@@ -22,7 +22,7 @@ sub now {
   $whole + $nano / 1e9;
 }
 
-# With the environment that sh was started with. Returns only on failure.
+# Executes its arguments with the environment that sh was started with. Returns only on failure.
 sub become {
   my @words = @_;
   my @environment = split /\0/, unpack("u", $ENV{_HTCO_SAVED});

@@ -8,7 +8,7 @@ from .procfs import IO_FIGURES, find_own_cgroup, numbers
 
 
 class Family:
-    """Made just before the job is forked, or else told when that was."""
+    """Create it just before the job is forked, or else pass the time of that as `clock_at_launch`."""
 
     def __init__(self, clock_at_launch: "float | None" = None) -> None:
         self.cgroup = find_own_cgroup()

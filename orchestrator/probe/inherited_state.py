@@ -32,7 +32,7 @@ def inherited() -> "tuple[int, dict[bytes, bytes]]":
 
 
 def restore_dispositions() -> None:
-    """Of the signals that Python changes."""
+    """Give the signals that Python changes the dispositions that the job inherited."""
     ignored = inherited()[0]
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_IGN if ignored >> (number - 1) & 1 else signal.SIG_DFL)

@@ -24,7 +24,7 @@ CATCHABLE = set(range(1, signal.NSIG)) - {signal.SIGKILL, signal.SIGSTOP, 32, 33
 
 def main(config: str, command: "list[str]") -> None:
     blocked = CATCHABLE - signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
-    if not config:  # a bundle without the probe
+    if not config:  # a bundle without the probe has no config
         return run_bare(command, blocked)
     try:
         from .family import Family

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import IO
 
-KINDS = ("output", "error", "result")  # of what a call leaves
+KINDS = ("output", "error", "result")  # the files that a call leaves
 _LONGEST_LINE = 300
 _BYTES_AT_ONCE = 2**20
 
@@ -31,7 +31,7 @@ def scan(pack: "IO[bytes]") -> "dict[str, tuple[int, int]]":
 
 
 def open_to_add(path: str) -> "tuple[IO[bytes], dict[str, tuple[int, int]]]":
-    """With the records that it has. One that a kill has torn is dropped."""
+    """Open the pack for appending, and return its records too. One that a kill has torn is dropped."""
     pack = open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b")  # noqa: SIM115
     records = scan(pack)
     pack.truncate()
@@ -39,7 +39,7 @@ def open_to_add(path: str) -> "tuple[IO[bytes], dict[str, tuple[int, int]]]":
 
 
 def add(pack: "IO[bytes]", key: str, source: int, offset: int, length: int) -> None:
-    """Copy from the file descriptor `source`."""
+    """Append a record, whose bytes are copied from the file descriptor `source`."""
     pack.write(f"{key} {length}\n".encode())
     end = offset + length
     while offset < end:

@@ -44,7 +44,7 @@ def find_own_cgroup(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/
 
 
 def is_descendant(pid: str) -> bool:
-    """Or has ended meanwhile, as a job's short processes do."""
+    """A process that has ended meanwhile counts too, since a job's short processes do that."""
     parent = numbers(f"/proc/{pid}/status").get("PPid")
     if parent is None:
         return pid != "0" and not os.path.exists("/proc/" + pid) and os.path.exists("/proc/1")

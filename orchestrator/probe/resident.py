@@ -18,7 +18,7 @@ from .workplace import OUTBOX, Workplace
 
 PACK = OUTBOX + "/calls"  # its keys are `INDEX KIND`
 SERVE = "--serve"  # as the last argument: calls come on the file descriptor 3
-_LOOK_SECONDS = 0.1  # for signals and the time limit
+_LOOK_SECONDS = 0.1  # the longest wait between two looks at the signals and the time limit
 
 
 class Resident:
@@ -49,7 +49,7 @@ class Resident:
     def call(
         self, place: Workplace, environment: "dict[bytes, bytes]", blocked: "set[int]", deadline: float
     ) -> "tuple[int, bool]":
-        """As `wait_for`."""
+        """Make one call. Returns its wait status, and whether it ran out of time."""
         if self.child and has_ended(self.child):
             self.stop()
         if not self.child:
@@ -91,7 +91,7 @@ class Resident:
         self.pack.flush()
 
     def stop(self) -> None:
-        """It gets a moment for its exit handlers."""
+        """Close the interpreter's line, and give it a moment for its exit handlers."""
         if self.child:
             self.line.close()
             wait_for(self.child, time.monotonic() + 5)

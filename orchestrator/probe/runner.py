@@ -51,7 +51,7 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
 
     write(run=runs + 1)
     environment = inherited()[1]
-    restore_dispositions()  # for the items; here, all signals stay blocked
+    restore_dispositions()  # the items inherit these; in this process all signals stay blocked
     deadline = time.monotonic() + (plan["seconds"] or float("inf"))
     resident = Resident(scratch, sandboxed=sandboxed) if plan.get("calls") else None
     failures = []

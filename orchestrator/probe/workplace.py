@@ -14,7 +14,7 @@ WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
 class Workplace:
-    """On shared storage. Methods that can fail return why, and otherwise nothing."""
+    """An item's place on shared storage. Methods that can fail return why, and otherwise ""."""
 
     def __init__(self, item: "dict[str, Any]", scratch: str) -> None:
         self.item = item
@@ -31,7 +31,7 @@ class Workplace:
         return ""
 
     def enter(self) -> str:
-        """Change to its folder, and open its streams."""
+        """Change to the item's folder, and open its streams."""
         opened = self.descriptors
         try:
             os.chdir(self.folder)
@@ -64,7 +64,7 @@ class Workplace:
 
 
 class Sandbox(Workplace):
-    """With file transfer."""
+    """An item's place in a job that transfers files."""
 
     def __init__(self, item: "dict[str, Any]", scratch: str, common: "list[str]") -> None:
         super().__init__(item, scratch)
@@ -121,7 +121,7 @@ class Sandbox(Workplace):
 
     def leave(self) -> str:
         self.spoilt = any(stamp(path) != before for path, before in self.linked.items())
-        shutil.rmtree(self.outbox, ignore_errors=True)  # of an earlier run
+        shutil.rmtree(self.outbox, ignore_errors=True)  # an earlier run may have left it
         names = self.item["outputs"]
         if names is None:
             names = [name for name, now in self._files().items() if self.before.get(name) != now]
@@ -141,7 +141,7 @@ def stamp(path: str) -> "tuple[int, int]":
 
 
 def take(source: str, target: str) -> None:
-    """Links, since another output may be the same file. A symbolic link stands for what it points to."""
+    """Files are linked, since another output may be the same file. A symbolic link stands for its target."""
     if os.path.isdir(source):
         os.makedirs(target, exist_ok=True)
         for name in os.listdir(source):

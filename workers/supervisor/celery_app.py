@@ -34,7 +34,7 @@ _WORKER_BYTES = 2**30
 
 
 class Lane(StrEnum):
-    """Each schedd has a worker for each, so that slow work on files never delays a poll or a top-up."""
+    """Each schedd has a worker for each lane, so that slow work on files never delays a poll or a top-up."""
 
     SCHEDD = "worker"
     FILES = "files"
@@ -45,7 +45,7 @@ class Lane(StrEnum):
 
 
 def heartbeat(home: Home, schedd: str, lane: Lane) -> Path:
-    """Bears the time at which that worker's last task ended, or by which the running one must."""
+    """The file's time is when that worker's last task ended, or by when the running one must end."""
     return home.schedd_folder(schedd) / ("heartbeat" if lane is Lane.SCHEDD else f"heartbeat-{lane}")
 
 
@@ -74,7 +74,7 @@ def _create(redis_url: str) -> Celery:
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
     )
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps ours
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery from replacing our logging
     return app
 
 
@@ -83,7 +83,7 @@ def _queue(home: Home, schedd: str, lane: Lane) -> str:
 
 
 class _Sender:
-    """Sends a task unless it is waiting already. It reads SQL when it runs, so one run serves all news."""
+    """Sends a task unless it already waits. Tasks read SQL when they run, so one run serves all news."""
 
     def __init__(self, app: Celery, redis: Redis, home: Home, settings: Settings) -> None:
         self._app = app
@@ -98,7 +98,7 @@ class _Sender:
         for task in tasks:
             # The mark expires, since the task may be lost with its worker.
             if self._redis.set(self._key(schedd, task), 1, nx=True, ex=int(self._settings.poll_seconds) + 2):
-                # It must outlast the tasks ahead of it, or a slow schedd would keep it from ever running.
+                # The task must outlast those ahead of it, or a slow schedd would keep it from ever running.
                 patience = len(TASKS) * task_seconds(self._settings)
                 self._app.send_task(task, queue=_queue(self._home, schedd, Lane.of(task)), expires=patience)
 
@@ -108,7 +108,7 @@ class _Sender:
 
 
 def preload() -> None:
-    """What Celery imports at first use. Done before the fork, all children share it."""
+    """Import before the fork what Celery imports at first use, so that all children share it."""
     for module in (
         "celery.apps.worker",
         "celery.worker.consumer",
@@ -119,7 +119,7 @@ def preload() -> None:
 
 
 def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
-    """One process runs all tasks of a lane. Those at the schedd would take turns at its lock anyway."""
+    """One process runs all tasks of a lane. Tasks at the schedd would take turns at its lock anyway."""
     app = _create(redis_url)
     sender = _Sender(app, context.redis, context.home, context.settings)
     pulse = heartbeat(context.home, context.name, lane)
@@ -159,7 +159,7 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
             },
         }
         for schedd in schedds
-        for task in ("poll", "record_usage")  # one for each lane, whose heartbeat it also is
+        for task in ("poll", "record_usage")  # one task for each lane, which keeps its heartbeat fresh
     }
     redis = stream.connect(redis_url)
     sender = _Sender(app, redis, home, settings)
@@ -171,7 +171,7 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
 
 
 def _send_feed_tasks(sender: _Sender, schedd: str, settings: Settings) -> None:
-    """Not after a poll, which may fail. Nor as beat's ticks, which expire while their lane is busy."""
+    """Feeds have their own timer, since a poll may fail, and beat's ticks expire while their lane is busy."""
     while True:
         try:
             sender.send(schedd, ["publish_feed", *["read_feeds"] * settings.reads_feeds])

@@ -20,7 +20,7 @@ _SETTLED_SECONDS = 60
 
 
 def _is_stopped(pid: int) -> bool:
-    """It, or a child of its own. psutil would look at every process of a login node to find those."""
+    """A stopped descendant counts too. psutil would look at every process of a login node to find one."""
     with suppress(psutil.Error, OSError):
         if psutil.Process(pid).status() == psutil.STATUS_STOPPED:
             return True
@@ -44,7 +44,7 @@ def _kill_with_group(pid: int) -> None:
 
 
 class Child:
-    """Forked from the supervisor, which has imported everything: it starts at once and shares that memory.
+    """A fork of the supervisor, which has imported everything, so it starts at once and shares that memory.
 
     Its pid, which also names its process group, may go to a stranger once it is reaped. So only `_end`
     reaps it, after the last signal. multiprocessing would reap it at any look, or as a sibling starts.
@@ -53,14 +53,14 @@ class Child:
     def __init__(self, name: str, run: Callable[[], None]) -> None:
         self.name = name
         self._run = run
-        self._pid: int | None = None  # until it is reaped
+        self._pid: int | None = None  # stays set until the child is reaped
         self._deaths = 0
         self._not_before = 0.0
         self.started_at = 0.0
 
     @property
     def pid(self) -> int | None:
-        """None unless it lives."""
+        """The child's pid while it lives, and otherwise None."""
         if self._pid is None or os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             return None
         return self._pid

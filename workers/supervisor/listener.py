@@ -12,7 +12,7 @@ from orchestrator.host.settings import Settings
 def address_for(home: Home, settings: Settings, *, on_demand: bool) -> tuple[str, int]:
     """A member's service keeps off the group's port, also while the group's service is down.
 
-    Any member can post a notice. So one that may be the group's service yields only to the folder's owner.
+    Any member can post a notice, so a service that may be the group's yields only to the folder's owner.
     """
     host, port = settings.address
     folder = settings.group_folder

@@ -10,7 +10,7 @@ from pathlib import Path
 class PrivateRedis:
     def __init__(self, program: str) -> None:
         self._program = program
-        # Not in the state folder or TMPDIR: a socket's path must be short, and on a local file system.
+        # A socket's path must be short and local, which the state folder and TMPDIR may not be.
         self.socket = Path(tempfile.mkdtemp(prefix="htco-", dir="/tmp")) / "redis.sock"
 
     def run(self) -> None:

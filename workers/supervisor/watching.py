@@ -12,7 +12,7 @@ _CHOICE = "watched"
 
 
 def forget_unwatched(home: Home, settings: Settings, store: Store, polled: Collection[str]) -> None:
-    """Such a job would seem to have vanished, or stay queued for ever.
+    """A queued job that is no longer watched would seem to have vanished, or stay queued for ever.
 
     Which group or constraint selected a job is not known, so a narrower choice forgets all but the jobs
     of `watch_users`. The next poll finds those that are still watched again.

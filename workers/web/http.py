@@ -83,7 +83,9 @@ def serve(app: Flask, sock: socket.socket) -> None:
     Waitress gives a request a thread only once it has arrived whole, and buffers the answer, so a slow
     client holds nothing but its connection, and loses that once it falls silent.
     """
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # else a line for each request that waits
+    logging.getLogger("waitress.queue").setLevel(
+        logging.ERROR
+    )  # it would log a line for each request that waits
     _, allowed = resource.getrlimit(resource.RLIMIT_NOFILE)
     files = min(allowed, _CONNECTIONS * _FILES_PER_CONNECTION)
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, allowed))

@@ -202,7 +202,7 @@ class Expansion:
         self._prepared: dict[Hashable, _Prepared] = {}
 
     def of(self, index: int, row: Row) -> dict[str, str]:
-        """Those of the commands that the item sets."""
+        """Expand those of the commands that the item sets."""
         description = self._recipe.description
         values = item_macros(description, index, row)
         # Preparing takes most of the time. Items can share it, unless a value is more than plain text.

@@ -12,7 +12,7 @@ _CALL = re.compile(r"(?<!\$)\$(INT|REAL|CHOICE)\(([^()$]*)\)")
 
 
 def take(commands: Commands) -> dict[str, str]:
-    """Put a macro in the place of each. Returns the calls by macro, each after those that it uses."""
+    """Replace each such call with a macro. Returns the calls by macro, each after the calls that it uses."""
     spares: dict[str, str] = {}
 
     def replace(call: re.Match[str]) -> str:
@@ -25,7 +25,7 @@ def take(commands: Commands) -> dict[str, str]:
 
 
 def would_fail(call: str, expand: Callable[[str], str | None]) -> bool:
-    """An argument stands for the macro of that name, if there is one."""
+    """As in HTCondor, an argument stands for the macro of that name, if there is one."""
     function, _, arguments = call[1:-1].partition("(")
     first, *rest = (argument.strip() for argument in arguments.split(","))
     number = parser.integer(expand(first) or first)

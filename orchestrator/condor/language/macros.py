@@ -111,7 +111,7 @@ class Commands(MutableMapping[str, str]):
             self.update({key: rename(text, name, spare) for key, text in self.items()})
 
     def refuse_loops(self, names: Iterable[str] | None = None) -> None:
-        """HTCondor would expand such a macro for ever."""
+        """Refuse a macro that refers to itself, which HTCondor would expand for ever."""
         for name in self if names is None else names:
             # Only plain references, since a function's argument may be a mere word.
             text = self.get(name, "")

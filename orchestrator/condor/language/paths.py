@@ -25,7 +25,7 @@ def sends_executable(transfer_executable: str | None) -> bool:
 
 
 def is_local(path: str) -> bool:
-    """Not a URL, and not waiting for a match or for a parallel job's node."""
+    """A URL, /dev/null and a path with `$$()`, which HTCondor fills in later, name no file here."""
     return "://" not in path and "$$(" not in path and path != os.devnull
 
 
@@ -34,9 +34,9 @@ def working_folder(job: Mapping[str, str], folder: str) -> str:
 
 
 def make_folder(path: str | Path, start: str | Path) -> None:
-    """With those above it, but never the sweep's folder `start` or one above that.
+    """Create `path` and its parents, but never the sweep's folder `start` or one above that.
 
-    If that is away for a moment, a new one would take its place, and hide the outputs so far.
+    If the sweep's folder is away for a moment, a new one would take its place and hide the outputs so far.
     """
     path = Path(path)
     if Path(start).is_relative_to(os.path.normpath(path)):
@@ -95,7 +95,7 @@ def written_files(job: Mapping[str, str], folder: str) -> dict[str, str]:
 
 
 def last_written(paths: list[str]) -> str:
-    """The first, unless another of them exists and is newer."""
+    """Choose the path that was written last, or the first if none exists."""
     return paths[0] if len(paths) == 1 else max(paths, key=_written_at)
 
 

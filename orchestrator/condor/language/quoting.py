@@ -12,7 +12,7 @@ from orchestrator.condor.language.vocabulary import is_expression, main_spelling
 
 _SPECIAL = " \t'\"\\;$"
 _STAND_INS = "\x01\x02\x03\x04\x05\x06\x07"
-# They mark both ends of a value, which may be empty.
+# These two mark the ends of a value, which may be empty.
 _START = "\x10"
 _END = "\x11"
 _HIDE = str.maketrans(_SPECIAL, _STAND_INS)

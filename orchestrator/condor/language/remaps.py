@@ -10,7 +10,7 @@ _MAX_STEPS = 128  # HTCondor's MAX_REMAP_RECURSIONS
 
 
 def parse(text: str) -> dict[str, str]:
-    """Targets by name. Of two rules for one name, the first counts."""
+    """Return each name's target. Of two rules for one name, the first counts."""
     rules: dict[str, str] = {}
     for name, target in _RULE.findall(text.strip().strip('"')):
         rules.setdefault(name.strip().replace("\\=", "="), target.strip().replace("\\;", ";"))

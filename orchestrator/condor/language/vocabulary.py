@@ -174,7 +174,7 @@ def is_expression(name: str) -> bool:
 
 
 def inherited(params: dict[str, str]) -> dict[str, str]:
-    """For a pipeline's next stage, whose own commands a parameter such as `arguments` must not set."""
+    """Rename parameters such as `arguments`, which would set that command in a pipeline's next stage."""
     return {
         f"parent_{name.replace('.', '_')}" if is_command(name) else name: text
         for name, text in params.items()

@@ -14,7 +14,7 @@ IMAGES = ("container_image", "MY.ContainerImage", "MY.SingularityImage", "MY.Wan
 
 
 def image(get: Lookup) -> str:
-    """Empty if the job asks for none. A site may still force one on it."""
+    """The job's image, or "" if it asks for none. A site may still force one on it."""
     return next(filter(None, map(get, IMAGES)), "").strip().strip('"')
 
 
@@ -33,7 +33,7 @@ def obstacle(get: Lookup) -> str | None:
 
 
 def transfer_mode(get: Lookup) -> str:
-    """yes, no or if_needed."""
+    """The job's should_transfer_files as "yes", "no" or "if_needed"."""
     default = htcondor2.param.get("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", "if_needed")
     word = str(get("should_transfer_files") or default).strip().lower()
     return {"true": "yes", "false": "no"}.get(word, word)

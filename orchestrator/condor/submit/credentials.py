@@ -34,7 +34,7 @@ class Credential:
 
 
 class CredentialError(InputError):
-    """No item is to blame for it."""
+    """The jobs' credentials could not be stored, for which no item is to blame."""
 
 
 def send_credentials(submit: htcondor2.Submit, first_row: Mapping[str, str], schedd: str | None) -> None:
@@ -78,7 +78,7 @@ def _aimed_at_credd_of(schedd: str) -> Iterator[None]:
         os.environ.update({f"_CONDOR_{knob}": value for knob, value in knobs.items()})  # for a site's storer
         try:
             yield
-        finally:  # or `getenv` would hand them to the jobs
+        finally:  # `getenv` would otherwise hand these variables to the jobs
             os.environ.clear()
             os.environ.update(before)
 
@@ -91,7 +91,7 @@ def has_credentials_to_send(commands: Commands) -> bool:
 def expires_at(
     description: Description, changes: Mapping[str, str] | None = None, item: tuple[int, Row] | None = None
 ) -> float | None:
-    """From when HTCondor takes no job of this sweep, as its credentials' files say now.
+    """The time from which HTCondor will take no job of this sweep, as its credentials' files say now.
 
     A proxy whose path depends on the item counts only for a given `item`.
     """
@@ -155,7 +155,7 @@ def default_proxy(environment: Mapping[str, str]) -> Path:
 
 
 def proxy(path: Path) -> Credential:
-    from cryptography import x509  # megabytes that most services never need
+    from cryptography import x509  # this import takes megabytes that most services never need
 
     try:
         chain = x509.load_pem_x509_certificates(path.read_bytes() if _may_be_proxy(path) else b"")

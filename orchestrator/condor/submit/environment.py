@@ -60,13 +60,13 @@ def _reseed() -> None:
 
 
 def named_variables(blocks: Iterable[Block]) -> set[str]:
-    """Those that `$ENV()` reads."""
+    """The variables that `$ENV()` reads."""
     texts = (text for block in blocks for text in block.commands.values())
     return {match[1] for text in texts for match in macros.ENV_REFERENCE.finditer(text)}
 
 
 def changed_variables(then: Description, now: Description) -> list[str]:
-    """Of those that the file names. `getenv = true` names none, so a new login changes nothing."""
+    """Compare only variables that the file names. `getenv = true` names none, so a new login is no change."""
     blocks = (*then.blocks, *now.blocks)
     named = named_variables(blocks)
     lists = {Commands(block.commands).text("getenv") or "false" for block in blocks}

@@ -31,7 +31,7 @@ _OWN_COMMANDS = {
     "periodic_remove": "time() - EnteredCurrentStatus > 86400",  # in case the service never comes back
     "MY.JobStatusOnRelease": "5",
 }
-# What a site may demand of every job: these, attributes, and commands of the site's own.
+# A site may demand these commands and attributes of every job, and also commands of its own.
 _DEMANDED = re.compile(r"accounting_group|request_|(use_)?x509userproxy|initialdir|my\.")
 _NOT_TAKEN_OVER = re.compile(r"my\.(.*log|periodic|onexit|leavejob|requirements|cmd|job(status|batch|notif))")
 
@@ -39,7 +39,7 @@ _NOT_TAKEN_OVER = re.compile(r"my\.(.*log|periodic|onexit|leavejob|requirements|
 def modelled_on(
     description: Description, row: Row, changes: Mapping[str, str], service: str, *, spool: bool
 ) -> Submission:
-    """On one of a sweep's jobs, so that the site's rules accept it. Call it in a child."""
+    """Model the placeholder on a sweep's job, so that the site's rules accept it. Call it in a child."""
     adopt(description)
     written = map(macros.attribute_form, (*description.blocks[row.block].commands, *changes))
     job = expand_item(
@@ -47,9 +47,9 @@ def modelled_on(
     )
     commands = {name: macros.escape(text) for name, text in job.items()}
     commands |= _OWN_COMMANDS | {f"MY.{PLACEHOLDER}": quote(service)}
-    # It need not exist. A site may take executables only from where the user's files are.
+    # The executable need not exist, but a site may insist that it lies among the user's files.
     commands["executable"] = macros.escape(f"{description.folder}/htco-placeholder")
-    if spool:  # it is held for its inputs instead, and stays so when they have come
+    if spool:  # a spooled job is held for its inputs instead, and stays held when they have come
         del commands["hold"]
         commands["leave_in_queue"] = "false"
     return Submission(replace(description, blocks=(Block(commands=commands),)), [(0, Row())], 0)
@@ -73,7 +73,7 @@ def release(schedd: Any, service: str) -> None:
 
 
 def remove(schedd: Any, service: str) -> None:
-    """With a last recount, or the next sweep would find the count stale and no room for a placeholder."""
+    """Recount once more first, or the next sweep would find a stale count and no room for a placeholder."""
     schedd.act(htcondor2.JobAction.Release, _constraint(service))
     schedd.act(htcondor2.JobAction.Remove, _constraint(service), ("htco: no sweep needs it", 1))
 

@@ -59,7 +59,7 @@ def send(
 def store_credentials(
     name: str, description: Description, row: Row, changes: Mapping[str, str]
 ) -> str | None:
-    """Call it in a child. Returns why they could not be stored."""
+    """Call it in a child. Returns why the credentials could not be stored, or None."""
     adopt(description)
     submission = Submission(description, [(0, row)], None)
     for command, text in changes.items():

@@ -11,8 +11,8 @@ from orchestrator.core.submitting.batches import Batch
 from orchestrator.errors import InputError
 
 # HTCondor's own expression lets a job go with the first fetch, even if we are killed before we can note
-# that, and lets a removed job go at once with its stderr and its log. Unlike ten days, an hour bounds
-# how long a job that somebody has removed or fetched by hand can take up the cap while we are away.
+# that, and lets a removed job go at once with its stderr and its log. Ours keeps an unfetched job for ten
+# days, and a removed or fetched one for an hour, so that it soon frees the cap even while we are away.
 _STAYS = (
     f"{AWAITS_FETCH} && member(JobStatus, {{3, 4}}) && time() - (StageOutFinish ?: EnteredCurrentStatus)"
     " < (JobStatus == 4 && StageOutFinish is undefined ? 864000 : 3600)"

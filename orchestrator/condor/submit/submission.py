@@ -49,7 +49,7 @@ class Submission:
         self._columns: dict[str, list[str]] = {}
         self._column_of: dict[str, str] = {}
         self._expander: Expander | None = None
-        self._position = 0  # of the job that it is at
+        self._position = 0  # the job that the expander has selected
         values = [item_macros(description, index, row) for index, row in items]
         for name in dict.fromkeys(name for item in values for name in item):
             self._add_column(name, [item.get(name, self._commands.get(name, "")) for item in values])
@@ -131,7 +131,7 @@ class Submission:
             )
         if upload:
             upload(result)
-        if "Cluster" not in self._commands:  # a folder may be named after it
+        if "Cluster" not in self._commands:  # a folder may be named after the cluster
             self._commands.update(dict.fromkeys(("Cluster", "ClusterId"), str(result.cluster())))
             self._expander = None
             self.create_folders()

@@ -167,7 +167,7 @@ def _wrapped(
     commands = {"arguments": f'{prefix[:-1]} {_new_style(arguments)}"'}
     if not get("description"):  # what condor_q shows instead of the command
         commands["description"] = os.path.basename(executable)
-    if transfer == "no" and is_spooled:  # the same machines, but only so may it have input files
+    if transfer == "no" and is_spooled:  # only a job that may transfer files can have input files
         commands |= {"should_transfer_files": "IF_NEEDED", "requirements": on_shared_files(get)}
     if transfer != "no" or is_spooled:
         if sent and UNSAFE_IN_FILE_LIST.search(program):

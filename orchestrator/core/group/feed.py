@@ -43,7 +43,7 @@ E = TypeVar("E", bound=StrEnum)
 
 
 class BadFeedError(Exception):
-    """Its text completes the sentence "The feed …"."""
+    """The message completes the sentence "The feed …"."""
 
 
 def known(kind: type[E], word: Any) -> E | None:
@@ -92,7 +92,7 @@ class Job(TypedDict):
     source: NotRequired[Word]
     sampled_at: NotRequired[Moment]
     trusted_until: NotRequired[Moment]
-    # Of the feed's `figures`, in their order.
+    # The values follow the order of the feed's `figures`.
     values: NotRequired[Annotated[list[Amount | None], Field(max_length=200, fail_fast=True)]]
 
 
@@ -120,7 +120,7 @@ class Sweep(_Model):
 
 
 class Head(_Model):
-    """All but the jobs."""
+    """A feed without its jobs."""
 
     format: Annotated[int, Field(ge=1, le=FORMAT)]
     service: Word  # the id of the member's state folder

@@ -11,7 +11,7 @@ MOST_RECORDS = 50_000  # in one reading. By default a schedd keeps under 30,000
 
 
 class Mark(NamedTuple):
-    """Names a record. An id alone would not, since ids start over when a schedd loses its spool."""
+    """Names a record of history. A job's id would not, since ids start over when a schedd loses its spool."""
 
     cluster: int
     proc: int
@@ -41,7 +41,7 @@ class HistoryRecord(NamedTuple):
 @dataclass(frozen=True)
 class Page:
     records: Sequence[HistoryRecord]  # oldest first
-    is_whole: bool = False  # read without a cursor, it has every job that ever left the queue
+    is_whole: bool = False  # it was read without a cursor, and has every job that ever left the queue
     is_disabled: bool = False
 
 
@@ -70,7 +70,7 @@ def news(page: Page, cursor: HistoryCursor | None) -> tuple[Sequence[HistoryReco
 
 
 def moved(cursor: HistoryCursor | None, records: Iterable[HistoryRecord]) -> HistoryCursor | None:
-    """Past these records. After a crash the schedd may write one twice, which must not stop a search."""
+    """After a crash the schedd may write a record twice, which must not stop a search."""
     for record in records:
         if cursor is None:
             cursor = HistoryCursor(record.mark)

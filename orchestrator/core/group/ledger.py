@@ -18,7 +18,7 @@ _LONGEST_SECONDS = 400 * DAY  # a job's owner can write any time into its ad
 
 
 class Amounts(NamedTuple):
-    """Append only, since meters store them by position."""
+    """New fields go at the end, since meters store them by position."""
 
     jobs: float = 0  # that have ended
     failed: float = 0
@@ -43,7 +43,7 @@ NOTHING = Amounts()
 
 
 class Account(NamedTuple):
-    """Each part is empty where a job has none."""
+    """Whom a job is charged to. A part is empty where the job has none."""
 
     user: str = ""
     group: str = ""
@@ -101,7 +101,7 @@ def outcome_of(ad: Ad) -> JobState | None:
 
 
 def read(ad: Ad, *, is_record: bool) -> Reading | None:
-    """None for a job that has neither run nor ended."""
+    """Returns None for a placeholder, and for a job that has neither run nor ended."""
     outcome = outcome_of(ad)
     if ad.placeholder_of or (ad.spent is None and outcome is None):
         return None
@@ -116,7 +116,7 @@ def read(ad: Ad, *, is_record: bool) -> Reading | None:
 
 
 def after_leaving(reading: Reading, state: JobState, ended_at: float | None) -> Reading:
-    """The job has left the queue, and its record is yet to be read."""
+    """Estimate the last reading of a job that has left the queue, until its record is read."""
     spent = reading.spent
     is_timed = ended_at is not None and state is not JobState.UNKNOWN
     last_run = max(0, (ended_at or 0) - spent.running_since) if is_timed and spent.running_since else 0

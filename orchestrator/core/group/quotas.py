@@ -28,7 +28,7 @@ class Accounting:
     shares: list[Share] = field(default_factory=list)
 
     def of(self, users: Collection[str], groups: Collection[str]) -> "Accounting":
-        """Only these users, their groups, and the named groups with their subgroups."""
+        """Keep only these users, their groups, and the named groups with their subgroups."""
         shares = [share for share in self.shares if share.user in users]
         theirs = {share.group for share in shares}
         named = tuple(f"{group.lower()}." for group in groups)

@@ -28,13 +28,13 @@ def should_ask_history(asked_at: float | None, now: float) -> bool:
 
 
 def judge_missing(search: Search, missing_seconds: float) -> Conclusion:
-    """For a job that was in the queue, and of which neither the event log nor history knows the end."""
+    """Judge a job that was in the queue, and whose end neither the event log nor history knows."""
     patience = BUSY_HISTORY_SECONDS if search is Search.FAILED else GRACE_SECONDS
     return Conclusion.UNKNOWN if missing_seconds >= patience else Conclusion.WAIT
 
 
 def judge_unconfirmed(search: Search, log_is_complete: bool | None, missing_seconds: float) -> Conclusion:
-    """For a submit of unknown outcome that left no trace in the queue, the event log or history.
+    """Judge a submit of unknown outcome that left no trace in the queue, the event log or history.
 
     History that was off for a while looks complete. So its silence counts only where there never was a
     log (None), and nothing better is to be had.

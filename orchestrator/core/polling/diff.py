@@ -29,31 +29,29 @@ class Trace:
     hold: Hold | None = None  # the hold that the ad last showed
     logged_hold: Hold | None = None  # the hold that the event log last showed
     logged_hold_at: float | None = None
-    released: bool = False  # since that hold
-    hold_is_told: bool = (
-        False  # the ad showed the hold first, so its event must not add it to the story again
-    )
+    released: bool = False  # the job was released since its last hold
+    hold_is_told: bool = False  # the ad showed the hold first, so its event must not add it again
     lost: bool = False  # its last run ended with its machine, and has been counted
     has_release_policy: bool = False
     holds: int = 0
     tries: int = 0
     vacated_at: float | None = None
     vacating_at: float | None = None  # an eviction, unless a hold or a removal follows
-    executing: bool = False  # by the event log
-    error: str | None = None  # reported of the current try
+    executing: bool = False  # the event log shows it running
+    error: str | None = None  # what HTCondor reported of the current try
     start_failed: bool = False  # that error came before the program could have got far
     setback: Cause | None = None  # what last sent it back to idle; it may be running again by now
     setback_reason: str | None = None
-    last_failure: str | None = None  # of the run before, if its own policy ran it again
+    last_failure: str | None = None  # the last run's exit, if the job's own policy ran it again
     struck_after: float | None = None  # seconds of running, at its last hold or removal
     submit_logged: bool = False
     logged_starts: int = 0
     launch_failure: str | None = None
-    has_reported: bool = False  # its launcher has
+    has_reported: bool = False  # the launcher has sent a note
     lacks_input: bool = False
     exit: Exit | None = None
     remove_reason: str | None = None
-    ending_at: float | None = None  # of the event that gave `exit` or `remove_reason`
+    ending_at: float | None = None  # the time of the event that gave `exit` or `remove_reason`
     troubled_hosts: list[str] = field(default_factory=list)  # one entry for each eviction or hold
     missing_since: float | None = None
     history_asked_at: float | None = None
@@ -351,7 +349,7 @@ class Diff:
         return self._trace.struck_after
 
     def _show_run(self) -> None:
-        """Tell of a run that no poll saw in the queue."""
+        """Add to the story a run that no poll saw in the queue."""
         job = self.job
         if (
             job.state is JobState.IDLE

@@ -55,13 +55,13 @@ class Requests(NamedTuple):
 
 
 class Spent(NamedTuple):
-    """What a job has had over all its runs. Append only, since meters store it by position."""
+    """What a job has had over all its runs. New fields go at the end, since meters store them by position."""
 
-    seconds: float = 0  # of the runs that are over
-    last_run_seconds: float = 0  # of those, unless it is running again
+    seconds: float = 0  # the length of the runs that are over
+    last_run_seconds: float = 0  # the length of the last of those runs, or 0 while it is running again
     running_since: float | None = None
     evictions: int = 0
-    cpus: float = 0  # this and the next two: as requested, or else as granted
+    cpus: float = 0  # cores, GPUs and memory are as requested, or else as granted
     gpus: float = 0
     memory_bytes: float = 0
     cpu_seconds: float = 0
@@ -100,8 +100,8 @@ class Ad:
     command: str | None = None
     sample: Sample | None = None
     success_code: int = 0
-    group: str | None = None  # for accounting
-    sweep: str | None = None  # this and the next: by the stamp of whichever htco submitted it
+    group: str | None = None  # its accounting group
+    sweep: str | None = None  # the sweep and the item come from the stamp of whichever htco submitted it
     item: int | None = None
     spent: Spent | None = None  # None until it has run
 
@@ -120,7 +120,7 @@ class EventKind(Enum):
     STARTED = auto()
     VACATED = auto()  # an eviction, unless a hold or a removal follows
     ERROR = auto()  # the machine reports one, and a hold or a vacate follows
-    BROKEN_OFF = auto()  # by an error of the shadow; back to idle, unless a hold follows
+    BROKEN_OFF = auto()  # the shadow had an error; the job is idle again, unless a hold follows
     REQUEUED = auto()  # it exited, and its own policy runs it again
     MACHINE_LOST = auto()
     TERMINATED = auto()

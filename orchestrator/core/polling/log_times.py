@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 _STEP_SECONDS = 900  # every zone is a whole number of quarter hours from UTC
 _LARGEST_OFFSET_SECONDS = 14 * 3600
-_SLACK_SECONDS = 120  # between two hosts' clocks, and between events that were written out of order
+_SLACK_SECONDS = 120  # allows for two hosts' clocks, and for events that were written out of order
 _WEEK_SECONDS = 7 * 86400
 _FIRST_CHANGE_SECONDS = 3 * 86400 + 2 * 3600  # Sunday, 4 January 1970, 02:00
 
@@ -22,14 +22,14 @@ class ClockReading:
 
 
 def offset_of(wall: float, written_at: float) -> float | None:
-    """From an event and the time when the file was last written. None if those cannot belong together."""
+    """Infer the offset from an event and the file's last write. None if they cannot belong together."""
     offset = round((wall - written_at) / _STEP_SECONDS) * _STEP_SECONDS
     fits = abs(wall - written_at - offset) <= _SLACK_SECONDS and abs(offset) <= _LARGEST_OFFSET_SECONDS
     return offset if fits else None
 
 
 def true_times(walls: Sequence[float], before: ClockReading | None, offset: float) -> list[float]:
-    """`offset` is that of the last event. If it is not that of `before`, the clock was changed in between."""
+    """`offset` holds at the last event. If `before` has another, the clock was changed in between."""
     if not walls or before is None or before.offset == offset:
         return [wall - offset for wall in walls]
     gaps = list(zip([before.wall, *walls], walls, strict=False))

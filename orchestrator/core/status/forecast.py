@@ -16,9 +16,9 @@ def seconds_left(
     *,
     queued: Sequence[tuple[float, float]] | None = None,
 ) -> float | None:
-    """At the pace of the latest jobs, which `ran` gives by start and end, newest first.
+    """Extrapolate from the latest jobs, which `ran` gives by start and end, newest first.
 
-    `last_start` is that of the youngest running job, or `now` if some have yet to start. `queued` has the
+    `last_start` is the youngest running job's start, or `now` if some have yet to start. `queued` has the
     spans in which the sweep had jobs. Outside those it had ended or was paused, and was not slow.
     """
     if len(ran) < _MIN_JOBS or last_start is None:

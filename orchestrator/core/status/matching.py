@@ -30,7 +30,7 @@ class Wait(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Matches:
-    """Counts of machines."""
+    """How many machines could run a job, and why the others could not."""
 
     machines: int
     suitable: int  # meet the job's requirements, once they are empty

@@ -21,7 +21,7 @@ _PATH = re.compile(r"""[^\s'"`=(\[<,]*/[^\s'"`:,;)\]>]+|\b[\w.-]*\d[\w-]*\.[A-Za
 _NUMBER = re.compile(
     r"0x[0-9a-f]+|\b[0-9a-f]{8,}\b|(?:(?<!\w)[-+])?\d+(?:\.\d+)?(?:e[-+]?\d+)?", re.IGNORECASE
 )
-_CHANCE = 0.005  # that a sweep whose failures strike at random gets any such sentence
+_CHANCE = 0.005  # the accepted chance that failures which strike at random seem to share a trait
 _MOST_VALUES = 60
 
 Params = Mapping[str, str]
@@ -46,7 +46,7 @@ def masked(line: str) -> str:
 
 
 def matches(text: str, line: str) -> bool:
-    """Any part of the line, as it was or masked, in any case. Between ^ and $, exactly the masked line."""
+    """`text` may be any part of the line, plain or masked, in any case. `^text$` is the whole masked line."""
     if text.startswith("^") and text.endswith("$"):
         return text[1:-1] == masked(line)
     return text.lower() in line.lower() or text.lower() in masked(line).lower()
@@ -63,7 +63,7 @@ def flag(text: str) -> str:
 
 
 def is_telling(failed: int, having: int, ended: int, guesses: int) -> bool:
-    """All `failed` are among the `having` of `ended`. It would have struck us for any of `guesses` traits."""
+    """Whether it is beyond chance that all `failed` are among the `having` of `ended`, in `guesses` tries."""
     by_chance = prod((having - drawn) / (ended - drawn) for drawn in range(failed))
     return failed > 1 and by_chance * guesses < _CHANCE
 
@@ -81,7 +81,7 @@ def by_parameter(failed: Sequence[Params], others: Sequence[Params], *, is_all: 
 def by_host(
     failed: Mapping[Hashable, str | None], others: Mapping[Hashable, str | None], items: int
 ) -> Iterator[str]:
-    """Both give the host by job: the items of one bundle share it by no coincidence."""
+    """Both mappings give the host by job, since the items of one bundle share a host by no coincidence."""
     host, *more = set(failed.values())
     counts = Counter({**others, **failed}.values())
     if host and not more and is_telling(len(failed), counts[host], counts.total(), len(counts)):

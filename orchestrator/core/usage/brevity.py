@@ -1,4 +1,4 @@
-"""Which jobs the probe spares its start, since it would cost them more than it could tell."""
+"""Which jobs run without the probe, since starting it would cost them more than it could tell."""
 
 BRIEF_SECONDS = 5
 _FIRST_ITEMS = 20
@@ -11,10 +11,10 @@ WHY_SILENT = (
 
 
 def is_always_measured(index: int) -> bool:
-    """These give `report` its figures for a sweep of nothing but brief jobs."""
+    """Some items are always measured, so that `report` has figures for a sweep of nothing but brief jobs."""
     return index < _FIRST_ITEMS or index % _EVERY == 0
 
 
 def was_spared(index: int, run_seconds: float) -> bool:
-    """Of a job that succeeded without a report. HTCondor's times are whole seconds."""
+    """Whether brevity explains a job that succeeded without a report. HTCondor's times are whole seconds."""
     return not is_always_measured(index) and run_seconds <= BRIEF_SECONDS + 2

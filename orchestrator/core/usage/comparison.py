@@ -58,7 +58,7 @@ def profile(
 
 
 def compare(job: Profile, others: Sequence[Profile], against: str) -> Comparison:
-    """Against the median of each measure."""
+    """Compare each of the job's measures with the median of the others'."""
     slowdown = None
     differences = []
     for name, (label, show, smallest) in MEASURES.items():

@@ -9,7 +9,7 @@ from orchestrator.core.usage.samples import Source, Span, Summary
 
 
 class Verdict(StrEnum):
-    """Its value; its name on the status page; and the words for "3 jobs …", if it is a trouble."""
+    """A member has a value, a label for the status page and, if it is a trouble, the words for "3 jobs …"."""
 
     label: str
     trouble: str | None
@@ -41,7 +41,7 @@ NORMAL_SHARE = 0.7  # of the requested cores
 ALWAYS_RUNNABLE = 0.8  # cores: a thread that wants this much is not waiting for IO
 OVERSUBSCRIBED_SHARE = 1.5
 MEMORY_SHARE = 0.9
-GROWING_MEMORY_SHARE = 0.7  # enough, if it will reach its request before it has run twice as long
+GROWING_MEMORY_SHARE = 0.7  # the limit for a job that will reach its request before it has run twice as long
 EARLY_SAMPLES = 2
 SWAPPING_FAULTS_PER_SECOND = 100
 BUSY_BYTES_PER_SECOND = MIB
@@ -72,7 +72,7 @@ class Case:
 
     @property
     def seconds_to_limit(self) -> float | None:
-        """From the last sample, until its memory reaches the request."""
+        """The time from the last sample until the job's memory reaches its request."""
         if not (self.growth_bytes_per_second and self.memory_bytes and self.memory_used_bytes):
             return None
         return max(0, self.memory_bytes - self.memory_used_bytes) / self.growth_bytes_per_second
@@ -87,12 +87,12 @@ class Case:
 
     @property
     def granted_cpus(self) -> float:
-        """More than requested where the job has a whole machine, or a share of one."""
+        """A job gets more cores than it requested where it has a whole machine, or a share of one."""
         return max(self.cpus, self.summary.get("granted_cpus") or 0)
 
     @property
     def memory_used_bytes(self) -> float | None:
-        """Ads know only the peak since the start."""
+        """A running job's recent maximum, or else the peak since the start, which is all that ads know."""
         recent = self.window.figures.get("max_memory_bytes") if self.window and not self.finished else None
         return self.summary.get("peak_memory_bytes") if recent is None else recent
 
@@ -104,7 +104,7 @@ class Case:
 
 
 def io_bytes_per_second(span: Span) -> float | None:
-    """Through system calls, or, for mapped files, from the disk."""
+    """The larger of the rates through system calls and at the disk, since mapped files need no calls."""
     rates = [span.rate("read_bytes", "write_bytes"), span.rate("disk_read_bytes", "disk_write_bytes")]
     return max((rate for rate in rates if rate is not None), default=None)
 
@@ -120,7 +120,7 @@ def blocked_share(span: Span) -> float:
 
 
 def demand_cores(span: Span) -> float:
-    """What it would use on an empty machine."""
+    """The cores that the job would use on an empty machine."""
     return (span.cpu_cores or 0) + (span.rate("cpu_wait_seconds") or 0)
 
 
@@ -144,7 +144,7 @@ def is_memory_changing(span: Span) -> bool:
 
 
 def judge(case: Case) -> Verdict:
-    """The first rule that fits."""
+    """The first rule that fits gives the verdict."""
     window = case.window
     if case.finished and case.out_of_memory:
         return Verdict.MEMORY_PRESSURE
@@ -183,7 +183,7 @@ def judge(case: Case) -> Verdict:
 
 
 def early_case(case: Case) -> Case | None:
-    """For a job that has not run for a whole period yet: the probe's samples so far are its window."""
+    """Take the probe's samples so far as the window of a job that has not run for a whole period yet."""
     so_far = case.summary.holder("samples")
     if case.finished or case.window or so_far is None or so_far.figures["samples"] < EARLY_SAMPLES:
         return None
@@ -218,7 +218,7 @@ def _is_transfer_bound(case: Case) -> bool:
 def is_straggler(
     run_seconds: float, usual_seconds: float | None, period_seconds: float, intended_seconds: float = 0
 ) -> bool:
-    """Far beyond its finished siblings' median. The period keeps the noise of short jobs out."""
+    """`usual_seconds` is the finished siblings' median. The period keeps the noise of short jobs out."""
     if usual_seconds is None:
         return False
     expected = max(usual_seconds, intended_seconds)

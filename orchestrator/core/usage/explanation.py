@@ -46,7 +46,7 @@ GROWING_PERIODS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Circumstances:
-    """What the words need besides the figures."""
+    """What a verdict's evidence and advice need besides the figures."""
 
     job_id: str
     host: str | None
@@ -68,7 +68,7 @@ class Circumstances:
 
 
 def memory_request(peak_bytes: float) -> str:
-    """With headroom, in HTCondor's default steps of 128 MiB."""
+    """Add headroom, and round up to HTCondor's default steps of 128 MiB."""
     return f"{math.ceil(peak_bytes * HEADROOM / (128 * MIB)) * 128}M"
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Kind(Enum):
     COUNTER = auto()  # a sample counts from its origin, and a span holds its own share
     MEAN = auto()  # over time
-    MAXIMUM = auto()  # or a total so far: of two values, the larger stands
+    MAXIMUM = auto()  # of two values the larger stands, which also suits a total so far
 
 
 class Figure(NamedTuple):
@@ -62,5 +62,5 @@ FIGURES = (
 NAMES = tuple(figure.name for figure in FIGURES)
 COUNTERS = frozenset(figure.name for figure in FIGURES if figure.kind is Kind.COUNTER)
 MEANS = frozenset(figure.name for figure in FIGURES if figure.kind is Kind.MEAN)
-# Of a running job's last step. The probe's counters move in steps of minutes, which mislead rate().
+# These rates cover a running job's last step. The probe's counters move in steps, which mislead rate().
 RATES = {"read_bytes": "read_bytes_per_second", "write_bytes": "write_bytes_per_second"}

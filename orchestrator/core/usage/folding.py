@@ -16,8 +16,8 @@ class Track:
 
     last: Sample
     total: Span
-    period: Span  # the open one
-    closes_at: float  # when that period does
+    period: Span  # the period that is still open
+    closes_at: float  # when that period ends
     recent: list[Span]  # just enough to cover a period
 
 
@@ -92,7 +92,7 @@ class RunUsage:
         return self.tracks[Source.PROBE].last.picture if Source.PROBE in self.tracks else None
 
     def summary(self, period_seconds: float) -> Summary:
-        """A source that saw the end outranks one that did not, and so does one that outlasted it."""
+        """Rank a source that saw the run's end first, and one that went silent before the others last."""
         newest = max((track.last.time for track in self.tracks.values()), default=0)
         ranked = sorted(
             self.tracks.values(),
@@ -178,7 +178,7 @@ def _growth(before: dict[str, float], now: dict[str, float]) -> dict[str, float]
 
 
 def without_overlaps(periods: list[Span]) -> list[Span]:
-    """Oldest first. Where a better source spoke up later, its account of the same time stands."""
+    """Sort the periods, oldest first. Where two sources cover the same time, keep the better source's."""
     kept: list[Span] = []
     for source in Source:
         better = list(kept)

@@ -36,7 +36,7 @@ class Finished:
     gpus: int
     memory_bytes: float | None
     summary: Summary
-    # Of a bundle: whether each item succeeded, and its seconds.
+    # A bundle has an entry for each item: whether it succeeded, and its seconds.
     items: Sequence[tuple[bool, float]] | None = None
 
     @property
@@ -96,7 +96,7 @@ def figure(jobs: Sequence[Finished], name: str) -> list[float]:
 
 
 def efficiency(jobs: Sequence[Finished]) -> dict[str, float]:
-    """Used over requested."""
+    """The share of each requested resource that the jobs used."""
     pairs: dict[str, list[tuple[float, float]]] = {"cpu": [], "memory": [], "gpu": []}
     for job in jobs:
         if (cpu := job.summary.cpu) and cpu.cpu_seconds is not None:
@@ -157,7 +157,7 @@ def crowded_hosts(jobs: Sequence[Finished]) -> list[CrowdedHost]:
 
 
 def _io_rate(job: Finished) -> float:
-    """0 unless IO is what it spent its time on. In a job's first seconds, loading libraries looks alike."""
+    """Returns 0 unless the job spent its time on IO. In its first seconds, loading libraries looks alike."""
     span = job.summary.holder("read_bytes")
     if span is None or span.seconds < 5 or not is_doing_io(span) or (span.cpu_cores or 0) >= NORMAL_SHARE:
         return 0

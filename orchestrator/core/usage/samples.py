@@ -9,7 +9,7 @@ from orchestrator.core.usage.figures import COUNTERS, MEANS
 
 
 class Source(StrEnum):
-    """Best first."""
+    """Where a sample comes from. The members are in order of trust, the best first."""
 
     PROBE = "probe"
     EVENT_LOG = "event_log"

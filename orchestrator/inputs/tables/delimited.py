@@ -17,7 +17,7 @@ _SAMPLE_LINES = 50
 
 
 def tidy_name(header: str) -> str:
-    """NumPy starts a header with `#`."""
+    """Turn blanks and hyphens into underscores, and drop the `#` with which NumPy starts a header."""
     return re.sub(r"[\s-]+", "_", header.strip().removeprefix("#").strip() or header.strip())
 
 
@@ -53,7 +53,7 @@ def read_rows(text: IO[str], path: str, wanted: Set[str]) -> Iterator[tuple[int,
         skipped = 0
     head = _split(sample[skipped:], separator)
     header = head[find_header(head, wanted)] if head else []
-    # Typed by hand as `a, b, c`: the blanks after the separators belong to no value.
+    # In a table typed by hand as `a, b, c`, the blanks after the separators belong to no value.
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     number = skipped
@@ -87,7 +87,7 @@ def _split(sample: list[str], separator: str) -> list[list[str]]:
 
 
 def _separator(sample: list[str], path: str, wanted: Set[str]) -> str:
-    """The one whose header names the wanted macros and is as wide as the rows below it."""
+    """Choose the separator whose header names the wanted macros and is as wide as the rows below it."""
     scores: dict[str, tuple[int, bool, float]] = {}
     for separator in _SEPARATORS:
         if rows := _split(sample, separator):

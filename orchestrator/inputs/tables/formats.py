@@ -195,7 +195,7 @@ def _read_json(text: IO[str], path: str, *, is_array: bool, size: int) -> Table:
 
 
 def _is_one_object(text: str) -> bool:
-    """Spread over lines, or with a list or object for each column."""
+    """Whether the text is one object that spans lines, or has a list or object for each column."""
     try:
         found = json.loads(text)
     except (ValueError, RecursionError):

@@ -18,7 +18,7 @@ DAMAGED = "A workbook may have a huge cell, or a stray one far down: save it as 
 def read_sheet(
     file: IO[bytes], path: str, wanted: Set[str], warnings: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
-    """The visible sheet that names most of the wanted macros."""
+    """Read the visible sheet that names most of the wanted macros."""
     return bounded.stream(lambda: _rows(file, path, wanted, warnings), path, DAMAGED, warnings)
 
 

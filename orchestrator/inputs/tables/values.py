@@ -29,9 +29,8 @@ def as_text(value: object, place: str) -> str:
         return value.isoformat()
     if isinstance(value, enum.Enum):
         return as_text(value.value, place)
-    if (
-        isinstance(value, numbers.Number | Decimal | UUID) or getattr(value, "shape", None) == ()
-    ):  # or NumPy's
+    # NumPy's scalars have an empty shape.
+    if isinstance(value, numbers.Number | Decimal | UUID) or getattr(value, "shape", None) == ():
         return str(value)
     if (text := classad_text(value)) is not None:
         return text
@@ -39,7 +38,7 @@ def as_text(value: object, place: str) -> str:
 
 
 def refuse_uncarriable(params: Mapping[str, str], source: str, number: int, *, literal: bool) -> None:
-    """One test for the whole row, since nearly all rows pass."""
+    """The whole row is tested at once first, since nearly all rows pass."""
     whole = " ".join(params.values())
     if len(whole) * 4 > MAX_ROW_BYTES and len(whole.encode(errors="replace")) > MAX_ROW_BYTES:
         raise row_too_long(f"{source} {number}")

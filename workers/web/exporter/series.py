@@ -24,7 +24,7 @@ class Metrics(Collector):
         self._histograms: dict[str, dict[Labels, dict[str, float]]] = {name: {} for name in CATALOG}
 
     def set(self, name: str, labels: Labels, value: float | None) -> None:
-        """What is not known is left out."""
+        """A value that is not known is left out."""
         if value is not None:
             self._values[name][labels] = value
 
@@ -37,14 +37,14 @@ class Metrics(Collector):
         values[labels] = max(values.get(labels, 0), least)
 
     def histogram(self, name: str, labels: Labels) -> dict[str, float]:
-        """Its "sum", and the count in each bucket alone, by the bucket's bound."""
+        """The histogram's parts, to fill in: its "sum", and each bucket's own count by the bucket's bound."""
         return self._histograms[name].setdefault(labels, {})
 
     def text(self) -> bytes:
         return generate_latest(self) + "".join(self._job_lines()).encode()
 
     def _job_lines(self) -> Iterator[str]:
-        """Nine samples in ten are these, and prometheus_client would check and escape a job's labels anew
+        """Nine samples in ten are per job, and prometheus_client would check and escape a job's labels anew
         for each. A scrape of 500 jobs should take under 0.2 s: benchmarks/scrape.py gave 0.25 s with the
         library's formatting, and 0.07 s with this. All other metrics go through the library."""
 

@@ -56,7 +56,7 @@ def add_counters(series: Metrics, snapshot: Snapshot, *, with_ledger: bool) -> N
     for counted, labels, value, _ in sorted(snapshot.counts, key=lambda count: count.name.startswith(TOLD)):
         name = counted.removeprefix(TOLD)
         family = name if name in CATALOG else name.rpartition("_")[0]
-        if family in CATALOG and family not in hidden:  # else another version of htco counted it
+        if family in CATALOG and family not in hidden:  # another version of htco may have counted others
             values = tuple(labels.get(label, "") for label in CATALOG[family].labels)
             if name != counted:
                 series.raise_to(name, values, value)

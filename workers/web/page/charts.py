@@ -52,7 +52,7 @@ def draw(
     top: float | None = None,
     gap: float = 0,
 ) -> Chart | None:
-    """None if nothing is known. Without `x_ticks` the columns are spans of time."""
+    """Returns None if nothing is known. Without `x_ticks` the columns are spans of time."""
     series = [one for one in series if any(one.key in column.values for column in columns)]
     if not series:
         return None
@@ -97,7 +97,7 @@ def time_ticks(start: float, end: float) -> list[Tick]:
 
 
 def _round_up(value: float, unit: Unit) -> float:
-    """To a number whose half is round too."""
+    """Round up to a number whose half is round too."""
     value = max(value, unit.least)
     power: float = unit.base ** max(0, math.floor(math.log(value, unit.base)))
     power *= 10 ** math.floor(math.log10(value / power))

@@ -30,7 +30,7 @@ def as_text(value: Any) -> Any:
 
 
 def name(word: str) -> str:
-    """A verdict, a cause or an action."""
+    """Spell a verdict, a cause or an action for the page."""
     return _NAMES.get(word, word.replace("_", " "))
 
 
@@ -64,7 +64,7 @@ def percent(sweep: Status | MemberSweep) -> str:
 
 
 def differences(items: Iterable[Item]) -> dict[str, int]:
-    """By parameter, where the items' values start to differ."""
+    """For each parameter, find the position at which the items' values start to differ."""
     values = defaultdict(list)
     for item in items:
         for key, value in item.params.items():
