@@ -18,8 +18,6 @@ from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 from orchestrator.system.processes import call_in_child
 
-__all__ = ["CHECKED_ITEMS", "Checker", "Finding"]
-
 # Each item costs file lookups, which are slow on shared storage.
 CHECKED_ITEMS = 20_000
 _KINDS_OF_REQUEST = 10  # each is matched against every machine

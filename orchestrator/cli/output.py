@@ -18,10 +18,10 @@ def show(*things: RenderableType) -> None:
     width = None if sys.stdout.isatty() else 10_000  # a pipe gets whole lines
     console = Console(markup=False, highlight=False, emoji=False, width=width)
     for thing in things:
-        if isinstance(thing, Table) or not isinstance(thing, str | Text):
-            console.print(thing)
-        else:
+        if isinstance(thing, str | Text):
             console.print(harmless(thing) if isinstance(thing, str) else thing, soft_wrap=True)
+        else:
+            console.print(thing)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str | int | Text | None]]) -> Table:

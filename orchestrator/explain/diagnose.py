@@ -166,7 +166,7 @@ def _verdict(
         ]
         if job.cause is Cause.START_FAILED:
             evidence.append(f"It could not start: {job.reason}")
-        found, advice = _matches(job, settings, about) if ask_pool else ([], [])
+        found, advice = _matches(job, settings) if ask_pool else ([], [])
         analyze = f"HTCondor's own analysis: `condor_q -better-analyze {about.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
     if subject.told and subject.told.verdict not in (judge(case), Verdict.NOT_ENOUGH_DATA):
@@ -212,7 +212,7 @@ def _transfer(job: Job, settings: Settings) -> slots.FileTransfer | None:
         return None
 
 
-def _matches(job: Job, settings: Settings, about: explanation.Circumstances) -> tuple[list[str], list[str]]:
+def _matches(job: Job, settings: Settings) -> tuple[list[str], list[str]]:
     try:
         found = slots.matches(job.schedd, job.cluster or 0, job.proc or 0, settings.schedd_timeout_seconds)
     except UnavailableError as error:

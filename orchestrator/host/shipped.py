@@ -27,9 +27,6 @@ th, td {{ padding: .3em .8em .3em 0; text-align: left; vertical-align: baseline;
 
 def runbooks_page() -> str:
     """One page that needs nothing else, with an anchor for each alert."""
-    body = MarkdownIt("commonmark", {"html": False}).enable("table").render(_text("docs/runbooks.md"))
+    text = (ROOT / "docs/runbooks.md").read_text("utf-8")
+    body = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
     return _PAGE.format(re.sub(r"<h2>(\w+)<", lambda match: f'<h2 id="{match[1].lower()}">{match[1]}<', body))
-
-
-def _text(path: str) -> str:
-    return (ROOT / path).read_text("utf-8")

@@ -171,7 +171,7 @@ def _external(name: str) -> Iterator[str]:
 def _matches(commands: Commands, kind: str, patterns: Iterable[str]) -> Iterator[str]:
     bounded.allow(seconds=60, more_bytes=2**31)  # the folders may hold millions of files
     try:
-        found = parser.list_items(commands, f"matching {kind or ''} ({' '.join(patterns)})")
+        found = parser.list_items(commands, f"matching {kind} ({' '.join(patterns)})")
     except UnicodeError:
         raise InputError("The name of a matching file is not UTF-8. Rename the file.") from None
     except ValueError as error:

@@ -15,6 +15,8 @@ from orchestrator import inputs
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import wrap
 from orchestrator.condor.usage import launch_failure, sample_from_ad, sample_from_note
+from orchestrator.core.submitting.batches import Batch, NewJob
+from orchestrator.core.sweeps.description import Row
 from orchestrator.core.usage.samples import Source
 from tests.pool import test_same_jobs
 from tests.pool.oracle import argv
@@ -62,6 +64,12 @@ CASES = {
 }
 
 
+def put_under_launcher(submission, description, folder):
+    jobs = [NewJob(token="t", index=0, row=Row())] * len(submission)  # item 0 is always measured
+    batch = Batch(sweep="s", description=description, jobs=jobs)
+    wrap(submission, batch, folder=folder, sample_seconds=30, period_seconds=600)
+
+
 class Case:
     def __init__(self, folder, text, *, probe, event_log=True):
         self.folder = folder
@@ -79,7 +87,7 @@ class Case:
             if event_log:
                 submission.set("dagman_log", str(folder / "our.log"))
             if probe:
-                wrap(submission, folder=folder.parent / "it's a probe", sample_seconds=30, period_seconds=600)
+                put_under_launcher(submission, loaded.description, folder.parent / "it's a probe")
             self.cluster = submission.send(htcondor2.Schedd())
 
     def events(self, *kinds):
@@ -193,7 +201,7 @@ def test_every_feature_of_the_language_gives_the_same_ads_under_the_launcher(poo
                 submission = Submission(loaded.description, items, 77)
                 submission.set("hold", "true")
                 if probe:
-                    wrap(submission, folder=tmp_path, sample_seconds=30, period_seconds=600)
+                    put_under_launcher(submission, loaded.description, tmp_path)
                 cluster = f"ClusterId == {submission.send(schedd)}"
                 ads[probe] += sorted(schedd.query(cluster), key=lambda ad: ad["ProcId"])
                 schedd.act(htcondor2.JobAction.Remove, cluster)

@@ -11,6 +11,7 @@ from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Rejected
 from orchestrator.condor.submit import sending
 from orchestrator.condor.submit.additions import Probe
+from orchestrator.condor.transfers import Transfers
 from orchestrator.core.submitting.batches import Batch, NewJob
 from orchestrator.inputs import load
 from tests.pool.oracle import submit_in_batches
@@ -100,7 +101,8 @@ def send(text, folder):
         jobs=jobs,
         event_log=str(folder / "events"),
     )
-    return sending.send(htcondor2.Schedd(), default_name(), batch, "service", Probe(folder, 30, 600))
+    probe = Probe(folder, 30, 600)
+    return sending.send(htcondor2.Schedd(), default_name(), batch, "service", probe, Transfers(folder, 60))
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -37,18 +37,16 @@ _NO_REASON = "HTCondor refused the job, and gave no reason. `htco check` may fin
 
 
 def send(
-    schedd: Any, name: str, batch: Batch, service: str, probe: Probe, transfers: Transfers | None = None
+    schedd: Any, name: str, batch: Batch, service: str, probe: Probe, transfers: Transfers
 ) -> Accepted | Refused | Rejected:
     """Call it in a child. An error that leaves the outcome unknown passes through."""
 
     def upload(result: Any) -> None:
-        assert transfers is not None
         transfers.start(batch.jobs[0].token.partition(".")[0], lambda: spool.upload(schedd, result))
 
     def submit() -> Accepted:
         submission, launch = prepare(batch, name, service, probe)
         if batch.spool:
-            assert transfers is not None
             spooled.check_inputs(submission)
             spooled.keep_until_fetched(submission, batch, transfers.folder)
         return Accepted(submission.send(schedd, name, upload=upload if batch.spool else None), launch=launch)

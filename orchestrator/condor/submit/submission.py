@@ -15,17 +15,13 @@ from orchestrator.condor.language.expansion import (
     Expander,
     apply_change,
     block_commands,
-    expand_item,
     item_macros,
     literals,
 )
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.condor.submit.credentials import send_credentials
-from orchestrator.condor.submit.environment import adopt
 from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import HtcoError, InputError
-
-__all__ = ["Submission", "adopt", "expand_item"]
 
 # Before this version, a container job's absolute executable is a path in the image.
 _SENDS_INTO_CONTAINERS = (23, 10)

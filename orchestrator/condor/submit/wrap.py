@@ -59,29 +59,28 @@ def _obstacle(get: Lookup) -> str | None:
 
 def wrap(
     submission: Submission,
-    batch: Batch | None = None,
+    batch: Batch,
     *,
     folder: Path,
     sample_seconds: float,
     period_seconds: float,
 ) -> Launch:
     """Call last, in the sweep's folder. A batch that cannot be wrapped faithfully is left as it is."""
-    is_beside = bool(batch and batch.launcher_folder)
-    is_spooled = bool(batch and batch.spool)
+    is_beside = bool(batch.launcher_folder)
     try:
         if is_beside:
             folder.mkdir(mode=0o700, exist_ok=True)
-        script = launcher.install(folder, batch.description.folder if batch else "/")
+        script = launcher.install(folder, batch.description.folder)
         shell = own_shell(batch, folder)
     except OSError:
         return Launch.UNWRITABLE
     jobs = []
     for position in range(len(submission)):
-        key = batch.jobs[position].key if batch and is_beside else None
+        key = batch.jobs[position].key if is_beside else None
         config = probe_config(submission, folder, sample_seconds, period_seconds, key)
-        is_spared = batch is not None and not brevity.is_always_measured(batch.jobs[position].index)
+        is_spared = not brevity.is_always_measured(batch.jobs[position].index)
         config = f"+{min(sample_seconds, brevity.BRIEF_SECONDS):g}:{config}" if is_spared else f":{config}"
-        job = _wrapped(partial(submission.expand, position), script, shell, config, is_spooled=is_spooled)
+        job = _wrapped(partial(submission.expand, position), script, shell, config, is_spooled=batch.spool)
         if job is None:
             return Launch.UNFIT
         jobs.append(job)
@@ -94,12 +93,12 @@ def wrap(
     let_probe_report(submission)
     if is_beside:
         return Launch.BESIDE
-    is_carried = is_spooled or containers.transfer_mode(partial(submission.expand, 0)) == "yes"
+    is_carried = batch.spool or containers.transfer_mode(partial(submission.expand, 0)) == "yes"
     return Launch.CARRIED if is_carried else Launch.SHARED
 
 
-def own_shell(batch: Batch | None, folder: Path) -> Path | None:
-    return launcher.install_shell(folder) if batch and Omission.SHELL in batch.omitted else None
+def own_shell(batch: Batch, folder: Path) -> Path | None:
+    return launcher.install_shell(folder) if Omission.SHELL in batch.omitted else None
 
 
 def start_with(submission: Submission, shell: Path | None) -> None:

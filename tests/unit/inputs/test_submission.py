@@ -5,7 +5,8 @@ import os
 import pytest
 
 from orchestrator.condor.submit import launcher
-from orchestrator.condor.submit.submission import Submission, adopt
+from orchestrator.condor.submit.environment import adopt
+from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import load
