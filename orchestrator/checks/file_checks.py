@@ -57,7 +57,7 @@ def check_executable(job: Mapping[str, str], folder: str) -> Iterator[Finding]:
             yield warning(f"The executable {name} is not on this machine. It must be on every execute node.")
         return
     if os.path.exists(path) and not os.path.isfile(path):  # opening a FIFO would wait for good
-        yield Finding(True, f"The executable {path} is not a regular file. Check the path.")
+        yield error(f"The executable {path} is not a regular file. Check the path.")
         return
     try:
         with open(path, "rb") as file:

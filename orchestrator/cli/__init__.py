@@ -22,7 +22,7 @@ _SECTIONS = {
     "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
     "Explain": {name: name for name in ("resources", "diagnose", "report")},
     "Find trouble early": {"check": "check", "try": "trial", "doctor": "doctor"},
-    "The group": {"usage": "usage", "hosts": "usage", "monitoring": "monitoring"},
+    "The group": dict.fromkeys(("usage", "hosts", "monitoring"), "usage"),
     "The service": dict.fromkeys(("serve", "stop", "adopt"), "serve"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

@@ -1,9 +1,10 @@
-"""`usage` and `hosts`."""
+"""The group's commands: `usage`, `hosts` and `monitoring`."""
 
 import csv
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -14,6 +15,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core.group import ledger
 from orchestrator.core.text import cell
+from orchestrator.core.units import counted
 from orchestrator.errors import InputError
 from orchestrator.results import Host, Usage, UsageKey
 
@@ -81,6 +83,30 @@ def hosts(since: float, as_csv: bool, as_json: bool) -> None:
             for row in rows
         ]
         show(table(("Host", "Jobs", "Failed", "Evictions", "Speed", ""), cells))
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--url", metavar="URL", help="Where people reach the page, for the links in alerts.")
+@click.option("--force", is_flag=True, help="Overwrite files that you have edited.")
+def monitoring(folder: Path, url: str | None, force: bool) -> None:
+    """Write the files for Prometheus, Grafana and systemd.
+
+    They are alert rules, dashboards, units and runbooks, with this service's addresses filled in.
+    Run it again after an upgrade: it renews the files that you have not edited.
+    """
+    page, files = api.monitoring(folder, url, force=force)
+    outcomes = list(files.values())
+    show(
+        f"Wrote {counted(outcomes.count('written'), 'file')} to {folder}; "
+        f"{outcomes.count('unchanged')} were up to date. Alerts link to {page}."
+    )
+    for name in (name for name, outcome in files.items() if outcome == "kept"):
+        show(
+            f"Kept your {folder / name}. Ours is beside it as {Path(name).name}.new, and --force takes that."
+        )
+    if files["prometheus/alertmanager.yml"] == "written":
+        show(f"Next, put your mail relay and addresses into {folder / 'prometheus/alertmanager.yml'}.")
 
 
 def _one_format(as_csv: bool, as_json: bool) -> None:

@@ -63,7 +63,7 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
     token = text(ad, TOKEN)
     asked = requests(ad)
     return Ad(
-        job_id=JobId(ad["ClusterId"], ad["ProcId"]),
+        job_id=job_id(ad),
         owner=text(ad, "Owner") or "",
         token=token,
         watched=watched,
@@ -95,6 +95,10 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         item=number(ad, "HtcoItem") if token and watched else None,
         spent=_spent(ad, phase, asked) if started_at else None,
     )
+
+
+def job_id(ad: Any) -> JobId:
+    return JobId(ad["ClusterId"], ad["ProcId"])
 
 
 def _group(ad: Any) -> str | None:

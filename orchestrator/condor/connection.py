@@ -53,6 +53,14 @@ def explain(name: str, error: Exception) -> str:
 
 
 @contextmanager
+def asking_schedd(name: str) -> Iterator[None]:
+    try:
+        yield
+    except htcondor2.HTCondorException as error:
+        raise UnavailableError(explain(name, error)) from None
+
+
+@contextmanager
 def asking_collector() -> Iterator[None]:
     try:
         yield
@@ -63,5 +71,9 @@ def asking_collector() -> Iterator[None]:
 
 
 def version_of(location: Any) -> tuple[int, ...]:
-    match = re.search(r"(\d+)\.(\d+)\.(\d+)", location.get("CondorVersion", ""))
+    return parse_version(location.get("CondorVersion", ""))
+
+
+def parse_version(banner: str) -> tuple[int, ...]:
+    match = re.search(r"(\d+)\.(\d+)\.(\d+)", banner)
     return tuple(map(int, match.groups())) if match else ()

@@ -10,7 +10,6 @@ import htcondor2
 from orchestrator.condor import ads
 from orchestrator.core.group import history
 from orchestrator.core.group.history import HistoryCursor, HistoryRecord, Mark, Page
-from orchestrator.core.polling.evidence import JobId
 
 _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
 
@@ -40,7 +39,7 @@ def page(schedd: Any, wanted: str, cursor: HistoryCursor | None, most: int) -> P
         return Page(records)
     queued = schedd.query("true", ["ClusterId", "ProcId"]) if records else []
     ended = (record.mark.job_id for record in records)
-    return Page(records, history.is_whole(ended, (JobId(ad["ClusterId"], ad["ProcId"]) for ad in queued)))
+    return Page(records, history.is_whole(ended, map(ads.job_id, queued)))
 
 
 def _record(ad: Any, choice: Any) -> HistoryRecord:

@@ -37,11 +37,7 @@ def of_queued(jobs: Sequence[Any]) -> dict[JobId, Matches]:
     chosen = list(kinds.values())[:_MOST_KINDS]
     # The negotiator tells only the first job of a kind why it passed over them all.
     judged = count([next(filter(_rejection, alike), alike[0]) for alike in chosen])
-    return {
-        JobId(job["ClusterId"], job["ProcId"]): found
-        for alike, found in zip(chosen, judged, strict=True)
-        for job in alike
-    }
+    return {ads.job_id(job): found for alike, found in zip(chosen, judged, strict=True) for job in alike}
 
 
 def _kind(job: Any) -> str:

@@ -11,7 +11,7 @@ import classad2
 import htcondor2
 
 from orchestrator.condor import accounting, ads, eventlog, expressions, history, matching, spool
-from orchestrator.condor.connection import asking_collector, explain, locate, version_of
+from orchestrator.condor.connection import asking_collector, asking_schedd, locate, version_of
 from orchestrator.condor.expressions import AWAITS_FETCH, GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.condor.submit import placeholder, sending
@@ -29,7 +29,6 @@ from orchestrator.core.status.matching import Matches, largest
 from orchestrator.core.submitting.batches import Batch
 from orchestrator.core.submitting.spooling import Transfer
 from orchestrator.core.sweeps.description import Description, Row
-from orchestrator.errors import UnavailableError
 from orchestrator.system.processes import call_in_child
 
 T = TypeVar("T")
@@ -185,7 +184,7 @@ class RealSchedd:
                 return set()
             # The totals name no job. One that was released, and is held again already, has a new time.
             still = schedd.query(f"{held} && time() - EnteredCurrentStatus > 1", ["ClusterId", "ProcId"])
-            return {JobId(ad["ClusterId"], ad["ProcId"]) for ad in still}
+            return set(map(ads.job_id, still))
 
         return self._call(act)
 
@@ -230,7 +229,7 @@ class RealSchedd:
                 releases_now = ads.meets(ad, releases)
                 ad["EnteredCurrentStatus"] = int(time.time()) - OWN_RELEASE_SECONDS  # many wait first
                 if not (releases_now or ads.meets(ad, releases)):
-                    staying.add(JobId(ad["ClusterId"], ad["ProcId"]))
+                    staying.add(ads.job_id(ad))
             return set(job_ids) - staying
 
         return self._call(query)
@@ -253,7 +252,7 @@ class RealSchedd:
         def query(schedd: Any) -> dict[JobId, Matches]:
             # Jobs of the scheduler, grid and local universes wait for no machine.
             idle = f"{self._ours(job_ids)} && JobStatus == 1 && !member(JobUniverse, {{7, 9, 12}})"
-            found = {JobId(ad["ClusterId"], ad["ProcId"]): ad for ad in schedd.query(idle)}
+            found = {ads.job_id(ad): ad for ad in schedd.query(idle)}
             with asking_collector():
                 return matching.of_queued([found[job_id] for job_id in job_ids if job_id in found])
 
@@ -268,8 +267,6 @@ class RealSchedd:
         return call_in_child(lambda: self._connected(function), seconds=self.timeout_seconds, what=what)
 
     def _connected(self, function: Callable[[Any], T]) -> T:
-        try:
+        with asking_schedd(self.name):
             # Located anew each time: a restarted schedd may have another port.
             return function(htcondor2.Schedd(locate(self.name)))
-        except htcondor2.HTCondorException as error:
-            raise UnavailableError(explain(self.name, error)) from None

@@ -8,7 +8,14 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor.connection import NOT_ALLOWED, default_name, explain, locate
+from orchestrator.condor.connection import (
+    NOT_ALLOWED,
+    default_name,
+    explain,
+    locate,
+    parse_version,
+    version_of,
+)
 from orchestrator.condor.language import parser
 from orchestrator.condor.policy import Rule, SitePolicy
 from orchestrator.errors import HtcoError, UnavailableError
@@ -26,7 +33,7 @@ class Identity:
 
 
 def bindings_version() -> Version:
-    return _version(htcondor2.version())
+    return parse_version(htcondor2.version())
 
 
 def checks_channel_binding() -> bool:
@@ -34,12 +41,12 @@ def checks_channel_binding() -> bool:
 
 
 def schedd_version(name: str, seconds: float) -> Version:
-    return _ask(name, seconds, lambda location: _version(location.get("CondorVersion", "")))
+    return _ask(name, seconds, version_of)
 
 
 def located_version(name: str | None) -> Version:
     """Ask without a child process, for a caller that is under a deadline already."""
-    return _version(locate(name or default_name()).get("CondorVersion", ""))
+    return version_of(locate(name or default_name()))
 
 
 def identity(name: str, seconds: float) -> Identity:
@@ -99,8 +106,3 @@ def _ask(
             raise kind(explain(name, error)) from None
 
     return call_in_child(ask, seconds=seconds, what=f"The schedd {name}")
-
-
-def _version(banner: str) -> Version:
-    match = re.search(r"(\d+)\.(\d+)\.(\d+)", banner)
-    return tuple(map(int, match.groups())) if match else ()

@@ -8,14 +8,13 @@ import classad2
 import htcondor2
 
 from orchestrator.condor import ads, matching
-from orchestrator.condor.connection import asking_collector, explain, locate
+from orchestrator.condor.connection import asking_collector, asking_schedd, locate
 from orchestrator.condor.expressions import quote
 from orchestrator.condor.usage import figures_in, number
 from orchestrator.core.status.matching import Matches
 from orchestrator.core.submitting.placement import Slot
 from orchestrator.core.units import KIB
 from orchestrator.core.usage.samples import Sample, Source
-from orchestrator.errors import UnavailableError
 from orchestrator.system.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
@@ -34,10 +33,8 @@ def slot_samples(schedd: str, users: Collection[str], seconds: float) -> dict[st
     projection = ["JobId", "MyCurrentTime", *(attribute for attribute, _, _ in SLOT_FIGURES)]
 
     def query() -> dict[str, Sample]:
-        try:
+        with asking_schedd(schedd):
             name = locate(schedd).get("Name", schedd)  # a personal schedd puts its user before its host
-        except htcondor2.HTCondorException as error:
-            raise UnavailableError(explain(schedd, error)) from None
         samples = {}
         for slot in _slots(f'split(GlobalJobId, "#")[0] == {quote(name)} && {theirs}', projection):
             time = number(slot, "MyCurrentTime")
@@ -58,11 +55,11 @@ def layout(seconds: float) -> list[Slot]:
         return [
             Slot(
                 machine=ads.text(slot, "Machine") or "",
-                startd=(ads.text(slot, "MyAddress") or ""),
+                startd=ads.text(slot, "MyAddress") or "",
                 cpus=ads.number(slot, "TotalSlotCpus") or 0,
                 machine_cpus=ads.number(slot, "TotalCpus") or 0,
             )
-            for slot in _slots("DynamicSlot =!= true", ["Machine", "MyAddress", "TotalSlotCpus", "TotalCpus"])
+            for slot in _slots(matching.WHOLE_SLOTS, ["Machine", "MyAddress", "TotalSlotCpus", "TotalCpus"])
         ]
 
     return call_in_child(query, seconds=seconds, what="The collector")
@@ -111,11 +108,9 @@ def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> 
 
 
 def _queued(schedd: str, cluster: int, proc: int, projection: list[str]) -> list[Any]:
-    try:
+    with asking_schedd(schedd):
         constraint = f"ClusterId == {cluster} && ProcId == {proc}"
         return list(htcondor2.Schedd(locate(schedd)).query(constraint, projection))
-    except htcondor2.HTCondorException as error:
-        raise UnavailableError(explain(schedd, error)) from None
 
 
 def _slots(constraint: str, projection: list[str]) -> list[Any]:

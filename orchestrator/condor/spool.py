@@ -7,6 +7,7 @@ from typing import Any
 
 import htcondor2
 
+from orchestrator.condor import ads
 from orchestrator.condor.expressions import AWAITS_FETCH
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.submitting.spooling import Transfer
@@ -73,8 +74,8 @@ def let_leave(schedd: Any, ours: str) -> None:
     schedd.act(htcondor2.JobAction.RemoveX, f"{ours} && {stopped}")
 
 
-def _ids(ads: Iterable[Any]) -> set[JobId]:
-    return {JobId(ad["ClusterId"], ad["ProcId"]) for ad in ads}
+def _ids(found: Iterable[Any]) -> set[JobId]:
+    return set(map(ads.job_id, found))
 
 
 def _retrieve(schedd: Any, constraint: str) -> str | None:

@@ -79,6 +79,15 @@ def apply_change(commands: Commands, command: str, text: str) -> None:
     commands.refuse_loops([name])
 
 
+def changed_commands(
+    description: Description, block: int, changes: Mapping[str, str], first_cluster: int | None
+) -> Commands:
+    commands = block_commands(description, block, first_cluster)
+    for command, text in changes.items():
+        apply_change(commands, command, text)
+    return commands
+
+
 class Expander:
     """Expands a set of commands for one item after another."""
 

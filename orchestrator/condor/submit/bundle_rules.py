@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from orchestrator.condor.language import paths
-from orchestrator.condor.language.expansion import Expander, apply_change, block_commands, item_macros
+from orchestrator.condor.language.expansion import Expander, changed_commands, item_macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, main_spelling
 from orchestrator.condor.submit.wrap import UNSAFE_IN_COMMAND, why_not
@@ -43,7 +43,7 @@ _URL = re.compile(r"[^,\s\"]*://[^,\"]*")
 
 def needs_cluster(description: Description, block: int, changes: Mapping[str, str]) -> bool:
     """Whether an item's own commands use $(Cluster), which is not known before the sweep's first job."""
-    commands = _commands(description, block, changes, None)
+    commands = changed_commands(description, block, changes, None)
     return bool(commands.reach(commands.text(name) or "" for name in OF_ITEM) & CLUSTER_MACROS)
 
 
@@ -60,15 +60,6 @@ def checked(
             comparers[key] = _Comparer(description, index, row, changes)
         comparers[key].see(index, row)
         yield row
-
-
-def _commands(
-    description: Description, block: int, changes: Mapping[str, str], cluster: int | None
-) -> Commands:
-    commands = block_commands(description, block, cluster)
-    for command, text in changes.items():
-        apply_change(commands, command, text)
-    return commands
 
 
 def _refusal(why: str, remedy: str = "Change that") -> InputError:
@@ -103,7 +94,7 @@ class _Comparer:
         self._description = description
         self._changed = {name.lower() for name in changes}
         values = self._values(index, row)
-        commands = _commands(description, row.block, changes, 1)
+        commands = changed_commands(description, row.block, changes, 1)
         commands.update(values)
         _check_commands(commands)
         varying = {name.lower() for name in values}

@@ -14,7 +14,7 @@ import htcondor2
 
 from orchestrator.condor import tickets
 from orchestrator.condor.connection import default_name, locate
-from orchestrator.condor.language.expansion import apply_change, block_commands, expand_item
+from orchestrator.condor.language.expansion import changed_commands, expand_item
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import BUILT_IN_MACROS, JOB_MACROS
 from orchestrator.core.sweeps.description import Description, Row
@@ -135,9 +135,7 @@ def proxy_path(job: Mapping[str, str], description: Description) -> Path | None:
 
 def _proxy_varies(description: Description, changes: Mapping[str, str]) -> bool:
     """Whether the proxy's path uses a macro that only an item can supply."""
-    commands = block_commands(description, 0, None)
-    for command, text in changes.items():
-        apply_change(commands, command, text)
+    commands = changed_commands(description, 0, changes, None)
     path = commands.text("x509userproxy") or ""
     texts = [path]
     if path and not path.startswith(("/", "$ENV(")):

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
@@ -41,7 +41,7 @@ def read_table(path: str, encoding: str | None, wanted: Set[str], warnings: list
     except BaseException:
         file.close()
         raise
-    return Table(table.row_name, table.header, _closing(file, table.rows), table.size)
+    return replace(table, rows=_closing(file, table.rows))
 
 
 def snapshot(path: str) -> IO[bytes]:
@@ -79,7 +79,7 @@ def _read(file: IO[bytes], path: str, encoding: str | None, wanted: Set[str], wa
     if re.match(r'\[\s*[{\]]|\{\s*"', start) or Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return _read_json(text, path, is_array=start.startswith("["), size=os.fstat(file.fileno()).st_size)
     table = _below_header(path, delimited.read_rows(text, path, wanted), wanted, warnings)
-    return Table(table.row_name, table.header, table.rows, lines - _ROWS_ABOVE_HEADER)
+    return replace(table, size=lines - _ROWS_ABOVE_HEADER)
 
 
 def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) -> Table:
