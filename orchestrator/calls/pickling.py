@@ -14,7 +14,7 @@ from typing import IO, Any
 import cloudpickle
 
 
-def _is_the_scripts(value: object) -> bool:
+def _is_script_class(value: object) -> bool:
     return isinstance(value, type) and value.__module__ == "__main__" and "." not in value.__qualname__
 
 
@@ -31,7 +31,7 @@ class _ByName(_Pickler):
         self._classes: dict[type, tuple[str, bytes]] = {}
 
     def persistent_id(self, value: Any) -> tuple[str, bytes] | None:
-        if not _is_the_scripts(value):
+        if not _is_script_class(value):
             return None
         if value not in self._classes:
             self._classes[value] = (value.__qualname__, cloudpickle.dumps(value))
@@ -42,7 +42,7 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, name_and_copy: tuple[str, bytes]) -> Any:
         name, copy = name_and_copy
         known = getattr(sys.modules["__main__"], name, None)
-        return known if _is_the_scripts(known) else pickle.loads(copy)
+        return known if _is_script_class(known) else pickle.loads(copy)
 
 
 def dumps(value: Any) -> bytes:
@@ -56,20 +56,20 @@ def load(file: IO[bytes]) -> Any:
     return _Unpickler(file).load()
 
 
-class _Noting(_Pickler):
+class _ClassCollector(_Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.classes: list[type] = []
 
     def reducer_override(self, value: Any) -> Any:
-        if _is_the_scripts(value):
+        if _is_script_class(value):
             self.classes.append(value)
         return super().reducer_override(value)
 
 
 def dumps_function(function: Any) -> bytes:
     file = io.BytesIO()
-    pickler = _Noting(file)
+    pickler = _ClassCollector(file)
     pickler.dump(function)
     pickler.dump(list(pickler.classes))
     return file.getvalue()

@@ -27,7 +27,7 @@ _LOGIN_SECONDS = 600
 _CAN_FAIL = ("$INT(", "$REAL(", "$CHOICE(")
 
 
-class _Jobs:
+class _BlockJobs:
     """One block's jobs. What does not vary from item to item is expanded once."""
 
     def __init__(self, description: Description, index: int, row: Row) -> None:
@@ -80,7 +80,7 @@ class Checker:
         self._lacks_files = False
         self._description = description
         self._waits = waits
-        self._block: tuple[int, _Jobs] | None = None
+        self._block: tuple[int, _BlockJobs] | None = None
         self._found: dict[str, tuple[int | None, Finding]] = {}
         self._counts: Counter[str] = Counter()  # the number of items with each kind of finding
         self._last_noted: dict[str, int | None] = {}
@@ -97,7 +97,7 @@ class Checker:
             return
         is_first = self._block is None or self._block[0] != row.block
         if self._block is None or is_first:
-            self._block = row.block, _Jobs(self._description, index, row)
+            self._block = row.block, _BlockJobs(self._description, index, row)
             self._check_block(self._block[1])
         jobs = self._block[1]
         try:
@@ -178,7 +178,7 @@ class Checker:
         self._looked_at.add((role, path))
         return is_new
 
-    def _check_block(self, jobs: _Jobs) -> None:
+    def _check_block(self, jobs: _BlockJobs) -> None:
         self._note(
             "names",
             None,
@@ -209,7 +209,7 @@ class Checker:
                     message = f"{name} is empty and stays so; condor_submit would copy item 0's."
                     self._note(f"empty {name}", index, [warning(message)])
 
-    def _check_files(self, index: int, job: dict[str, str], jobs: _Jobs) -> None:
+    def _check_files(self, index: int, job: dict[str, str], jobs: _BlockJobs) -> None:
         folder = self._description.folder
         is_lenient = self._waits or not paths.is_false(job.get("skip_filechecks", "false"))
 

@@ -29,7 +29,7 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -62,14 +62,14 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(__version__, prog_name="htco")
 def htco() -> None:
     """Run any number of jobs through a capped queue, repair what fails, and say why a job is slow."""
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + harmless(record.getMessage()), file=sys.stderr)
@@ -77,7 +77,7 @@ class _Notes(logging.Handler):
 
 def main() -> None:
     logger = logging.getLogger("orchestrator")
-    logger.addHandler(_Notes())
+    logger.addHandler(_StderrHandler())
     logger.setLevel(logging.INFO)
     for output in (sys.stdout, sys.stderr):
         output.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

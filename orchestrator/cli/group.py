@@ -84,11 +84,11 @@ def _show_users(users: list[WatchedUser], now: float) -> None:
         for user in users
     ]
     show(table(("User", *headers, "Longest wait", "Cap", *["Fair share"] * has_shares), rows), "")
-    if lines := [_told(user.user, trouble) for user in users for trouble in user.troubles]:
+    if lines := [_trouble_line(user.user, trouble) for user in users for trouble in user.troubles]:
         show(*lines, "")
 
 
-def _told(user: str, trouble: Trouble) -> str:
+def _trouble_line(user: str, trouble: Trouble) -> str:
     what = f"{trouble.kind} ({trouble.cause})" if trouble.cause else trouble.kind
     return one_line(
         f"{user}: {units.counted(trouble.count, 'job')} {what}. See `htco diagnose {trouble.job}`."

@@ -105,9 +105,9 @@ def resources(job: str, as_json: bool) -> None:
     if found["summary"].get("out_of_memory"):
         show("It ran out of memory.")
     if levels := list(_levels(found)):
-        show("", _filled(("", "Average", "Max", "Requested", "By period", "Source"), levels))
+        show("", _without_empty_columns(("", "Average", "Max", "Requested", "By period", "Source"), levels))
     if totals := list(_totals(found)):
-        show("", _filled(("", "Total", "", "By period", "Source"), totals))
+        show("", _without_empty_columns(("", "Total", "", "By period", "Source"), totals))
     if periods := found["periods"]:
         columns = [column for column in _COLUMNS if any(column[2] in period for period in periods)]
         rows = [
@@ -117,7 +117,7 @@ def resources(job: str, as_json: bool) -> None:
         show("", table(("Period", *(header for header, _, _ in columns)), rows))
 
 
-def _filled(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
+def _without_empty_columns(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
     kept = [n for n in range(len(headers)) if any(row[n] for row in rows)]
     return table([headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
 

@@ -42,7 +42,7 @@ def run(as_json: bool, **arguments: Any) -> None:
 
     The same command again attaches to the sweep. Ctrl-C only stops following it.
     """
-    _follow(_submit(**arguments), as_json, minds_parents=True)
+    _follow(_submit(**arguments), as_json, fails_if_outdated=True)
 
 
 @click.command()
@@ -79,7 +79,7 @@ def map_command(prints: bool, as_json: bool, name: str | None, schedd: str | Non
             print(line)
         return
     sweep = api.map_command(typed, name=name, schedd=schedd, **flags.given(options))
-    _follow(_announced(sweep), as_json, minds_parents=True)
+    _follow(_announced(sweep), as_json, fails_if_outdated=True)
 
 
 @click.command()
@@ -129,7 +129,7 @@ def _announced(sweep: api.Sweep) -> api.Sweep:
     return sweep
 
 
-def _follow(sweep: api.Sweep, as_json: bool, *, minds_parents: bool = False) -> None:
+def _follow(sweep: api.Sweep, as_json: bool, *, fails_if_outdated: bool = False) -> None:
     try:
         status = sweep.wait()
     except KeyboardInterrupt:
@@ -144,9 +144,9 @@ def _follow(sweep: api.Sweep, as_json: bool, *, minds_parents: bool = False) -> 
         print_json(status)
     else:
         show(*_summary(status, sweep), *filter(None, [stale]))
-    if minds_parents and is_outdated:
+    if fails_if_outdated and is_outdated:
         click.echo(f"Error: {sweep.name} was made from results that have since changed.", err=True)
-    sys.exit(0 if status.ok and not (minds_parents and is_outdated) else 1)
+    sys.exit(0 if status.ok and not (fails_if_outdated and is_outdated) else 1)
 
 
 def _summary(status: Status, sweep: api.Sweep) -> list[Text | str]:

@@ -26,7 +26,8 @@ def upload(schedd: Any, result: Any) -> Transfer:
         # HTCondor blames a broken connection on whichever job was being sent.
         is_to_blame = culprit and re.search("reading from file|symlink", culprit[2])
         return Transfer(
-            error=_said(error), errors={culprit[1]: _said(error)} if culprit and is_to_blame else {}
+            error=_error_text(error),
+            errors={culprit[1]: _error_text(error)} if culprit and is_to_blame else {},
         )
     return Transfer()
 
@@ -83,11 +84,11 @@ def _retrieve(schedd: Any, constraint: str) -> str | None:
     try:
         schedd.retrieve(constraint)
     except htcondor2.HTCondorException as error:
-        return _said(error)
+        return _error_text(error)
     return None
 
 
-def _said(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     said = " ".join(str(error).split())
     detail = re.search("writing to file [^;]*", said) or re.search("reading from file [^;]*", said)
     return (detail[0] if detail else said)[:1000]

@@ -46,7 +46,7 @@ def diagnose(
         siblings = pool_jobs.done_siblings(settings, subject.job)
     groups = {"finished siblings": siblings} | {f"earlier attempt {one.job.job_id}": [one] for one in before}
     if against is not None:
-        groups = {against: _named(store, settings, against, subject.job)}
+        groups = {against: _records_named(store, settings, against, subject.job)}
 
     verdict, evidence, advice = _verdict(subject, settings, now, ask_pool=ask_pool)
     so_far = early_case(subject.record.case(now)) if verdict is Verdict.NOT_ENOUGH_DATA else None
@@ -171,7 +171,7 @@ def _verdict(
         return Verdict.WAITING, evidence + found, [*advice, analyze]
     if subject.told and subject.told.verdict not in (judge(case), Verdict.NOT_ENOUGH_DATA):
         told = subject.told
-        return told.verdict, [_told(job, told, now)], advise(told.verdict, case, about)
+        return told.verdict, [_evidence_from_feed(job, told, now)], advise(told.verdict, case, about)
     verdict = judge(case)
     evidence = explanation.evidence(verdict, case, about)
     if verdict is Verdict.LOW_CPU and not case.is_probed and subject.awaits_probe():
@@ -193,7 +193,7 @@ def _verdict(
     return verdict, evidence, advise(verdict, case, about)
 
 
-def _told(job: Job, told: CurrentUsage, now: float) -> str:
+def _evidence_from_feed(job: Job, told: CurrentUsage, now: float) -> str:
     """The job's ad lags behind what its probe has told the owner's service."""
     cores = told.figures.get("cpu_cores")
     use = "" if cores is None else f", with {cores:.2f} cores in use"
@@ -223,7 +223,7 @@ def _matches(job: Job, settings: Settings) -> tuple[list[str], list[str]]:
     return [finding.evidence], [finding.advice]
 
 
-def _named(store: Store, settings: Settings, name: str, but: Job) -> list[UsageRecord]:
+def _records_named(store: Store, settings: Settings, name: str, but: Job) -> list[UsageRecord]:
     with store.read() as session:
         is_job = names_a_job(name) and sweeps.find(session, name) is None
         done = [] if is_job else lookups.done_in_sweep(session, sweeps.get(session, name).id, but=but)

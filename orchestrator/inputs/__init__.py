@@ -92,7 +92,10 @@ def _resolve(
 ) -> tuple[Description, Iterator[Row]]:
     max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
     max_idle = [blocks.take_limit(statement.commands, "max_idle") for statement in statements]
-    parts = [(_without(built_in, statement.commands), statement.queue or Queue()) for statement in statements]
+    parts = [
+        (_without_built_ins(built_in, statement.commands), statement.queue or Queue())
+        for statement in statements
+    ]
     if itemdata is not None or table is not None or grid:
         block, rows = parameters.from_parameters(parts, itemdata, table, encoding, grid, warnings)
         made = [block]
@@ -127,6 +130,6 @@ def built_in_macros(path: str | None) -> dict[str, str]:
     return {"SUBMIT_FILE": path or "", "SUBMIT_TIME": str(int(now)), "Year": year, "Month": month, "Day": day}
 
 
-def _without(built_in: Mapping[str, str], commands: Commands) -> Commands:
+def _without_built_ins(built_in: Mapping[str, str], commands: Commands) -> Commands:
     """Keep the clock out of the blocks, which say whether two sweeps are the same."""
     return Commands({name: text for name, text in commands.items() if built_in.get(name) != text})

@@ -47,7 +47,7 @@ def for_trial(source: Input, command: Sequence[str], output_folder: str) -> Inpu
     changes = dict.fromkeys(_DROPPED, "")
     changes |= {name: macros.escape(os.path.join(output_folder, name)) for name in ("output", "error")}
     if command:
-        changes |= dict.fromkeys(_OF_THE_PROGRAM, "") | _running(command, description, row)
+        changes |= dict.fromkeys(_OF_THE_PROGRAM, "") | _commands_to_run(command, description, row)
     description, row = _changed(description, row, changes)
     commands = Commands(description.blocks[0].commands)
     used = commands.reach([*commands.values(), *row.params.values(), *row.macros.values()])
@@ -90,7 +90,7 @@ def _changed(description: Description, row: Row, changes: Mapping[str, str]) -> 
     return replace(description, blocks=blocks), Row(params=params, macros=hidden)
 
 
-def _running(command: Sequence[str], description: Description, row: Row) -> dict[str, str]:
+def _commands_to_run(command: Sequence[str], description: Description, row: Row) -> dict[str, str]:
     job = expand_item(description, 0, row, ("executable", "transfer_executable"), first_cluster=None)
     program = command[0]
     arguments = list(command[1:])

@@ -17,7 +17,7 @@ BLANKS = " \t\r\n\v\f"  # str.strip() would also take Unicode spaces, which HTCo
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     text: str
     source: str
     number: int
@@ -55,7 +55,7 @@ def open_source(name: str, *, is_command: bool = False) -> Iterator[IO[bytes]]:
         yield output
 
 
-def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterator[Line]:
+def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterator[SourceLine]:
     """Trimmed lines with continuations joined. Comments are dropped, except from a list of items."""
     reader = io.BufferedReader(file)  # type: ignore[type-var]
     newline = "\n" if is_list else None  # a stray CR must not split an item in two
@@ -77,11 +77,11 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
                 pending = pending + text[:-1]
                 first = first or number
                 continue
-            yield _checked(Line(pending + text, source, first or number))
+            yield _checked(SourceLine(pending + text, source, first or number))
             pending = ""
             first = 0
         if pending:
-            yield _checked(Line(pending, source, first))
+            yield _checked(SourceLine(pending, source, first))
     except UnicodeError:
         raise InputError(f"{source} is damaged UTF-16 or UTF-32. Save it again as UTF-8.") from None
     finally:
@@ -89,7 +89,7 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
             stream.detach().detach()  # the caller owns the file
 
 
-def _checked(line: Line) -> Line:
+def _checked(line: SourceLine) -> SourceLine:
     if not line.text.isprintable() and _UNDECODED.search(line.text):
         raise InputError(
             f"{line.place} is not UTF-8 text, which HTCondor's bindings need outside comments."

@@ -15,7 +15,7 @@ from orchestrator.condor.language import parser
 from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_ROW_BYTES, allow_for_table, refuse_too_many, row_too_long
-from orchestrator.inputs.lines import Line, open_source, read_lines
+from orchestrator.inputs.lines import SourceLine, open_source, read_lines
 from orchestrator.system import bounded
 
 _KEYWORD = re.compile(r"(?:^|(?<=[\s(]))(in|from|matching)(?=[\s(])", re.IGNORECASE)
@@ -86,7 +86,7 @@ def _split(row: str, fields: int) -> list[str]:
     return values + [""] * (fields - len(values))
 
 
-def read_queue(arguments: str, commands: Commands, following: Callable[[], Line | None]) -> Queue:
+def read_queue(arguments: str, commands: Commands, following: Callable[[], SourceLine | None]) -> Queue:
     """Resolve a statement. `following` gives the file's next lines, for rows between parentheses."""
     text = parser.expand(commands, arguments).strip()
     keyword = _KEYWORD.search(text)
@@ -136,7 +136,7 @@ def _count(text: str) -> int:
     return count
 
 
-def _rows(mode: str, text: str, following: Callable[[], Line | None]) -> Iterator[str]:
+def _rows(mode: str, text: str, following: Callable[[], SourceLine | None]) -> Iterator[str]:
     if text.startswith("("):
         lines = iter([text[1:-1].strip()]) if text.endswith(")") else _inline(text[1:].strip(), following)
     elif mode == "from":
@@ -150,7 +150,7 @@ def _rows(mode: str, text: str, following: Callable[[], Line | None]) -> Iterato
             yield row
 
 
-def _inline(first: str, following: Callable[[], Line | None]) -> Iterator[str]:
+def _inline(first: str, following: Callable[[], SourceLine | None]) -> Iterator[str]:
     if first:
         yield first
     while line := following():

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.condor.language import macros, parser
 from orchestrator.condor.language.macros import Commands
 from orchestrator.errors import InputError
-from orchestrator.inputs.lines import Line
+from orchestrator.inputs.lines import SourceLine
 from orchestrator.inputs.queue import read_queue
 from orchestrator.inputs.submit_file import Statement, one_line, read_submit_file
 from orchestrator.inputs.tables.values import as_text
@@ -51,7 +51,7 @@ def read_statements(
     if rows:  # they include any row that follows the parenthesis
         arguments = re.sub(r"(?<![\w$])\([^()]*$", "(", arguments)
     separator = "\x1f" if re.search(r"\bfrom\b", arguments, re.IGNORECASE) else " "
-    lines = (Line(text, "", 0) for text in [*(separator.join(row.values()) for row in rows), ")"])
+    lines = (SourceLine(text, "", 0) for text in [*(separator.join(row.values()) for row in rows), ")"])
     return [Statement(known, read_queue(arguments, known, lambda: next(lines, None)))]
 
 

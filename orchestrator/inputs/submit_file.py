@@ -20,7 +20,7 @@ from orchestrator.condor.language.macros import Commands, attribute_form
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_INCLUDE_DEPTH
-from orchestrator.inputs.lines import Line, open_source, read_lines
+from orchestrator.inputs.lines import SourceLine, open_source, read_lines
 from orchestrator.inputs.queue import Queue, read_queue
 from orchestrator.system import bounded
 
@@ -97,13 +97,13 @@ def one_line(name: str, value: str) -> str:
 
 
 def _parse_to_queue(
-    known: Commands, lines: deque[tuple[Line, int]], seen: list[Line]
-) -> tuple[Commands, Line | None]:
+    known: Commands, lines: deque[tuple[SourceLine, int]], seen: list[SourceLine]
+) -> tuple[Commands, SourceLine | None]:
     """Consume lines, each with its include depth, up to the next queue statement that HTCondor reaches.
 
     Included lines are added to `seen`.
     """
-    chunk: list[Line] = []
+    chunk: list[SourceLine] = []
     open_ifs = 0
     while lines:
         line, depth = lines.popleft()
@@ -136,12 +136,12 @@ def _parse_to_queue(
     return _parse(known, chunk, 0)[0], None
 
 
-def _change_of_depth(line: Line) -> int:
+def _change_of_depth(line: SourceLine) -> int:
     condition = _IF.fullmatch(line.text)
     return 0 if not condition else 1 if condition[1] else -1
 
 
-def _parse(known: Commands, chunk: list[Line], open_ifs: int) -> tuple[Commands, str]:
+def _parse(known: Commands, chunk: list[SourceLine], open_ifs: int) -> tuple[Commands, str]:
     if parsed := parser.parse(known, [line.text for line in chunk] + ["endif"] * open_ifs):
         return parsed
     # The bindings do not say where they failed.
@@ -159,7 +159,9 @@ def _parse(known: Commands, chunk: list[Line], open_ifs: int) -> tuple[Commands,
     )
 
 
-def _join_long_value(line: Line, name: str, tag: str, lines: deque[tuple[Line, int]]) -> Line:
+def _join_long_value(
+    line: SourceLine, name: str, tag: str, lines: deque[tuple[SourceLine, int]]
+) -> SourceLine:
     parts: list[str] = []
     while lines:
         text = lines.popleft()[0].text
@@ -169,7 +171,7 @@ def _join_long_value(line: Line, name: str, tag: str, lines: deque[tuple[Line, i
     raise InputError(f"{line.place}: the value of {name} is never closed. End it with a line `@{tag}`.")
 
 
-def _include(line: Line, include: re.Match[str], commands: Commands, depth: int) -> list[Line]:
+def _include(line: SourceLine, include: re.Match[str], commands: Commands, depth: int) -> list[SourceLine]:
     options = _INCLUDE_OPTIONS.fullmatch(include[1] or "")
     if not options:
         raise InputError(f"{line.place}: write `include [ifexist] [command [into FILE]] : NAME`.")

@@ -49,7 +49,7 @@ def heartbeat(home: Home, schedd: str, lane: Lane) -> Path:
     return home.schedd_folder(schedd) / ("heartbeat" if lane is Lane.SCHEDD else f"heartbeat-{lane}")
 
 
-def _expect_pulse(pulse: Path, seconds: float) -> None:
+def _set_heartbeat(pulse: Path, seconds: float) -> None:
     with suppress(OSError):
         os.utime(pulse, (time.time() + seconds,) * 2)
 
@@ -126,10 +126,10 @@ def run_worker(context: Context, redis_url: str, lane: Lane) -> None:
 
     def register(name: str) -> None:
         def task(**arguments: Any) -> None:
-            _expect_pulse(pulse, task_seconds(context.settings))
+            _set_heartbeat(pulse, task_seconds(context.settings))
             sender.note_start(context.name, name)
             following = run_task(context, name, **arguments)
-            _expect_pulse(pulse, 0)
+            _set_heartbeat(pulse, 0)
             with suppress(RedisError):
                 sender.send(context.name, following)
             if psutil.Process().memory_info().rss > _WORKER_BYTES:

@@ -36,7 +36,7 @@ class Probe:
 def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Submission, Launch]:
     """Changes this process's folder, environment and HTCondor configuration: call it in a child."""
     adopt(batch.description)
-    submission = _described(batch, schedd, [(job.index, job.row) for job in batch.jobs])
+    submission = _submission_of(batch, schedd, [(job.index, job.row) for job in batch.jobs])
     _stamp(submission, batch, service)
     _steer(submission, batch)
     for resource, least in batch.needs.items():
@@ -52,7 +52,7 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
 
 def _launch(submission: Submission, batch: Batch, schedd: str, probe: Probe) -> Launch:
     if batch.bundle_folder:
-        items = _described(batch, schedd, [item for job in batch.jobs for item in job.items])
+        items = _submission_of(batch, schedd, [item for job in batch.jobs for item in job.items])
         return bundle(submission, items, batch, **vars(probe))
     if not batch.probe:
         return Launch.OFF
@@ -65,7 +65,7 @@ def _launch(submission: Submission, batch: Batch, schedd: str, probe: Probe) -> 
     return wrap(submission, batch, **vars(probe))
 
 
-def _described(batch: Batch, schedd: str, items: Sequence[tuple[int, Row]]) -> Submission:
+def _submission_of(batch: Batch, schedd: str, items: Sequence[tuple[int, Row]]) -> Submission:
     """Whatever alters an item's own arguments or files belongs here, so that bundled items get it too."""
     submission = Submission(batch.description, items, batch.first_cluster)
     for command, text in batch.changes.items():

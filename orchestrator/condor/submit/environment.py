@@ -27,7 +27,7 @@ def capture(blocks: Sequence[Block], environment: Mapping[str, str]) -> dict[str
     for name in named_variables(blocks):
         if re.search("[\n\r\ud800-\udfff]", environment.get(name, "")):
             raise InputError(f"$ENV({name}) has a line break or is not UTF-8. Pass it with getenv instead.")
-    is_used = _usage(blocks)
+    is_used = _visibility_test(blocks)
     return {
         name: value for name, value in environment.items() if is_used(name) or name in CREDENTIAL_VARIABLES
     }
@@ -42,7 +42,7 @@ def adopt(description: Description) -> None:
             f"The sweep's folder {description.folder} cannot be entered: {error.strerror}. Restore it."
         ) from None
     htcondor2.param.get("SCHEDD_HOST")  # the configuration must be read from the service's environment
-    is_used = _usage(description.blocks)
+    is_used = _visibility_test(description.blocks)
     kept = {
         name: value for name, value in os.environ.items() if _CONNECTION.fullmatch(name) and not is_used(name)
     }
@@ -79,7 +79,7 @@ def changed_variables(then: Description, now: Description) -> list[str]:
     )
 
 
-def _usage(blocks: Sequence[Block]) -> Callable[[str], bool]:
+def _visibility_test(blocks: Sequence[Block]) -> Callable[[str], bool]:
     """A test for whether `getenv` or `$ENV()` can see a variable."""
     named = named_variables(blocks)
     lists: set[str] = set()

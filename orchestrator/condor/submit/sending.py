@@ -84,14 +84,14 @@ def answer(name: str, submit: Callable[[], Accepted]) -> Accepted | Refused | Re
             if _REJECTED.search(str(error)):
                 # Some reasons, such as those about file transfer, are only printed.
                 printed.seek(0)
-                reason = " ".join(_said(error) or messages(printed.read())[0]) or _NO_REASON
+                reason = " ".join(_stack_entries(error) or messages(printed.read())[0]) or _NO_REASON
                 return Rejected(reason, "schedd" if "Unable to commit" in str(error) else "submitter")
             raise
-    said = dict.fromkeys(line for each in caught for line in _said(each.message))
+    said = dict.fromkeys(line for each in caught for line in _stack_entries(each.message))
     return replace(accepted, warnings=tuple(said))
 
 
-def _said(problem: Exception | str) -> list[str]:
+def _stack_entries(problem: Exception | str) -> list[str]:
     """The entries of the error stack that the bindings quote, without their codes."""
     entries = _ORIGIN.split(str(problem))[1:]
     return [" ".join(entry.split()) for entry in entries if entry.strip()]

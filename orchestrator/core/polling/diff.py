@@ -292,11 +292,11 @@ class Diff:
             if not again and hold.code == trace.hold.code:
                 return
             self._enter(JobState.IDLE, ad.since)
-        self._show_run()
+        self._record_unseen_run()
         self._hold(hold, ad.exit, ad.since)
 
     def _hold(self, hold: Hold, exit: Exit | None, time: float) -> None:
-        ran_seconds = self._note_strike(time)
+        ran_seconds = self._note_run_seconds(time)
         cause = causes.of_hold(hold, exit, self._rules, was_running=ran_seconds is not None)
         self.job.exit_code, self.job.exit_signal = causes.failure_behind(hold, exit) or Exit()
         if cause is not Cause.PERSON:
@@ -308,7 +308,7 @@ class Diff:
         """A hold that came and went between two polls still belongs in the story."""
         hold, self._trace.logged_hold = self._trace.logged_hold, None
         if hold is not None and self.job.state is not JobState.HELD and not self._trace.hold_is_told:
-            self._show_run()
+            self._record_unseen_run()
             self._hold(hold, None, self._trace.logged_hold_at or time)
             self._enter(JobState.IDLE, time)
         self._trace.released, self._trace.hold_is_told = self.job.state is JobState.HELD, False
@@ -321,12 +321,12 @@ class Diff:
 
     def _remove(self, reason: str, hold: Hold | None, exit: Exit | None, time: float) -> None:
         job = self.job
-        self._show_run()
+        self._record_unseen_run()
         if hold is not None and (
             job.state is not JobState.HELD or hold.code != (self._trace.hold or hold).code
         ):
             self._hold(hold, exit, self._trace.logged_hold_at or time)
-        ran_seconds = self._note_strike(time) if hold is None else None
+        ran_seconds = self._note_run_seconds(time) if hold is None else None
         hold_cause = job.cause if hold is not None else None
         cause = causes.of_removal(reason, hold_cause, self._rules, was_running=ran_seconds is not None)
         is_ours = reason.startswith(causes.OUR_REMOVAL)  # its cause then names the eviction before
@@ -341,14 +341,14 @@ class Diff:
             reason = causes.explain_timeout(reason, ran_seconds, by_site=True)
         self._move(JobState.REMOVED, time, cause, reason or None)
 
-    def _note_strike(self, time: float) -> float | None:
+    def _note_run_seconds(self, time: float) -> float | None:
         """For how long the job had run when it was held or removed. None if it was not running."""
         job = self.job
         is_running = job.state is JobState.RUNNING and job.started_at is not None
         self._trace.struck_after = max(0, time - (job.started_at or 0)) if is_running else None
         return self._trace.struck_after
 
-    def _show_run(self) -> None:
+    def _record_unseen_run(self) -> None:
         """Add to the story a run that no poll saw in the queue."""
         job = self.job
         if (

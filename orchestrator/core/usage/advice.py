@@ -40,7 +40,7 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             if forecast or memory_growth(about.periods):
                 lines.append("Its memory keeps growing, so look for a leak first.")
             if window and is_quiet(window) and not case.finished:
-                lines += ["It also does nothing, and may be stalled.", *_ways_in(about)]
+                lines += ["It also does nothing, and may be stalled.", *_inspection_commands(about)]
             return lines
         case Verdict.IO_BOUND:
             calls = (window and window.rate("read_ops", "write_ops")) or 0
@@ -63,7 +63,7 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             reasons = " ".join(reason for _, reason, _ in about.picture.waits) if about.picture else ""
             if any(part in reasons for part in SOCKET_WAITS):
                 first += " Network traffic is not measured, so rule out a slow download: `ss -tip`."
-            return [first] if case.finished else [first, *_ways_in(about)]
+            return [first] if case.finished else [first, *_inspection_commands(about)]
         case Verdict.OVERSUBSCRIBED:
             return [
                 f"It keeps {demand:.1f} threads busy. Ask for as many cores: "
@@ -98,11 +98,11 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
                 first = f"{forecast} {first}"
             elif is_memory_changing(window):
                 first += " Its memory changes, so it is not stuck."
-            return [first] if case.finished else [first, *_ways_in(about)]
+            return [first] if case.finished else [first, *_inspection_commands(about)]
         case Verdict.LOW_CPU:
             why = about.no_probe or "it has stopped reporting"
             first = f"Ads cannot tell IO from a stall. The probe could, but is silent: {why}."
-            return [first] if case.finished else [first, *_ways_in(about)]
+            return [first] if case.finished else [first, *_inspection_commands(about)]
         case Verdict.NOT_ENOUGH_DATA | Verdict.HELD | Verdict.WAITING:  # `diagnose` advises on the last two
             return _without_data(case, about)
     assert_never(verdict)
@@ -124,7 +124,7 @@ def _without_data(case: Case, about: Circumstances) -> list[str]:
     return [f"A verdict needs {period} of recent samples. Ask again later, or lower `period_seconds`."]
 
 
-def _ways_in(about: Circumstances) -> list[str]:
+def _inspection_commands(about: Circumstances) -> list[str]:
     """Without the probe's picture, the ids come from the variable that condor_ssh_to_job sets."""
     known = [str(process[0]) for process in about.picture.processes] if about.picture else []
     pids = known or ["${_CONDOR_JOB_PIDS%% *}"]

@@ -55,7 +55,7 @@ def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
 
     page.errorhandler(HtcoError)(_explain)
     app.errorhandler(HTTPException)(_explain)
-    app.after_request(_protect)
+    app.after_request(_add_security_headers)
     app.register_blueprint(page)
 
 
@@ -138,7 +138,7 @@ def _explain(error: Exception) -> ResponseReturnValue:
     return render_template("error.html", code=code, title=title, message=message), code, headers
 
 
-def _protect(response: Response) -> Response:
+def _add_security_headers(response: Response) -> Response:
     response.headers.update(
         {
             "Content-Security-Policy": f"{_POLICY}; script-src 'nonce-{g.nonce}'",
