@@ -13,7 +13,7 @@ import psutil
 
 from orchestrator.core.units import MIB
 from orchestrator.errors import HtcoError, InputError
-from orchestrator.system.processes import Child, Send
+from orchestrator.system.processes import Fork, Send
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ def stream(produce: Callable[[], Iterable[T]], what: str, remedy: str, warnings:
                 raise too_much from None
 
     # No `die_with`: that acts when the forking thread ends, and another may read the rest of the stream.
-    with Child(lambda send: _produce(produce, send, warnings), HtcoError, OSError) as child:
+    with Fork(lambda send: _produce(produce, send, warnings), HtcoError, OSError) as child:
         while message := child.receive(wait, too_much):
             match message:
                 case "values", values, new_warnings:

@@ -61,7 +61,7 @@ def detach(function: Callable[[], None], *, keep: int) -> None:
         os._exit(0)
 
 
-class Child(AbstractContextManager["Child"]):
+class Fork(AbstractContextManager["Fork"]):
     """A fork that runs `work`, which sends messages back. It is dead once its `with` block is left.
 
     Errors of the `expected` kinds come back as they are, and others as a RuntimeError with their traceback.
@@ -142,7 +142,7 @@ def call_in_child(function: Callable[[], T], *, seconds: float, what: str, trans
         if child.is_silent_for(deadline - time.monotonic()):
             raise UnavailableError(f"{what} gave no answer within {seconds:g} s.")
 
-    with Child(work, HtcoError) as child:
+    with Fork(work, HtcoError) as child:
         if transfers:
             _wait_while_moving(child, seconds)
         deadline = time.monotonic() + seconds
@@ -150,7 +150,7 @@ def call_in_child(function: Callable[[], T], *, seconds: float, what: str, trans
         return result
 
 
-def _wait_while_moving(child: Child, seconds: float) -> None:
+def _wait_while_moving(child: Fork, seconds: float) -> None:
     moved = None
     while child.is_silent_for(seconds):
         before = moved

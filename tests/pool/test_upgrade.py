@@ -1,19 +1,20 @@
-"""The released htco leaves sweeps half done, its service still running, and this code finishes them."""
+"""A released htco leaves sweeps half done, its service still running, and this code finishes them."""
 
 import io
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
 
 import psutil
 import pytest
 
-from tests.pool.private_pool import CHECKOUT, OLD
+from tests.pool.private_pool import CHECKOUT, OLD, run
 from tests.pool.sweeps import SMALL, ledger, once_each
 from tests.waiting import wait_for
 
-RELEASED = "fd22506"
+FIRST, SECOND = "fd22506", "4ab814d"  # releases 0.1.0 and 0.2.0
 # The first items end at once. The others wait for the file `go`.
 WORK = """#!/bin/sh
 test "$3" -lt 2 || until test -e "$1/go"; do sleep 0.3; done
@@ -22,64 +23,108 @@ echo "$3" >> "$1/$2.ledger"
 """
 
 
-@pytest.fixture
-def released(tmp_path):
+CALLS = """import os, sys, time, orchestrator
+def square(n):
+    while n >= 2 and not os.path.exists({go!r}):
+        time.sleep(0.3)
+    with open({ledger!r}, "a") as file:
+        file.write(f"{{n}}\\n")
+    return n * n
+sweep = orchestrator.map(square, range(10), bundle=2, max_queued=2, probe=False)
+if sys.argv[1:]:
+    print(list(sweep.results()))
+"""
+
+
+def unpack(commit, folder):
     archive = subprocess.run(
-        ["git", "-c", "safe.directory=*", "-C", CHECKOUT, "archive", RELEASED, "orchestrator", "workers"],
+        ["git", "-c", "safe.directory=*", "-C", CHECKOUT, "archive", commit, "orchestrator", "workers"],
         capture_output=True,
     )
     if archive.returncode:
-        pytest.skip(f"This copy lacks the history of commit {RELEASED}: {archive.stderr.decode()}")
+        pytest.skip(f"This copy lacks the history of commit {commit}: {archive.stderr.decode()}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extraction_filter = getattr(tarfile, "data_filter", None)
-        files.extractall(tmp_path / "released")
-    return tmp_path / "released"
+        files.extractall(folder)
+    return str(folder)
 
 
-def test_sweeps_that_the_release_left_half_done_are_finished_and_attached_to(released, start_pool, make_htco):
-    htco = make_htco(start_pool(version=OLD), cap=6)
-    old = htco.env | {"PYTHONPATH": str(released)}
-    del old["HTCO_USE_SYSTEMD"]  # newer than the release
+def write_sweeps(htco, release):
+    """Returns the arguments of each one's command."""
     htco.write("work.sh", WORK)
     for name, more in (("plain", ""), ("bundled", "should_transfer_files = YES\n")):
         job = f"executable = work.sh\narguments = {htco.work} {name} $(Process)\noutput = {name}.$(Process)\n"
         htco.write(f"{name}.sub", f"{SMALL}{job}{more}queue 10\n")
-    htco.write(
-        "merged.sub", f"{SMALL}executable = /bin/cat\narguments = $(Manifest)\noutput = merged\nqueue\n"
-    )
-    # Half of the cap each, or the first sweep's waiting jobs could fill it before the second is submitted.
-    commands = [
-        ["plain.sub", "--max-queued", "3"],
-        ["bundled.sub", "--bundle", "2", "--max-queued", "3"],
+    cat = f"{SMALL}executable = /bin/cat\n"
+    htco.write("merged.sub", f"{cat}arguments = $(Manifest)\noutput = merged\nqueue\n")
+    htco.write("piped.sub", f"{cat}arguments = $(ParentOutputs)\noutput = piped.$(Process)\nqueue\n")
+    htco.write("calls.py", CALLS.format(go=f"{htco.work}/go", ledger=f"{htco.work}/square.ledger"))
+    # A part of the cap each, or the first sweep's waiting jobs could fill it before the second is submitted.
+    return [
+        ["plain.sub", "--max-queued", "2"],
+        ["bundled.sub", "--bundle", "2", "--max-queued", "2"],
         ["merged.sub", "--after", "plain", "--after", "bundled"],
+        *([["piped.sub", "--after-each", "plain"]] if release == SECOND else []),
     ]
+
+
+@pytest.mark.parametrize(("release", "is_shared"), [(FIRST, False), (SECOND, False), (SECOND, True)])
+def test_sweeps_that_a_release_left_half_done_are_finished_and_attached_to(
+    release, is_shared, start_pool, make_htco, postgresql, tmp_path
+):
+    database = {"database_url": postgresql.create_database()} if is_shared else {}
+    htco = make_htco(start_pool(version=OLD), cap=8, **database)
+    old = htco.env | {"PYTHONPATH": unpack(release, tmp_path)}
+    del old["HTCO_USE_SYSTEMD"]  # newer than the first release
+    commands = write_sweeps(htco, release)
     service = htco.start("serve", env=old)
     wait_for(lambda: htco.service)
     for command in commands:
         htco("submit", *command, "--no-probe", env=old)
+    if release == SECOND:
+        run([sys.executable, "calls.py"], env=old, cwd=htco.work)
 
     def is_half_done():
-        found = json.loads(htco("status", "--json", env=old).stdout)["sweeps"][:2]
+        found = json.loads(htco("status", "--json", env=old).stdout)["sweeps"]
         return all(
-            sweep["counts"]["done"] == 2 and sweep["counts"]["running"] and sweep["counts"]["pending"]
+            sweep["counts"]["done"] == 2
+            and sweep["counts"]["pending"]
+            and (sweep["counts"]["running"] or sweep["name"] == "piped")
             for sweep in found
+            if sweep["name"] != "merged"
         )
 
     wait_for(is_half_done, every_seconds=2)
-    queued = {(job["ClusterId"], job["ProcId"]) for job in htco.pool.queue()}
+    queued = {(job["ClusterId"], job["ProcId"]) for job in htco.pool.queue() if job["JobStatus"] == 2}
 
-    assert "is replaced" in htco("status").stderr
-    assert service.wait(30)
-    wait_for(lambda: htco.service.get("stays") and psutil.pid_exists(htco.service["pid"]))
+    if release == FIRST:
+        assert f"kill {service.pid}" in htco("status", check=False).stderr
+        service.terminate()
+        service.wait(30)
+        htco.serve()
+    else:
+        assert "is replaced" in htco("status").stderr
+        assert service.wait(30)
+        wait_for(lambda: htco.service.get("stays") and psutil.pid_exists(htco.service["pid"]))
     assert queued <= {(job["ClusterId"], job["ProcId"]) for job in htco.pool.queue()}
     htco.write("go", "")
     for command in commands:
-        assert "Attached" in htco("run", *command, "--no-probe").stderr
+        attached = htco("run", *command, "--no-probe")
+        assert ("Attached" in attached.stderr, "stale" in attached.stdout + attached.stderr) == (True, False)
 
     lines = map(json.loads, (htco.work / "merged").read_text().splitlines())
     results = [(line["sweep"], (htco.work / line["stdout"]).read_text()) for line in lines]
     assert results == [(name, f"result {index}\n") for name in ("plain", "bundled") for index in range(10)]
     assert ledger(htco.work / "plain.ledger") == ledger(htco.work / "bundled.ledger") == once_each(10)
+    if release == SECOND:
+        assert [(htco.work / f"piped.{n}").read_text() for n in range(10)] == [
+            f"result {n}\n" for n in range(10)
+        ]
+        squares = run([sys.executable, "calls.py", "wait"], env=htco.env, cwd=htco.work).stdout
+        assert (json.loads(squares), ledger(htco.work / "square.ledger")) == (
+            [n * n for n in range(10)],
+            once_each(10),
+        )
     assert "result 0" in htco("logs", "plain", "0").stdout
     assert not list(htco.work.glob(".htco-bundles-*"))
     assert "newer htco" in htco("status", env=old, check=False).stderr

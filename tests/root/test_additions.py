@@ -119,6 +119,10 @@ def test_bundles_run_as_a_slot_user_on_a_shared_file_system(users):
 def test_a_wrapper_that_evaluates_its_arguments_costs_only_the_probe(users):
     htco, process = users["shared"]
     process.wait()
-    said, sweep = finish(htco, start(htco, "evaluated", f"{SENT}environment = EVALUATE=1\nqueue 2"))
+    said, sweep = finish(htco, start(htco, "evaluated", f"{SENT}environment = EVALUATE=1\nqueue 3"))
     assert said.count("Jobs fail under htco's launcher") == 1
     assert "launcher" in sweep.resources(1)["no_probe"]
+
+    assert "--reset-fallbacks" in htco("status").stdout
+    htco("doctor", "--reset-fallbacks", check=False)
+    assert htco.json("status", "evaluated")["fallbacks"] == []

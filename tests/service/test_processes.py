@@ -18,7 +18,7 @@ from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.system import bounded
-from orchestrator.system.processes import Child, call_in_child
+from orchestrator.system.processes import Fork, call_in_child
 from tests.waiting import wait_for
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
@@ -50,7 +50,7 @@ def test_a_child_that_stops_in_mid_message_can_be_given_up_and_is_reaped():
         if child.is_silent_for(0):
             raise TimeoutError
 
-    with Child(lambda send: send(bytes(10**7))) as child:
+    with Fork(lambda send: send(bytes(10**7))) as child:
         assert not child.is_silent_for(60)
         process = psutil.Process(child.pid)
         process.suspend()

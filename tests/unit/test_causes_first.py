@@ -9,7 +9,7 @@ from orchestrator.core.status.forecast import seconds_left
 from orchestrator.core.sweeps.selection import Condition
 from orchestrator.core.text import abridged, as_last_shown, first_difference, harmless
 from orchestrator.core.units import MIB
-from orchestrator.core.usage import growth
+from orchestrator.core.usage import folding
 from orchestrator.core.usage.samples import Source, Span
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "fit.py", line 3, in f\n    raise_error(x)\n'
@@ -93,7 +93,7 @@ def test_only_steady_growth_is_carried_forward(levels, mib_per_second):
         for n, (mean, most) in enumerate(levels)
     ]
 
-    assert growth.bytes_per_second(spans) == (mib_per_second and pytest.approx(mib_per_second * MIB))
+    assert folding.growth_bytes_per_second(spans) == (mib_per_second and pytest.approx(mib_per_second * MIB))
 
 
 def test_the_time_between_a_sweeps_end_and_a_retry_is_no_work():

@@ -13,17 +13,39 @@ from orchestrator.condor.interface import Schedd
 from orchestrator.errors import HtcoError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import tables
+from orchestrator.store import counters, tables
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import schedds
 from orchestrator.store.sweeps import sweeps
 from workers.runtime import wakeups
 from workers.runtime.lock import schedd_lock
-from workers.runtime.task_tally import TaskTally
+
+_SAVE_SECONDS = 10
 
 
 class ServedElsewhereError(HtcoError):
     """Another service has taken the schedd over."""
+
+
+class TaskTally:
+    """Tasks' durations and errors are saved now and then, since a commit for each would double the writes."""
+
+    def __init__(self) -> None:
+        self._runs: list[tuple[str, float, bool]] = []
+        self._saved_at = float("-inf")
+
+    def add(self, task: str, seconds: float, failed: bool) -> None:
+        self._runs = [*self._runs[-999:], (task, seconds, failed)]
+
+    def save_if_due(self, store: Store) -> None:
+        if time.monotonic() - self._saved_at < _SAVE_SECONDS:
+            return
+        self._saved_at = time.monotonic()
+        with store.write() as session:
+            for task, seconds, failed in self._runs:
+                counters.observe(session, "htco_task_seconds", seconds, task=task)
+                counters.count(session, "htco_task_errors_total", amount=failed, task=task)
+        self._runs = []
 
 
 @dataclass

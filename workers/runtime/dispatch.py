@@ -65,7 +65,7 @@ def _edit(
             is_for_release = jobs.job_id(job) in calls.releases and (edit.memory_mib or edit.disk_kib)
             if job.order and is_for_release and not is_taken:
                 kept_held.add(jobs.job_id(job))
-                replacement = orders.after_refused_request(job.order, bundled=job.bundled)
+                replacement = orders.after_refused_request(job.order)
                 stored_orders.give(session, job, replacement, now)
     return kept_held
 

@@ -11,11 +11,9 @@ def with_order(order: Order | None) -> NextStep:
     return NextStep.FOLLOWED if order is None else NextStep.ORDERED
 
 
-def with_outputs_here(
-    state: JobState, *, bundled: bool, expects_files: bool, is_call: bool = False
-) -> NextStep:
-    """The job has ended, and its outputs are not in the spool."""
-    has_files = bundled or is_call or (expects_files and state is JobState.DONE)
+def with_outputs_here(state: JobState, *, tells_in_files: bool, expects_files: bool) -> NextStep:
+    """The job has ended. A bundle or a call tells in files how it went, and any other job by its exit."""
+    has_files = tells_in_files or (expects_files and state is JobState.DONE)
     return NextStep.DELIVERING if has_files else NextStep.UNDECIDED
 
 

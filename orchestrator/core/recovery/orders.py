@@ -135,11 +135,11 @@ def for_halt(*, checkpoints: bool) -> Order:
     return Order(action=Action.RESUBMIT, cause=Cause.WITHDRAWN, reason="The sweep has halted.", guard=guard)
 
 
-def for_recall(attempts: Collection[AttemptState], *, bundled: bool) -> Order:
+def for_recall(attempts: Collection[AttemptState]) -> Order:
     """A job with a cancelled item is always taken back, and an outdated one only before its start."""
     if AttemptState.CANCELLING not in attempts:
         return replace(MAKE_ROOM, reason="The sweep was updated.")
-    if bundled:
+    if set(attempts) != {AttemptState.CANCELLING}:
         return replace(MAKE_ROOM, reason="An item of its bundle was cancelled.", guard=Guard.ANY)
     return replace(CANCEL, reason="The item was cancelled.")
 
@@ -152,7 +152,7 @@ def after_refused_release(order: Order, hold_reason: str | None, *, checkpoints:
     return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD)
 
 
-def after_refused_request(order: Order, *, bundled: bool) -> Order:
+def after_refused_request(order: Order) -> Order:
     """Released with its old request, the job would run out again."""
     reason = "The schedd does not let its request be changed, so a new job replaces it."
-    return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD, split=bundled)
+    return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD, split=True)

@@ -211,7 +211,7 @@ class _Settler:
 
     def _end(self, items: list[ItemRecord], order: Order) -> None:
         """The job is gone for certain, so its items may now have another."""
-        if order.split:
+        if order.split and self._case.bundled:
             self._split(items)
         for item in items:
             item.end(_FATES[order.action], order.cause, order.reason)

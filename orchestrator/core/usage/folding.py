@@ -1,13 +1,18 @@
 """Folds the samples of a job's current run into a total, periods and a window of the recent past."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
+from orchestrator.core.units import KIB
 from orchestrator.core.usage.figures import COUNTERS, MEANS, RATES
 from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary, joined
 
 NEARLY = 0.9  # this share of a period counts as a whole one, since reports come a little early or late
 # Beyond these ages a source has gone silent. Job ads may lag by 20 minutes, and slot ads by 5.
 SILENT_SECONDS = {Source.PROBE: 120, Source.JOB_AD: 2700, Source.SLOT_AD: 900}
+_STEP_BYTES = 256 * KIB  # a smaller change is noise
+_RISES = 3  # fewer rises are a jump, and no steady growth
 
 
 @dataclass(kw_only=True)
@@ -234,3 +239,16 @@ def condensed(summary: Summary) -> Summary:
         for span in summary.spans
     )
     return Summary(tuple(span for span in spans if span.figures))
+
+
+def growth_bytes_per_second(spans: Sequence[Span]) -> float | None:
+    """`spans` are the probe's latest, oldest first. A span's mean lies halfway to its peak, so both count."""
+    known = [span for span in spans if {"memory_bytes", "max_memory_bytes"} <= span.figures.keys()]
+    levels = [span.figures[name] for span in known for name in ("memory_bytes", "max_memory_bytes")]
+    steps = [later - earlier for earlier, later in pairwise(levels)]
+    if sum(step > _STEP_BYTES for step in steps) < _RISES or min(steps) < -_STEP_BYTES:
+        return None
+    # Only the later half counts, since many programs grow fast while they start.
+    middle = known[(len(known) - 1) // 2]
+    grown = levels[-1] - middle.figures["max_memory_bytes"]
+    return grown / (known[-1].end - middle.end) if grown > _STEP_BYTES else None

@@ -12,7 +12,13 @@ from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle import next_step
-from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, AttemptState, JobState, NextStep
+from orchestrator.core.lifecycle.states import (
+    LIVE_ATTEMPT_STATES,
+    QUEUED_JOB_STATES,
+    AttemptState,
+    JobState,
+    NextStep,
+)
 from orchestrator.core.polling.diff import JobRecord, Trace
 from orchestrator.core.polling.evidence import Ad, Exit, JobId, Requests
 from orchestrator.core.recovery import results
@@ -65,24 +71,24 @@ def next_steps(session: Session, schedd: str) -> set[NextStep]:
     """The steps that any open job of ours is at. One that is to be edited or recalled counts as ordered."""
     ours = select(Job.next_step).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
     queued = ours.where(col(Job.state).in_(QUEUED_JOB_STATES))
-    has_errand = session.exec(
-        queued.where(_NEEDS_EDIT | col(Job.id).in_(_recalled().with_only_columns(col(Attempt.job)))).limit(1)
-    ).first()
+    has_errand = session.exec(queued.where(_NEEDS_EDIT | col(Job.id).in_(_recalled())).limit(1)).first()
     return {*map(NextStep, session.exec(ours.distinct())), *([NextStep.ORDERED] if has_errand else [])}
 
 
 def recalled(session: Session, sweep_id: int) -> list[tuple[Job, set[AttemptState]]]:
-    """The queued jobs that are to be taken back, each with the states of the attempts that ask for it."""
+    """The queued jobs that are to be taken back, each with the states of its live attempts."""
+    keys = _recalled().where(col(Job.sweep_id) + 0 == sweep_id)
     states: dict[int, set[AttemptState]] = defaultdict(set)
-    for key, state in session.connection().execute(_recalled().where(col(Job.sweep_id) + 0 == sweep_id)):
-        states[key].add(state)
+    live = (col(Attempt.job).in_(keys), col(Attempt.state).in_(LIVE_ATTEMPT_STATES))
+    for key, state in session.exec(select(Attempt.job, Attempt.state).where(*live).distinct()):
+        states[key].add(AttemptState(state))
     return [(job, states[job.id]) for job in by_ids(session, list(states)) if job.state in QUEUED_JOB_STATES]
 
 
 def _recalled() -> Any:
     can_be_taken_back = (col(Attempt.state) == AttemptState.CANCELLING) | (col(Job.starts) == 0)
-    asking = core_select(col(Attempt.job), col(Attempt.state)).join(Job, col(Job.id) == Attempt.job)
-    return asking.where(text(f"attempt.{IS_RECALLED}"), can_be_taken_back).distinct().correlate(None)
+    asking = core_select(col(Attempt.job)).join(Job, col(Job.id) == Attempt.job)
+    return asking.where(text(f"attempt.{IS_RECALLED}"), can_be_taken_back).correlate(None)
 
 
 def any_awaits_first_start(session: Session, schedd: str) -> bool:
@@ -203,11 +209,9 @@ def exit_results(job: Job, indexes: Collection[int]) -> Results:
 
 
 def step_with_outputs_here(job: Job, sweep: Sweep) -> NextStep:
+    tells_in_files = job.bundled or bool(sweep.description.function)
     return next_step.with_outputs_here(
-        job.state,
-        bundled=job.bundled,
-        expects_files=bool(sweep.options.expect),
-        is_call=bool(sweep.description.function),
+        job.state, tells_in_files=tells_in_files, expects_files=bool(sweep.options.expect)
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
@@ -142,3 +143,17 @@ def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
     for items in found.values():
         items.sort(key=lambda item: (item.rank, item.index))
     return found
+
+
+def of_first_jobs(session: Session, jobs: Sequence[int], enough: int) -> list[list[Item]]:
+    """The items of each job in turn, until there are enough of them."""
+    sizes: dict[int, int] = {}
+    for some in bulk.of(jobs):
+        counted = (
+            select(Attempt.job, func.count()).where(col(Attempt.job).in_(some)).group_by(col(Attempt.job))
+        )
+        sizes |= dict(session.exec(counted).all())
+    before = accumulate((sizes.get(job, 0) for job in jobs), initial=0)
+    first = [job for job, count in zip(jobs, before, strict=False) if count < enough]
+    found = of_jobs(session, first)
+    return [found[job] for job in first]

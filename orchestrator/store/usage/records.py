@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.units import MIB
-from orchestrator.core.usage import growth
+from orchestrator.core.usage import folding
 from orchestrator.core.usage.diagnosis import Case
 from orchestrator.core.usage.figures import NAMES
 from orchestrator.core.usage.folding import RunUsage, whole_run, with_late, without_overlaps
@@ -109,7 +109,7 @@ class UsageRecord:
             finished=finished,
             killed_for_memory=finished and job.cause is Cause.MEMORY,
             period_seconds=self.period_seconds,
-            growth_bytes_per_second=growth.bytes_per_second(probed.recent) if probed else None,
+            growth_bytes_per_second=folding.growth_bytes_per_second(probed.recent) if probed else None,
         )
 
     def periods(self, session: Session) -> list[Span]:

@@ -3,21 +3,24 @@
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 
-from orchestrator.core.lifecycle.states import ItemState, NextStep, SweepState, WorkFolder
+from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
 from orchestrator.core.recovery.results import Results
+from orchestrator.files import products
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import settlements
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.sweeps import items, revisions, sweeps
 from orchestrator.store.tables import Job, Sweep
+from orchestrator.store.tables.jobs import Attempt
 from workers.runtime import isolation
 from workers.runtime.context import Context
 from workers.tasks import usage
-from workers.tasks.outputs import calls, expected, outbox
+from workers.tasks.outputs import calls, outbox
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +89,7 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     try:
         packed = calls.pack(description, stamp, folder, indexes) if description.function else None
         told = outbox.collect(folder, job.state) if folder else jobs.exit_results(job, indexes)
-        told = expected.checked(context, sweep, job, its_attempts, told)
+        told = _with_expected_files(context, sweep, job, its_attempts, told)
         return told if packed is None else calls.judged(description, stamp, told, packed)
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
@@ -135,3 +138,22 @@ def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
     moves.work_folder(session, sweep, WorkFolder.NONE)
     if sweeps.if_unfinished(session, sweep.id):
         sweeps.conclude(session, sweep, context.clock())
+
+
+def _with_expected_files(
+    context: Context, sweep: Sweep, job: Job, its_attempts: Sequence[Attempt], told: Results
+) -> Results:
+    """An item that exits with 0 is done only if it has left the files that --expect names."""
+    with context.store.read() as session:
+        recipe = revisions.recipe_at(session, sweep, job.revision)
+        if not recipe.expect:
+            return told
+        rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
+    files = products.Products(recipe)
+    done = set(told.done)
+    complaints = {}
+    for attempt in (attempt for attempt in its_attempts if attempt.index in done):
+        its = files.of(attempt.index, attempt.row or rows[attempt.index])
+        if complaint := products.complaint(its, attempt.leftovers or {}):
+            complaints[attempt.index] = complaint
+    return results.with_failures(told, Cause.MISSING_OUTPUT, complaints)

@@ -110,14 +110,10 @@ def _settle(
     releasing: set[JobId],
 ) -> None:
     undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, step=NextStep.UNDECIDED)
-    plain = items.of_jobs(session, (job.id for job in undecided if not job.bundled))  # in one query
-    room = _ITEMS_AT_ONCE
-    for job in undecided:
-        if room <= 0:
-            context.wake()
-            return
-        its_items = (items.of_jobs(session, [job.id]) if job.bundled else plain)[job.id]
-        room -= len(its_items)
+    chosen = items.of_first_jobs(session, [job.id for job in undecided], _ITEMS_AT_ONCE)
+    if len(chosen) < len(undecided):
+        context.wake()
+    for job, its_items in zip(undecided, chosen, strict=False):
         releases_itself = job.state is JobState.HELD and jobs.job_id(job) in releasing
         settlement = decide(settlements.case_of(job, its_items, releases_itself=releases_itself))
         settlements.apply(session, sweep, job, its_items, settlement, context.clock())
@@ -149,7 +145,7 @@ def _act_on_state(session: Session, sweep: Sweep, now: float) -> None:
 def _recall(session: Session, sweep: Sweep, now: float) -> None:
     """Commands only mark the attempts: without the lock, an order of theirs could cross a poll's news."""
     for job, states in jobs.recalled(session, sweep.id):
-        order = orders.for_recall(states, bundled=job.bundled)
+        order = orders.for_recall(states)
         if order.guard.admits(job.state, job.starts, job.cause) and not (
             job.order and job.order.action.ends_job
         ):

@@ -55,8 +55,9 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
             case Rejected() if _is_blameless(context, sweep, begun, answer):
                 return True
             case Rejected():
-                bundled = begun.batch.bundle_folder is not None
-                stride, remedy = strides.after_rejection(stride, len(begun.jobs), bundled=bundled)
+                stride, remedy = strides.after_rejection(
+                    stride, len(begun.jobs), len(begun.batch.jobs[0].items)
+                )
                 _note_rejection(context, sweep, begun, answer, remedy)
             case Refused():
                 _note_refusal(context, begun, answer, runs_dry=runs_dry)
