@@ -71,7 +71,7 @@ def _names(value: Any) -> Any:
 
 
 def _lines(value: Any) -> tuple[str, ...]:
-    """`none` stands for no value at all."""
+    """The word `none` stands for no value at all."""
     given = [value] if isinstance(value, str | os.PathLike) else list(value or ())
     texts = tuple(dict.fromkeys(str(text).strip() for text in given if text != "none"))
     if not all(text and text.isprintable() for text in texts):

@@ -8,9 +8,9 @@ from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.report import CrowdedHost, Distribution, SlowHost
 from orchestrator.core.usage.samples import Source
 
-# By the names in core/usage/figures.py, and a few that follow from those. What is not known is absent.
+# The keys are the names in core/usage/figures.py, and a few derived ones. What is not known is absent.
 Figures = dict[str, float]
-# `start`, `end` and `source`, and the period's figures. A TypedDict cannot leave its other keys open.
+# The keys are `start`, `end`, `source` and the period's figures. A TypedDict cannot leave keys open.
 Period = dict[str, Any]
 
 
@@ -29,7 +29,7 @@ class JobFacts(TypedDict):
     state: JobState
     host: str | None
     command: str | None
-    requests: dict[str, float]  # those known of cpus, gpus, memory_bytes and disk_bytes
+    requests: dict[str, float]  # cpus, gpus, memory_bytes and disk_bytes, as far as they are known
     submitted_at: float
     started_at: float | None
     ended_at: float | None
@@ -54,7 +54,7 @@ class HowItFailed(TypedDict):
     state: JobState  # in a bundle, the item's own
     reason: str
     message: str  # the last error line; empty if there is none, or the job is only watched
-    stderr: str | None  # its end
+    stderr: str | None  # the end of its stderr
 
 
 class Diagnosis(TypedDict):
@@ -87,7 +87,7 @@ class Report(TypedDict):
     no_probe: str | None
     run_seconds: Distribution | None
     peak_memory_bytes: Distribution | None
-    efficiency: dict[str, float]  # used over requested, for those known of cpu, memory and gpu
+    efficiency: dict[str, float]  # used over requested, for cpu, memory and gpu as far as they are known
     verdicts: dict[Verdict, int]
     useful_seconds: float
     lost_seconds: LostSeconds
@@ -108,7 +108,7 @@ class Usage(TypedDict):
     group: NotRequired[str | None]
     sweep: NotRequired[str | None]
     host: NotRequired[str | None]
-    jobs: int  # that ended in the period, or are running
+    jobs: int  # jobs that ended in the period, or are running
     failed: int
     evictions: int
     core_hours: float

@@ -40,7 +40,7 @@ class Status:
         return self.state is SweepState.DONE
 
     def __repr__(self) -> str:
-        """Short, since a notebook shows it after each `wait`."""
+        """The text is short, since a notebook shows it after each `wait`."""
         counts = ", ".join(f"{count:,} {state}" for state, count in self.counts.items() if count)
         return f"<Status of {self.name}: {self.state}; {counts}>"
 
@@ -129,9 +129,9 @@ class Message:
     text: str  # their last error line, with numbers and paths masked; empty if they said nothing
     count: int
     shared: list[str]  # sentences on what they have in common
-    index: int  # of the first
-    stderr: str | None  # the end of the first one's
-    command: str  # reruns them
+    index: int  # the index of the first item
+    stderr: str | None  # the end of the first item's stderr
+    command: str  # the command that reruns them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,8 +144,8 @@ class Failure:
     reason: str | None
     hosts: dict[str, int]  # of the first 2,000 items
     examples: list[Item]
-    stderr: str | None  # the end of the first example's
-    command: str  # reruns them
+    stderr: str | None  # the end of the first example's stderr
+    command: str  # the command that reruns them
     shared: list[str] = field(default_factory=list)  # sentences on what they have in common
     messages: list[Message] = field(default_factory=list)  # the commonest, among the first 10,000 items
 
@@ -173,7 +173,7 @@ class Trouble:
 
     @property
     def job(self) -> str:
-        """As commands take it."""
+        """Name the job in the form that commands take."""
         return f"{self.job_id}@{self.schedd}"
 
 
@@ -183,7 +183,7 @@ class WatchedUser:
     counts: dict[JobState, int]  # jobs in the queue, and those that ended in the last day
     idle_since: float | None = None  # of the job that has waited longest
     troubles: list[Trouble] = field(default_factory=list)
-    queued: int = 0  # this and the next: on the schedd where the user is nearest to the cap
+    queued: int = 0  # this and `cap` are for the schedd where the user is nearest to the cap
     cap: int | None = None
     fair_share: float | None = None  # of their accounting group's slots, or of the pool's
 

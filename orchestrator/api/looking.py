@@ -52,7 +52,7 @@ def overview() -> Overview:
 
 
 def group_page() -> "GroupPage | None":
-    """Where a member sees their jobs among the group's. One who never starts a service gets a feed now."""
+    """Return the page where a member sees the group's jobs. Without a service, publish the feed first."""
     from orchestrator.files import publishing
 
     home, settings, store = open_state()
@@ -86,7 +86,7 @@ def why_none(name: str, wanted: Choice, verb: str) -> str:
 
 
 def staleness(name: str) -> tuple[str | None, bool]:
-    """The sweep's stale items in words, and whether any is stale because of a parent."""
+    """Return the sweep's stale items in words, and whether any is stale because of a parent."""
     from orchestrator.control.update import changes_since
     from orchestrator.files import staleness
 
@@ -113,7 +113,7 @@ def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
 def events(
     name: str | None, index: int | None, *, last: int | None, follow: bool, **only: Any
 ) -> Iterator[Event]:
-    """As `Sweep.events`; without a name, those of all jobs. `only` has the fields of `story.Filter`."""
+    """Return events as `Sweep.events` does, or all jobs' without a name. `only` makes an `EventFilter`."""
     from orchestrator.control.follow import following
 
     return following.events(

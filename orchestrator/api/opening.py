@@ -18,7 +18,7 @@ def open_state() -> tuple[Home, Settings, Store]:
 
 
 def meant(home: Home, store: Store, text: str) -> str:
-    """`text` is NAME or NAME:INDEX, as meant in the present folder. A job's id stays as it is."""
+    """Resolve NAME or NAME:INDEX as it is meant in the present folder. A job's id stays as it is."""
     name, colon, index = text.partition(":")
     with suppress(FileNotFoundError):  # the present folder may have been deleted
         name = identity.meant(store, name, os.getcwd(), may_write=home.is_served_here)

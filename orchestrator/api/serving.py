@@ -42,7 +42,7 @@ def doctor(schedd: str | None) -> "Iterator[Result]":
 
 
 def reset_fallbacks(schedd: str | None) -> None:
-    """Without a name, this goes for every schedd of this state folder."""
+    """Without a name, the fallbacks of every schedd of this state folder are reset."""
     home, _, store = open_state()
     home.claim()
     with store.write() as session:

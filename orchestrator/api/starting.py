@@ -108,7 +108,7 @@ def map_command(
 
 
 def submit_file_for(typed: Mapping[str, Any], name: str | None) -> Iterator[str]:
-    """Creates nothing."""
+    """Return the lines of the equivalent submit file, without creating a sweep or a folder."""
     from orchestrator.inputs.mapped import commands, printing
 
     command = commands.read(commands.Typed(**typed), load_settings(Home.locate()).defaults.assignments, None)
@@ -138,7 +138,7 @@ def load(
 
 
 def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
-    """Opens no database, so that it creates nothing."""
+    """No database is opened, so that a check creates nothing."""
     from orchestrator.checks.preview import preview
 
     logins.offer(Home.locate())

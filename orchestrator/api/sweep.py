@@ -64,9 +64,10 @@ class Sweep:
         return status
 
     def as_completed(self, *, timeout: float | None = None) -> Iterator[Item]:
-        """Each item as it ends, done or not, until the sweep has ended or halted. Added ones count too.
+        """Yield each item as it ends, done or not, until the sweep has ended or halted.
 
-        For a function's sweep each has `result()`, which returns or raises what the call did.
+        Items that are added meanwhile count too. In a function's sweep, each item has `result()`, which
+        returns or raises what the call did.
         """
         from orchestrator.control.follow import following
 
@@ -129,7 +130,7 @@ class Sweep:
         missing: bool = False,
         message: str | None = None,
     ) -> Iterator[Item]:
-        """In order of index. All that is given must hold; `where` is "mass=3", several such, or a dict."""
+        """Yield the matching items by index. All must hold; `where` is "mass=3", several such, or a dict."""
         from orchestrator.files import choosing
 
         wanted = choice(
@@ -302,7 +303,7 @@ class Sweep:
             publishing.publish_unless_served(self._home, self._settings, self._store, time.time())
 
     def _start_service(self) -> None:
-        """A sweep that has ended needs it too, if it has set a pipeline going or has a message to send."""
+        """Even an ended sweep needs the service, if it has set a pipeline going or has a message to send."""
         with self._store.read() as session:
             sweep = stored.get(session, self.name)
             busy = stored.busy_schedds(session, self._home.id)

@@ -31,7 +31,7 @@ class Refused:
     """Back-pressure: nothing was submitted, and nothing is wrong with the jobs."""
 
     room: int  # how many jobs it would have taken
-    reason: str | None = None  # if not the cap
+    reason: str | None = None  # None if the cap was the reason
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Rejected:
     """Nothing was submitted, because of something about these jobs."""
 
     reason: str
-    by: Literal["schedd", "submitter", "credd"] = "schedd"  # the last: their credentials were not stored
+    by: Literal["schedd", "submitter", "credd"] = "schedd"  # "credd" could not store their credentials
 
 
 class Schedd(Protocol):
@@ -55,13 +55,13 @@ class Schedd(Protocol):
         """The records of those jobs that history has. A disabled history has none."""
 
     def newest_record(self, token: str, anchor: JobId | None, before: float) -> Ad | None:
-        """The newest record that is of the token's batch, or else is older than that batch.
+        """Return the newest record that belongs to the token's batch, or else is older than that batch.
 
-        The anchor is a job that had left before the batch; without one, a record from before `before`.
+        The anchor is a job that had left before the batch. Without one, older means earlier than `before`.
         """
 
     def history_after(self, cursor: HistoryCursor | None, most: int) -> Page:
-        """The newest records, of everybody, back to the cursor's stop."""
+        """Return the newest records of all users, back to where the cursor stops."""
 
     def accounting(self) -> Accounting:
         """Quotas and fair shares, from the collector."""
@@ -76,22 +76,22 @@ class Schedd(Protocol):
         """Bring spooled jobs' outputs to where a plain job's would be, in the background."""
 
     def transfers(self) -> dict[str, Transfer]:
-        """By name, until they are forgotten. The schedd is not asked."""
+        """Return the transfers by name, until they are forgotten. The schedd is not asked."""
 
     def forget_transfer(self, name: str) -> None: ...
 
     def let_fetched_jobs_leave(self, job_ids: Collection[JobId]) -> None: ...
 
     def store_credentials(self, description: Description, row: Row, changes: Mapping[str, str]) -> str | None:
-        """As a submit of that item would. Returns why that failed."""
+        """Store credentials as a submit of that item would. Returns the error, or None if that worked."""
 
     def needs_placeholder(self) -> bool:
-        """Whether `recount` has no effect without one."""
+        """Whether `recount` has no effect unless a placeholder job is queued."""
 
     def submit_placeholder(
         self, description: Description, row: Row, changes: Mapping[str, str], *, spool: bool = False
     ) -> Accepted | Refused | Rejected:
-        """It carries whatever the site may demand of a job, as that item does."""
+        """The placeholder copies from this item whatever the site may demand of a job."""
 
     def remove_placeholder(self) -> None: ...
 
@@ -99,23 +99,26 @@ class Schedd(Protocol):
         """Have the schedd bring its count of each owner's jobs up to date, and offer its idle jobs."""
 
     def let_ended_jobs_leave(self) -> None:
-        """Those that leave_in_queue keeps, unless they await a fetch. They go at the next periodic pass."""
+        """Free the jobs that leave_in_queue keeps, unless they await a fetch.
+
+        They leave at the schedd's next periodic pass.
+        """
 
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None: ...
 
     def release(self, job_ids: Collection[JobId]) -> set[JobId]:
-        """Spares jobs that a person has put on hold. Returns those that the schedd refuses to release."""
+        """Release jobs, except those that a person holds. Returns those that the schedd will not release."""
 
     def vacate(self, job_ids: Collection[JobId]) -> None: ...
 
     def edit(self, job_ids: Collection[JobId], edit: Edit) -> bool:
-        """False if the schedd refuses, as it does where a site has made an attribute immutable."""
+        """Return False if the schedd refuses, as it does where a site has made an attribute immutable."""
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
-        """Those that their own periodic_release has released, or will if it is given time."""
+        """Return the jobs that their own periodic_release has released, or will if it is given time."""
 
     def machines(self) -> dict[str, Requests]:
         """The pool's machines, each with the most that it can give one job, from the collector."""
 
     def matches(self, job_ids: Sequence[JobId]) -> dict[JobId, Matches]:
-        """How the pool suits idle jobs: the first ones, and as many others as one look allows."""
+        """Return how the pool suits the first of these idle jobs, and as many others as one look allows."""

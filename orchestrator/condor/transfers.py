@@ -65,7 +65,7 @@ def folder_in(schedd_folder: Path) -> Path:
 
 
 def log_of(folder: Path, token: str) -> Path:
-    """Where a fetch puts the job's own event log. Under the user's name, each would overwrite the last."""
+    """A fetch puts the job's event log here. Under the user's name, each would overwrite the last."""
     return folder / f"{token}.log"
 
 

@@ -34,7 +34,7 @@ class Calls:
         self._stale = dict(staleness.stale_items(store, sweep))
 
     def in_order(self, looks: Iterator[tuple[Status, bool]], *, return_exceptions: bool) -> Iterator[Any]:
-        """`looks` are those of `following`."""
+        """`looks` comes from `following.looks`, and each of its steps waits for the sweep."""
         if self._stale:
             raise self._outdated(len(self._stale), next(iter(self._stale.values())))
         for page in self._pages():
@@ -53,7 +53,7 @@ class Calls:
                         )
 
     def _pages(self) -> Iterator[Sequence[int]]:
-        """The inputs as they were last given, and then those that `add` has brought, also meanwhile."""
+        """Yield the indexes in the order last given, then those that `add` has brought, even meanwhile."""
         given = call_packs.given_order(self._sweep)
         yield from (given[start : start + _PAGE] for start in range(0, len(given), _PAGE))
         told = set(given)
@@ -85,7 +85,7 @@ class Calls:
         return self.stored(ending)
 
     def stored(self, ending: Ending) -> Any:
-        """Whether stale or not."""
+        """Load what the call left, whether it is stale or not."""
         home = Path(self._sweep.description.private_folder)
         with self._records.opened(ending.number, ending.stamp or "", "result") as found:
             if found is None:
@@ -101,7 +101,7 @@ class Calls:
         stderr = self._records.text(ending.number, ending.stamp or "", "error", _TRACEBACK_LINES)
         item = f"Item {ending.number} of {self._sweep.name}"
         told = HtcoError(f"{item} is {ending.state}: {ending.reason}\n{stderr}".rstrip())
-        with suppress(Exception):  # a crash leaves none, and this program may lack the exception's module
+        with suppress(Exception):  # a crash leaves no exception, and this program may lack its module
             raised = self.stored(ending)
             if isinstance(raised, Exception):
                 raised.__cause__ = told

@@ -27,7 +27,7 @@ _TABLES = (".csv", ".tsv")
 
 
 def rows(store: Store, settings: Settings, name: str, read: Reader | None = None) -> Iterator[dict[str, Any]]:
-    """Without dropped items. Only a done item's files are read: another's may be left from an earlier run."""
+    """Dropped items are left out. Only a done item's files are read: another's may be from an old run."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
         total = items.total(session, sweep.id)
@@ -56,7 +56,7 @@ def rows(store: Store, settings: Settings, name: str, read: Reader | None = None
 def _usage(
     store: Store, settings: Settings, sweep: Sweep, page: range
 ) -> dict[int, tuple[float | None, int | None]]:
-    """Of each item's last run. A bundle's memory is none of its items' own."""
+    """Return each item's last run time and peak memory. A bundle's peak counts for none of its items."""
     with store.read() as session:
         runs = attempts.last_runs(session, sweep.id, page)
         plain = [run.job for run in runs.values() if not run.bundled]
@@ -90,7 +90,7 @@ def _add_results(line: dict[str, Any], files: products.Files, read: Reader | Non
 def _add_returned(line: dict[str, Any], calls: Calls, ending: attempts.Ending) -> None:
     try:
         fields = _flat(calls.stored(ending))
-    except Exception as error:  # such as a module that this program lacks
+    except Exception as error:  # unpickling may need a module that this program lacks
         line["error"] = f"Its result cannot be read: {error}"
     else:
         for name, value in fields.items():

@@ -24,7 +24,10 @@ _MESSAGES = 10
 def failures(
     store: Store, name: str, *, follow_link: bool = True, most_items: int = 10_000
 ) -> list[views.Failure]:
-    """Largest group first. Items that `cancel` ended are no failures. It reads `most_items` of each group."""
+    """Return the groups of failures, largest first, from at most `most_items` of each.
+
+    Items that `cancel` ended are no failures.
+    """
     with store.read() as session:
         sweep = sweeps.get(session, name)
         found = failure_groups.of_sweep(session, sweep)
@@ -41,7 +44,7 @@ class _Teller:
     sweep: Sweep
     follow_link: bool
     ended: list[Ended]
-    troubled: int  # items, over all causes
+    troubled: int  # how many items ended badly, over all causes
 
     def completed(self, failure: views.Failure, most_items: int) -> views.Failure:
         with self.store.read() as session:

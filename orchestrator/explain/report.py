@@ -87,7 +87,7 @@ def report(store: Store, settings: Settings, name: str) -> Report:
 
 
 def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[bool, float]]]:
-    """How the items of each bundle fared. Older bundles are left out where there are too many items."""
+    """Return how the items of each bundle fared. Older bundles are left out if there are too many items."""
     ids = [job.id for job in sorted(bundles, key=lambda job: -(job.ended_at or 0))]
     runs: dict[int, list[tuple[bool, float]]] = {}
     for first in range(0, len(ids), BUNDLES_PER_READ):
@@ -99,7 +99,7 @@ def _bundled_runs(store: Store, bundles: Sequence[Job]) -> dict[int, list[tuple[
 
 
 def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
-    """Whether it is not bundled, although nothing in these items stands in the way."""
+    """Whether the sweep runs without bundles, although nothing in these items stands in their way."""
     rows = ((item.index, item.row) for item in items)
     try:
         deque(bundle_rules.checked(sweep.description, rows, sweep.changes), maxlen=0)

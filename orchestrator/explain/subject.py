@@ -36,7 +36,7 @@ _ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
 
 
 class UnknownJobError(InputError):
-    """The database does not have it, and the schedd may."""
+    """The database does not have the job, but the schedd may."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class Subject:
     run: streams.Run | None  # what the job ran for that item
     attempts: Sequence[Job]  # the item's jobs, oldest first
     first_report_seconds: float = 0
-    told: CurrentUsage | None = None  # by its owner's feed
+    told: CurrentUsage | None = None  # the usage that its owner's feed reports
 
     @property
     def is_stored(self) -> bool:
@@ -181,7 +181,7 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
 
 
 def find_anywhere(store: Store, settings: Settings, text: str, *, ask_pool: bool = True) -> Subject:
-    """As `find_subject`, but it asks the schedd about a job that is not known, or is no longer followed."""
+    """Like `find_subject`, but ask the schedd about a job that is not known, or is no longer followed."""
     match = _JOB_ID.fullmatch(text)
     known = None
     with store.read() as session:

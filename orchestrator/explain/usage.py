@@ -42,7 +42,7 @@ class _Books:
     is_complete: bool = True
 
     def add(self, readings: Iterable[tuple[Meter | None, Reading]], until: float) -> None:
-        """What has not been charged yet. A running job counts as one."""
+        """Add what has not been charged yet. A running job counts as one job."""
         charges = []
         for meter, reading in readings:
             charges += ledger.advance(meter, reading, until)[1]
@@ -101,14 +101,14 @@ def _figures(amounts: Amounts) -> dict[str, float | None]:
 
 
 def hosts(store: Store, settings: Settings, since: float, now: float) -> list[Host]:
-    """The most troubled first."""
+    """Return the hosts, the most troubled first."""
     books = _books(store, settings, since, now, of_hosts=True, with_runs=True)
     speeds = review.speeds(books.runs)
     bad = host_runs.bad_hosts(books.runs, (), now)
     found: list[Host] = [
         {
             "host": host or None,
-            "jobs": round(amounts.jobs) if host else 0,  # the others never started
+            "jobs": round(amounts.jobs) if host else 0,  # jobs without a host never started
             "failed": round(amounts.failed),
             "evictions": round(amounts.evictions),
             "speed": round(speeds[host], 2) if host in speeds else None,
@@ -160,7 +160,7 @@ def _ask_schedds(books: _Books, settings: Settings) -> None:
         if not page.is_whole:
             reach = page.records[0].ended_at if page.records else books.now
             books.check(schedd.name, reach, is_disabled=page.is_disabled)
-        # A job may be in both, and its record is the later word.
+        # A job may be in both the queue and history, and its record is the later word.
         ads: dict[Mark, Ad] = {stored_ledger.mark_of(ad): ad for ad in queued}
         ads |= {record.mark: record.ad for record in page.records if record.ad}
         readings = [(ad, reading) for ad in ads.values() if (reading := ledger.read(ad, is_record=True))]

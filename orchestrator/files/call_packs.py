@@ -34,7 +34,7 @@ def pack_of(description: Description, index: int) -> str:
 
 
 def store(description: Description, stamp: str, pieces: Mapping[tuple[int, str], Piece]) -> set[int]:
-    """`pieces` go by index and kind. Safe to repeat. Returns the indexes that have a result from this job."""
+    """Pack `pieces`, keyed by index and kind, and return the indexes that got a result. Safe to repeat."""
     with_result = set()
     for path, keys in groupby(sorted(pieces), key=lambda key: pack_of(description, key[0])):
         pack, known = packs.open_to_add(path)
@@ -51,7 +51,7 @@ def store(description: Description, stamp: str, pieces: Mapping[tuple[int, str],
 
 
 class Packs:
-    """Reads fastest in the order of the indexes."""
+    """Reads records from the packs, fastest in the order of the indexes."""
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -60,7 +60,7 @@ class Packs:
 
     @contextmanager
     def opened(self, index: int, stamp: str, kind: str) -> Iterator[tuple[IO[bytes], int] | None]:
-        """The pack at the start of the record, and the record's length."""
+        """Yield the open pack at the start of the record and the record's length, or None if it has none."""
         path = pack_of(self._description, index)
         key = f"{index} {stamp} {kind}"
         if not os.path.isfile(path):
@@ -79,7 +79,7 @@ class Packs:
             return found is not None
 
     def text(self, index: int, stamp: str, kind: str, lines: int | None) -> str:
-        """The last lines, from at most the last MiB; all of it without `lines`."""
+        """Return a record's last lines, from at most its last MiB, or all of it without `lines`."""
         with self.opened(index, stamp, kind) as found:
             if found is None:
                 return ""
@@ -90,7 +90,7 @@ class Packs:
 
 
 def _order_path(sweep: Sweep) -> Path:
-    """Earlier sweeps of the same name share the folder."""
+    """The name has the sweep's time in it, since earlier sweeps of the same name share the folder."""
     return Path(sweep.description.private_folder, f"order-{sweep.created_at:.6f}")
 
 
@@ -100,5 +100,5 @@ def remember_order(sweep: Sweep, indexes: Sequence[int]) -> None:
 
 
 def given_order(sweep: Sweep) -> Sequence[int]:
-    """Empty for a sweep that was given its inputs only once."""
+    """The order is empty for a sweep that was given its inputs only once."""
     return array("i", _order_path(sweep).read_bytes() if _order_path(sweep).exists() else b"")

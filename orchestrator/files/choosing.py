@@ -23,7 +23,7 @@ from orchestrator.store.sweeps import done_items, items, revisions, selection, s
 from orchestrator.store.sweeps.selection import Candidate
 from orchestrator.store.tables import Item, Sweep
 
-_WINDOW_ITEMS = 100_000  # that one read may pass over, since the poll waits for it
+_WINDOW_ITEMS = 100_000  # one read may pass over this many items, since the poll waits for it
 _PAGE_ITEMS = 50  # on the status page
 _PAGE_CANDIDATES = 300
 
@@ -32,11 +32,11 @@ _PAGE_CANDIDATES = 300
 class Found:
     items: list[views.Item]
     searched: range  # the indexes of which `items` holds every match
-    gave_up: bool  # for time, with the page not full
+    gave_up: bool  # time ran out before the page was full
 
 
 def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str | None]]:
-    """The chosen indexes in order, each with the reason for which it is stale or missing."""
+    """Yield the chosen indexes in order, each with the reason for which it is stale or missing."""
     with store.read() as session:
         selection.check_indexes(session, sweep, choice.indexes)
         total = items.total(session, sweep.id)
@@ -47,7 +47,7 @@ def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str 
 def one_page(
     store: Store, sweep: Sweep, choice: Choice, among: range, *, backwards: bool = False, seconds: float = 0.5
 ) -> Found:
-    """The first page of matches among these indexes, or the last. It follows no link to a job's stderr."""
+    """Return the first or last page of matches among these indexes. No link to a stderr is followed."""
     deadline = time.monotonic() + seconds
     words = LastWords(store, sweep, follow_link=False)
     indexes: list[int] = []
@@ -79,7 +79,7 @@ def _search(
     *,
     backwards: bool = False,
 ) -> Iterator[tuple[dict[int, str | None], range]]:
-    """After each short read, the matches that it has brought and the indexes that are left."""
+    """After each short read, yield the matches that it has brought and the indexes that are left."""
     stale = dict(staleness.stale_items(store, sweep)) if choice.stale else {}
     files = products.DoneProducts(sweep)
     if choice.message and not choice.states:  # what a healthy item says is no error
@@ -125,9 +125,9 @@ def missing_within(
 
 
 def narrowed(store: Store, sweep: Sweep, choice: Choice, states: Sequence[ItemState]) -> Choice | None:
-    """The same items as a choice that SQL can judge, so that no file is read under the write lock.
+    """Return the same items as a choice that SQL can judge, or None if there are none.
 
-    None if there are none.
+    That way no file is read under the write lock.
     """
     indexes = (
         [index for page in pages(store, sweep, replace(choice, states=states)) for index in page]
@@ -144,7 +144,7 @@ def listed(store: Store, sweep: Sweep, choice: Choice) -> Iterator[views.Item]:
 
 
 def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[views.Item]:
-    """With the command line of each attempt."""
+    """Yield these items, with the command line of each attempt."""
     expansions: dict[int | None, Expansion] = {}
     for some in bulk.of(indexes):
         with store.read() as session:
@@ -179,7 +179,7 @@ def _command(expansion: Expansion, index: int, row: Row) -> str | None:
 
 
 def why_none(store: Store, sweep: Sweep, choice: Choice, verb: str) -> str:
-    """`verb` is what was to be done to them, such as `retry`."""
+    """`verb` is what was to be done to the chosen items, such as `retry`."""
     name = sweep.name
     with store.read() as session:
         columns = list(sweeps.item(session, sweep, items.total(session, sweep.id) - 1).row.params)

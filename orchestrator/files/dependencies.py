@@ -16,12 +16,12 @@ from orchestrator.core.sweeps.description import Recipe, Row
 _COMMANDS = ("executable", "transfer_executable", "arguments", "initialdir")
 _SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".pl", ".rb", ".m", ".c", ".js", ".lua", ".tcl")
 _HASHED_BYTES = 64 * 2**20  # a larger file goes by its size and time, since reading it would delay a submit
-_MOST_FILES = 100  # others go by their time alone
-MORE = "..."  # among fingerprints: the list is not complete
+_MOST_FILES = 100  # any further files are judged by their time alone
+MORE = "..."  # this key among the fingerprints says that they are not complete
 
 
 class Programs:
-    """For the items of one recipe: the executable, and the script where that is an interpreter."""
+    """Finds the program of a recipe's items: the executable, and the script if that is an interpreter."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._description = recipe.description
@@ -58,14 +58,14 @@ class Programs:
 
 
 def _as_typed(words: list[str]) -> list[str]:
-    """Of a shell line, the first command."""
+    """Return the words as the user typed them, which for a shell line means splitting it."""
     with suppress(ValueError):
         words = shlex.split(words[1]) if words[:1] == [SHELL_LINE] else words
     return words or [""]
 
 
 def fingerprint(path: str) -> str | None:
-    """None for a program that is not on this machine, such as one in an image."""
+    """Return None for a program that is not on this machine, such as one in an image."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):

@@ -29,7 +29,7 @@ class LastWords:
         self._prepared = cache(self._prepare)
 
     def of(self, rows: Mapping[int, Row]) -> dict[int, str]:
-        """By index. It is empty for an item that said nothing, or has not run."""
+        """Return each item's last error line by index, which is empty if it said nothing or has not run."""
         said = dict.fromkeys(rows, "")
         for some in bulk.of(sorted(rows)):
             with self._store.read() as session:

@@ -75,7 +75,7 @@ class Draft:
         self._draft = f"{path}.{basis}.part"
 
     def last_entry(self) -> dict[str, Any] | None:
-        """Also cuts off what a kill has left of a further line."""
+        """Return the draft's last whole entry, and cut off what a kill has left of a further line."""
         if not os.path.exists(self._draft):
             for older in glob.glob(f"{glob.escape(self._path)}.{'[0-9a-f]' * BASIS_DIGITS}.part"):
                 os.unlink(older)
@@ -104,7 +104,7 @@ def listed_outputs(path: str) -> Iterator[str]:
 
 
 def outputs_macro(outputs: Iterable[str], description: Description) -> str:
-    """The value is a list, as transfer_input_files takes it."""
+    """The value is a list in the form that transfer_input_files takes."""
     names = dict.fromkeys(outputs)
     if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
         _check_transfer(names)

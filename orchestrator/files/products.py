@@ -33,13 +33,13 @@ class Files:
 
 
 class Products:
-    """For the items of one recipe."""
+    """Finds the files that the items of one recipe leave."""
 
     def __init__(self, recipe: Recipe) -> None:
         patterns = {f"htco_expect{number}": pattern for number, pattern in enumerate(recipe.expect)}
         self._expected = list(patterns)
         self._folder = recipe.description.folder
-        self._is_call = bool(recipe.description.function)  # whose stdout and result are packed
+        self._is_call = bool(recipe.description.function)  # A call's stdout and result are packed.
         self._expansion = Expansion(
             replace(recipe, changes=recipe.changes | patterns), [*_COMMANDS, *patterns]
         )
@@ -72,7 +72,7 @@ def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
 
 
 class DoneProducts:
-    """Each done item's files, from what it was run with."""
+    """Finds each done item's files, from the recipe that it was run with."""
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
@@ -88,7 +88,7 @@ class DoneProducts:
         return self._by_revision[item.revision].of(item.number, item.ran_row)
 
     def within(self, store: Store, span: range) -> list[tuple[DoneItem, Files]]:
-        """Give it one page at a time."""
+        """`span` should be one page, since it is read in one transaction."""
         with store.read() as session:
             done = done_items.within(session, self._sweep.id, span)
             self._prepare(session, done)
@@ -96,7 +96,7 @@ class DoneProducts:
 
 
 def signature(path: str) -> str | None:
-    """Changes whenever the file is written. None if it is not there, or is empty.
+    """Return a text that changes whenever the file is written, or None if it is missing or empty.
 
     Unlike a comparison of times, this needs no two clocks to agree.
     """
@@ -127,6 +127,6 @@ def complaint(files: Files, leftovers: Mapping[str, str]) -> str | None:
 
 
 def missing(files: Files, *, are_expected: bool) -> list[str]:
-    """Only an expected file must also have content."""
+    """An empty file counts as missing only if `--expect` names it."""
     local = [path for path in files.results if paths.is_local(path)]
     return [path for path in local if not (os.path.exists(path) and (not are_expected or signature(path)))]

@@ -23,13 +23,13 @@ log = logging.getLogger(__name__)
 class GroupPage(NamedTuple):
     url: str
     host: str
-    user: str  # who runs it
+    user: str  # the user who runs the group's service
 
 
 def publish(
     home: Home, settings: Settings, store: Store, user: str, now: float, *, is_alive: bool = True
 ) -> None:
-    """Unless the service `is_alive`, a feed that should not be silent keeps its age."""
+    """Unless the service `is_alive`, a feed with work to do keeps its age, so that its silence shows."""
     folder = settings.group_folder
     if folder is None:
         return
@@ -48,7 +48,7 @@ def publish(
 
 
 def publish_unless_served(home: Home, settings: Settings, store: Store, now: float) -> None:
-    """For commands. The service of a halted sweep has left, and nothing else would tell of its end."""
+    """A halted sweep's service has left, so only the command that ends the sweep can tell the group."""
     if settings.group_folder and home.is_served_here and not service.running(home):
         try:
             publish(home, settings, store, service.account(), now, is_alive=False)

@@ -30,7 +30,7 @@ def reasons(store: Store, sweep: Sweep, wanted: Description | None = None) -> Co
 
 
 def stale_items(store: Store, sweep: Sweep, wanted: Description | None = None) -> Iterator[tuple[int, str]]:
-    """Each one's index and reason, against the sweep as it stands or else against `wanted`."""
+    """Yield each stale item's index and reason, against `wanted` or else the sweep as it stands."""
     with store.read() as session:
         total = items.total(session, sweep.id)
         judges = {
@@ -71,7 +71,7 @@ class _Side:
 
 
 class _Judge:
-    """For the items that ran with one revision."""
+    """Tells which of the items that ran with one revision are stale."""
 
     def __init__(self, sweep: Sweep, revision: Revision, wanted: Description) -> None:
         recipe = revisions.recipe_in(revision, sweep)

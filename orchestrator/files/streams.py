@@ -49,7 +49,7 @@ class Run:
         return command_line(self.commands(COMMAND_LINE))
 
     def path(self, stream: Stream, shared: Expansion | None = None) -> str | None:
-        """None if the description sends that stream nowhere, or not to this machine.
+        """Return None if the description sends that stream nowhere, or not to this machine.
 
         Runs of one recipe can share an expansion of PATH_COMMANDS, which is much faster.
         """
@@ -64,7 +64,7 @@ class Run:
 
 
 def run_of(session: Session, sweep: Sweep, item: Item, job: Job | None) -> Run:
-    """Without a job, the run that is to come."""
+    """Without a job, return the item's next run."""
     if job is None:
         recipe = revisions.next_recipe(sweep, item.changes)
         return Run(recipe=recipe, index=item.index, row=item.row, job_id=None, starts=0)
@@ -97,7 +97,7 @@ def keep_stderr(runs: Iterable[Run]) -> None:
 
 
 def tail(path: str, lines: int | None, *, follow_link: bool = True, most_bytes: int = 2**20) -> str | None:
-    """The last lines of a regular file, from its last `most_bytes`; all of it without `lines`."""
+    """Return a regular file's last lines, from its last `most_bytes`, or all of it without `lines`."""
     flags = os.O_RDONLY | os.O_NONBLOCK | (0 if follow_link else os.O_NOFOLLOW)  # a FIFO would block
     try:
         with open(os.open(path, flags), "rb") as file:
@@ -116,7 +116,7 @@ def tail(path: str, lines: int | None, *, follow_link: bool = True, most_bytes: 
 
 
 def last_lines(data: bytes, lines: int | None) -> str:
-    """A progress bar's updates are one line."""
+    """Only a newline ends a line, so a progress bar's updates count as one."""
     if lines is not None:
         data = b"".join(io.BytesIO(data).readlines()[-lines:] if lines else [])
     return data.decode(errors="replace")

@@ -25,7 +25,7 @@ from orchestrator.system import atomic, folders
 
 FEED = ".json"
 NOTICE = ".notice"
-MOST_FEEDS = 10  # this and the next: of one user
+MOST_FEEDS = 10  # this limit and the next hold for each user
 _MOST_BYTES = 2 * feed.MOST_BYTES
 _STALE_SECONDS = 7 * 86400
 _NAME = re.compile(r"\w[\w.@+-]{0,200}", re.ASCII)
@@ -62,7 +62,8 @@ class Refusal(NamedTuple):
 class PageNotice(BaseModel):
     url: Annotated[str, Field(pattern=r"^http://[A-Za-z0-9_.:\[\]-]{1,255}:[0-9]{1,5}$")]
     host: feed.Name
-    refused: Annotated[dict[feed.Name, feed.Reason], Field(max_length=1000)] = {}  # by a feed's file
+    # Each refused feed's file name maps to its problem.
+    refused: Annotated[dict[feed.Name, feed.Reason], Field(max_length=1000)] = {}
 
     @property
     def port(self) -> int:
@@ -70,12 +71,12 @@ class PageNotice(BaseModel):
 
 
 def own_name(home: Home, kind: str) -> str:
-    """Not from the service's id, which its jobs show: another member could take that name first."""
+    """The name is random: jobs show the service's id, so another member could take that name first."""
     return home.write_once("feed-name", secrets.token_hex(8)) + kind
 
 
 def write(home: Home, folder: Path, kind: str, content: bytes, *, modified_at: float | None = None) -> None:
-    """Atomically, and readable by the folder's Unix group whatever the umask."""
+    """The file appears whole, and the folder's Unix group can read it whatever the umask."""
     _reach(folder)
     try:
         with atomic.writing(folder / own_name(home, kind), 0o640, sync=False) as file:
@@ -98,7 +99,7 @@ def _reach(folder: Path) -> None:
 
 
 def entries(folder: Path, kind: str) -> list[Entry]:
-    """The newest first."""
+    """List the files of this kind, the newest first."""
     _reach(folder)
     found = []
     try:
@@ -123,7 +124,7 @@ def _user(uid: int) -> str:
 
 
 def read(folder: Path, entry: Entry) -> bytes:
-    _vet(entry.status)  # before opening it, which a device or a pipe might notice
+    _vet(entry.status)  # This comes before the opening, which a device or a pipe might notice.
     try:
         with open(os.open(folder / entry.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             _vet(status := os.fstat(file.fileno()))  # it may have been replaced since
@@ -144,7 +145,7 @@ def _vet(status: os.stat_result) -> None:
 
 
 def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Iterator[FoundFeed | Refusal]:
-    """All but our own. Those whose version is `known` are not read again."""
+    """Yield every feed but our own. Those whose version is `known` are not read again."""
     own = own_name(home, FEED)
     files: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
@@ -169,13 +170,13 @@ def feeds(home: Home, folder: Path, known: Mapping[str, Key], now: float) -> Ite
             yield Refusal(entry.user, entry.name, str(error))
             continue
         key = (entry.user, parsed.service) if parsed else known[entry.version]
-        if key not in seen:  # else it is an older copy
+        if key not in seen:  # a second feed with this key is an older copy
             seen.add(key)
             yield FoundFeed(key, entry, parsed)
 
 
 def notices(home: Home, folder: Path) -> list[tuple[str, PageNotice]]:
-    """Those of other services, each with its user. That of the folder's owner comes first."""
+    """Return other services' notices, each with its user. That of the folder's owner comes first."""
     found = [entry for entry in entries(folder, NOTICE) if entry.name != own_name(home, NOTICE)]
     owner = folder.stat().st_uid
     valid = []

@@ -34,7 +34,7 @@ class Home:
 
     @cached_property
     def id(self) -> str:
-        """Tells this service's jobs and Redis keys from those of any other."""
+        """The id tells this service's jobs and Redis keys from those of any other."""
         return self.write_once("id", secrets.token_hex(6))
 
     @property
@@ -50,7 +50,7 @@ class Home:
         return self.host == socket.gethostname()
 
     def schedd_folder(self, name: str) -> Path:
-        """Holds that schedd's lock, heartbeat and event logs."""
+        """The folder holds that schedd's lock, heartbeat and event logs."""
         folder = self.path / "schedds" / quote(name, safe="@").replace("%", "+")
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -83,14 +83,14 @@ class Home:
 
     @property
     def shows_a_live_service(self) -> bool:
-        """All that another host can tell of it."""
+        """The announcement's age is all that another host can tell of the service."""
         try:
             return time.time() - (self.path / "service.json").stat().st_mtime < ALIVE_SECONDS
         except FileNotFoundError:
             return False
 
     def way_on(self) -> str:
-        """For somebody who has landed on another login node."""
+        """Tell somebody who has landed on another login node how to go on."""
         if self.shows_a_live_service:
             return (
                 f"It is running there, so go on with `ssh {self.host}`. To move it here, run `htco stop` "

@@ -36,7 +36,7 @@ class Announcement:
     redis_socket: str | None
     on_demand: bool
     settings: str  # a digest
-    schema: str  # of the database, as its code knows it
+    schema: str  # the database's schema, as the service's code knows it
     stays: bool  # it does not leave when it is idle
 
     def write(self, home: Home) -> None:
@@ -104,7 +104,7 @@ def check_can_serve(home: Home, settings: Settings) -> None:
 
 
 def digest(settings: Settings) -> str:
-    """It covers the settings that the service reads at its start."""
+    """The digest covers the settings that the service reads at its start."""
     text = settings.model_dump_json(exclude={"defaults", "use_systemd"})
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -140,7 +140,7 @@ def running(home: Home) -> Announcement | None:
 def command(
     home: Home, *flags: str, inherited: Mapping[str, str] = os.environ
 ) -> tuple[list[str], dict[str, str]]:
-    """The service's arguments and environment. No `workers.py` of a user's can stand in for ours."""
+    """Return the service's arguments and environment. No user's `workers.py` can stand in for ours."""
     search = [str(Path(__file__).parents[2]), *inherited.get("PYTHONPATH", "").split(os.pathsep)]
     environment = {
         "HTCO_HOME": str(home.path),
@@ -195,7 +195,7 @@ def stopped_at(home: Home) -> int | None:
 
 
 def stop(home: Home, *, for_good: bool = True) -> bool:
-    """Returns whether it was running. Jobs stay in the queue."""
+    """Return whether the service was running. Jobs stay in the queue."""
     home.claim()
     announcement = Announcement.read(home)
     process = announcement and announcement.process

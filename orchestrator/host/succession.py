@@ -31,14 +31,14 @@ def replacing_older_service(home: Home, schema: str) -> Iterator[None]:
     stays = older.stays or not older.on_demand
     log.warning("The service runs an older htco, and is replaced. Its jobs go on.")
     with suppress(psutil.Error):
-        inherited = process.environ()  # it may hold its settings
+        inherited = process.environ()  # The service's settings may be in its environment.
         if not older.on_demand:
             process.kill()  # systemd starts a unit again after a failure, and not after a clean stop
     service.stop(home, for_good=False)
     try:
         yield
     finally:
-        # Where systemd does start it again, this one gives way.
+        # If systemd starts the unit again, the service that is spawned here gives way.
         service.spawn(home, *(["--stay"] if stays else []), inherited=inherited, in_a_scope=in_a_scope)
 
 
@@ -51,7 +51,7 @@ class Installation:
         self._has_changed = False
 
     def has_changed(self) -> bool:
-        """Only once two looks agree, since an install may be under way."""
+        """A change counts only once two looks agree, since an install may be under way."""
         is_settling = self._last != self._first
         if not self._has_changed and (is_settling or time.monotonic() - self._looked_at >= _LOOK_SECONDS):
             now = _fingerprint()

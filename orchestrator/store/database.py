@@ -47,7 +47,7 @@ _READ_SCHEMA = text(f"SELECT version_num FROM {_SCHEMA_TABLE}")
 
 
 class NewerSchemaError(HtcoError):
-    """This code must leave the database alone."""
+    """A newer htco has written the database, so this code must leave it alone."""
 
 
 _pooled: WeakSet[Engine] = WeakSet()
@@ -62,7 +62,7 @@ os.register_at_fork(after_in_child=_leave_connections_to_parent)
 
 
 class Store:
-    """Can be used across a fork and from any thread."""
+    """A store can be used across a fork and from any thread."""
 
     def __init__(self, url: URL, busy_seconds: float = _BUSY_SECONDS) -> None:
         self.is_shared = url.get_backend_name() != "sqlite"
@@ -84,7 +84,7 @@ class Store:
                 home.claim()
                 store.migrate()
         if not (store.is_shared or home.has_id):
-            # A database that was restored alone. Its jobs carry the id of the folder that it came from.
+            # The database was restored without its folder, whose id its jobs still carry.
             with store.read() as session:
                 if earlier := session.connection().scalar(text("SELECT home FROM schedd")):
                     home.write_once("id", earlier)
@@ -92,7 +92,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """One consistent view. Keep it short: in SQLite, a reader holds up every writer's commit."""
+        """Give one consistent view. Keep it short: in SQLite, a reader holds up every writer's commit."""
         with self._connect() as connection, Session(connection, autoflush=False) as session:
             begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.is_shared else "BEGIN"
             connection.exec_driver_sql(begin)
@@ -113,7 +113,7 @@ class Store:
             self._moves |= session.info.get("moves", set())
 
     def give_way(self) -> None:
-        """Call it between long transactions. SQLite's waiters look only this often, and would starve."""
+        """Call this between long transactions. SQLite's waiters look only this often, and would starve."""
         time.sleep(0.1)
 
     def take_moves(self) -> set[str]:
@@ -139,7 +139,7 @@ class Store:
         except DBAPIError as error:
             is_denied = getattr(error.orig, "sqlstate", None) == "42501"
             if isinstance(error, IntegrityError | ProgrammingError) and not is_denied:
-                raise  # a bug
+                raise  # Such an error is a bug, and no outage.
             remedy = (
                 "Check database_url, and that the server is up and lets this user own the tables."
                 if self.is_shared
@@ -164,11 +164,11 @@ class Store:
             )
 
     def migrate(self) -> None:
-        """It takes one transaction, and leaves a private copy of the database as it was."""
+        """Migrate in one transaction, and leave a private copy of the database as it was."""
         from alembic import command, config
 
         with self._connect() as connection:
-            if not self.is_shared:  # or copying a table would delete the rows that refer to it
+            if not self.is_shared:  # copying a table would otherwise delete the rows that refer to it
                 connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
             self._take_turn(connection)
             self._keep_copy(connection)
@@ -179,7 +179,7 @@ class Store:
             connection.commit()
 
     def _keep_copy(self, connection: Connection) -> None:
-        """The caller has its turn, so nothing changes meanwhile."""
+        """The caller holds the writers' lock, so nothing changes during the copy."""
         schema = _schema(connection)
         if schema in (None, SCHEMA):  # it is new, or another process has been quicker
             return
@@ -239,7 +239,7 @@ def _postgresql(url: URL) -> Engine:
 
 
 class _SpeltOutLists(SQLiteCompiler):
-    """SQLite before 3.32, as on Enterprise Linux 8, takes 999 values. Numbers that are spelt out are none."""
+    """Writes lists of numbers into the SQL: SQLite before 3.32 (Enterprise Linux 8) binds only 999 values."""
 
     def visit_bindparam(self, bindparam: BindParameter[Any], *arguments: Any, **options: Any) -> Any:
         if bindparam.expanding and isinstance(bindparam.type, Integer):

@@ -45,7 +45,7 @@ def _apply(session: Session, row: Sweep | Item | Job | None, old: State, new: St
 
 
 def announce(session: Session, move: str) -> None:
-    """Tell the tasks that react to it, once the transaction has committed."""
+    """The tasks that react to the move hear of it once the transaction has committed."""
     session.info.setdefault("moves", set()).add(move)
 
 
@@ -75,7 +75,7 @@ def work_folder(session: Session, sweep: Sweep, state: WorkFolder) -> None:
 
 
 def item(session: Session, item: Item, fate: Fate, *, is_cancelled: bool = False) -> None:
-    """An item's story is that of its jobs."""
+    """An item's move writes no story of its own, since its jobs' story tells it."""
     old = item.state
     state, item.cause, item.reason = item_state.unless_unwanted(fate, item.demand, is_cancelled=is_cancelled)
     _apply(session, item, old, state)
@@ -133,7 +133,7 @@ def _expire(session: Session, table: type) -> None:
 
 
 def end_attempts(session: Session, job: Job, outcomes: Mapping[int, Outcome]) -> None:
-    """The outcomes are by index. An attempt that has ended keeps the one that it has."""
+    """`outcomes` is keyed by index. An attempt that has ended already keeps its outcome."""
     rows = [
         {
             "item": index,
@@ -200,7 +200,7 @@ def next_step(session: Session, job: Job, step: NextStep, order: Order | None = 
     if step is NextStep.CLOSED:
         job.trace = job.mark = job.event_log_id = job.token = job.results = job.ad_edition = None
         if job.sweep_id is not None:
-            # A bundle's times are none of its items'.
+            # A bundle's times say nothing of any one of its items.
             times = {} if job.bundled else {"started_at": job.started_at, "ended_at": job.ended_at}
             rest = update(Attempt).where(col(Attempt.job) == job.id, IS_LIVE)
             session.connection().execute(rest.values(state=AttemptState.STOPPED, **times))

@@ -28,12 +28,12 @@ def connect(url: str) -> Redis:
 
 
 def key(home: Home, store: Store, kind: str = "transitions") -> str:
-    """One stream for each database, however many services share it."""
+    """Each database has one stream of a kind, however many services share it."""
     return f"htco:{store.engine.url.database if store.is_shared else home.id}:{kind}"
 
 
 def publish_moves(redis: Redis, home: Home, store: Store, schedd: str) -> None:
-    """One entry for all that a task has committed. If it is lost, the next tick's scan stands in."""
+    """All moves of a task go in one entry. If that is lost, the next tick's scan stands in."""
     if moves := store.take_moves():
         redis.xadd(
             key(home, store, "moves"), {"schedd": schedd, "moves": " ".join(sorted(moves))}, maxlen=_MOVES
@@ -61,7 +61,7 @@ def publish(redis: Redis, home: Home, store: Store) -> None:
 
 
 def read(redis: Redis, name: str, after: int) -> list[Event]:
-    """Waits a second for entries behind that id."""
+    """Wait up to a second for entries after that id."""
     answer: Any = redis.xread({name: f"{after}-0"}, count=1000, block=1000)
     entries = answer[0][1] if answer else []
     return [Event.from_json(json.loads(fields["event"])) for _, fields in entries]

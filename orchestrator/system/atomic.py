@@ -35,9 +35,9 @@ def writing(path: Path, mode: int = 0o600, *, replace: bool = True, sync: bool =
 
 def _place_unless_taken(draft: Path, path: Path) -> None:
     try:
-        os.link(draft, path)  # atomic, also on NFS
+        os.link(draft, path)  # A link is atomic even on NFS.
     except FileExistsError:
         pass
-    except OSError:  # a file system without hard links
+    except OSError:  # the file system has no hard links
         if not path.exists():
             draft.replace(path)

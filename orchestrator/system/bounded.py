@@ -26,7 +26,7 @@ _send: Send | None = None  # set in the child
 
 
 def allow(*, seconds: float = 0, more_bytes: int = 0) -> None:
-    """Say that the work has come further, or that a large file justifies more of it."""
+    """Give the child more time because its work has advanced, or more memory for a large file."""
     if _send:
         left = signal.getitimer(signal.ITIMER_VIRTUAL)[0]
         signal.setitimer(signal.ITIMER_VIRTUAL, max(left, SECONDS + seconds))
@@ -40,7 +40,7 @@ def call(function: Callable[[], T], what: str, remedy: str, warnings: list[str])
 
 
 def stream(produce: Callable[[], Iterable[T]], what: str, remedy: str, warnings: list[str]) -> Iterator[T]:
-    """Its values and errors, and what it adds to `warnings`, arrive as if it had run here."""
+    """Run `produce` in a child. Its values, errors and additions to `warnings` arrive as if it ran here."""
     if _send:
         yield from produce()
         return
@@ -55,7 +55,7 @@ def stream(produce: Callable[[], Iterable[T]], what: str, remedy: str, warnings:
             except (OSError, psutil.Error):  # a child that cannot be watched has no bound
                 raise too_much from None
 
-    # No `die_with`: that acts when the forking thread ends, and another may read the rest of the stream.
+    # `die_with` is not used: it acts when the forking thread ends, and another may read the rest.
     with Fork(lambda send: _produce(produce, send, warnings), HtcoError, OSError) as child:
         while message := child.receive(wait, too_much):
             match message:

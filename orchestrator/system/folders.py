@@ -18,7 +18,7 @@ def why_unreachable(folder: str) -> str | None:
 
     def look() -> None:
         try:
-            os.stat(os.path.join(folder, os.curdir))  # the dot needs leave to enter it
+            os.stat(os.path.join(folder, os.curdir))  # The dot tests for permission to enter the folder.
         except OSError as error:
             errors.append(error)
 

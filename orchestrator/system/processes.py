@@ -19,7 +19,7 @@ Send = Callable[[object], None]
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
-_LENGTH_BYTES = 8  # before each message
+_LENGTH_BYTES = 8  # each message starts with its length
 _libc = ctypes.CDLL(None)
 
 
@@ -31,18 +31,18 @@ def die_with(parent: int) -> None:
 
 
 def set_title(title: str) -> None:
-    """What `top` and `ps -e` show."""
+    """Set the name that `top` and `ps -e` show."""
     _libc.prctl(_PR_SET_NAME, title.encode())
 
 
 def freeze_gc() -> None:
-    """Or it would copy the pages that later children share, and run all through a large poll."""
+    """The collector would otherwise copy the pages that children share, and run all through a large poll."""
     gc.freeze()
     gc.set_threshold(20_000)
 
 
 def detach(function: Callable[[], None], *, keep: int) -> None:
-    """Run it in a process that may outlive this one, and that holds none of our files or locks but `keep`.
+    """Run `function` in a process that may outlive this one, and holds no file or lock of ours but `keep`.
 
     It stays in our process group, and so ends with the worker that started it.
     """
@@ -51,7 +51,7 @@ def detach(function: Callable[[], None], *, keep: int) -> None:
         return
     try:
         null = os.open(os.devnull, os.O_RDWR)
-        # Replaced and not closed: objects that we inherit may still close their numbers.
+        # Descriptors are replaced, not closed, since objects that we inherit may still close their numbers.
         for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {keep, null}:
             os.dup2(null, descriptor)
         if not os.fork():
@@ -87,7 +87,7 @@ class Fork(AbstractContextManager["Fork"]):
         return not poller.poll(max(0, seconds) * 1000)
 
     def receive(self, wait: Callable[[], None], if_dead: Exception) -> Any:
-        """`wait` ends the silence or raises. It precedes each read, since a child can stop in mid-message."""
+        """`wait` returns once there is data, or raises. It precedes each read, as a child can stop midway."""
 
         def read(length: int) -> bytearray:
             rest = memoryview(data := bytearray(length))
@@ -114,7 +114,7 @@ def _serve(work: Callable[[Send], None], writer: int, expected: tuple[type[Excep
             os._exit(1)
 
     try:
-        # Only their default actions end a blocked C call.
+        # Only the default actions of these signals end a blocked C call.
         for number in (signal.SIGALRM, signal.SIGVTALRM, signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
         work(send)
@@ -135,8 +135,8 @@ def call_in_child(function: Callable[[], T], *, seconds: float, what: str, trans
     def work(send: Send) -> None:
         die_with(parent)
         gc.disable()  # it ends soon, and a collection would copy the parent's pages
-        signal.alarm(0 if transfers else int(seconds) + 2)  # in case the parent is stopped
-        send([function()])  # in a list, or a result that is an error would be raised
+        signal.alarm(0 if transfers else int(seconds) + 2)  # This ends the child if the parent is stopped.
+        send([function()])  # Without the list, a result that is an error would be raised.
 
     def wait() -> None:
         if child.is_silent_for(deadline - time.monotonic()):

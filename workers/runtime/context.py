@@ -28,7 +28,7 @@ class ServedElsewhereError(HtcoError):
 
 
 class TaskTally:
-    """Tasks' durations and errors are saved now and then, since a commit for each would double the writes."""
+    """Saves tasks' durations and errors now and then, since a commit for each would double the writes."""
 
     def __init__(self) -> None:
         self._runs: list[tuple[str, float, bool]] = []
@@ -54,7 +54,8 @@ class Memory:
 
     tally: TaskTally = field(default_factory=TaskTally)
     errors: dict[int, str] = field(default_factory=dict)  # by sweep, the last one that was logged
-    programs: dict[int, dict[str, str]] = field(default_factory=dict)  # by sweep, as at its last submit
+    # Each sweep's programs had these fingerprints at its last submit.
+    programs: dict[int, dict[str, str]] = field(default_factory=dict)
     senders: dict[int, tuple[Popen[bytes], float]] = field(default_factory=dict)  # by notice, with a deadline
 
 
@@ -84,7 +85,7 @@ class Context:
         return schedd
 
     def unfinished(self) -> list[tables.Sweep]:
-        """A task must load one again before it writes to it."""
+        """A task must load a sweep again before it writes to it."""
         with self.store.read() as session:
             return sweeps.unfinished(session, self.row(session).name)
 

@@ -90,7 +90,7 @@ def _release(context: Context, held: list[Job], now: float) -> None:
 
 
 def _keep_stderr(context: Context, held: list[Job]) -> None:
-    """A bundle does that itself, for those items that it runs again."""
+    """Bundles are left out, since each keeps the stderr of the items that it runs again."""
     for sweep in context.unfinished():
         repeated = [job for job in held if job.sweep_id == sweep.id and job.starts and not job.bundled]
         if repeated and isolation.can_reach_folder(context, sweep):

@@ -49,7 +49,7 @@ def _in_a_line(error: Exception) -> str:
 
 
 def can_reach_folder(context: Context, sweep: Sweep) -> bool:
-    """Ask before touching the sweep's files. It also keeps the sweep's reason up to date."""
+    """Ask this before touching the sweep's files. It also keeps the sweep's reason up to date."""
     why = folders.why_unreachable(sweep.description.folder)
     if why != sweep.unreachable and sweep.state is not SweepState.CANCELLING:
         log.warning("sweep=%s %s", sweep.name, why or "Its folder is back.")

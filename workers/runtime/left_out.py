@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def learn(context: Context, session: Session, fallback: Fallback) -> bool:
-    """Returns whether it is news."""
+    """Return whether the fallback is new."""
     if is_news := stored.learn(context.row(session), fallback, context.clock()):
         log.warning("schedd=%s %s", context.name, fallback.note)
     return is_news

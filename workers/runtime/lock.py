@@ -42,7 +42,7 @@ def schedd_lock(path: Path, seconds: float) -> Iterator[None]:
 
 
 def _write(descriptor: int, note: str) -> None:
-    os.pwrite(descriptor, note.ljust(_NOTE_BYTES).encode(), 0)  # in place, which works on a full disk
+    os.pwrite(descriptor, note.ljust(_NOTE_BYTES).encode(), 0)  # A write in place works even on a full disk.
 
 
 def _kill_if_overdue(note: bytes) -> None:

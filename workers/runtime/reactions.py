@@ -10,14 +10,15 @@ from orchestrator.store.stream import MovesEntry
 from orchestrator.store.sweeps import large_updates, notices, sweeps
 from orchestrator.store.tables import Schedd
 
-# In the order in which they are sent. Those of the first line take turns at the schedd, under its lock.
+# Tasks are sent in this order. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
 BESIDE_IT = ("fetch", "deliver", "finish_updates", "merge", "notify", "look_at_pool", "record_usage")
-FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")  # beside it too
+# These run beside the schedd's lock too.
+FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
-    "job:running": ("top_up",),  # one fewer is idle, which max_idle counts
+    "job:running": ("top_up",),  # one job fewer is idle, which max_idle counts
     "step:undecided": ("recover",),
     "step:fetching": ("fetch",),
     "step:delivering": ("deliver", "top_up"),
@@ -53,7 +54,7 @@ def to_entries(entries: Sequence[MovesEntry], schedd: str, *, has_feed: bool = F
 
 
 def outstanding(session: Session, schedd: Schedd, now: float, *, is_tick: bool) -> list[str]:
-    """What SQL shows to be done. It also finds what commands have written, since they do not use Redis."""
+    """Return the tasks for which SQL shows work. This also finds commands' writes, which bypass Redis."""
     unfinished = sweeps.unfinished(session, schedd.name)
     states = {sweep.state for sweep in unfinished}
     steps = jobs.next_steps(session, schedd.name)

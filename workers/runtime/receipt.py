@@ -12,7 +12,7 @@ _BYTES = 128
 
 
 def write(folder: Path, clusters: dict[str, int]) -> None:
-    """By the token of their batch."""
+    """`clusters` is keyed by the token of each batch."""
     with suppress(OSError), open(os.open(folder / "receipt", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(json.dumps(clusters).ljust(_BYTES).encode())
 

@@ -31,7 +31,7 @@ def ask(context: Context) -> None:
     now = context.clock()
     with context.store.read() as session:
         if now - context.row(session).recounted_at < recounts.MIN_GAP_SECONDS:
-            context.wake()  # no event may come to make us ask again
+            context.wake()  # No event may come to make us ask again.
             return
     ensure_placeholder(context)
     with context.store.write() as session:
@@ -53,7 +53,7 @@ def prepare_for(context: Context, submitting: int) -> Accepted | Refused | Rejec
 
 
 def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None:
-    """The schedd's answer, if one was needed and could be sent."""
+    """Return the schedd's answer, or None if no placeholder was needed or could be sent."""
     now = context.clock()
     with context.store.write() as session:
         schedd = context.row(session)

@@ -15,19 +15,20 @@ MIN_GAP_SECONDS = 1
 _GAP_PER_QUERY_SECOND = 5  # a slow schedd spends at most a fifth of its time on us
 _IN_FLIGHT_SECONDS = 10
 
-# Started, evicted, terminated, removed, held, released, lost. The probe's notes and memory updates wait.
+# These events are a start, an eviction, an end, a removal, a hold, a release and a lost machine.
+# The probe's notes and memory updates wait for the tick.
 _NEWS = re.compile(rb"^0(01|04|05|09|12|13|24) \(", re.MULTILINE)
 
 
 def keep_quiet(redis: Redis, home: Home, schedd: str, *, query_seconds: float) -> None:
-    """Call after each queue query. The gap runs from its start."""
+    """Call this after each queue query. The gap before the next poll runs from the query's start."""
     gap = max(MIN_GAP_SECONDS, _GAP_PER_QUERY_SECOND * query_seconds) - query_seconds
     with suppress(RedisError):
         redis.set(_key(home, schedd, "quiet"), 1, px=max(1, int(gap * 1000)))
 
 
 def let_news_wait(redis: Redis, home: Home, schedd: str, seconds: float) -> None:
-    """A person's command still gets its poll."""
+    """Hold back early polls for this long, except for one that a person's command asks for."""
     with suppress(RedisError):
         redis.set(_key(home, schedd, "unhurried"), 1, px=int(seconds * 1000))
 
@@ -38,7 +39,7 @@ def _key(home: Home, schedd: str, kind: str) -> str:
 
 class Watcher:
     def __init__(self, redis: Redis, home: Home, schedd: str) -> None:
-        self.was_asked = False  # for the last poll, by a command or a task
+        self.was_asked = False  # a command or a task asked for the last poll
         self._redis = redis
         self._folder = home.schedd_folder(schedd)
         self._quiet = _key(home, schedd, "quiet")
@@ -59,14 +60,14 @@ class Watcher:
             self._news_at = time.monotonic()
         if not self._reasons or ("wake" not in self._reasons and self._redis.exists(self._unhurried)):
             return False
-        # The key holds back the next one until this poll has run and set the true gap.
+        # The key holds back the next poll until this one has run and set the true gap.
         if self._redis.set(self._quiet, 1, nx=True, ex=_IN_FLIGHT_SECONDS):
             self.was_asked = bool(self._reasons & self._touched_at.keys())
             self._reasons = set()
         return not self._reasons
 
     def _news(self) -> set[str]:
-        """The names of the files that have some."""
+        """Return the names of the files that have news."""
         news = set()
         sizes = {}
         with os.scandir(self._folder) as entries:

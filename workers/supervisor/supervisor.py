@@ -47,20 +47,21 @@ class Supervisor:
     def __init__(
         self, home: Home, settings: Settings, listener: Listener, *, on_demand: bool, stays: bool
     ) -> None:
-        """One that is started on demand gives way to `htco serve`. Unless it `stays`, it leaves when idle."""
+        """A service started on demand gives way to `htco serve`. Unless it `stays`, it leaves when idle."""
         self._home = home
         self._settings = settings
         self._on_demand = on_demand
         self._stays = stays
         self.installation = succession.Installation()
-        launcher_text()  # read now, so that an upgrade cannot give jobs a probe that this code does not know
+        # The launcher is read now, so that an upgrade cannot give jobs a probe that this code does not know.
+        launcher_text()
         # A child migrates, so that the service does not carry Alembic for the rest of its life.
         call_in_child(lambda: Store.open(home, settings).is_shared, seconds=86400, what="The migration")
         self._store = Store.open(home, settings)
         self._watched = expressions.watched(
             settings.watch_users, settings.watch_groups, settings.watch_constraint
         )
-        # Its own looks must not wait for a database that a stopped child holds.
+        # The supervisor's own reads must not wait for a database that a stopped child holds.
         self._impatient = Store(self._store.engine.url, busy_seconds=1)
         self._configured = [settings.schedd or default_name(), *settings.watch_schedds]
         self._socket = listener.follow(settings)
@@ -70,7 +71,8 @@ class Supervisor:
         self._redis_url = settings.redis_url or f"unix://{self._private and self._private.socket}"
         self._redis = Child("Redis server", self._private.run) if self._private else None
         self._http = Child("HTTP endpoint", partial(self._serve_http, self._socket)) if self._socket else None
-        self._is_http_wanted = not on_demand or settings.metrics_need_token  # it writes that token
+        # The endpoint starts at once if it has the metrics token to write.
+        self._is_http_wanted = not on_demand or settings.metrics_need_token
         self._workers: dict[tuple[str, Lane], Child] = {}
         self._beat = Child(
             "beat", lambda: celery_app.run_beat(home, settings, self._store, self._served, self._redis_url)
@@ -106,7 +108,7 @@ class Supervisor:
             schedds.note_service_start(session, self._home, {*self._configured, *busy}, overdue_at)
 
     def run(self, stopping: threading.Event, has_new_settings: Callable[[], bool]) -> None:
-        """Until `stopping` is set, the settings or htco have changed, or it has been idle for a minute."""
+        """Run until `stopping` is set, the settings or htco change, or the service is idle for a minute."""
         celery_app.preload()
         freeze_gc()
         try:
@@ -157,7 +159,7 @@ class Supervisor:
                     )
                 else:
                     self._workers.pop((name, lane)).stop(3)
-            self._beat.stop(1)  # it starts again with the new schedule
+            self._beat.stop(1)  # Beat starts again with the new schedule.
         return bool(busy)
 
     def _run_worker(self, name: str, lane: Lane) -> None:
@@ -198,7 +200,7 @@ class Supervisor:
     def _redis_answers(self) -> bool:
         with suppress(RedisError), stream.connect(self._redis_url) as redis:
             if redis.set(f"htco:{self._home.id}:served", 1, nx=True):
-                # Restarted or flushed. A worker does not always find its way back by itself.
+                # Redis was restarted or flushed. A worker does not always find its way back by itself.
                 for child in (self._beat, *self._workers.values()):
                     child.stop(3)
             self._redis_answered_at = time.monotonic()
@@ -242,7 +244,7 @@ class Supervisor:
         self._bound_log()
 
     def _bound_log(self) -> None:
-        # Every process appends to it through an inherited descriptor, so it is copied, not renamed.
+        # Every process appends to the log through an inherited descriptor, so it is copied, not renamed.
         with suppress(OSError):
             if self._home.log.stat().st_size > _LOG_BYTES:
                 shutil.copyfile(self._home.log, f"{self._home.log}.1")
@@ -251,7 +253,7 @@ class Supervisor:
     def _shut_down(self) -> None:
         self._beat.stop(1)
         for (_, lane), worker in self._workers.items():
-            # Time to finish a task. Killing it loses nothing either.
+            # The worker gets time to finish a task, though killing it loses nothing either.
             worker.stop(8 if lane is Lane.SCHEDD else 3)
         if self._http:
             self._http.stop(1)

@@ -19,11 +19,11 @@ from orchestrator.store.tables import Item, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
 
-_SLICE_SECONDS = 2  # for one sweep, before the next sweep or task has its turn
+_SLICE_SECONDS = 2  # one sweep gets this long before the next sweep or task has its turn
 
 
 def merge(context: Context) -> list[str]:
-    """Never calls the schedd, so it needs no lock."""
+    """This task never calls the schedd, so it needs no lock."""
     has_more = False
     for child in context.unfinished():
         if (
@@ -50,13 +50,13 @@ def _halt(context: Context, known: Sweep, reason: str) -> None:
 
 
 def _release(context: Context, child: Sweep) -> bool:
-    """Returns whether there was time for all."""
+    """Return whether there was time to release all ready items."""
     options, store = child.options, context.store
     deadline = time.monotonic() + _SLICE_SECONDS
     with store.read() as session:
         theirs = parents.all_of(child, parents.linked(session, child))
         its_parents = parents.with_counts(session, theirs)
-        # A few more than top-up can use, so that a large sweep costs no more than a small one.
+        # Only a few more go than top-up can use, so that a large sweep costs no more than a small one.
         enough = 2 * context.settings.cap
         wanted = enough - items.count_ready(session, child.id, context.clock(), enough)
         ready = parents.releasable(session, child, its_parents, wanted)
@@ -71,7 +71,7 @@ def _release(context: Context, child: Sweep) -> bool:
             return True
         now_theirs = parents.all_of(current, parents.linked(session, current))
         if _editions(current, now_theirs) != _editions(child, theirs):
-            return False  # it or a parent was changed meanwhile
+            return False  # The child or a parent was changed meanwhile.
         changed = {item.index: row for item in ready if (row := rows.get(item.index)) and row != item.row}
         updates.rewrite(session, current, changed)
         parents.release(session, current, {index: bases[index] for index, row in rows.items() if row})
@@ -102,7 +102,7 @@ def _bases(store: Store, child: Sweep, its_parents: Sequence[Parent], indexes: l
 def _from_parent_items(
     store: Store, child: Sweep, parent: Sweep, ready: Sequence[Item], deadline: float
 ) -> Iterator[tuple[int, Row | None]]:
-    """Each item's row, or None if its parent item is not done."""
+    """Yield each item's new row, or None if its parent item is not done."""
     files = products.DoneProducts(parent)
     for span in as_ranges(sorted(item.index for item in ready)):
         done = {item.number: (item, its) for item, its in files.within(store, span)}

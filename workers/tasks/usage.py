@@ -25,7 +25,7 @@ _NOTE_NAME = re.compile(r"(?:(\d{1,9})\.(\d{1,9})|k(\d{1,18}))-\w+", re.ASCII)
 
 
 def record_usage(context: Context) -> None:
-    """Never calls the schedd, so it needs no lock."""
+    """This task never calls the schedd, so it needs no lock."""
     settings = context.settings
     started_at = context.clock()
     collect_note_files(context, settings.probe_folder or context.home.path / "probe")
@@ -71,7 +71,7 @@ def _sample_slots(context: Context) -> None:
 
 
 def collect_note_files(context: Context, launchers: Path) -> None:
-    """Probes leave these where chirp is off. Each is deleted after the commit, and may be read twice."""
+    """Probes leave note files where chirp is off. Each is deleted after the commit, and may be read twice."""
     folder = launchers / launcher.NOTES
     names = os.listdir(folder) if folder.is_dir() else []
     matches = list(filter(None, map(_NOTE_NAME.fullmatch, names)))[:NOTES_PER_PASS]
@@ -86,7 +86,7 @@ def collect_note_files(context: Context, launchers: Path) -> None:
 
 
 def _jobs_named(context: Context, session: Session, name: re.Match[str]) -> Sequence[int]:
-    if name[3]:  # by its key, where a container hid its id from the probe
+    if name[3]:  # the name has the job's key, where a container hid its id from the probe
         return [job.id for job in jobs.by_ids(session, [int(name[3])]) if job.launch is Launch.BESIDE]
     return upkeep.our_job_ids(session, context.name, int(name[1]), int(name[2]))
 

@@ -97,7 +97,7 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
 def _place(
     folder: Path, script: Path, words: list[str], common: list[str], *, starts_above: bool
 ) -> dict[str, str]:
-    """The commands that lead a job to its bundle's folder.
+    """Return the submit commands that lead a job to its bundle's folder.
 
     A container that sees only its initialdir `starts_above`, in the sweep's folder, and steps down itself.
     """
@@ -215,14 +215,14 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
 
 
 def _arrivals(path: str) -> list[str]:
-    """The names that an input has in the sandbox."""
+    """Return the names that an input has in the sandbox."""
     if "://" in path:
         return [os.path.basename(urlsplit(path).path)]
     return os.listdir(path) if path.endswith("/") else [os.path.basename(path)]
 
 
 def _stage(source: str, target: Path) -> None:
-    """HTCondor follows links to files, but not to folders."""
+    """A folder is rebuilt from links to its files, since HTCondor follows no link to a folder."""
     if os.path.isdir(source):
         target.mkdir(exist_ok=True)
         for entry in os.scandir(source):

@@ -11,20 +11,21 @@ from orchestrator.system import atomic
 NOTES = "notes"  # the subfolder where probes leave reports when chirp is off
 SHELL = ".htco-sh"
 
-# With the launcher's path on the access point in $_htco_home. -O, since that path may be another user's
-# on the execute node. A site's wrapper may split its arguments at blanks, so there are none.
+# $_htco_home must hold the launcher's path on the access point. -O checks the owner, since that path may be
+# another user's on the execute node. There are no blanks, since a site's wrapper may split arguments at them.
 _FIND_AND_START = (
     '_htco=$_CONDOR_SCRATCH_DIR/${_htco_home##*/};test -O "$_htco"||_htco=$_htco_home;'
     'test -O "$_htco"&&. "$_htco";shift;exec "$@"'
 )
-# A wrapper that evaluates its arguments again stumbles over the function. Else it would end with 0 there.
+# The function makes a wrapper that evaluates its arguments again fail, where it would otherwise exit with 0.
 BOOTSTRAP = "_htco()(:);_htco_home=$0;" + _FIND_AND_START.replace(" ", "${IFS}")
 
 
 @cache
 def launcher_text() -> str:
-    """sh reads the opening as a command that does nothing, and never gets past its own part.
+    """The launcher is one file that sh, Perl and Python can each run.
 
+    sh reads the opening as a command that does nothing, and never gets past its own part.
     Python reads the sh and the Perl as strings. `perl -x` skips to its own first line.
     """
     probe = files("orchestrator.probe")
@@ -47,14 +48,14 @@ def launcher_text() -> str:
 
 
 def install(folder: Path, start: str = "/") -> Path:
-    """Named after its content and never replaced, so that queued jobs keep theirs through an upgrade."""
+    """The file is named after its content and never replaced, so queued jobs keep theirs in an upgrade."""
     text = launcher_text()
     paths.make_folder(folder / NOTES, start)
     return _write_once(folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}", text, 0o644)
 
 
 def install_shell(folder: Path) -> Path:
-    """Stands in for `/bin/sh -c BOOTSTRAP` at a schedd that takes executables only from certain folders."""
+    """This script replaces `/bin/sh -c BOOTSTRAP` where a schedd takes executables from few folders."""
     return _write_once(folder / SHELL, f"#!/bin/sh\n_htco_home=$1;shift;{_FIND_AND_START}\n", 0o755)
 
 

@@ -44,7 +44,7 @@ def wait(
 def looks(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None
 ) -> Iterator[tuple[Status, bool]]:
-    """The sweep's status twice a second, and whether the wait is over. It keeps the service up."""
+    """Yield the sweep's status twice a second, and whether the wait is over. The service is kept up."""
     started = time.monotonic()
     began_at = time.time()
     stopped_at = service.stopped_at(home)
@@ -78,7 +78,7 @@ def looks(
 def as_completed(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None
 ) -> Iterator[Item]:
-    """Each item once, as it ends. The caller may add items between any two."""
+    """Yield each item once, as it ends. The caller may add items between any two."""
     from orchestrator.files import choosing  # the bindings are slow to import
 
     told: set[int] = set()
@@ -101,7 +101,7 @@ def as_completed(
 
 
 def _fallbacks_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
-    """What the service has just found that it must do without. Later, `status` lists it."""
+    """Return notes on the fallbacks that the service has just learnt. Later, `status` lists them."""
     schedd = schedds.get(session, sweep.schedd)
     # `run` starts the service before it follows the sweep, and a quick service may have learnt it by then.
     since = max(sweep.created_at, moment - _START_SECONDS)
@@ -129,7 +129,7 @@ def events(
     follow: bool,
     only: story.EventFilter = story.EVERYTHING,
 ) -> Iterator[Event]:
-    """The past comes from SQL, and so does whatever the stream has lost."""
+    """Past events come from SQL, and so does whatever the stream has lost."""
     with store.read() as session:
         sweep = None if name is None else sweeps.get(session, name)
         if sweep and index is not None:
@@ -173,7 +173,7 @@ def events(
 
 
 def _from_stream(home: Home, settings: Settings, store: Store, after: int) -> list[Event] | None:
-    """None while Redis is out of reach."""
+    """Return None while Redis is out of reach."""
     announcement = service.running(home)
     url = settings.redis_url or (
         announcement and announcement.redis_socket and f"unix://{announcement.redis_socket}"

@@ -75,7 +75,7 @@ def _in_notebook() -> Show:
 
 
 def _as_lines() -> Show:
-    """A line when something has changed, less often as the run goes on, so that a week's log stays short."""
+    """Print a line for each change, less often as the run goes on, so that a week's log stays short."""
     started_at = time.monotonic()
     printed_at = float("-inf")
     counts: dict[ItemState, int] = {}

@@ -22,13 +22,13 @@ from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import sweeps
 
 _LOOK_SECONDS = 0.5
-_BYTES = 2**20  # at once, and the most that is shown of what a job wrote before we came
+_BYTES = 2**20  # the size of one read, and the most that is shown of what a job wrote earlier
 _RETRY_SECONDS = 2  # each start of condor_tail asks the schedd
 _STREAMS: tuple[Stream, ...] = ("output", "error")
 
 
 class _Reader:
-    """One stream of one run. What came through condor_tail is not shown again from the file."""
+    """Reads one stream of one run. What came through condor_tail is not shown again from the file."""
 
     def __init__(self, path: str | None) -> None:
         self.was_tailed = False
@@ -68,7 +68,7 @@ class _Reader:
 
 
 def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
-    """Until the item has ended, through evictions and retries. It waits for a job that has not started."""
+    """Yield an item's output until it has ended, through evictions and retries. Waits for its start."""
     readers: dict[Stream, _Reader] = {}
     following = None
     while True:
@@ -100,7 +100,7 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
 
 
 def _rest_of_call(run: Run, stamp: str, readers: dict[Stream, _Reader]) -> Iterator[tuple[Stream, str]]:
-    """Its files have been packed by now."""
+    """An ended call's output is read from its pack, since its own files are gone by now."""
     records = Packs(run.recipe.description)
     for stream in _STREAMS:
         with records.opened(run.index, stamp, stream) as found:
@@ -109,7 +109,7 @@ def _rest_of_call(run: Run, stamp: str, readers: dict[Stream, _Reader]) -> Itera
 
 
 def _is_written_here(run: Run, readers: dict[Stream, _Reader], started_at: float) -> bool:
-    """With IF_NEEDED only the files themselves tell."""
+    """With should_transfer_files = IF_NEEDED, only the files show whether the job writes them here."""
     job = run.commands(("should_transfer_files", "stream_output"))
     if paths.is_false(job.get("should_transfer_files")) or not paths.is_false(
         job.get("stream_output", "false")
@@ -122,7 +122,7 @@ def _is_written_here(run: Run, readers: dict[Stream, _Reader], started_at: float
 
 
 def _through_condor(schedd: str, job_id: str, readers: dict[Stream, _Reader]) -> Iterator[tuple[Stream, str]]:
-    """Ends when the job does. condor_tail cannot go on from an offset, so it is asked once a run."""
+    """Yield output until the job ends. condor_tail cannot resume at an offset, so each run gets one."""
     if any(reader.was_tailed for reader in readers.values()):
         return
     program = shutil.which("condor_tail")
@@ -138,7 +138,7 @@ def _through_condor(schedd: str, job_id: str, readers: dict[Stream, _Reader]) ->
         str(_BYTES),
     ]
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
-        # It prints whatever it fetches to stdout, so each stream needs a process of its own.
+        # condor_tail prints whatever it fetches to stdout, so each stream needs a process of its own.
         for stream, flags in zip(_STREAMS, ([], ["-no-stdout", "-stderr"]), strict=True):
             if readers[stream].path:
                 quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -29,7 +29,7 @@ class Admission(Protocol):
     def check_schedd(self, schedd: str, *, must_answer: bool) -> None: ...
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
-        """The rows. After the last, an InputError says what is wrong with any."""
+        """Yield the rows. After the last, an InputError says what is wrong with any."""
 
 
 class PoolAdmission:

@@ -18,8 +18,8 @@ from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
 
-_SWEEPS_COMPARED = 20  # the latest
-_ITEMS_COMPARED = 2000  # of each in the same folder
+_SWEEPS_COMPARED = 20  # only the latest sweeps are compared
+_ITEMS_COMPARED = 2000  # items of each sweep in the same folder
 _ITEMS_COMPARED_ELSEWHERE = 20
 
 
@@ -44,13 +44,13 @@ def check_patterns(recipe: Recipe, index: int, row: Row) -> None:
 
 
 def existing(recipe: Recipe, rows: Iterable[tuple[int, Row]]) -> list[tuple[int, Row]]:
-    """The items whose expected files are all there."""
+    """Return the items whose expected files are all there."""
     files = products.Products(recipe)
     return [(index, row) for index, row in rows if not products.complaint(files.of(index, row), {})]
 
 
 def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
-    """Returns how many items are done already. They count as run with the hidden sweep as it stands."""
+    """Mark the items whose files exist as done with the sweep's present recipe. Returns how many."""
     recipe = revisions.next_recipe(sweep)
     count = 0
     for page in items.rows(store, sweep.id):
@@ -65,7 +65,7 @@ def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
 
 
 def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:
-    """`but` names a sweep that this one replaces. The records of earlier ones are left out too."""
+    """`but` names the sweep that this one replaces. Records that `--again` has kept are left out too."""
     with store.read() as session:
         others = [one for one in sweeps.all_visible(session) if one.name != but and not one.replaced_at]
     if not others:
@@ -87,7 +87,7 @@ def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:
 
 
 def _written(store: Store, sweep: Sweep, most: int) -> dict[str, int]:
-    """By path, the first items that write it."""
+    """Map each file that the first `most` items write to the first item that writes it."""
     with store.read() as session:
         rows = items.first_rows(session, sweep.id, most)
     written: dict[str, int] = {}
@@ -96,6 +96,6 @@ def _written(store: Store, sweep: Sweep, most: int) -> dict[str, int]:
         for index, row in rows:
             its = files.of(index, row)
             for path in filter(None, (its.stdout, *its.outputs)):
-                if "$(" not in path:  # it has the cluster's id in it, which is new each time
+                if "$(" not in path:  # such a path has the cluster's id in it, which is new each time
                     written.setdefault(path, index)
     return written

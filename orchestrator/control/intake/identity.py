@@ -25,7 +25,7 @@ def meant(store: Store, name: str, folder: str, *, may_write: bool = True) -> st
 
 
 def name_for(store: Store, stem: str | None, folder: str, given: str | None) -> Named:
-    """`stem` is that of the file, and `given` the name that the user chose."""
+    """`stem` is the submit file's name without its suffix, and `given` the name that the user chose."""
     stem = naming.made_safe(stem or "") if given is None else given
     if not naming.NAME.fullmatch(stem):
         fault = "The sweep has no name" if given is None else f"{given!r} cannot be a sweep's name"

@@ -46,12 +46,12 @@ _AFRESH = "--again starts afresh and keeps the old record, and --name gives this
 @dataclass(frozen=True, kw_only=True)
 class Request:
     name: str | None = None
-    named: Named | None = None  # if the caller has had to settle the name already
+    named: Named | None = None  # set if the caller has had to settle the name already
     schedd: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     update: bool = False
     again: bool = False
-    # Hears each given item's index, where the sweep was there before.
+    # If the sweep was there before, this is called with each given item's index.
     on_match: Callable[[Sequence[int]], None] = lambda indexes: None
 
 
@@ -224,7 +224,7 @@ class _Loader:
         return schedd
 
     def _prepare(self, sweep: Sweep, name: str) -> None:
-        """The sweep is still hidden."""
+        """The sweep must still be hidden."""
         with self.store.read() as session:
             last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
         expecting.check_patterns(revisions.next_recipe(sweep), last.index, last.row)
@@ -261,7 +261,7 @@ class _Loader:
 
 
 def _refuse_if_at_work(session: Session, old: Sweep) -> None:
-    """Two sweeps would write the same files."""
+    """The old sweep and the new one would otherwise write the same files."""
     if old.state is SweepState.ACTIVE or jobs.open_jobs(session, old.schedd, sweep=old.id):
         raise InputError(
             f"{old.name} is still at work. Without --again, the same command attaches to it. "

@@ -85,7 +85,7 @@ def files_named_in(command: Command) -> list[str]:
 
 
 def _can_bundle(mapped: Mapped, first: Row) -> bool:
-    """Where the user has not asked for bundles, what forbids them is no mistake."""
+    """The user has not asked for bundles, so a description that forbids them is no mistake."""
     description = mapped.source.description
     assigned = Commands(description.blocks[0].commands)
     for_all = [text for name, text in assigned.items() if name.lower() not in bundle_rules.OF_ITEM]

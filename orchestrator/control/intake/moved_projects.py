@@ -29,7 +29,7 @@ _ITEMS_LOOKED_AT = 20
 
 
 def take_up(store: Store, name: str, folder: str) -> None:
-    """It does nothing unless a sweep that goes by this name has moved to this folder."""
+    """Do nothing unless a sweep that goes by this name has moved to this folder."""
     with store.read() as session:
         known = sweeps.names(session)
     if naming.own_name(name, folder, known):
@@ -78,7 +78,7 @@ def _has_its_results(store: Store, sweep: Sweep, move: Move) -> bool:
 
 
 def _take_all(store: Store, move: Move) -> None:
-    """The project's other stages come along."""
+    """All sweeps of the project move together, so that its other stages come along."""
     with store.read() as session:
         inside = [
             sweep for sweep in sweeps.all_visible(session) if _has_moved(sweep.description.folder, move)

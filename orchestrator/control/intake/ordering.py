@@ -82,7 +82,7 @@ def check_placement(description: Description, options: Options) -> None:
 
 
 def arrange(store: Store, sweep: Sweep) -> None:
-    """Call while the sweep is still hidden."""
+    """Rank the items for `--longest-first`. The sweep must still be hidden."""
     if not sweep.options.longest_first:
         return
     rank = ranking(store, sweep)
@@ -101,7 +101,7 @@ def ranking(store: Store, sweep: Sweep) -> Cost:
 
 
 def _cost(store: Store, sweep: Sweep, source: str) -> Cost:
-    """By the column of that name or, if there is none, by the run times in the sweep of that name."""
+    """Costs come from the column named `source` or, without one, from that sweep's run times."""
     with store.read() as session:
         columns = list(items.at(session, sweep.id, 0).row.params)
         earlier = sweeps.find(session, naming.meant(source, sweep.description.folder, sweeps.names(session)))
@@ -149,5 +149,5 @@ def _by_run_time(store: Store, earlier: Sweep, columns: list[str]) -> Cost:
         raise InputError(
             f"--longest-first: no item of {earlier.name} is done, so it has no run times to go by."
         )
-    unknown = max(seconds.values()) + 1  # it may be the longest of all
+    unknown = max(seconds.values()) + 1  # an item without a run time may be the longest of all
     return lambda index, params: seconds.get(key(index, params), unknown)

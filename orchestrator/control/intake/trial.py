@@ -25,7 +25,7 @@ from orchestrator.views import Item, Status, Trial
 
 log = logging.getLogger(__name__)
 
-# Ahead of the user's sweeps, and a failure is shown, not repaired.
+# A trial goes ahead of the user's sweeps, and its failure is shown, not repaired.
 _OPTIONS = {
     "priority": 1_000_000,
     "retries": 0,
@@ -64,10 +64,10 @@ def try_out(
     schedd: str | None,
     handle: Callable[[str], Handle],
 ) -> Trial:
-    """As a one-item sweep, so that the cap holds. Nothing of it is left afterwards."""
+    """A trial runs as a one-item sweep, so that the cap holds. Nothing of it is left afterwards."""
     service.check_can_serve(home, settings)
     name = f"try-{secrets.token_hex(3)}"
-    # Beside the user's files, which the schedd and a node without file transfer can reach.
+    # The folder lies beside the user's files, where the schedd and a node without file transfer can reach it.
     folder = os.path.join(source.description.folder, f".htco-{name}")
     try:
         request = intake.Request(name=name, schedd=schedd, options=_OPTIONS)

@@ -1,1 +1,1 @@
-"""Change a sweep's course or its options. These only write SQL: the service acts on jobs."""
+"""Change a sweep's state or its options. These modules only write SQL: the service acts on jobs."""

@@ -16,7 +16,7 @@ from orchestrator.store.database import Session, Store
 from orchestrator.store.sweeps import edits, items, revisions, selection, sweeps
 from orchestrator.store.tables import Sweep
 
-_ITEMS_CHECKED = 5000  # in the transaction; top-up runs any later ones singly if they do not fit
+_ITEMS_CHECKED = 5000  # this bounds the transaction; top-up runs later items singly if they do not fit
 
 
 def set_options(
@@ -55,7 +55,7 @@ def set_the_rest(store: Store, name: str, changes: Mapping[str, str]) -> None:
 
 
 def forget_changes(session: Session, sweep: Sweep, names: Collection[str]) -> None:
-    """What recovery, `retry` or `set` gave these commands earlier would outrank the file's newer values."""
+    """Drop what recovery, `retry` or `set` gave these commands, which would outrank the file's values."""
     _forget_earlier(session, sweep, names, range(items.total(session, sweep.id)))
     edits.drop_changes(sweep, _is_among(names))
 

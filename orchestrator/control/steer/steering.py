@@ -53,7 +53,7 @@ def cancel_the_rest(store: Store, sweep_id: int) -> None:
 
 
 def in_slices(store: Store, name: str, choice: Choice) -> Iterator[Choice]:
-    """Give each a transaction of its own, so that a large sweep does not hold up the poll."""
+    """Each slice is meant for a transaction of its own, so that a large sweep does not hold up the poll."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
         selection.check_indexes(session, sweep, choice.indexes)
@@ -97,7 +97,7 @@ def _note_reruns(session: Session, sweep: Sweep) -> None:
 
 
 def hide(session: Session, sweep: Sweep) -> None:
-    """The first half of forgetting: the name is free again, and `loading.erase` can take its time."""
+    """Free the sweep's name as the first half of forgetting it, so `loading.erase` can take its time."""
     if sweep.state is SweepState.ACTIVE or jobs.open_jobs(session, sweep.schedd, sweep=sweep.id):
         raise InputError(f"{sweep.name} is still at work. Run `htco cancel {sweep.name}` first.")
     if needing := [

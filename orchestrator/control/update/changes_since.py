@@ -16,11 +16,11 @@ from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 3  # for missing files, since each is a round trip on a network file system
+_LOOK_SECONDS = 3  # this bounds the search for missing files, each a round trip on a network file system
 
 
 def after_attaching(store: Store, sweep: Sweep, wanted: Description, changed_variables: list[str]) -> None:
-    """As a warning where nothing will run, since Python shows only those unless told otherwise."""
+    """A change, or that nothing will run, is logged as a warning, since Python hides lower levels."""
     sentences = [f"Attached to {sweep.name}, which was submitted earlier."]
     if sweep.finished_at:
         sentences.append(
@@ -68,7 +68,7 @@ def stale_in_words(name: str, reasons: Counter[str]) -> str | None:
 
 
 def warn_of_unwritten_outputs(store: Store, sweep: Sweep) -> None:
-    """On a shared file system HTCondor transfers nothing, and so never notices."""
+    """On a shared file system HTCondor transfers nothing, and so never notices a missing output."""
     names_outputs = any(
         Commands(block.commands).text("transfer_output_files") for block in sweep.description.blocks
     )

@@ -76,7 +76,7 @@ class Difference:
 
     @property
     def in_words(self) -> list[str]:
-        """Empty for the same sweep. The environment differs from one login to the next, and is left out."""
+        """The list is empty if nothing differs. The environment varies by login, and is left out."""
         more = f" and {len(self.commands) - 5} more" if len(self.commands) > 5 else ""
         is_other_function = self.sweep.description.function != self.description.function
         what = "the function, or a value that it uses," if is_other_function else ", ".join(self.commands[:5])

@@ -56,7 +56,7 @@ class IdleJobs(NamedTuple):
 
 @dataclass(kw_only=True, slots=True)
 class CurrentUsage:
-    """Not frozen, which would double the cost of making one for each running job."""
+    """This class is not frozen, which would double the cost of making one for each running job."""
 
     verdict: Verdict
     source: str | None
@@ -79,9 +79,9 @@ class Member(NamedTuple):
 
 @dataclass
 class Overlay:
-    usage: dict[int, CurrentUsage] = field(default_factory=dict)  # by JobRow.id, in place of our own
-    pace: dict[int, feed.Job] = field(default_factory=dict)  # likewise, but only for being slow
-    jobs: list[JobRow] = field(default_factory=list)  # that only a feed knows; their ids are negative
+    usage: dict[int, CurrentUsage] = field(default_factory=dict)  # by JobRow.id; they replace our figures
+    pace: dict[int, feed.Job] = field(default_factory=dict)  # by JobRow.id; used only to flag slow jobs
+    jobs: list[JobRow] = field(default_factory=list)  # jobs that only a feed knows; their ids are negative
     idle: list[IdleJobs] = field(default_factory=list)
 
     def over(self, usage: dict[int, CurrentUsage]) -> dict[int, CurrentUsage]:

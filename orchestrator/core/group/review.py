@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from orchestrator.core.recovery.host_runs import HostRun
 
 RECENT_SECONDS = 3600
-LATEST_JOBS = 20  # of a batch, so that it is judged by how it does now
-_MOST_BATCHES = 20  # of one user
+LATEST_JOBS = 20  # a batch is judged by its latest jobs, to show how it does now
+_MOST_BATCHES = 20  # the most batches that are shown for one user
 _MIN_TIMED = 3
 
 
@@ -23,7 +23,7 @@ class Siblings(NamedTuple):
 
     @classmethod
     def of(cls, user: str, sweep: str | None, batch_name: str | None, command: str | None) -> "Siblings":
-        """Not by cluster, since a loop over condor_submit makes one for each job."""
+        """Jobs are not grouped by cluster, since a loop over condor_submit makes one for each job."""
         name = "" if sweep else batch_name or (command or "").rpartition("/")[2]
         return cls(user, sweep or "", name[:100])
 

@@ -20,7 +20,7 @@ def with_outputs_here(state: JobState, *, tells_in_files: bool, expects_files: b
 def after_news(
     step: NextStep, order: Order | None, job: JobRecord, changes: Sequence[Change], *, at_end: NextStep
 ) -> tuple[NextStep, Order | None]:
-    """`job` is one of ours, as the changes have left it. `at_end` is its next step once it has ended."""
+    """`job` is a sweep's job, as the changes have left it. `at_end` is its next step once it has ended."""
     if not changes:
         return step, order
     if job.state.is_final:

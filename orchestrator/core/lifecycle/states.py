@@ -6,7 +6,7 @@ from enum import StrEnum
 class SweepState(StrEnum):
     LOADING = "loading"  # its items are being stored; invisible to users and to top-up
     ACTIVE = "active"
-    WAITING = "waiting"  # for its parents
+    WAITING = "waiting"  # it waits for its parents
     PAUSED = "paused"
     HALTED = "halted"
     CANCELLING = "cancelling"
@@ -50,7 +50,7 @@ class Demand(StrEnum):
     """Whether the sweep wants a job for an item that is pending, or that becomes so."""
 
     READY = "ready"
-    WAITING = "waiting"  # for its parents
+    WAITING = "waiting"  # it waits for its parents
     DROPPED = "dropped"  # an update no longer lists it
 
 
@@ -58,7 +58,7 @@ class AttemptState(StrEnum):
     """An attempt ends when its item's fate is settled, which may be before its job ends."""
 
     LIVE = "live"
-    OUTDATED = "outdated"  # by an update, so its job is taken back unless it has started
+    OUTDATED = "outdated"  # an update has changed it, so its job is taken back unless it has started
     CANCELLING = "cancelling"  # a person has cancelled the item, so its job is removed
     DONE = "done"
     FAILED = "failed"
@@ -86,7 +86,7 @@ class JobState(StrEnum):
 class NextStep(StrEnum):
     """What htco has yet to do for a job, whatever state HTCondor has it in."""
 
-    FOLLOWED = "followed"  # nothing but to poll it
+    FOLLOWED = "followed"  # there is nothing to do but poll it
     UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
     ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
     FETCHING = "fetching"  # it has ended, and its outputs are still in the schedd's spool

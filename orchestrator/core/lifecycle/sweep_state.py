@@ -15,7 +15,7 @@ _CREDENTIAL_RETRY_SECONDS = 120
 @dataclass(frozen=True)
 class ExplainedState:
     state: SweepState
-    cause: Cause | None = None  # of a pause or a wait; a halt keeps that of a person's pause
+    cause: Cause | None = None  # why it is paused or waits; a halt keeps the cause of a person's pause
     reason: str | None = None
 
     @property
@@ -57,7 +57,7 @@ def after_error(present: ExplainedState, name: str, error: str) -> ExplainedStat
 
 
 def at_end(present: ExplainedState, counts: Counts) -> ExplainedState:
-    """It ends once every item has. `counts` leaves out the items that were dropped undone."""
+    """A sweep ends once every item has. `counts` leaves out the items that were dropped undone."""
     if any(count and not state.is_final for state, count in counts.items()):
         return present
     if counts[ItemState.DONE] == sum(counts.values()):

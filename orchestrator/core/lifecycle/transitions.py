@@ -22,22 +22,22 @@ _SWEEP = {
     "paused": "active halted cancelling done failed loading",
     "halted": "active paused cancelling done failed loading",
     "cancelling": "cancelled done loading",
-    "done": "active failed loading",  # failed, if an update lists an item again that a person had cancelled
-    "failed": "active done loading",  # done, if an update drops the items that were not
+    "done": "active failed loading",  # It fails if an update lists an item again that a person had cancelled.
+    "failed": "active done loading",  # It is done if an update drops all items that were not.
     "cancelled": "active done loading",
 }
 _WORK_FOLDER = {
     "none": "in_use",
-    "in_use": "tidying none",  # none, if a cancelled sweep leaves behind a folder that is out of reach
-    "tidying": "in_use none",  # in use again, if work has come since the removal was broken off
+    "in_use": "tidying none",  # A cancelled sweep leaves behind a folder that is out of reach.
+    "tidying": "in_use none",  # It is in use again if work has come since the removal was broken off.
 }
 _ITEM = {
-    "pending": "idle done failed cancelled",  # done, if its files are there already
+    "pending": "idle done failed cancelled",  # It is done at once if its files are there already.
     "idle": "running held pending done failed cancelled unknown",
     "running": "idle held pending done failed cancelled unknown",
     "held": "idle running pending done failed cancelled unknown",
-    "done": "pending",  # only when a person asks
-    "failed": "pending cancelled",  # cancelled, if an update drops it
+    "done": "pending",  # Only a person has a done item run again.
+    "failed": "pending cancelled",  # It is cancelled if an update drops it.
     "cancelled": "pending",
     "unknown": "pending cancelled",
 }
@@ -90,7 +90,7 @@ _ALLOWED = {
 
 
 class IllegalMoveError(Exception):
-    """A bug. The transaction is rolled back, so the stored state stays as it was."""
+    """This signals a bug. The transaction is rolled back, so the stored state stays as it was."""
 
 
 def allows(old: State, new: State) -> bool:

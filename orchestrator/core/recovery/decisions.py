@@ -10,7 +10,7 @@ from orchestrator.core.recovery.rules import EVICTION, HOST_FAULTS, RESPONSES, R
 
 MAX_BACKOFF_SECONDS = 1800
 OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
-STEER_AFTER = 2  # evictions or holds of one job
+STEER_AFTER = 2  # a job is kept off its hosts after this many evictions or holds
 _SHORTEST_LIMIT_SECONDS = 2
 
 
@@ -43,7 +43,7 @@ class Policy:
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
-    state: JobState  # idle or running: it was evicted or could not start, and is back in the queue
+    state: JobState  # idle or running means that it was evicted or could not start, and is back in the queue
     cause: Cause
     reason: str = ""
     exit: Exit | None = None
@@ -55,7 +55,7 @@ class Incident:
     on_bad_host: bool = False
     by_site: bool = False  # it is held by the site's or the machine's policy
     struck_after: float | None = None  # seconds of running, at this hold or removal
-    struck_before: float | None = None  # the same, when a policy of the site last stopped the item
+    struck_before: float | None = None  # seconds of running, when a policy of the site last stopped the item
     largest: Requests = Requests()  # noqa: RUF009 (what the pool's largest machines offer)
 
 
@@ -64,7 +64,7 @@ class Decision:
     action: Action
     cause: Cause
     reason: str
-    budget: Budget | None = None  # the one that it is charged to
+    budget: Budget | None = None  # the budget that a retry is charged to
     delay_seconds: float = 0
     memory_mib: int | None = None
     disk_kib: int | None = None
@@ -120,7 +120,10 @@ def decide(incident: Incident, policy: Policy) -> Decision:
 
 
 def _strikes_alike(incident: Incident) -> bool:
-    """Sites word a time limit as they like. A policy looks once a minute or so, hence the tolerance."""
+    """Two stops after the same run time show a time limit, however the site words it.
+
+    A policy looks only once a minute or so, hence the tolerance.
+    """
     now, before = incident.struck_after, incident.struck_before
     if incident.cause is not Cause.SITE_POLICY or now is None or before is None:
         return False
@@ -138,7 +141,7 @@ def _response(cause: Cause, incident: Incident) -> Response:
 
 
 def _after_failed_start(incident: Incident, policy: Policy) -> Decision:
-    """HTCondor would try for ever."""
+    """Failed starts need a budget, since HTCondor would try for ever."""
     cause, used = incident.cause, incident.spent.get(Budget.HOLDS, 0)
     reason = f"It could not start. HTCondor says: {incident.reason.rstrip('.')}."
     if incident.on_bad_host and _has_left(incident, policy, Budget.BAD_HOSTS):

@@ -8,7 +8,7 @@ from enum import StrEnum
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling.evidence import Exit
 
-KEPT_SECONDS = 30 * 86400  # then the addition gets another chance, since sites change
+KEPT_SECONDS = 30 * 86400  # after this the addition gets another chance, since sites change
 REPEATS = 3  # jobs that must have needed a fallback, where HTCondor's message does not prove our fault
 
 RESET = "`htco doctor --reset-fallbacks` has htco try that again."
@@ -16,7 +16,8 @@ RESET = "`htco doctor --reset-fallbacks` has htco try that again."
 LAUNCHER_NAME = r"\.htco-(?:[0-9a-f]{10}|sh)\b"
 OWN_FOLDER_PREFIX = ".htco-bundles-"
 _NO_EVENT_LOG = 22  # a hold code
-_FILE_HOLDS = (6, 7, 8, 12, 13, 14)  # its program, its streams, a transfer, its initialdir
+# These hold codes concern a job's program, its streams, a transfer and its initialdir.
+_FILE_HOLDS = (6, 7, 8, 12, 13, 14)
 _LOG_LAG_SECONDS = 300  # far more than a network file system lags
 _CANNOT_START = (Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 _SHELL_FAILURES = (1, 2, 126, 127, 255)  # as a shell or a container's runtime exits when it cannot go on
@@ -33,7 +34,7 @@ class Omission(StrEnum):
     LAUNCHER = "launcher"
     SHARED_BUNDLES = "shared_bundles"
     BUNDLES = "bundles"
-    PLAIN_SUBMITS = "plain_submits"  # only said: a site may demand spooling of some jobs and not of others
+    PLAIN_SUBMITS = "plain_submits"  # this is only reported: a site may demand spooling of just some jobs
 
 
 _NOTES = {
@@ -52,7 +53,7 @@ class Launch(StrEnum):
 
     CARRIED = "carried"  # by file transfer
     SHARED = "shared"  # from `probe_folder`, unless HTCondor chooses to transfer files
-    BESIDE = "beside"  # the same, from the sweep's own folder
+    BESIDE = "beside"  # from the sweep's own folder, unless HTCondor chooses to transfer files
     OFF = "off"
     UNFIT = "unfit"
     UNWRITABLE = "unwritable"
@@ -74,7 +75,7 @@ WITHOUT_LAUNCHER = {
 
 
 def why_silent(launch: Launch | None, image: str, *, is_running: bool) -> str:
-    """The job had the launcher, and without a report there is no telling which of these it was."""
+    """Name all possible causes: for a job that had the launcher, nothing tells them apart."""
     python = f"the image {image} has no Python 3.6" if image else "its node or container has no Python 3.6"
     if launch is Launch.CARRIED:
         causes = f"{python}, or else the site forbids chirp"
@@ -90,7 +91,7 @@ def why_silent(launch: Launch | None, image: str, *, is_running: bool) -> str:
 @dataclass(frozen=True)
 class Fallback:
     omission: Omission
-    image: str = ""  # if it holds for this container image alone
+    image: str = ""  # set if the fallback holds for this container image alone
 
     @property
     def key(self) -> str:
@@ -102,7 +103,7 @@ class Fallback:
 
 
 def in_force(learnt_at: Mapping[str, float], now: float) -> list[Fallback]:
-    """`learnt_at` is by the fallbacks' keys."""
+    """`learnt_at` maps each fallback's key to the time when it was learnt."""
     kept = (key.partition(" ") for key, time in learnt_at.items() if now - time < KEPT_SECONDS)
     return [Fallback(Omission(name), image) for name, _, image in kept]
 
@@ -119,14 +120,14 @@ def allows_bundles(omitted: Collection[Omission]) -> bool:
 class Alternative:
     """Another way to submit a job that the schedd has rejected."""
 
-    omitted: frozenset[Omission]  # besides those that it had
+    omitted: frozenset[Omission]  # what to leave out, besides what the job lacked already
     spool: bool = False
 
 
 def alternatives(
     omitted: Collection[Omission], *, logged: bool, launched: bool, bundled: bool, spooled: bool
 ) -> list[Alternative]:
-    """A schedd does not say which part of a job it objects to. These give up the least first."""
+    """A schedd does not say which part of a job it objects to, so try giving up the least first."""
     log = {Omission.EVENT_LOG} if logged else set()
     shell = {Omission.SHELL} if launched and Omission.SHELL not in omitted else set()
     launcher = {Omission.LAUNCHER} if launched and not bundled else set()
@@ -149,12 +150,12 @@ class JobTrouble:
     hold_code: int | None = None
     exit: Exit | None = None
     run_seconds: float = 0
-    has_reported: bool = False  # the launcher has, so it did its part
-    unlogged_seconds: float | None = None  # since its submit, if our event log does not have even that
-    stderr: str | None = None  # its end; None if there is none to read
+    has_reported: bool = False  # the launcher has reported, so it did its part
+    unlogged_seconds: float | None = None  # since its submit, if our event log lacks even that event
+    stderr: str | None = None  # the end of its stderr; None if there is none to read
     log_is_empty: bool = False  # our event log has never had an event, of any job
     folder_was_away: bool = False  # at any time since its last change
-    passed_trials: int = 0  # of its sweep's jobs without the launcher, this one included
+    passed_trials: int = 0  # how many of its sweep's trials without the launcher passed, this one included
     launcher_has_worked: bool = False  # for any of its sweep's latest jobs
 
 
@@ -178,7 +179,8 @@ def judge(job: JobTrouble) -> Blame | None:
         excuse = "It may have failed for htco's launcher, so it runs once more without that."
         return Blame(None, excuse, wants_trial=True)
     if job.log_is_empty and (job.unlogged_seconds or 0) > _LOG_LAG_SECONDS:
-        return Blame(Fallback(Omission.EVENT_LOG))  # HTCondor passes over it if the job has a log of its own
+        # HTCondor silently skips our log if the job has one of its own.
+        return Blame(Fallback(Omission.EVENT_LOG))
     return None
 
 
@@ -200,7 +202,7 @@ def _certain_fault(job: JobTrouble) -> Fallback | None:
 
 
 def may_be_the_launcher(job: JobTrouble) -> bool:
-    """A job's stderr is worth reading only if this holds."""
+    """Whether the launcher could be at fault. Only then is the job's stderr worth reading."""
     if job.bundled or job.has_reported or job.launch is None or not job.launch.is_used:
         return False
     if job.cause in _CANNOT_START:

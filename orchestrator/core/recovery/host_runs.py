@@ -49,7 +49,7 @@ def bad_hosts(runs: Sequence[HostRun], avoided: Collection[str], now: float) -> 
 
 
 def _streaks(runs: Sequence[HostRun]) -> dict[str, list[HostRun]]:
-    """By host, the failures since its last success."""
+    """Return each host's failures since its last success."""
     streaks: dict[str, list[HostRun]] = defaultdict(list)
     for run in runs:
         if run.host and run.ended_at is not None:
@@ -116,7 +116,7 @@ def why_halt(
     *,
     python_is_unfit: bool = False,
 ) -> str | None:
-    """`failed_and_running` costs a query, so it is asked only while no item is done."""
+    """`failed_and_running` costs a query, so it is called only while no item is done."""
     failures = counts[ItemState.FAILED]
     if not failures or not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
         return None  # a halt would spare nothing

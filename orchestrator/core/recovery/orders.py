@@ -12,7 +12,7 @@ from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.rules import Action
 
-_RESEND_SECONDS = 20  # after which a poll that shows no effect means that the order was lost
+_RESEND_SECONDS = 20  # after this, a poll that shows no effect means that the order was lost
 _MAX_EDITS = 20  # kinds of edit in one pass; each is a call
 
 _NO_RELEASE = "The schedd refuses to release it, as under SYSTEM_MAX_RELEASES"
@@ -22,7 +22,7 @@ class Guard(StrEnum):
     """The schedd checks this as it acts, so that a job that has moved on since our poll is spared."""
 
     ANY = "any"
-    HELD = "held"  # and not by a person
+    HELD = "held"  # held, but not by a person
     NOT_HELD = "not_held"
     IDLE = "idle"
     NEVER_STARTED = "never_started"
@@ -45,8 +45,8 @@ class Order:
     cause: Cause
     reason: str
     guard: Guard = Guard.ANY
-    due: float = 0  # of a release, or of the job that replaces this one
-    memory_mib: int | None = None  # to request before the release
+    due: float = 0  # when to release the job, or to submit the one that replaces it
+    memory_mib: int | None = None  # the new request, which is set before the release
     disk_kib: int | None = None
     split: bool = False  # a bundle's items that may be to blame go on in jobs of their own
     sent_at: float | None = None
@@ -79,7 +79,7 @@ class Errand:
 
     job_id: JobId
     order: Order | None
-    edit: Edit | None  # of its priority and its hosts
+    edit: Edit | None  # changes its priority and the hosts that it avoids
     credential_expires_at: float | None = None
 
 
@@ -111,7 +111,7 @@ def plan(errands: Iterable[Errand], polled_at: float, now: float) -> ScheddCalls
             calls.removals[order.guard, order.cause].append(job_id)
         elif order.action is Action.VACATE:
             calls.vacates.append(job_id)
-            calls.orders[job_id] = None  # once is enough: a second might hit its next run
+            calls.orders[job_id] = None  # A second vacate might hit the job's next run.
         else:
             calls.releases.append(job_id)
     return calls
@@ -153,6 +153,6 @@ def after_refused_release(order: Order, hold_reason: str | None, *, checkpoints:
 
 
 def after_refused_request(order: Order) -> Order:
-    """Released with its old request, the job would run out again."""
+    """The job is replaced, since with its old request it would run out again."""
     reason = "The schedd does not let its request be changed, so a new job replaces it."
     return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD, split=True)

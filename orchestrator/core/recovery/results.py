@@ -1,4 +1,4 @@
-"""What a job has shown of each of its items. Plain, bundled and spooled jobs and calls all leave the same."""
+"""What a job has shown of each of its items, in one form for plain, bundled and spooled jobs and calls."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -24,8 +24,8 @@ class Results:
     """Items are named by their index. One without an outcome shares the fate of its job."""
 
     outcomes: dict[int, Outcome]
-    complete: bool = False  # it ended of its own accord, and never started the items without an outcome
-    interrupted: int | None = None  # the item that was running when it was stopped
+    complete: bool = False  # the job ended of its own accord, and never started the items without an outcome
+    interrupted: int | None = None  # the item that was running when the job was stopped
     complaint: str = ""  # the launcher's own last words
     missing_since: float | None = None  # its files could not be read, which proves nothing yet
 
@@ -35,7 +35,7 @@ class Results:
 
 
 def of_exit(job: JobRecord, indexes: Collection[int]) -> Results:
-    """What HTCondor alone can tell. `indexes` has the item of a plain job, and none of a bundle."""
+    """Return what HTCondor alone can tell. `indexes` has a plain job's item, and is empty for a bundle."""
     if not indexes or job.state not in (JobState.DONE, JobState.FAILED):
         return Results(outcomes={})
     has_failed = job.state is JobState.FAILED
@@ -50,7 +50,7 @@ def of_exit(job: JobRecord, indexes: Collection[int]) -> Results:
 
 
 def with_failures(results: Results, cause: Cause, reasons: Mapping[int, str]) -> Results:
-    """Those items exited well, but a look at their files has shown that they are not done."""
+    """Fail the items in `reasons`, which exited well but whose files show that they are not done."""
     failed = {
         index: replace(results.outcomes[index], cause=cause, reason=why) for index, why in reasons.items()
     }

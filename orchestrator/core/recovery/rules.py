@@ -14,7 +14,7 @@ class Action(StrEnum):
     RERUN = "rerun"  # HTCondor runs it again by itself
     LEAVE = "leave"
     RELEASE = "release"
-    PAUSE = "pause"  # the sweep; the job is released once its credential is good
+    PAUSE = "pause"  # the sweep pauses, and the job is released once its credential is good
     VACATE = "vacate"  # it goes on from its checkpoint on another machine
     RESUBMIT = "resubmit"
     FAIL = "fail"
@@ -37,7 +37,7 @@ class Budget(StrEnum):
     BAD_HOSTS = "bad_hosts"
     CREDENTIALS = "credentials"
     STRAGGLERS = "stragglers"
-    TRIALS = "trials"  # without the launcher
+    TRIALS = "trials"  # reruns without the launcher
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Response:
     held: Action  # for a job that is still in the queue
     gone: Action
     budget: Budget | None = None
-    remedy: str = ""  # for when the budget is spent
+    remedy: str = ""  # what to tell the user once the budget is spent
 
 
 RETRY = Response(Action.RESUBMIT, Action.RESUBMIT, Budget.RETRIES)
@@ -82,7 +82,7 @@ RESPONSES: Mapping[Cause, Response] = {
 HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 
 
-SITE_POLICIES = (21, 26, 27)  # hold codes: the machine's, the site's, and the site's being undefined
+SITE_POLICIES = (21, 26, 27)  # hold codes: the machine's policy, the site's, and the site's being undefined
 
 OUTPUT_TRANSFER = 12
 _TRANSFERS = (OUTPUT_TRANSFER, 13)
@@ -127,10 +127,10 @@ def says(reason: str, pattern: str) -> bool:
     return re.search(pattern, reason, re.IGNORECASE) is not None
 
 
-# Ahead of a site's rules: no setting can make us undo what a person did.
+# This rule goes ahead of a site's rules, so that no setting can make us undo what a person did.
 BY_A_PERSON = HoldRule(Cause.PERSON, (1, 15))
 
-# The first that matches wins.
+# The first rule that matches wins.
 HOLD_RULES = (
     HoldRule(Cause.PERSON, (16,)),  # input is being spooled, and the submitter will release it
     HoldRule(Cause.CREDENTIAL, (4,)),
@@ -144,14 +144,15 @@ HOLD_RULES = (
     HoldRule(Cause.JOB_POLICY, (3, 5)),
     HoldRule(Cause.SITE_POLICY, SITE_POLICIES),
     HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, errno.EACCES, "/afs/"),  # a renewed token mends it
-    HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, message="failed to create output directory"),  # unmounted
+    # A folder that cannot be created may lie on a file system that is not mounted just now.
+    HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, message="failed to create output directory"),
     *(HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, subcode) for subcode in TRANSFER_ERRORS),
     HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, message=r"(error|status|code|HTTP\S*):? 40[04]\b"),
     HoldRule(Cause.PERMANENT_HOLD, (6, 7, 8, 9, 10, 14, 20, 22, 23, 25, 32, 33, 35)),
     HoldRule(Cause.TRANSIENT_HOLD),  # bounded retries are the safe answer to a code that we don't know
 )
 
-# By hold code.
+# These are the explanations that users get, by hold code.
 EXPLANATIONS = {
     6: "The executable could not be started. Check its path, its #! line and its libraries.",
     7: "The job could not open its output or error file.",

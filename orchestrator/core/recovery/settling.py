@@ -93,12 +93,12 @@ class Note:
 
 @dataclass(kw_only=True)
 class Settlement:
-    items: list[ItemRecord]  # all of the job's, as they are to be
+    items: list[ItemRecord]  # all of the job's items, as they are to be
     step: NextStep = NextStep.CLOSED
     order: Order | None = None
     cause: Cause | None = None  # the job's own, which a closer look may have corrected
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by index; they end those items' attempts
-    avoids_hosts: bool = False  # the queued job must be told which
+    avoids_hosts: bool = False  # the queued job must be told which hosts to avoid
     notes: list[Note] = field(default_factory=list)
     retries: list[Cause] = field(default_factory=list)
     resubmissions: int = 0
@@ -111,7 +111,7 @@ def settle(case: UndecidedJob, terms: Terms) -> Settlement:
 
 
 def write_off(case: UndecidedJob) -> Settlement:
-    """The sweep is being cancelled, and `settle` has failed on it. So this reads as little as it can."""
+    """Settle a cancelled sweep's job on which `settle` has failed, reading as little as possible."""
     items = [replace(item) for item in case.items]
     if not case.state.is_final:
         return Settlement(
@@ -312,7 +312,7 @@ def excused(
         out = settle(
             replace(case, state=JobState.REMOVED, cause=order.cause, order=order, results=kept), terms
         )
-    out.cause = order.cause  # so that it counts against neither its host nor its sweep
+    out.cause = order.cause  # The job must count against neither its host nor its sweep.
     out.notes.append(Note(order.action, order.cause, reason))
     for item in out.items if wants_trial else ():
         item.charge(Budget.TRIALS)
@@ -339,7 +339,7 @@ def after_bad_host(item: ItemRecord, host_reason: str, policy: Policy) -> Settle
 
 
 def for_straggler(case: UndecidedJob, blame: str, terms: Terms) -> Settlement | None:
-    """Move a job that is far behind to another host: once an item, and only if there is another host."""
+    """Move a job that is far behind to another host, if there is one. No item is moved twice."""
     has_alternative = case.host is not None and bool(terms.machines.keys() - {case.host})
     if not has_alternative or any(item.used(Budget.STRAGGLERS) for item in case.items):
         return None

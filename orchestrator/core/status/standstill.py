@@ -6,15 +6,15 @@ from enum import StrEnum
 from orchestrator.core.status.matching import Wait
 from orchestrator.core.units import counted, duration
 
-QUIET_SECONDS = 120  # without progress, before an ordinary wait is worth a word
+QUIET_SECONDS = 120  # an ordinary wait is reported only after this long without progress
 SLOW_POLL_SECONDS = 10
 RESTARTS = 5  # a job that has started this often is going round, unless its run lasts
-FIRST_LOOK_SECONDS = 30  # that a job has waited, before the collector is asked about it
+FIRST_LOOK_SECONDS = 30  # the collector is asked about a job only once it has waited this long
 _LONGEST_GAP_SECONDS = 1800
 
 
 class Why(StrEnum):
-    """A closed set, so that it can be a metric label."""
+    """The reasons are a closed set, so that they can be a metric label."""
 
     SCHEDD_ERROR = "schedd_error"
     SLOW_SCHEDD = "slow_schedd"
@@ -80,13 +80,13 @@ class SweepFacts:
     idle_seconds: float = 0  # of the job that has waited longest
     uploading: int = 0  # of the idle jobs, those whose inputs have not reached the spool
     held: int = 0
-    hold: str | None = None  # of the job that has been held longest, with its id
+    hold: str | None = None  # the id and the hold reason of the job that has been held longest
     held_seconds: float = 0
     restarting: str | None = None  # a job that is going round, in words
     backoff_seconds: float | None = None  # until the first pending item may go, if all must wait
-    unmatchable: int = 0  # of the last look's, those that are still idle
+    unmatchable: int = 0  # jobs that the last look found unmatchable, and that are still idle
     look: PoolLook | None = None
-    upload_fault: str | None = None  # while it waits to try again
+    upload_fault: str | None = None  # set while a failed upload waits to be tried again
     unreachable: str | None = None  # why its folder, or a bundle's results, cannot be read
 
     @property
@@ -95,7 +95,7 @@ class SweepFacts:
 
 
 def explain(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
-    """Faults are told at once, and ordinary waits after a couple of minutes."""
+    """Faults are reported at once, and ordinary waits after a couple of minutes."""
     if schedd.error:
         return Standstill(Why.SCHEDD_ERROR, f"{schedd.error} Nothing is lost; htco keeps trying.")
     if sweep.unreachable:
@@ -190,11 +190,11 @@ def _waits(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
 
 
 def is_look_due(sweep: SweepFacts, *, is_overtaken: bool, now: float) -> bool:
-    """While jobs keep ending, one is looked at only if a later one has started before it."""
+    """While jobs keep ending, the pool is asked about an idle one only if a later one has overtaken it."""
     patience = QUIET_SECONDS if sweep.working else FIRST_LOOK_SECONDS
     if sweep.idle_seconds < patience or not (is_overtaken or sweep.quiet_seconds >= patience):
         return False
-    if sweep.uploading == sweep.idle:  # the pool has nothing to say of those
+    if sweep.uploading == sweep.idle:  # the pool has nothing to say of jobs that lack their inputs
         return False
     return sweep.look is None or now >= sweep.look.at + sweep.look.gap_seconds
 

@@ -15,7 +15,7 @@ class NewJob:
     key: int = 0  # its id in the database
     avoid: tuple[tuple[str, int], ...] = ()
     further: Sequence[tuple[int, Row]] = ()  # a bundle's other items
-    seconds: float | None = None  # after which a bundle starts no further item
+    seconds: float | None = None  # after this long, a bundle starts no further item
 
     @property
     def items(self) -> list[tuple[int, Row]]:
@@ -39,7 +39,7 @@ class Batch:
     bundle_folder: str | None = None  # set if the jobs are bundles: a batch has only those, or none
     launcher_folder: str | None = None  # set if plain jobs' launcher must lie beside the user's files
     omitted: frozenset[Omission] = frozenset()
-    is_trial: bool = False  # of whether its items do better without the launcher
+    is_trial: bool = False  # the jobs run without the launcher, to see whether their items do better
     spool: bool = False
 
     @property

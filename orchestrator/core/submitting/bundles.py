@@ -11,7 +11,7 @@ T = TypeVar("T")
 MAX_ITEMS = 1000
 MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
 MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
-SHARE = 0.5  # of what is left, for one round; so two on one slot still end in time, if slots were overrated
+SHARE = 0.5  # a round takes this much of what is left, so two on one slot still end in time
 TRIAL_ITEMS = 50
 TRIAL_SECONDS = 10
 
@@ -19,7 +19,7 @@ TRIAL_SECONDS = 10
 @dataclass(frozen=True)
 class Cut:
     items: int
-    seconds: float | None = None  # after which the job starts no further item, and hands the rest back
+    seconds: float | None = None  # after this long, the job starts no further item, and hands the rest back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +27,16 @@ class Pace:
     """What a sweep's jobs show of its items and of the pool."""
 
     item_seconds: float | None = None  # None until some are done
-    most_running: int = 0  # lately
+    most_running: int = 0  # the most jobs that have lately run at once
     idle_jobs: int = 0
     idle_items: int = 0
     unsettled_jobs: int = 0  # they have ended, and their items' times are about to be known
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:
-    """Each cut's items, as far as they last. `deal` hands them out in turn among equal cuts, as cards are.
+    """Return each cut's items, as far as they last. `deal` hands them out in turn among equal cuts.
 
-    That is for items in order of cost, where the first bundle would otherwise get all the longest.
+    Dealing is for items in order of cost, where the first bundle would otherwise get all the longest.
     """
     loads: list[Sequence[T]] = []
     for size, equal in groupby(cut.items for cut in cuts):
@@ -54,7 +54,7 @@ def cut_evenly(pending: int, size: int, limit: int) -> list[Cut]:
 def cut_to_pace(
     pending: int, pace: Pace, limit: int, *, job_seconds: float, ahead_seconds: float
 ) -> list[Cut]:
-    """Rounds of one bundle a slot. Each takes a share of what is left, so the last ones are short.
+    """Cut rounds of one bundle a slot. Each takes a share of what is left, so the last ones are short.
 
     Only enough is cut to keep every slot fed for `ahead_seconds`. Later cuts will know more.
     """

@@ -14,13 +14,13 @@ class Slot:
 
 
 def request_cpus(own: str, per_host: int | None) -> str:
-    """More than a share of 1/(N+1) of the machine, or all of it. `own` is what the job asks for itself."""
+    """Request more than 1/(N+1) of the machine, or all of it. `own` is what the job asks for itself."""
     share = "int(TARGET.TotalCpus)" if per_host is None else f"int(TARGET.TotalCpus / {per_host + 1}) + 1"
     return f"max({{{own}, {share}}})"
 
 
 def obstacle(slots: Sequence[Slot], per_host: int | None) -> str | None:
-    """Why this pool cannot keep that promise, if so."""
+    """Return why this pool cannot keep the jobs apart, or None if it can."""
     startds = Counter(machine for machine, _ in {(slot.machine, slot.startd) for slot in slots})
     if shared := sorted(machine for machine, count in startds.items() if count > 1):
         return (

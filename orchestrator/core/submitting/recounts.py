@@ -9,7 +9,7 @@ from dataclasses import dataclass
 MIN_GAP_SECONDS = 5  # the default SCHEDD_MIN_INTERVAL
 COUNT_SECONDS = 300  # the default SCHEDD_INTERVAL
 LEAD_SECONDS = 15  # from asking until new jobs are queued, with some to spare
-PLACEHOLDER_GAP_SECONDS = 60  # should a policy remove each one at once
+PLACEHOLDER_GAP_SECONDS = 60  # this bounds the submits if a policy removes each placeholder at once
 REJECTED_GAP_SECONDS = 600
 
 REFUSAL_PAUSE_SECONDS = 2
@@ -48,9 +48,9 @@ def pause_after_refusal(refusals_in_a_row: int) -> float:
 class Room:
     cap: int
     reserve: int
-    limit: int | None  # the schedd's own
+    limit: int | None  # the schedd's MAX_JOBS_PER_OWNER
     used: int
-    ours: int  # of those, jobs of sweeps and the placeholder
+    ours: int  # the used places that sweeps' jobs and the placeholder take
 
     @property
     def spares_a_place(self) -> bool:
@@ -59,12 +59,12 @@ class Room:
 
     @property
     def takes_a_placeholder(self) -> bool:
-        """It may use the reserve: top-up then leaves the next free place empty."""
+        """A placeholder may use the reserve: top-up then leaves the next free place empty."""
         return self.spares_a_place and self.used < self.cap
 
 
 def placeholder_goes_first(room: Room, submitting: int, ended_uncounted: int) -> bool:
-    """Once the cap or the schedd's count is full, no placeholder can be had. Otherwise it waits until needed.
+    """A placeholder waits until it is needed, unless the cap or the schedd's count is about to be full.
 
     The count may also hold jobs that we never saw, so half the limit is near enough.
     """

@@ -15,7 +15,7 @@ from orchestrator.core.recovery.results import Results
 MAX_UPLOADS = 4  # at once, for one schedd
 FETCH_JOBS = 100  # in one transfer
 RETRY_SECONDS = 30
-_UPLOAD_TRIES = 5  # that fail in a row, before the sweep halts
+_UPLOAD_TRIES = 5  # the sweep halts when this many uploads fail in a row
 _RELEASE_SECONDS = 60  # the schedd releases jobs a second after their upload, unless it dies just then
 _FETCH = "fetch-"
 
@@ -30,7 +30,7 @@ class Transfer:
 
     is_running: bool = False
     ended_at: float | None = None
-    error: str | None = None  # of the whole
+    error: str | None = None  # why the whole transfer failed
     errors: Mapping[str, str] = field(default_factory=dict)  # by the id of the job that is to blame
     fetched: Collection[str] = ()
     missing: Mapping[str, str] = field(default_factory=dict)  # by fetched job, a file that it did not write
@@ -38,7 +38,7 @@ class Transfer:
 
 
 def fetch_name(sweep_id: int) -> str:
-    """An upload is named after its batch."""
+    """Only a fetch is named after its sweep. An upload is named after its batch."""
     return f"{_FETCH}{sweep_id}"
 
 
@@ -77,7 +77,7 @@ class UploadFailure:
 
 
 def judge_upload(job: AwaitingInputs, upload: Transfer | None, now: float) -> UploadFailure | None:
-    """None while its inputs may still arrive. Only its submitter can send them, and never twice."""
+    """Return None while the job's inputs may still arrive. Only its submitter can send them, and once."""
     if not job.needs_a_look:
         return None
     upload = upload or Transfer()
@@ -118,7 +118,7 @@ class Fetched(NamedTuple):
 def after_fetch(
     job_id: str, told: Results, transfer: Transfer, now: float, *, is_cancelling: bool
 ) -> Fetched | None:
-    """`told` is what the job's exit says of its item. None if the transfer did not concern the job."""
+    """`told` is what the job's exit says of its item. Returns None if the transfer left the job out."""
     if job_id in transfer.missing and told.done:
         exit = told.outcomes[told.done[0]].exit or Exit()
         reasons = dict.fromkeys(
@@ -131,7 +131,7 @@ def after_fetch(
         return Fetched(NextStep.UNDECIDED, Results(outcomes={}, complaint=LOST))
     if error := transfer.error or transfer.errors.get(job_id):
         complaint = f"The outputs of job {job_id} cannot be fetched: {error.rstrip('.')}."
-        # A cancelled sweep leaves them in the spool, for condor_transfer_data.
+        # A cancelled sweep leaves the outputs in the spool, for condor_transfer_data.
         step = NextStep.UNDECIDED if is_cancelling else NextStep.FETCHING
         return Fetched(step, Results(outcomes={}, complaint=complaint, missing_since=now))
     return None

@@ -9,15 +9,15 @@ REJECTIONS_TO_HALT = 3
 
 
 def is_count_usable(polled_at: float, poll_took: float, passed_over: float | None, now: float) -> bool:
-    """An old count is passed over for the next poll's. If that is old too, everything is slow: it must do."""
+    """A count that is too old is passed over once. If the next is old too, all is slow, and it must do."""
     return now - polled_at - poll_took <= FRESH_SECONDS or polled_at > (passed_over or polled_at)
 
 
 @dataclass(frozen=True)
 class Stride:
-    left: int  # jobs
+    left: int  # jobs that are still to be submitted
     size: int = BATCH_JOBS
-    rejections: int = 0  # of single jobs, in a row
+    rejections: int = 0  # single jobs that were rejected in a row
     was_refused: bool = False
     has_advanced: bool = False
 
@@ -26,7 +26,7 @@ class Remedy(Enum):
     NARROW = auto()  # try a smaller batch, to close in on the item that HTCondor objects to
     UNBUNDLE = auto()  # in jobs of their own, only the items that it objects to are lost
     FAIL = auto()
-    HALT = auto()  # and fail the item
+    HALT = auto()  # fail the item, and halt the sweep
 
 
 def after_acceptance(stride: Stride, jobs: int) -> Stride:

@@ -30,7 +30,7 @@ class Row:
 @dataclass(frozen=True, kw_only=True)
 class Description:
     folder: str
-    environment: dict[str, str]  # as much as the commands use, and where the credentials are
+    environment: dict[str, str]  # the variables that the commands use, and those that locate credentials
     blocks: tuple[Block, ...]
     macros: dict[str, str] = field(default_factory=dict)  # SUBMIT_FILE, SUBMIT_TIME and the date
     max_queued: int | None = None  # the file's max_materialize
@@ -43,7 +43,7 @@ class Description:
         return f"{self.folder}/{self.map_folder}"
 
     def cluster_key(self, row: Row) -> Hashable:
-        """Equal for items that can share a cluster.
+        """Return a key that is equal for items that can share a cluster.
 
         A job whose command expands to nothing inherits that command from its cluster's first job,
         so items may only share a cluster if the same commands are empty for them.
@@ -78,7 +78,7 @@ def checkpoints(description: Description) -> bool:
 
 
 def logs_xml(description: Description, changes: Mapping[str, str]) -> bool:
-    """Such a job would write XML into our event log too, among other jobs' plain events."""
+    """A job with log_xml would write XML into our event log too, among other jobs' plain events."""
     return any(
         name.lower().removeprefix("my.").lstrip("+") in ("log_xml", "userlogusexml")
         and text.strip().lower() != "false"

@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import PurePath
 from typing import NamedTuple
 
-# Safe as it stands in a shell command, a URL, a label and a submit description; NAME:INDEX needs the colon.
+# A name needs no quoting in a shell, a URL, a label or a submit description, and leaves `:` to NAME:INDEX.
 NAME = re.compile(r"\w[\w.+@-]{0,99}")
 
 

@@ -13,7 +13,7 @@ MOST_TRIES = 5
 class NoticeText:
     title: str
     summary: str
-    variables: dict[str, str]  # for a command's environment. `htco` would take HTCO_ ones for settings
+    variables: dict[str, str]  # a command's environment; `htco` would take names with HTCO_ for settings
 
 
 def is_news(explained: ExplainedState) -> bool:
@@ -46,7 +46,7 @@ def message(name: str, explained: ExplainedState, counts: Mapping[ItemState, int
 
 
 def pause_after(tries: int) -> float:
-    """15 s, then 1, 4 and 16 minutes."""
+    """The pauses are 15 s, and then 1, 4 and 16 minutes."""
     return float(15 * 4 ** (tries - 1))
 
 

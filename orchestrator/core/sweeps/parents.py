@@ -14,7 +14,7 @@ class Parent:
     is_changing: bool  # an update of it is only partly applied
     total: int
     counts: Mapping[ItemState, int]  # without the items that were dropped undone
-    offset: int  # of its first item in the list
+    offset: int  # the place of its first item in the list
 
     @property
     def lost(self) -> int:
@@ -22,7 +22,7 @@ class Parent:
         return sum(self.counts[state] for state in NOT_DONE)
 
     def indexes_for(self, children: range, share: int) -> range:
-        """Its items that belong to those of a child, of which each has `share` parent items."""
+        """Return the indexes of this parent's items that belong to these children, at `share` items each."""
         first, stop = (end * share - self.offset for end in (children.start, children.stop))
         return range(max(0, first), min(self.total, stop))
 
@@ -35,7 +35,7 @@ def blocking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:
 def to_look_at(
     parents: Sequence[Parent], share: int | None, blocking: Sequence[ItemState]
 ) -> list[Parent] | None:
-    """The parents that hold some of the child's items back. None if all of them must wait."""
+    """Return the parents that hold some of the child's items back, or None if every item must wait."""
     behind = [parent for parent in parents if any(parent.counts[state] for state in blocking)]
     return None if (behind and share is None) or any(parent.is_changing for parent in parents) else behind
 

@@ -89,7 +89,7 @@ class Choice:
 
     @property
     def needs_a_look(self) -> bool:
-        """Whether SQL alone cannot tell."""
+        """Whether rows or files must be read, since SQL alone cannot judge the choice."""
         return bool(self.where or self.message or self.text) or self.stale or self.missing
 
     @property
@@ -124,11 +124,11 @@ def spans_within(spans: Iterable[range], window: range) -> list[range]:
 
 
 def in_slices(choice: Choice, total: int, size: int) -> Iterator[Choice]:
-    """The same items, as choices that each cover at most `size` of a sweep's `total`."""
+    """Split a choice into choices that each cover at most `size` of a sweep's `total` items."""
     if total <= size:
         yield choice
         return
-    # Said outright, since a choice with indexes would mean other states than one without.
+    # The states are spelt out, since a choice with indexes would imply other states than one without.
     choice = replace(choice, states=choice.states or [*choice.states_to_retry, *UNFINISHED])
     for first in range(0, total, size):
         if within := spans_within(choice.indexes or [range(total)], range(first, first + size)):

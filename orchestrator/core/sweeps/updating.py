@@ -15,7 +15,7 @@ class Stored(NamedTuple):
     number: int  # the item's index
     text: str  # its row, as `as_text` gives it
     dropped: bool
-    added: bool  # by `Sweep.add`, so no file lists it
+    added: bool  # `Sweep.add` brought it, so no file lists it
 
 
 class Match(NamedTuple):
@@ -30,7 +30,7 @@ class EditKind(StrEnum):
 
     BACK = "back"  # it had been dropped
     NEW = "new"
-    ADDED = "added"  # by `Sweep.add`
+    ADDED = "added"  # it comes from `Sweep.add`
     SKIPPED = "skipped"  # it is new, and its files are there already
     REWRITTEN = "rewritten"
     GONE = "gone"
@@ -149,7 +149,8 @@ class Matcher:
         block = self._new.blocks[row.block]
         step = row.macros.get("step") or str((position - block.first_index) % block.repeat)
         if known is None:
-            number = str(max(self._first_new, index - int(step)))  # beyond any that is in use
+            # This number lies beyond any that is in use.
+            number = str(max(self._first_new, index - int(step)))
         else:
             earlier = self._old.blocks[known.block]
             number = known.macros.get("row") or str((index - earlier.first_index) // earlier.repeat)

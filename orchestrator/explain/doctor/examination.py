@@ -193,7 +193,7 @@ def _folder(home: Home) -> Answer:
     )
     text = f"{home.path} on {kind}"
     if (home.path / "host").exists():
-        home.claim()  # refuses if another host has, and names it
+        home.claim()  # This refuses if another host has claimed the folder, and names that host.
     if kind in ("tmpfs", "ramfs"):
         return "warning", f"{text}, which a reboot empties. Set HTCO_HOME to a folder on disk."
     if "afs" in kind or "auristor" in kind:
@@ -208,7 +208,7 @@ def _locks(folder: Path) -> Answer:
     remedy = "Set HTCO_HOME to a file system that has them."
     with tempfile.NamedTemporaryFile(dir=folder) as first, open(first.name, "r+b") as second:
         try:
-            fcntl.lockf(first, fcntl.LOCK_EX | fcntl.LOCK_NB)  # SQLite's kind
+            fcntl.lockf(first, fcntl.LOCK_EX | fcntl.LOCK_NB)  # SQLite uses this kind of lock.
             fcntl.lockf(first, fcntl.LOCK_UN)
             fcntl.flock(first, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:

@@ -18,7 +18,7 @@ Finding = tuple[str, bool, str]  # the check, whether all is well, and what ther
 
 
 def examine(home: Home, settings: Settings, folder: Path, schedds: Collection[str]) -> Iterator[Finding]:
-    """None of this keeps a sweep from running. `schedds` are those that the service polls."""
+    """No finding here keeps a sweep from running. `schedds` are those that the service polls."""
     try:
         group_folder.entries(folder, FEED)
         yield "group folder", *_folder(folder)

@@ -22,7 +22,7 @@ _LOG_BYTES = 2**16
 
 
 def last_error(home: Home, store: Store) -> Answer:
-    """One that lasts is an error; one that is over is only shown."""
+    """An error that lasts fails the check, while one that is over is only shown."""
     with store.read() as session:
         served = schedds.served_by(session, home) if home.has_id else []
         paused = [
@@ -61,7 +61,7 @@ def omissions(home: Home, store: Store) -> Answer:
 
 
 def after_logout(home: Home, settings: Settings) -> Answer:
-    """Of the running service, or else of one that a command would start now."""
+    """Say whether a logout ends the running service, or else the one that a command would start now."""
     running = service.running(home)
     if running and logout.is_system_unit(running.pid):
         return "ok", "the service survives it, as a unit of the system"

@@ -114,7 +114,7 @@ def describe(name: str, command: Command) -> Mapped:
 
 
 def _named_variables(command: Sequence[str]) -> list[str]:
-    """Those that a command such as `sh -c 'run $SAMPLE'` reads. A change of one makes its items stale."""
+    """Return the variables that a command such as `sh -c 'run $SAMPLE'` reads, which can make it stale."""
     names = {name for word in command for name in re.findall(r"\$\{*([A-Za-z_]\w*)", word, re.ASCII)}
     return sorted(name for name in names if folder.travels(name) and os.environ.get(name, "\n").isprintable())
 

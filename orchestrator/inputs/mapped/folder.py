@@ -14,7 +14,7 @@ from orchestrator.condor.language.words import MARK, SHELL_LINE
 from orchestrator.errors import InputError
 
 START = "htco-start"
-# These describe the login or its machine, or HTCondor sets them for each job.
+# These variables describe the login or its machine, or HTCondor sets them for each job.
 _OF_THE_LOGIN = re.compile(
     r"_|(OLD)?PWD|SHLVL|SHELLOPTS|BASHOPTS|E?UID|PPID|HOST(NAME)?|DISPLAY|TE?MP|TMPDIR|SSH_\w+|DBUS_\w+"
     r"|XDG_(RUNTIME_DIR|SESSION_\w+)|KRB5CCNAME|X509_USER_PROXY|BEARER_TOKEN_FILE|_CONDOR_.*|_condor_.*"
@@ -75,7 +75,7 @@ def start_script(
     }
     plain = {name: value for name, value in kept.items() if name.isascii() and name.isidentifier()}
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in plain.items())
-    # sh has no names for these. Among them are bash's exported functions, such as `module`.
+    # sh cannot export these names. Among them are bash's exported functions, such as `module`.
     others = [f"{name}={value}" for name, value in kept.items() if name not in plain]
     through = shlex.join(["/usr/bin/env", "--", *others]) + " " if others else ""
     text = f'#!/bin/sh\n{_UNMARK}{exports}{ending}exec {through}"$@"\n'

@@ -41,7 +41,7 @@ _htco_python=$1
 shift
 set -- "$_htco_python" "${{0%/*}}/{_PROGRAM}" "$@"
 """
-# Any Python must be able to read this.
+# Every version of Python must be able to parse this script.
 _MAIN = """import os, socket, sys
 if sys.version_info[:2] != {version}:
     sys.stderr.write("%s on %s is Python %d.%d, but the function comes from Python %d.%d. %s\\n" % (
@@ -129,7 +129,7 @@ def _write_function(home: Path, function: Any) -> str:
 
 
 def _write_program(home: Path) -> None:
-    """It brings cloudpickle along, so that the nodes need neither that nor htco."""
+    """The archive brings cloudpickle along, so that the nodes need neither that nor htco."""
     installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     entries = (os.path.abspath(entry) for entry in sys.path)
     own = [entry for entry in entries if not any(Path(entry).is_relative_to(root) for root in installed)]
@@ -166,7 +166,7 @@ def rows_of(home: Path, inputs: Iterable[Any]) -> Iterator[Row]:
 
 
 def _parameters(value: Any) -> dict[str, str] | None:
-    """What shows of an input: a dict of plain values as it is, and one plain value as `input`."""
+    """A dict of plain values shows as it is, one plain value as `input`, and any other input not at all."""
     pairs = value if isinstance(value, Mapping) else {"input": value}
     are_plain = all(
         isinstance(name, str) and name.isprintable() and (one is None or isinstance(one, _PLAIN))
@@ -183,7 +183,8 @@ class _Inputs:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._packs: list[str] = []
-        self._places: dict[int, int] = {}  # numbers, since there may be millions: the pack's and the offset
+        # Each place is one number, made of the pack's and the offset, since there may be millions.
+        self._places: dict[int, int] = {}
         self._unwritten: dict[str, bytes] = {}
         self.unwritten_bytes = 0
         for path in sorted(home.glob("inputs-*"), key=lambda path: (path.stat().st_mtime_ns, path)):

@@ -7,7 +7,7 @@ from orchestrator.condor.language import macros, quoting, words
 from orchestrator.errors import InputError
 
 _PART = re.compile(r"\{\{|\}\}|\{([^\W\d][\w .-]*(?<! ))\}|[{}]")
-_MACRO = "\0"  # no word can hold one
+_MACRO = "\0"  # no word of a command can hold a zero byte
 
 
 class Template:
@@ -18,14 +18,14 @@ class Template:
         self._braces = re.compile(rf"\{{({'|'.join(map(re.escape, self._macros))})\}}", re.IGNORECASE)
 
     def arguments(self, command: Sequence[str]) -> str:
-        """The value of `arguments`. A value that needs quotes gets them as it is filled in."""
+        """Return the value of `arguments`. A value that needs quotes gets them as it is filled in."""
         used: list[str] = []
         joined = quoting.join_arguments(self._word(word, used) for word in command)
         names = iter(used)
         return re.sub(_MACRO, lambda _: f"$({next(names)})", joined)
 
     def fill(self, text: str) -> str:
-        """For submit language, where other braces have a meaning of their own."""
+        """Replace only the known names, since other braces have a meaning of their own in submit language."""
         return self._braces.sub(lambda match: f"$({self._macros[match[1].lower()]})", text)
 
     def _word(self, word: str, used: list[str]) -> str:

@@ -19,7 +19,7 @@ from orchestrator.store.tables import Feed, Schedd
 from orchestrator.store.tables.jobs import Job
 from orchestrator.views import MemberSweep
 
-TOLD = "told "  # before the name of a counter that comes from feeds
+TOLD = "told "  # goes before the name of a counter that comes from feeds
 
 Key = tuple[str, str]  # a user, and the id of their service
 
@@ -69,7 +69,7 @@ def services_by_version(session: Session) -> dict[str, Key]:
 
 
 def our_services(session: Session) -> set[str]:
-    """Those that write to this database. Their sweeps need no feed."""
+    """Return the services that write to this database. Their sweeps need no feed."""
     return set(session.exec(select(Schedd.home)))
 
 
@@ -93,7 +93,7 @@ def save(
             rows[user, service] = row
             session.add(row)
         elif arrival.modified_at != row.modified_at:
-            row.heard_at = now  # and not the file's time, which another machine's clock may have set
+            row.heard_at = now  # The file's time will not do, since another machine's clock may have set it.
         row.version, row.modified_at, row.head, row.jobs = arrival
         gains, row.counted = feed.growth(row.counted, arrival.head.sweeps)
         for sweep, key, amount in gains:
@@ -132,7 +132,7 @@ def with_jobs(session: Session, found: Iterable[Member]) -> Iterator[tuple[Membe
 
 
 def usage_of(session: Session, job: Job, now: float) -> CurrentUsage | None:
-    """What its owner's feed tells of a watched job."""
+    """Return a watched job's usage, as its owner's feed reports it."""
     if job.sweep_id is not None or job.state is not JobState.RUNNING:
         return None
     row = JobRow._make(getattr(job, name) for name in JobRow._fields)
@@ -142,7 +142,7 @@ def usage_of(session: Session, job: Job, now: float) -> CurrentUsage | None:
 
 
 def token_hashes(session: Session) -> list[tuple[str, str]]:
-    """Each with its user."""
+    """Return each feed's user and the hash of that user's token."""
     found = select(Feed.user, col(Feed.head)["token_hash"].as_string()).where(Feed.version != "")
     return [(user, hashed) for user, hashed in session.exec(found) if hashed]
 

@@ -22,7 +22,7 @@ _FEWEST_RECORDS = 2000
 
 
 def state_of(session: Session, schedd: str, now: float) -> HistoryState:
-    """A new one is saved only if the session writes."""
+    """A state that is made here is saved only if the session writes."""
     state = session.get(HistoryState, schedd)
     if state is None:
         session.add(state := HistoryState(schedd=schedd, started_at=now))
@@ -60,7 +60,7 @@ def note_accrual(state: HistoryState, now: float) -> None:
 
 
 def followed(session: Session) -> list[tuple[HistoryState, float]]:
-    """Of the schedds that are polled, each with the time of its last good poll."""
+    """Return each polled schedd's history state, with the time of its last good poll."""
     query = select(HistoryState, Schedd.polled_at).join(Schedd).order_by(col(Schedd.name))
     return [(state, polled_at) for state, polled_at in session.exec(query) if polled_at is not None]
 
@@ -86,13 +86,13 @@ def add_unseen(
     *,
     counted_since: float,
 ) -> None:
-    """Hold the schedd's lock, or a poll that has just seen one of these jobs would add it too."""
+    """The caller must hold the schedd's lock, or a poll that has just seen a job would add it too."""
     found = select(Job.cluster, Job.proc, Job.submitted_at, Job.sweep_id).where(
         Job.schedd == schedd,
         col(Job.cluster).in_({ad.job_id.cluster for ad in ads}),
         col(Job.proc).in_({ad.job_id.proc for ad in ads}),
     )
-    # The time of a sweep's job is our own, and not the ad's.
+    # A sweep's job is matched without its submit time, which is our own and not the ad's.
     known = {(cluster, proc, None if sweep else at) for cluster, proc, at, sweep in session.exec(found)}
     unseen = {
         ledger.mark_of(ad): sighting_of(schedd, ad, rules, now)
@@ -103,7 +103,7 @@ def add_unseen(
 
 
 def sighting_of(schedd: str, ad: Ad, rules: Sequence[HoldRule], now: float) -> Sighting:
-    """Of a job that is known only from its record."""
+    """Make a sighting of a job that is known only from its history record."""
     job = jobs.draft_watched(schedd, ad)
     diff = Diff(jobs.record_of(job), now=now, log_intact=False, rules=rules)
     diff.whole_life(ad)

@@ -27,7 +27,7 @@ COUNTERS = {
     "gb_seconds": ("htco_requested_memory_byte_seconds_total", GIB),
     "used_gb_seconds": ("htco_used_memory_byte_seconds_total", GIB),
 }
-METER_SECONDS = 2 * ledger.DAY  # for which an ended job's meter keeps its record from being charged again
+METER_SECONDS = 2 * ledger.DAY  # this long, an ended job's meter keeps its record from being charged again
 
 _KEYS = ("start", *Account._fields, "host")
 _MARK = (col(Meter.cluster), col(Meter.proc), col(Meter.submitted_at))
@@ -56,7 +56,7 @@ def meters(session: Session, schedd: str, job_ids: Iterable[JobId]) -> dict[Mark
 
 
 def take_sightings(session: Session, schedd: str, sightings: Sequence[Sighting], now: float) -> None:
-    """Call it once the sightings are committed."""
+    """The sightings must have been committed first."""
     readings = {
         mark_of(seen.ad): reading
         for seen in sightings

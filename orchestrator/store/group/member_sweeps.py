@@ -10,17 +10,17 @@ from orchestrator.store.polling.jobs import OPEN
 from orchestrator.store.tables import Counter, Job, MemberSweep
 
 KEPT_SECONDS = 7 * 86400
-_MOST = 500  # of one user, who can stamp each job with another name
+_MOST = 500  # for each user, who could otherwise stamp every job with another name
 _TOUCH_SECONDS = 3600
 
 
 def counter_key(user: str, name: str) -> str:
-    """For `Counter.sweep`. No sweep's name has a slash, so ours never share a member's counters."""
+    """The key is for `Counter.sweep`. No sweep's name has a slash, so ours never share a member's key."""
     return f"{user}/{name}"
 
 
 def admit(session: Session, sweeps: Collection[tuple[str, str]], now: float) -> set[tuple[str, str]]:
-    """Note that these, each a user and a name, have been seen. Returns those for which there is room."""
+    """Note that these sweeps, each a user and a name, were seen. Returns those for which there is room."""
     if not sweeps:
         return set()
     theirs = select(MemberSweep).where(col(MemberSweep.user).in_({user for user, _ in sweeps}))

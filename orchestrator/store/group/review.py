@@ -15,7 +15,7 @@ from orchestrator.store.tables import Job, Review, Sweep
 
 
 def current(session: Session) -> Review:
-    """A new one is saved only if the session writes."""
+    """A review that is made here is saved only if the session writes."""
     review = session.get(Review, 1)
     if review is None:
         session.add(review := Review())
@@ -35,7 +35,7 @@ def note_folder_error(session: Session, error: str) -> None:
 
 
 def note_refusals(session: Session, refusals: list[tuple[str, str]]) -> list[str]:
-    """The folder has been read. Returns the sentences that are new."""
+    """Store the refusals of a successful read of the folder. Returns the sentences that are new."""
     review = current(session)
     new = [sentence for _, sentence in set(refusals) - set(review.refusals)]
     review.refusals = refusals
@@ -44,9 +44,9 @@ def note_refusals(session: Session, refusals: list[tuple[str, str]]) -> list[str
 
 
 def runs(session: Session, since: float, most: int) -> list[HostRun]:
-    """Jobs that have exited since then, in that order; then the running jobs of those who had failures."""
+    """Return the jobs that have exited since then, by end, and then the running jobs of users who failed."""
     exited = (col(Job.ended_at) >= since, col(Job.state).in_((JobState.DONE, JobState.FAILED)))
-    # Apart, so that each can use the index by sweep and end.
+    # Watched jobs and sweeps' jobs are read apart, so that each query can use the index by sweep and end.
     kinds = (col(Job.sweep_id).is_(None), col(Job.sweep_id).in_(select(col(Sweep.id))))
     ended = [run for kind in kinds for run in _runs(session, most, kind, *exited)]
     ended.sort(key=lambda run: run.ended_at or 0)

@@ -36,7 +36,7 @@ class Count(NamedTuple):
     name: str
     labels: dict[str, str]  # `sweep` among them
     value: float
-    is_ours: bool  # and not of a member's sweep
+    is_ours: bool  # False for a member's sweep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Snapshot:
         return self.sweeps[job.sweep_id].name if job.sweep_id else job.stamped_sweep or ""
 
     def most_telling_first(self) -> list[JobRow]:
-        """Troubled jobs first. Each user, sweep and trouble takes turns, so every alert has a job to name."""
+        """Put troubled jobs first. Users, sweeps and troubles take turns, so each alert has a job to name."""
         seen: Tally[object] = Tally()
         ranks = {}
         for job in self.jobs:

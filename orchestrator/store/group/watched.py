@@ -22,7 +22,7 @@ _STATES = [state for state in JobState if state != JobState.SUBMITTING]
 
 
 def troubles_by_owner(snapshot: Snapshot) -> defaultdict[int | str, list[Trouble]]:
-    """By the id of a sweep, or the name of a watched user."""
+    """The key is the id of a sweep, or the name of a watched user."""
     alike: dict[tuple[int | str, str, Cause | None], list[JobRow]] = defaultdict(list)
     for job in snapshot.jobs:
         for kind, cause in snapshot.troubles(job):
@@ -76,7 +76,7 @@ def _fullness(entry: tuple[tuple[str, str], tuple[int, int | None]]) -> float:
 
 
 def against_caps(snapshot: Snapshot) -> dict[tuple[str, str], tuple[int, int | None]]:
-    """By user and schedd: their jobs, and the cap that their feed tells or else the one in force here."""
+    """Return the number of jobs and the cap by user and schedd. A feed's cap outranks the one here."""
     queued = Counter((job.user, job.schedd) for job in snapshot.jobs)
     for idle in snapshot.idle:
         queued[idle.user, idle.schedd] += idle.jobs
@@ -87,7 +87,7 @@ def against_caps(snapshot: Snapshot) -> dict[tuple[str, str], tuple[int, int | N
 
 
 def member_sweeps(snapshot: Snapshot) -> list[MemberSweep]:
-    """Unfinished ones first, and then the last to end."""
+    """Unfinished sweeps come first, and then those that ended last."""
     found = [sweep for member in snapshot.members for sweep in feeds.sweeps_of(member)]
     return sorted(found, key=lambda sweep: (-(sweep.finished_at or math.inf), sweep.user, sweep.name))
 
@@ -103,7 +103,7 @@ def jobs_of(
     start: int,
     limit: int,
 ) -> list[Job]:
-    """Troubled jobs, running ones, idle ones, those that a person holds, and then those of the last day."""
+    """The order is: troubled, running, idle, held by a person, and ended within the last day."""
     theirs = (job for job in reversed(snapshot.jobs) if job.sweep_id is None and job.user == user)
     troubled = [job.id for job in theirs if job.state is JobState.RUNNING and snapshot.troubles(job)]
     is_held = col(Job.state) == JobState.HELD

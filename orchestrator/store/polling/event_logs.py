@@ -11,7 +11,7 @@ from orchestrator.store.tables import EventLog, Job
 
 
 def of_schedd(session: Session, schedd: str) -> dict[int, EventLog]:
-    """By id, oldest first."""
+    """Return the schedd's event logs by id, oldest first."""
     query = select(EventLog).where(EventLog.schedd == schedd).order_by(col(EventLog.id))
     return {log.id: log for log in session.exec(query)}
 
@@ -43,7 +43,7 @@ def note_gap(session: Session, key: int) -> None:
 
 
 def drop_spent(session: Session, schedd: str, among: Collection[int]) -> list[str]:
-    """Forget those that no job writes to any more, except the newest. Returns their files."""
+    """Forget the logs that no job writes to any more, except the newest. Returns their files."""
     in_use = set(session.exec(select(Job.event_log_id).where(Job.schedd == schedd, jobs.OPEN).distinct()))
     spent = [session.get_one(EventLog, key) for key in among if key not in in_use and key != max(among)]
     for log in spent:

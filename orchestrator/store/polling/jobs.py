@@ -29,7 +29,7 @@ from orchestrator.store.tables.jobs import IS_RECALLED
 from orchestrator.store.tables.sweeps import Sweep
 from orchestrator.store.usage import inbox
 
-# Spelt as in the partial index: SQLite does not use that for a bound parameter.
+# This is spelt as in the partial index, which SQLite would not use for a bound parameter.
 OPEN: Any = text(IS_OPEN)
 
 _NEEDS_EDIT = col(Job.ad_edition).is_distinct_from(
@@ -48,7 +48,7 @@ def open_jobs(
     states: Collection[JobState] = (),
     only_spooled: bool = False,
 ) -> list[Job]:
-    """Oldest first."""
+    """Return the jobs that are not closed, oldest first."""
     query = select(Job).where(Job.schedd == schedd, OPEN, *where)
     if sweep is not None:
         query = query.where(Job.sweep_id == sweep)
@@ -62,13 +62,13 @@ def open_jobs(
 
 
 def with_errands(session: Session, schedd: str) -> list[Job]:
-    """Queued jobs of ours for which there is something to tell the schedd."""
+    """Return our queued jobs for which there is something to tell the schedd."""
     wanted = or_(_NEEDS_EDIT, col(Job.next_step) == NextStep.ORDERED)
     return open_jobs(session, schedd, col(Job.sweep_id).is_not(None), wanted, states=QUEUED_JOB_STATES)
 
 
 def next_steps(session: Session, schedd: str) -> set[NextStep]:
-    """The steps that any open job of ours is at. One that is to be edited or recalled counts as ordered."""
+    """Return the steps that our open jobs are at. One that is to be edited or recalled counts as ordered."""
     ours = select(Job.next_step).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
     queued = ours.where(col(Job.state).in_(QUEUED_JOB_STATES))
     has_errand = session.exec(queued.where(_NEEDS_EDIT | col(Job.id).in_(_recalled())).limit(1)).first()
@@ -110,7 +110,7 @@ def in_clusters(session: Session, schedd: str, clusters: Collection[int]) -> dic
 
 
 def outlines(session: Session, schedd: str, *, watched: bool) -> Sequence[Any]:
-    """Enough of each queued job to tell whether a poll has news of it."""
+    """Read just enough of each queued job to tell whether a poll has news of it."""
     columns = (Job.id, Job.cluster, Job.proc, Job.token, Job.submitted_at, Job.mark)
     where = [col(Job.schedd) == schedd, OPEN, col(Job.state).in_(QUEUED_JOB_STATES)]
     if not watched:
@@ -140,7 +140,7 @@ def tally(session: Session, schedd: str) -> dict[int, list[JobCount]]:
 
 
 def draft_watched(schedd: str, ad: Ad) -> Job:
-    """Stands in for a job until `insert_drafts`: the ORM would take ten seconds over a large queue."""
+    """A draft stands in for a job until `insert_drafts`: the ORM would take 10 s over a large queue."""
     known = {
         "schedd": schedd,
         "cluster": ad.job_id.cluster,
@@ -158,7 +158,7 @@ def draft_watched(schedd: str, ad: Ad) -> Job:
 
 
 def number_drafts(session: Session, drafts: Sequence[Job]) -> None:
-    """Their story needs their ids before `insert_drafts` stores them."""
+    """The drafts' story needs their ids before `insert_drafts` stores them."""
     if not drafts:
         return
     connection = session.connection()
@@ -204,7 +204,7 @@ def record_of(job: Job) -> JobRecord:
 
 
 def exit_results(job: Job, indexes: Collection[int]) -> Results:
-    """What its exit tells of its items, before any of its files are read."""
+    """Return what a job's exit tells of its items, before any of its files are read."""
     return results.of_exit(record_of(job), () if job.bundled else indexes)
 
 
@@ -216,7 +216,7 @@ def step_with_outputs_here(job: Job, sweep: Sweep) -> NextStep:
 
 
 def save_facts(job: Job, record: JobRecord) -> None:
-    """Its state is left to `moves`."""
+    """The job's state is not saved here, since only `moves` writes states."""
     for name in _RECORD_FIELDS:
         if name != "state" and getattr(job, name) != getattr(record, name):
             setattr(job, name, getattr(record, name))

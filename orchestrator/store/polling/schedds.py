@@ -42,7 +42,7 @@ def served_elsewhere(session: Session, name: str, home: Home) -> Schedd | None:
 
 
 def take_over(session: Session, name: str, home: Home) -> str:
-    """Returns the host that had it. Its service can commit no further attempt, and so submits nothing."""
+    """Return the host that had the schedd. Its service can commit no further attempt, so submits nothing."""
     schedd = session.get(Schedd, name)
     if schedd is None:
         raise InputError(f"No service knows a schedd {name!r}. `htco status` lists those that are served.")

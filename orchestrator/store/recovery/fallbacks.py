@@ -16,20 +16,20 @@ _LATEST_JOBS = 50
 
 
 def in_force(schedd: Schedd, now: float) -> dict[Fallback, float]:
-    """Each comes with the time since when."""
+    """Return each fallback with the time when it was learnt."""
     since = schedd.fallbacks or {}
     return {fallback: since[fallback.key] for fallback in fallbacks.in_force(since, now)}
 
 
 def learn(schedd: Schedd, fallback: Fallback, now: float) -> bool:
-    """Returns whether it is news."""
+    """Return whether the fallback is new."""
     known = in_force(schedd, now)
     schedd.fallbacks = {one.key: since for one, since in ({fallback: now} | known).items()}
     return fallback not in known
 
 
 def suspect(schedd: Schedd, needed: Collection[Fallback]) -> list[Fallback]:
-    """A submit was taken only with these. Returns those that enough submits in a row have needed."""
+    """Count a submit that needed these fallbacks. Returns those that enough in a row have needed."""
     before = schedd.suspicions or {}
     counts = {fallback.key: before.get(fallback.key, 0) + 1 for fallback in needed}
     schedd.suspicions = counts or None
@@ -46,7 +46,7 @@ def passed_trials(session: Session, sweep: Sweep) -> int:
 
 
 def launcher_has_worked(session: Session, sweep: Sweep) -> bool:
-    """Whether any of the sweep's latest jobs that ran to their end under it has succeeded."""
+    """Whether any of the sweep's latest jobs that ended under the launcher has succeeded."""
     launched = col(Job.launch).in_([launch for launch in Launch if launch.is_used])
     exited = select(Job.state).where(
         Job.sweep_id == sweep.id, launched, col(Job.ended_at).is_not(None), Job.starts > 0

@@ -17,7 +17,7 @@ _RECENT_JOBS = 300
 
 
 def recent(session: Session, sweep: Sweep) -> list[HostRun]:
-    """Oldest first. Empty if no job has had a failure that a host could be to blame for."""
+    """Return the latest runs, oldest first, or none if no job had a failure that a host could cause."""
     mine = col(Job.sweep_id) == sweep.id
     at_fault = col(Job.cause).in_(HOST_FAULTS)
     # A black hole shows only once a job does well elsewhere, which may be long after its failures.
@@ -52,7 +52,7 @@ def failed_and_running(session: Session, sweep: Sweep) -> tuple[list[HostRun], l
 
 
 def victims(session: Session, sweep: Sweep, host: str) -> Sequence[tuple[Job, Item]]:
-    """Settled jobs that failed on the host since the last one was done there, with each of their items."""
+    """Return the settled jobs that failed on the host since its last success, with each of their items."""
     there = (col(Job.sweep_id) == sweep.id, col(Job.host) == host)
     last_success = session.exec(
         select(func.max(Job.ended_at)).where(*there, Job.state == JobState.DONE)

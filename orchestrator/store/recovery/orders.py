@@ -26,7 +26,6 @@ def give(session: Session, job: Job, order: Order, now: float) -> None:
 def errands(
     session: Session, waiting: Collection[Job], theirs: Mapping[int | None, Sweep], now: float
 ) -> list[Errand]:
-    """`theirs` has the jobs' sweeps by id."""
     outdated = {job.id for job in waiting if job.ad_edition != theirs[job.sweep_id].ad_edition}
     items_of = items.of_jobs(session, outdated)
     avoided = {key: sweeps.avoided_hosts(session, sweep, now) for key, sweep in theirs.items()}
@@ -51,7 +50,7 @@ def errands(
 
 
 def note_sending(session: Session, calls: ScheddCalls, waiting: Mapping[JobId, Job]) -> None:
-    """This comes before the calls: after a crash, a second hold must not be taken for the first."""
+    """Orders are noted before they are sent: after a crash, a second hold must not pass for the first."""
     for job_id, order in calls.orders.items():
         moves.next_step(session, waiting[job_id], next_step.with_order(order), order)
     for job_id in calls.releases:
@@ -59,7 +58,7 @@ def note_sending(session: Session, calls: ScheddCalls, waiting: Mapping[JobId, J
 
 
 def note_edit(job: Job, edit: Edit, edition: int, *, is_taken: bool) -> None:
-    """`edition` is the sweep's from when the edit was made up, since `set` may have been quicker."""
+    """`edition` is the sweep's `ad_edition` when the edit was planned, since `set` may have raised it."""
     if edit.avoid is not None:
         job.ad_edition = edition
     if is_taken:  # the job may end before a poll sees its ad again

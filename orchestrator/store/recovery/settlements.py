@@ -78,7 +78,7 @@ def note_results(session: Session, job: Job, results: Results | None, step: Next
 
 
 def blame_own_inputs(job: Job, reason: str) -> None:
-    """As for a failed transfer, its item is tried a few more times and then fails."""
+    """The job counts as a failed transfer, so its item is tried a few more times and then fails."""
     job.cause = Cause.TRANSIENT_HOLD
     job.reason = reason
 

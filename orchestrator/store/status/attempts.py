@@ -13,7 +13,7 @@ from orchestrator.store.polling import jobs
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, Revision, Sweep
 
-# For queries that join an attempt to its job. A bundle's own run time is none of its items'.
+# An attempt has these facts of its own, since a bundle's exit and times are not those of its items.
 
 
 _OWN = ("exit_code", "exit_signal", "started_at", "ended_at")
@@ -40,7 +40,7 @@ class LastRun(NamedTuple):
 
 
 def stamp(job: int, submitted_at: float) -> str:
-    """Names a job for good, also among those of an earlier state folder. Its token goes when it is closed."""
+    """A stamp names a job for good, even across state folders. A token would not: it goes at the close."""
     return f"{job}-{submitted_at:.0f}"
 
 
@@ -59,7 +59,7 @@ def last_job(*, started: bool) -> Any:
 def last_runs(
     session: Session, sweep_id: int, indexes: Sequence[int], *, started: bool = True
 ) -> dict[int, LastRun]:
-    """By index, for the items that have had a job."""
+    """Return each item's last run by index, for the items that have had a job."""
     of_job: Any = (Job.id, Job.submitted_at, Job.revision, Job.host, Job.bundled)
     query = (
         core_select(col(Item.index), *of_job, SECONDS, SUCCEEDED)
@@ -72,7 +72,7 @@ def last_runs(
 
 
 def last_jobs(session: Session, sweep_id: int, indexes: Sequence[int]) -> dict[int, Job]:
-    """By index, the last job that started, for the items that have one."""
+    """Return each item's last job that started by index, for the items that have one."""
     runs = last_runs(session, sweep_id, indexes)
     by_key = {job.id: job for job in jobs.by_ids(session, list({run.job for run in runs.values()}))}
     return {index: by_key[run.job] for index, run in runs.items()}
@@ -137,11 +137,11 @@ class Ending(NamedTuple):
     reason: str | None
     dropped: bool
     stamp: str | None  # of its last job that started
-    function: str | None  # that this job called
+    function: str | None  # the function that this job called
 
 
 def endings(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[Ending]:
-    """In the order given."""
+    """The endings come in the order of `indexes`."""
     runs = last_runs(session, sweep_id, indexes)
     keys = {run.revision for run in runs.values()}
     functions = {key: session.get_one(Revision, key).description.function for key in keys}

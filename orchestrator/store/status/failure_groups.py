@@ -18,13 +18,14 @@ from orchestrator.store.tables import Item, Job, Sweep
 
 _EXAMPLES = 3
 _SAMPLE = 2000
-_LOOKED_AT = 2000  # items of a group, for its examples and hosts: a long read would hold up the poll
+# A group's examples and hosts come from this many items, since a long read would hold up the poll.
+_LOOKED_AT = 2000
 _INTENDED = (Cause.CANCELLED, Cause.DROPPED)
 _TROUBLED = (ItemState.FAILED, ItemState.UNKNOWN, ItemState.CANCELLED)
 
 
 def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
-    """Without `stderr`, which is in files. Items that `cancel` or an update ended are no failures."""
+    """`stderr` is left unset, since it is in files. Items that `cancel` or an update ended are left out."""
     groups = session.exec(
         select(Item.state, Item.cause, func.count())
         .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).is_not(None))
@@ -76,7 +77,7 @@ class Ended(NamedTuple):
     number: int  # the item's index
     row: Row
     state: ItemState
-    job: int | None  # its last
+    job: int | None  # its last job
     host: str | None
 
 
@@ -86,7 +87,7 @@ def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) 
 
 
 def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
-    """Of those that are done or failed. At random, since every n-th would follow a grid's pattern."""
+    """Draw done and failed items at random, since every n-th item would follow a grid's pattern."""
     drawn = random.Random(0).sample(range(total), min(total, _SAMPLE))
     found = (_ended(session, sweep, col(Item.index).in_(some), limit=_SAMPLE) for some in bulk.of(drawn))
     return [one for some in found for one in some if one.state in (ItemState.DONE, ItemState.FAILED)]
@@ -106,7 +107,7 @@ def _ended(session: Session, sweep: Sweep, *where: ColumnElement[bool], limit: i
 
 
 def _is_listed(sweep: Sweep) -> ColumnElement[bool]:
-    """A dropped item keeps no other cause of trouble. In this form the indexes alone can answer."""
+    """Leave out dropped items, whose only cause of trouble can be a person. Indexes alone can answer this."""
     dropped = select(Item.index).where(
         Item.sweep_id == sweep.id, Item.state == ItemState.CANCELLED, items.DROPPED
     )

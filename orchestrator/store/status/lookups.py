@@ -13,7 +13,7 @@ from orchestrator.store.usage.upkeep import KEPT_RUN_TIMES
 
 
 def jobs_with_id(session: Session, cluster: int, proc: int) -> Sequence[Job]:
-    """On any schedd, and from any time."""
+    """Several jobs can have one id, on different schedds or from different times."""
     return session.exec(select(Job).where(Job.cluster == cluster, Job.proc == proc)).all()
 
 
@@ -22,7 +22,7 @@ def sweep_of(session: Session, job: Job) -> Sweep | None:
 
 
 def item_of(session: Session, job: Job) -> Item | None:
-    """Of a bundle, one of its items. A watched job has none."""
+    """For a bundle, return any one of its items. A watched job has none."""
     attempt = session.exec(select(Attempt).where(Attempt.job == job.id)).first()
     return session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
 
@@ -42,7 +42,7 @@ def submitted_jobs(session: Session, item: Item) -> Sequence[Job]:
 
 
 def done_siblings(session: Session, job: Job) -> Sequence[Job]:
-    """The latest of its sweep or, for a watched job, of its owner's batch or cluster."""
+    """Return the latest done jobs of the same sweep or, for a watched job, the same batch or cluster."""
     if job.sweep_id is not None:
         return done_in_sweep(session, job.sweep_id, but=job)
     alike = (

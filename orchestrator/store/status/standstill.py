@@ -21,11 +21,11 @@ from orchestrator.store.polling import jobs
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
 
-_START_SECONDS = 120  # for a service to take a new sweep up
+_START_SECONDS = 120  # a service has this long to take up a new sweep
 
 
 def of_all(session: Session, now: float) -> dict[tuple[str, str], Why]:
-    """By user and name, for the active sweeps that are not moving."""
+    """Return why each active sweep that is not moving stands still, by user and name."""
     active = session.exec(select(Sweep).where(Sweep.state == SweepState.ACTIVE)).all()
     found = {(sweep.user, sweep.name): of_sweep(session, sweep, now) for sweep in active}
     return {whose: stuck.why for whose, stuck in found.items() if stuck}
@@ -56,7 +56,7 @@ def of_sweep(session: Session, sweep: Sweep, now: float) -> Standstill | None:
 
 
 def open_jobs(session: Session, sweep: Sweep) -> list[Any]:
-    """Oldest first, with only the columns that matter here."""
+    """Return the sweep's open jobs, oldest first, with only the columns that matter here."""
     columns = (
         Job.id,
         Job.cluster,

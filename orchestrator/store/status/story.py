@@ -16,7 +16,7 @@ _FACTS = ("id", "time", "old", "new", "action", "cause", "reason", "host")
 
 class EventFilter(NamedTuple):
     user: str | None = None
-    host: str | None = None  # of the transition, and not of the job's last run
+    host: str | None = None  # the host of the transition, and not that of the job's last run
     since: float | None = None
 
     def admits(self, event: Event) -> bool:
@@ -42,7 +42,7 @@ def events(
     job: int | None = None,
     only: EventFilter = EVERYTHING,
 ) -> list[Event]:
-    """The `first` or the `last` so many behind the id `after`, oldest first."""
+    """Return the `first` or the `last` so many events after the id `after`, oldest first."""
     query = (
         core_select(Transition, *map(col, _OF_JOB))
         .join(Job, col(Job.id) == Transition.job)

@@ -27,7 +27,7 @@ class RunTimes(NamedTuple):
 
 
 def note(session: Session, sweep: Sweep, counts: Mapping[ItemState, int], now: float) -> None:
-    """A change that comes too soon is picked up by a later call. After a sweep's end none comes."""
+    """A change that comes too soon is left to a later call, unless it ends the sweep and none will come."""
     mine = select(TrendPoint).where(TrendPoint.sweep_id == sweep.id)
     last = session.exec(mine.order_by(col(TrendPoint.time).desc()).limit(1)).first()
     present = {str(state): count for state, count in counts.items() if count}
@@ -45,12 +45,12 @@ def points(session: Session, sweep: Sweep) -> list[Point]:
 
 
 def run_times(session: Session, sweep: Sweep) -> RunTimes:
-    """Of every attempt that has ended or, where those are many, of those of items drawn at random."""
+    """Return the run times of all ended attempts or, where those are many, of items drawn at random."""
     mine = col(Attempt.sweep_id) == sweep.id
     query = select(attempts.SUCCEEDED, attempts.SECONDS).where(mine, attempts.HAS_OUTCOME)
     beyond = select(Attempt.job).where(mine, attempts.HAS_OUTCOME).offset(SAMPLE).limit(1)
     if is_sample := session.exec(beyond).first() is not None:
-        # A random sample, since run time often grows with the index and the latest jobs would mislead.
+        # The sample is random, since run time often grows with the index and the latest jobs would mislead.
         reached = session.exec(select(func.max(Attempt.index)).where(mine)).one() + 1
         drawn = random.Random(sweep.id).sample(range(reached), min(SAMPLE, reached))
         query = query.where(col(Attempt.index).in_(drawn))

@@ -30,7 +30,7 @@ def ended_since(session: Session, schedd: str, since: float) -> dict[int, int]:
 
 
 def sweep_at_work(session: Session, schedd: str) -> Sweep | None:
-    """One that submits, or has jobs."""
+    """Return a sweep that submits or has jobs, preferring one that is active and can reach its folder."""
     has_jobs = select(Job.id).where(Job.schedd == schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists()
     at_work = or_(col(Sweep.state) == SweepState.ACTIVE, has_jobs)
     query = select(Sweep).where(Sweep.schedd == schedd, sweeps.UNFINISHED, at_work)
@@ -78,7 +78,10 @@ def of_bundles(session: Session, sweep: Sweep, now: float) -> Pace:
 
 
 def idle_since_and_last_start(session: Session, schedd: str) -> tuple[float | None, float | None]:
-    """Over our jobs. A short one may have come and gone, so an end counts as a start."""
+    """Return since when our oldest idle job has waited, and when a job of ours last started.
+
+    A short job may have come and gone, so an end counts as a start.
+    """
     idle_since = func.min(case((col(Job.state) == JobState.IDLE, Job.changed_at)))
     ours = (Job.schedd == schedd, jobs.OPEN, col(Job.sweep_id).is_not(None))
     first_idle, last_start = session.exec(select(idle_since, func.max(Job.started_at)).where(*ours)).one()

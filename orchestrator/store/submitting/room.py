@@ -24,7 +24,7 @@ def of(session: Session, schedd: Schedd) -> Room:
 
 
 def free(schedd: Schedd) -> int:
-    """This is below zero while the account's jobs pass the cap."""
+    """The result is below zero while the account's jobs pass the cap."""
     return (schedd.cap or 0) - schedd.reserve - (schedd.used or 0)
 
 

@@ -28,7 +28,7 @@ def begin(
     event_log_id: int | None,
     now: float,
 ) -> list[Job]:
-    """One job for each load of items."""
+    """Add one `submitting` job for each load of items."""
     new = [
         Job(
             schedd=sweep.schedd,

@@ -18,7 +18,7 @@ PAGE = 2000
 class DoneItem(NamedTuple):
     number: int  # its index
     row: Row
-    earlier_row: Row | None  # the one that it ran with, if an update has changed it since
+    earlier_row: Row | None  # the row that it ran with, if an update has changed it since
     revision: int
     changes: dict[str, str] | None
     basis: str | None

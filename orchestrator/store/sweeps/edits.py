@@ -48,6 +48,6 @@ def add_changes(sweep: Sweep, changes: Mapping[str, str]) -> None:
 
 
 def drop_changes(sweep: Sweep, is_dropped: Callable[[str], bool]) -> None:
-    """This also drops the requests that items proved to need, which would outrank a newer value."""
+    """Requests that items proved to need are dropped too, since they would outrank a newer value."""
     sweep.changes = {name: text for name, text in sweep.changes.items() if not is_dropped(name)}
     sweep.needs = {name: need for name, need in sweep.needs.items() if not is_dropped(f"request_{name}")}

@@ -18,7 +18,7 @@ from orchestrator.store.tables.sweeps import Sweep
 
 OF_ATTEMPT = and_(col(Item.sweep_id) == Attempt.sweep_id, col(Item.index) == Attempt.index)
 
-# A statement with IN could not be run for many rows at once.
+# This uses OR, since a statement with IN could not be run for many rows at once.
 IS_LIVE = or_(*(col(Attempt.state) == state for state in LIVE_ATTEMPT_STATES))
 DROPPED = col(Item.demand) == Demand.DROPPED
 AT_ONCE = 50_000  # items that one transaction may move, since the poll waits for it
@@ -84,7 +84,7 @@ def next_alone_flags(session: Session, sweep_id: int, now: float, limit: int) ->
 
 
 def first_in(session: Session, sweep_id: int, state: ItemState, limit: int) -> Sequence[Item]:
-    """They come in the order in which they are submitted."""
+    """The items come in the order in which they are submitted."""
     query = select(Item).where(Item.sweep_id == sweep_id, Item.state == state)
     return session.exec(query.order_by(col(Item.demand), col(Item.rank)).limit(limit)).all()
 
@@ -96,7 +96,7 @@ def any_can_go(session: Session, sweep_id: int) -> bool:
 
 
 def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
-    """Every item, in pages that each have a short transaction of their own."""
+    """Yield every item's row, in pages that each have a short transaction of their own."""
     for first in range(0, 2**31 - _PAGE, _PAGE):
         with store.read() as session:
             within = col(Item.index).between(first, first + _PAGE - 1)
@@ -132,7 +132,7 @@ def keep_out_of_bundles(session: Session, sweep_id: int, indexes: Iterable[int])
 
 
 def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
-    """The items that each job is running, in its order."""
+    """Return the items that each job is running, in the order in which it runs them."""
     found: dict[int, list[Item]] = defaultdict(list)
     for some in bulk.of(list(jobs)):
         rows = session.exec(
@@ -146,7 +146,7 @@ def of_jobs(session: Session, jobs: Iterable[int]) -> dict[int, list[Item]]:
 
 
 def of_first_jobs(session: Session, jobs: Sequence[int], enough: int) -> list[list[Item]]:
-    """The items of each job in turn, until there are enough of them."""
+    """Return the items of each job in turn, stopping at the job that makes them `enough`."""
     sizes: dict[int, int] = {}
     for some in bulk.of(jobs):
         counted = (

@@ -52,7 +52,7 @@ def hide(session: Session, sweep: Sweep, now: float) -> None:
 
 
 def author_name() -> str:
-    """Names this process. No sweep can have such a name, since it starts with a blank."""
+    """Return a name for this process. No sweep can have such a name, since it starts with a blank."""
     return f" {socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
 

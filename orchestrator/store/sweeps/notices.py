@@ -12,7 +12,7 @@ from orchestrator.store.tables import Notice, Sweep
 
 
 def post(session: Session, sweep: Sweep) -> bool:
-    """Returns whether anybody is to be told."""
+    """Return whether any notice was posted."""
     options = sweep.options
     is_wanted = (options.on_finish or options.notify) and not sweep.replaced_at
     if not (is_wanted and notices.is_news(sweep.explained_state)):

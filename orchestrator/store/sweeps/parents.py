@@ -18,7 +18,7 @@ from orchestrator.store.tables import Attempt, Item, Sweep
 
 
 def linked(session: Session, child: Sweep) -> list[Sweep | None]:
-    """In the order of its options, with None for a parent that was forgotten."""
+    """Return the parents in the order of the child's options, with None for one that was forgotten."""
     found = (select(Sweep).where(Sweep.id == key, sweeps.VISIBLE) for key in child.parent_ids)
     return [session.exec(query).first() for query in found]
 
@@ -101,7 +101,7 @@ def releasable(session: Session, child: Sweep, found: Sequence[Parent], limit: i
 
 
 def release(session: Session, child: Sweep, basis_of: Mapping[int, str]) -> None:
-    """`basis_of` is by index."""
+    """`basis_of` maps the index of each item that may go to its basis."""
     by_basis = defaultdict(list)
     for index, basis in basis_of.items():
         by_basis[basis].append(index)
@@ -124,7 +124,7 @@ def bases(session: Session, found: Sequence[Parent], share: int | None, span: ra
         ]
         whose: Any = literal_column("0") * Item.sweep_id
         if share is not None:
-            # Written out, since PostgreSQL does not take bound values for the same in GROUP BY.
+            # The numbers are written out, since PostgreSQL cannot match bound values in GROUP BY.
             whose = literal_column(f'(item."index" + {parent.offset:d}) / {share:d}')
             done += items.among(parent.indexes_for(span, share))
         query = select(whose, func.count(), func.sum(Item.done_by)).where(*done).group_by(whose)

@@ -21,7 +21,7 @@ _AT_ONCE = 10_000  # items
 
 
 def move_items(store: Store, sweep: Sweep, move: Move) -> None:
-    """This comes first and in slices. It can be repeated, should it be broken off."""
+    """Items move before their sweep, in slices. This can be repeated if it is broken off."""
     with store.read() as session:
         total = items.total(session, sweep.id)
     for first in range(0, total if move.reaches_texts else 0, _AT_ONCE):
@@ -47,7 +47,7 @@ def move_sweep(session: Session, sweep: Sweep, move: Move, now: float) -> None:
     sweep.relocated_at = now
     conditions.note_folder(sweep, None, now)
     edits.note_edit(sweep, now)
-    if sweep.parent_ids:  # their manifests have the old paths
+    if sweep.parent_ids:  # the items' manifests have the old paths
         moves.demands(session, sweep.id, Demand.WAITING, items.pending(sweep.id, Demand.READY))
 
 

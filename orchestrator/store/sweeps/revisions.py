@@ -13,7 +13,7 @@ from orchestrator.store.tables import Revision, Sweep
 
 
 def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str], now: float) -> int:
-    """The id of the revision with this content, which is stored unless it is there already."""
+    """Return the id of the revision with this content, storing it unless it is there already."""
     content = [asdict(recipe.description), recipe.changes, recipe.expect, programs]
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
     known = select(Revision.id).where(Revision.sweep_id == sweep.id, Revision.digest == digest)

@@ -16,7 +16,8 @@ from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 _SPANS_AT_ONCE = 200  # SQLite takes no expression that is more than 1,000 deep
-_SHORT_SPAN = 50  # its items are looked up one by one, while longer spans take a pass over the sweep
+# A shorter span's items are looked up one by one, while longer spans take a pass over the sweep.
+_SHORT_SPAN = 50
 
 
 class Candidate(NamedTuple):
@@ -28,7 +29,7 @@ class Candidate(NamedTuple):
 def candidates(
     session: Session, sweep: Sweep, choice: Choice, span: range, most: int, *, backwards: bool
 ) -> dict[int, Candidate]:
-    """By index, the first or last items of the span that SQL cannot rule out."""
+    """Return by index the first or last items of the span that SQL cannot rule out."""
     facts: Any = (Item.index, Item.row, Item.state, Item.cause)
     query = select(*facts).where(Item.sweep_id == sweep.id, *items.among(span))
     # The concatenations hide the indexes by state and cause, which would have each span read the whole sweep.
@@ -71,14 +72,14 @@ def load(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[Ite
 
 
 def ended_by_jobs(session: Session, sweep: Sweep, first_job: int) -> Sequence[int]:
-    """The items that have ended, of those that any job from that one on has run."""
+    """Return the ended items that any job from `first_job` on has run."""
     ended = ~col(Item.state).concat("").in_([state for state in ItemState if not state.is_final])
     query = select(Attempt.index).join(Item, items.OF_ATTEMPT).where(Attempt.job >= first_job, ended)
     return session.exec(query.where(col(Attempt.sweep_id) + 0 == sweep.id).order_by(col(Attempt.job))).all()
 
 
 def first_unsettled_job(session: Session, sweep: Sweep) -> int:
-    """The id of its oldest open job or, without one, an id that no job has yet."""
+    """Return the id of the sweep's oldest open job or, without one, an id that no job has yet."""
     oldest = select(func.min(Job.id)).where(Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)
     return session.exec(oldest).one() or (session.exec(select(func.max(Job.id))).one() or 0) + 1
 
@@ -110,7 +111,7 @@ def rerun(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, 
 
 
 def cancel(session: Session, sweep: Sweep, choice: Choice) -> int:
-    """An item that has a job is cancelled when `recover` has removed it."""
+    """An item that has a job is cancelled only when `recover` has removed that job."""
     states = choice.states_to_cancel
     queued = col(Item.state).in_([state for state in states if state is not ItemState.PENDING])
     its_jobs = select(Job.id).where(Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)

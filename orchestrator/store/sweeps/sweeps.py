@@ -39,12 +39,12 @@ def names(session: Session) -> list[Named]:
 
 
 def all_visible(session: Session) -> list[Sweep]:
-    """Oldest first."""
+    """Return all sweeps that are not hidden, oldest first."""
     return list(session.exec(select(Sweep).where(VISIBLE).order_by(col(Sweep.id))))
 
 
 def take_up(session: Session, sweep: Sweep, now: float) -> None:
-    """Set it going after a change to its items, and end it again if that has left nothing to do."""
+    """Set a sweep going after a change to its items, or end it if that has left nothing to do."""
     has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
     if has_work:
         moves.sweep(session, sweep, sweep_state.with_new_work(sweep.explained_state, sweep.name), now)
@@ -60,7 +60,7 @@ def by_id(session: Session, sweep_id: int | None) -> Sweep:
 
 
 def if_unfinished(session: Session, sweep_id: int) -> Sweep | None:
-    """A command may have ended or forgotten it since a task last looked."""
+    """A command may have ended or forgotten the sweep since a task last looked."""
     return session.exec(select(Sweep).where(Sweep.id == sweep_id, UNFINISHED)).first()
 
 
@@ -76,7 +76,7 @@ def unfinished(session: Session, schedd: str) -> list[Sweep]:
 
 
 def busy_schedds(session: Session, home: str) -> set[str]:
-    """The schedds with work for that service. A sweep without jobs that waits for a person is none."""
+    """Return the schedds with work for that service. A jobless sweep that waits for a person is no work."""
     at_work = or_(
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
         (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
@@ -126,12 +126,12 @@ def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: 
 def hosts_to_avoid(
     of_sweep: dict[str, int], of_item: dict[str, int] | None, now: float
 ) -> tuple[tuple[str, int], ...]:
-    """While the sweep avoids hosts the item's own list rests: together they might exclude the whole pool."""
+    """The sweep's list replaces the item's own, since together they might exclude the whole pool."""
     return tuple(sorted((host, until) for host, until in (of_sweep or of_item or {}).items() if until > now))
 
 
 def cancel_pending(session: Session, sweep: Sweep) -> bool:
-    """It cancels as many as one transaction may, and returns whether more may be left."""
+    """Cancel as many pending items as one transaction may, and return whether more may be left."""
     pending = select(Item.index).where(Item.sweep_id == sweep.id, Item.state == ItemState.PENDING)
     some = col(Item.index).in_(pending.limit(items.AT_ONCE))
     moved = moves.items(
@@ -156,7 +156,7 @@ def conclude(session: Session, sweep: Sweep, now: float) -> None:
 
 
 def newest_first(session: Session, *, finished: int) -> tuple[list[Sweep], list[str]]:
-    """All unfinished sweeps and the last `finished` to end; and only the names of the older ones."""
+    """Return all unfinished sweeps and the last `finished` to end, and the names of the older ones."""
     order = (col(Sweep.finished_at).desc().nulls_first(), col(Sweep.id).desc())
     listed = session.exec(select(Sweep.name, Sweep.state, Sweep.id).where(VISIBLE).order_by(*order)).all()
     whole = sum(not SweepState(state).is_final for _, state, _ in listed) + finished

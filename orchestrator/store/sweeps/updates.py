@@ -81,7 +81,7 @@ def rewrite(session: Session, sweep: Sweep, rows: Mapping[int, Row]) -> None:
 
 
 def _drop(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> int:
-    """An item that has a job is cancelled when that is gone, unless it gets done."""
+    """An item that has a job is cancelled only when that job is gone, unless it gets done."""
     count = moves.demands(session, sweep.id, Demand.DROPPED, *where)
     for state in item_state.ENDED_BY_A_DROP if count else ():
         moves.items(session, sweep.id, state, ItemState.CANCELLED, items.DROPPED, *where, cause=Cause.DROPPED)
@@ -116,7 +116,7 @@ def _recall_outdated(session: Session, sweep: Sweep) -> None:
 
 
 def pass_on(session: Session, parent: Sweep, now: float, indexes: Sequence[int] | None = None) -> None:
-    """Call it after a change to these items, or to any, so that each pipeline behind it has the same ones."""
+    """Bring the pipelines behind a sweep in line, after a change to these items of it or to any."""
     for child in parents.children(session, parent):
         if follows(child.state, is_pipeline=bool(child.options.after_each)):
             follow_parent(session, child, now, indexes)

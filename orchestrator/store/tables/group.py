@@ -10,15 +10,15 @@ from orchestrator.store.tables.columns import BIG, typed
 
 
 class Feed(SQLModel, table=True):
-    """What one state folder of a member last told."""
+    """The last feed that was read from one state folder of a member."""
 
     user: str = Field(primary_key=True)
     service: str = Field(primary_key=True)
     version: str  # of its file; empty once that is gone or refused
     modified_at: float  # by the file system's clock
-    heard_at: float  # by ours
+    heard_at: float  # by this service's clock
     is_silent: bool = False
-    # It outlives the file, or counters would jump.
+    # The baseline outlives the file, since counters would otherwise jump.
     counted: feed.Baseline = Field(sa_type=typed(feed.Baseline))
     head: feed.Head | None = Field(default=None, sa_type=typed(feed.Head))
     jobs: str | None = None  # validated JSON. It is large, so it comes last and is read only on demand
@@ -61,7 +61,7 @@ class Meter(SQLModel, table=True):
 
 
 class LedgerLine(SQLModel, table=True):
-    """A `ledger.Line` with its `ledger.Amounts`. It is kept for good."""
+    """A `ledger.LineKey` with its `ledger.Amounts`. It is kept for good."""
 
     __tablename__ = "ledger_line"
 

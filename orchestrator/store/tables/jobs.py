@@ -57,14 +57,16 @@ class Job(SQLModel, table=True):
     request_memory_mib: int | None = Field(default=None, sa_type=BIG)
     request_disk_kib: int | None = Field(default=None, sa_type=BIG)
     user: str
-    batch_name: str | None = None  # this and the next: watched jobs only
+    batch_name: str | None = None  # only a watched job has this and `command`
     command: str | None = None
-    stamped_sweep: str | None = None  # this and the next: a watched job that another htco submitted
+    # This and `stamped_item` are set for a watched job that another htco submitted.
+    stamped_sweep: str | None = None
     stamped_item: int | None = Field(default=None, sa_type=BIG)
-    # The diff's memory, while open.
+    # The diff keeps its memory here while the job is open.
     trace: Trace | None = Field(default=None, sa_type=typed(Trace, lean=True))
     mark: str | None = None  # of the last ad that the diff saw
-    ad_edition: int | None = None  # that of its sweep which its ad has; None if its own hosts have changed
+    # This is the sweep's `ad_edition` that the job's ad has, or None if the job's own hosts have changed.
+    ad_edition: int | None = None
     order: Order | None = Field(default=None, sa_type=typed(Order))  # what `recover` is doing about it
     results: Results | None = Field(default=None, sa_type=typed(Results))  # once its files were read
 
@@ -90,8 +92,10 @@ class Attempt(SQLModel, table=True):
     index: int = Field(primary_key=True)
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=BIG)
     state: AttemptState = Field(default=AttemptState.LIVE, sa_type=by_value(AttemptState))
-    row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))  # if the item's has changed since
-    leftovers: dict[str, str] | None = Field(default=None, sa_type=TEXTS)  # expected files from before it
+    # The row that it ran with is kept here if the item's has changed since.
+    row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))
+    # These expected files were there before the submit, each with its signature.
+    leftovers: dict[str, str] | None = Field(default=None, sa_type=TEXTS)
     # How the item itself ended, which its job does not tell if it ran others or left a file missing.
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     exit_code: int | None = None

@@ -15,13 +15,13 @@ class Schedd(SQLModel, table=True):
     cap: int | None = None
     reserve: int = 0
     used: int | None = None  # the account's jobs at the last poll, and ours submitted since
-    held: int = 0  # of those
-    ended: int = 0  # of those, the ones that have ended and stay in the queue
-    lingering: int = 0  # of those in turn, ours
+    held: int = 0  # the used places that held jobs take
+    ended: int = 0  # the used places that ended jobs take by staying in the queue
+    lingering: int = 0  # those of the ended jobs that are ours
     polled_at: float | None = None  # the last good poll
     poll_took: float = 0  # seconds
     passed_over: float | None = None  # the time of a poll that top-up found too old
-    overdue_at: float = 0  # by then there should have been another
+    overdue_at: float = 0  # when another poll should have come
     error: str | None = None  # why the last poll failed
     errors_in_a_row: int = 0
     retry_at: float = 0
@@ -30,7 +30,7 @@ class Schedd(SQLModel, table=True):
     refused_until: float = 0
     stray: str | None = None  # a live job that carries our stamp and that no attempt accounts for
     anchor: str | None = None  # the last job of ours seen to leave; history that reaches it is complete
-    # By the key of a fallback: since when it is in force, and else how many submits in a row have needed it.
+    # By a fallback's key, these hold when it was learnt, and how many submits in a row have needed it.
     fallbacks: dict[str, float] | None = Field(default=None, sa_type=typed(dict[str, float]))
     suspicions: dict[str, int] | None = Field(default=None, sa_type=COUNTS)
     wants_recount: bool = False  # a job is idle again, and the schedd may not offer it
@@ -57,6 +57,6 @@ class Counter(SQLModel, table=True):
     """A Prometheus counter or histogram bucket, kept here so that it survives restarts."""
 
     name: str = Field(primary_key=True)
-    sweep: str = Field(primary_key=True)  # empty for watched jobs and for the service's own
-    labels: str = Field(primary_key=True)  # the others, as a JSON object
+    sweep: str = Field(primary_key=True)  # empty for jobs of no sweep, and for the service's own counters
+    labels: str = Field(primary_key=True)  # the other labels, as a JSON object
     value: float

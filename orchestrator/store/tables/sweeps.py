@@ -33,15 +33,16 @@ class Sweep(SQLModel, table=True):
     credential_expires_at: float | None = None
     credential_fault: Fault | None = Field(default=None, sa_type=typed(Fault))
     moved_at: float | None = None  # when a job last ended, or the sweep was set going again
-    look: PoolLook | None = Field(default=None, sa_type=typed(PoolLook))  # at the pool, for its idle jobs
+    # The last look at the pool says why its idle jobs wait.
+    look: PoolLook | None = Field(default=None, sa_type=typed(PoolLook))
     upload_fault: Fault | None = Field(default=None, sa_type=typed(Fault))
     unreachable: str | None = None  # why its folder cannot be read
     folder_back_at: float | None = None  # when it could last be read again
     relocated_at: float | None = None  # when it was taken up in the folder that its project had moved to
     work_folder: WorkFolder = Field(default=WorkFolder.NONE, sa_type=by_value(WorkFolder))
-    # In the order of its options. An id is never given twice, so a forgotten parent has no heir.
+    # The ids are in the order of its options. None is ever given twice, so a forgotten parent has no heir.
     parent_ids: list[int] = Field(default_factory=list, sa_type=typed(list[int]))
-    replaced_at: float | None = None  # by `--again`, since when it is only a record
+    replaced_at: float | None = None  # when `--again` replaced it and left it as a mere record
     update_id: int | None = None  # of an update that is committed, and only partly applied
     ad_edition: int = 0  # counts changes to what its queued jobs must be told: the priority, hosts to avoid
     edition: int = 0  # counts updates and reruns: what was merged from it before may be out of date
@@ -103,9 +104,9 @@ class Item(SQLModel, table=True):
     avoid: dict[str, int] | None = Field(default=None, sa_type=COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
     revision: int | None = None  # of the job that got it done
-    done_by: int | None = Field(default=None, sa_type=BIG)  # that job
+    done_by: int | None = Field(default=None, sa_type=BIG)  # the job that got it done
     basis: str | None = None  # stands for its parents' items, as they were when it was let go
-    added: bool = Field(default=False, sa_column_kwargs=FALSE)  # by `Sweep.add`
+    added: bool = Field(default=False, sa_column_kwargs=FALSE)  # `Sweep.add` brought it
     # The row with which it was last submitted or skipped, if it has got another since.
     earlier_row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))
 
@@ -132,7 +133,7 @@ class Update(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     author: str  # names the process that stores its changes
     skip_revision: int | None = None  # for the items whose files are there already
-    left_alone_until: float = 0  # the command applies it, and the service only if that has stopped
+    left_alone_until: float = 0  # until then the service leaves it to the command that applies it
 
 
 class ItemChange(SQLModel, table=True):

@@ -39,8 +39,8 @@ class JobUsage(SQLModel, table=True):
     job: int = Field(primary_key=True, foreign_key="job.id", sa_type=SERIAL)
     verdict: Verdict = Field(sa_type=by_value(Verdict))
     summary: str | None = None  # packed, once the job is settled
-    current: Latest | None = Field(default=None, sa_type=typed(Latest))  # for scrapes, until then
-    run: str | None = None  # a RunUsage as JSON, until then
+    current: Latest | None = Field(default=None, sa_type=typed(Latest))  # for scrapes, until it is settled
+    run: str | None = None  # a RunUsage as JSON, until it is settled
 
 
 class UsagePeriod(SQLModel, table=True):
@@ -68,6 +68,6 @@ class UsageGroup(SQLModel, table=True):
     requested_cpu_seconds: float = 0
     memory_bytes: float = 0
     requested_memory_bytes: float = 0
-    # Of the latest successes.
+    # These are the run times of the latest successes.
     run_seconds: list[float] = Field(default_factory=list, sa_type=typed(list[float]))
     usual_seconds: float | None = None  # their median

@@ -50,7 +50,7 @@ def group_of(job: Job) -> str:
 def current_usage(
     session: Session, *where: ColumnElement[bool], now: float, period_seconds: float, but: Container[int] = ()
 ) -> dict[int, CurrentUsage]:
-    """Every running job, by `Job.id`."""
+    """Return the usage of every running job, by `Job.id`."""
     usual = dict(session.exec(select(UsageGroup.key, UsageGroup.usual_seconds)).all())
     bundling = select(Job.sweep_id).where(OPEN, col(Job.bundled))
     intended = {

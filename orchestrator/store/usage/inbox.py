@@ -16,7 +16,7 @@ SAMPLE = TypeAdapter(Sample)
 def deposit(
     session: Session, samples: Iterable[tuple[int, Sample]], notes: Iterable[tuple[int, str]], now: float
 ) -> None:
-    """Both are keyed by `Job.id`."""
+    """Each sample and each note comes with its `Job.id`."""
     rows: list[dict[str, Any]] = [
         {"job": job, "received_at": now, "sample": SAMPLE.dump_json(sample).decode(), "note": None}
         for job, sample in samples
@@ -24,7 +24,7 @@ def deposit(
     rows += [
         {"job": job, "received_at": now, "sample": None, "note": note}
         for job, note in notes
-        if note.isascii() and note.isprintable()  # as the probe's are; a database may refuse others
+        if note.isascii() and note.isprintable()  # the probe's notes are, and a database may refuse others
     ]
     if rows:
         session.connection().execute(insert(UsageInbox), rows)

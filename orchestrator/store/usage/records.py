@@ -85,7 +85,7 @@ class UsageRecord:
 
     @property
     def run_seconds(self) -> float | None:
-        """Of a finished job."""
+        """The run time is None until the job has finished."""
         job = self.job
         return (
             None if job.started_at is None or job.ended_at is None else max(0, job.ended_at - job.started_at)
@@ -113,7 +113,7 @@ class UsageRecord:
         )
 
     def periods(self, session: Session) -> list[Span]:
-        """Of all the job's runs, as far as they have not expired."""
+        """Return the periods of all the job's runs, as far as they have not expired."""
         stored = session.exec(select(UsagePeriod).where(UsagePeriod.job == self.job.id))
         periods = [replace(span, end=row.ended_at) for row in stored for span in unpack(row.span)]
         periods += self.closed + self.run.open_periods()
@@ -146,7 +146,7 @@ def load_records(
 def summaries(
     session: Session, ids: Sequence[int], period_seconds: float, read_note: NoteReader
 ) -> dict[int, Summary]:
-    """Of those jobs that have any figures. Most are settled, and loading them whole would take long."""
+    """Return the summaries of the jobs that have figures. Settled ones are not loaded whole, for speed."""
     stored = session.exec(
         select(JobUsage.job, JobUsage.summary, JobUsage.run).where(col(JobUsage.job).in_(ids))
     ).all()

@@ -68,7 +68,7 @@ def _save(session: Session, record: UsageRecord, row: JobUsage | None, now: floa
     session.add(row)
     for period in periods:
         session.merge(UsagePeriod(job=row.job, ended_at=period.end, span=pack([period])))
-        session.flush()  # so that the next merge sees it
+        session.flush()  # The next merge must see this row.
 
 
 def _count(session: Session, record: UsageRecord, now: float) -> None:
@@ -118,13 +118,13 @@ def open_job_ids(session: Session, schedd: str) -> set[int]:
 
 
 def our_job_ids(session: Session, schedd: str, cluster: int, proc: int) -> Sequence[int]:
-    """Several, if the schedd lost its spool and numbered its jobs anew."""
+    """Several jobs match if the schedd lost its spool and numbered its jobs anew."""
     ours = select(Job.id).where(Job.schedd == schedd, col(Job.sweep_id).is_not(None))
     return session.exec(ours.where(Job.cluster == cluster, Job.proc == proc)).all()
 
 
 def expire(session: Session, before: float) -> None:
-    """Summaries stay as long as their jobs."""
+    """Only periods and watched jobs' totals expire. A summary stays as long as its job."""
     session.exec(delete(UsagePeriod).where(col(UsagePeriod.ended_at) < before))
     session.exec(
         delete(UsageGroup).where(col(UsageGroup.sweep_id).is_(None), col(UsageGroup.updated_at) < before)

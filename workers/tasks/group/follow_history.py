@@ -19,7 +19,7 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 _RECORDS_AT_ONCE = 500
-_PAUSE_SECONDS = 0.1  # for those who wait for the database or the lock
+_PAUSE_SECONDS = 0.1  # others may be waiting for the database or the lock
 _COUNTED_BACKFILL_SECONDS = 3600  # older jobs would only put a spike into every rate
 
 

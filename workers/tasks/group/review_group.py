@@ -46,7 +46,7 @@ def review_group(context: Context) -> None:
 
 
 def _accrue(context: Context, now: float) -> None:
-    """So that the counters grow while a job runs, and do not leap at its end."""
+    """Charge running jobs, so that the counters grow while a job runs and do not leap at its end."""
     with context.store.write() as session:
         state = history.state_of(session, context.name, now)
         history.note_accrual(state, now)

@@ -20,7 +20,7 @@ _LONGEST_WORDS = 400
 
 
 def pack(description: Description, stamp: str, bundle: Path | None, indexes: Sequence[int]) -> set[int]:
-    """Returns the indexes whose result it has just packed."""
+    """Return the indexes whose result has just been packed."""
     return _pack_bundle(description, stamp, bundle) if bundle else _pack_loose(description, stamp, indexes[0])
 
 
@@ -62,7 +62,7 @@ def judged(description: Description, stamp: str, results: Results, packed: set[i
         if outcome.cause is Cause.EXIT_CODE:
             if said := messages.last_error_line(records.text(index, stamp, "error", 20))[:_LONGEST_WORDS]:
                 outcomes[index] = replace(outcome, reason=f"{outcome.reason}: {said}")
-        # It may have been packed before a crash.
+        # The result may have been packed before a crash.
         elif outcome.cause is None and index not in packed and not records.has(index, stamp, "result"):
             reason = "It exited with 0, but the function did not return"
             outcomes[index] = replace(outcome, cause=Cause.MISSING_OUTPUT, reason=reason)

@@ -24,12 +24,12 @@ from workers.tasks.outputs import calls, outbox
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 2  # for one sweep, before the next has its turn
+_SLICE_SECONDS = 2  # one sweep gets this long before the next has its turn
 _ITEMS_AT_ONCE = 5000  # bounds one transaction
 
 
 def deliver(context: Context) -> list[str]:
-    """Never calls the schedd, so it needs no lock. No other task touches a job that is `delivering`."""
+    """This task never calls the schedd, and needs no lock: no other touches a job that is `delivering`."""
     has_more = False
     with context.store.read() as session:
         waiting = {job.sweep_id for job in jobs.open_jobs(session, context.name, step=NextStep.DELIVERING)}
@@ -59,14 +59,15 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
     deadline = time.monotonic() + _SLICE_SECONDS
     found: dict[int, Results] = {}
     room = _ITEMS_AT_ONCE
-    # Those that were looked at before go last, or jobs that wait for a file could keep out all others.
+    # Jobs that were looked at before go last, or those that wait for a file could keep out all others.
     for job in sorted(ended, key=lambda job: job.results is not None):
         found[job.id] = _results(context, sweep, job)
         room -= len(found[job.id].outcomes) or 1
         if room <= 0 or time.monotonic() > deadline:
             break
     grace = context.settings.output_grace_seconds
-    if found and isolation.can_reach_folder(context, sweep):  # or files would only have seemed to be missing
+    # If the folder has gone meanwhile, files only seemed to be missing.
+    if found and isolation.can_reach_folder(context, sweep):
         with context.store.write() as session:
             for job in jobs.by_ids(session, list(found)):
                 waits = is_patient and results.may_yet_appear(
@@ -79,7 +80,7 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
 
 
 def _results(context: Context, sweep: Sweep, job: Job) -> Results:
-    """Each look at its files can only turn a success into a failure."""
+    """Each look at the job's files can only turn a success into a failure."""
     with context.store.read() as session:
         its_attempts = attempts.live_in(session, job)
     indexes = [attempt.index for attempt in its_attempts]
@@ -99,7 +100,7 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
 
 def _tidy(context: Context, known: Sweep) -> None:
     folder = outbox.folder_of(context, known)
-    # Listed first: a bundle is committed before it is packed, so any that is listed has its job by now.
+    # The listing comes first: a bundle is committed before it is packed, so each listed one has its job.
     present = outbox.bundles_in(folder)
     with context.store.write() as session:
         sweep = sweeps.by_id(session, known.id)

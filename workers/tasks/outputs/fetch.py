@@ -23,7 +23,7 @@ _EXITED = (JobState.DONE, JobState.FAILED)
 
 
 def fetch(context: Context) -> None:
-    """Needs no lock: no other task touches a job that is `fetching`. A sweep has one transfer at a time."""
+    """No lock is needed: no other task touches a `fetching` job. A sweep has one transfer at a time."""
     transfers = context.schedd.transfers()
     for sweep in context.unfinished():
         with isolation.alone(context, sweep):

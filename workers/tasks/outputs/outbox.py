@@ -31,7 +31,7 @@ _MAX_RESULTS_BYTES = 2**25
 
 
 class _Line(BaseModel):
-    """The execute node wrote it, so nothing in it is taken on trust."""
+    """The execute node wrote this line, so nothing in it is taken on trust."""
 
     run: int | None = None
     began: int | None = None
@@ -47,13 +47,13 @@ class _Line(BaseModel):
 
 
 def folder_of(context: Context, sweep: Sweep) -> Path:
-    """Holds a folder for each of the sweep's open bundles, named after the job's token."""
+    """The folder holds one for each of the sweep's open bundles, named after the job's token."""
     return Path(sweep.description.folder, f"{OWN_FOLDER_PREFIX}{context.home.id}-{sweep.id}")
 
 
 def collect(folder: Path, state: JobState) -> Results:
     """Raises OSError if the bundle's own files cannot be read, which is no evidence of anything."""
-    exited = state in (JobState.DONE, JobState.FAILED)  # so HTCondor has brought back all of the outbox
+    exited = state in (JobState.DONE, JobState.FAILED)  # HTCondor has then brought back all of the outbox.
     lines: dict[int, _Line] = {}
     complete = False
     running = None
@@ -63,7 +63,7 @@ def collect(folder: Path, state: JobState) -> Results:
             complete = line.end and exited
             running = line.began
             if line.began is not None:
-                lines.pop(line.began, None)  # this run has overwritten the files of that one
+                lines.pop(line.began, None)  # This run has overwritten the files of the item's earlier one.
             if line.item is not None and line.item in plans and (exited or not line.sandboxed):
                 lines[line.item] = line
     except (ValueError, LookupError, TypeError) as error:
@@ -100,7 +100,7 @@ def collect(folder: Path, state: JobState) -> Results:
 def _read(path: Path) -> Iterator[_Line]:
     with path.open("rb") as file:
         for text in file.read(_MAX_RESULTS_BYTES).splitlines():
-            with suppress(ValidationError):  # torn by a kill
+            with suppress(ValidationError):  # a kill may have torn the line
                 yield _Line.model_validate_json(text)
 
 
@@ -114,7 +114,7 @@ def _judge(line: _Line) -> tuple[Cause | None, str | None]:
 
 
 def _deliver(box: Path, plan: Mapping[str, Any], arrived: Collection[str], start: Path) -> None:
-    """Goes by the listing, since a file that seems not to exist may only be out of reach."""
+    """Go by the listing in `arrived`, since a file that seems not to exist may only be out of reach."""
     for stream in ("error", "output"):
         if (path := box.with_suffix(f".{stream}")).name in arrived:
             path.lstat()
@@ -140,9 +140,9 @@ def _place(source: Path, name: str, target: str, plan: Mapping[str, Any], start:
 
 
 def _move(source: Path, target: str) -> None:
-    """HTCondor would write through a link, and into a device such as /dev/null."""
+    """Write through a link and into a device such as /dev/null, as HTCondor would."""
     if not os.path.islink(target) and (os.path.isfile(target) or not os.path.exists(target)):
-        with suppress(OSError):  # on another file system
+        with suppress(OSError):  # a rename fails across file systems
             os.replace(source, target)
             return
     shutil.copyfile(source, target)
@@ -157,7 +157,7 @@ def bundles_in(folder: Path) -> list[Path]:
 
 
 def remove(bundle: Path) -> bool:
-    """Unless it may hold a file that a job wrote and that was never put in place. Returns whether it did."""
+    """Remove a bundle's folder unless it may hold undelivered output. Returns whether it was removed."""
     errors: list[OSError] = []
     walk = os.walk(bundle / OUTBOX, onerror=errors.append)
     left = {Path(parent, name) for parent, _, names in walk for name in names} - {bundle / RESULTS}

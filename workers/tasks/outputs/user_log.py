@@ -28,7 +28,7 @@ def extend(context: Context, sweep: Sweep, fetched: Sequence[Job]) -> None:
         events = present[str(job.token)]
         try:
             _append(events, Path(places["log"][0]))
-        except OSError as error:  # no reason to hold up its item
+        except OSError as error:  # a missing log is no reason to hold up the item
             log.warning("sweep=%s job=%s Its events stay in %s: %s", sweep.name, job.job_id, folder, error)
 
 

@@ -20,7 +20,7 @@ _MOST_JOBS = 1000
 
 
 def look_at_pool(context: Context) -> None:
-    """It changes no job, so it needs no lock."""
+    """This task changes no job, so it needs no lock."""
     now = context.clock()
     waiting = _due(context, now)
     if not waiting:

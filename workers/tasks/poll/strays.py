@@ -18,7 +18,7 @@ _ENDED = (JobState.DONE, JobState.FAILED, JobState.REMOVED)
 
 
 def clear(context: Context, strays: Sequence[Ad]) -> str | None:
-    """Remove those that had ended. Returns the id of one that bars further submits, if there is any.
+    """Remove the strays that had ended. Returns the id of one that bars further submits, if any does.
 
     A schedd that crashes can forget a job's end, and bring the job back.
     """
@@ -27,7 +27,7 @@ def clear(context: Context, strays: Sequence[Ad]) -> str | None:
     with context.store.read() as session:
         known = jobs.in_clusters(session, context.name, {ad.job_id.cluster for ad in strays})
     ended = {job_id: state for job_id, state in known.items() if state in _ENDED}
-    # One that was done may be writing its output again, and is left to finish that.
+    # A job that was done may be writing its output again, and is left to finish that.
     unwanted = [
         ad.job_id
         for ad in strays

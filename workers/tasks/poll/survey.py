@@ -107,7 +107,7 @@ class Surveyor:
             return Conclusion.WAIT
         anchor = JobId(*map(int, self._schedd.anchor.split("."))) if self._schedd.anchor else None
         try:
-            # An hour's margin, as a job can wait in the queue for a while after its last change of status.
+            # The margin is an hour, as a job can stay queued for a while after its last change of status.
             record = self._context.schedd.newest_record(token, anchor, job.submitted_at - 3600)
         except UnavailableError:
             search = Search.FAILED
@@ -123,7 +123,7 @@ class Surveyor:
         )
 
     def _has_unknown_clusters(self, job: Job) -> bool:
-        """Events of a cluster that we don't know: the schedd died between a commit and its submit events."""
+        """Events of an unknown cluster show that the schedd died between a commit and its submit events."""
         clusters = {event.job_id.cluster for event in self._events}
         with self._context.store.write() as session:
             known = {job_id.cluster for job_id in jobs.in_clusters(session, job.schedd, clusters)}
@@ -154,7 +154,7 @@ class Surveyor:
         return Survey(self._now, count, self._tails, sightings, strays)
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
-        """Also gives our account's name on the schedd, and the live jobs that were not known."""
+        """Return the sightings, our account's name on the schedd, and the live jobs that were not known."""
         events: dict[JobId, list[LogEvent]] = defaultdict(list)
         for event in self._events:
             events[event.job_id].append(event)
@@ -222,7 +222,8 @@ class Surveyor:
         records = {ad.job_id: ad for ad in reversed(found)}
         for seen in due:
             job, trace, ad = seen.job, seen.diff.job.trace, records.get(jobs.job_id(seen.job))
-            trace.history_asked_at = self._context.clock()  # or a hanging history would stall every poll
+            # The time is taken after the call, or a hanging history would stall every poll.
+            trace.history_asked_at = self._context.clock()
             if ad and (ad.token == job.token if job.token else ad.submitted_at == job.submitted_at):
                 seen.ad = ad
                 seen.diff.record(ad)
@@ -236,7 +237,7 @@ class Surveyor:
 
 
 def _success_codes(context: Context, changed: list[Job]) -> dict[int, int]:
-    """By job, from its revision: events do not carry that code, and a short job's ad may go unseen."""
+    """Read each job's success_exit_code from its revision: events lack it, and an ad may go unseen."""
     alike: dict[tuple[int, int | None], list[Job]] = defaultdict(list)
     for job in changed:
         if job.sweep_id is not None and not job.bundled:

@@ -24,7 +24,7 @@ from workers.tasks.poll.survey import Survey, Surveyor
 
 log = logging.getLogger(__name__)
 
-_LIMIT_SECONDS = 300  # how long MAX_JOBS_PER_OWNER is taken as read
+_LIMIT_SECONDS = 300  # MAX_JOBS_PER_OWNER is read again after this long
 _ENDING_SECONDS = 10  # how long after its last event a job is expected to leave the queue
 
 
@@ -105,7 +105,7 @@ def _commit_poll(context: Context, session: Session, schedd: Schedd, survey: Sur
 
 
 def _is_requeued(seen: Sighting) -> bool:
-    """Back to idle without a release, which would have made the schedd recount by itself."""
+    """Whether a job is idle again without a release, which would have made the schedd recount by itself."""
     if (
         not seen.job.token
         or seen.ad is None

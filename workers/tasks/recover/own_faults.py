@@ -24,7 +24,8 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 _STDERR_LINES = 20
-_IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)  # a schedd that lacks one lacks both
+# A schedd that cannot reach one of these cannot reach the other either.
+_IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)
 
 
 def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:

@@ -22,7 +22,7 @@ _BLAME = {Verdict.STARVED: "its host gives it too little CPU", Verdict.STALLED: 
 
 
 def restart_stragglers(context: Context, unfinished: list[Sweep]) -> None:
-    """Writes orders, for `dispatch` to send."""
+    """This only writes orders, which `dispatch` sends."""
     willing = [
         sweep for sweep in unfinished if sweep.state is SweepState.ACTIVE and sweep.options.restart_stragglers
     ]
@@ -47,7 +47,7 @@ def restart_stragglers(context: Context, unfinished: list[Sweep]) -> None:
 
 
 def _blamed(context: Context, sweep_ids: set[int]) -> dict[int, str]:
-    """By job. Those that were moved before are left out here, to spare the collector."""
+    """Return the blame by job. Jobs that were moved before are left out here, to spare the collector."""
     with context.store.read() as session:
         usage = current_usage(session, now=context.clock(), period_seconds=context.settings.period_seconds)
         behind = {job: now.verdict for job, now in usage.items() if now.straggler and now.verdict in _BLAME}

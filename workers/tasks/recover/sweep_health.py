@@ -102,7 +102,7 @@ def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:
 
 
 def credential_expiry(context: Context, sweep: Sweep, of: Item | None = None) -> float | None:
-    """Reads files and may run klist, so it belongs outside a transaction.
+    """This reads files and may run klist, so it belongs outside a transaction.
 
     Where items have proxies of their own, that of the item `of` counts, or else that of the next pending one.
     """
@@ -137,7 +137,7 @@ def retry_credentials(context: Context, known: Sweep) -> None:
 
 
 def follow_credential(session: Session, sweep: Sweep, expires_at: float | None, now: float) -> None:
-    """Not every kind shows its expiry here. For those, a release after each back-off finds out."""
+    """Not every kind of credential shows its expiry. For the others, a release after each back-off tells."""
     held = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, states=[JobState.HELD])
     held = [job for job in held if job.cause is Cause.CREDENTIAL]
     if expires_at is not None and expires_at > max(now, sweep.credential_expires_at or 0):

@@ -67,7 +67,7 @@ def _outlook(context: Context, undecided: list[Job]) -> _Outlook:
 
 
 def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_news: bool) -> bool:
-    """Returns whether that worked."""
+    """Return False if an error has stopped the sweep's recovery."""
     with isolation.alone(context, known):
         is_checked = known.state is not SweepState.CANCELLING and isolation.can_reach_folder(context, known)
         if is_checked:
@@ -94,7 +94,7 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
 
 
 def _wind_down(context: Context, known: Sweep) -> None:
-    """The least that a sweep needs which makes recovery fail: its jobs must still be removed."""
+    """Even a sweep on which recovery fails must have its jobs removed."""
     with context.store.write() as session:
         if sweep := sweeps.if_unfinished(session, known.id):
             if sweep.state is SweepState.CANCELLING:

@@ -25,7 +25,7 @@ from workers.tasks.top_up import bundling, snapshots
 
 log = logging.getLogger(__name__)
 
-_LOG_BYTES = 4 * 2**20  # then new jobs get a new event log, and the old one goes with its last job
+_LOG_BYTES = 4 * 2**20  # beyond this, new jobs get a new event log, and the old one goes with its last job
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
 def with_launcher_folder(
     context: Context, session: Session, sweep: Sweep, first: Item, batch: Batch
 ) -> Batch:
-    """From now on the sweep may have a folder to tidy."""
+    """Put the launcher beside the user's files if need be. The sweep then has a folder to tidy."""
     is_out_of_reach = not batch.spool and (
         Omission.PROBE_FOLDER in batch.omitted
         or containers.sees_only_its_folder(left_out.commands_of(sweep, first))

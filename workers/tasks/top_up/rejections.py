@@ -17,7 +17,7 @@ from workers.tasks.top_up.batches import Begun
 
 
 def after_rejection(context: Context, begun: Begun, rejection: Rejected) -> Accepted | Refused | Rejected:
-    """The batch has one job."""
+    """The batch must have exactly one job."""
     batch = begun.batch
     ways = fallbacks.alternatives(
         batch.omitted,
@@ -35,12 +35,12 @@ def after_rejection(context: Context, begun: Begun, rejection: Rejected) -> Acce
         if not isinstance(answer, Rejected):
             return answer
         if answer.by == "schedd" and not way.spool and Omission.SHELL not in way.omitted:
-            rejection = answer  # with less of ours in the job, it says more about the item
+            rejection = answer  # With less of ours in the job, the answer says more about the item.
     return rejection
 
 
 def note_plain_acceptance(context: Context) -> None:
-    """The schedd has taken jobs with all that we add, so earlier rejections were not for that."""
+    """The schedd has taken jobs with all that we add, so our additions caused no earlier rejection."""
     with context.store.read() as session:
         if not context.row(session).suspicions:
             return

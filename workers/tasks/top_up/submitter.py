@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_dry: bool) -> bool:
-    """Returns whether the schedd would take more. However slow it is, one batch gets through."""
+    """Return whether the schedd would take more. However slow it is, one batch gets through."""
     stride = Stride(count)
     while stride.left > 0:
         if stride.has_advanced and context.clock() > deadline:
@@ -76,7 +76,7 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
 
 
 def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | None:
-    """None if the outcome is not known."""
+    """Return None if the submit's outcome is not known."""
     streams.keep_stderr(begun.retried)
     receipt.make_room(context.folder)
     try:

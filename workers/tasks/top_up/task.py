@@ -106,7 +106,7 @@ def _claim(sweep: Sweep, queued: list[jobs.JobCount], ready: int) -> Claim:
 def _plan(
     context: Context, session: Session, schedd: Schedd, claims: list[Claim]
 ) -> tuple[sharing.Plan, set[int], bool]:
-    """Also gives the sweeps whose slots are about to stand empty, and whether any lacks room."""
+    """Return the plan, the sweeps whose slots are about to stand empty, and whether any sweep lacks room."""
     now = context.clock()
     # A poll leaves jobs unconfirmed only after it has found that they are not in the queue.
     plan = sharing.plan(room.free(schedd), claims)
@@ -133,5 +133,5 @@ def _plan(
 def _is_pausing(context: Context, schedd: Schedd) -> bool:
     left = schedd.refused_until - context.clock()
     if 0 < left <= recounts.REFUSAL_PAUSE_SECONDS:
-        context.wake()  # with an empty queue, no event would
+        context.wake()  # With an empty queue, no event would wake the poll.
     return left > 0

@@ -54,7 +54,7 @@ def of_schedd(schedd: views.Schedd, settings: Settings, now: float) -> Iterator[
 
 
 def of_named_schedd(session: Session, name: str, settings: Settings, now: float) -> list[Concern]:
-    """For a page that shows no owners."""
+    """The headlines name the schedd, since they are for a page that shows no owners."""
     its = (schedd for schedd in queries.schedds(session) if schedd.name == name)
     found = (concern for schedd in its for concern in of_schedd(schedd, settings, now))
     return [concern._replace(headline=f"The schedd {name} {concern.headline}") for concern in found]
@@ -116,7 +116,7 @@ def of_review(review: Review, settings: Settings, sweeps: list[views.MemberSweep
 
 
 def of_history(state: HistoryState, now: float) -> Iterator[Concern]:
-    """That the first reading did not reach back for ever is for `htco usage` to say."""
+    """A gap from before the first reading is no concern here, since `htco usage` reports it."""
     if state.error or state.is_disabled:
         detail = state.error or "It is turned off."
         yield Concern(1, "held", state.schedd, "has no history to read, so figures are incomplete", detail)

@@ -30,7 +30,7 @@ _PERIODS = 300  # more than a chart has room for
 _CORES = Unit("{:.3g}".format, least=1)
 _BYTES = Unit(size, 1024, 2 * MIB)
 _RATE = Unit(lambda rate: f"{size(rate)}/s", 1024, 2 * KIB)
-# A title, a unit, the request to draw, and the series.
+# Each plot has a title, a unit, the request to draw, and its series.
 _PLOTS: tuple[tuple[str, Unit, str, tuple[Series, ...]], ...] = (
     (
         "CPU, in cores",
@@ -118,7 +118,7 @@ def is_watched_job_of(store: Store, settings: Settings, name: str, user: str) ->
     try:
         with store.read() as session:
             job = find_subject(session, settings, name).job
-    except InputError:  # its message names other users' jobs and sweeps
+    except InputError:  # the error's message names other users' jobs and sweeps
         return False
     return job.user == user and job.sweep_id is None
 

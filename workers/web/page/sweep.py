@@ -28,13 +28,13 @@ from workers.web.page.wording import moment
 
 T = TypeVar("T")
 
-# From the bottom of a chart, and from the left of a progress bar.
+# The states are drawn in this order, from the bottom of a chart and from the left of a progress bar.
 STATES = tuple(map(ItemState, "done failed unknown cancelled running held idle pending".split()))  # noqa: SIM905
 _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
 _COLUMNS = 100
 _BINS = 24
 _TICKS = 4
-_FAILURES_READ = 500  # of each cause, at every refresh
+_FAILURES_READ = 500  # the most items of each cause that a refresh reads
 _TEXT_CHARACTERS = 200
 
 
@@ -131,7 +131,7 @@ def _over_time(status: views.Status, points: list[trend.Point], now: float) -> l
 
 
 def _histogram(run_times: trend.RunTimes, shortest: float, longest: float) -> Chart | None:
-    """On a logarithmic axis where run times differ tenfold, so that one straggler cannot flatten the rest."""
+    """The axis is logarithmic where run times differ tenfold, so that no straggler flattens the rest."""
     is_wide = longest > 10 * max(1, shortest)
     edges: Sequence[float]
     if is_wide:
