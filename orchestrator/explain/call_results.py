@@ -56,14 +56,14 @@ class Calls:
         """Yield the indexes in the order last given, then those that `add` has brought, even meanwhile."""
         given = call_packs.given_order(self._sweep)
         yield from (given[start : start + _PAGE] for start in range(0, len(given), _PAGE))
-        told = set(given)
+        yielded = set(given)
         start = 0
         while True:
             with self._store.read() as session:
                 span = range(start, min(start + _PAGE, items.total(session, self._sweep.id)))
             if not span:
                 return
-            yield [index for index in span if index not in told]
+            yield [index for index in span if index not in yielded]
             start = span.stop
 
     def _endings(self, indexes: Sequence[int]) -> list[Ending]:
@@ -100,13 +100,13 @@ class Calls:
     def _exception(self, ending: Ending) -> BaseException:
         stderr = self._records.text(ending.number, ending.stamp or "", "error", _TRACEBACK_LINES)
         item = f"Item {ending.number} of {self._sweep.name}"
-        told = HtcoError(f"{item} is {ending.state}: {ending.reason}\n{stderr}".rstrip())
+        failure = HtcoError(f"{item} is {ending.state}: {ending.reason}\n{stderr}".rstrip())
         with suppress(Exception):  # a crash leaves no exception, and this program may lack its module
             raised = self.stored(ending)
             if isinstance(raised, Exception):
-                raised.__cause__ = told
+                raised.__cause__ = failure
                 return raised
-        return told
+        return failure
 
     def _outdated(self, count: int, why: str) -> HtcoError:
         return HtcoError(

@@ -34,12 +34,12 @@ def failures(
         ended = (
             failure_groups.sample_of_ended(session, sweep, items.total(session, sweep.id)) if found else []
         )
-    teller = _Teller(store, sweep, follow_link, ended, sum(failure.count for failure in found))
-    return [teller.completed(failure, most_items) for failure in sorted(found, key=lambda one: -one.count)]
+    details = _FailureDetails(store, sweep, follow_link, ended, sum(failure.count for failure in found))
+    return [details.completed(failure, most_items) for failure in sorted(found, key=lambda one: -one.count)]
 
 
 @dataclass(frozen=True)
-class _Teller:
+class _FailureDetails:
     store: Store
     sweep: Sweep
     follow_link: bool

@@ -34,16 +34,16 @@ def publish(
     if folder is None:
         return
     with store.read() as session:
-        told = gather(session, home, settings, user, now)
+        ours = gather(session, home, settings, user, now)
     modified_at = None
-    if told.is_busy and not is_alive:
+    if ours.is_busy and not is_alive:
         own = group_folder.own_name(home, group_folder.FEED)
         found = group_folder.entries(folder, group_folder.FEED)
         modified_at = next((entry.status.st_mtime for entry in found if entry.name == own), None)
     while (
-        len(content := told.model_dump_json(exclude_defaults=True).encode()) > feed.MOST_BYTES and told.jobs
+        len(content := ours.model_dump_json(exclude_defaults=True).encode()) > feed.MOST_BYTES and ours.jobs
     ):
-        told = told.model_copy(update={"jobs": told.jobs[: len(told.jobs) // 2]})
+        ours = ours.model_copy(update={"jobs": ours.jobs[: len(ours.jobs) // 2]})
     group_folder.write(home, folder, group_folder.FEED, content, modified_at=modified_at)
 
 

@@ -48,7 +48,7 @@ def looks(
     started = time.monotonic()
     began_at = time.time()
     stopped_at = service.stopped_at(home)
-    told: set[str] = set()
+    logged: set[str] = set()
     if not home.is_served_here and not home.shows_a_live_service:
         log.warning("The service belongs to %s. %s", home.host, home.way_on())
     while True:
@@ -57,12 +57,12 @@ def looks(
                 sweep = sweeps.get(session, name)
                 status = queries.status(session, sweep, time.time())
                 is_over = _is_over(session, sweep)
-                notes = [note for note in _fallbacks_since(session, sweep, began_at) if note not in told]
+                notes = [note for note in _fallbacks_since(session, sweep, began_at) if note not in logged]
         except UnavailableError as error:  # a locked database delays the sweep, and so the wait
             log.warning("%s", error)
             time.sleep(5)
         else:
-            told.update(notes)
+            logged.update(notes)
             for note in notes:
                 log.info("Note: %s", note)
             yield status, is_over
@@ -81,20 +81,20 @@ def as_completed(
     """Yield each item once, as it ends. The caller may add items between any two."""
     from orchestrator.files import choosing  # the bindings are slow to import
 
-    told: set[int] = set()
+    yielded: set[int] = set()
     first_job: int | None = None  # earlier jobs had been settled at the last look
     for status, is_over in looks(home, settings, store, name, timeout):
-        if status.finished == len(told) and not is_over:
+        if status.finished == len(yielded) and not is_over:
             continue
         with store.read() as session:
             sweep = sweeps.get(session, name)
             ended = () if first_job is None else selection.ended_by_jobs(session, sweep, first_job)
             first_job = selection.first_unsettled_job(session, sweep)
-        news = [index for index in dict.fromkeys(ended) if index not in told]
-        if is_over or len(told) + len(news) < status.finished:  # some have ended without a job, or earlier
+        news = [index for index in dict.fromkeys(ended) if index not in yielded]
+        if is_over or len(yielded) + len(news) < status.finished:  # some have ended without a job, or earlier
             pages = choosing.pages(store, sweep, Choice(states=[ItemState.DONE, *NOT_DONE]))
-            news = [index for page in pages for index in page if index not in told]
-        told.update(news)
+            news = [index for page in pages for index in page if index not in yielded]
+        yielded.update(news)
         yield from (item for item in choosing.described(store, sweep, news) if not item.dropped)
         if is_over and not news:  # otherwise look again: the caller may have added items meanwhile
             return

@@ -106,7 +106,7 @@ def decide(incident: Incident, policy: Policy) -> Decision:
         action = Action.RELEASE  # a new job would start without the checkpoint
     if budget in (Budget.MEMORY, Budget.DISK):
         return _with_more(incident, policy, action, response)
-    waits = budget is not Budget.BAD_HOSTS
+    delays = budget is not Budget.BAD_HOSTS
     if budget is not Budget.CREDENTIALS:
         reason = f"{reason}; retry {used + 1} of {policy.allowance(budget)}".lstrip("; ")
     return Decision(
@@ -114,7 +114,7 @@ def decide(incident: Incident, policy: Policy) -> Decision:
         cause=cause,
         reason=reason,
         budget=budget,
-        delay_seconds=min(policy.backoff_seconds * 2 ** min(used, 20), MAX_BACKOFF_SECONDS) if waits else 0,
+        delay_seconds=min(policy.backoff_seconds * 2 ** min(used, 20), MAX_BACKOFF_SECONDS) if delays else 0,
         steer=budget in (Budget.EVICTIONS, Budget.HOLDS) and max(incident.troubles, used + 1) >= STEER_AFTER,
     )
 

@@ -116,15 +116,15 @@ class Fetched(NamedTuple):
 
 
 def after_fetch(
-    job_id: str, told: Results, transfer: Transfer, now: float, *, is_cancelling: bool
+    job_id: str, exited: Results, transfer: Transfer, now: float, *, is_cancelling: bool
 ) -> Fetched | None:
-    """`told` is what the job's exit says of its item. Returns None if the transfer left the job out."""
-    if job_id in transfer.missing and told.done:
-        exit = told.outcomes[told.done[0]].exit or Exit()
+    """`exited` is what the job's exit says of its item. Returns None if the transfer left the job out."""
+    if job_id in transfer.missing and exited.done:
+        exit = exited.outcomes[exited.done[0]].exit or Exit()
         reasons = dict.fromkeys(
-            told.done, f"It exited with {exit.code}, but did not write {transfer.missing[job_id]}."
+            exited.done, f"It exited with {exit.code}, but did not write {transfer.missing[job_id]}."
         )
-        return Fetched(NextStep.UNDECIDED, results.with_failures(told, Cause.MISSING_OUTPUT, reasons))
+        return Fetched(NextStep.UNDECIDED, results.with_failures(exited, Cause.MISSING_OUTPUT, reasons))
     if job_id in transfer.fetched:
         return Fetched(None, None)
     if job_id in transfer.lost:

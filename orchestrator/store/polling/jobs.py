@@ -32,7 +32,7 @@ from orchestrator.store.usage import inbox
 # This is spelt as in the partial index, which SQLite would not use for a bound parameter.
 OPEN: Any = text(IS_OPEN)
 
-_NEEDS_EDIT = col(Job.ad_edition).is_distinct_from(
+_AD_IS_OUTDATED = col(Job.ad_edition).is_distinct_from(
     select(Sweep.ad_edition).where(Sweep.id == Job.sweep_id).scalar_subquery()
 )
 _RECORD_FIELDS = [field.name for field in fields(JobRecord) if field.name != "trace"]
@@ -63,7 +63,7 @@ def open_jobs(
 
 def with_errands(session: Session, schedd: str) -> list[Job]:
     """Return our queued jobs for which there is something to tell the schedd."""
-    wanted = or_(_NEEDS_EDIT, col(Job.next_step) == NextStep.ORDERED)
+    wanted = or_(_AD_IS_OUTDATED, col(Job.next_step) == NextStep.ORDERED)
     return open_jobs(session, schedd, col(Job.sweep_id).is_not(None), wanted, states=QUEUED_JOB_STATES)
 
 
@@ -71,7 +71,7 @@ def next_steps(session: Session, schedd: str) -> set[NextStep]:
     """Return the steps that our open jobs are at. One that is to be edited or recalled counts as ordered."""
     ours = select(Job.next_step).where(Job.schedd == schedd, OPEN, col(Job.sweep_id).is_not(None))
     queued = ours.where(col(Job.state).in_(QUEUED_JOB_STATES))
-    has_errand = session.exec(queued.where(_NEEDS_EDIT | col(Job.id).in_(_recalled())).limit(1)).first()
+    has_errand = session.exec(queued.where(_AD_IS_OUTDATED | col(Job.id).in_(_recalled())).limit(1)).first()
     return {*map(NextStep, session.exec(ours.distinct())), *([NextStep.ORDERED] if has_errand else [])}
 
 

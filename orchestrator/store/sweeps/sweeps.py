@@ -86,9 +86,9 @@ def busy_schedds(session: Session, home: str) -> set[str]:
     )
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
     untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
-    telling = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
+    notifying = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
     updating = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, col(Sweep.update_id).is_not(None))
-    return {name for query in (busy, untidy, telling, updating) for name in session.exec(query)}
+    return {name for query in (busy, untidy, notifying, updating) for name in session.exec(query)}
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:

@@ -70,11 +70,11 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
     if found and isolation.can_reach_folder(context, sweep):
         with context.store.write() as session:
             for job in jobs.by_ids(session, list(found)):
-                waits = is_patient and results.may_yet_appear(
+                may_appear = is_patient and results.may_yet_appear(
                     found[job.id], job.ended_at or 0, grace, context.clock()
                 )
                 settlements.note_results(
-                    session, job, found[job.id], NextStep.DELIVERING if waits else NextStep.UNDECIDED
+                    session, job, found[job.id], NextStep.DELIVERING if may_appear else NextStep.UNDECIDED
                 )
     return any(job.id not in found and job.results is None for job in ended)
 
@@ -89,9 +89,9 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     description = sweep.description
     try:
         packed = calls.pack(description, stamp, folder, indexes) if description.function else None
-        told = outbox.collect(folder, job.state) if folder else jobs.exit_results(job, indexes)
-        told = _with_expected_files(context, sweep, job, its_attempts, told)
-        return told if packed is None else calls.judged(description, stamp, told, packed)
+        found = outbox.collect(folder, job.state) if folder else jobs.exit_results(job, indexes)
+        found = _with_expected_files(context, sweep, job, its_attempts, found)
+        return found if packed is None else calls.judged(description, stamp, found, packed)
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
         complaint = f"The results of job {job.job_id} cannot be read: {error}."
@@ -142,19 +142,19 @@ def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
 
 
 def _with_expected_files(
-    context: Context, sweep: Sweep, job: Job, its_attempts: Sequence[Attempt], told: Results
+    context: Context, sweep: Sweep, job: Job, its_attempts: Sequence[Attempt], found: Results
 ) -> Results:
     """An item that exits with 0 is done only if it has left the files that --expect names."""
     with context.store.read() as session:
         recipe = revisions.recipe_at(session, sweep, job.revision)
         if not recipe.expect:
-            return told
+            return found
         rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
     files = products.Products(recipe)
-    done = set(told.done)
+    done = set(found.done)
     complaints = {}
     for attempt in (attempt for attempt in its_attempts if attempt.index in done):
         its = files.of(attempt.index, attempt.row or rows[attempt.index])
         if complaint := products.complaint(its, attempt.leftovers or {}):
             complaints[attempt.index] = complaint
-    return results.with_failures(told, Cause.MISSING_OUTPUT, complaints)
+    return results.with_failures(found, Cause.MISSING_OUTPUT, complaints)

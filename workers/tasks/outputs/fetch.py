@@ -65,9 +65,9 @@ def _note(context: Context, sweep: Sweep, waiting: Sequence[Job], transfer: Tran
     is_cancelling = sweep.state is SweepState.CANCELLING
     with context.store.write() as session:
         for job in jobs.by_ids(session, [job.id for job in waiting]):
-            told = jobs.exit_results(job, [attempt.index for attempt in attempts.live_in(session, job)])
+            exited = jobs.exit_results(job, [attempt.index for attempt in attempts.live_in(session, job)])
             fetched = spooling.after_fetch(
-                str(job.job_id), told, transfer, context.clock(), is_cancelling=is_cancelling
+                str(job.job_id), exited, transfer, context.clock(), is_cancelling=is_cancelling
             )
             if fetched is None:
                 continue
