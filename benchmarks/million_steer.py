@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import page_load
+from benchmarks import page_load, turns
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.store import moves
 from tests.service.rig import Rig
@@ -42,15 +42,7 @@ def measure(rig: Rig, command: str) -> str:
         env=os.environ | {"HTCO_HOME": str(rig.home.path)},
         stdout=subprocess.DEVNULL,
     )
-    longest = 0.0
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        asked = time.perf_counter()
-        with rig.store.write() as session:
-            session.connection().exec_driver_sql("UPDATE schedd SET overdue_at = overdue_at + 1")
-        longest = max(longest, time.perf_counter() - asked)
-        time.sleep(0.1)
-    _, status, usage = ended
-    assert status == 0
+    longest, usage = turns.longest_wait(rig.store, process.pid)
     return f"{time.perf_counter() - start:.1f} s | {usage.ru_maxrss / 1024:.0f} MB | {longest:.1f} s"
 
 
@@ -60,7 +52,11 @@ def main() -> None:
         page_load.fill(rig, ITEMS)
         with rig.store.write() as session:
             moves.items(session, 1, ItemState.RUNNING, ItemState.DONE)
-            for statement in ("UPDATE job SET care = 'closed'", "UPDATE attempt SET live = 0", _STORY):
+            for statement in (
+                "UPDATE job SET next_step = 'closed'",
+                "UPDATE attempt SET state = 'done' WHERE state = 'live'",
+                _STORY,
+            ):
                 session.connection().exec_driver_sql(statement)
         print("| Command | Time | Memory | Longest wait of a poll |\n|---|---|---|---|")
         for command in COMMANDS:

@@ -98,7 +98,6 @@ class Sweep:
         from orchestrator.control.update import updating
 
         self._home.claim()
-        large_updates.finish(self._store, self._stored().id, time.time)
         rows_of = None
         if (description := self._stored().description).function:
             from orchestrator.inputs.mapped import functions

@@ -185,7 +185,7 @@ class Store:
             return
         if self.is_shared:
             tables = inspect(connection).get_table_names()
-            copy = f"htco_before_{SCHEMA}"  # nobody but its owner may use a new schema
+            copy = f"htco_{int(str(schema)):04d}"  # nobody but its owner may use a new schema
             connection.exec_driver_sql(f"DROP SCHEMA IF EXISTS {copy} CASCADE; CREATE SCHEMA {copy}")
             for table in map(connection.dialect.identifier_preparer.quote, tables):
                 connection.exec_driver_sql(f"CREATE TABLE {copy}.{table} AS TABLE {table}")

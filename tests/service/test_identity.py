@@ -9,12 +9,14 @@ import pytest
 
 from orchestrator import api
 from orchestrator.control.intake import identity, intake
+from orchestrator.control.update import updating
 from orchestrator.core.lifecycle.states import NextStep
 from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.core.sweeps.description import Block, Description, Row
+from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import InputError
-from orchestrator.files import staleness
+from orchestrator.files import choosing, staleness
 from orchestrator.inputs import Input
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
@@ -84,11 +86,12 @@ def test_a_finished_stage_does_not_adopt_another_projects_sweep(rig):
 
 
 def test_a_parent_that_is_run_anew_in_its_folder_makes_its_child_stale_and_waits_for_its_command(rig):
-    rig.add("gen", "ab", OUTPUT)
+    folder = project(rig, "gen")
+    rig.add("gen", "ab", OUTPUT, folder=folder)
     rig.add("ana", [None], after_each="gen")
     rig.run_out()
     forget(rig, "gen")
-    rig.add("gen", "abc", OUTPUT)
+    rig.add("gen", "abc", OUTPUT, folder=folder)
     rig.run_out()
     assert (rig.counts("ana"), list(stale(rig, "ana"))) == ({"done": 2}, [0, 1])
     rig.add("ana", [None], after_each="gen")
@@ -154,6 +157,28 @@ def test_another_project_is_not_taken_for_a_moved_one(rig, other):
         shutil.rmtree(old)
     assert rig.add("s", "ab", OUTPUT, folder=new) == "s-new"
     assert (rig.counts("s-new"), identity.meant(rig.store, "s", str(new))) == ({"pending": 2}, "s-new")
+
+
+def test_a_sweep_that_names_no_file_follows_only_its_own_folder(rig):
+    old, twin = project(rig, "old"), project(rig, "twin")
+    for folder in (old, twin):
+        (folder / "job.sub").write_text("queue")
+    rig.add("s", "ab", folder=old)
+    rig.run_out()
+    new = old.rename(rig.folder / "new")
+    for elsewhere in (rig.folder, twin, project(rig, "new/results")):
+        identity.meant(rig.store, "s", str(elsewhere))
+        assert rig.status().folder == str(old)
+    assert (rig.add("s", "ab", folder=new), rig.status().folder, rig.status().ok) == ("s", str(new), True)
+
+
+def test_one_younger_file_of_the_same_name_is_no_sign_of_a_move(rig):
+    old, other = project(rig, "old"), project(rig, "other")
+    rig.add("s", "ab", OUTPUT, folder=old)
+    run_and_write(rig, old)
+    shutil.copy2(old / "a.out", other)
+    shutil.rmtree(old)
+    assert rig.add("s", "ab", OUTPUT, folder=other) == "s-other"
 
 
 def test_a_project_that_moves_under_its_jobs_goes_on_through_a_link(rig):
@@ -265,6 +290,78 @@ def test_a_large_update_takes_effect_whole_or_not_at_all(rig, monkeypatch, kille
         )
         assert (listed, rig.status(name).ok) == ("cdefghi" if is_committed else "abc", True)
     assert len(submitted(rig, "s")) == rig.status().total
+
+
+def break_off(rig, monkeypatch, update):
+    """The command dies right after the commit of an update that takes several slices."""
+
+    def crash(*_):
+        raise Crash
+
+    monkeypatch.setattr(large_updates, "SLICE", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(large_updates, "finish", crash)
+        with pytest.raises(Crash):
+            update()
+
+
+def test_whoever_comes_next_finishes_a_large_update_first(rig, monkeypatch):
+    rig.add("s", "a", OUTPUT)
+    break_off(rig, monkeypatch, lambda: rig.add("s", "abcdef", OUTPUT, update=True))
+    assert updating.add(rig.store, "s", ["z"], rig.clock) == [6]
+    break_off(rig, monkeypatch, lambda: rig.add("s", "abcdefghijk", OUTPUT, update=True))
+    rig.add("merge", 1, after="s", fan_in=2)
+    assert rig.status("merge").total == 6
+
+
+def test_a_sweep_is_not_done_while_its_update_is_half_applied(rig, monkeypatch):
+    for name in "abc":
+        (rig.folder / f"{name}.out").write_text(name)
+    options = {"expect": "$(n).out", "skip_existing": True}
+    rig.add("s", "a", **options)
+    break_off(rig, monkeypatch, lambda: rig.add("s", "abcd", update=True, **options))
+    assert not rig.status().ok
+    rig.tick(2, seconds=40)
+    assert (rig.counts(), submitted(rig, "s")) == ({"done": 3, "idle": 1}, [3])
+
+
+def test_a_large_update_can_take_a_block_away(rig, monkeypatch):
+    def add(blocks, **request):
+        description = Description(
+            folder=str(rig.folder),
+            environment={},
+            blocks=(Block(commands={"executable": "/bin/true"}),) * blocks,
+        )
+        rows = (Row(block=blocks - 1, params={"n": name}) for name in "abcdef")
+        source = Input(description=description, rows=rows, name="s", warnings=[])
+        intake.take_in(
+            rig.home,
+            rig.settings,
+            rig.store,
+            source,
+            intake.Request(schedd=SCHEDD, **request),
+            Unchecked(rig.clock),
+        )
+
+    add(2)
+    monkeypatch.setattr(large_updates, "SLICE", 2)
+    add(1, update=True, options={"expect": "$(n).out"})
+    assert len(rig.sweep().description.blocks) == 1
+
+
+def test_items_that_failed_in_plain_jobs_can_be_bundled_later(rig):
+    rig.add("s", 8)
+    rig.run_out(lambda job: Exit(1))
+    rig.steer("s", "set_options", {"bundle": 4}, {})
+    rig.retry("s")
+    rig.tick()
+    assert len(rig.schedd.jobs) == 2
+
+
+def test_the_search_box_finds_letters_beyond_ascii(rig):
+    rig.add("s", ["Bern", "Zürich"])
+    found = choosing.one_page(rig.store, rig.sweep(), Choice(text="Zür"), range(2))
+    assert [item.index for item in found.items] == [1]
 
 
 def test_an_attempt_can_end_while_its_job_goes_on(rig):

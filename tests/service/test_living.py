@@ -412,7 +412,8 @@ def test_the_command_on_finish_runs_again_after_a_crash_and_holds_nothing_up(rig
         with rig.store.read() as session:
             return notices.waiting(session, SCHEDD)
 
-    hook = 'echo "$SWEEP_SUMMARY" >> told; until test -e go; do sleep 0.05; done & echo $! > child; wait'
+    hook = 'echo "$SWEEP_SUMMARY" >> told; '
+    hook += 'timeout 60 sh -c "until test -e go; do sleep 0.05; done" & echo $! > child; wait'
     rig.add("s", 12, max_failures=0, on_finish=hook)
     rig.tick()
     finish(rig, "s", [0], Exit(1))

@@ -105,6 +105,7 @@ def test_what_the_flags_of_release_0_2_0_said_still_holds(tmp_path):
 def test_a_younger_sweep_of_its_parents_name_is_linked_only_in_the_same_folder(tmp_path, folder, is_linked):
     tables = ("item", "item_count", "job", "attempt", "revision", "trend_point")
     script = "".join(f"UPDATE {table} SET sweep_id = 3 WHERE sweep_id = 1;" for table in tables)
+    script += "UPDATE sweep SET state = 'done' WHERE name = 'total';"
     description = f"json_set(description, '$.folder', '{folder or tmp_path}')"
     rig = released(
         tmp_path, "0006", f"{script} UPDATE sweep SET id = 3, description = {description} WHERE id = 1"
@@ -112,10 +113,11 @@ def test_a_younger_sweep_of_its_parents_name_is_linked_only_in_the_same_folder(t
     assert rig.sweep("total").parent_ids == [3 if is_linked else 0]
 
 
-def test_the_migration_knows_kept_records_and_second_names(tmp_path):
-    script = """
+@pytest.mark.parametrize(("before", "after"), [("cancelled", "cancelled"), ("active", "cancelling")])
+def test_the_migration_knows_kept_records_and_second_names(tmp_path, before, after):
+    script = f"""
         CREATE TEMP TABLE copy AS SELECT * FROM sweep WHERE name = 'total';
-        UPDATE sweep SET name = 'total-b.1', state = 'cancelled' WHERE name = 'total';
+        UPDATE sweep SET name = 'total-b.1', state = '{before}' WHERE name = 'total';
         UPDATE copy SET id = 3, name = 'total-b';
         INSERT INTO sweep SELECT * FROM copy;
         UPDATE sweep SET description = json_set(description, '$.folder', '/a/b') WHERE id > 1;
@@ -125,3 +127,4 @@ def test_the_migration_knows_kept_records_and_second_names(tmp_path):
         (sweep.stem, bool(sweep.replaced_at)) for sweep in map(rig.sweep, ("scan", "total-b.1", "total-b"))
     ]
     assert found == [("scan", False), ("total.1", True), ("total", False)]
+    assert rig.status("total-b.1").state == after

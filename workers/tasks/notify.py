@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -21,10 +20,17 @@ _AT_ONCE = 8
 _COMMAND_SECONDS = 3600
 _URL_SECONDS = 120
 # The folder is entered by the child, since it may hang.
-# The guard reads a pipe that only the worker holds. When the worker dies, it ends all that the command has
-# started, so that the next worker's copy runs alone.
+# The guard reads a pipe that only the worker holds. When the worker dies, it ends each process group of
+# the command's session, its own last, so that the next worker's copy runs alone.
 _IN_FOLDER = """exec 3<&0 </dev/null
-{ read -r _ <&3; kill -s KILL 0; } &
+{
+  read -r _ <&3
+  for stat in /proc/[0-9]*/stat; do
+    read -r line <"$stat" && set -- ${line##*) } || continue
+    if test "$4" = $$ && test "$3" != $$; then kill -s KILL -- "-$3"; fi
+  done 2>/dev/null
+  kill -s KILL 0
+} &
 guard=$!
 (cd "$1" || exit 97; exec sh -c "$2" 3<&-)
 status=$?
@@ -77,7 +83,7 @@ def _look_at(context: Context, notice: Notice, now: float) -> None:
     if status is None:
         if now > deadline:
             log.warning("Killing %s, which has run too long.", _in_words(notice))
-            os.killpg(process.pid, signal.SIGKILL)  # it is not reaped yet, so the id is still its own
+            process.kill()  # the guard ends the rest, once its pipe is closed
         return
     del context.memory.senders[notice.id]
     if process.stdin:

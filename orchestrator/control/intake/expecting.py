@@ -67,7 +67,11 @@ def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
 def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:
     """`but` names the sweep that this one replaces. Records that `--again` has kept are left out too."""
     with store.read() as session:
-        others = [one for one in sweeps.all_visible(session) if one.name != but and not one.replaced_at]
+        others = [
+            one
+            for one in sweeps.all_visible(session)
+            if one.name != but and one.name.rpartition(".")[0] != but and not one.replaced_at
+        ]
     if not others:
         return
     ours = _written(store, sweep, _ITEMS_COMPARED)

@@ -1,7 +1,7 @@
 """Which sweep a command means, and which sweeps are its parents."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from orchestrator.control.intake import moved_projects
@@ -10,7 +10,7 @@ from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError
 from orchestrator.options import Options
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import edits, parents, sweeps, updates
+from orchestrator.store.sweeps import edits, large_updates, parents, sweeps, updates
 from orchestrator.store.tables.sweeps import Sweep
 
 log = logging.getLogger(__name__)
@@ -66,26 +66,32 @@ def with_own_parents(
     return {**options, **owned}
 
 
-def parents_for(store: Store, name: str, options: Options, keeps: Sweep | None) -> list[Sweep]:
+def parents_for(
+    store: Store, name: str, options: Options, keeps: Sweep | None, clock: Callable[[], float]
+) -> list[Sweep]:
     """A name is looked up once. From then on a sweep keeps its parents, whoever else gets their names."""
     if name in options.parents:
         raise InputError(f"{name} cannot wait for itself. Give the merge another name with --name.")
     with store.read() as session:
         if keeps and options.parents == keeps.options.parents:
-            return parents.all_of(keeps, parents.linked_or_remade(session, keeps))
-        return [sweeps.get(session, parent) for parent in options.parents]
+            found = parents.all_of(keeps, parents.linked_or_remade(session, keeps))
+        else:
+            found = [sweeps.get(session, parent) for parent in options.parents]
+    for parent in found:  # a child is sized by all of their items
+        large_updates.finish(store, parent.id, clock)
+    return found
 
 
-def link_remade_parents(store: Store, child: Sweep, its_parents: Sequence[Sweep], now: float) -> Sweep:
-    """Only the child's own command makes it follow a parent that was forgotten and run anew."""
-    if child.replaced_at or all(parent.id in child.parent_ids for parent in its_parents):
-        return child
+def renew(store: Store, known: Sweep, now: float) -> Sweep:
+    """Its own command was given again. Only that makes it follow a parent that was forgotten and run anew."""
+    landmarks = moved_projects.landmarks(known.description.folder)
     with store.write() as session:
-        child = sweeps.by_id(session, child.id)
-        found = parents.linked_or_remade(session, child)
-        if all(found) and not all(parents.linked(session, child)):
-            edits.set_parents(child, parents.all_of(child, found))
-            edits.note_edit(child, now)
-            if child.options.after_each:
-                updates.follow_parent(session, child, now)
-        return child
+        sweep = sweeps.by_id(session, known.id)
+        edits.set_landmarks(sweep, landmarks)
+        found = parents.linked_or_remade(session, sweep)
+        if all(found) and not all(parents.linked(session, sweep)) and not sweep.replaced_at:
+            edits.set_parents(sweep, parents.all_of(sweep, found))
+            edits.note_edit(sweep, now)
+            if sweep.options.after_each:
+                updates.follow_parent(session, sweep, now)
+        return sweep

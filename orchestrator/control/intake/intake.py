@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.submit.wrap import why_not
-from orchestrator.control.intake import expecting, identity, ordering
+from orchestrator.control.intake import expecting, identity, moved_projects, ordering
 from orchestrator.control.intake.admission import Admission
 from orchestrator.control.steer import settings, steering
 from orchestrator.control.update import changes_since, updating
@@ -78,7 +78,7 @@ def take_in(
         raise InputError(
             f"There is a sweep named {name} already, made from {_kind(keeps.description)}. {_AFRESH}"
         )
-    its_parents = identity.parents_for(store, name, chosen, keeps)
+    its_parents = identity.parents_for(store, name, chosen, keeps, admission.clock)
     source = ordering.with_parents(store, source, name, chosen, its_parents)
     if keeps is None:
         return _Loader(home, settings, store, admission).as_new(
@@ -86,7 +86,7 @@ def take_in(
         )
     if request.schedd not in (None, keeps.schedd):
         raise InputError(f"There is a sweep named {name} already, on the schedd {keeps.schedd}. {_AFRESH}")
-    keeps = identity.link_remade_parents(store, keeps, its_parents, admission.clock())
+    keeps = identity.renew(store, keeps, admission.clock())
     if request.update:
         request.on_match(_update(store, keeps, source, request.options, chosen, admission))
     else:
@@ -177,6 +177,7 @@ class _Loader:
                 _refuse_if_at_work(session, replaces)
         ordering.check_placement(source.description, options)
         check_urls(options.notify)
+        landmarks = moved_projects.landmarks(source.description.folder)
         schedd = self._schedd(request.schedd or (replaces.schedd if replaces else None))
         with store.write() as session:
             schedds.register(session, schedd, self.home)
@@ -187,9 +188,10 @@ class _Loader:
                 user=self.admission.user,
                 description=source.description,
                 options=options,
-                parent_ids=[parent.id for parent in its_parents],
+                landmarks=landmarks,
                 created_at=self.admission.clock(),
             )
+            edits.set_parents(sweep, its_parents)
         kept = False
         try:
             loading.add_items(store, sweep, self.admission.checked(source, sweep.schedd, options))

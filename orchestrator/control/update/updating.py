@@ -164,14 +164,15 @@ def apply(
         with store.write() as session:
             now = clock()
             sweep = sweeps.get(session, found.sweep.name)
-            if (sweep.id, sweep.edition) != (found.sweep.id, found.sweep.edition):
+            if (sweep.id, sweep.edition) != (found.sweep.id, found.sweep.edition) or sweep.update_id:
                 return False
             steering.refuse_new_work(sweep)
+            earlier = sweep.description
             edits.set_description(sweep, found.description)
             settings.forget_changes(session, sweep, found.commands)
             recipe = replace(revisions.next_recipe(sweep), expect=chosen.expect)
             revision = revisions.keep(session, sweep, recipe, fingerprints, now) if existing else None
-            large_updates.commit(session, sweep, staged, revision, now)
+            large_updates.commit(session, sweep, staged, earlier, revision, now)
             if found.commands or found.variables:
                 updates.recall_unstarted(session, sweep)
             if found.in_words or found.variables or first:
@@ -213,6 +214,9 @@ def add(
         with store.read() as session:
             sweep = sweeps.get(session, name)
             model = items.at(session, sweep.id, items.total(session, sweep.id) - 1).row
+        if sweep.update_id is not None:
+            large_updates.finish(store, sweep.id, clock)
+            continue
         if sweep.options.share or not model.params:
             why = "come from its parents" if sweep.options.share else "have no parameters"
             raise InputError(f"Nothing can be added to {name}, since its items {why}.")

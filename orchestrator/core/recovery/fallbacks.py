@@ -155,8 +155,7 @@ class JobTrouble:
     stderr: str | None = None  # the end of its stderr; None if there is none to read
     log_is_empty: bool = False  # our event log has never had an event, of any job
     folder_was_away: bool = False  # at any time since its last change
-    passed_trials: int = 0  # how many of its sweep's trials without the launcher passed, this one included
-    launcher_has_worked: bool = False  # for any of its sweep's latest jobs
+    passed_trials: int = 0  # of its sweep's latest jobs; zero if any of those has passed under the launcher
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ def judge(job: JobTrouble) -> Blame | None:
         return Blame(excuse="It was held while its folder was out of reach, so a new job replaces it.")
     if job.launch is Launch.TRIAL and job.is_done:
         # A job that fails now and then passes its trial too.
-        is_shown = job.passed_trials >= REPEATS and not job.launcher_has_worked
+        is_shown = job.passed_trials >= REPEATS
         return Blame(Fallback(Omission.LAUNCHER, job.image)) if is_shown else None
     if fallback := _certain_fault(job):
         return Blame(fallback, fallback.note)

@@ -196,7 +196,7 @@ class _Settler:
         self._charge([item], decision)
         self._out.notes.append(Note(decision.action, decision.cause, decision.reason, item.index))
         item.end(_FATES[decision.action], decision.cause, decision.reason)
-        item.alone = True
+        item.alone |= self._case.bundled
         item.not_before = self._terms.now + decision.delay_seconds if decision.delay_seconds else None
         self._out.resubmissions += decision.action is Action.RESUBMIT
         if decision.cause is Cause.BAD_HOST and self._case.state is JobState.FAILED:

@@ -43,6 +43,6 @@ class Move:
         return value
 
 
-def is_its_file(modified_at: float, started_at: float | None, ended_at: float) -> bool:
+def is_its_file(modified_at: float, started_at: float | None, ended_at: float | None) -> bool:
     """A move keeps a file's time. Another project's file of that name would have another."""
-    return (started_at or 0) - _SLACK_SECONDS <= modified_at <= ended_at + _SLACK_SECONDS
+    return (started_at or 0) - _SLACK_SECONDS <= modified_at <= (ended_at or 0) + _SLACK_SECONDS

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import JobState
@@ -12,7 +11,7 @@ from orchestrator.store.tables.jobs import Job
 from orchestrator.store.tables.schedds import Schedd
 from orchestrator.store.tables.sweeps import Sweep
 
-_LATEST_JOBS = 50
+_LATEST_JOBS = 2000
 
 
 def in_force(schedd: Schedd, now: float) -> dict[Fallback, float]:
@@ -41,14 +40,10 @@ def reset(schedd: Schedd) -> None:
 
 
 def passed_trials(session: Session, sweep: Sweep) -> int:
-    passed = (Job.sweep_id == sweep.id, Job.launch == Launch.TRIAL, Job.state == JobState.DONE)
-    return session.exec(select(func.count()).select_from(Job).where(*passed)).one()
-
-
-def launcher_has_worked(session: Session, sweep: Sweep) -> bool:
-    """Whether any of the sweep's latest jobs that ended under the launcher has succeeded."""
-    launched = col(Job.launch).in_([launch for launch in Launch if launch.is_used])
-    exited = select(Job.state).where(
-        Job.sweep_id == sweep.id, launched, col(Job.ended_at).is_not(None), Job.starts > 0
-    )
-    return JobState.DONE in session.exec(exited.order_by(col(Job.ended_at).desc()).limit(_LATEST_JOBS)).all()
+    """The trials that passed count only if none of the latest jobs has passed under the launcher."""
+    ended = select(Job.launch, Job.state).where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
+    latest = session.exec(ended.order_by(col(Job.ended_at).desc()).limit(_LATEST_JOBS)).all()
+    launched = [state for launch, state in latest if launch and Launch(launch).is_used]
+    if not launched or JobState.DONE in launched:
+        return 0
+    return sum(launch is Launch.TRIAL and state is JobState.DONE for launch, state in latest)

@@ -5,15 +5,15 @@ import shlex
 from collections import Counter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func
+from sqlalchemy import ColumnElement, exists, func
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from orchestrator import views
-from orchestrator.core.lifecycle.states import Cause, ItemState
+from orchestrator.core.lifecycle.states import Cause, Demand, ItemState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store import bulk
 from orchestrator.store.status import attempts, queries
-from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Item, Job, Sweep
 
 _EXAMPLES = 3
@@ -29,7 +29,7 @@ def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
     groups = session.exec(
         select(Item.state, Item.cause, func.count())
         .where(Item.sweep_id == sweep.id, col(Item.state).in_(_TROUBLED), col(Item.cause).is_not(None))
-        .where(_is_listed(sweep))
+        .where(_is_listed())
         .group_by(col(Item.state), col(Item.cause))
     ).all()
     return [
@@ -44,7 +44,7 @@ def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, cou
         col(Item.sweep_id) == sweep.id,
         col(Item.state) == state,
         col(Item.cause) == cause,
-        _is_listed(sweep),
+        _is_listed(),
     )
     first = select(Item.index).where(*alike).order_by(col(Item.index))
     looked_at = first.limit(_LOOKED_AT)
@@ -82,7 +82,7 @@ class Ended(NamedTuple):
 
 
 def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) -> list[Ended]:
-    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause, _is_listed(sweep))
+    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause, _is_listed())
     return _ended(session, sweep, *alike, limit=limit)
 
 
@@ -94,7 +94,7 @@ def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:
 
 
 def removed_by_a_person(session: Session, sweep: Sweep) -> int:
-    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON, _is_listed(sweep))
+    alike = (col(Item.state) == ItemState.CANCELLED, col(Item.cause) == Cause.PERSON, _is_listed())
     return session.exec(select(func.count()).where(col(Item.sweep_id) == sweep.id, *alike)).one()
 
 
@@ -106,9 +106,8 @@ def _ended(session: Session, sweep: Sweep, *where: ColumnElement[bool], limit: i
     return list(map(Ended._make, session.connection().execute(query.limit(limit))))
 
 
-def _is_listed(sweep: Sweep) -> ColumnElement[bool]:
-    """Leave out dropped items, whose only cause of trouble can be a person. Indexes alone can answer this."""
-    dropped = select(Item.index).where(
-        Item.sweep_id == sweep.id, Item.state == ItemState.CANCELLED, items.DROPPED
-    )
-    return (col(Item.cause) != Cause.PERSON) | col(Item.index).not_in(dropped.correlate(None))
+def _is_listed() -> ColumnElement[bool]:
+    """A dropped item keeps no other cause of trouble. The subquery lets SQLite count by the index alone."""
+    same = aliased(Item)
+    its = (col(same.sweep_id) == Item.sweep_id, col(same.index) == Item.index)
+    return (col(Item.cause) != Cause.PERSON) | ~exists().where(*its, col(same.demand) == Demand.DROPPED)

@@ -26,6 +26,11 @@ def keep_as_record(session: Session, sweep: Sweep, kept: Named, now: float) -> N
 
 def set_parents(sweep: Sweep, parents: Sequence[Sweep]) -> None:
     sweep.parent_ids = [parent.id for parent in parents]
+    sweep.parent_folders = [parent.description.folder for parent in parents]
+
+
+def set_landmarks(sweep: Sweep, landmarks: list[str]) -> None:
+    sweep.landmarks = landmarks
 
 
 def note_edit(sweep: Sweep, now: float) -> None:

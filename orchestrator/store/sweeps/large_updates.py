@@ -5,12 +5,14 @@ afterwards in slices. Until the last, the sweep neither submits nor ends, and th
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import delete
 from sqlmodel import Session, col, select
 
+from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.updating import ItemEdit
 from orchestrator.store import bulk
 from orchestrator.store.database import Store
@@ -38,11 +40,21 @@ def stage(store: Store, changes: Iterator[ItemEdit]) -> int | None:
     return key
 
 
-def commit(session: Session, sweep: Sweep, key: int | None, skip_revision: int | None, now: float) -> None:
+def commit(
+    session: Session,
+    sweep: Sweep,
+    key: int | None,
+    earlier: Description,
+    skip_revision: int | None,
+    now: float,
+) -> None:
     sweep.update_id = key
     if key is not None:
         update = session.get_one(Update, key)
         update.skip_revision = skip_revision
+        blocks = sweep.description.blocks
+        update.blocks = len(blocks)
+        sweep.description = replace(sweep.description, blocks=(*blocks, *earlier.blocks[len(blocks) :]))
         update.left_alone_until = now + _LEFT_ALONE_SECONDS
 
 
@@ -71,11 +83,9 @@ def apply_slice(session: Session, sweep: Sweep, now: float) -> None:
     updates.apply(session, sweep, _take_slice(session, update), update.skip_revision, now)
     if _is_spent(session, update):
         sweep.update_id = None
+        sweep.description = replace(sweep.description, blocks=sweep.description.blocks[: update.blocks])
         session.delete(update)
-    if sweep.state.is_final:
-        sweeps.take_up(session, sweep, now)
-    else:
-        sweeps.conclude(session, sweep, now)
+    sweeps.conclude(session, sweep, now)
 
 
 def discard(store: Store, key: int) -> None:

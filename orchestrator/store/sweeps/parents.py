@@ -24,22 +24,22 @@ def linked(session: Session, child: Sweep) -> list[Sweep | None]:
 
 
 def linked_or_remade(session: Session, child: Sweep) -> list[Sweep | None]:
-    """For a forgotten parent, this gives the sweep that now goes by its name in the child's own folder."""
+    """A forgotten parent is replaced by the sweep that now goes by its name in its folder."""
     found = linked(session, child)
     for at, name in enumerate(child.options.parents):
         if found[at] is None and (
-            own := naming.own_name(name, child.description.folder, sweeps.names(session))
+            own := naming.own_name(name, child.parent_folders[at], sweeps.names(session))
         ):
             found[at] = sweeps.get(session, own)
     return found
 
 
 def all_of(child: Sweep, found: Sequence[Sweep | None]) -> list[Sweep]:
-    for name, parent in zip(child.options.parents, found, strict=True):
+    for name, folder, parent in zip(child.options.parents, child.parent_folders, found, strict=True):
         if parent is None:
             raise InputError(
                 f"{child.name} comes after {name}, which was forgotten. Run {name} again in "
-                f"{child.description.folder} and then the command of {child.name}, "
+                f"{folder} and then the command of {child.name}, "
                 "or start afresh with --again."
             )
     return list(filter(None, found))

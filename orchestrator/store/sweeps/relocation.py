@@ -44,6 +44,7 @@ def move_sweep(session: Session, sweep: Sweep, move: Move, now: float) -> None:
         revision.description = replace(revision.description, folder=move.path(revision.description.folder))
         revision.programs = {move.path(path): mark for path, mark in (revision.programs or {}).items()}
     sweep.description = replace(sweep.description, folder=move.path(sweep.description.folder))
+    sweep.parent_folders = list(map(move.path, sweep.parent_folders))
     sweep.relocated_at = now
     conditions.note_folder(sweep, None, now)
     edits.note_edit(sweep, now)

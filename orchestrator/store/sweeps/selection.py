@@ -51,9 +51,12 @@ def _mentions(text: str) -> ColumnElement[bool]:
     """The stored JSON is searched as text first, since parsing every row would take ten times as long."""
     row = cast(col(Item.row), Text)
     params = col(Item.row)["params"].as_string()
-    in_reason = col(Item.reason).icontains(text, autoescape=True)
-    part = json.dumps(text)[1:-1]
-    return or_(and_(row.contains(part, autoescape=True), params.contains(part, autoescape=True)), in_reason)
+    # A stored row may have its other letters escaped, or as they are.
+    parts = {json.dumps(text, ensure_ascii=escapes)[1:-1] for escapes in (True, False)}
+    in_params = (
+        and_(row.contains(part, autoescape=True), params.contains(part, autoescape=True)) for part in parts
+    )
+    return or_(*in_params, col(Item.reason).icontains(text, autoescape=True))
 
 
 def facts_within(

@@ -46,7 +46,7 @@ def all_visible(session: Session) -> list[Sweep]:
 def take_up(session: Session, sweep: Sweep, now: float) -> None:
     """Set a sweep going after a change to its items, or end it if that has left nothing to do."""
     has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
-    if has_work:
+    if has_work or sweep.update_id is not None:
         moves.sweep(session, sweep, sweep_state.with_new_work(sweep.explained_state, sweep.name), now)
     elif not sweep.state.is_final:
         conclude(session, sweep, now)
@@ -81,14 +81,14 @@ def busy_schedds(session: Session, home: str) -> set[str]:
         col(Sweep.state).in_((SweepState.ACTIVE, SweepState.CANCELLING)),
         (col(Sweep.state) == SweepState.WAITING) & col(Sweep.cause).is_(None),
         col(Sweep.cause) == Cause.CREDENTIAL,
+        col(Sweep.update_id).is_not(None),
         (col(Sweep.work_folder) != WorkFolder.NONE) & col(Sweep.unreachable).is_(None),
         select(Job.id).where(Job.schedd == Sweep.schedd, jobs.OPEN, Job.sweep_id == Sweep.id).exists(),
     )
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
     untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
     notifying = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
-    updating = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, col(Sweep.update_id).is_not(None))
-    return {name for query in (busy, untidy, notifying, updating) for name in session.exec(query)}
+    return {name for query in (busy, untidy, notifying) for name in session.exec(query)}
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:

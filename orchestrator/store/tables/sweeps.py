@@ -39,9 +39,13 @@ class Sweep(SQLModel, table=True):
     unreachable: str | None = None  # why its folder cannot be read
     folder_back_at: float | None = None  # when it could last be read again
     relocated_at: float | None = None  # when it was taken up in the folder that its project had moved to
+    landmarks: list[str] = Field(default_factory=list, sa_type=typed(list[str]))  # they identify its folder
     work_folder: WorkFolder = Field(default=WorkFolder.NONE, sa_type=by_value(WorkFolder))
     # The ids are in the order of its options. None is ever given twice, so a forgotten parent has no heir.
     parent_ids: list[int] = Field(default_factory=list, sa_type=typed(list[int]))
+    parent_folders: list[str] = Field(
+        default_factory=list, sa_type=typed(list[str])
+    )  # where one may be remade
     replaced_at: float | None = None  # when `--again` replaced it and left it as a mere record
     update_id: int | None = None  # of an update that is committed, and only partly applied
     ad_edition: int = 0  # counts changes to what its queued jobs must be told: the priority, hosts to avoid
@@ -132,6 +136,7 @@ class Update(SQLModel, table=True):
 
     id: int = Field(default=None, primary_key=True)
     author: str  # names the process that stores its changes
+    blocks: int = 0  # of the new description; the old one's further blocks stay until no row names them
     skip_revision: int | None = None  # for the items whose files are there already
     left_alone_until: float = 0  # until then the service leaves it to the command that applies it
 

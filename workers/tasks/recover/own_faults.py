@@ -78,11 +78,7 @@ def _look_closer(
         item = items.of_jobs(session, [job.id])[job.id][0]
         run = streams.run_of(session, sweep, item, job)
         if job.launch is Launch.TRIAL:
-            passed, has_worked = (
-                stored.passed_trials(session, sweep),
-                stored.launcher_has_worked(session, sweep),
-            )
-            facts = replace(facts, passed_trials=passed, launcher_has_worked=has_worked)
+            facts = replace(facts, passed_trials=stored.passed_trials(session, sweep))
     # A success that took a retry does not show what the launcher had to do with the failure.
     is_done = facts.is_done and Budget.RETRIES not in (item.spent or {})
     facts = replace(facts, image=left_out.image_of(sweep, item), is_done=is_done)

@@ -18,6 +18,7 @@ down_revision = "0006"
 _ITS_JOB = "FROM job WHERE job.id = attempt.job"
 _ITS_ITEM = 'FROM item WHERE item.sweep_id = attempt.sweep_id AND item."index" = attempt."index"'
 _ITS_ATTEMPTS = 'FROM attempt WHERE attempt.sweep_id = item.sweep_id AND attempt."index" = item."index"'
+_ENDED = ("done", "failed", "cancelled")
 _EXITED = "state IN ('done', 'failed')"
 
 
@@ -152,7 +153,10 @@ def _sweeps() -> None:
     columns: list[sa.Column[Any]] = [
         sa.Column("stem", sa.String(), nullable=False, server_default=""),
         _word("work_folder", "none"),
-        sa.Column("parent_ids", sa.JSON(), nullable=False, server_default="[]"),
+        *(
+            sa.Column(name, sa.JSON(), nullable=False, server_default="[]")
+            for name in ("parent_ids", "parent_folders", "landmarks")
+        ),
         sa.Column("ad_edition", sa.Integer(), nullable=False, server_default="0"),
         sa.Column("update_id", sa.Integer()),
         sa.Column("upload_fault", sa.JSON()),
@@ -171,23 +175,40 @@ def _sweeps() -> None:
 
 def _link_sweeps() -> None:
     connection = op.get_bind()
-    table = _table("sweep", "id name state created_at stem replaced_at", "description options parent_ids")
+    table = _table(
+        "sweep",
+        "id name state cause reason created_at stem replaced_at",
+        "description options parent_ids parent_folders",
+    )
     known = {sweep.name: sweep for sweep in connection.execute(sa.select(table))}
     for sweep in known.values():
-        names = (
-            [sweep.options["after_each"]]
-            if sweep.options.get("after_each")
-            else sweep.options.get("after", [])
-        )
-        successor = _successor(sweep, known)
-        # A name alone could be the user's own choice. Only a record with parents can wake up by itself.
-        is_kept = successor and names and sweep.state in ("done", "failed", "cancelled", "cancelling")
-        values = {
+        found = [_parent(sweep, known.get(name), known) for name in _parent_names(sweep)]
+        values: dict[str, Any] = {
             "stem": _stem(sweep.name, sweep.description["folder"]),
-            "parent_ids": [_parent_id(sweep, known.get(name), known) for name in names],
-            "replaced_at": successor.created_at if is_kept else None,
+            "parent_ids": [parent.id if parent else 0 for parent in found],  # no sweep has the id 0
+            "parent_folders": [(parent or sweep).description["folder"] for parent in found],
         }
+        # Such a name could be the user's own choice. So only a record with parents is marked, which could
+        # wake up by itself, and one that has woken up only if its successor has the same parents.
+        if found and (successor := _successor(sweep, known)):
+            if sweep.state in _ENDED:
+                values["replaced_at"] = successor.created_at
+            elif _parent_names(sweep) == _parent_names(successor):
+                values |= {
+                    "replaced_at": successor.created_at,
+                    "state": "cancelling",
+                    "cause": None,
+                    "reason": None,
+                }
         connection.execute(table.update().where(table.c.id == sweep.id).values(values))
+
+
+def _parent_names(sweep: Any) -> list[str]:
+    return (
+        [sweep.options["after_each"]]
+        if sweep.options.get("after_each")
+        else list(sweep.options.get("after", []))
+    )
 
 
 def _stem(name: str, folder: str) -> str:
@@ -208,13 +229,15 @@ def _successor(sweep: Any, known: dict[str, Any]) -> Any:
     )
 
 
-def _parent_id(child: Any, parent: Any, known: dict[str, Any]) -> int:
-    """A younger sweep in another folder has only inherited the name. No sweep has the id 0."""
-    if parent is None:
-        return 0
+def _parent(child: Any, parent: Any, known: dict[str, Any]) -> Any:
+    """A younger sweep in another folder has only inherited the name, unless the child has gone on with it."""
+    if parent is None or parent.id < child.id or child.state not in _ENDED:
+        return parent
     has_replaced = any(old.id < child.id and _successor(old, known) is parent for old in known.values())
     is_beside = parent.description["folder"] == child.description["folder"]
-    return int(parent.id) if parent.id < child.id or is_beside or has_replaced else 0
+    built_on_it = f"SELECT 1 FROM item WHERE sweep_id = {child.id:d} AND ' ' || basis LIKE :mark LIMIT 1"
+    has_used_it = op.get_bind().scalar(sa.text(built_on_it), {"mark": f"% {parent.id:d}:%"})
+    return parent if is_beside or has_replaced or has_used_it else None
 
 
 def _create_update_tables() -> None:
@@ -222,6 +245,7 @@ def _create_update_tables() -> None:
         "sweep_update",
         sa.Column("id", sa.Integer(), primary_key=True),
         sa.Column("author", sa.String(), nullable=False),
+        sa.Column("blocks", sa.Integer(), nullable=False),
         sa.Column("skip_revision", sa.Integer()),
         sa.Column("left_alone_until", sa.Float(), nullable=False),
     )
