@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import page_load, turns
+from benchmarks import _turns, page_load
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.store import moves
 from tests.service.rig import Rig
@@ -42,7 +42,7 @@ def measure(rig: Rig, command: str) -> str:
         env=os.environ | {"HTCO_HOME": str(rig.home.path)},
         stdout=subprocess.DEVNULL,
     )
-    longest, usage = turns.longest_wait(rig.store, process.pid)
+    longest, usage = _turns.longest_wait(rig.store, process.pid)
     return f"{time.perf_counter() - start:.1f} s | {usage.ru_maxrss / 1024:.0f} MB | {longest:.1f} s"
 
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import turns
+from benchmarks import _turns
 from orchestrator import inputs
 from orchestrator.control.intake import intake
 from tests.service.rig import SCHEDD, Rig, Unchecked
@@ -32,7 +32,7 @@ def take_in(rig: Rig, *, update: bool, more: int = 0) -> str:
         source = inputs.load(JOB, table="rows.csv")
         intake.take_in(rig.home, rig.settings, rig.store, source, request, Unchecked(rig.clock))
         os._exit(0)
-    longest, usage = turns.longest_wait(rig.store, child)
+    longest, usage = _turns.longest_wait(rig.store, child)
     cpu = usage.ru_utime + usage.ru_stime
     took = f"{time.perf_counter() - start:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB"
     return f"{took}; a poll would have waited {longest:.1f} s"

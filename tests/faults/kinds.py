@@ -67,7 +67,9 @@ def _during_a_submit(scene, act):
             task = scene.processes().get("worker")
             scene.allow(min(scene.allowed, len(scene.runs())) + 1)  # so that there will be room to fill
         with closing(sqlite3.connect(scene.htco.home / "state.db", timeout=0)) as database:
-            fresh = "SELECT 1 FROM job WHERE care != 'closed' AND state = 'submitting' AND submitted_at > ?"
+            fresh = (
+                "SELECT 1 FROM job WHERE next_step != 'closed' AND state = 'submitting' AND submitted_at > ?"
+            )
             return task and database.execute(fresh, [since]).fetchone() and act(task)
 
     return _strike(attempt, "a submit")

@@ -19,7 +19,7 @@ from tests.waiting import wait_for
 KILLED_IN_UPDATE = """
 import os
 from orchestrator import cli
-from orchestrator.store import updates
+from orchestrator.store.sweeps import updates
 updates.pass_on = lambda *_: os.kill(os.getpid(), 9)
 cli.main()
 """

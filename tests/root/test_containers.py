@@ -75,7 +75,7 @@ def sweeps(htco, open_folder):
         "shared": f"{python}{SHARED}{where}queue 3",
         "no_python": f"{shell}{SENT}{where}queue 2",
         "fails": f"{shell}{SENT}executable = where.sh\narguments = 0 2\nqueue",
-        "no_shell": f"{static}{SENT}{echo}queue 2",
+        "no_shell": f"{static}{SENT}{echo}queue 3",
         "entry_point": f"{shell}{SENT}arguments = a b\nqueue",
     }
     for name, text in files.items():
@@ -128,7 +128,7 @@ def test_an_image_without_python_runs_its_jobs_bare_and_singly(sweeps, htco):
 
 
 def test_an_image_without_a_shell_or_with_an_entry_point_runs_as_it_would(sweeps, htco):
-    assert outputs(sweeps["no_shell"]) == ["0", "1"]
+    assert outputs(sweeps["no_shell"]) == ["0", "1", "2"]
     assert "launcher" in sweeps["no_shell"].resources(0)["no_probe"]
     assert (htco.home / "service.log").read_text().count("/static/ fail under htco's launcher") == 1
     assert outputs(sweeps["entry_point"]) == ["entry point a b"]
