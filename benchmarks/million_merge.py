@@ -4,6 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import _records
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.store import moves
 from orchestrator.store.sweeps import sweeps
@@ -21,6 +22,7 @@ def main() -> None:
             moves.items(session, 1, ItemState.PENDING, ItemState.IDLE)
             moves.items(session, 1, ItemState.IDLE, ItemState.DONE)
             sweeps.conclude(session, sweeps.by_id(session, 1), time.time())
+        _records.share_one(rig, "parts")
         rig.add("total", 1, after="parts")
         slices = []
         has_more = True

@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, Request, build_opener
 
+from benchmarks import _records
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.host import access
 from orchestrator.store import counters
@@ -54,10 +55,6 @@ _FILL = (
     SELECT 1, id - 1, id, iif(ended_at, state, 'live'), iif(state = 'failed', 'exit_code', NULL),
         iif(ended_at, started_at, NULL), ended_at
     FROM job""",
-    """INSERT INTO revision (id, sweep_id, digest, description, changes)
-    SELECT 1, id, '', description, changes FROM sweep""",
-    "UPDATE job SET revision = 1",
-    "UPDATE item SET revision = 1 WHERE state = 'done'",
 )
 
 
@@ -79,6 +76,7 @@ def fill(rig: Rig, size: int) -> None:
             counts = {ItemState.DONE: int(ended * age / AGE_SECONDS), ItemState.RUNNING: int(age) % RUNNING}
             trend.note(session, sweep, counts, start + age)
             session.flush()
+    _records.share_one(rig, "s")
 
 
 def measure(size: int, folder: Path) -> list[tuple[float, bool]]:

@@ -194,6 +194,12 @@ class Options(BaseModel):
     expect: Annotated[tuple[str, ...], BeforeValidator(_lines), Flag("PATTERN", repeats=True)] = Field(
         default=(), description="A file that each item must leave, as in 'res/$(mass).json'. May be repeated."
     )
+    depends: Annotated[tuple[str, ...], BeforeValidator(_lines), Flag("PATTERN", repeats=True)] = Field(
+        default=(), description="A further file or folder that an item reads. May be repeated."
+    )
+    ignore: Annotated[tuple[str, ...], BeforeValidator(_lines), Flag("PATTERN", repeats=True)] = Field(
+        default=(), description="A file, folder or package whose changes make nothing stale. May be repeated."
+    )
     skip_existing: bool = Field(
         default=False, description="Take new items whose expected files exist as done."
     )

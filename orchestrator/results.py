@@ -1,8 +1,8 @@
-"""The dicts that `resources`, `diagnose`, `report`, `usage` and `hosts` return."""
+"""The dicts that `resources`, `diagnose`, `report`, `provenance`, `usage`, `hosts` and dry runs return."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.lifecycle.states import ItemState, JobState
 from orchestrator.core.usage.comparison import Comparison
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.report import CrowdedHost, Distribution, SlowHost
@@ -96,6 +96,61 @@ class Report(TypedDict):
     repeated_inputs: list[RepeatedInput]
     requests: dict[str, str]  # submit commands for next time
     should_bundle: bool
+
+
+class RunPlan(TypedDict):
+    """What a command would run of one sweep."""
+
+    name: str
+    items: int
+    because: dict[str, int]  # the commonest reasons
+    core_hours: float | None  # from the run times so far; None if there are none
+    dropped: NotRequired[int]  # only an update has this and `stale`
+    stale: NotRequired[int]  # done items, which it would not run
+
+
+class FileFacts(TypedDict):
+    path: str
+    fingerprint: str | None  # the start of its SHA-256 or, for a large file, SIZE:NANOSECONDS; None if absent
+    use: NotRequired[str]  # code, declared, read or mentioned
+
+
+class ParentItems(TypedDict):
+    sweep: str
+    first: int
+    last: int
+
+
+class AcceptanceFacts(TypedDict):
+    time: float
+    despite: str
+
+
+class Provenance(TypedDict):
+    sweep: str
+    index: int
+    params: dict[str, str]
+    state: ItemState
+    command: str | None
+    folder: str
+    job_id: str | None  # None, like the host and the times, for an item that --skip-existing took
+    host: str | None
+    submitted_at: float | None
+    started_at: float | None
+    ended_at: float | None
+    recorded: bool  # false for an item from before there were records
+    dependencies: list[FileFacts]
+    packages: dict[str, str]
+    variables: list[str]
+    commit: str | None
+    dirty: bool | None
+    parents: list[ParentItems]
+    outputs: list[FileFacts]
+    not_followed: list[str]
+    written: list[str]  # patterns that were taken for the sweep's own output
+    accepted: AcceptanceFacts | None
+    stale: bool | None  # None if it could not be checked
+    changes: list[str]
 
 
 UsageKey = Literal["user", "group", "sweep", "host"]

@@ -1,8 +1,11 @@
 """States in a terminal's colours, for the commands and the progress bar."""
 
+from collections.abc import Iterable
+
 from rich.text import Text
 
-from orchestrator.views import Status
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.views import Item, MemberSweep, Status, shown_counts, shown_state
 
 STYLES = {
     "running": "cyan",
@@ -13,12 +16,24 @@ STYLES = {
     "waiting": "yellow",
     "failed": "red",
     "halted": "red",
+    "stale": "yellow",
+    "unchecked": "magenta",
     "unknown": "magenta",
 }
 
 
 def counts_text(status: Status) -> Text:
     parts = [
-        Text(f"{count:,} {state}", STYLES.get(state, "")) for state, count in status.counts.items() if count
+        Text(f"{count:,} {state}", STYLES.get(state, "")) for state, count in shown_counts(status).items()
     ]
     return Text(", ").join(parts)
+
+
+def state_text(thing: Status | MemberSweep | Item) -> Text:
+    return Text(shown_state(thing), STYLES.get(shown_state(thing), ""))
+
+
+def columns(sweeps: Iterable[Status | MemberSweep]) -> list[str]:
+    """The states that any of these sweeps shows items in."""
+    present = {word for sweep in sweeps for word in shown_counts(sweep)}
+    return [word for word in (*ItemState, "stale", "unchecked", "dropped") if word in present]

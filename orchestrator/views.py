@@ -25,6 +25,16 @@ class Status:
     avoided_because: dict[str, str] = field(default_factory=dict)  # by host
     options: dict[str, Any]
     fallbacks: list[str] = field(default_factory=list)  # what its schedd's jobs do without, in sentences
+    resumed_at: float | None = None  # when it last got work again after it had ended
+    dropped: dict[ItemState, int] = field(
+        default_factory=dict
+    )  # those of `counts` that an update has dropped
+    stale: int = 0  # this and `unchecked` count done items
+    stale_because: dict[str, int] = field(default_factory=dict)  # the commonest reasons
+    unchecked: int = 0  # neither current nor stale, as for a file that cannot be reached
+    unchecked_because: dict[str, int] = field(default_factory=dict)
+    not_followed: list[str] = field(default_factory=list)  # what is mentioned, but cannot make an item stale
+    checked_at: float | None = None
 
     @property
     def total(self) -> int:
@@ -36,12 +46,12 @@ class Status:
 
     @property
     def ok(self) -> bool:
-        """Whether every item is done."""
-        return self.state is SweepState.DONE
+        """Whether every item is done and current."""
+        return self.state is SweepState.DONE and not self.stale and not self.unchecked
 
     def __repr__(self) -> str:
         """The text is short, since a notebook shows it after each `wait`."""
-        counts = ", ".join(f"{count:,} {state}" for state, count in self.counts.items() if count)
+        counts = ", ".join(f"{count:,} {state}" for state, count in shown_counts(self).items())
         return f"<Status of {self.name}: {self.state}; {counts}>"
 
 
@@ -79,6 +89,7 @@ class Item:
     reason: str | None
     attempts: list[Attempt]
     dropped: bool = False  # an update no longer lists it
+    stale: bool | None = False  # None if that could not be checked; `reason` says why
 
 
 class Call(Item):
@@ -159,6 +170,7 @@ class Logs:
     stdout: str | None
     stderr_path: str | None
     stderr: str | None
+    overwritten: bool = False  # the sweep that `--again` started has written these files since
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,6 +219,9 @@ class MemberSweep:
     credential_expires_at: float | None
     heard_at: float
     is_silent: bool
+    dropped: dict[ItemState, int] = field(default_factory=dict)
+    stale: int = 0
+    unchecked: int = 0
 
     @property
     def total(self) -> int:
@@ -244,3 +259,27 @@ class Trial:
     stdout: str | None
     stderr: str | None
     usage: dict[str, float]  # as in the summary of `htco resources`
+
+
+def shown_counts(sweep: Status | MemberSweep) -> dict[str, int]:
+    """The counts as people are shown them, without the zeros. Only a current result counts as done."""
+    counts: dict[str, int] = {}
+    for state, count in sweep.counts.items():
+        counts[state] = count - sweep.dropped.get(state, 0)
+        if state is ItemState.DONE:
+            counts[state] -= sweep.stale + sweep.unchecked
+            counts |= {"stale": sweep.stale, "unchecked": sweep.unchecked}
+    counts["dropped"] = sum(sweep.dropped.values())
+    return {word: count for word, count in counts.items() if count > 0}
+
+
+def shown_state(thing: Status | MemberSweep | Item) -> str:
+    if isinstance(thing, Item):
+        return (
+            "dropped"
+            if thing.dropped
+            else {True: "stale", None: "unchecked", False: thing.state}[thing.stale]
+        )
+    if thing.state is SweepState.DONE and (thing.stale or thing.unchecked):
+        return "stale" if thing.stale else "unchecked"
+    return thing.state

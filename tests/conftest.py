@@ -17,12 +17,14 @@ os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 ROOT_TESTS = Path(__file__).with_name("root")
 # What --fast leaves out: the real pool, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
+    "tests/model",
     "tests/pool",
     "tests/root",
     "tests/service/test_arguments.py",
     "tests/service/test_budgets.py",
     "tests/service/test_bundles.py",
     "tests/service/test_cap.py",
+    "tests/service/test_dependencies.py",
     "tests/service/test_faults.py",
     "tests/service/test_feeds.py",
     "tests/service/test_guarantees.py",

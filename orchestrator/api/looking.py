@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
 from orchestrator.api.sweep import Sweep
+from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.records import staleness
 from orchestrator.core.sweeps.selection import Choice
+from orchestrator.files.records import census
 from orchestrator.host import service
-from orchestrator.results import Diagnosis, Host, Resources, Usage, UsageKey
+from orchestrator.results import Diagnosis, Host, Resources, RunPlan, Usage, UsageKey
+from orchestrator.store.records import results
 from orchestrator.store.status import queries, story
-from orchestrator.views import Event, Item, Overview
+from orchestrator.store.sweeps import sweeps
+from orchestrator.views import Event, Item, Overview, Status
 
 if TYPE_CHECKING:
     from orchestrator.files.publishing import GroupPage
@@ -40,9 +45,12 @@ def overview() -> Overview:
     now = time.time()
     announcement = service.running(home)
     with store.read() as session:
+        ours = sweeps.all_visible(session)
+    statuses = census.at_a_glance(store, ours, now)
+    with store.read() as session:
         seen = snapshot.take_snapshot(session, now=now, settings=settings)
         return Overview(
-            sweeps=queries.statuses(session, now),
+            sweeps=statuses,
             users=watched.users_of(session, seen, now),
             schedds=queries.schedds(session),
             url=announcement.url if announcement and announcement.url else None,
@@ -85,21 +93,41 @@ def why_none(name: str, wanted: Choice, verb: str) -> str:
     return choosing.why_none(sweep._store, sweep._stored(), wanted, verb)
 
 
-def staleness(name: str) -> tuple[str | None, bool]:
-    """Return the sweep's stale items in words, and whether any is stale because of a parent."""
-    from orchestrator.control.update import changes_since
-    from orchestrator.files import staleness
+def glance(name: str) -> Status:
+    """A sweep's status, with as much of a look at its records as takes no time to speak of."""
+    return Sweep(name)._glance()
+
+
+def remarks(status: Status) -> list[str]:
+    """What there is to say of a sweep's results, in sentences."""
+    store = open_state()[2]
+    found = staleness.remarks(status.name, status)
+    with store.read() as session:
+        has_kept = (
+            status.counts[ItemState.DONE] < status.finished
+            and results.first_kept(session, sweeps.get(session, status.name).id) is not None
+        )
+    if has_kept:
+        found.append(
+            "Items that were done before keep their earlier results. Their outputs are back in place, and "
+            "whatever is not, such as their stdout, lies beside it as .htco-kept-*. "
+            f"`htco accept {status.name}` makes them done again with those."
+        )
+    return found
+
+
+def plan_retry(name: str, wanted: Choice) -> RunPlan:
+    from orchestrator.control.update import planning
 
     sweep = Sweep(name)
-    reasons = staleness.reasons(sweep._store, sweep._stored())
-    return changes_since.stale_in_words(name, reasons), staleness.PARENT in reasons
+    return planning.of_retry(sweep._store, sweep._stored(), wanted)
 
 
-def collect(name: str) -> Iterator[dict[str, Any]]:
+def collect(name: str, *, with_stale: bool = False) -> Iterator[dict[str, Any]]:
     from orchestrator.explain import collect
 
     home, settings, store = open_state()
-    return collect.rows(store, settings, meant(home, store, name))
+    return collect.rows(store, settings, meant(home, store, name), with_stale=with_stale)
 
 
 def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:

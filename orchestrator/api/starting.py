@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import open_state
 from orchestrator.api.sweep import Sweep
 from orchestrator.core.sweeps import naming
+from orchestrator.core.sweeps.description import Description
 from orchestrator.errors import InputError
 from orchestrator.host import logins, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
+from orchestrator.results import RunPlan
 from orchestrator.store.database import Store
 from orchestrator.views import Trial
 
 if TYPE_CHECKING:
     from orchestrator.checks.preview import Preview
+    from orchestrator.control.intake.intake import Request
     from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
     from orchestrator.inputs.mapped.description import Mapped
 
@@ -50,7 +54,22 @@ def submit(
         description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
     )
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
-    return _started(intake.take_in(home, settings, store, source, request, PoolAdmission()))
+    return _started(lambda its: intake.take_in(home, settings, store, source, its, PoolAdmission()), request)
+
+
+def plan_submit(
+    source: "Input", *, name: str | None, schedd: str | None, update: bool, again: bool, **options: Any
+) -> RunPlan:
+    """What `submit` would run. The pool is not asked whether it would take the jobs."""
+    from orchestrator.control.intake import intake
+    from orchestrator.control.intake.admission import PoolAdmission
+
+    plans: list[RunPlan] = []
+    request = intake.Request(
+        name=name, schedd=schedd, options=options, update=update, again=again, on_plan=plans.append
+    )
+    intake.take_in(*open_state(), source, request, PoolAdmission())
+    return plans[0]
 
 
 def map(
@@ -83,7 +102,9 @@ def map(
     def describe(name: str) -> "Mapped":
         return functions.describe(name, function, inputs, python and os.fspath(python), site, assignments)
 
-    return _started(mapping.take_in(home, settings, store, functions.stem(function), describe, request))
+    return _started(
+        partial(mapping.take_in, home, settings, store, functions.stem(function), describe), request
+    )
 
 
 def map_command(
@@ -93,8 +114,9 @@ def map_command(
     schedd: str | None,
     update: bool,
     again: bool,
+    dry_run: bool = False,
     **options: Any,
-) -> "Sweep":
+) -> "Sweep | RunPlan":
     """`typed` has the fields of `commands.Typed`."""
     from orchestrator.control.intake import intake, mapping
     from orchestrator.inputs.mapped import commands
@@ -103,8 +125,20 @@ def map_command(
     command = mapping.read_command(store, settings, commands.Typed(**typed), options)
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
     describe = partial(commands.describe, command=command)
-    files = mapping.files_named_in(command)
-    return _started(mapping.take_in(home, settings, store, command.stem, describe, request, files))
+    take_in = partial(
+        mapping.take_in,
+        home,
+        settings,
+        store,
+        command.stem,
+        describe,
+        to_transfer=mapping.files_named_in(command),
+    )
+    if not dry_run:
+        return _started(take_in, request)
+    plans: list[RunPlan] = []
+    take_in(replace(request, on_plan=plans.append))
+    return plans[0]
 
 
 def submit_file_for(typed: Mapping[str, Any], name: str | None) -> Iterator[str]:
@@ -122,8 +156,10 @@ def _open_to_submit() -> tuple[Home, Settings, Store]:
     return home, settings, store
 
 
-def _started(name: str) -> "Sweep":
-    sweep = Sweep(name)
+def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep":
+    given: list[Description] = []
+    sweep = Sweep(take_in(replace(request, on_attach=given.append)))
+    sweep._wanted = (sweep._stored().edition, given[0]) if given else None
     sweep._start_service()
     return sweep
 

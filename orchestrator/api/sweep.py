@@ -3,19 +3,23 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 from orchestrator.api.choices import Indexes, Where, choice
 from orchestrator.api.opening import meant, open_state
 from orchestrator.control.steer import settings, steering
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
+from orchestrator.core.records.staleness import IN_THE_ENVIRONMENT
+from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.selection import Choice
-from orchestrator.errors import HtcoError
+from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.files.records import census
+from orchestrator.files.records.judging import Judge
 from orchestrator.host import service
-from orchestrator.results import Diagnosis, Report, Resources
+from orchestrator.results import Diagnosis, Provenance, Report, Resources, RunPlan
 from orchestrator.store import tables
 from orchestrator.store.database import Session
 from orchestrator.store.polling import schedds
@@ -29,8 +33,15 @@ log = logging.getLogger(__name__)
 
 def sweeps() -> list[Status]:
     """The status of every sweep, oldest first."""
-    with open_state()[2].read() as session:
-        return queries.statuses(session, time.time())
+    store = open_state()[2]
+    with store.read() as session:
+        found = stored.all_visible(session)
+    return [census.status(store, sweep, time.time(), _patience(sweep)) for sweep in found]
+
+
+def _patience(sweep: tables.Sweep) -> float | None:
+    """`ok` needs a look at every record. Before a sweep is done it is false, and a loop may ask often."""
+    return None if sweep.state is SweepState.DONE else census.GLANCE_SECONDS
 
 
 class Sweep:
@@ -41,6 +52,8 @@ class Sweep:
 
     def __init__(self, name: str) -> None:
         self._home, self._settings, self._store = open_state()
+        # A command that only attaches may have brought another environment than the sweep's own.
+        self._wanted: tuple[int, Description] | None = None
         self.name = meant(self._home, self._store, name)
         with self._store.read() as session:
             stored.get(session, self.name)
@@ -49,14 +62,16 @@ class Sweep:
         return f"Sweep({self.name!r})"
 
     def status(self) -> Status:
-        with self._store.read() as session:
-            return queries.status(session, stored.get(session, self.name), time.time())
+        """For a sweep that is done, this checks every item's dependencies."""
+        sweep = self._stored()
+        return self._judged(sweep) if sweep.state is SweepState.DONE else self._glance()
 
     def wait(self, *, timeout: float | None = None, progress: bool = True) -> Status:
         """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
         from orchestrator.control.follow import following
 
-        status = following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+        following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
+        status = self._judged(self._stored())
         if status.state in (SweepState.DONE, SweepState.FAILED):
             from orchestrator.control.update import changes_since
 
@@ -76,7 +91,7 @@ class Sweep:
             return ended
         from orchestrator.explain.call_results import Calls
 
-        calls = Calls(self._store, sweep)
+        calls = Calls(self._store, sweep, self._wanted_of(sweep))
         return (Call.of(item, calls.result) for item in ended)
 
     def results(self, *, return_exceptions: bool = False, timeout: float | None = None) -> Iterator[Any]:
@@ -88,7 +103,10 @@ class Sweep:
         from orchestrator.explain.call_results import Calls
 
         looks = following.looks(self._home, self._settings, self._store, self.name, timeout)
-        return Calls(self._store, self._stored()).in_order(looks, return_exceptions=return_exceptions)
+        sweep = self._stored()
+        return Calls(self._store, sweep, self._wanted_of(sweep)).in_order(
+            looks, return_exceptions=return_exceptions
+        )
 
     def add(self, items: Iterable[Any]) -> list[int]:
         """Add items with the same parameters as the others, or a function's inputs. Returns their indexes.
@@ -107,8 +125,11 @@ class Sweep:
         self._start_service()
         return indexes
 
-    def to_dataframe(self, read: Callable[[str], Any] | None = None) -> Any:
-        """The table of `htco collect`, for pandas. `read` makes fields of each output file's path."""
+    def to_dataframe(self, read: Callable[[str], Any] | None = None, *, with_stale: bool = False) -> Any:
+        """The table of `htco collect`, for pandas. `read` makes fields of each output file's path.
+
+        A stale item's results are left empty, unless `with_stale` asks for them.
+        """
         try:
             import pandas
         except ImportError:
@@ -117,7 +138,9 @@ class Sweep:
             ) from None
         from orchestrator.explain import collect
 
-        return pandas.DataFrame(list(collect.rows(self._store, self._settings, self.name, read)))
+        return pandas.DataFrame(
+            list(collect.rows(self._store, self._settings, self.name, read, with_stale=with_stale))
+        )
 
     def items(
         self,
@@ -180,6 +203,81 @@ class Sweep:
         from orchestrator.explain import report
 
         return report.report(self._store, self._settings, self.name)
+
+    def provenance(self, index: int) -> Provenance:
+        """What made the item's result and what has changed since, as `htco provenance --json` prints it."""
+        from orchestrator.explain import provenance
+
+        return provenance.provenance(self._store, self.name, index)
+
+    @overload
+    def refresh(self, *, dry_run: Literal[True]) -> list[RunPlan]: ...
+
+    @overload
+    def refresh(self, *, timeout: float | None = None, progress: bool = True) -> Status: ...
+
+    def refresh(
+        self, *, dry_run: bool = False, timeout: float | None = None, progress: bool = True
+    ) -> Status | list[RunPlan]:
+        """Run what is stale, missing or not done, here and in all sweeps that this one comes after, and wait.
+
+        Returns the status of the first of those that has not ended well, or else this sweep's. With `dry_run`
+        nothing runs, and there is a plan for each sweep instead.
+        """
+        from orchestrator.control.follow import following
+        from orchestrator.control.update import planning
+
+        if dry_run:
+            return planning.of_refresh(self._store, self._stored())
+        with self._steer() as (session, sweep):
+            stages = steering.refresh(session, sweep, time.time())
+        self._wanted = None
+        self._start_service()
+        began = time.monotonic()
+        partial_ones = {key for stage in stages if stage.options.allow_partial for key in stage.parent_ids}
+        for stage in stages[:-1]:
+            left = timeout and max(0.001, timeout - (time.monotonic() - began))
+            status = following.wait(self._home, self._settings, self._store, stage.name, left, progress)
+            if status.state is not SweepState.DONE and not (
+                status.state.is_final and stage.id in partial_ones
+            ):
+                return Sweep(stage.name).wait(progress=False)
+        return self.wait(
+            timeout=timeout and max(0.001, timeout - (time.monotonic() - began)), progress=progress
+        )
+
+    def accept(
+        self,
+        indexes: Indexes | None = None,
+        *,
+        where: Where = (),
+        states: Iterable[ItemState | str] | None = None,
+        causes: Iterable[Cause | str] | None = None,
+        stale: bool = False,
+        missing: bool = False,
+        message: str | None = None,
+    ) -> int:
+        """Take stale results as current, all or those that are chosen as for `items`; returns how many.
+
+        An item whose rerun has failed gets its earlier result back.
+        """
+        from orchestrator.files import choosing
+        from orchestrator.files.records import refreshing
+
+        wanted = choice(
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
+        )
+        with self._steer() as (_, sweep):
+            steering.refuse_new_work(sweep)
+        chosen = (
+            {index for page in choosing.pages(self._store, sweep, wanted) for index in page}
+            if wanted
+            else None
+        )
+        count = 0 if chosen == set() else refreshing.accept(self._store, sweep, chosen, time.time)
+        self._judged(self._stored())
+        self._start_service()
+        return count
 
     def pause(self) -> None:
         """Submit no more jobs. Those in the queue go on."""
@@ -264,6 +362,14 @@ class Sweep:
 
     def set(self, changes: Mapping[str, str] | None = None, **options: Any) -> None:
         """Change options, and submit commands for the jobs that are still to be submitted."""
+        if options.keys() & {"expect", "depends", "ignore"}:
+            from orchestrator.control.intake import expecting
+
+            options = expecting.with_macros(options)
+            known = self._stored()
+            expecting.check_distinct(
+                self._store, known, known.options.updated(options).expect * ("expect" in options)
+            )
         with self._steer() as (session, sweep):
             settings.set_options(session, sweep, options, changes or {})
         if changes:
@@ -281,6 +387,31 @@ class Sweep:
         with self._store.read() as session:
             return stored.get(session, self.name)
 
+    def _glance(self) -> Status:
+        return census.status(self._store, self._stored(), time.time(), census.GLANCE_SECONDS)
+
+    def _wanted_of(self, sweep: tables.Sweep) -> Description | None:
+        return self._wanted[1] if self._wanted and self._wanted[0] == sweep.edition else None
+
+    def _judged(self, sweep: tables.Sweep) -> Status:
+        """Look at every record, and leave what is new for the metrics and the feed."""
+        now = time.time()
+        with self._store.read() as session:
+            known = queries.status(session, sweep, now)
+        if not queries.done_in(known):
+            return known
+        wanted = self._wanted_of(sweep)
+        tally = census.whole(Judge(self._store, sweep, wanted), now)
+        is_news = (tally.stale, tally.unchecked) != (known.stale, known.unchecked)
+        is_of_the_sweep = wanted is None or not any(
+            why.endswith(IN_THE_ENVIRONMENT) for why in tally.stale_because
+        )
+        if is_news and is_of_the_sweep and self._home.is_served_here:
+            with suppress(UnavailableError):
+                census.remember(self._store, sweep, tally)
+                self._publish()
+        return queries.with_tally(known, tally)
+
     def _narrowed(self, wanted: Choice, states: list[ItemState]) -> Choice | None:
         if not wanted.needs_a_look:
             return wanted
@@ -296,6 +427,9 @@ class Sweep:
             sweep = stored.get(session, self.name)
             yield session, sweep
         self._home.wake(sweep.schedd)
+        self._publish()
+
+    def _publish(self) -> None:
         if self._settings.group_folder:
             from orchestrator.files import publishing
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
@@ -54,7 +54,7 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
         if usual is NotImplemented:
             return usual
         if isinstance(value, FunctionType):
-            return tuple, (), _function_state(value)
+            return tuple, (), tuple(function_state(value))
         if isinstance(value, type) and len(usual) > 2:
             own = {name: inner for name, inner in vars(value).items() if name not in _INCIDENTAL}
             return tuple, (), (value.__qualname__, value.__bases__, own)
@@ -66,14 +66,25 @@ def _is_simple(value: Any) -> bool:
     return not any(isinstance(inner, set | frozenset) for inner in getattr(value, "__dict__", {}).values())
 
 
-def _function_state(function: FunctionType) -> Any:
+class FunctionState(NamedTuple):
+    code: CodeType
+    defaults: Any
+    keyword_defaults: Any
+    cells: list[Any]
+    used: dict[str, Any]  # its globals
+    attributes: dict[str, Any]
+
+
+def function_state(function: FunctionType) -> FunctionState:
     cells = []
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not filled yet
             cells.append(cell.cell_contents)
     names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
     used = {name: function.__globals__[name] for name in names}
-    return function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, vars(function)
+    return FunctionState(
+        function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, vars(function)
+    )
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

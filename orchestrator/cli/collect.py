@@ -22,25 +22,26 @@ _ROWS_AT_ONCE = 20  # a row may hold a whole table
 
 @click.command()
 @click.argument("name")
+@click.option("--with-stale", is_flag=True, help="Also give the results of stale items.")
 @flags.as_json
-def collect(name: str, as_json: bool) -> None:
+def collect(name: str, with_stale: bool, as_json: bool) -> None:
     """Print parameters and results as one table, in CSV.
 
     The results are the fields of each item's --expect files that are JSON or CSV, or
     what its function returned.
     """
-    rows = _with_warnings(name, api.collect(name))
+    rows = _with_warnings(name, api.collect(name, with_stale=with_stale), with_stale)
     if as_json:
         print_json_list(map(_plain, rows))
     else:
         _write_csv(rows)
 
 
-def _with_warnings(name: str, rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _with_warnings(name: str, rows: Iterator[dict[str, Any]], with_stale: bool) -> Iterator[dict[str, Any]]:
     counts = dict.fromkeys(("error", "stale"), 0)
     for row in rows:
-        counts["error"] += row["state"] != "done" or row["error"] is not None
-        counts["stale"] += row["stale"]
+        counts["error"] += row["state"] != "done" or (row["error"] is not None and not row["stale"])
+        counts["stale"] += bool(row["stale"])
         yield row
     if counts["error"]:
         click.echo(
@@ -48,8 +49,9 @@ def _with_warnings(name: str, rows: Iterator[dict[str, Any]]) -> Iterator[dict[s
             err=True,
         )
     if counts["stale"]:
+        left_out = "" if with_stale else ", and without results unless you give --with-stale"
         click.echo(
-            f"Warning: {units.counted(counts['stale'], 'row')} stale; see `htco items {name} --stale`.",
+            f"Warning: {units.counted(counts['stale'], 'row')} stale{left_out}; see `htco status {name}`.",
             err=True,
         )
 

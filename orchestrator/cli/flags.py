@@ -18,6 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run = click.option(
+    "--dry-run", is_flag=True, help="Say what would run, why and at what cost, and run nothing."
+)
 
 
 class WithCommand(click.Command):

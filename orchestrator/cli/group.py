@@ -8,13 +8,13 @@ from rich.text import Text
 from orchestrator import api
 from orchestrator.cli.output import show, table
 from orchestrator.core import units
-from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, ItemState, JobState
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, JobState
 from orchestrator.core.text import one_line
 from orchestrator.host import access
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
-from orchestrator.styles import STYLES
-from orchestrator.views import MemberSweep, Overview, Trouble, WatchedUser
+from orchestrator.styles import columns, state_text
+from orchestrator.views import MemberSweep, Overview, Trouble, WatchedUser, shown_counts
 
 _FINISHED_SECONDS = 86400
 
@@ -50,13 +50,13 @@ def show_group_page(home: Home) -> None:
 def _show_sweeps(sweeps: list[MemberSweep]) -> None:
     if not sweeps:
         return
-    shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
+    shown = columns(sweeps)
     rows: list[tuple[Text | str | int | None, ...]] = [
         (
             sweep.user,
             sweep.name,
-            Text("silent", "red") if sweep.is_silent else Text(sweep.state, STYLES.get(sweep.state, "")),
-            *(sweep.counts[state] for state in shown),
+            Text("silent", "red") if sweep.is_silent else state_text(sweep),
+            *(shown_counts(sweep).get(state, 0) for state in shown),
             None if sweep.seconds_left is None else f"about {units.duration(round(sweep.seconds_left) or 1)}",
         )
         for sweep in sweeps

@@ -16,8 +16,8 @@ from orchestrator.cli.output import moment, parameters, print_json, print_json_l
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import as_last_shown, cell, harmless, one_line, without_colours
 from orchestrator.errors import InputError
-from orchestrator.styles import STYLES
-from orchestrator.views import Attempt, Event, Item
+from orchestrator.styles import state_text
+from orchestrator.views import Attempt, Event, Item, shown_state
 
 _TABLE_ROWS = 1000
 _CSV_FIELDS = (
@@ -31,6 +31,7 @@ _CSV_FIELDS = (
     "exit_code",
     "exit_signal",
     "run_seconds",
+    "stale",
 )
 
 
@@ -75,11 +76,10 @@ def _seconds(attempt: Attempt) -> float | None:
 
 def _row(item: Item) -> tuple[Text | str | int | None, ...]:
     last = _last(item)
-    state = Text(item.state, STYLES.get(item.state, ""))
     where = (last.job_id, last.host) if last else (None, None)
     return (
         Text(str(item.index), justify="right"),
-        state,
+        state_text(item),
         len(item.attempts),
         *where,
         parameters(item.params),
@@ -97,7 +97,10 @@ def _write_csv(names: list[str], found: Iterator[Item]) -> None:
         if last := _last(item):
             seconds = _seconds(last)
             facts += [last.job_id, last.host, last.exit_code, last.exit_signal, seconds]
-        facts += [None] * (len(_CSV_FIELDS) - len(facts)) + [item.params.get(name) for name in names]
+        facts += [None] * (len(_CSV_FIELDS) - 1 - len(facts))
+        facts += [None if item.stale is None else str(item.stale).lower()] + [
+            item.params.get(name) for name in names
+        ]
         writer.writerow(["" if fact is None else cell(str(fact)) for fact in facts])
 
 
@@ -132,7 +135,7 @@ def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines:
         return
     item = api.item(name, index)
     params = f" ({parameters(item.params)})" if item.params else ""
-    show(Text(one_line(f"Item {index}{params}: {item.state}. {item.reason or ''}").strip(), "bold"))
+    show(Text(one_line(f"Item {index}{params}: {shown_state(item)}. {item.reason or ''}").strip(), "bold"))
     show(*map(_told, sweep.events(index)))
     for number, tried in enumerate(item.attempts, 1):
         if tried.command and attempt in (None, number):
@@ -147,6 +150,8 @@ def logs(name: str, index: int | None, follow: bool, attempt: int | None, lines:
     ):
         if path is None:
             show(f"\nNo {stream}: the description names no `{command}` file on this machine.")
+        elif text is None and found.overwritten:
+            show(f"\nIts {stream} at {one_line(path)} was overwritten by a later sweep.")
         elif text is None:
             later = " It may come when the job ends." if is_live else ""
             show(f"\nNo {stream} of this attempt is at {one_line(path)}.{later}")
@@ -201,7 +206,8 @@ def events(
 def _told(event: Event) -> str:
     more = f"+{len(event.indexes) - 1}" if len(event.indexes) > 1 else ""
     whose = f"{event.sweep}:{event.indexes[0]}{more}" if event.sweep and event.indexes else event.user
-    what = f"htco decided: {event.action}" if event.action else f"{event.old} -> {event.new}"
+    who = "a person" if event.action == "accept" else "htco"
+    what = f"{who} decided: {event.action}" if event.action else f"{event.old} -> {event.new}"
     details = (event.host and f"on {event.host}", event.cause and f"[{event.cause}]", event.reason)
     return one_line(
         f"{moment(event.time)}  {whose}  {event.job_id or '-'}  {' '.join([what, *filter(None, details)])}"

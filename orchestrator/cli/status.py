@@ -13,16 +13,18 @@ from orchestrator.cli.group import show_group, show_group_page
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.records import staleness
 from orchestrator.core.recovery.fallbacks import RESET
 from orchestrator.core.text import one_line
 from orchestrator.host import access, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
-from orchestrator.styles import STYLES, counts_text
-from orchestrator.views import Status
+from orchestrator.styles import columns, counts_text, state_text
+from orchestrator.views import Status, shown_counts
 
 _RECENT_SECONDS = 7 * 86400
 _RECENT_SWEEPS = 10
+_FRESH_SECONDS = 5
 
 
 @click.command()
@@ -34,9 +36,9 @@ def status(name: str | None, shows_all: bool, as_json: bool) -> None:
     if name is None:
         _overview(as_json, shows_all)
     elif as_json:
-        print_json(api.Sweep(name).status())
+        print_json(api.glance(name))
     else:
-        _one(api.Sweep(name).status())
+        _one(api.glance(name))
 
 
 def _left(sweep: Status) -> str:
@@ -56,10 +58,13 @@ def _one(sweep: Status) -> None:
     }
     details = table(("", ""), [(label, fact) for label, fact in facts.items() if fact])
     details.show_header = False
-    show(Text.assemble((sweep.name, "bold"), " is ", (sweep.state, STYLES.get(sweep.state, ""))), details)
+    show(Text.assemble((sweep.name, "bold"), " is ", state_text(sweep)), details)
     show(*(one_line(f"Avoiding {host} for now: {why}") for host, why in sweep.avoided_because.items()))
     if sweep.reason:
         show(sweep.reason)
+    show(*map(one_line, api.remarks(sweep)))
+    if sweep.checked_at and (age := time.time() - sweep.checked_at) > _FRESH_SECONDS:
+        show(f"Its files were checked {units.duration(age)} ago. `htco wait {sweep.name}` checks them now.")
     _fallbacks([sweep])
     if sweep.counts[ItemState.FAILED] or sweep.counts[ItemState.UNKNOWN]:
         show(f"`htco failures {sweep.name}` says what went wrong.")
@@ -77,12 +82,12 @@ def _overview(as_json: bool, shows_all: bool) -> None:
     if watching := bool(found.users or load_settings(home).watches):
         show_group(found, now)
     if sweeps:
-        shown = [state for state in ItemState if any(sweep.counts[state] for sweep in sweeps)]
+        shown = columns(sweeps)
         rows: list[tuple[Text | str | int, ...]] = [
             (
                 sweep.name,
-                Text(sweep.state, STYLES.get(sweep.state, "")),
-                *(sweep.counts[state] for state in shown),
+                state_text(sweep),
+                *(shown_counts(sweep).get(state, 0) for state in shown),
                 _left(sweep),
                 _short(sweep.folder),
             )
@@ -101,6 +106,7 @@ def _overview(as_json: bool, shows_all: bool) -> None:
             if sweep.reason and not sweep.reason.startswith(tuple(errors))
         )
     )
+    show(*(one_line(staleness.remarks(sweep.name, sweep)[0]) for sweep in sweeps if sweep.stale))
     for schedd in found.schedds:
         if schedd.polled_at is not None:
             age = units.duration(max(1, round(now - schedd.polled_at)))

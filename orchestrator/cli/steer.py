@@ -6,6 +6,7 @@ import click
 
 from orchestrator import api
 from orchestrator.cli import flags
+from orchestrator.cli.endings import show_plans
 from orchestrator.cli.output import show
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import ItemState
@@ -45,10 +46,11 @@ def cancel(name: str, **choice: Any) -> None:
         told = f"{units.counted(count, 'item')} of {name} cancelled. The others go on."
         show(told if count else api.why_none(name, wanted, "cancel"))
         return
-    if (before := sweep.status()).state.is_final:
+    before = api.glance(name)
+    sweep.cancel()  # even a sweep that has ended may be waiting for its turn in a refresh
+    if before.state.is_final:
         show(f"{name} has ended already: it is {before.state}.")
         return
-    sweep.cancel()
     try:
         status = sweep.wait(timeout=_CANCEL_SECONDS, progress=False)
     except TimeoutError:
@@ -65,13 +67,16 @@ def cancel(name: str, **choice: Any) -> None:
 @_name
 @_changes
 @flags.choice
-def retry(name: str, changes: tuple[str, ...], **choice: Any) -> None:
+@flags.dry_run
+def retry(name: str, changes: tuple[str, ...], dry_run: bool, **choice: Any) -> None:
     """Run failed items again, or the chosen ones, perhaps with changed submit commands.
 
     A change looks like request_memory=4G. A choice can include cancelled and unknown items. Done ones run
     again only with --stale, --missing or --state done.
     """
-    if count := api.Sweep(name).retry(changes=flags.changes(changes), **choice):
+    if dry_run:
+        show_plans([api.plan_retry(name, api.choice(**choice))], as_json=False)
+    elif count := api.Sweep(name).retry(changes=flags.changes(changes), **choice):
         show(f"{units.counted(count, 'item')} of {name} will run again. Follow them with `htco wait {name}`.")
     else:
         show(api.why_none(name, api.choice(**choice), "retry"))

@@ -10,7 +10,8 @@ from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.text import as_number
 from orchestrator.errors import InputError
 from orchestrator.explain.call_results import Calls
-from orchestrator.files import products, staleness
+from orchestrator.files import products
+from orchestrator.files.records.judging import Judge
 from orchestrator.host.settings import Settings
 from orchestrator.inputs.tables.formats import read_table
 from orchestrator.store.database import Store
@@ -26,28 +27,47 @@ MAX_FILE_BYTES = 64 * 2**20
 _TABLES = (".csv", ".tsv")
 
 
-def rows(store: Store, settings: Settings, name: str, read: Reader | None = None) -> Iterator[dict[str, Any]]:
+def rows(
+    store: Store, settings: Settings, name: str, read: Reader | None = None, *, with_stale: bool = False
+) -> Iterator[dict[str, Any]]:
     """Dropped items are left out. Only a done item's files are read: another's may be from an old run."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
         total = items.total(session, sweep.id)
-    stale = {index for index, _ in staleness.stale_items(store, sweep)}
+    judge = Judge(store, sweep)
     files = products.DoneProducts(sweep)
     calls = Calls(store, sweep) if sweep.description.function else None
     for page in done_items.pages(range(total)):
         with store.read() as session:
             found = selection.facts_within(session, sweep, page)
             ended = attempts.endings(session, sweep.id, page) if calls else []
-        done = {item.number: its for item, its in files.within(store, page)}
+        done = {item.number: (item, its) for item, its in files.within(store, page)}
+        stale = judge.within(page)
         usage = _usage(store, settings, sweep, page)
         for index, row, state, reason in found:
             params = {_apart(name, "param", OWN): as_number(text) for name, text in row.params.items()}
             seconds, peak = usage.get(index, (None, None))
-            line: dict[str, Any] = {"index": index, **params, "state": str(state), "stale": index in stale}
+            line: dict[str, Any] = {
+                "index": index,
+                **params,
+                "state": str(state),
+                "stale": index in stale and (stale[index].is_certain or None),
+            }
             line |= {"run_seconds": seconds, "peak_memory_bytes": peak}
             line |= {"stdout": None, "output": None, "error": None if state is ItemState.DONE else reason}
-            if index in done:
-                _add_results(line, done[index], read)
+            if index in stale and not with_stale:
+                line["error"] = stale[index].sentence
+            elif index in done:
+                item, its = done[index]
+                # A record's files may be the new run's, which must never pass for its own.
+                is_checked = (not with_stale or sweep.replaced_at) and (
+                    read or its.outputs or sweep.replaced_at
+                )
+                if is_checked and (others := files.altered(item, its)):
+                    line["error"] = f"{others[0]} {products.ALTERED}."
+                    yield line
+                    continue
+                _add_results(line, its, read)
                 if calls:
                     _add_returned(line, calls, ended[index - page.start])
             yield line

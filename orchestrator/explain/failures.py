@@ -9,7 +9,7 @@ from orchestrator import views
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.status import messages
 from orchestrator.errors import InputError
-from orchestrator.files import call_packs, choosing, streams
+from orchestrator.files import call_packs, choosing, products, streams
 from orchestrator.files.last_words import LastWords
 from orchestrator.store.database import Store
 from orchestrator.store.status import attempts, failure_groups, queries
@@ -126,6 +126,8 @@ def logs(
     is_latest = latest is not None and job is latest
     stdout_path = run.path("output")
     stderr_path = run.path("error")
+    is_overwritten = any(products.is_overwritten(sweep, path) for path in (stdout_path, stderr_path) if path)
+    is_latest &= not is_overwritten
     stdout = streams.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
     stderr = None
     if stderr_path and os.path.exists(run.kept(stderr_path)):
@@ -134,7 +136,12 @@ def logs(
     elif stderr_path and is_latest:
         stderr = streams.tail(stderr_path, lines, follow_link=follow_link)
     return views.Logs(
-        job_id=run.job_id, stdout_path=stdout_path, stdout=stdout, stderr_path=stderr_path, stderr=stderr
+        job_id=run.job_id,
+        stdout_path=stdout_path,
+        stdout=stdout,
+        stderr_path=stderr_path,
+        stderr=stderr,
+        overwritten=is_overwritten,
     )
 
 

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 
 from orchestrator import views
@@ -14,8 +15,9 @@ from orchestrator.core.status import messages
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.selection import Choice, as_ranges, spans_within
 from orchestrator.errors import InputError
-from orchestrator.files import products, staleness, streams
+from orchestrator.files import products, streams
 from orchestrator.files.last_words import LastWords
+from orchestrator.files.records.judging import Judge
 from orchestrator.store import bulk
 from orchestrator.store.database import Session, Store
 from orchestrator.store.status import queries
@@ -36,7 +38,7 @@ class Found:
 
 
 def pages(store: Store, sweep: Sweep, choice: Choice) -> Iterator[dict[int, str | None]]:
-    """Yield the chosen indexes in order, each with the reason for which it is stale or missing."""
+    """Yield the chosen indexes in order, each with the reason for which it is missing."""
     with store.read() as session:
         selection.check_indexes(session, sweep, choice.indexes)
         total = items.total(session, sweep.id)
@@ -66,7 +68,11 @@ def one_page(
         searched = among
     with store.read() as session:
         page = queries.with_attempts(session, sweep, selection.load(session, sweep, shown))
-    return Found(items=page, searched=searched, gave_up=bool(left) and not is_full)
+    return Found(
+        items=list(judged(page, lambda: Judge(store, sweep))),
+        searched=searched,
+        gave_up=bool(left) and not is_full,
+    )
 
 
 def _search(
@@ -80,7 +86,9 @@ def _search(
     backwards: bool = False,
 ) -> Iterator[tuple[dict[int, str | None], range]]:
     """After each short read, yield the matches that it has brought and the indexes that are left."""
-    stale = dict(staleness.stale_items(store, sweep)) if choice.stale else {}
+    judge = Judge(store, sweep) if choice.stale else None
+    if choice.stale and not choice.states:
+        choice = replace(choice, states=[ItemState.DONE])
     files = products.DoneProducts(sweep)
     if choice.message and not choice.states:  # what a healthy item says is no error
         choice = replace(choice, states=NOT_DONE)
@@ -103,25 +111,17 @@ def _search(
         if choice.message and found:
             said = words.of({index: rows[index].row for index in found})
             found = {index: None for index, line in said.items() if messages.matches(choice.message, line)}
-        if choice.stale:
-            found = {index: f"Stale: {stale[index]}." for index in found if index in stale}
+        if judge:
+            stale = judge.among(found)
+            found = {index: None for index in found if index in stale and stale[index].is_certain}
         if choice.missing and found:
-            lacking = dict(missing_within(store, sweep, files, window))
+            lacking = {index: f"{path} {what}." for index, path, what in files.lacking(store, window)}
             found = {
-                index: f"{lacking[index]} is missing." if index in lacking else None
+                index: lacking.get(index)
                 for index in found
                 if index in lacking or rows[index][1:] == (ItemState.FAILED, Cause.MISSING_OUTPUT)
             }
         yield found, left
-
-
-def missing_within(
-    store: Store, sweep: Sweep, files: products.DoneProducts, span: range
-) -> Iterator[tuple[int, str]]:
-    """The done items that lack a result, each with the first such file."""
-    for item, its in files.within(store, span):
-        if lacking := products.missing(its, are_expected=bool(sweep.options.expect)):
-            yield item.number, lacking[0]
 
 
 def narrowed(store: Store, sweep: Sweep, choice: Choice, states: Sequence[ItemState]) -> Choice | None:
@@ -138,12 +138,25 @@ def narrowed(store: Store, sweep: Sweep, choice: Choice, states: Sequence[ItemSt
 
 
 def listed(store: Store, sweep: Sweep, choice: Choice) -> Iterator[views.Item]:
+    judge = cache(lambda: Judge(store, sweep))
     for page in pages(store, sweep, choice):
-        for item in described(store, sweep, list(page)):
-            yield replace(item, reason=page[item.index] or item.reason)
+        for item in described(store, sweep, list(page), judge):
+            yield item if item.stale else replace(item, reason=page[item.index] or item.reason)
 
 
-def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[views.Item]:
+def judged(found: Sequence[views.Item], judge: Callable[[], Judge]) -> Iterator[views.Item]:
+    done = [item.index for item in found if item.state is ItemState.DONE]
+    reasons = judge().among(done) if done else {}
+    for item in found:
+        if reason := reasons.get(item.index):
+            yield replace(item, stale=reason.is_certain or None, reason=reason.sentence)
+        else:
+            yield item
+
+
+def described(
+    store: Store, sweep: Sweep, indexes: Sequence[int], judge: Callable[[], Judge] | None = None
+) -> Iterator[views.Item]:
     """Yield these items, with the command line of each attempt."""
     expansions: dict[int | None, Expansion] = {}
     for some in bulk.of(indexes):
@@ -151,7 +164,7 @@ def described(store: Store, sweep: Sweep, indexes: Sequence[int]) -> Iterator[vi
             found = selection.load(session, sweep, some)
             shown = queries.with_attempts(session, sweep, found)
             runs = iter(_runs(session, sweep, found, expansions))
-        for item in shown:
+        for item in judged(shown, judge or (lambda: Judge(store, sweep))):
             yield replace(
                 item, attempts=[replace(attempt, command=_command(*next(runs))) for attempt in item.attempts]
             )

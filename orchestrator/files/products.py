@@ -2,20 +2,27 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 from orchestrator.calls import RESULT
 from orchestrator.condor.language import paths, remaps
 from orchestrator.condor.language.expansion import Expansion
+from orchestrator.core.records import patterns
+from orchestrator.core.records.record import Use, digest
 from orchestrator.core.sweeps.description import Recipe, Row
+from orchestrator.files.records.disk import Disk
 from orchestrator.store.database import Session, Store
 from orchestrator.store.sweeps import done_items, revisions
 from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 
+ALTERED = "was overwritten"
+_MOST_ENTRIES = 100_000  # of an expected folder
 _COMMANDS = (
-    *(command for command in paths.PATH_COMMANDS if command not in ("error", "log")),
+    *paths.PATH_COMMANDS,
     "transfer_output_files",
     "preserve_relative_paths",
 )
@@ -36,25 +43,47 @@ class Products:
     """Finds the files that the items of one recipe leave."""
 
     def __init__(self, recipe: Recipe) -> None:
-        patterns = {f"htco_expect{number}": pattern for number, pattern in enumerate(recipe.expect)}
-        self._expected = list(patterns)
+        expected = {f"htco_expect{number}": pattern for number, pattern in enumerate(recipe.expect)}
+        self._expected = list(expected)
         self._folder = recipe.description.folder
         self._is_call = bool(recipe.description.function)  # A call's stdout and result are packed.
         self._expansion = Expansion(
-            replace(recipe, changes=recipe.changes | patterns), [*_COMMANDS, *patterns]
+            replace(recipe, changes=recipe.changes | expected), [*_COMMANDS, *expected]
         )
 
     def of(self, index: int, row: Row) -> Files:
+        return self._files(self._expansion.of(index, row))
+
+    def with_streams(self, index: int, row: Row) -> tuple[list[str], list[str]]:
+        """Return the item's outputs on this machine, and where its stdout and stderr may end up."""
         job = self._expansion.of(index, row)
+        return self._local_outputs(job), [] if self._is_call else self._places(job, ("output", "error"))
+
+    def all_of(self, index: int, row: Row) -> list[str]:
+        """All that the item is known to write, its job's log included."""
+        job = self._expansion.of(index, row)
+        return self._local_outputs(job) + self._places(job, paths.WRITTEN)
+
+    def _local_outputs(self, job: Mapping[str, str]) -> list[str]:
+        folder = os.path.normpath(paths.working_folder(job, self._folder))
+        return list(
+            filter(paths.is_local, dict.fromkeys([*self._expected_in(job, folder), *_outputs(job, folder)]))
+        )
+
+    def _places(self, job: Mapping[str, str], commands: Iterable[str]) -> list[str]:
+        found = paths.places(job, self._folder, commands).values()
+        return list(dict.fromkeys(os.path.normpath(path) for places in found for path in places))
+
+    def _expected_in(self, job: Mapping[str, str], folder: str) -> list[str]:
+        return [os.path.normpath(os.path.join(folder, job[name])) for name in self._expected if name in job]
+
+    def _files(self, job: Mapping[str, str]) -> Files:
         folder = os.path.normpath(paths.working_folder(job, self._folder))
         stdout = None if self._is_call else paths.places(job, self._folder, ["output"]).get("output")
-        expected = [
-            os.path.normpath(os.path.join(folder, job[name])) for name in self._expected if name in job
-        ]
         return Files(
             folder,
             os.path.normpath(paths.last_written(stdout)) if stdout else None,
-            expected or list(_outputs(job, folder)),
+            self._expected_in(job, folder) or list(_outputs(job, folder)),
         )
 
 
@@ -94,6 +123,46 @@ class DoneProducts:
             self._prepare(session, done)
         return [(item, self._of(item)) for item in done]
 
+    def lacking(self, store: Store, span: range) -> Iterator[tuple[int, str, str]]:
+        """The done items that lack a result, each with the first such file and what has become of it."""
+        are_expected = bool(self._sweep.options.expect)
+        for item, its in self.within(store, span):
+            with suppress(OSError):  # what cannot be reached is not missing
+                if gone := missing(its, are_expected=are_expected):
+                    yield item.number, gone[0], "is missing"
+                elif are_expected and (others := self.altered(item, its)):
+                    yield item.number, others[0], ALTERED
+
+    def altered(self, item: DoneItem, files: Files) -> list[str]:
+        """The results that are there, but are not those which the item has left.
+
+        A large file's time counts only after `--again`, since a copy of the project may not keep it.
+        """
+        if item.outputs is None:
+            return [path for path in files.results if is_overwritten(self._sweep, path)]
+        found = fingerprints(files, Disk(), are_expected=bool(self._sweep.options.expect))
+        part = slice(None if self._sweep.replaced_at else 1)
+        return [
+            path
+            for path, then, now in zip(files.results, item.outputs, found, strict=False)
+            if then and now and then.split(":")[part] != now.split(":")[part]
+        ]
+
+
+def is_overwritten(sweep: Sweep, path: str) -> bool:
+    """Whether the file of a record that `--again` has kept is younger than the record.
+
+    Release 0.2.0 marked such a record only by the number in its name.
+    """
+    since = sweep.replaced_at or (
+        sweep.finished_at and sweep.finished_at + 2
+        if sweep.name.rpartition(".")[2].isdecimal() and "." in sweep.name
+        else None
+    )
+    with suppress(OSError):
+        return bool(since) and os.path.getmtime(path) > (since or 0)
+    return False
+
 
 def signature(path: str) -> str | None:
     """Return a text that changes whenever the file is written, or None if it is missing or empty.
@@ -103,13 +172,41 @@ def signature(path: str) -> str | None:
     try:
         found = [os.stat(path)]
         if stat.S_ISDIR(found[0].st_mode):
-            with os.scandir(path) as entries:
-                found = [entry.stat(follow_symlinks=False) for entry in entries]
+            walk = os.walk(path, onerror=_fail)
+            below = (os.path.join(folder, name) for folder, *names in walk for name in chain(*names))
+            found = [
+                os.lstat(one) for one in islice(below, _MOST_ENTRIES) if "/.htco-" not in one[len(path) :]
+            ]
         elif not found[0].st_size:
             return None
     except (FileNotFoundError, NotADirectoryError):
         return None
     return max((f"{status.st_ctime_ns}:{status.st_ino}:{status.st_size}" for status in found), default=None)
+
+
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def fingerprints(files: Files, disk: Disk, *, are_expected: bool) -> list[str]:
+    """One for each of the item's results. A folder that is not expected may be shared, and gets none."""
+    return [
+        fingerprint(path, disk, is_expected=are_expected) if paths.is_local(path) else ""
+        for path in files.results
+    ]
+
+
+def fingerprint(path: str, disk: Disk, *, is_expected: bool = True) -> str:
+    with suppress(OSError):
+        if not disk.is_folder(path):
+            return disk.fingerprint(path, Use.READ).content
+        listing = disk.listing(patterns.escape(path)) if is_expected else None
+        if listing and listing.files:
+            inside = [(one[len(path) :], disk.fingerprint(one, Use.READ)) for one in listing.files]
+            sizes = [(name, found.content.partition(":")[0]) for name, found in inside]
+            times = [found.content for _, found in inside if found.is_by_time]
+            return digest(repr(sizes)) + (f":{digest(repr(times))}" if times else "")
+    return ""
 
 
 def complaint(files: Files, leftovers: Mapping[str, str]) -> str | None:

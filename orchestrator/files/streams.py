@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.condor.language import paths
+from orchestrator.condor.language import paths, words
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.condor.language.quoting import split_arguments
 from orchestrator.core.sweeps.description import Recipe, Row
@@ -28,8 +28,8 @@ COMMAND_LINE = ("executable", "arguments", "shell")
 
 
 def command_line(job: Mapping[str, str]) -> str | None:
-    words = [job.get("executable", ""), *split_arguments(job.get("arguments", "").strip())]
-    return job.get("shell") or (shlex.join(words) if job else None)
+    line = [job.get("executable", ""), *split_arguments(job.get("arguments", "").strip())]
+    return job.get("shell") or (shlex.join(line) if job else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,16 @@ class Run:
 
     def command_line(self) -> str | None:
         return command_line(self.commands(COMMAND_LINE))
+
+    def as_typed(self) -> str | None:
+        """The command line, without the start script that `map` puts before it."""
+        description = self.recipe.description
+        if description.function:
+            return f"a call of the function in {description.map_folder}/{description.function}"
+        if not description.map_folder:
+            return self.command_line()
+        typed = list(map(words.restored, split_arguments(self.commands(["arguments"])["arguments"].strip())))
+        return typed[1] if typed[0] == words.SHELL_LINE else shlex.join(typed)
 
     def path(self, stream: Stream, shared: Expansion | None = None) -> str | None:
         """Return None if the description sends that stream nowhere, or not to this machine.

@@ -37,7 +37,7 @@ __all__ = ["MIGRATIONS", "SCHEMA", "NewerSchemaError", "Session", "Store"]
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
-SCHEMA = "0007"
+SCHEMA = "0008"
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x6874636F

@@ -58,6 +58,7 @@ def sweep(session: Session, sweep: Sweep, explained: ExplainedState, now: float)
     sweep.cause = explained.cause
     sweep.reason = explained.reason
     if old is not explained.state:
+        sweep.resumed_at = now if old.is_final and not explained.state.is_final else sweep.resumed_at
         sweep.finished_at = now if explained.state.is_final else None
         sweep.moved_at = None  # `recover` starts the clock again
         sweep.look = None

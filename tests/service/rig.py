@@ -22,6 +22,8 @@ from orchestrator.core.polling.evidence import Exit, Phase
 from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import UnavailableError
 from orchestrator.files import choosing
+from orchestrator.files.records import census, refreshing
+from orchestrator.files.records.judging import Judge
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
@@ -203,6 +205,12 @@ class Rig:
             wanted = choosing.narrowed(self.store, self.sweep(name), wanted, wanted.states_to_retry)
         return 0 if wanted is None else self.steer(name, "retry", wanted, changes or {})
 
+    def refresh(self, name):
+        self.steer(name, "refresh", self.clock())
+
+    def accept(self, name, indexes=None):
+        return refreshing.accept(self.store, self.sweep(name), indexes, self.clock)
+
     def steer(self, name, verb, *arguments):
         with self.store.write() as session:
             return (getattr(steering, verb, None) or getattr(steered, verb))(
@@ -210,8 +218,13 @@ class Rig:
             )
 
     def status(self, name="s"):
-        with self.store.read() as session:
-            return queries.status(session, sweeps.get(session, name), self.clock())
+        return census.status(self.store, self.sweep(name), self.clock())
+
+    def stale(self, name="s"):
+        """The first reason of each item that is not current."""
+        return {
+            index: why.text for index, why in sorted(Judge(self.store, self.sweep(name)).within().items())
+        }
 
     def counts(self, name="s"):
         return {str(state): count for state, count in self.status(name).counts.items() if count}

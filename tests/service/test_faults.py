@@ -163,10 +163,11 @@ def test_tasks_that_were_lost_with_redis_are_sent_again(rig):
     rig.add("s", 1)
     rig.tick()
     rig.schedd.finish(*rig.start_all(), Exit(3))
-    assert "recover" in rig.run("poll", early=True)
-    assert "recover" in rig.run("poll", early=True)
-    rig.run("recover")
-    rig.run("recover")
+    for task in ("deliver", "recover"):
+        assert task in rig.run("poll", early=True)
+        assert task in rig.run("poll", early=True)
+        rig.run(task)
+        rig.run(task)
     assert rig.story() == ["submitting>idle", "idle>running", "running>failed", "fail"]
     assert rig.run("poll", early=True) == []
 

@@ -16,7 +16,7 @@ from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import InputError
-from orchestrator.files import choosing, staleness
+from orchestrator.files import choosing
 from orchestrator.inputs import Input
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
@@ -28,10 +28,6 @@ from tests.service.rig import SCHEDD, Unchecked
 from workers.runtime import isolation
 
 OUTPUT = {"arguments": "$(n)", "output": "$(n).out"}
-
-
-def stale(rig, name="s"):
-    return dict(staleness.stale_items(rig.store, rig.sweep(name)))
 
 
 def submitted(rig, name):
@@ -69,7 +65,7 @@ def test_a_child_follows_a_parent_that_again_has_replaced(rig):
     rig.run_out()
     rig.add("sim", "abc", OUTPUT, again=True)
     rig.run_out()
-    assert (rig.counts("fit"), list(stale(rig, "fit"))) == ({"done": 3}, [0, 1])
+    assert (rig.counts("fit"), list(rig.stale("fit"))) == ({"done": 3}, [0, 1])
 
 
 def test_a_finished_stage_does_not_adopt_another_projects_sweep(rig):
@@ -80,7 +76,7 @@ def test_a_finished_stage_does_not_adopt_another_projects_sweep(rig):
     forget(rig, "gen")
     rig.add("gen", "xyz", OUTPUT, folder=b)
     rig.run_out()
-    assert (rig.counts("ana"), submitted(rig, "ana"), stale(rig, "ana")) == ({"done": 2}, [0, 1], {})
+    assert (rig.counts("ana"), submitted(rig, "ana"), rig.stale("ana")) == ({"done": 2}, [0, 1], {})
     with pytest.raises(InputError, match="gen, which was forgotten"):
         rig.add("ana", [None], folder=a, after_each="gen")
 
@@ -93,11 +89,11 @@ def test_a_parent_that_is_run_anew_in_its_folder_makes_its_child_stale_and_waits
     forget(rig, "gen")
     rig.add("gen", "abc", OUTPUT, folder=folder)
     rig.run_out()
-    assert (rig.counts("ana"), list(stale(rig, "ana"))) == ({"done": 2}, [0, 1])
+    assert (rig.counts("ana"), list(rig.stale("ana"))) == ({"done": 2}, [0, 1])
     rig.add("ana", [None], after_each="gen")
     rig.retry("ana", stale=True)
     rig.run_out()
-    assert (rig.counts("ana"), stale(rig, "ana")) == ({"done": 3}, {})
+    assert (rig.counts("ana"), rig.stale("ana")) == ({"done": 3}, {})
 
 
 def test_longest_first_takes_this_folders_sweep(rig):
@@ -139,7 +135,7 @@ def test_a_moved_project_is_taken_up_with_its_other_stages_and_its_paths(rig):
     assert add(new) == "sim"
     rig.run_out()
     assert (submitted(rig, "sim"), submitted(rig, "fit")) == ([0, 1], [0, 1])
-    assert (stale(rig, "sim"), stale(rig, "fit"), rig.status("fit").folder) == ({}, {}, f"{new}/fit")
+    assert (rig.stale("sim"), rig.stale("fit"), rig.status("fit").folder) == ({}, {}, f"{new}/fit")
     rig.retry("fit", [0], states=["done"])
     rig.run_out()
     assert rig.schedd.batches[-1].jobs[0].row.macros == {"parentoutputs": f"{new}/sim/a.out"}
@@ -261,9 +257,9 @@ def test_an_update_can_move_a_skipped_item_into_a_new_block(rig):
         (rig.folder / f"{name}.out").write_text(name)
     add(0, 0)
     add(0, 1, update=True)
-    assert stale(rig) == {1: "arguments has changed"}
+    assert rig.stale() == {1: "arguments has changed"}
     add(0, 0, update=True)
-    assert stale(rig) == {}
+    assert rig.stale() == {}
 
 
 @pytest.mark.parametrize("killed_at", range(9))

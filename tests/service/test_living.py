@@ -13,7 +13,7 @@ from orchestrator.control.update import updating
 from orchestrator.core.polling.evidence import Exit, Phase
 from orchestrator.errors import InputError
 from orchestrator.explain import collect, failures
-from orchestrator.files import choosing, staleness
+from orchestrator.files import choosing
 from orchestrator.inputs.mapped.commands import Typed
 from orchestrator.store.sweeps import loading, notices, updates
 from tests.service.rig import SCHEDD
@@ -27,10 +27,6 @@ ARGUMENTS = {"arguments": "$(n)", "output": "$(n).out"}
 
 def chosen(rig, name="s", **choice):
     return list(choosing.listed(rig.store, rig.sweep(name), api.choice(**choice)))
-
-
-def stale(rig, name="s"):
-    return dict(staleness.stale_items(rig.store, rig.sweep(name)))
 
 
 def commands(rig, name="s"):
@@ -59,8 +55,8 @@ def test_an_update_appends_drops_and_never_renumbers_or_reruns(rig, caplog):
     for job_id in list(rig.schedd.jobs)[:3]:
         rig.schedd.start(job_id)
     rig.schedd.finish(next(iter(rig.schedd.jobs)))
-    rig.run("poll")
-    rig.run("recover")
+    for task in ("poll", "deliver", "recover"):
+        rig.run(task)
     for _ in range(2):  # safe to repeat
         rig.add("s", "xbaya", ARGUMENTS, update=True)
     assert "Updated s: 3 dropped, 3 new, 1 done, of which 0 stale." in caplog.messages
@@ -108,10 +104,10 @@ def test_changed_commands_reach_idle_jobs_and_make_done_items_stale(rig):
     assert commands(rig) == [["/bin/true 0"], ["/bin/true 1"], ["/bin/true -v 2"]]
     assert rig.schedd.records[-1].requests.memory_mib == 2048
     assert failures.logs(rig.store, "s", 0).stdout_path == f"{rig.folder}/0.out"
-    assert stale(rig) == dict.fromkeys([0, 1], "arguments has changed")
+    assert rig.stale() == dict.fromkeys([0, 1], "arguments has changed")
     assert (rig.retry("s", where="n>=0"), rig.retry("s", stale=True, where="n!=1")) == (0, 1)
     rig.run_out()
-    assert (commands(rig)[0], list(stale(rig))) == (["/bin/true 0", "/bin/true -v 0"], [1])
+    assert (commands(rig)[0], list(rig.stale())) == (["/bin/true 0", "/bin/true -v 0"], [1])
 
 
 def test_requests_chance_and_a_new_login_make_nothing_stale(rig):
@@ -120,7 +116,7 @@ def test_requests_chance_and_a_new_login_make_nothing_stale(rig):
     rig.run_out()
     same = job | {"arguments": "$RANDOM_INTEGER(1,999999) $(value)", "value": "$(n)", "request_memory": "9G"}
     rig.add("s", 2, same, environment={"SSH_TTY": "2"}, update=True)
-    assert (stale(rig), rig.status().ok) == ({}, True)
+    assert (rig.stale(), rig.status().ok) == ({}, True)
 
 
 def test_attaching_says_that_nothing_ran_and_what_has_changed(rig, caplog):
@@ -153,11 +149,11 @@ def test_an_edited_program_makes_stale_what_ran_before_and_a_touch_does_not(rig,
     rig.schedd.finish(first)
     rig.tick()
     script.touch()
-    assert stale(rig) == {}
+    assert rig.stale() == {}
     script.write_text("two")
-    rig.clock.now = float(int(time.time()) + 2)
+    rig.clock.now = float(int(time.time()) + 4)
     rig.run_out()
-    assert (stale(rig), waiting in rig.schedd.jobs) == ({0: "fit.py was edited"}, False)
+    assert (rig.stale(), waiting in rig.schedd.jobs) == ({0: "fit.py was edited"}, False)
 
 
 def test_an_item_keeps_its_step_and_row_wherever_the_file_now_lists_it(rig):
@@ -167,7 +163,7 @@ def test_an_item_keeps_its_step_and_row_wherever_the_file_now_lists_it(rig):
     for _ in range(2):
         rig.add("s", "xab", job, update=True)
     rig.run_out()
-    assert (commands(rig), stale(rig)) == ([["/bin/true a 0"], ["/bin/true b 1"], ["/bin/true x 2"]], {})
+    assert (commands(rig), rig.stale()) == ([["/bin/true a 0"], ["/bin/true b 1"], ["/bin/true x 2"]], {})
 
 
 def test_items_without_parameters_match_by_index(rig):
@@ -307,7 +303,7 @@ def test_a_misspelt_pattern_is_refused_and_existing_files_are_skipped(rig):
         [f"{rig.folder}/{name}.json"] for name in "ac"
     ]
     rig.add("s", "abc", {"arguments": "new"}, update=True)
-    assert list(stale(rig)) == [0, 2]
+    assert list(rig.stale()) == [0, 2]
 
 
 def test_only_what_was_merged_from_a_rerun_or_replaced_item_turns_stale(rig):
@@ -316,26 +312,29 @@ def test_only_what_was_merged_from_a_rerun_or_replaced_item_turns_stale(rig):
     rig.add("total", 1, after="pairs")
     rig.run_out()
     assert rig.retry("s", [3], states="done") == 1
-    assert (stale(rig, "pairs"), stale(rig, "total")) == ({1: staleness.PARENT}, {})
+    assert (rig.stale("pairs"), rig.stale("total")) == (
+        {1: "its parents' results have changed"},
+        {0: "its parents' results have changed, upstream in pairs"},
+    )
     rig.retry("pairs", stale=True)
     rig.retry("total", stale=True)
     rig.run_out()
-    assert (runs(rig, "pairs"), runs(rig, "total"), stale(rig, "pairs"), stale(rig, "total")) == (
+    assert (runs(rig, "pairs"), runs(rig, "total"), rig.stale("pairs"), rig.stale("total")) == (
         [1, 2],
         [2],
         {},
         {},
     )
     rig.add("s", [0, 2, 3], ARGUMENTS, update=True)
-    assert list(stale(rig, "pairs")) == [0]
+    assert list(rig.stale("pairs")) == [0]
     rig.retry("pairs", stale=True)
     rig.run_out()
     assert [line["index"] for line in manifest(rig, "pairs.0")] == [0]
     rig.steer("s", "hide")
     loading.erase(rig.store, 1)
-    assert stale(rig, "pairs") == {}
+    assert rig.stale("pairs") == {}
     rig.add("s", 4, ARGUMENTS)
-    assert list(stale(rig, "pairs")) == [0, 1]
+    assert list(rig.stale("pairs")) == [0, 1]
 
 
 def test_a_pipeline_goes_item_by_item_chains_and_follows_its_parent(rig):
@@ -351,7 +350,7 @@ def test_a_pipeline_goes_item_by_item_chains_and_follows_its_parent(rig):
     rig.run_out()
     assert commands(rig, "fit") == [[f"/bin/true {name} {rig.folder}/{name}.out"] for name in "abc"]
     assert commands(rig, "plot") == [[f"/bin/true {rig.folder}/{name}.fit"] for name in "abc"]
-    assert ([item.dropped for item in rig.items("plot")], stale(rig, "fit")) == ([True, False, False], {})
+    assert ([item.dropped for item in rig.items("plot")], rig.stale("fit")) == ([True, False, False], {})
     assert not list(rig.folder.glob("*manifest*"))
     rig.add(
         "fit", [None], {"arguments": "$(n) $(ParentOutputs)", "output": "$(n).fit"}, after_each="s"

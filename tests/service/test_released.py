@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator import api
 from orchestrator.explain.resources import resources
-from orchestrator.files import choosing, staleness
+from orchestrator.files import choosing
 from orchestrator.store.database import Store
 from tests.released import results, surface
 from tests.service.rig import Rig
@@ -74,7 +74,7 @@ def test_jobs_of_the_first_release_keep_their_items_own_changes(tmp_path):
     rig = released(tmp_path, "0001", """UPDATE item SET changes = '{"arguments": "own"}' WHERE "index" = 0""")
     first, second, *_ = choosing.listed(rig.store, rig.sweep("scan"), api.choice())
     assert [item.attempts[0].command for item in (first, second)] == ["/bin/true own", "/bin/true"]
-    assert dict(staleness.stale_items(rig.store, rig.sweep("scan"))) == {}
+    assert rig.stale("scan") == {}
 
 
 def test_what_the_flags_of_release_0_2_0_said_still_holds(tmp_path):
@@ -93,7 +93,7 @@ def test_what_the_flags_of_release_0_2_0_said_still_holds(tmp_path):
             json_extract(description, '$.blocks[0]')) WHERE name = 'scan';
     """
     rig = released(tmp_path, "0006", script)
-    assert dict(staleness.stale_items(rig.store, rig.sweep("scan"))) == {}
+    assert rig.stale("scan") == {}
     assert [item.index for item in rig.items("scan") if item.dropped] == [11]
     rig.retry("scan")
     assert rig.status("scan").state == "paused"

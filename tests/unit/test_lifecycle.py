@@ -48,10 +48,10 @@ def test_a_job_that_has_ended_or_is_closed_never_moves_again():
         assert [new for new in type(old) if transitions.allows(old, new)] == [old]
 
 
-def test_an_item_that_has_ended_can_only_start_afresh_or_be_dropped():
+def test_an_item_that_has_ended_can_only_start_afresh_be_dropped_or_get_its_result_back():
     for old, new in product(ItemState, ItemState):
         is_dropped = new is ItemState.CANCELLED and old is not ItemState.DONE
-        if old.is_final and new not in (old, ItemState.PENDING) and not is_dropped:
+        if old.is_final and new not in (old, ItemState.PENDING, ItemState.DONE) and not is_dropped:
             with pytest.raises(transitions.IllegalMoveError):
                 transitions.check(old, new)
 

@@ -1,7 +1,7 @@
 """What a task works with. Each worker serves one schedd."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,8 +54,8 @@ class Memory:
 
     tally: TaskTally = field(default_factory=TaskTally)
     errors: dict[int, str] = field(default_factory=dict)  # by sweep, the last one that was logged
-    # Each sweep's programs had these fingerprints at its last submit.
-    programs: dict[int, dict[str, str]] = field(default_factory=dict)
+    # Work on a large sweep goes on from one run of a task to the next. It starts over if this is lost.
+    under_way: dict[tuple[str, int], Iterator[object]] = field(default_factory=dict)  # by task and sweep
     senders: dict[int, tuple[Popen[bytes], float]] = field(default_factory=dict)  # by notice, with a deadline
 
 

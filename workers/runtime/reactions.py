@@ -12,13 +12,23 @@ from orchestrator.store.tables import Schedd
 
 # Tasks are sent in this order. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
-BESIDE_IT = ("fetch", "deliver", "finish_updates", "merge", "notify", "look_at_pool", "record_usage")
+BESIDE_IT = (
+    "fetch",
+    "deliver",
+    "watch",
+    "finish_updates",
+    "merge",
+    "judge",
+    "notify",
+    "look_at_pool",
+    "record_usage",
+)
 # These run beside the schedd's lock too.
 FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
-    "job:running": ("top_up",),  # one job fewer is idle, which max_idle counts
+    "job:running": ("top_up", "watch"),  # one job fewer is idle, which max_idle counts
     "step:undecided": ("recover",),
     "step:fetching": ("fetch",),
     "step:delivering": ("deliver", "top_up"),
@@ -32,11 +42,11 @@ REACTIONS: Mapping[str, tuple[str, ...]] = {
     moves.NOTICE_POSTED: ("notify",),
     "sweep:active": ("top_up",),
     "sweep:halted": ("recover",),  # its idle jobs are withdrawn
-    "sweep:done": ("merge", "recover"),  # the placeholder job leaves with the last sweep
-    "sweep:failed": ("merge", "recover"),
-    "sweep:cancelled": ("merge", "recover"),
+    "sweep:done": ("merge", "judge", "recover"),  # the placeholder job leaves with the last sweep
+    "sweep:failed": ("merge", "judge", "recover"),
+    "sweep:cancelled": ("merge", "judge", "recover"),
 }
-ON_EVERY_SCHEDD = ("merge",)  # a child may be on another schedd than its parents
+ON_EVERY_SCHEDD = ("merge", "judge")  # a child may be on another schedd than its parents
 
 
 def to_entries(entries: Sequence[MovesEntry], schedd: str, *, has_feed: bool = False) -> list[str]:
@@ -69,6 +79,8 @@ def outstanding(session: Session, schedd: Schedd, now: float, *, is_tick: bool) 
         "deliver": NextStep.DELIVERING in steps
         or any(sweep.work_folder is not WorkFolder.NONE for sweep in unfinished),
         "merge": any(sweep.parent_ids for sweep in unfinished),
+        "watch": is_tick and steps,
+        "judge": is_tick or sweeps.to_refresh(session, schedd.name),
         "finish_updates": large_updates.broken_off(session, schedd.name, now),
         "notify": notices.waiting(session, schedd.name),
         "look_at_pool": is_tick and SweepState.ACTIVE in states,

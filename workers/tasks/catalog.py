@@ -22,6 +22,7 @@ from workers.tasks.outputs.deliver import deliver
 from workers.tasks.outputs.fetch import fetch
 from workers.tasks.poll.look_at_pool import look_at_pool
 from workers.tasks.poll.task import poll
+from workers.tasks.records import judge, watch
 from workers.tasks.recover.task import recover
 from workers.tasks.top_up.task import top_up
 from workers.tasks.usage import record_usage
@@ -32,7 +33,7 @@ TASKS: dict[str, Callable[..., list[str] | None]] = {
     task.__name__: task
     for task in (
         *(poll, recover, top_up, fetch, deliver, finish_updates, merge, notify, look_at_pool, record_usage),
-        *(publish_feed, read_feeds, follow_history, review_group),
+        *(watch, judge, publish_feed, read_feeds, follow_history, review_group),
     )
 }
 _FIRST_TO_AUTHENTICATE = ("poll", "fetch", "record_usage")  # each worker has an environment of its own

@@ -93,9 +93,9 @@ def _bases(store: Store, child: Sweep, its_parents: Sequence[Parent], indexes: l
     bases: dict[int, str] = {}
     with store.read() as session:
         if indexes and child.options.share is None:
-            return dict.fromkeys(indexes, parents.bases(session, its_parents, None, range(1))[0])
+            return dict.fromkeys(indexes, parents.bases(session, its_parents, child.options, range(1))[0])
         for span in as_ranges(sorted(indexes)):
-            bases |= parents.bases(session, its_parents, child.options.share, span)
+            bases |= parents.bases(session, its_parents, child.options, span)
     return bases
 
 
@@ -173,7 +173,7 @@ def _write(
             if has_added and time.monotonic() > deadline:
                 return False
             done = files.within(store, page)
-            draft.add(manifests.entry(parent.name, item.number, item.ran_row, its) for item, its in done)
+            draft.add(manifests.entry(parent.name, item.number, item.row, its) for item, its in done)
             has_added |= bool(done)
     draft.finish()
     return True

@@ -8,8 +8,10 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from orchestrator.core.sweeps.notices import MOST_TRIES, masked
-from orchestrator.store.sweeps import notices
+from orchestrator.core.records import staleness
+from orchestrator.core.sweeps.notices import MOST_TRIES, NoticeText, masked, with_remarks
+from orchestrator.files.records import census
+from orchestrator.store.sweeps import notices, sweeps
 from orchestrator.store.tables import Notice
 from orchestrator.system.processes import die_with
 from workers.runtime.context import Context
@@ -17,6 +19,7 @@ from workers.runtime.context import Context
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
+_JUDGE_SECONDS = 15
 _COMMAND_SECONDS = 3600
 _URL_SECONDS = 120
 # The folder is entered by the child, since it may hang.
@@ -56,16 +59,26 @@ def notify(context: Context) -> None:
             with context.store.write() as session:
                 notices.note_try(session, notice.id, now)
             seconds = _COMMAND_SECONDS if notice.command else _URL_SECONDS
-            under_way[notice.id] = (_start(notice), now + seconds)
+            under_way[notice.id] = (_start(notice, _with_staleness(context, notice.message)), now + seconds)
 
 
-def _start(notice: Notice) -> subprocess.Popen[bytes]:
+def _with_staleness(context: Context, message: NoticeText) -> NoticeText:
+    """A sweep that has ended is done, but need not be current."""
+    with context.store.read() as session:
+        sweep = sweeps.find(session, message.variables["SWEEP_NAME"])
+    if sweep is None:
+        return message
+    status = census.status(context.store, sweep, context.clock(), _JUDGE_SECONDS)
+    return with_remarks(message, staleness.remarks(sweep.name, status), status.stale + status.unchecked)
+
+
+def _start(notice: Notice, message: NoticeText) -> subprocess.Popen[bytes]:
     arguments = [sys.executable, "-P", "-m", "orchestrator.host.messaging"]
     if notice.command:
         arguments = ["/bin/sh", "-c", _IN_FOLDER, "sh", notice.folder, notice.command]
     process = subprocess.Popen(
         arguments,
-        env=os.environ | notice.message.variables,
+        env=os.environ | message.variables,
         stdin=subprocess.PIPE,
         stderr=None if notice.command else subprocess.DEVNULL,  # a traceback might show the URL
         start_new_session=True,
@@ -73,7 +86,7 @@ def _start(notice: Notice) -> subprocess.Popen[bytes]:
     )
     if notice.url and process.stdin:
         with suppress(BrokenPipeError), process.stdin as pipe:
-            pipe.write(json.dumps([notice.url, notice.message.title, notice.message.summary[:4000]]).encode())
+            pipe.write(json.dumps([notice.url, message.title, message.summary[:4000]]).encode())
     return process
 
 

@@ -103,3 +103,9 @@ def _for_shell(part: str) -> str:
             part,
         )
     return part if part.startswith("\\") else shlex.quote(part.translate(_SHOW))
+
+
+def split_variables(text: str) -> dict[str, str]:
+    """Read the value of `environment`, in its new syntax or its old one."""
+    entries = split_arguments(text) if text.startswith('"') else map(str.lstrip, text.split(";"))
+    return {name: value for name, equals, value in (entry.partition("=") for entry in entries) if equals}

@@ -4,6 +4,7 @@ HTCondor cannot carry a line break, a byte that is not UTF-8 or `$$(` in a job's
 character travels as MARK and three octal digits, and the sweep's start script turns it back.
 """
 
+import os
 import re
 from functools import lru_cache
 
@@ -20,6 +21,16 @@ def carriable(text: str) -> str:
         return "".join(f"{MARK}{byte:03o}" for byte in match[0].encode(errors="surrogateescape"))
 
     return _UNCARRIABLE.sub(marked, text)
+
+
+def restored(word: str) -> str:
+    """Undo `carriable`."""
+    marked = re.compile(MARK.encode() + rb"([0-3][0-7][0-7])")
+    return (
+        os.fsdecode(marked.sub(lambda match: bytes([int(match[1], 8)]), os.fsencode(word)))
+        if MARK in word
+        else word
+    )
 
 
 @lru_cache(4096)

@@ -150,7 +150,7 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         "program": program,
         "sent": sent,
         "arguments": quoting.split_arguments(job["arguments"]),
-        "environment": _variables(job["environment"]),
+        "environment": quoting.split_variables(job["environment"]),
         "folder": folder,
         **streams,
         "inputs": list(dict.fromkeys(inputs)),
@@ -180,11 +180,6 @@ def _share_calls(plans: list[dict[str, Any]], private_folder: str) -> list[str]:
 
 def _listed(text: str) -> list[str]:
     return [name.strip() for name in text.strip('"').split(",") if name.strip()]
-
-
-def _variables(text: str) -> dict[str, str]:
-    entries = quoting.split_arguments(text) if text.startswith('"') else map(str.lstrip, text.split(";"))
-    return {name: value for name, equals, value in (entry.partition("=") for entry in entries) if equals}
 
 
 def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, transfers: bool) -> list[str]:

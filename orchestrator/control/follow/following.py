@@ -114,6 +114,8 @@ def _has_work(home: Home, store: Store, status: Status) -> bool:
 
 
 def _is_over(session: Session, sweep: Sweep) -> bool:
+    if sweep.refresh_asked_at is not None:
+        return False
     if sweep.state is not SweepState.HALTED:
         return sweep.state.is_final
     return all(order.cause is not Cause.WITHDRAWN for order in lookups.orders_under_way(session, sweep))

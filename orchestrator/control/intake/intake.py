@@ -12,7 +12,7 @@ from orchestrator.condor.submit.wrap import why_not
 from orchestrator.control.intake import expecting, identity, moved_projects, ordering
 from orchestrator.control.intake.admission import Admission
 from orchestrator.control.steer import settings, steering
-from orchestrator.control.update import changes_since, updating
+from orchestrator.control.update import changes_since, planning, updating
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.sweeps import naming
@@ -24,6 +24,7 @@ from orchestrator.host.messaging import check_urls
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
 from orchestrator.options import Options
+from orchestrator.results import RunPlan
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import jobs, schedds
 from orchestrator.store.sweeps import (
@@ -53,6 +54,9 @@ class Request:
     again: bool = False
     # If the sweep was there before, this is called with each given item's index.
     on_match: Callable[[Sequence[int]], None] = lambda indexes: None
+    # If it only attaches, this is called with what was given, which may differ in its environment.
+    on_attach: Callable[[Description], None] = lambda description: None
+    on_plan: Callable[[RunPlan], None] | None = None  # makes it a dry run, and is called with what would run
 
 
 def take_in(
@@ -71,7 +75,8 @@ def take_in(
         large_updates.finish(store, exists.id, admission.clock)
         return take_in(home, settings, store, source, replace(request, named=named), admission)
     keeps = exists if exists and not request.again else None
-    request = replace(request, options=identity.with_own_parents(store, request.options, named, keeps))
+    options = expecting.with_macros(request.options)
+    request = replace(request, options=identity.with_own_parents(store, options, named, keeps))
     # A bad option is reported before a long load.
     chosen = (keeps.options if keeps else settings.defaults).updated(request.options)
     if keeps and _kind(keeps.description) != _kind(source.description):
@@ -80,6 +85,14 @@ def take_in(
         )
     its_parents = identity.parents_for(store, name, chosen, keeps, admission.clock)
     source = ordering.with_parents(store, source, name, chosen, its_parents)
+    source = replace(source, rows=expecting.distinct(source.description, chosen.expect, source.rows))
+    if request.on_plan:
+        request.on_plan(
+            planning.of_intake(
+                store, name, keeps or exists, source, is_new=keeps is None, updates=request.update
+            )
+        )
+        return name
     if keeps is None:
         return _Loader(home, settings, store, admission).as_new(
             source, named, request, chosen, its_parents, exists
@@ -90,7 +103,7 @@ def take_in(
     if request.update:
         request.on_match(_update(store, keeps, source, request.options, chosen, admission))
     else:
-        request.on_match(_attach(store, keeps, source, request.options))
+        request.on_match(_attach(store, keeps, source, request, admission.clock))
     return name
 
 
@@ -100,7 +113,9 @@ def _kind(description: Description) -> str:
     )
 
 
-def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any]) -> Sequence[int]:
+def _attach(
+    store: Store, sweep: Sweep, source: Input, request: Request, clock: Callable[[], float]
+) -> Sequence[int]:
     with updating.compared(store, sweep, source.description, source.rows) as found:
         differences = found.in_words
     # `SAMPLE=b htco run` must not pass for the sweep that ran with $ENV(SAMPLE) = a.
@@ -118,7 +133,7 @@ def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any
 
     with store.write() as session:
         sweep = sweeps.get(session, sweep.name)
-        settings.set_options(session, sweep, options, {})
+        settings.set_options(session, sweep, request.options, {})
         # Each login has its own Kerberos cache.
         fresh = {
             name: text
@@ -128,7 +143,8 @@ def _attach(store: Store, sweep: Sweep, source: Input, options: Mapping[str, Any
         edits.set_description(
             sweep, replace(sweep.description, environment=sweep.description.environment | fresh)
         )
-    changes_since.after_attaching(store, sweep, found.description, found.variables)
+    changes_since.after_attaching(store, sweep, found.description, found.variables, clock)
+    request.on_attach(found.description)
     return found.matched
 
 
@@ -151,7 +167,9 @@ def _update(
             )
     with store.read() as session:
         sweep = sweeps.get(session, sweep.name)
-    changes_since.after_update(store, sweep, found.new.count + len(found.back), len(found.gone))
+    changes_since.after_update(
+        store, sweep, found.new.count + len(found.back), len(found.gone), admission.clock
+    )
     return found.matched
 
 
@@ -203,7 +221,7 @@ class _Loader:
                     kept = True
             if twin and not kept:  # the same command, started twice at once
                 rows = (row for page in items.rows(store, sweep.id) for _, row in page)
-                _attach(store, twin, replace(source, rows=rows), request.options)
+                _attach(store, twin, replace(source, rows=rows), request, self.admission.clock)
         finally:
             if not kept:
                 loading.erase(store, sweep.id)
@@ -229,8 +247,9 @@ class _Loader:
         """The sweep must still be hidden."""
         with self.store.read() as session:
             last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
-        expecting.check_patterns(revisions.next_recipe(sweep), last.index, last.row)
+        expecting.check_patterns(revisions.next_recipe(sweep), sweep.options, last.index, last.row)
         ordering.arrange(self.store, sweep)
+        changes_since.warn_of_what_is_not_followed(self.store, sweep, name, last.index, last.row)
         if sweep.options.skip_existing:
             count = expecting.skip_existing(self.store, sweep, self.admission.clock())
             log.info(
@@ -251,6 +270,7 @@ class _Loader:
             edits.keep_as_record(session, old, kept, now)
             steering.cancel(session, old)
             parents.hand_over(session, old, sweep)
+            edits.succeed(session, sweep, old)
             log.info("The earlier %s is kept as %s.", name, old.name)
         if self.admission.must_spool:
             edits.set_options(sweep, sweep.options.updated({"spool": True}))

@@ -15,18 +15,19 @@ from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.condor.submit import bundle_rules, containers, wrap
 from orchestrator.control.intake import identity, intake
 from orchestrator.control.intake.admission import PoolAdmission
-from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.description import LOGIN, Row
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.files import call_packs
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
-from orchestrator.inputs.mapped import commands, folder
+from orchestrator.inputs.mapped import commands
 from orchestrator.inputs.mapped.commands import Command, Typed
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.options import Options
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import items, sweeps
+from orchestrator.store.sweeps import edits, items, sweeps
+from orchestrator.store.tables import Sweep
 
 
 def read_command(store: Store, settings: Settings, typed: Typed, options: Mapping[str, Any]) -> Command:
@@ -55,17 +56,15 @@ def take_in(
     mapped = describe(name)
     first = next(mapped.source.rows)
     source = replace(mapped.source, rows=chain([first], mapped.source.rows))
-    start = f"{source.description.private_folder}/{folder.START}"
-    # A script from before a move has the project's old place in its paths.
-    if not earlier or not os.path.exists(start) or os.path.getmtime(start) < (earlier.relocated_at or 0):
-        mapped.write_start()
+    if earlier and earlier.description.map_folder and not request.on_plan:
+        _renew_start(store, earlier, mapped)
     defaults: Options = settings.defaults
     if "bundle" not in defaults.model_fields_set and _can_bundle(mapped, first):
         defaults = defaults.updated({"bundle": "auto"})
     options = dict(request.options)
-    if expect := options.get("expect"):
-        patterns = [expect] if isinstance(expect, str | os.PathLike) else expect
-        options["expect"] = [mapped.template.fill(str(pattern)) for pattern in patterns]
+    for option in filter(options.get, ("expect", "depends", "ignore")):
+        patterns = [options[option]] if isinstance(options[option], str | os.PathLike) else options[option]
+        options[option] = [mapped.template.fill(str(pattern)) for pattern in patterns]
     order: list[Sequence[int]] = []
     request = replace(request, named=named, options=options, on_match=order.append)
     admission = _Admission(mapped, to_transfer)
@@ -77,6 +76,17 @@ def take_in(
             sweep = sweeps.get(session, name)
         call_packs.remember_order(sweep, order[0])
     return name
+
+
+def _renew_start(store: Store, known: Sweep, mapped: Mapped) -> None:
+    """A script from before a move has the project's old place in its paths."""
+    start = known.description.start_script
+    if not os.path.exists(start) or os.path.getmtime(start) < (known.relocated_at or 0):
+        mapped.write_start()
+        login = {LOGIN: mapped.source.description.macros[LOGIN]}
+        with store.write() as session:
+            sweep = sweeps.by_id(session, known.id)
+            edits.set_description(sweep, replace(sweep.description, macros=sweep.description.macros | login))
 
 
 def files_named_in(command: Command) -> list[str]:
@@ -106,6 +116,7 @@ class _Admission(PoolAdmission):
         self._to_transfer = to_transfer
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
+        self._mapped.write_start()
         yield from super().checked(source, schedd, options)
         stays_here = containers.transfer_mode(Commands(source.description.blocks[0].commands).text) == "no"
         if stays_here and (why := self._why_not_shared(options)):
@@ -117,7 +128,6 @@ class _Admission(PoolAdmission):
                 f"should_transfer_files=YES transfer_input_files={inputs}, with all else that it reads, "
                 "as in 'data,{path}'. They land in the job's folder, and new files there come back."
             )
-        self._mapped.write_start()
 
     def _why_not_shared(self, options: Options) -> str | None:
         if self.must_spool or options.spool:

@@ -33,6 +33,7 @@ _OPTIONS = {
     "halt_after": 0,
     "max_failures": None,
     "expect": (),
+    "depends": (),
     "skip_existing": False,
     "on_finish": None,
     "notify": (),

@@ -34,7 +34,7 @@ def set_options(
     edits.set_options(sweep, new)
     if new.notify != old.notify:
         check_urls(new.notify)
-    if new.expect != old.expect:
+    if (new.expect, new.depends) != (old.expect, old.depends):
         _check_patterns(session, sweep)
     changes = checked_changes(session, sweep, changes)
     _forget_earlier(session, sweep, changes, range(items.AT_ONCE))
@@ -74,7 +74,9 @@ def _check_patterns(session: Session, sweep: Sweep) -> None:
     from orchestrator.control.intake.expecting import check_patterns  # the bindings are slow to import
 
     total = items.total(session, sweep.id)
-    check_patterns(revisions.next_recipe(sweep), total - 1, sweeps.item(session, sweep, total - 1).row)
+    check_patterns(
+        revisions.next_recipe(sweep), sweep.options, total - 1, sweeps.item(session, sweep, total - 1).row
+    )
 
 
 def _check_bundles(session: Session, sweep: Sweep) -> None:

@@ -29,13 +29,14 @@ def resume(session: Session, sweep: Sweep) -> int:
     rerun = selection.rerun_after_halt(session, sweep) if sweep.state is SweepState.HALTED else 0
     moves.sweep(session, sweep, sweep_state.ACTIVE, time.time())
     if rerun:
-        _note_reruns(session, sweep)
+        updates.after_reruns(session, sweep, time.time())
     return rerun
 
 
 def cancel(session: Session, sweep: Sweep) -> int:
     """Returns how many items were unfinished."""
     counts = items.counts(session, sweep.id)
+    edits.ask_for_refresh(sweep, None)
     if not sweep.state.is_final:
         moves.sweep(session, sweep, sweep_state.CANCELLING, time.time())
         sweeps.cancel_pending(session, sweep)
@@ -76,8 +77,7 @@ def retry(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, 
     refuse_new_work(sweep)
     moved = selection.rerun(session, sweep, choice, checked_changes(session, sweep, changes))
     if moved:
-        sweeps.take_up(session, sweep, time.time())
-        _note_reruns(session, sweep)
+        updates.after_reruns(session, sweep, time.time())
     return moved
 
 
@@ -91,9 +91,18 @@ def refuse_new_work(sweep: Sweep) -> None:
         raise InputError(f"{sweep.name} is still being cancelled. `htco wait {sweep.name}` waits for that.")
 
 
-def _note_reruns(session: Session, sweep: Sweep) -> None:
-    edits.note_edit(sweep, time.time())
-    updates.pass_on(session, sweep, time.time())
+def refresh(session: Session, last: Sweep, now: float) -> list[Sweep]:
+    """Ask the service to refresh a sweep and all that it comes after. Returns those, in their order."""
+    stages = parents.upstream(session, last)
+    for sweep in stages:
+        refuse_new_work(sweep)
+        parents.all_of(sweep, parents.linked(session, sweep))
+        if sweep.explained_state.is_paused_by_a_person:
+            raise InputError(f"{sweep.name} is paused. Run `htco resume {sweep.name}` first.")
+        if sweep.state is SweepState.HALTED:
+            resume(session, sweep)
+        edits.ask_for_refresh(sweep, now)
+    return stages
 
 
 def hide(session: Session, sweep: Sweep) -> None:

@@ -3,15 +3,20 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 
 from orchestrator.condor.language.macros import Commands
 from orchestrator.core import units
-from orchestrator.core.lifecycle.states import ItemState
-from orchestrator.core.sweeps.description import Description
-from orchestrator.files import choosing, products, staleness
+from orchestrator.core.records import staleness
+from orchestrator.core.records.staleness import Standing
+from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.files import products
+from orchestrator.files.records import census, looks, refreshing
+from orchestrator.files.records.judging import Judge
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import done_items, items
+from orchestrator.store.status import queries
+from orchestrator.store.sweeps import done_items, items, revisions, sweeps
 from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
@@ -19,52 +24,70 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 3  # this bounds the search for missing files, each a round trip on a network file system
 
 
-def after_attaching(store: Store, sweep: Sweep, wanted: Description, changed_variables: list[str]) -> None:
+def after_attaching(
+    store: Store, sweep: Sweep, wanted: Description, changed_variables: list[str], clock: Callable[[], float]
+) -> None:
     """A change, or that nothing will run, is logged as a warning, since Python hides lower levels."""
     sentences = [f"Attached to {sweep.name}, which was submitted earlier."]
     if sweep.finished_at:
         sentences.append(
             f"Nothing ran now: it ended on {datetime.fromtimestamp(sweep.finished_at):%Y-%m-%d at %H:%M}."
         )
-    changes = [stale_in_words(sweep.name, staleness.reasons(store, sweep, wanted))]
+    changes = _reinstate(store, sweep, clock)
+    judge = Judge(store, sweep, wanted)
+    tally = census.whole(judge, clock())
+    changes += staleness.remarks(sweep.name, tally)
     if changed_variables:
         changes.append(f"It keeps its earlier {', '.join(changed_variables)} until you run it with --update.")
-    if sweep.finished_at:
-        changes.append(
-            _missing_in_words(store, sweep, f"`htco retry {sweep.name} --missing` runs those again.")
-        )
-    said = [change for change in changes if change] or ["Nothing has changed since."] * bool(
-        sweep.finished_at
-    )
-    log.log(logging.WARNING if said else logging.INFO, "%s", " ".join([*sentences, *said]))
+    if sweep.finished_at and (
+        missing := _missing_in_words(store, sweep, f"`htco refresh {sweep.name}` runs those again.")
+    ):
+        changes.append(missing)
+    if sweep.finished_at and not tally.stale and not tally.unchecked and not changed_variables:
+        changes.insert(0, _unchanged_in_words(judge.checked, has_parents=bool(sweep.parent_ids)))
+    log.log(logging.WARNING if changes else logging.INFO, "%s", " ".join([*sentences, *changes]))
 
 
-def after_update(store: Store, sweep: Sweep, new: int, gone: int) -> None:
+def _reinstate(store: Store, sweep: Sweep, clock: Callable[[], float]) -> list[str]:
+    count = sum(refreshing.reinstate(store, sweep, clock))
+    return [f"The earlier results of {units.counted(count, 'item')} hold again."] * bool(count)
+
+
+def _unchanged_in_words(checked: Counter[str], *, has_parents: bool) -> str:
+    things = [
+        "its commands",
+        *(units.counted(checked[kind], kind) for kind in ("file", "package", "variable") if checked[kind]),
+        *["each item's own files"] * checked["own"],
+        *["the times of its files"] * checked["by times"],
+        *["its parents' results"] * has_parents,
+    ]
+    return f"Checked and unchanged: {', '.join(things)}."
+
+
+def after_update(store: Store, sweep: Sweep, new: int, gone: int, clock: Callable[[], float]) -> None:
+    said = _reinstate(store, sweep, clock)
     with store.read() as session:
-        done = items.counts(session, sweep.id)[ItemState.DONE]
-    stale = staleness.reasons(store, sweep)
-    if stale:
-        log.warning("%s", stale_in_words(sweep.name, stale))
+        sweep = sweeps.by_id(session, sweep.id)
+    status = census.status(store, sweep, clock())
+    for sentence in (*said, *staleness.remarks(sweep.name, status)):
+        log.warning("%s", sentence)
     dropped = f"{gone:,} dropped, " if gone else ""
     log.info(
         "Updated %s: %s%s new, %s done, of which %s stale.",
-        sweep.name,
-        dropped,
-        f"{new:,}",
-        f"{done:,}",
-        f"{stale.total():,}",
+        *(sweep.name, dropped, f"{new:,}", f"{queries.done_in(status):,}", f"{status.stale:,}"),
     )
 
 
-def stale_in_words(name: str, reasons: Counter[str]) -> str | None:
-    if not reasons:
-        return None
-    count = reasons.total()
-    why = "; ".join(reason for reason, _ in reasons.most_common(3))
-    return (
-        f"{units.counted(count, 'item')} of {name} {'is' if count == 1 else 'are'} stale: {why}. "
-        f"`htco retry {name} --stale` runs {'it' if count == 1 else 'them'} again."
-    )
+def warn_of_what_is_not_followed(store: Store, sweep: Sweep, name: str, index: int, row: Row) -> None:
+    """A sweep that is only submitted should not learn of this when it has ended."""
+    with store.read() as session:
+        scope = looks.scope_of(session, sweep)
+    shared = looks.at(revisions.next_recipe(sweep), scope, [(index, row)], 0).found[index].shared
+    words = [
+        f"{staleness.shown(path, sweep.description.folder)} {why}" for path, why in shared.unchecked.items()
+    ]
+    for sentence in staleness.remarks(name, Standing(checked_at=0, not_followed=words[:5])):
+        log.warning("%s", sentence)
 
 
 def warn_of_unwritten_outputs(store: Store, sweep: Sweep) -> None:
@@ -82,16 +105,15 @@ def _missing_in_words(store: Store, sweep: Sweep, remedy: str) -> str | None:
         total = items.total(session, sweep.id)
     files = products.DoneProducts(sweep)
     deadline = time.monotonic() + _LOOK_SECONDS
-    lacking: list[tuple[int, str]] = []
+    lacking: list[tuple[int, str, str]] = []
     scope = ""
     for page in done_items.pages(range(total)):
         if time.monotonic() > deadline:
             scope = f" among the first {page.start:,}"
             break
-        lacking += choosing.missing_within(store, sweep, files, page)
+        lacking += files.lacking(store, page)
     if not lacking:
         return None
     lack = "lacks" if len(lacking) == 1 else "lack"
-    return (
-        f"{units.counted(len(lacking), 'done item')}{scope} {lack} a file, such as {lacking[0][1]}. {remedy}"
-    )
+    first = " ".join(lacking[0][1:])
+    return f"{units.counted(len(lacking), 'done item')}{scope} {lack} a file: {first}. {remedy}"

@@ -1,24 +1,27 @@
 """Compare a sweep with its file as it is now, and bring it in line: all of it, or nothing."""
 
 import json
+import re
 import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice, repeat
 from typing import IO, Any
 
+from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.language.vocabulary import is_command
 from orchestrator.condor.submit.environment import changed_variables
 from orchestrator.control.intake import expecting, ordering
 from orchestrator.control.steer import settings, steering
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import SweepState
-from orchestrator.core.sweeps.description import NUMBERING, Description, Row
-from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Matcher, as_text, changed_commands
+from orchestrator.core.sweeps.description import LOGIN, NUMBERING, Description, Row
+from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Match, Matcher, as_text, changed_commands
 from orchestrator.errors import InputError, UnavailableError
-from orchestrator.files.dependencies import Programs
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.tables import parameters
 from orchestrator.store import bulk
@@ -86,7 +89,7 @@ class Difference:
             f"{units.counted(len(self.gone), 'item')} gone": self.gone,
             f"{units.counted(self.rewritten.count, 'item')} changed": self.rewritten.count,
         }
-        return [words for words, applies in parts.items() if applies]
+        return [text for text, applies in parts.items() if applies]
 
 
 @contextmanager
@@ -95,7 +98,10 @@ def compared(
 ) -> Iterator[Difference]:
     """With `adding`, the rows come on top of the stored ones."""
     old = sweep.description
-    description = replace(description, macros=old.macros)  # $(SUBMIT_TIME) and the date stay the sweep's
+    login = {name: text for name, text in description.macros.items() if name == LOGIN}
+    description = replace(
+        description, macros=old.macros | login
+    )  # $(SUBMIT_TIME) and the date stay the sweep's
     is_other_kind = old.blocks[0].literal != description.blocks[0].literal
     with _spool() as new, _spool() as rewritten:
         found = Difference(
@@ -122,26 +128,59 @@ def _match(store: Store, found: Difference, rows: Iterable[Row], *, adding: bool
     sweep, blocks = found.sweep, found.description.blocks
     with store.read() as session:
         total = items.total(session, sweep.id)
-    texts = [[*block.commands.values(), *sweep.options.expect] for block in blocks]
-    numbered = {n for n, block in enumerate(blocks) if Commands(block.commands).reach(texts[n]) & NUMBERING}
+        columns = set(items.at(session, sweep.id, total - 1).row.params)
+    texts = [[*block.commands.values(), *sweep.options.expect, *sweep.options.depends] for block in blocks]
+    reached = [Commands(block.commands).reach(its) for block, its in zip(blocks, texts, strict=True)]
+    numbered = {number for number, names in enumerate(reached) if names & NUMBERING}
     matcher = Matcher(
         updates.stored_rows(store, sweep.id, total), total, sweep.description, found.description, numbered
     )
-    rank = None
-    for position, row in enumerate(rows):
-        match = matcher.match(position, row)
+    is_used = _usage_test(found.description, set().union(*reached))
+    rank = cache(lambda: ordering.ranking(store, sweep))
+
+    def note(position: int, row: Row, match: Match) -> None:
         if match.is_new:
-            rank = rank or ordering.ranking(store, sweep)
-            found.new.add(match.number, str(match.text), rank(match.number, row.params))
+            found.new.add(match.number, str(match.text), rank()(match.number, row.params))
         elif match.text is not None and not adding:
             found.rewritten.add(match.number, match.text)
         if match.is_back:
             found.back.append(match.number)
-        found.matched.append(match.number)
+        found.matched[position] = match.number
+
+    with _spool() as file:
+        unmatched = _Rows(file)
+        for position, row in enumerate(rows):
+            found.matched.append(0)
+            if match := matcher.match(position, row):
+                note(position, row, match)
+            elif adding or (not unmatched.count and all(map(is_used, (*columns, *row.params)))):
+                note(position, row, matcher.as_new(position, row))
+            else:
+                unmatched.add(position, as_text(row))
+        if first := next(unmatched.parsed(), None):
+            both = columns & first[1].params.keys()
+            # Where the job uses no parameter, they are all that tells its items apart.
+            counts = is_used if any(map(is_used, first[1].params)) else both.__contains__
+            matcher.loosen(updates.stored_rows(store, sweep.id, total), counts)
+        for position, row in unmatched.parsed():
+            note(position, row, matcher.match_loosely(position, row) or matcher.as_new(position, row))
     refuse_too_many(total + found.new.count)
     if not adding:
         found.gone = matcher.gone()
         found.without_block = matcher.without_block()
+
+
+def _usage_test(description: Description, reached: set[str]) -> Callable[[str], bool]:
+    """A test for whether a parameter can reach the job. A function gets its whole input."""
+    texts = (text for block in description.blocks for text in block.commands.values())
+    may_use_any = bool(description.function) or any(re.search(r"\$\w*\([^()]*\$", text) for text in texts)
+
+    @cache
+    def is_used(name: str) -> bool:
+        macro = words.macro_for(name) if description.map_folder else name
+        return may_use_any or macro.lower() in reached or is_command(macro) or bool(re.search("[.+]", macro))
+
+    return is_used
 
 
 def apply(
@@ -155,9 +194,13 @@ def apply(
     """Returns False, and changes nothing, if another command has changed the sweep since it was compared."""
     chosen = found.sweep.options.updated(options)
     recipe = replace(revisions.next_recipe(found.sweep), description=found.description, expect=chosen.expect)
-    existing = expecting.existing(recipe, found.new.parsed()) if chosen.skip_existing else []
-    fingerprints = Programs(recipe).fingerprints(existing)
-    changes = _item_edits(store, found, {index for index, _ in existing}, adding=adding)
+    pages = (
+        expecting.existing(store, found.sweep, recipe, found.new.parsed(), clock())
+        if chosen.skip_existing
+        else ()
+    )
+    existing = {index: updates.skipped(index, entry) for page in pages for index, entry in page.items()}
+    changes = _item_edits(store, found, existing, adding=adding)
     first = list(islice(changes, large_updates.SLICE))
     staged = large_updates.stage(store, changes)
     try:
@@ -170,13 +213,12 @@ def apply(
             earlier = sweep.description
             edits.set_description(sweep, found.description)
             settings.forget_changes(session, sweep, found.commands)
-            recipe = replace(revisions.next_recipe(sweep), expect=chosen.expect)
-            revision = revisions.keep(session, sweep, recipe, fingerprints, now) if existing else None
-            large_updates.commit(session, sweep, staged, earlier, revision, now)
-            if found.commands or found.variables:
+            large_updates.commit(session, sweep, staged, earlier, now)
+            has_other_environment = found.variables or earlier.macros != found.description.macros
+            if found.commands or has_other_environment:
                 updates.recall_unstarted(session, sweep)
-            if found.in_words or found.variables or first:
-                updates.apply(session, sweep, first, revision, now)
+            if found.in_words or has_other_environment or first:
+                updates.apply(session, sweep, first, now)
             settings.set_options(session, sweep, options, {})
             if sweep.options.after_each:
                 updates.follow_parent(session, sweep, now)
@@ -190,12 +232,14 @@ def apply(
     return True
 
 
-def _item_edits(store: Store, found: Difference, existing: set[int], *, adding: bool) -> Iterator[ItemEdit]:
+def _item_edits(
+    store: Store, found: Difference, existing: Mapping[int, ItemEdit], *, adding: bool
+) -> Iterator[ItemEdit]:
     yield from (ItemEdit(EditKind.BACK, index) for index in found.back)
     for index, rank, text in found.new.as_stored():
         yield ItemEdit(EditKind.ADDED if adding else EditKind.NEW, index, rank, text)
         if index in existing:
-            yield ItemEdit(EditKind.SKIPPED, index)
+            yield existing[index]
     for some in bulk.of(found.without_block):
         with store.read() as session:
             homeless = selection.load(session, found.sweep, some)
@@ -222,6 +266,10 @@ def add(
             raise InputError(f"Nothing can be added to {name}, since its items {why}.")
         rows = rows_of(items_given) if rows_of else _like(model, sweep.description, items_given)
         with compared(store, sweep, sweep.description, rows, adding=True) as found:
+            if found.new.count:
+                expecting.check_distinct(
+                    store, sweep, sweep.options.expect, (row for _, row in found.new.parsed())
+                )
             if not found.in_words or apply(store, found, {}, clock, adding=True):
                 return list(found.matched)
     raise UnavailableError(f"Other commands keep changing {name}, so nothing was added. Try again.")

@@ -107,6 +107,9 @@ class Sweep(_Model):
     created_at: Moment
     finished_at: Moment | None = None
     counts: Annotated[dict[ItemState, Count], _only(ItemState)]
+    dropped: Annotated[dict[ItemState, Count], _only(ItemState)] = {}
+    stale: Count = 0
+    unchecked: Count = 0
     why: AnyWhy = None
     reason: Reason | None = None
     seconds_left: Moment | None = None

@@ -11,10 +11,10 @@ def with_order(order: Order | None) -> NextStep:
     return NextStep.FOLLOWED if order is None else NextStep.ORDERED
 
 
-def with_outputs_here(state: JobState, *, tells_in_files: bool, expects_files: bool) -> NextStep:
-    """The job has ended. A bundle or a call tells in files how it went, and any other job by its exit."""
-    has_files = tells_in_files or (expects_files and state is JobState.DONE)
-    return NextStep.DELIVERING if has_files else NextStep.UNDECIDED
+def with_outputs_here(state: JobState, *, has_started: bool, has_files: bool) -> NextStep:
+    """The job has ended. Even one that never started `has_files` if it is a bundle, a call or a rerun."""
+    has_run = has_started or state in (JobState.DONE, JobState.FAILED)
+    return NextStep.DELIVERING if has_run or has_files else NextStep.UNDECIDED
 
 
 def after_news(

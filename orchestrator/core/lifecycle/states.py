@@ -90,7 +90,7 @@ class NextStep(StrEnum):
     UNDECIDED = "undecided"  # it has ended or had trouble, and `recover` has not looked at that
     ORDERED = "ordered"  # its order is sent to the schedd until a poll shows the effect
     FETCHING = "fetching"  # it has ended, and its outputs are still in the schedd's spool
-    DELIVERING = "delivering"  # it has ended, and its outputs are still to be put in place or checked
+    DELIVERING = "delivering"  # it has ended, and its outputs and dependencies are still to be looked at
     CLOSED = "closed"  # its items' fate is settled, so they may have another job
 
 

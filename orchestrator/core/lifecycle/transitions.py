@@ -37,9 +37,10 @@ _ITEM = {
     "running": "idle held pending done failed cancelled unknown",
     "held": "idle running pending done failed cancelled unknown",
     "done": "pending",  # Only a person has a done item run again.
-    "failed": "pending cancelled",  # It is cancelled if an update drops it.
-    "cancelled": "pending",
-    "unknown": "pending cancelled",
+    # It is cancelled if an update drops it, and done if it gets back the result that it had before a rerun.
+    "failed": "pending cancelled done",
+    "cancelled": "pending done",
+    "unknown": "pending cancelled done",
 }
 _DEMAND = {
     "ready": "waiting dropped",

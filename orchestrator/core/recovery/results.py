@@ -28,6 +28,10 @@ class Results:
     interrupted: int | None = None  # the item that was running when the job was stopped
     complaint: str = ""  # the launcher's own last words
     missing_since: float | None = None  # its files could not be read, which proves nothing yet
+    lacks_room: bool = False  # that is for a full disk or quota, so its files are intact
+    is_final: bool = (
+        False  # its files were looked at for the last time, and earlier ones may be back in their place
+    )
 
     @property
     def done(self) -> list[int]:
@@ -60,6 +64,6 @@ def with_failures(results: Results, cause: Cause, reasons: Mapping[int, str]) ->
 def may_yet_appear(results: Results, ended_at: float, grace_seconds: float, now: float) -> bool:
     """Whether to go on waiting for a bundle's own results, or for an item's expected files."""
     if results.missing_since is not None:
-        return now - results.missing_since < _RESULTS_SECONDS
+        return results.lacks_room or now - results.missing_since < _RESULTS_SECONDS
     lacks_files = any(outcome.cause is Cause.MISSING_OUTPUT for outcome in results.outcomes.values())
     return lacks_files and now - ended_at < grace_seconds

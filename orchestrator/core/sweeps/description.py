@@ -4,6 +4,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents are ready
+# `map` keeps each login's environment in a start script of its own, whose name ends in this macro.
+START = "htco-start"
+LOGIN = "htco_login"
+SEARCH_PATH = "_htco_path"  # that script's variable with the folders from which a function's modules come
 NUMBERING = frozenset({"row", "itemindex", "step"})  # macros that follow from an item's place in its block
 
 
@@ -41,6 +45,10 @@ class Description:
     @property
     def private_folder(self) -> str:
         return f"{self.folder}/{self.map_folder}"
+
+    @property
+    def start_script(self) -> str:
+        return f"{self.private_folder}/{START}{self.macros.get(LOGIN, '')}"
 
     def cluster_key(self, row: Row) -> Hashable:
         """Return a key that is equal for items that can share a cluster.

@@ -1,6 +1,6 @@
 """When somebody is told of a sweep, and in which words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
@@ -43,6 +43,13 @@ def message(name: str, explained: ExplainedState, counts: Mapping[ItemState, int
     return NoticeText(
         title=title, summary=summary, variables={name: str(fact) for name, fact in facts.items()}
     )
+
+
+def with_remarks(message: NoticeText, remarks: Sequence[str], not_current: int) -> NoticeText:
+    summary = " ".join([message.summary, *remarks])
+    variables = {"SWEEP_SUMMARY": summary.replace("\0", ""), "SWEEP_STALE": str(not_current)}
+    title = f"{message.title}, but not current" if not_current else message.title
+    return NoticeText(title=title, summary=summary, variables=message.variables | variables)
 
 
 def pause_after(tries: int) -> float:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from orchestrator.core.lifecycle.states import NOT_DONE, UNFINISHED, ItemState, SweepState
+from orchestrator.core.lifecycle.states import NOT_DONE, UNFINISHED, Cause, ItemState, SweepState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +12,7 @@ class Parent:
     id: int
     name: str
     has_ended: bool
-    is_changing: bool  # an update of it is only partly applied
+    is_changing: bool  # an update of it is only partly applied, or it is about to be refreshed
     total: int
     counts: Mapping[ItemState, int]  # without the items that were dropped undone
     offset: int  # the place of its first item in the list
@@ -54,6 +55,37 @@ def shares(parents: Sequence[Parent], share: int | None, index: int) -> Iterator
 def follows(state: SweepState, *, is_pipeline: bool) -> bool:
     """Whether a child gains and drops items as its parent does."""
     return is_pipeline and state not in (SweepState.CANCELLING, SweepState.CANCELLED)
+
+
+class Stage(NamedTuple):
+    """A sweep of a pipeline that is being refreshed."""
+
+    state: SweepState
+    cause: Cause | None
+    is_to_be_refreshed: bool
+    may_be_partial: bool  # the sweeps that come after it go on without its failed items
+
+    @property
+    def is_at_work(self) -> bool:
+        return (
+            not self.state.is_final
+            and self.state is not SweepState.HALTED
+            and self.cause in (None, Cause.CREDENTIAL)
+        )
+
+
+def may_refresh(own: Stage, upstream: Sequence[Stage]) -> bool | None:
+    """Return None while that is still open.
+
+    A stage waits for those before it, since their new results may be the same and leave it current.
+    """
+    if any(stage.is_to_be_refreshed or stage.is_at_work for stage in upstream):
+        return None
+    states = ((stage.state, stage.may_be_partial) for stage in upstream)
+    if not all(state is SweepState.DONE or (state.is_final and is_enough) for state, is_enough in states):
+        return False
+    # A sweep that waited for failed parent items has not yet noticed that they are repaired.
+    return None if own.is_at_work or own.state is SweepState.WAITING else own.state.is_final
 
 
 def lacking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:

@@ -35,7 +35,7 @@ class Move:
     def within(self, value: Any) -> Any:
         """A copy of JSON-like data, with the new place wherever a path starts at the old one."""
         if isinstance(value, dict):
-            return {key: self.within(inner) for key, inner in value.items()}
+            return {self.path(key): self.within(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return list(map(self.within, value))
         if isinstance(value, str):

@@ -81,6 +81,7 @@ class Choice:
     causes: Sequence[Cause] = ()
     stale: bool = False
     missing: bool = False
+    dropped: bool | None = None  # only the page asks for those that are, or that are not
     message: str | None = None  # see messages.matches
     text: str = ""  # a part of the parameters or the reason
 
@@ -106,11 +107,11 @@ class Choice:
         return [state for state in UNFINISHED if not self.states or state in self.states]
 
 
-def as_ranges(indexes: Sequence[int]) -> list[range]:
-    """The indexes must ascend."""
+def as_ranges(indexes: Sequence[int], gap: int = 0) -> list[range]:
+    """The indexes must ascend. A range also covers up to `gap` others between two of them."""
     spans: list[range] = []
     for index in indexes:
-        if spans and spans[-1].stop == index:
+        if spans and index - spans[-1].stop <= gap:
             spans[-1] = range(spans[-1].start, index + 1)
         else:
             spans.append(range(index, index + 1))

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import chain
@@ -82,8 +82,9 @@ class Matcher:
         self._unusual: dict[int, _Known] = {}
         self._dropped: set[int] = set()
         self._added: set[int] = set()
+        self._counts: Callable[[str], bool] = bool
 
-    def match(self, position: int, row: Row) -> Match:
+    def match(self, position: int, row: Row) -> Match | None:
         if self._stored is not None:
             stored = next(self._stored, None)
             if stored and not stored.dropped and stored.text == as_text(row):
@@ -91,13 +92,35 @@ class Matcher:
             self._read_rest(chain([stored] if stored else [], self._stored))
         index = self._take(_key(row.params, position))
         if index is None:
-            index = self._next
-            self._next += 1
-            return Match(index, as_text(self._renumbered(row, position, index, None)), is_new=True)
+            return None
         known = self._unusual.get(index, _PLAIN)
         row = self._renumbered(row, position, index, known)
         is_same = row.block == known.block and row.macros == known.macros
         return Match(index, None if is_same else as_text(row), is_back=index in self._dropped)
+
+    def as_new(self, position: int, row: Row) -> Match:
+        self._next += 1
+        return Match(
+            self._next - 1, as_text(self._renumbered(row, position, self._next - 1, None)), is_new=True
+        )
+
+    def loosen(self, stored: Iterable[Stored], counts: Callable[[str], bool]) -> None:
+        """Once all rows have had their turn, let the other items match on the parameters that count."""
+        left = set(self._unmatched())
+        self._places = {}
+        self._counts = counts
+        for index, text, _, _ in (one for one in stored if one.number in left) if left else ():
+            self._put(self._loose_key(json.loads(text).get("params", {}), index), index)
+
+    def match_loosely(self, position: int, row: Row) -> Match | None:
+        index = self._take(self._loose_key(row.params, position))
+        if index is None:
+            return None
+        row = self._renumbered(row, position, index, self._unusual.get(index, _PLAIN))
+        return Match(index, as_text(row), is_back=index in self._dropped)
+
+    def _loose_key(self, params: dict[str, str], index: int) -> int:
+        return _key({name: text for name, text in params.items() if self._counts(name)}, index)
 
     def gone(self) -> list[int]:
         """The stored items that nothing has matched, and that still count."""
@@ -122,10 +145,7 @@ class Matcher:
         self._stored = None
         for index, text, dropped, added in rest:
             fields = json.loads(text)
-            key = _key(fields.get("params", {}), index)
-            if (place := self._places.setdefault(key, index)) != index:
-                self._places[key] = equals = place if isinstance(place, deque) else deque([place])
-                equals.append(index)
+            self._put(_key(fields.get("params", {}), index), index)
             macros = fields.get("macros", {})
             macros.pop(PARENT_OUTPUTS, None)
             if macros or fields.get("block"):
@@ -134,6 +154,11 @@ class Matcher:
                 self._dropped.add(index)
             if added:
                 self._added.add(index)
+
+    def _put(self, key: int, index: int) -> None:
+        if (place := self._places.setdefault(key, index)) != index:
+            self._places[key] = equals = place if isinstance(place, deque) else deque([place])
+            equals.append(index)
 
     def _take(self, key: int) -> int | None:
         place = self._places.get(key)

@@ -42,7 +42,7 @@ class Typed:
     encoding: str | None = None
     grid: Sequence[str] = ()
     assignments: Assignments = ()
-    expect: Sequence[str] = ()
+    patterns: Sequence[str] = ()  # of files, which may use columns that the command does not
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +135,7 @@ def _table_and_grid(typed: Typed, warnings: list[str]) -> tuple[list[str], Itera
     axes = read_grid(typed.grid, warnings)
     table = Table("Row", [], iter([(1, [])]), size=1)
     if typed.table:
-        wanted = templates.mentioned([*typed.words, *map(str, typed.assignments), *typed.expect])
+        wanted = templates.mentioned([*typed.words, *map(str, typed.assignments), *typed.patterns])
         table = read_table(typed.table, typed.encoding, wanted - {"index"}, warnings)
     elif typed.encoding:
         raise InputError("--encoding names the encoding of a file, but there is no --table or --commands.")

@@ -1,5 +1,6 @@
 """What a command's sweep and a function's have in common."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,7 @@ from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.condor.submit import containers, environment
-from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.core.sweeps.description import LOGIN, START, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import Input, blocks, built_in_macros, rehearsal
 from orchestrator.inputs.mapped import folder
@@ -23,7 +24,9 @@ from orchestrator.system import atomic
 class Mapped:
     source: Input
     template: Template
-    write_start: Callable[[], None]  # gives the jobs that start from now on this login's environment
+    write_start: Callable[
+        [], None
+    ]  # writes the files that the description needs for this login's environment
 
 
 def assigned(site: Mapping[str, object], given: Assignments, template: Template) -> Commands:
@@ -58,27 +61,29 @@ def describe(
     function: str | None = None,
 ) -> Mapped:
     private = folder.relative(name)
-    commands["executable"] = f"{private}/{folder.START}"
+    commands["executable"] = f"{private}/{START}$({LOGIN})"
     commands.setdefault("description", name)  # what condor_q shows
     max_queued = blocks.take_limit(commands, "max_materialize")
     max_idle = blocks.take_limit(commands, "max_idle")
     block = blocks.make_block(commands, map(words.macro_for, template.names), literal=True)
+    own = re.findall(r"(\w+)=", commands.text("environment") or "")
+    script = folder.start_script(os.environ, ending, without=own, in_image=in_image(commands))
+    # Each environment has a script of its own, so that a command which is refused changes no sweep's.
+    login = f"-{hashlib.sha256(script).hexdigest()[:12]}"
     description = Description(
         folder=os.getcwd(),
         environment=environment.capture([block], os.environ),
         blocks=(block,),
-        macros=built_in_macros(None),
+        macros=built_in_macros(None) | {LOGIN: login},
         max_queued=max_queued,
         max_idle=max_idle,
         map_folder=private,
         function=function,
     )
-    own = re.findall(r"(\w+)=", commands.text("environment") or "")
-    script = folder.start_script(os.environ, ending, without=own, in_image=in_image(commands))
 
     def write_start() -> None:
-        with atomic.writing(Path(description.private_folder, folder.START), 0o700) as file:
-            file.write(script)
+        with atomic.writing(Path(description.start_script), 0o700) as file:
+            file.write(script.replace(folder.LOGIN_PLACE.encode(), login.encode()))
 
     return Mapped(
         Input(description=description, rows=rehearsal.first(description, rows), name=name, warnings=warnings),

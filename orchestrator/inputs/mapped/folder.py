@@ -13,7 +13,7 @@ from pathlib import Path
 from orchestrator.condor.language.words import MARK, SHELL_LINE
 from orchestrator.errors import InputError
 
-START = "htco-start"
+LOGIN_PLACE = "\0"  # in the ending of a start script, this stands for the end of its own name
 # These variables describe the login or its machine, or HTCondor sets them for each job.
 _OF_THE_LOGIN = re.compile(
     r"_|(OLD)?PWD|SHLVL|SHELLOPTS|BASHOPTS|E?UID|PPID|HOST(NAME)?|DISPLAY|TE?MP|TMPDIR|SSH_\w+|DBUS_\w+"

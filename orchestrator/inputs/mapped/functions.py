@@ -3,6 +3,7 @@
 import hashlib
 import numbers
 import os
+import shlex
 import site
 import sys
 import zipfile
@@ -16,10 +17,10 @@ from typing import Any
 from orchestrator.calls import CANNOT_START, LOOSE, RESULT, fingerprints, pickling
 from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.description import LOGIN, SEARCH_PATH, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import refuse_too_many
-from orchestrator.inputs.mapped import description, folder
+from orchestrator.inputs.mapped import description, folder, outlines
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments
@@ -27,7 +28,7 @@ from orchestrator.inputs.tables.values import as_text
 from orchestrator.probe import packs
 from orchestrator.system import atomic
 
-_PROGRAM = "htco-call.pyz"
+_PROGRAM = "htco-call{}.pyz"
 _PACK_BYTES = 2**20  # a call in a job of its own gets its input's whole pack
 _PACK_INPUTS = 5000
 _PLAIN = (str, numbers.Number, os.PathLike)
@@ -39,7 +40,7 @@ _RUN_PYTHON = f"""if ! command -v "$1" >/dev/null; then
 fi
 _htco_python=$1
 shift
-set -- "$_htco_python" "${{0%/*}}/{_PROGRAM}" "$@"
+set -- "$_htco_python" "${{0%/*}}/{_PROGRAM.format(folder.LOGIN_PLACE)}" "$@"
 """
 # Every version of Python must be able to parse this script.
 _MAIN = """import os, socket, sys
@@ -81,12 +82,14 @@ def describe(
     description.refuse_assigned(commands, "output", "error", "initialdir", "output_destination")
     file = _write_function(home, function)
     commands.update(_commands(commands, private, file, python or sys.executable))
+    own = _own_folders()
+    ending = f"{SEARCH_PATH}={shlex.quote(':'.join(own))}\n{_RUN_PYTHON}"
     mapped = description.describe(
-        name, commands, template, chain([first], rows), [], ending=_RUN_PYTHON, function=file
+        name, commands, template, chain([first], rows), [], ending=ending, function=file
     )
 
     def write_start() -> None:
-        _write_program(home)
+        _write_program(home / _PROGRAM.format(mapped.source.description.macros[LOGIN]), own)
         mapped.write_start()
 
     return replace(mapped, write_start=write_start)
@@ -98,7 +101,9 @@ def _commands(assigned: Commands, private: str, function: str, python: str) -> d
 
     interpreter = macros.escape(quoting.join_arguments([words.carriable(python)]))[1:-1]
     result = f"{RESULT}$(Process)"
-    needed = ", ".join(f"{private}/{file}" for file in (_PROGRAM, "$(htco_function)", "$(htco_inputs)"))
+    needed = ", ".join(
+        f"{private}/{file}" for file in (_PROGRAM.format(f"$({LOGIN})"), "$(htco_function)", "$(htco_inputs)")
+    )
     commands = {
         "htco_function": function,
         "arguments": f'"{interpreter} $(htco_function) $(htco_inputs) $(htco_offset) $(Process)"',
@@ -125,16 +130,22 @@ def _write_function(home: Path, function: Any) -> str:
     if not (home / name).exists():
         with atomic.writing(home / name) as file:
             file.write(data)
+    if not (home / f"{name}.py").exists():
+        with atomic.writing(home / f"{name}.py") as file:
+            file.write(outlines.of_function(function).encode(errors="backslashreplace"))
     return name
 
 
-def _write_program(home: Path) -> None:
-    """The archive brings cloudpickle along, so that the nodes need neither that nor htco."""
+def _own_folders() -> list[str]:
     installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     entries = (os.path.abspath(entry) for entry in sys.path)
-    own = [entry for entry in entries if not any(Path(entry).is_relative_to(root) for root in installed)]
+    return [entry for entry in entries if not any(Path(entry).is_relative_to(root) for root in installed)]
+
+
+def _write_program(path: Path, own: list[str]) -> None:
+    """The archive brings cloudpickle along, so that the nodes need neither that nor htco."""
     main = _MAIN.format(version=tuple(sys.version_info[:2]), cannot_start=CANNOT_START, path=ascii(own))
-    with atomic.writing(home / _PROGRAM) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("__main__.py", main)
         for package, there in (("orchestrator.calls", "htco_calls"), ("cloudpickle", "cloudpickle")):
             for source in files(package).iterdir():

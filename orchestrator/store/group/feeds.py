@@ -60,6 +60,9 @@ def sweeps_of(member: Member) -> Iterator[MemberSweep]:
             credential_expires_at=sweep.credential_expires_at,
             heard_at=member.heard_at,
             is_silent=is_silent,
+            dropped=sweep.dropped,
+            stale=sweep.stale,
+            unchecked=sweep.unchecked,
         )
 
 

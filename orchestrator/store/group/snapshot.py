@@ -12,6 +12,7 @@ from sqlmodel import Session, col
 from orchestrator.core.group import feed, feed_overlay
 from orchestrator.core.group.feed_overlay import CurrentUsage, IdleJobs, JobRow, Member
 from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
+from orchestrator.core.records.staleness import Standing
 from orchestrator.host.settings import Settings
 from orchestrator.store.group import feeds
 from orchestrator.store.polling.jobs import OPEN
@@ -30,6 +31,7 @@ class SweepRow(NamedTuple):
     user: str
     state: SweepState
     credential_expires_at: float | None
+    tally: Standing | None
 
 
 class Count(NamedTuple):

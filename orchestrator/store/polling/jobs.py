@@ -7,7 +7,7 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Select, delete, func, insert, literal_column, or_, text
+from sqlalchemy import ColumnElement, Select, case, delete, func, insert, literal_column, or_, text
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
@@ -91,6 +91,15 @@ def _recalled() -> Any:
     return asking.where(text(f"attempt.{IS_RECALLED}"), can_be_taken_back).correlate(None)
 
 
+def first_start(session: Session, sweep: Sweep) -> float | None:
+    """When the first of the sweep's open jobs started. One that has started twice counts from its submit."""
+    start = case((col(Job.starts) > 1, Job.submitted_at), else_=Job.started_at)
+    first: float | None = session.scalar(
+        select(func.min(start)).where(Job.schedd == sweep.schedd, OPEN, Job.sweep_id == sweep.id)
+    )
+    return first
+
+
 def any_awaits_first_start(session: Session, schedd: str) -> bool:
     waiting = (col(Job.state) == JobState.IDLE, col(Job.host).is_(None), col(Job.sweep_id).is_not(None))
     return session.exec(select(Job.id).where(Job.schedd == schedd, OPEN, *waiting)).first() is not None
@@ -122,12 +131,18 @@ class JobCount(NamedTuple):
     state: JobState
     started: bool
     step: NextStep
+    has_results: bool  # its files have been looked at
     jobs: int
 
 
 def tally(session: Session, schedd: str) -> dict[int, list[JobCount]]:
     """Each sweep's open jobs, counted by kind."""
-    kind = (col(Job.state), col(Job.starts) > literal_column("0"), col(Job.next_step))
+    kind = (
+        col(Job.state),
+        col(Job.starts) > literal_column("0"),
+        col(Job.next_step),
+        col(Job.results).is_not(None),
+    )
     rows: Any = session.connection().execute(
         core_select(col(Job.sweep_id), *kind, func.count())
         .where(col(Job.schedd) == schedd, OPEN, col(Job.sweep_id).is_not(None))
@@ -209,10 +224,8 @@ def exit_results(job: Job, indexes: Collection[int]) -> Results:
 
 
 def step_with_outputs_here(job: Job, sweep: Sweep) -> NextStep:
-    tells_in_files = job.bundled or bool(sweep.description.function)
-    return next_step.with_outputs_here(
-        job.state, tells_in_files=tells_in_files, expects_files=bool(sweep.options.expect)
-    )
+    has_files = job.bundled or job.reruns or bool(sweep.description.function)
+    return next_step.with_outputs_here(job.state, has_started=job.starts > 0, has_files=has_files)
 
 
 def save_facts(job: Job, record: JobRecord) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import func
+from sqlalchemy import case, func
 from sqlalchemy import select as core_select
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 from orchestrator.core.lifecycle.states import AttemptState, Cause, ItemState, JobState
 from orchestrator.store.polling import jobs
 from orchestrator.store.sweeps import items
-from orchestrator.store.tables import Attempt, Item, Job, Revision, Sweep
+from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 # An attempt has these facts of its own, since a bundle's exit and times are not those of its items.
 
@@ -45,7 +45,10 @@ def stamp(job: int, submitted_at: float) -> str:
 
 
 def last_job(*, started: bool) -> Any:
-    """The id of the last job of each item that a query reads, or of the last one that started."""
+    """The id of the last job of each item that a query reads, or of the last one that started.
+
+    For a done item that is the job which got it done, even if a rerun has failed since.
+    """
     attempt = aliased(Attempt)
     query = select(func.max(attempt.job)).where(
         attempt.sweep_id == Item.sweep_id, attempt.index == Item.index
@@ -53,7 +56,8 @@ def last_job(*, started: bool) -> Any:
     if started:
         job = aliased(Job)
         query = query.join(job, col(job.id) == attempt.job).where(job.starts > 0)
-    return query.correlate(Item).scalar_subquery()
+    done_by = case((col(Item.state) == ItemState.DONE, col(Item.done_by)))
+    return func.coalesce(done_by, query.correlate(Item).scalar_subquery())
 
 
 def last_runs(
@@ -136,20 +140,20 @@ class Ending(NamedTuple):
     state: ItemState
     reason: str | None
     dropped: bool
-    stamp: str | None  # of its last job that started
-    function: str | None  # the function that this job called
+    run: LastRun | None  # its last job that started
+
+    @property
+    def stamp(self) -> str:
+        return self.run.stamp if self.run else ""
 
 
 def endings(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[Ending]:
     """The endings come in the order of `indexes`."""
     runs = last_runs(session, sweep_id, indexes)
-    keys = {run.revision for run in runs.values()}
-    functions = {key: session.get_one(Revision, key).description.function for key in keys}
     facts: Any = (Item.index, Item.state, Item.reason, items.DROPPED)
     query = select(*facts).where(col(Item.sweep_id) == sweep_id, col(Item.index).in_(indexes))
-    found = {}
-    for index, state, reason, dropped in session.connection().execute(query):
-        run = runs.get(index)
-        of_job = (run.stamp, functions[run.revision]) if run else (None, None)
-        found[index] = Ending(index, state, reason, dropped, *of_job)
+    found = {
+        index: Ending(index, state, reason, dropped, runs.get(index))
+        for index, state, reason, dropped in session.connection().execute(query)
+    }
     return [found[index] for index in indexes]

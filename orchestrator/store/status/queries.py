@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import func
@@ -9,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator import views
 from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status import forecast
 from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import fallbacks
@@ -16,6 +18,7 @@ from orchestrator.store.status import attempts, standstill
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Attempt, Counter, Item, Job, Schedd, Sweep
 
+NOT_LOOKED_AT = "this look was too brief for them, and `htco wait` takes a whole one"
 _OF_JOB = [name for name in views.Attempt.__dataclass_fields__ if name != "command"]
 
 
@@ -26,11 +29,8 @@ def schedds(session: Session) -> list[views.Schedd]:
     ]
 
 
-def statuses(session: Session, now: float) -> list[views.Status]:
-    return [status(session, sweep, now) for sweep in sweeps.all_visible(session)]
-
-
 def status(session: Session, sweep: Sweep, now: float) -> views.Status:
+    """Its stale items are those of the last look, since no file is read here."""
     counts = items.counts(session, sweep.id)
     names = ("htco_evictions_total", "htco_resubmissions_total")
     totals = dict(
@@ -42,7 +42,7 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
     )
     avoided = sweeps.why_avoided(session, sweep, now)
     stuck = standstill.of_sweep(session, sweep, now)
-    return views.Status(
+    found = views.Status(
         name=sweep.name,
         state=sweep.state,
         counts=counts,
@@ -58,6 +58,36 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         avoided_because=avoided,
         options=sweep.options.shown(),
         fallbacks=[one.note for one in fallbacks.in_force(session.get_one(Schedd, sweep.schedd), now)],
+        resumed_at=sweep.resumed_at,
+        dropped=items.dropped(session, sweep.id, counts) if sweep.edition else {},
+    )
+    tally = sweep.tally or Standing(checked_at=0)
+    is_outdated = sweep.state.is_final and tally.checked_at < max(
+        sweep.finished_at or 0, sweep.edited_at or 0
+    )
+    return with_tally(found, tally, is_complete=not is_outdated)
+
+
+def done_in(status: views.Status) -> int:
+    return status.counts[ItemState.DONE] - status.dropped.get(ItemState.DONE, 0)
+
+
+def with_tally(status: views.Status, tally: Standing, *, is_complete: bool = True) -> views.Status:
+    done = done_in(status)
+    stale = min(tally.stale, done)
+    unchecked = min(tally.unchecked, done - stale) if is_complete else done - stale
+    return replace(
+        status,
+        stale=stale,
+        stale_because=tally.stale_because if stale else {},
+        unchecked=unchecked,
+        unchecked_because={}
+        if not unchecked
+        else tally.unchecked_because
+        if is_complete
+        else {NOT_LOOKED_AT: unchecked},
+        not_followed=tally.not_followed,
+        checked_at=tally.checked_at or None,
     )
 
 

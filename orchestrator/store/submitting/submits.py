@@ -1,8 +1,8 @@
 """The commits around a submit. Between them a job is `submitting`, and only evidence can say more."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, update
+from sqlalchemy import delete
 from sqlmodel import Session, col
 
 from orchestrator.core.lifecycle import next_step
@@ -38,6 +38,7 @@ def begin(
             revision=revision,
             event_log_id=event_log_id,
             bundled=len(load) > 1,
+            reruns=sweep.replaces is not None or any(item.revision is not None for item in load),
             ad_edition=sweep.ad_edition,
             spooled=sweep.options.spool,
             state=JobState.SUBMITTING,
@@ -56,18 +57,6 @@ def begin(
     if new[0].bundled:
         moves.work_folder(session, sweep, WorkFolder.IN_USE)
     return new
-
-
-def note_revision(session: Session, job_keys: Sequence[int], revision: int) -> None:
-    for job in jobs.by_ids(session, job_keys):
-        job.revision = revision
-
-
-def note_leftovers(session: Session, sweep_id: int, leftovers: Mapping[int, dict[str, str]]) -> None:
-    """The expected files that were there before the submit are noted with the items' live attempts."""
-    live = (col(Attempt.sweep_id) == sweep_id, col(Attempt.index) == bindparam("item"), items.IS_LIVE)
-    rows = [{"item": index, "leftovers": found} for index, found in leftovers.items()]
-    session.connection().execute(update(Attempt).where(*live), rows)
 
 
 def rearrange(job: Job, *, event_log_id: int | None, spooled: bool) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.core.lifecycle.sweep_state import Fault
+from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status.standstill import PoolLook
 from orchestrator.store.tables.sweeps import Sweep
 
@@ -37,6 +38,11 @@ def note_upload_fault(sweep: Sweep, fault: Fault | None) -> None:
 
 def note_look(sweep: Sweep, look: PoolLook) -> None:
     sweep.look = look
+
+
+def note_tally(sweep: Sweep, tally: Standing) -> None:
+    if sweep.tally is None or sweep.tally.checked_at <= tally.checked_at:
+        sweep.tally = tally
 
 
 def start_quiet_clock(sweep: Sweep, now: float) -> None:

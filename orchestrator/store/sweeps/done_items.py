@@ -1,16 +1,14 @@
 """Items that are done, each with what it was run with. There may be millions, so they come in pages."""
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 from sqlmodel import Session, col
 
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.sweeps.description import Row
-from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items
-from orchestrator.store.tables import Item, Job
+from orchestrator.store.tables import Item
 
 PAGE = 2000
 
@@ -20,22 +18,16 @@ class DoneItem(NamedTuple):
     row: Row
     earlier_row: Row | None  # the row that it ran with, if an update has changed it since
     revision: int
-    changes: dict[str, str] | None
-    basis: str | None
-    started_at: float | None
+    outputs: list[str] | None  # the fingerprints of its results
 
     @property
     def ran_row(self) -> Row:
         return self.earlier_row or self.row
 
 
-def within(
-    session: Session, sweep_id: int, span: range, *, suspects: Collection[int] | None = None
-) -> list[DoneItem]:
-    """Dropped items are left out. `suspects` narrows it to those revisions, and to rows that have changed."""
-    started_at = select(col(Job.started_at)).where(col(Job.id) == attempts.last_job(started=True))
-    of_item = (getattr(Item, name) for name in DoneItem._fields[1:-1])
-    facts: Any = (Item.index, *of_item, started_at.scalar_subquery())
+def within(session: Session, sweep_id: int, span: range) -> list[DoneItem]:
+    """Dropped items are left out."""
+    facts: Any = (Item.index, *(getattr(Item, name) for name in DoneItem._fields[1:]))
     query = select(*facts).where(
         col(Item.sweep_id) == sweep_id,
         col(Item.index).between(span.start, span.stop - 1),
@@ -43,10 +35,9 @@ def within(
         col(Item.state).concat("") == ItemState.DONE,
         ~items.DROPPED,
     )
-    if suspects is not None:
-        query = query.where(or_(col(Item.revision).in_(suspects), col(Item.earlier_row).is_not(None)))
     return list(map(DoneItem._make, session.connection().execute(query.order_by(col(Item.index)))))
 
 
-def pages(span: range) -> list[range]:
-    return [span[start : start + PAGE] for start in range(0, len(span), PAGE)]
+def pages(span: range, size: int | None = None) -> list[range]:
+    size = size or PAGE
+    return [span[start : start + size] for start in range(0, len(span), size)]

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlalchemy import update
 from sqlmodel import Session, col
 
+from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.options import Options
 from orchestrator.store import counters
+from orchestrator.store.records import records
 from orchestrator.store.tables import Counter
 from orchestrator.store.tables.sweeps import Sweep
 
@@ -22,6 +24,16 @@ def keep_as_record(session: Session, sweep: Sweep, kept: Named, now: float) -> N
     sweep.stem = kept.stem
     sweep.replaced_at = now
     session.flush()  # its successor takes the old name in this transaction
+
+
+def succeed(session: Session, new: Sweep, old: Sweep) -> None:
+    """`new` takes the place of `old`, and will write the same files."""
+    new.replaces = old.id
+    records.learn(session, new.id, OwnOutput(likely=records.written(session, old.id).likely))
+
+
+def ask_for_refresh(sweep: Sweep, now: float | None) -> None:
+    sweep.refresh_asked_at = now
 
 
 def set_parents(sweep: Sweep, parents: Sequence[Sweep]) -> None:

@@ -55,6 +55,17 @@ def without_dropped(session: Session, sweep_id: int, counts: dict[ItemState, int
     return counts | {ItemState.CANCELLED: counts[ItemState.CANCELLED] - count}
 
 
+def dropped(session: Session, sweep_id: int, counts: dict[ItemState, int]) -> dict[ItemState, int]:
+    """Count the dropped items by state, without the zeros."""
+    its = (
+        Item.sweep_id == sweep_id,
+        col(Item.state).in_([state for state in counts if counts[state]]),
+        DROPPED,
+    )
+    rows = session.exec(select(Item.state, func.count()).where(*its).group_by(col(Item.state)))
+    return {ItemState(state): count for state, count in rows}
+
+
 def pending(sweep_id: int, demand: Demand) -> ColumnElement[bool]:
     return and_(
         col(Item.sweep_id) == sweep_id, col(Item.state) == ItemState.PENDING, col(Item.demand) == demand

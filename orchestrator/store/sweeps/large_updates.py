@@ -45,13 +45,11 @@ def commit(
     sweep: Sweep,
     key: int | None,
     earlier: Description,
-    skip_revision: int | None,
     now: float,
 ) -> None:
     sweep.update_id = key
     if key is not None:
         update = session.get_one(Update, key)
-        update.skip_revision = skip_revision
         blocks = sweep.description.blocks
         update.blocks = len(blocks)
         sweep.description = replace(sweep.description, blocks=(*blocks, *earlier.blocks[len(blocks) :]))
@@ -80,7 +78,7 @@ def broken_off(session: Session, schedd: str, now: float) -> Sequence[Sweep]:
 
 def apply_slice(session: Session, sweep: Sweep, now: float) -> None:
     update = session.get_one(Update, sweep.update_id)
-    updates.apply(session, sweep, _take_slice(session, update), update.skip_revision, now)
+    updates.apply(session, sweep, _take_slice(session, update), now)
     if _is_spent(session, update):
         sweep.update_id = None
         sweep.description = replace(sweep.description, blocks=sweep.description.blocks[: update.blocks])

@@ -24,7 +24,17 @@ from orchestrator.store import bulk, counters, moves
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
 from orchestrator.store.sweeps import items
-from orchestrator.store.tables import AvoidedHost, Counter, Item, ItemCount, Job, Revision, Sweep
+from orchestrator.store.tables import (
+    AvoidedHost,
+    Counter,
+    Item,
+    ItemCount,
+    Job,
+    Record,
+    Revision,
+    Sweep,
+    WrittenFiles,
+)
 
 _ERASED_JOBS = 15_000  # in one transaction
 _CHUNK_ROWS = 20_000
@@ -103,7 +113,7 @@ def erase(store: Store, sweep_id: int) -> None:
                 ).first()
                 session.exec(delete(Item).where(mine, col(Item.index) < (beyond or 2**31 - 1)))
                 if beyond is None:
-                    for owned in (ItemCount, AvoidedHost, Revision):
+                    for owned in (ItemCount, AvoidedHost, Revision, Record, WrittenFiles):
                         session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
                     session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
                     return

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import func, literal_column
+from sqlalchemy import Text, case, cast, func, literal_column
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import Demand, ItemState
 from orchestrator.core.sweeps import naming, parents
-from orchestrator.core.sweeps.parents import Parent
+from orchestrator.core.sweeps.parents import Parent, Stage
 from orchestrator.errors import InputError
+from orchestrator.options import Options
 from orchestrator.store import moves
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Attempt, Item, Sweep
@@ -53,7 +54,7 @@ def with_counts(session: Session, found: Sequence[Sweep]) -> list[Parent]:
             id=sweep.id,
             name=sweep.name,
             has_ended=sweep.state.is_final,
-            is_changing=sweep.update_id is not None,
+            is_changing=sweep.update_id is not None or sweep.refresh_asked_at is not None,
             total=sum(counts.values()),
             counts=items.without_dropped(session, sweep.id, counts),
             offset=sum(earlier.total for earlier in counted),
@@ -66,6 +67,40 @@ def children(session: Session, parent: Sweep) -> list[Sweep]:
     """A record that `--again` has kept is nobody's child any more."""
     others = sweeps.all_visible(session)
     return [sweep for sweep in others if parent.id in sweep.parent_ids and not sweep.replaced_at]
+
+
+def upstream(session: Session, last: Sweep) -> list[Sweep]:
+    """Return the sweep and all that it comes after, each behind its own parents."""
+    found: dict[int, Sweep] = {}
+    seen = set()
+
+    def add(sweep: Sweep) -> None:
+        if sweep.id not in seen:
+            seen.add(sweep.id)
+            for parent in filter(None, linked_or_remade(session, sweep)):
+                add(parent)
+            found[sweep.id] = sweep
+
+    add(last)
+    return list(found.values())
+
+
+def may_refresh(session: Session, sweep: Sweep) -> bool | None:
+    found = upstream(session, sweep)
+    strict = {key for child in found if not child.options.allow_partial for key in child.parent_ids}
+    *earlier, own = (
+        Stage(one.state, one.cause, one.refresh_asked_at is not None, one.id not in strict) for one in found
+    )
+    return parents.may_refresh(own, earlier)
+
+
+def downstream_ids(session: Session, first: Sweep) -> set[int]:
+    query = select(Sweep.id, col(Sweep.parent_ids)).where(cast(Sweep.parent_ids, Text) != "[]")
+    others = session.exec(query).all()
+    found = {first.id}
+    while further := {key for key, its in others if found & set(its)} - found:
+        found |= further
+    return found - {first.id}
 
 
 def hand_over(session: Session, old: Sweep, new: Sweep) -> None:
@@ -107,27 +142,34 @@ def release(session: Session, child: Sweep, basis_of: Mapping[int, str]) -> None
         by_basis[basis].append(index)
     for basis, indexes in by_basis.items():
         for among in items.among(indexes):
-            moves.demands(session, child.id, Demand.READY, among, ~items.DROPPED, basis=basis)
+            moves.demands(session, child.id, Demand.READY, among, ~items.DROPPED, next_basis=basis)
 
 
-def bases(session: Session, found: Sequence[Parent], share: int | None, span: range) -> dict[int, str]:
-    """For each of the child's items, a text that changes when a parent is replaced or its share reruns.
+def bases(session: Session, found: Sequence[Parent], options: Options, span: range) -> dict[int, str]:
+    """For each of the child's items, a text that changes when the results of its share of the parents do.
 
-    Each rerun has a job with a higher id, so the sum of those ids rises.
+    Items that are still awaited count too. A result without a record is known by its job, and a manifest also
+    has the parents' parameters.
     """
+    share = options.share
+    made: Any = func.coalesce(Item.made, Item.done_by, 0)
+    if not options.after_each:
+        made += func.coalesce(Item.relabelled, 0)
+    made = case((col(Item.state) == ItemState.DONE, made), else_=0)
+    awaited = parents.blocking_states(allow_partial=options.allow_partial)
     marks: dict[int, str] = defaultdict(str)
     for parent in found:
-        done: list[Any] = [
+        counted: list[Any] = [
             Item.sweep_id == parent.id,
-            col(Item.state).concat("") == ItemState.DONE,
+            col(Item.state).concat("").in_([ItemState.DONE, *awaited]),
             ~items.DROPPED,
         ]
         whose: Any = literal_column("0") * Item.sweep_id
         if share is not None:
             # The numbers are written out, since PostgreSQL cannot match bound values in GROUP BY.
             whose = literal_column(f'(item."index" + {parent.offset:d}) / {share:d}')
-            done += items.among(parent.indexes_for(span, share))
-        query = select(whose, func.count(), func.sum(Item.done_by)).where(*done).group_by(whose)
-        for index, count, jobs in session.exec(query):
-            marks[index] += f"{parent.id}:{count}:{jobs or 0} "
+            counted += items.among(parent.indexes_for(span, share))
+        query = select(whose, func.count(), func.sum(made)).where(*counted).group_by(whose)
+        for index, count, results in session.exec(query):
+            marks[index] += f"{parent.id}:{count}:{results} "
     return {index: marks[0 if share is None else index] for index in span}

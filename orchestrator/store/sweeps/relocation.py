@@ -14,6 +14,7 @@ from orchestrator.core.sweeps.relocation import Move
 from orchestrator.store import moves
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import conditions, edits, items, revisions
+from orchestrator.store.tables import Record, WrittenFiles
 from orchestrator.store.tables.jobs import Attempt
 from orchestrator.store.tables.sweeps import Item, Revision, Sweep
 
@@ -24,17 +25,20 @@ def move_items(store: Store, sweep: Sweep, move: Move) -> None:
     """Items move before their sweep, in slices. This can be repeated if it is broken off."""
     with store.read() as session:
         total = items.total(session, sweep.id)
-    for first in range(0, total if move.reaches_texts else 0, _AT_ONCE):
+    of_item = ["own", "accepted", *["row", "earlier_row", "changes"] * move.reaches_texts]
+    for first in range(0, total, _AT_ONCE):
         with store.write() as session:
-            for table, names in ((Item, ("row", "earlier_row", "changes")), (Attempt, ("row",))):
+            for table, names in ((Item, of_item), (Attempt, ["own", *["row"] * move.reaches_texts])):
                 within = col(table.index).between(first, first + _AT_ONCE - 1)
                 _rewrite(session, table, names, move, col(table.sweep_id) == sweep.id, within)
         store.give_way()
 
 
 def move_sweep(session: Session, sweep: Sweep, move: Move, now: float) -> None:
+    session.flush()
+    _rewrite(session, Record, ("dependencies",), move, col(Record.sweep_id) == sweep.id)
+    _rewrite(session, WrittenFiles, ("sure", "likely"), move, col(WrittenFiles.sweep_id) == sweep.id)
     if move.reaches_texts:
-        session.flush()
         _rewrite(session, Sweep, ("description", "options", "changes"), move, col(Sweep.id) == sweep.id)
         _rewrite(
             session, Revision, ("description", "changes", "expect"), move, col(Revision.sweep_id) == sweep.id
@@ -42,7 +46,9 @@ def move_sweep(session: Session, sweep: Sweep, move: Move, now: float) -> None:
         session.expire_all()
     for revision in revisions.of_sweep(session, sweep):
         revision.description = replace(revision.description, folder=move.path(revision.description.folder))
-        revision.programs = {move.path(path): mark for path, mark in (revision.programs or {}).items()}
+        revision.programs = revision.programs and {
+            move.path(path): mark for path, mark in revision.programs.items()
+        }
     sweep.description = replace(sweep.description, folder=move.path(sweep.description.folder))
     sweep.parent_folders = list(map(move.path, sweep.parent_folders))
     sweep.relocated_at = now

@@ -5,16 +5,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from orchestrator.core.sweeps.description import Recipe
 from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Revision, Sweep
 
 
-def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str], now: float) -> int:
+def keep(session: Session, sweep: Sweep, recipe: Recipe, now: float) -> int:
     """Return the id of the revision with this content, storing it unless it is there already."""
-    content = [asdict(recipe.description), recipe.changes, recipe.expect, programs]
+    content = [asdict(recipe.description), recipe.changes, recipe.expect]
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
     known = select(Revision.id).where(Revision.sweep_id == sweep.id, Revision.digest == digest)
     if (key := session.exec(known).first()) is not None:
@@ -25,12 +25,22 @@ def keep(session: Session, sweep: Sweep, recipe: Recipe, programs: dict[str, str
         description=recipe.description,
         changes=recipe.changes,
         expect=list(recipe.expect),
-        programs=programs,
         created_at=now,
     )
     session.add(revision)
     session.flush()
     return revision.id
+
+
+def by_id(session: Session, key: int) -> Revision:
+    return session.get_one(Revision, key)
+
+
+def without_records(session: Session, sweep: Sweep) -> Sequence[int]:
+    """The revisions of the jobs that earlier releases submitted."""
+    return session.exec(
+        select(Revision.id).where(Revision.sweep_id == sweep.id, col(Revision.programs).is_not(None))
+    ).all()
 
 
 def of_sweep(session: Session, sweep: Sweep) -> Sequence[Revision]:

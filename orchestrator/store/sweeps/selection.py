@@ -37,6 +37,8 @@ def candidates(
         query = query.where(col(Item.state).concat("").in_(choice.states))
     if choice.causes:
         query = query.where(col(Item.cause).concat("").in_(choice.causes))
+    if choice.dropped is not None:
+        query = query.where(items.DROPPED if choice.dropped else ~items.DROPPED)
     if choice.text:
         query = query.where(_mentions(choice.text))
     # This only narrows the search, since parsing every row would take ten times as long.
@@ -67,6 +69,21 @@ def facts_within(
         Item.sweep_id == sweep.id, col(Item.index).between(span.start, span.stop - 1), ~items.DROPPED
     )
     return session.connection().execute(query.order_by(col(Item.index))).all()
+
+
+def states_within(
+    session: Session, sweep: Sweep, span: range, states: Sequence[ItemState]
+) -> dict[int, ItemState]:
+    """The items in these states that were not dropped."""
+    its: Any = (
+        Item.sweep_id == sweep.id,
+        *items.among(span),
+        col(Item.state).concat("").in_(states),
+        ~items.DROPPED,
+    )
+    return {
+        index: ItemState(state) for index, state in session.exec(select(Item.index, Item.state).where(*its))
+    }
 
 
 def load(session: Session, sweep: Sweep, indexes: Sequence[int]) -> Sequence[Item]:

@@ -1,6 +1,7 @@
 """Find a sweep, read what it stores as values, and conclude it."""
 
 import difflib
+from collections.abc import Sequence
 
 from sqlalchemy import or_
 from sqlmodel import Session, col, select
@@ -18,6 +19,7 @@ from orchestrator.store.tables import AvoidedHost, Item, Job, Notice, Schedd, Sw
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
 UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
+_IS_REFRESHING = col(Sweep.refresh_asked_at).is_not(None)
 
 
 def find(session: Session, name: str) -> Sweep | None:
@@ -75,6 +77,18 @@ def unfinished(session: Session, schedd: str) -> list[Sweep]:
     return list(session.exec(select(Sweep).where(Sweep.schedd == schedd, UNFINISHED).order_by(col(Sweep.id))))
 
 
+def to_refresh(session: Session, schedd: str) -> Sequence[Sweep]:
+    query = select(Sweep).where(Sweep.schedd == schedd, VISIBLE, _IS_REFRESHING)
+    return session.exec(query.order_by(col(Sweep.id))).all()
+
+
+def recent(session: Session, schedd: str, since: float) -> Sequence[Sweep]:
+    """The sweeps that have not ended before that time, other than mere records."""
+    is_recent = or_(col(Sweep.finished_at).is_(None), col(Sweep.finished_at) > since)
+    query = select(Sweep).where(Sweep.schedd == schedd, VISIBLE, is_recent, col(Sweep.replaced_at).is_(None))
+    return session.exec(query.order_by(col(Sweep.id).desc())).all()
+
+
 def busy_schedds(session: Session, home: str) -> set[str]:
     """Return the schedds with work for that service. A jobless sweep that waits for a person is no work."""
     at_work = or_(
@@ -88,7 +102,8 @@ def busy_schedds(session: Session, home: str) -> set[str]:
     busy = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, UNFINISHED, at_work)
     untidy = select(Schedd.name).where(Schedd.home == home, col(Schedd.has_placeholder))
     notifying = select(Notice.schedd).join(Schedd).where(Schedd.home == home)
-    return {name for query in (busy, untidy, notifying) for name in session.exec(query)}
+    refreshing = select(Sweep.schedd).join(Schedd).where(Schedd.home == home, VISIBLE, _IS_REFRESHING)
+    return {name for query in (busy, untidy, notifying, refreshing) for name in session.exec(query)}
 
 
 def changes_of(sweep: Sweep, item: Item) -> dict[str, str]:

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Text, bindparam, cast, exists, func, true, update
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
@@ -10,16 +12,19 @@ from sqlmodel import Session, col, select
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.lifecycle import item_state
 from orchestrator.core.lifecycle.states import AttemptState, Cause, Demand, ItemState, SweepState
+from orchestrator.core.records.record import ItemEntry, result_number
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.parents import follows, lacking_states
 from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Stored, as_text
 from orchestrator.store import moves
 from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
+from orchestrator.store.records import records
 from orchestrator.store.sweeps import edits, items, loading, parents, sweeps
-from orchestrator.store.tables import Attempt, Item, Job, Sweep
+from orchestrator.store.tables import Attempt, Item, Job, Record, Sweep
 
 _PAGE = 20_000
+_ENTRY = TypeAdapter(ItemEntry)
 
 
 def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
@@ -34,9 +39,7 @@ def stored_rows(store: Store, sweep_id: int, total: int) -> Iterator[Stored]:
         yield from map(Stored._make, page)
 
 
-def apply(
-    session: Session, sweep: Sweep, changes: Sequence[ItemEdit], skip_revision: int | None, now: float
-) -> None:
+def apply(session: Session, sweep: Sweep, changes: Sequence[ItemEdit], now: float) -> None:
     """The pipelines behind the sweep follow in the same transaction."""
 
     def of(*kinds: EditKind) -> list[ItemEdit]:
@@ -48,13 +51,16 @@ def apply(
     for where in among(EditKind.BACK):
         _bring_back(session, sweep, where)
     if new := of(EditKind.NEW, EditKind.ADDED):
-        rows = [(change.number, change.rank, change.text) for change in new]
-        loading.insert_items(session, sweep, rows, added=new[0].kind == EditKind.ADDED)
-    if skip_revision is not None:
-        skip(session, sweep, skip_revision, [change.number for change in of(EditKind.SKIPPED)])
-    rewrite(
-        session, sweep, {change.number: Row(**json.loads(change.text)) for change in of(EditKind.REWRITTEN)}
+        texts = [(change.number, change.rank, change.text) for change in new]
+        loading.insert_items(session, sweep, texts, added=new[0].kind == EditKind.ADDED)
+    skip(
+        session,
+        sweep,
+        {change.number: _ENTRY.validate_python(json.loads(change.text)) for change in of(EditKind.SKIPPED)},
     )
+    rows = {change.number: Row(**json.loads(change.text)) for change in of(EditKind.REWRITTEN)}
+    _relabel(session, sweep, {index: row.params for index, row in rows.items()}, now)
+    rewrite(session, sweep, rows)
     # A merge that waits again gets back its $(ParentOutputs), which the new row lacks.
     for where in among(EditKind.REWRITTEN) if sweep.parent_ids else ():
         moves.demands(session, sweep.id, Demand.WAITING, where, ~items.DROPPED)
@@ -63,6 +69,37 @@ def apply(
     _recall_outdated(session, sweep)
     edits.note_edit(sweep, now)
     pass_on(session, sweep, now, sorted({change.number for change in changes}))
+
+
+def _relabel(session: Session, sweep: Sweep, params: Mapping[int, dict[str, str]], now: float) -> None:
+    """Let the sweeps that come after this one know of items that are about to get other parameters.
+
+    A merge sees that in its basis, which is as before once the parameters are. A pipeline's rows follow.
+    """
+    query = select(Item.index, col(Item.row)).where(Item.sweep_id == sweep.id)
+    found = (session.exec(query.where(among)) for among in items.among(sorted(params)))
+    old = {index: row.params for some in found for index, row in some if row.params != params[index]}
+    if not old:
+        return
+    its = (col(Item.sweep_id) == sweep.id, col(Item.index) == bindparam("number"))
+    session.connection().execute(
+        update(Item).where(*its).values(relabelled=func.coalesce(Item.relabelled, 0) + bindparam("step")),
+        [
+            {"number": index, "step": result_number([index, params[index]]) - result_number([index, before])}
+            for index, before in old.items()
+        ],
+    )
+    for child in (child for child in parents.children(session, sweep) if child.options.after_each):
+        theirs = select(Item.index, col(Item.row)).where(Item.sweep_id == child.id)
+        rows = {
+            index: replace(row, params=inherited(params[index]))
+            for among in items.among(sorted(old))
+            for index, row in session.exec(theirs.where(among))
+        }
+        _relabel(session, child, {index: row.params for index, row in rows.items()}, now)
+        rewrite(session, child, rows)
+        _recall_outdated(session, child)
+        edits.note_edit(child, now)
 
 
 def rewrite(session: Session, sweep: Sweep, rows: Mapping[int, Row]) -> None:
@@ -97,10 +134,18 @@ def _bring_back(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> 
     return revived + moves.demands(session, sweep.id, fresh["demand"], items.DROPPED, *where)
 
 
-def skip(session: Session, sweep: Sweep, revision: int, indexes: Sequence[int]) -> None:
-    values = {"reason": "Its files were there already.", "demand": Demand.READY, "revision": revision}
-    for among in items.among(indexes):
+def skipped(index: int, entry: ItemEntry) -> ItemEdit:
+    return ItemEdit(
+        EditKind.SKIPPED, index, text=json.dumps(_ENTRY.dump_python(entry, exclude_defaults=True))
+    )
+
+
+def skip(session: Session, sweep: Sweep, entries: Mapping[int, ItemEntry]) -> None:
+    values = {"reason": "Its files were there already.", "demand": Demand.READY}
+    for among in items.among(sorted(entries)):
         moves.items(session, sweep.id, ItemState.PENDING, ItemState.DONE, among, **values)
+    revisions = {index: session.get_one(Record, entry.record).revision for index, entry in entries.items()}
+    records.enter(session, sweep.id, entries, revision=revisions)
 
 
 def recall_unstarted(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> None:
@@ -113,6 +158,13 @@ def recall_unstarted(session: Session, sweep: Sweep, *where: ColumnElement[bool]
 def _recall_outdated(session: Session, sweep: Sweep) -> None:
     has_changed = items.DROPPED | col(Item.earlier_row).is_not(None)
     recall_unstarted(session, sweep, exists().where(items.OF_ATTEMPT, has_changed))
+
+
+def after_reruns(session: Session, sweep: Sweep, now: float, indexes: Sequence[int] | None = None) -> None:
+    """Some of its items have gone back to pending, or have got other results without a job."""
+    sweeps.take_up(session, sweep, now)
+    edits.note_edit(sweep, now)
+    pass_on(session, sweep, now, indexes)
 
 
 def pass_on(session: Session, parent: Sweep, now: float, indexes: Sequence[int] | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from orchestrator.store.tables.group import Feed, HistoryState, LedgerLine, MemberSweep, Meter, Review
 from orchestrator.store.tables.jobs import IS_OPEN, IS_RECALLED, Attempt, Job, Transition
+from orchestrator.store.tables.records import Record, WrittenFiles
 from orchestrator.store.tables.schedds import Counter, EventLog, Schedd
 from orchestrator.store.tables.sweeps import (
     AvoidedHost,
@@ -35,6 +36,7 @@ __all__ = [
     "MemberSweep",
     "Meter",
     "Notice",
+    "Record",
     "Review",
     "Revision",
     "Schedd",
@@ -45,4 +47,5 @@ __all__ = [
     "UsageGroup",
     "UsageInbox",
     "UsagePeriod",
+    "WrittenFiles",
 ]

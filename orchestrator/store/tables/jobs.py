@@ -5,6 +5,7 @@ from sqlmodel import Field, SQLModel
 
 from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState, NextStep
 from orchestrator.core.polling.diff import Trace
+from orchestrator.core.records.record import Dependencies
 from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.core.recovery.orders import Order
 from orchestrator.core.recovery.results import Results
@@ -36,6 +37,9 @@ class Job(SQLModel, table=True):
     proc: int | None = None
     bundled: bool = False  # it runs several items
     spooled: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    reruns: bool = Field(
+        default=False, sa_column_kwargs={"server_default": false()}
+    )  # results were set aside
     launch: Launch | None = Field(default=None, sa_type=by_value(Launch))  # None if that is not known
     revision: int | None = None  # None if it is watched
     next_step: NextStep = Field(default=NextStep.FOLLOWED, sa_type=by_value(NextStep))
@@ -96,6 +100,9 @@ class Attempt(SQLModel, table=True):
     row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))
     # These expected files were there before the submit, each with its signature.
     leftovers: dict[str, str] | None = Field(default=None, sa_type=TEXTS)
+    # These are the dependencies before its submit. A success hands them on to the item, as they prove to be.
+    record: int | None = None
+    own: Dependencies | None = Field(default=None, sa_type=typed(Dependencies, lean=True))
     # How the item itself ended, which its job does not tell if it ran others or left a file missing.
     cause: Cause | None = Field(default=None, sa_type=by_value(Cause))
     exit_code: int | None = None

@@ -5,6 +5,8 @@ from sqlmodel import Field, SQLModel
 
 from orchestrator.core.lifecycle.states import Cause, Demand, ItemState, SweepState, WorkFolder
 from orchestrator.core.lifecycle.sweep_state import ExplainedState, Fault
+from orchestrator.core.records.record import Acceptance, Dependencies
+from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status.standstill import PoolLook
 from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.core.sweeps.notices import NoticeText
@@ -51,6 +53,12 @@ class Sweep(SQLModel, table=True):
     ad_edition: int = 0  # counts changes to what its queued jobs must be told: the priority, hosts to avoid
     edition: int = 0  # counts updates and reruns: what was merged from it before may be out of date
     edited_at: float | None = None
+    resumed_at: float | None = None  # when it last got work again after it had ended
+    replaces: int | None = None  # the id of the sweep whose results it overwrites, after `--again`
+    tally: Standing | None = Field(
+        default=None, sa_type=typed(Standing)
+    )  # of the last look at all its records
+    refresh_asked_at: float | None = None  # until the service has set its outdated items going
 
     @property
     def explained_state(self) -> ExplainedState:
@@ -68,7 +76,8 @@ class Revision(SQLModel, table=True):
     description: Description = Field(sa_type=typed(Description))
     changes: dict[str, str] = Field(sa_type=TEXTS)
     expect: list[str] | None = Field(default=None, sa_type=typed(list[str]))
-    programs: dict[str, str] | None = Field(default=None, sa_type=TEXTS)  # fingerprints, by path
+    # Only jobs from before there were records have this. It holds their programs' fingerprints, by path.
+    programs: dict[str, str] | None = Field(default=None, sa_type=TEXTS)
     created_at: float | None = None
 
 
@@ -107,9 +116,19 @@ class Item(SQLModel, table=True):
     spent: dict[str, int] | None = Field(default=None, sa_type=COUNTS)  # retries used, by budget
     avoid: dict[str, int] | None = Field(default=None, sa_type=COUNTS)  # hosts, and until when
     struck_after: float | None = None  # seconds of running, when a policy of the site last stopped it
+    # The columns from here to `accepted` tell of its last good result, also while it runs again.
     revision: int | None = None  # of the job that got it done
     done_by: int | None = Field(default=None, sa_type=BIG)  # the job that got it done
-    basis: str | None = None  # stands for its parents' items, as they were when it was let go
+    record: int | None = None  # this and the next four are those of an ItemEntry
+    own: Dependencies | None = Field(default=None, sa_type=typed(Dependencies, lean=True))
+    outputs: list[str] | None = Field(default=None, sa_type=typed(list[str]))
+    made: int | None = Field(default=None, sa_type=BIG)
+    basis: str | None = None
+    accepted: Acceptance | None = Field(default=None, sa_type=typed(Acceptance, lean=True))
+    next_basis: str | None = None  # stands for its parents' results, as they were when it was last let go
+    relabelled: int | None = Field(
+        default=None, sa_type=BIG
+    )  # stands for changes of its parameters, for merges
     added: bool = Field(default=False, sa_column_kwargs=FALSE)  # `Sweep.add` brought it
     # The row with which it was last submitted or skipped, if it has got another since.
     earlier_row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))
@@ -137,7 +156,6 @@ class Update(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     author: str  # names the process that stores its changes
     blocks: int = 0  # of the new description; the old one's further blocks stay until no row names them
-    skip_revision: int | None = None  # for the items whose files are there already
     left_alone_until: float = 0  # until then the service leaves it to the command that applies it
 
 

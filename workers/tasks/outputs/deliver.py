@@ -3,7 +3,8 @@
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
@@ -12,6 +13,7 @@ from orchestrator.files import products
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
+from orchestrator.store.records import records
 from orchestrator.store.recovery import settlements
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, revisions, sweeps
@@ -21,6 +23,7 @@ from workers.runtime import isolation
 from workers.runtime.context import Context
 from workers.tasks import usage
 from workers.tasks.outputs import calls, outbox
+from workers.tasks.outputs.closing import Closer
 
 log = logging.getLogger(__name__)
 
@@ -56,27 +59,50 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
     """Returns whether jobs are left for another go."""
     with context.store.read() as session:
         ended = jobs.open_jobs(session, context.name, sweep=sweep.id, step=NextStep.DELIVERING)
+    if not ended:
+        return False
     deadline = time.monotonic() + _SLICE_SECONDS
+    closer = Closer(context, sweep)
     found: dict[int, Results] = {}
     room = _ITEMS_AT_ONCE
+    grace = context.settings.output_grace_seconds
     # Jobs that were looked at before go last, or those that wait for a file could keep out all others.
     for job in sorted(ended, key=lambda job: job.results is not None):
-        found[job.id] = _results(context, sweep, job)
-        room -= len(found[job.id].outcomes) or 1
+        its = job.results if job.results and job.results.is_final else _results(context, sweep, job)
+        if its.is_final or not (
+            is_patient and results.may_yet_appear(its, job.ended_at or 0, grace, context.clock())
+        ):
+            its = replace(its, is_final=True)
+            closer.close(job, its)
+        found[job.id] = its
+        room -= len(its.outcomes) or 1
         if room <= 0 or time.monotonic() > deadline:
             break
-    grace = context.settings.output_grace_seconds
     # If the folder has gone meanwhile, files only seemed to be missing.
-    if found and isolation.can_reach_folder(context, sweep):
-        with context.store.write() as session:
-            for job in jobs.by_ids(session, list(found)):
-                may_appear = is_patient and results.may_yet_appear(
-                    found[job.id], job.ended_at or 0, grace, context.clock()
-                )
-                settlements.note_results(
-                    session, job, found[job.id], NextStep.DELIVERING if may_appear else NextStep.UNDECIDED
-                )
+    if isolation.can_reach_folder(context, sweep):
+        _hand_over(context, closer, [job for job in ended if job.id in found], found)
     return any(job.id not in found and job.results is None for job in ended)
+
+
+def _hand_over(context: Context, closer: Closer, ended: Sequence[Job], found: Mapping[int, Results]) -> None:
+    """Results are stored before earlier files come back, or a second look would take those for new ones."""
+    final = [job for job in ended if found[job.id].is_final]
+    unsettled = {job.id: job for job in final if closer.has_files_to_settle(job)}
+    with context.store.write() as session:
+        closer.store(session, [job for job in final if not (job.results and job.results.is_final)])
+        for job in jobs.by_ids(session, list(found)):
+            is_ready = found[job.id].is_final and job.id not in unsettled
+            settlements.note_results(
+                session, job, found[job.id], NextStep.UNDECIDED if is_ready else NextStep.DELIVERING
+            )
+    for job in unsettled.values():
+        closer.after_failures(job)
+    if unsettled:
+        with context.store.write() as session:
+            for job in jobs.by_ids(session, list(unsettled)):
+                settlements.note_results(session, job, found[job.id], NextStep.UNDECIDED)
+    for job in final:
+        closer.after_successes(job)
 
 
 def _results(context: Context, sweep: Sweep, job: Job) -> Results:
@@ -94,8 +120,16 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
         return found if packed is None else calls.judged(description, stamp, found, packed)
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
-        complaint = f"The results of job {job.job_id} cannot be read: {error}."
-        return Results(outcomes={}, complaint=complaint, missing_since=since if job.starts else None)
+        lacks_room = outbox.lacks_room(error)
+        complaint = (
+            f"The results of job {job.job_id} cannot be {'stored' if lacks_room else 'read'}: {error}."
+        )
+        return Results(
+            outcomes={},
+            complaint=complaint,
+            missing_since=since if job.starts else None,
+            lacks_room=lacks_room,
+        )
 
 
 def _tidy(context: Context, known: Sweep) -> None:
@@ -129,10 +163,24 @@ def _abandon(context: Context, known: Sweep) -> None:
         its_jobs = jobs.open_jobs(session, context.name, sweep=known.id)
         for job in its_jobs:
             if job.next_step is NextStep.DELIVERING:
-                unread = Results(outcomes={}, complaint="Its folder could not be read.")
-                settlements.note_results(session, job, unread, NextStep.UNDECIDED)
+                settlements.note_results(
+                    session, job, _without_files(session, known, job), NextStep.UNDECIDED
+                )
         if not its_jobs:
             _leave_folder(context, session, sweeps.by_id(session, known.id))
+
+
+def _without_files(session: Session, sweep: Sweep, job: Job) -> Results:
+    """A plain job's exit stands, but nothing tells what it has run with."""
+    if job.results and job.results.is_final:
+        return job.results
+    if job.bundled or sweep.description.function or sweep.options.expect:
+        return Results(outcomes={}, complaint="Its folder could not be read.")
+    (attempt,) = attempts.live_in(session, job)
+    found = jobs.exit_results(job, [attempt.index])
+    if found.done:
+        records.enter_unseen(session, attempt, "its folder could not be read when its job had ended")
+    return found
 
 
 def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:

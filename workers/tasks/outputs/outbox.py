@@ -3,6 +3,7 @@
 An item is done only once its files are in place. Doing all this again, after a crash, is harmless.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -79,6 +80,8 @@ def collect(folder: Path, state: JobState) -> Results:
                 _deliver(folder / OUTBOX / str(index), plans[index], arrived, folder.parents[1])
         except OSError as error:
             os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
+            if lacks_room(error):
+                raise
             if not cause:
                 cause, reason = Cause.TRANSIENT_HOLD, f"Its output could not be put in place: {error}"
         has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
@@ -95,6 +98,10 @@ def collect(folder: Path, state: JobState) -> Results:
         interrupted=running,
         complaint="" if complete else (streams.tail(str(folder / COMPLAINTS), 1) or "").strip()[-300:],
     )
+
+
+def lacks_room(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def _read(path: Path) -> Iterator[_Line]:

@@ -10,18 +10,20 @@ from orchestrator.condor.submit import containers
 from orchestrator.core.lifecycle.states import SweepState, WorkFolder
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.submitting.batches import Batch, NewJob
-from orchestrator.core.sweeps.description import Recipe, checkpoints, logs_xml
+from orchestrator.core.sweeps.description import Recipe, Row, checkpoints, logs_xml
 from orchestrator.files import streams
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.status import attempts
 from orchestrator.store.submitting import room, submits
 from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import left_out
 from workers.runtime.context import Context
 from workers.tasks.outputs import outbox
-from workers.tasks.top_up import bundling, snapshots
+from workers.tasks.top_up import bundling
+from workers.tasks.top_up.snapshots import Rerun
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,13 @@ class Begun:
     batch: Batch
     recipe: Recipe
     jobs: list[int]
+    revision: int
     retried: list[streams.Run]  # earlier runs, whose stderr these jobs would overwrite
+    reruns: dict[int, Rerun]  # by index
+
+    @property
+    def rows(self) -> list[tuple[int, Row]]:
+        return [item for job in self.batch.jobs for item in job.items]
 
 
 def may_submit(sweep: Sweep, now: float) -> bool:
@@ -49,7 +57,12 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         return None
     chosen = [item for load, _ in loads for item in load]
     options, description = sweep.options, sweep.description
-    retried = streams.last_runs(session, sweep, chosen)
+    started = attempts.last_jobs(session, sweep.id, [item.index for item in chosen])
+    last = {index: job.id for index, job in started.items()}
+    reruns = {item.index: rerun for item in chosen if (rerun := Rerun.of(sweep, item, last.get(item.index)))}
+    retried = [
+        streams.run_of(session, sweep, item, started[item.index]) for item in chosen if item.index in started
+    ]
 
     recipe = revisions.next_recipe(sweep, chosen[0].changes)
     changes = recipe.changes
@@ -57,12 +70,13 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     # A schedd that needs a job's files spooled cannot write to the state folder either.
     is_unlogged = options.spool or Omission.EVENT_LOG in omitted or logs_xml(description, changes)
     event_log = None if is_unlogged else _event_log(context, session)
+    revision = revisions.keep(session, sweep, recipe, now)
     new = submits.begin(
         session,
         sweep,
         [load for load, _ in loads],
         token=context.home.id + secrets.token_hex(6),
-        revision=revisions.keep(session, sweep, recipe, snapshots.likely_programs(context, sweep), now),
+        revision=revision,
         event_log_id=event_log.id if event_log else None,
         now=now,
     )
@@ -97,7 +111,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         spool=options.spool,
     )
     batch = with_launcher_folder(context, session, sweep, chosen[0], batch)
-    return Begun(batch, recipe, [job.id for job in new], retried)
+    return Begun(batch, recipe, [job.id for job in new], revision, retried, reruns)
 
 
 def with_launcher_folder(

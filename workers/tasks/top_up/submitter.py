@@ -9,6 +9,7 @@ from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
 from orchestrator.core.lifecycle.sweep_state import Fault
 from orchestrator.core.submitting import spooling, strides
 from orchestrator.core.submitting.strides import Remedy, Stride
+from orchestrator.core.text import one_line
 from orchestrator.errors import UnavailableError
 from orchestrator.files import streams
 from orchestrator.store import moves
@@ -43,10 +44,12 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
                 return False
             current = sweeps.if_unfinished(session, sweep.id)
             begun = batches.begin(context, session, current, size) if current else None
-        if begun is None:
+        if current is None or begun is None or not _prepare(context, current, begun):
             return True
-        snapshots.take(context, sweep, begun.batch, begun.recipe, begun.jobs)
-        match answer := _send(context, begun):
+        answer = _send(context, begun)
+        if isinstance(answer, Refused | Rejected):
+            snapshots.put_back(begun.recipe, begun.rows, begun.reruns)
+        match answer:
             case None:
                 return False
             case Accepted():
@@ -73,6 +76,27 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
     if stride.was_refused:
         context.wake()
     return not stride.was_refused
+
+
+def _prepare(context: Context, known: Sweep, begun: Begun) -> bool:
+    try:
+        snapshots.take(context, known, begun.recipe, begun.revision, begun.rows, begun.reruns)
+    except OSError as error:
+        snapshots.put_back(begun.recipe, begun.rows, begun.reruns)
+        reason = (
+            f"A result cannot be kept while its item runs again: {error}. Check its folder's permissions."
+        )
+        with context.store.write() as session:
+            batches.finish(context, session, begun, Rejected(reason))
+            if (sweep := sweeps.by_id(session, known.id)).state is SweepState.ACTIVE:
+                moves.sweep(
+                    session,
+                    sweep,
+                    sweep_state.halted(sweep.explained_state, one_line(reason)),
+                    context.clock(),
+                )
+        return False
+    return True
 
 
 def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | None:

@@ -86,7 +86,10 @@ def _claim(sweep: Sweep, queued: list[jobs.JobCount], ready: int) -> Claim:
     # $(Cluster) is the id of the first cluster, so nothing may follow a submit whose id is not known.
     is_submitting = any(group.state is JobState.SUBMITTING for group in queued)
     # A job's end may raise the next one's requests. While others are queued, waiting would gain little.
-    is_judging = not live and any(group.step is NextStep.UNDECIDED for group in queued)
+    is_judging = not live and any(
+        group.step is NextStep.UNDECIDED or (group.step is NextStep.DELIVERING and not group.has_results)
+        for group in queued
+    )
     return Claim(
         sweep=sweep.id,
         queued=sum(group.jobs for group in live),

@@ -41,6 +41,8 @@ SWEEPS = _metrics(
         "htco_sweep_state state": "1 for the state that the sweep is in, 0 for the others.",
         "htco_sweep_stuck why": "1 while the sweep is not moving, or has jobs that cannot start.",
         "htco_items state": "The sweep's items.",
+        "htco_stale_items": "Done items that were stale at the service's last look.",
+        "htco_unchecked_items": "Done items with a dependency that could not be reached at that look.",
         "htco_avoided_host host": "1 while the sweep avoids a host where its jobs fail.",
         "htco_credential_expiry_timestamp_seconds": "When an unfinished sweep's credential expires.",
         "htco_jobs schedd state": "Jobs in the queue that are idle, running or held.",

@@ -17,6 +17,8 @@ def add_members(series: Metrics, snapshot: Snapshot) -> None:
         for sweep in member.head.sweeps:
             whose = (member.user, sweep.name)
             totals.add_state(series, whose, sweep.state)
+            series.add("htco_stale_items", whose, sweep.stale)
+            series.add("htco_unchecked_items", whose, sweep.unchecked)
             for state in ItemState:
                 series.add("htco_items", (*whose, state), sweep.counts.get(state, 0))
             if why := member.why(sweep):

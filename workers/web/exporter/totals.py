@@ -25,6 +25,10 @@ def add_sweeps(series: Metrics, snapshot: Snapshot) -> None:
         add_state(series, whose, sweep.state)
         for item_state in ItemState:
             series.set("htco_items", (*whose, item_state), snapshot.items.get((sweep.id, item_state), 0))
+        if sweep.tally:
+            done = snapshot.items.get((sweep.id, ItemState.DONE), 0)
+            series.set("htco_stale_items", whose, min(sweep.tally.stale, done))
+            series.set("htco_unchecked_items", whose, min(sweep.tally.unchecked, done))
         if not sweep.state.is_final:
             series.set("htco_credential_expiry_timestamp_seconds", whose, sweep.credential_expires_at)
     for sweep_id, host in snapshot.avoided:

@@ -17,6 +17,7 @@ from orchestrator.errors import HtcoError, InputError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
+from orchestrator.views import shown_counts, shown_state
 from workers.web.page import gate, job, overview, sweep, user, wording
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def _set_up_templates(app: Flask, home: Home) -> None:
     templates.undefined = StrictUndefined
     templates.finalize = wording.as_text
     templates.trim_blocks = templates.lstrip_blocks = True
-    templates.filters |= wording.FILTERS
+    templates.filters |= wording.FILTERS | {"shown_counts": shown_counts, "shown_state": shown_state}
     templates.globals |= {"style": style, "script": script, "states": sweep.STATES}
 
     @app.before_request

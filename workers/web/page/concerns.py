@@ -84,6 +84,30 @@ def of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...])
             yield Concern(1, state, name, f"{counted(count, 'item')} {what}", detail, link)
 
 
+def of_results(status: views.Status) -> Iterator[Concern]:
+    name = status.name
+    for word, count, because in (
+        ("stale", status.stale, status.stale_because),
+        ("unchecked", status.unchecked, status.unchecked_because),
+    ):
+        if count:
+            ways_on = f" `htco refresh {name}` runs them again, and `htco accept {name}` keeps them." * (
+                word == "stale"
+            )
+            link = url_for(".show_sweep", name=name, state=word, _anchor="items")
+            yield Concern(
+                1,
+                word,
+                name,
+                f"{counted(count, 'item')} {word}",
+                f"{'; '.join(list(because)[:3])}.{ways_on}",
+                link,
+            )
+    if status.not_followed:
+        detail = f"{'; '.join(status.not_followed)}. Use `--depends` or `--ignore`."
+        yield Concern(2, "idle", name, "mentions files whose changes are not seen", detail)
+
+
 def of_member_sweep(sweep: views.MemberSweep, now: float) -> Iterator[Concern]:
     link = url_for(".show_user", name=sweep.user, sweep=sweep.name)
     if sweep.is_silent:
@@ -94,6 +118,10 @@ def of_member_sweep(sweep: views.MemberSweep, now: float) -> Iterator[Concern]:
     elif sweep.state is SweepState.ACTIVE and sweep.reason:
         headline = "is held up" if sweep.counts[ItemState.RUNNING] else "is not moving"
         yield Concern(1, "held", sweep.user, f"sweep {sweep.name} {headline}", sweep.reason, link)
+    elif sweep.state is SweepState.DONE and sweep.stale:
+        yield Concern(
+            2, "stale", sweep.user, f"sweep {sweep.name} has {counted(sweep.stale, 'stale item')}", None, link
+        )
     elif not sweep.state.is_final and (sweep.credential_expires_at or now) < now:
         yield Concern(0, "failed", sweep.user, f"sweep {sweep.name} lacks its credential", sweep.reason, link)
 

@@ -14,6 +14,8 @@ from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.resources import resources
 from orchestrator.explain.subject import find_subject
+from orchestrator.files import choosing
+from orchestrator.files.records.judging import Judge
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.status import queries, story
@@ -108,6 +110,7 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
             (stream, path, text and as_last_shown(text)[-_OUTPUT_CHARACTERS:])
             for stream, path, text in streams
         ]
+        (shown,) = choosing.judged([shown], lambda: Judge(store, sweep))
         page |= {"item": shown, "outputs": outputs}
         if subject.job.bundled:
             page["bundled"] = shown.attempts[attempt - 1]
@@ -131,6 +134,7 @@ def _without_job(store: Store, name: str) -> dict[str, Any] | None:
     with store.read() as session:
         sweep = sweeps.get(session, sweep_name)
         (item,) = queries.with_attempts(session, sweep, [sweeps.item(session, sweep, int(index))])
+    (item,) = choosing.judged([item], lambda: Judge(store, sweep))
     has_job = any(attempt.job_id for attempt in item.attempts)
     return None if has_job else {"job": None, "sweep": sweep_name, "item": item}
 

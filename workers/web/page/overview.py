@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestrator.core.lifecycle.states import ItemState, SweepState
+from orchestrator.files.records import census
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.group import history, review, watched
@@ -23,8 +24,8 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
     with store.read() as session:
         schedds = [schedd for schedd in queries.schedds(session) if schedd.polled_at or schedd.error]
         found, older = sweeps.newest_first(session, finished=_FINISHED_SHOWN)
-        statuses = [queries.status(session, sweep, now) for sweep in found]
         removed = {sweep.id: failure_groups.removed_by_a_person(session, sweep) for sweep in found}
+    statuses = census.at_a_glance(store, found, now)
 
     wrong = [concern for schedd in schedds for concern in concerns.of_schedd(schedd, settings, now)]
     errors = tuple(schedd.error for schedd in schedds if schedd.error)
@@ -32,6 +33,7 @@ def gather(store: Store, settings: Settings, now: float) -> dict[str, Any]:
     for sweep, status in zip(found, statuses, strict=True):
         if sweep.id in snapshot.sweeps:  # not those that ended over a week ago
             wrong += concerns.of_sweep(status, sweep.cause, errors)
+            wrong += concerns.of_results(status) if not sweep.replaced_at else ()
             wrong += concerns.of_removals(sweep.name, removed[sweep.id])
             wrong += concerns.of_jobs(sweep.name, troubles[sweep.id], is_sweep=True)
     theirs = watched.member_sweeps(snapshot)

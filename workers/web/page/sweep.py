@@ -16,11 +16,12 @@ from orchestrator.core.sweeps.selection import Choice, Condition
 from orchestrator.core.units import duration
 from orchestrator.explain import failures
 from orchestrator.files import choosing
+from orchestrator.files.records import census
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.group import watched
 from orchestrator.store.group.snapshot import take_snapshot
-from orchestrator.store.status import queries, trend
+from orchestrator.store.status import trend
 from orchestrator.store.sweeps import sweeps
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Chart, Column, Series
@@ -29,7 +30,20 @@ from workers.web.page.wording import moment
 T = TypeVar("T")
 
 # The states are drawn in this order, from the bottom of a chart and from the left of a progress bar.
-STATES = tuple(map(ItemState, "done failed unknown cancelled running held idle pending".split()))  # noqa: SIM905
+STATES = (
+    "done",
+    "stale",
+    "unchecked",
+    "failed",
+    "unknown",
+    "cancelled",
+    "dropped",
+    "running",
+    "held",
+    "idle",
+    "pending",
+)
+_OF_ITEMS = [state for state in STATES if state in set(ItemState)]
 _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
 _COLUMNS = 100
 _BINS = 24
@@ -41,7 +55,7 @@ _TEXT_CHARACTERS = 200
 def gather(
     store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float
 ) -> dict[str, Any]:
-    state = argument(asked, "state", ItemState)
+    state = argument(asked, "state", lambda word: STATES[STATES.index(word)])
     cause = argument(asked, "cause", Cause)
     text = asked.get("q", "").replace("\0", "").strip()[:_TEXT_CHARACTERS]
     message = asked.get("message", "")
@@ -49,17 +63,19 @@ def gather(
     before = argument(asked, "before", int)
     with store.read() as session:
         sweep = sweeps.get(session, name)
-        status = queries.status(session, sweep, now)
         schedd = concerns.of_named_schedd(session, sweep.schedd, settings, now)
         points = trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(session, sweep_id=sweep.id, now=now, settings=settings)
+    status = census.status(store, sweep, now, census.GLANCE_SECONDS)
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
-    if state and not status.counts[state]:
+    if state in _OF_ITEMS and not status.counts[ItemState(state)]:
         among = range(0)
     tests = Condition.all_in(text)
     choice = Choice(
-        states=[state] if state else [],
+        states=[ItemState(state)] if state in _OF_ITEMS else [ItemState.DONE] * (state == "unchecked"),
+        stale=state == "stale",
+        dropped=state == "dropped" if state else None,
         causes=[cause] if cause else [],
         where=tests,
         text="" if tests else text,
@@ -79,8 +95,9 @@ def gather(
     return {
         "sweep": status,
         "concerns": schedd * (not status.state.is_final and not status.reason)
+        + list(concerns.of_results(status))
         + concerns.of_jobs(name, watched.troubles_by_owner(queue)[sweep.id], is_sweep=True),
-        "progress_chart": charts.draw(columns, _series(STATES), charts.COUNT, top=status.total),
+        "progress_chart": charts.draw(columns, _series(_OF_ITEMS), charts.COUNT, top=status.total),
         "queue_chart": charts.draw(columns, _series(_QUEUED), charts.COUNT),
         "histogram": _histogram(run_times, seconds[0], seconds[-1]) if seconds else None,
         "run_times": seconds

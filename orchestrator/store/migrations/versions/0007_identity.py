@@ -246,7 +246,6 @@ def _create_update_tables() -> None:
         sa.Column("id", sa.Integer(), primary_key=True),
         sa.Column("author", sa.String(), nullable=False),
         sa.Column("blocks", sa.Integer(), nullable=False),
-        sa.Column("skip_revision", sa.Integer()),
         sa.Column("left_alone_until", sa.Float(), nullable=False),
     )
     op.create_table(

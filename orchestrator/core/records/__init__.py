@@ -1,0 +1,1 @@
+"""What went into an attempt, and whether that still holds."""

@@ -1,0 +1,1 @@
+"""Find what an item depends on, record it, and judge the record later."""

@@ -1,0 +1,88 @@
+"""Count a sweep's stale items, for its status."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from orchestrator.core.records.staleness import Reason, Standing
+from orchestrator.files.records.judging import Judge
+from orchestrator.store.database import Store
+from orchestrator.store.status import queries
+from orchestrator.store.sweeps import conditions, sweeps
+from orchestrator.store.tables import Sweep
+from orchestrator.views import Status
+
+GLANCE_SECONDS = 0.05  # for `htco status` and the page
+
+
+class Census:
+    """A look at all of a sweep's records, which can be made in several goes."""
+
+    def __init__(self, judge: Judge, now: float) -> None:
+        self._judge = judge
+        self._rulings = judge.rulings()
+        self._counts = Counter[Reason]()
+        self._began_at = now
+        self._seconds = 0.0
+
+    def advance(self, seconds: float | None = None) -> bool:
+        """Return whether it is complete."""
+        began = time.monotonic()
+        is_complete = True
+        for indexes, reason in self._rulings:
+            if indexes:
+                # Where each item has a reason of its own, a few show that as well as all would.
+                is_rare = len(self._counts) > 1000 and reason not in self._counts
+                self._counts[Reason("further files", reason.is_certain) if is_rare else reason] += len(
+                    indexes
+                )
+            elif seconds is not None and time.monotonic() - began > seconds:
+                is_complete = False
+                break
+        self._seconds += time.monotonic() - began
+        return is_complete
+
+    @property
+    def tally(self) -> Standing:
+        return Standing.of(self._counts, list(self._judge.not_followed), self._began_at, self._seconds)
+
+
+def whole(judge: Judge, now: float) -> Standing:
+    census = Census(judge, now)
+    census.advance()
+    return census.tally
+
+
+def status(store: Store, sweep: Sweep, now: float, seconds: float | None = None) -> Status:
+    """With its records checked. If that takes longer than `seconds`, the last whole look stands in."""
+    with store.read() as session:
+        found = queries.status(session, sweep, now)
+    if not queries.done_in(found) or (seconds is not None and seconds <= 0):
+        return found
+    census = Census(Judge(store, sweep), now)
+    if census.advance(seconds):
+        return queries.with_tally(found, census.tally)
+    return (
+        found
+        if found.stale >= census.tally.stale
+        else queries.with_tally(found, census.tally, is_complete=False)
+    )
+
+
+def at_a_glance(store: Store, some: Sequence[Sweep], now: float) -> list[Status]:
+    """The sweeps share the time, and the newest have the first turn."""
+    deadline = time.monotonic() + 2 * GLANCE_SECONDS
+    by_age = sorted(some, key=lambda sweep: -(sweep.finished_at or now))
+    found = {
+        sweep.id: status(store, sweep, now, min(GLANCE_SECONDS, deadline - time.monotonic()))
+        for sweep in by_age
+    }
+    return [found[sweep.id] for sweep in some]
+
+
+def remember(store: Store, sweep: Sweep, tally: Standing) -> None:
+    """The metrics and the feed show the last look, since they may not touch a sweep's files."""
+    with store.write() as session:
+        current = sweeps.find(session, sweep.name)
+        if current and (current.id, current.edition) == (sweep.id, sweep.edition):
+            conditions.note_tally(current, tally)

@@ -1,0 +1,176 @@
+"""What is outdated in a sweep, and the ways out that need no job: an earlier result, or a person's word."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from orchestrator.core.lifecycle.states import NOT_DONE
+from orchestrator.core.records.record import ItemEntry
+from orchestrator.core.records.staleness import shown
+from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.parents import shares
+from orchestrator.core.units import counted
+from orchestrator.files import products
+from orchestrator.files.keeping import Shelf
+from orchestrator.files.products import DoneProducts
+from orchestrator.files.records import looks
+from orchestrator.files.records.commands import with_same_parents
+from orchestrator.files.records.disk import Disk
+from orchestrator.files.records.judging import Judge
+from orchestrator.store.database import Store
+from orchestrator.store.records import results
+from orchestrator.store.records.results import Kept
+from orchestrator.store.sweeps import done_items, edits, items, parents, revisions, selection, sweeps, updates
+from orchestrator.store.tables import Sweep
+
+log = logging.getLogger(__name__)
+
+Clock = Callable[[], float]
+
+
+def _pages(store: Store, sweep: Sweep) -> list[range]:
+    with store.read() as session:
+        return done_items.pages(range(items.total(session, sweep.id)))
+
+
+def outdated(store: Store, sweep: Sweep) -> Iterator[dict[int, str]]:
+    """Yield, page by page, the items that `refresh` would run, each with its reason."""
+    judge = Judge(store, sweep)
+    files = DoneProducts(sweep)
+    for page in _pages(store, sweep):
+        with store.read() as session:
+            ended = selection.states_within(session, sweep, page, NOT_DONE)
+        found = {index: f"it is {state}" for index, state in ended.items()}
+        found |= {
+            index: f"{shown(path, sweep.description.folder)} {what}"
+            for index, path, what in files.lacking(store, page)
+        }
+        for indexes, reason in judge.rulings(page):
+            found |= dict.fromkeys(indexes if reason.is_certain else (), reason.text)
+            yield {}
+        yield dict(sorted(found.items()))
+
+
+def reinstate(
+    store: Store, sweep: Sweep, clock: Clock, asked_for: Callable[[int], bool] | None = None
+) -> Iterator[int]:
+    """Give items whose rerun has failed their earlier results. Yields how many, page by page.
+
+    Unless it is `asked_for`, that needs a result which is current again because what the rerun had tried was
+    taken back. A rerun with nothing changed shows that somebody doubted the result.
+    """
+    with store.read() as session:
+        first = results.first_kept(session, sweep.id)
+    if first is None or sweep.replaced_at:
+        return
+    judge = Judge(store, sweep)
+    for page in _pages(store, sweep)[first // done_items.PAGE :]:
+        with store.read() as session:
+            kept = results.kept(session, sweep.id, page)
+        if asked_for:
+            kept = [one for one in kept if asked_for(one.result.number)]
+        else:
+            of_good = judge.reasons_of([one.result for one in kept])
+            kept = [one for one in kept if not of_good[one.result.number] and one.done_by]
+            of_failed = judge.reasons_of([one.failed for one in kept if one.failed])
+            kept = [one for one in kept if not one.failed or of_failed[one.result.number]]
+        count = 0
+        if back := list(_with_their_files(store, sweep, kept)):
+            with store.write() as session:
+                current = sweeps.by_id(session, sweep.id)
+                if count := results.reinstate(session, current, [one.result for one in back]):
+                    updates.after_reruns(session, current, clock())
+        yield count
+
+
+def _with_their_files(store: Store, sweep: Sweep, kept: Sequence[Kept]) -> Iterator[Kept]:
+    for revision, some in groupby(kept, key=lambda one: one.result.revision):
+        with store.read() as session:
+            recipe = revisions.recipe_at(session, sweep, revision)
+        finder = products.Products(recipe)
+        are_expected = bool(recipe.expect)
+        for one in some:
+            index, row = one.result.number, one.result.earlier_row or one.result.row
+            files = finder.of(index, row)
+            outputs, streams = finder.with_streams(index, row)
+            with suppress(OSError):
+                for path in (*outputs, *streams):
+                    Shelf(sweep.id, one.done_by).put_back(path, ("kept", "copy"))
+                is_whole = one.outputs == products.fingerprints(files, Disk(), are_expected=are_expected)
+                if is_whole or (
+                    one.outputs is None and not products.missing(files, are_expected=are_expected)
+                ):
+                    yield one
+
+
+def accept(
+    store: Store, sweep: Sweep, chosen: Collection[int] | None, clock: Clock, *, is_upstream: bool = False
+) -> int:
+    """Take the chosen items' results as current, or all. Returns how many were not.
+
+    The results that they were made from are taken too, since an item is stale while those are.
+    """
+    with store.read() as session:
+        theirs = list(filter(None, parents.linked_or_remade(session, sweep)))
+        its_parents = parents.with_counts(session, theirs)
+    share = sweep.options.share
+    for other, parent in zip(theirs, its_parents, strict=True):
+        upstream = None
+        if share and chosen is not None:
+            upstream = {one for index in chosen for _, span in shares([parent], share, index) for one in span}
+        if count := accept(store, other, upstream, clock, is_upstream=True):
+            log.warning(
+                "That includes %s of %s, which %s comes after.",
+                counted(count, "item"),
+                other.name,
+                sweep.name,
+            )
+
+    def is_chosen(index: int) -> bool:
+        return chosen is None or index in chosen
+
+    with store.read() as session:
+        failed = (
+            {}
+            if is_upstream or results.first_kept(session, sweep.id) is None
+            else selection.states_within(session, sweep, range(2**31 - 1), NOT_DONE)
+        )
+    count = sum(reinstate(store, sweep, clock, is_chosen)) if failed else 0
+    judge = Judge(store, sweep)
+    files = DoneProducts(sweep)
+    for page in filter(lambda page: chosen is None or any(map(is_chosen, page)), _pages(store, sweep)):
+        despite = {
+            index: f"{shown(path, sweep.description.folder)} {what}"
+            for index, path, what in files.lacking(store, page)
+            if what == products.ALTERED
+        }
+        despite |= {index: reason.text for index, reason in judge.within(page).items() if reason.is_certain}
+        if despite := {index: why for index, why in despite.items() if is_chosen(index)}:
+            _accept_page(store, sweep, files, page, despite, clock())
+        count += len(despite.keys() - failed.keys())
+    return count
+
+
+def _accept_page(
+    store: Store, sweep: Sweep, files: DoneProducts, page: range, despite: dict[int, str], now: float
+) -> None:
+    with store.read() as session:
+        done = [result for result in results.of_done(session, sweep.id, page) if result.number in despite]
+    their_files = {item.number: its for item, its in files.within(store, page) if item.number in despite}
+    rows: dict[int, Row] = {result.number: result.row for result in done}
+    entries: dict[int, ItemEntry] = {}
+    for changes, alike in groupby(done, key=lambda result: result.changes):
+        some = [(result.number, with_same_parents(result.row, result.ran_row)) for result in alike]
+        entries |= looks.entries(
+            store,
+            sweep,
+            revisions.next_recipe(sweep, changes),
+            some,
+            {index: their_files[index] for index, _ in some},
+            now,
+        )
+    with store.write() as session:
+        current = sweeps.by_id(session, sweep.id)
+        results.accept(session, current, entries, despite, rows, now)
+        edits.note_edit(current, now)

@@ -1,0 +1,1 @@
+"""Records, and the items that have them."""

@@ -1,0 +1,300 @@
+"""Close the records of attempts that have ended, and settle which of their files stand."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from orchestrator.core.records import sealing
+from orchestrator.core.records.mentions import LISTING_SUFFIXES, suffix_of
+from orchestrator.core.records.outputs import OwnOutput
+from orchestrator.core.records.patterns import Ignored
+from orchestrator.core.records.record import UNREACHED, Checkout, Dependencies, ItemEntry, Use
+from orchestrator.core.records.sealing import JobRun, Sealed, Watch
+from orchestrator.core.recovery.results import Results
+from orchestrator.core.sweeps.description import Recipe, Row
+from orchestrator.core.sweeps.parents import shares
+from orchestrator.errors import InputError
+from orchestrator.files import keeping, products
+from orchestrator.files.keeping import Shelf
+from orchestrator.files.records import looks
+from orchestrator.files.records.disk import Disk
+from orchestrator.files.records.finder import Finder, ItemDependencies
+from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
+from orchestrator.store.records import records, results
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import items, parents, revisions
+from orchestrator.store.tables import Job, Record, Sweep
+from orchestrator.system.patience import patiently
+from workers.runtime.context import Context
+
+_PARENT_RAN = "its parents ran again while its job was under way"
+
+
+class _Ended(NamedTuple):
+    number: int  # the item's index
+    row: Row
+    record: int | None
+    own: Dependencies | None
+    leftovers: dict[str, str]
+    basis: str | None
+    shelf: Shelf
+    is_done: bool
+    has_run: bool
+
+
+@dataclass(frozen=True)
+class _Closed:
+    ended: _Ended
+    before: Record | None
+    shared: Dependencies | None
+    own: Dependencies | None
+    outputs: list[str] | None = None
+    made: int | None = None
+
+
+def circumstances(job: Job, busy_since: float | None = None) -> JobRun:
+    """The start of a job's first run is not kept. It may have left a checkpoint, so its submit stands in."""
+    started_at = job.started_at if job.starts == 1 and job.started_at else job.submitted_at
+    return JobRun(
+        submitted_at=job.submitted_at,
+        started_at=started_at,
+        busy_since=min(started_at, busy_since or started_at),
+        is_spooled=job.spooled,
+    )
+
+
+class Closer:
+    """Serves some jobs of one sweep that have all ended, so that one look at a file does for all."""
+
+    def __init__(self, context: Context, sweep: Sweep) -> None:
+        self._context = context
+        self._sweep = sweep
+        self._disk = Disk(4 * looks.READ_BYTES)
+        self._ignored = Ignored(sweep.options.ignore, sweep.description.folder)
+        self._closed: dict[int, list[_Closed]] = {}  # by job
+        self._recipes: dict[int | None, tuple[Recipe, products.Products]] = {}
+        self._records: dict[int | None, Record | None] = {}
+        self._finders: dict[int | None, Finder] = {}
+        self._again: dict[int, Dependencies] = {}
+        self._has_other_code: dict[int, bool] = {}
+        self._sealed: dict[object, Sealed] = {}
+        self._checkouts: dict[int, Checkout] = {}
+        self._learnt = OwnOutput()
+        with context.store.read() as session:
+            self._scope = looks.scope_of(session, sweep)
+            self._proven = records.proven_code(session, sweep.id)
+            self._busy_since = jobs.first_start(session, sweep)
+            theirs = list(filter(None, parents.linked(session, sweep)))
+            self._parents = (
+                parents.with_counts(session, theirs) if any(one.edited_at for one in theirs) else []
+            )
+
+    def close(self, job: Job, found: Results) -> None:
+        """This only reads, so it can be repeated."""
+        with self._context.store.read() as session:
+            ended = self._ended(session, job, found)
+            rerun = {one.number for one in ended if one.is_done and self._has_parent_run(session, job, one)}
+        self._closed[job.id] = patiently(
+            lambda: [self._close(job, one, one.number in rerun) for one in ended]
+        )
+        for record in {one.before.id: one.before for one in self._closed[job.id] if one.before}.values():
+            if record.id not in self._checkouts:
+                folder = self._sweep.description.folder
+                known = record.checkout or next(iter(self._checkouts.values()), None)
+                self._checkouts[record.id] = known or looks.checkout(folder, record.dependencies)
+
+    def _ended(self, session: Session, job: Job, found: Results) -> list[_Ended]:
+        if job.revision not in self._recipes:
+            recipe = revisions.recipe_at(session, self._sweep, job.revision)
+            self._recipes[job.revision] = (recipe, products.Products(recipe))
+        its_items = {item.index: item for item in items.of_jobs(session, [job.id])[job.id]}
+        done = set(found.done)
+        ended = []
+        for attempt in attempts.live_in(session, job):
+            item = its_items[attempt.index]
+            if attempt.record not in self._records:
+                self._records[attempt.record] = records.find(session, attempt.record)
+            has_run = item.index in found.outcomes or (job.starts > 0 and not found.complete)
+            shelf = Shelf(self._sweep.id, item.done_by)
+            ended.append(
+                _Ended(
+                    item.index,
+                    attempt.row or item.row,
+                    attempt.record,
+                    attempt.own,
+                    attempt.leftovers or {},
+                    item.next_basis,
+                    shelf,
+                    item.index in done,
+                    has_run,
+                )
+            )
+        return ended
+
+    def _has_parent_run(self, session: Session, job: Job, one: _Ended) -> bool:
+        its = shares(self._parents, self._sweep.options.share, one.number)
+        return any(results.has_run_since(session, parent, span, job.id) for parent, span in its)
+
+    def _close(self, job: Job, one: _Ended, has_parent_run: bool) -> _Closed:
+        recipe, its_products = self._recipes[job.revision]
+        closed = _Closed(one, self._records[one.record], None, None)
+        if closed.before and one.has_run:
+            shared, own = self._seal(job, one, closed.before)
+            own = replace(own, doubts=own.doubts | {"": _PARENT_RAN}) if has_parent_run else own
+            closed = replace(closed, shared=shared, own=own or None)
+        if one.is_done:
+            files = its_products.of(one.number, one.row)
+            prints = products.fingerprints(files, Disk(), are_expected=bool(recipe.expect))
+            closed = replace(
+                closed,
+                outputs=prints,
+                made=looks.made(files, prints, recipe, (job.id, job.submitted_at, one.number)),
+            )
+        return closed
+
+    def _seal(self, job: Job, one: _Ended, record: Record) -> tuple[Dependencies, Dependencies]:
+        shared, own = record.dependencies, one.own or Dependencies()
+        run = replace(
+            circumstances(job, self._busy_since),
+            has_precedent=record.code in self._proven,
+            written=self._scope.written,
+        )
+        if record.id not in self._again:
+            self._again[record.id] = looks.again(shared, self._disk, self._ignored)
+        own_now = looks.again(own, self._disk, self._ignored, shared.files)
+        anew = None
+        if self._may_lead_elsewhere(record.id, shared, self._again[record.id]) or _has_other_code(
+            own, own_now
+        ):
+            anew = self._found_anew(job, one)
+        key = (job.id, record.id, anew and id(anew.shared))
+        if key not in self._sealed:
+            watch = Watch(sealing.vouches(run, record.held_at, self._context.clock()), record.altered)
+            self._sealed[key] = self._sealed_part(
+                shared, self._again[record.id], anew and anew.shared, run, watch
+            )
+            self._learnt |= looks.learnt(
+                self._sealed[key], self._sweep.description.folder, one.row, is_shared=True
+            )
+        own_anew = anew and (anew.own or Dependencies())
+        sealed = self._sealed_part(
+            own, own_now, own_anew, replace(run, busy_since=run.started_at), sealing.UNWATCHED
+        )
+        if sealed.outputs and len(self._learnt.likely) < 1000:
+            self._learnt |= looks.learnt(sealed, self._sweep.description.folder, one.row, is_shared=False)
+        return self._sealed[key].dependencies, sealed.dependencies
+
+    def _may_lead_elsewhere(self, key: int, before: Dependencies, now: Dependencies) -> bool:
+        if key not in self._has_other_code:
+            self._has_other_code[key] = _has_other_code(before, now)
+        return self._has_other_code[key]
+
+    def _found_anew(self, job: Job, one: _Ended) -> ItemDependencies:
+        if job.revision not in self._finders:
+            self._finders[job.revision] = Finder(self._recipes[job.revision][0], self._scope, self._disk)
+        return self._finders[job.revision].of(one.number, one.row)
+
+    def _sealed_part(
+        self,
+        before: Dependencies,
+        now: Dependencies,
+        anew: Dependencies | None,
+        run: JobRun,
+        watch: Watch,
+    ) -> Sealed:
+        """Code that was edited before the job started may lead to other files, which are found `anew`."""
+        if anew is not None:
+            files = {file.path: file for file in (*anew.files, *now.files)}
+            # What is installed now need not be what the job has used.
+            packages = {package.name: package for package in (*anew.packages, *before.packages)}
+            now = replace(
+                anew, files=tuple(files.values()), packages=tuple(packages[one.name] for one in anew.packages)
+            )
+        earlier = {file.path: file.fingerprint for file in before.files}
+        changed = (file.path for file in now.files if file.fingerprint != earlier.get(file.path))
+        times = {path: when for path in (*changed, *watch.altered) if (when := self._disk.changed_at(path))}
+        sealed = sealing.seal(before, now, times, run, watch)
+        if anew is None or sealed.dependencies.doubts:
+            return sealed
+        reached = {file.path for file in anew.files}
+        kept = tuple(file for file in sealed.dependencies.files if file.path in reached)
+        return sealed._replace(dependencies=replace(sealed.dependencies, files=kept))
+
+    def store(self, session: Session, its_jobs: Iterable[Job]) -> None:
+        keeper = records.Keeper(session, self._sweep.id, self._context.clock())
+        entries = {}
+        of_attempts = {}
+        for closed in (one for job in its_jobs for one in self._closed[job.id]):
+            one, before = closed.ended, closed.before
+            key = None
+            if before and closed.shared is not None:
+                key = keeper.lasting(
+                    before.revision,
+                    closed.shared,
+                    closed.own,
+                    self._checkouts[before.id],
+                    has_succeeded=one.is_done,
+                )
+                of_attempts[one.number] = {"record": key, "own": None if one.is_done else closed.own}
+            if one.is_done:
+                entries[one.number] = ItemEntry(
+                    record=key, own=closed.own, outputs=closed.outputs, made=closed.made, basis=one.basis
+                )
+        records.note_attempts(session, self._sweep.id, of_attempts)
+        records.enter(session, self._sweep.id, entries)
+        records.learn(session, self._sweep.id, self._learnt)
+
+    def has_files_to_settle(self, job: Job) -> bool:
+        return (job.reruns or bool(self._recipes[job.revision][0].expect)) and not all(
+            one.ended.is_done for one in self._closed[job.id]
+        )
+
+    def after_failures(self, job: Job) -> None:
+        """Put good results back, and mark the expected files that are left otherwise.
+
+        The streams stay those of the failure, since they say what went wrong.
+        """
+        recipe, files = self._recipes[job.revision]
+        for one in (closed.ended for closed in self._closed[job.id] if not closed.ended.is_done):
+            with suppress(InputError):
+                outputs, streams = files.with_streams(one.number, one.row)
+                expected = files.of(one.number, one.row).outputs if recipe.expect else []
+                for path in (*outputs, *streams * (not one.has_run)):
+                    has_streams = one.has_run and any(stream.startswith(f"{path}/") for stream in streams)
+                    with suppress(OSError):  # the good file is still kept
+                        is_back = job.reruns and not has_streams and one.shelf.put_back(path)
+                        if not is_back and one.has_run and path in expected and _is_new(path, one):
+                            keeping.mark_unfinished(path)
+
+    def after_successes(self, job: Job) -> None:
+        """Call this once SQL has the successes."""
+        recipe, files = self._recipes[job.revision]
+        for one in (
+            closed.ended
+            for closed in self._closed[job.id]
+            if closed.ended.is_done and (job.reruns or recipe.expect)
+        ):
+            outputs, streams = files.with_streams(one.number, one.row)
+            for path in outputs:
+                keeping.mark_finished(path)
+            for path in (*outputs, *streams) if job.reruns else ():
+                one.shelf.discard(path)
+
+
+def _is_new(path: str, one: _Ended) -> bool:
+    with suppress(OSError):
+        return products.signature(path) not in (None, one.leftovers.get(path))
+    return False
+
+
+def _has_other_code(before: Dependencies, now: Dependencies) -> bool:
+    """A small file that is only read may name others too."""
+    later = {file.path: file.fingerprint for file in now.files}
+    return any(
+        file.fingerprint.content == UNREACHED or not file.fingerprint.means_the_same(later[file.path])
+        for file in before.files
+        if file.use is Use.CODE
+        or (not file.is_listed and file.fingerprint.content and suffix_of(file.path) in LISTING_SUFFIXES)
+    )
