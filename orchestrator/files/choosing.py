@@ -28,6 +28,7 @@ from orchestrator.store.tables import Item, Sweep
 _WINDOW_ITEMS = 100_000  # one read may pass over this many items, since the poll waits for it
 _PAGE_ITEMS = 50  # on the status page
 _PAGE_CANDIDATES = 300
+_VERDICTS = {None: "done", True: "stale", False: "unchecked"}  # by whether its reason is certain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +87,9 @@ def _search(
     backwards: bool = False,
 ) -> Iterator[tuple[dict[int, str | None], range]]:
     """After each short read, yield the matches that it has brought and the indexes that are left."""
-    judge = Judge(store, sweep) if choice.stale else None
-    if choice.stale and not choice.states:
+    wanted = "stale" if choice.stale else choice.shown_as
+    judge = Judge(store, sweep) if wanted in _VERDICTS.values() else None
+    if judge and not choice.states:
         choice = replace(choice, states=[ItemState.DONE])
     files = products.DoneProducts(sweep)
     if choice.message and not choice.states:  # what a healthy item says is no error
@@ -112,8 +114,8 @@ def _search(
             said = words.of({index: rows[index].row for index in found})
             found = {index: None for index, line in said.items() if messages.matches(choice.message, line)}
         if judge:
-            stale = judge.among(found)
-            found = {index: None for index in found if index in stale and stale[index].is_certain}
+            verdicts = {index: reason.is_certain for index, reason in judge.among(found).items()}
+            found = {index: None for index in found if _VERDICTS[verdicts.get(index)] == wanted}
         if choice.missing and found:
             lacking = {index: f"{path} {what}." for index, path, what in files.lacking(store, window)}
             found = {

@@ -297,11 +297,14 @@ class Study(RuleBasedStateMachine):
             )
 
     def _run_out(self):
+        """A stage that comes after a failed one waits for good."""
         for _ in range(40):
             self._run_queued()
-            with self.rig.store.read() as session:
-                if not sweeps.busy_schedds(session, self.rig.home.id):
-                    return
+            stages = [self.rig.sweep(stage) for stage in STAGES]
+            if all(
+                (one.state.is_final or one.state == "waiting") and not one.refresh_asked_at for one in stages
+            ):
+                return
         raise AssertionError("The sweeps do not end.")
 
     # What must hold

@@ -36,32 +36,34 @@ print(sweep.to_dataframe().sort_values("x")[["x", "result"]].values.tolist())
 
 
 def test_the_tutorials_week_runs_nothing_that_it_need_not_and_leaves_nothing_stale(htco):
-    def live(block):
+    def live(block, status=0):
         script = f'set -e; htco() {{ {shlex.join(HTCO)} "$@"; }}\n{block}'
-        result = run(["bash", "-c", script], env=htco.env, cwd=htco.work)
+        result = run(["bash", "-c", script], env=htco.env, cwd=htco.work, check=False)
+        assert result.returncode == status, result.stdout + result.stderr
         return result.stdout + result.stderr
 
     shutil.copytree(CHECKOUT / "examples/week", htco.work, dirs_exist_ok=True)
-    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text(), re.DOTALL)
-    scan, fix, try_fix, add, repair, merge = blocks
+    tutorial = (CHECKOUT / "docs/tutorial.md").read_text()
+    scan, fix, try_fix, add, repair, collect = re.findall(r"```sh\n(.*?)```", tutorial, re.DOTALL)
     live(scan)
     assert (htco.work / "total.txt").read_text() == "66\n"
-    assert re.search("Nothing ran now.*4 items of fit are stale: fit.py was edited", live(fix))
+    assert re.search("```text\n(.*)", tutorial)[1] in live(fix, 1)
     live(try_fix)
+    assert "2 done, 2 stale" in live("htco wait fit", 1)
+    assert "model.py was edited, upstream in fit" in live("htco wait total", 1)
 
     update = shlex.split(add)[1:]
     assert "2 items added" in htco(*update[:-1], check=False).stderr
     killed = run([sys.executable, "-c", KILLED_IN_UPDATE, *update], env=htco.env, cwd=htco.work, check=False)
     assert (killed.returncode, Watch(htco, "fit").counts()) == (-9, {"done": 4})
-    assert "2 new, 4 done, of which 2 stale" in live(add)
-    live(repair)
-
-    outdated = htco("run", "total.sub", "--after", "fit", check=False)
-    assert (outdated.returncode, "htco retry total --stale" in outdated.stdout) == (1, True)
-    assert "stale" not in live(merge).replace("--stale", "")
+    assert "fit: 2 items would run" in live(f"{add.strip()} --dry-run")
+    assert "2 new, 4 done, of which 2 stale" in live(add, 1)
+    assert re.search("fit: 3 items would run.*total: up to 1 item", live(repair), re.DOTALL)
     assert (htco.work / "total.txt").read_text() == "189\n"
-    twice = ["fit:10:1", "fit:10:2", "fit:20:1", "fit:20:2", "fit:15:1", "total"]
-    assert ledger(htco.work / "ledger") == {**dict.fromkeys(twice, 2), "fit:15:2": 1}
+
+    assert re.search(r"is current.*config.json +read", live(collect), re.DOTALL)
+    thrice = ["fit:10:1", "fit:10:2", "fit:20:1", "fit:20:2", "fit:15:1"]
+    assert ledger(htco.work / "ledger") == {**dict.fromkeys(thrice, 3), "fit:15:2": 2, "total": 2}
     with (htco.work / "results.csv").open() as file:
         rows = [(row["mass"], row["seed"], row["signal"], row["stale"]) for row in csv.DictReader(file)]
     assert rows == [

@@ -68,10 +68,13 @@ class Stage(NamedTuple):
     @property
     def is_at_work(self) -> bool:
         return (
-            not self.state.is_final
-            and self.state is not SweepState.HALTED
-            and self.cause in (None, Cause.CREDENTIAL)
+            not self.state.is_final and self.state is not SweepState.HALTED and self.cause is not Cause.PERSON
         )
+
+    @property
+    def is_in_the_way(self) -> bool:
+        is_enough = self.state is SweepState.DONE or (self.state.is_final and self.may_be_partial)
+        return not (is_enough or self.is_at_work or self.is_to_be_refreshed)
 
 
 def may_refresh(own: Stage, upstream: Sequence[Stage]) -> bool | None:
@@ -79,13 +82,11 @@ def may_refresh(own: Stage, upstream: Sequence[Stage]) -> bool | None:
 
     A stage waits for those before it, since their new results may be the same and leave it current.
     """
-    if any(stage.is_to_be_refreshed or stage.is_at_work for stage in upstream):
-        return None
-    states = ((stage.state, stage.may_be_partial) for stage in upstream)
-    if not all(state is SweepState.DONE or (state.is_final and is_enough) for state, is_enough in states):
+    if any(stage.is_in_the_way for stage in upstream):
         return False
-    # A sweep that waited for failed parent items has not yet noticed that they are repaired.
-    return None if own.is_at_work or own.state is SweepState.WAITING else own.state.is_final
+    if own.is_at_work or any(stage.is_to_be_refreshed or stage.is_at_work for stage in upstream):
+        return None
+    return own.state.is_final
 
 
 def lacking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:

@@ -81,7 +81,7 @@ class Choice:
     causes: Sequence[Cause] = ()
     stale: bool = False
     missing: bool = False
-    dropped: bool | None = None  # only the page asks for those that are, or that are not
+    shown_as: str | None = None  # a state as the page shows it, where a stale or dropped item is not `done`
     message: str | None = None  # see messages.matches
     text: str = ""  # a part of the parameters or the reason
 

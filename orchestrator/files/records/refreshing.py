@@ -104,60 +104,63 @@ def _with_their_files(store: Store, sweep: Sweep, kept: Sequence[Kept]) -> Itera
                     yield one
 
 
-def accept(
-    store: Store, sweep: Sweep, chosen: Collection[int] | None, clock: Clock, *, is_upstream: bool = False
-) -> int:
-    """Take the chosen items' results as current, or all. Returns how many were not.
+def accept(store: Store, sweep: Sweep, chosen: Collection[int] | None, clock: Clock) -> int:
+    """Take the chosen items' results as current, or all. Returns how many were not."""
+    count = sum(reinstate(store, sweep, clock, lambda index: chosen is None or index in chosen))
+    return max(count, _accept_done(store, sweep, chosen, clock))
 
-    The results that they were made from are taken too, since an item is stale while those are.
-    """
+
+def _accept_done(store: Store, sweep: Sweep, chosen: Collection[int] | None, clock: Clock) -> int:
+    """The results that they were made from are taken too, since an item is stale while those are."""
     with store.read() as session:
         theirs = list(filter(None, parents.linked_or_remade(session, sweep)))
         its_parents = parents.with_counts(session, theirs)
+    at_first = sum(len(despite) for _, despite in _to_accept(store, sweep, chosen)) if theirs else 0
     share = sweep.options.share
-    for other, parent in zip(theirs, its_parents, strict=True):
+    for other, parent in zip(theirs, its_parents, strict=True) if at_first else ():
         upstream = None
         if share and chosen is not None:
             upstream = {one for index in chosen for _, span in shares([parent], share, index) for one in span}
-        if count := accept(store, other, upstream, clock, is_upstream=True):
+        if count := _accept_done(store, other, upstream, clock):
             log.warning(
                 "That includes %s of %s, which %s comes after.",
                 counted(count, "item"),
                 other.name,
                 sweep.name,
             )
+    count = 0
+    for page, despite in _to_accept(store, sweep, chosen):
+        _accept_page(store, sweep, page, despite, clock())
+        count += len(despite)
+    return max(count, at_first)
 
-    def is_chosen(index: int) -> bool:
-        return chosen is None or index in chosen
 
-    with store.read() as session:
-        failed = (
-            {}
-            if is_upstream or results.first_kept(session, sweep.id) is None
-            else selection.states_within(session, sweep, range(2**31 - 1), NOT_DONE)
-        )
-    count = sum(reinstate(store, sweep, clock, is_chosen)) if failed else 0
+def _to_accept(
+    store: Store, sweep: Sweep, chosen: Collection[int] | None
+) -> Iterator[tuple[range, dict[int, str]]]:
+    """Yield each page that has such items, with why they are not current."""
     judge = Judge(store, sweep)
     files = DoneProducts(sweep)
-    for page in filter(lambda page: chosen is None or any(map(is_chosen, page)), _pages(store, sweep)):
-        despite = {
-            index: f"{shown(path, sweep.description.folder)} {what}"
-            for index, path, what in files.lacking(store, page)
-            if what == products.ALTERED
-        }
-        despite |= {index: reason.text for index, reason in judge.within(page).items() if reason.is_certain}
-        if despite := {index: why for index, why in despite.items() if is_chosen(index)}:
-            _accept_page(store, sweep, files, page, despite, clock())
-        count += len(despite.keys() - failed.keys())
-    return count
+    for page in _pages(store, sweep):
+        if chosen is None or any(index in chosen for index in page):
+            lacking = files.lacking(store, page)
+            folder = sweep.description.folder
+            found = {
+                index: f"{shown(path, folder)} {what}"
+                for index, path, what in lacking
+                if what == products.ALTERED
+            }
+            found |= {index: reason.text for index, reason in judge.within(page).items() if reason.is_certain}
+            if despite := {index: why for index, why in found.items() if chosen is None or index in chosen}:
+                yield page, despite
 
 
-def _accept_page(
-    store: Store, sweep: Sweep, files: DoneProducts, page: range, despite: dict[int, str], now: float
-) -> None:
+def _accept_page(store: Store, sweep: Sweep, page: range, despite: dict[int, str], now: float) -> None:
     with store.read() as session:
         done = [result for result in results.of_done(session, sweep.id, page) if result.number in despite]
-    their_files = {item.number: its for item, its in files.within(store, page) if item.number in despite}
+    their_files = {
+        item.number: its for item, its in DoneProducts(sweep).within(store, page) if item.number in despite
+    }
     rows: dict[int, Row] = {result.number: result.row for result in done}
     entries: dict[int, ItemEntry] = {}
     for changes, alike in groupby(done, key=lambda result: result.changes):

@@ -37,8 +37,8 @@ def candidates(
         query = query.where(col(Item.state).concat("").in_(choice.states))
     if choice.causes:
         query = query.where(col(Item.cause).concat("").in_(choice.causes))
-    if choice.dropped is not None:
-        query = query.where(items.DROPPED if choice.dropped else ~items.DROPPED)
+    if choice.shown_as:
+        query = query.where(items.DROPPED if choice.shown_as == "dropped" else ~items.DROPPED)
     if choice.text:
         query = query.where(_mentions(choice.text))
     # This only narrows the search, since parsing every row would take ten times as long.

@@ -73,9 +73,8 @@ def gather(
         among = range(0)
     tests = Condition.all_in(text)
     choice = Choice(
-        states=[ItemState(state)] if state in _OF_ITEMS else [ItemState.DONE] * (state == "unchecked"),
-        stale=state == "stale",
-        dropped=state == "dropped" if state else None,
+        states=[ItemState(state)] if state in _OF_ITEMS else [],
+        shown_as=state,
         causes=[cause] if cause else [],
         where=tests,
         text="" if tests else text,
