@@ -12,6 +12,8 @@ from typing import NamedTuple
 START, END, UNKNOWN = "\x01", "\x02", "\x03"
 VARIABLE = re.compile(f"{START}([^{END}]*){END}")
 
+MAY_NAME_A_FILE = re.compile(r"""\.[A-Za-z]|/|["'][A-Za-z_]""")
+
 _MOST_MENTIONS = 5000  # each costs a look at the disk
 _FILLED_IN = re.compile(r"[$#]?\{[^{}\s]{0,60}\}|\$\(?\w+\)?|%[-0-9.]{0,6}[sdifg]")
 _TOKEN = re.compile(rf"""(["']?)([\w./~+@*{UNKNOWN}-]+)""")
@@ -78,7 +80,10 @@ def in_text(text: str, suffix: str) -> list[Mention]:
 def _in_lines(text: str, suffix: str) -> Iterator[Mention]:
     comment = re.compile(rf"(?:^|\s){re.escape(_COMMENTS.get(suffix, '#'))}.*")
     is_code = suffix in CODE_SUFFIXES
-    for line in (comment.sub("", line) for line in text.splitlines()):
+    lines = text.splitlines()
+    if not (is_code or suffix in SETTINGS_SUFFIXES):  # it may be a table with thousands of rows
+        lines = list(filter(MAY_NAME_A_FILE.search, lines))
+    for line in (comment.sub("", line) for line in lines):
         accesses = (
             (Access.ANY, Access.WRITE)
             if _WRITES.search(line)

@@ -25,6 +25,7 @@ CODE_BYTES = 64 * MIB
 PARSED_BYTES = 2 * MIB
 MOST_FILES = 10_000  # for one folder or pattern
 _MOST_ENTRIES = 2 * MOST_FILES  # that are looked at to find them
+_CHUNK_BYTES = 2**16
 _FRESH_SECONDS = 2  # some file systems keep whole seconds
 _NO_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"ksh")
@@ -234,7 +235,7 @@ def _names(folder: str) -> list[str] | None:
 def _chunks(path: str, most: int) -> Iterator[bytes]:
     descriptor = ask(lambda _: os.open(path, os.O_RDONLY | os.O_NONBLOCK), path)
     try:
-        while most > 0 and (chunk := ask(lambda _: os.read(descriptor, min(most, MIB)), path)):  # noqa: B023
+        while most > 0 and (chunk := ask(lambda _: os.read(descriptor, min(most, _CHUNK_BYTES)), path)):  # noqa: B023
             most -= len(chunk)
             yield chunk
     finally:

@@ -27,7 +27,9 @@ from orchestrator.files.records.reach import Reach, Surroundings, is_of_the_syst
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH")
 _MOST_CODE_FILES = 2000
+_SETTINGS_BYTES = 32 * KIB
 _LISTING_BYTES = 256 * KIB
+_PATH_LIKE = re.compile(rb"\w\.[A-Za-z]{2,}|\w/\w")
 _DEEPEST = 30
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
@@ -313,12 +315,21 @@ class Walk:
         if (suffix in CODE_SUFFIXES or suffix in LISTING_SUFFIXES or not suffix) and self._disk.is_file(path):
             if suffix in CODE_SUFFIXES or (not suffix and os.access(path, os.X_OK)):
                 self._follow(path, around, "")
-            elif self._size(path) <= _LISTING_BYTES and path not in self._seen and self._depth < _DEEPEST:
+            elif path not in self._seen and self._depth < _DEEPEST and self._may_name_files(path):
                 self._seen.add(path)
                 self._depth += 1
                 with suppress(OSError):
                     self._mention_each(self._disk.read(path, _mentions), around, os.path.dirname(path))
                 self._depth -= 1
+
+    def _may_name_files(self, path: str) -> bool:
+        """A larger file is data, unless it starts like a list of files."""
+        with suppress(OSError):
+            size = self._size(path)
+            return size <= _SETTINGS_BYTES or (
+                size <= _LISTING_BYTES and _PATH_LIKE.search(self._disk.head(path)) is not None
+            )
+        return False
 
     def _size(self, path: str) -> int:
         status = self._disk.status(path)

@@ -144,7 +144,10 @@ def skip(session: Session, sweep: Sweep, entries: Mapping[int, ItemEntry]) -> No
     values = {"reason": "Its files were there already.", "demand": Demand.READY}
     for among in items.among(sorted(entries)):
         moves.items(session, sweep.id, ItemState.PENDING, ItemState.DONE, among, **values)
-    revisions = {index: session.get_one(Record, entry.record).revision for index, entry in entries.items()}
+    of_record = {
+        key: session.get_one(Record, key).revision for key in {one.record for one in entries.values()}
+    }
+    revisions = {index: of_record[entry.record] for index, entry in entries.items()}
     records.enter(session, sweep.id, entries, revision=revisions)
 
 
