@@ -12,6 +12,7 @@ from orchestrator.core.sweeps.selection import Choice
 from orchestrator.files.records import census
 from orchestrator.host import service
 from orchestrator.results import Diagnosis, Host, Resources, RunPlan, Usage, UsageKey
+from orchestrator.store import tables
 from orchestrator.store.records import results
 from orchestrator.store.status import queries, story
 from orchestrator.store.sweeps import sweeps
@@ -103,17 +104,29 @@ def remarks(status: Status) -> list[str]:
     store = open_state()[2]
     found = staleness.remarks(status.name, status)
     with store.read() as session:
-        has_kept = (
-            status.counts[ItemState.DONE] < status.finished
-            and results.first_kept(session, sweeps.get(session, status.name).id) is not None
-        )
-    if has_kept:
-        found.append(
-            "Items that were done before keep their earlier results. Their outputs are back in place, and "
-            "whatever is not, such as their stdout, lies beside it as .htco-kept-*. "
-            f"`htco accept {status.name}` makes them done again with those."
-        )
+        sweep = sweeps.get(session, status.name)
+        has_failures = status.counts[ItemState.DONE] < status.finished
+        has_kept = has_failures and results.first_kept(session, sweep.id) is not None
+    if has_kept or (has_failures and sweep.replaces):
+        found.append(_what_is_kept(sweep, can_accept=has_kept))
     return found
+
+
+def _what_is_kept(sweep: tables.Sweep, *, can_accept: bool) -> str:
+    names_outputs = any(
+        "transfer_output_files" in map(str.lower, one.commands) for one in sweep.description.blocks
+    )
+    if not (names_outputs or sweep.options.expect or sweep.description.function):
+        return (
+            "The earlier stdout and stderr are kept as .htco-kept-*. Files that the jobs write straight "
+            "into a shared folder are kept only if --expect names them."
+        )
+    return (
+        "Items that were done before keep their earlier results. Their outputs are back in place, and "
+        "whatever is not, such as their stdout, lies beside it as .htco-kept-*."
+        + f" `htco accept {sweep.name}` makes them done again with those."
+        * can_accept
+    )
 
 
 def plan_retry(name: str, wanted: Choice) -> RunPlan:

@@ -70,12 +70,25 @@ class Sweep:
         """Wait until the sweep has ended or halted. After `timeout` seconds, raise TimeoutError."""
         from orchestrator.control.follow import following
 
-        following.wait(self._home, self._settings, self._store, self.name, timeout, progress)
-        status = self._judged(self._stored())
+        # A command that has attached has said already which files are missing.
+        had_ended = (before := self._stored()).state.is_final and not (
+            self._wanted or before.refresh_asked_at
+        )
+        status = following.wait(
+            self._home,
+            self._settings,
+            self._store,
+            self.name,
+            timeout,
+            progress,
+            lambda: self._judged(self._stored()),
+        )
         if status.state in (SweepState.DONE, SweepState.FAILED):
             from orchestrator.control.update import changes_since
 
             changes_since.warn_of_unwritten_outputs(self._store, self._stored())
+            if had_ended:
+                changes_since.warn_of_missing_files(self._store, before)
         return status
 
     def as_completed(self, *, timeout: float | None = None) -> Iterator[Item]:

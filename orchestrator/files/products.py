@@ -5,7 +5,6 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 
 from orchestrator.calls import RESULT
 from orchestrator.condor.language import paths, remaps
@@ -13,6 +12,7 @@ from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core.records import patterns
 from orchestrator.core.records.record import Use, digest
 from orchestrator.core.sweeps.description import Recipe, Row
+from orchestrator.files import result_folders
 from orchestrator.files.records.disk import Disk
 from orchestrator.store.database import Session, Store
 from orchestrator.store.sweeps import done_items, revisions
@@ -20,7 +20,6 @@ from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 
 ALTERED = "was overwritten"
-_MOST_ENTRIES = 100_000  # of an expected folder
 _COMMANDS = (
     *paths.PATH_COMMANDS,
     "transfer_output_files",
@@ -58,6 +57,11 @@ class Products:
         """Return the item's outputs on this machine, and where its stdout and stderr may end up."""
         job = self._expansion.of(index, row)
         return self._local_outputs(job), [] if self._is_call else self._places(job, ("output", "error"))
+
+    def written_streams(self, index: int, row: Row) -> list[str]:
+        """Of each stream's places, return the one that it has ended up in."""
+        places = paths.places(self._expansion.of(index, row), self._folder, ("output", "error"))
+        return [] if self._is_call else [os.path.normpath(paths.last_written(its)) for its in places.values()]
 
     def all_of(self, index: int, row: Row) -> list[str]:
         """All that the item is known to write, its job's log included."""
@@ -172,20 +176,12 @@ def signature(path: str) -> str | None:
     try:
         found = [os.stat(path)]
         if stat.S_ISDIR(found[0].st_mode):
-            walk = os.walk(path, onerror=_fail)
-            below = (os.path.join(folder, name) for folder, *names in walk for name in chain(*names))
-            found = [
-                os.lstat(one) for one in islice(below, _MOST_ENTRIES) if "/.htco-" not in one[len(path) :]
-            ]
+            found = list(result_folders.entries(path).values())
         elif not found[0].st_size:
             return None
     except (FileNotFoundError, NotADirectoryError):
         return None
     return max((f"{status.st_ctime_ns}:{status.st_ino}:{status.st_size}" for status in found), default=None)
-
-
-def _fail(error: OSError) -> None:
-    raise error
 
 
 def fingerprints(files: Files, disk: Disk, *, are_expected: bool) -> list[str]:

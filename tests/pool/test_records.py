@@ -67,6 +67,23 @@ def test_a_failed_refresh_keeps_the_good_files_and_taking_the_edit_back_runs_not
     assert list(htco.work.glob(".htco-*")) == []
 
 
+@pytest.mark.parametrize("way", [[], ["--bundle", "2"], ["--spool"]], ids=["plain", "bundled", "spooled"])
+def test_a_failed_rerun_spares_transferred_files_that_nothing_names(htco, way):
+    htco.write("run.sh", "#!/bin/sh\n/usr/bin/expr 10 / $(/bin/cat k) > out_$1\n")
+    htco.write("k", "1")
+    transfers = "should_transfer_files = YES\ntransfer_input_files = k\nerror = $(n).err\n"
+    htco.write("s.sub", f"{SMALL}{transfers}executable = run.sh\narguments = $(n)\nqueue n in a b\n")
+    htco("run", "s.sub", *way)
+    for k, code, value in (("0", 1, "10\n"), ("2", 0, "5\n")):
+        htco.write("k", k)
+        ended = htco("refresh", "s", check=False)
+        assert (ended.returncode, "division by zero" in ended.stdout, (htco.work / "out_b").read_text()) == (
+            code,
+            bool(code),
+            value,
+        )
+
+
 def test_a_function_follows_its_modules_files_and_variables(htco):
     def script(*words, offset=0):
         env = htco.env | {"OFFSET": str(offset), "PYTHONDONTWRITEBYTECODE": "1"}

@@ -147,6 +147,17 @@ def test_a_program_is_found_wherever_it_stands(rig, job, more):
             ["mylib/__init__.py", "calib.txt"],
         ),
         ("p.sh", "export PYTHONPATH=$PYTHONPATH:mylib\npython -m unused", ["mylib/unused.py"]),
+        ("p.sh", "N=$((1<<10))\n((N<<=1))\ncat calib.txt", ["calib.txt"]),
+        ("p.sh", 'X=$(cat "$(dirname "$0")/calib.txt")', ["calib.txt"]),
+        ("p.sh", 'CMD="cat calib.txt"\n$CMD', ["calib.txt"]),
+        ("p.sh", "cat data/in_{0,1}.txt", ["data/in_0.txt", "data/in_1.txt"]),
+        ("p.sh", "case $1 in\n./run.sh) cat calib.txt;; esac", ["calib.txt"]),
+        ("p.sh", "CONFIG_PATH=calib.txt TMPDIR=data true", ["calib.txt"]),
+        ("p.sh", "sort --log data/in_0.txt --outdir mylib", ["data/in_0.txt"]),
+        ("p.py", 'p.add_argument("--layout", default="calib.txt")', ["calib.txt"]),
+        ("p.py", 'for n in ["calib"]:\n open(n + ".txt")', ["calib.txt", "notes.txt"]),
+        ("p.py", 'Path("calib").with_suffix(".txt").read_text()', ["calib.txt"]),
+        ("p.sh", "for name in calib; do cat $name.txt; done", ["calib.txt"]),
         (
             "p.R",
             '# notes.txt\nx <- read.csv(paste0("data/in_", m, ".txt"))',
@@ -161,6 +172,22 @@ def test_what_a_file_mentions(rig, name, text, reached):
     rig.add("s", 1, {"executable": name})
     rig.run_out()
     assert telling_files(rig) - {name} == set(reached)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reached"),
+    [
+        ("p.sh", "cd runs/$1\nperl ../../sim.pl < input.dat > output.dat", {"sim.pl", "runs/1/input.dat"}),
+        ("p.py", "os.chdir(os.path.join('runs', sys.argv[1])); open('input.dat')", {"runs/1/input.dat"}),
+        ("p.sh", "make -s", {"Makefile", "sim.pl", "calib.txt"}),
+    ],
+)
+def test_a_folder_for_each_run_and_a_makefile_are_followed(rig, name, text, reached):
+    write(rig, dict.fromkeys(["sim.pl", "runs/1/input.dat", "runs/1/output.dat", "runs/1/notes"], ""))
+    write(rig, {name: text, "Makefile": "all: calib.txt\n\tperl sim.pl\n"})
+    rig.add("s", 1, {"executable": name})
+    rig.run_out()
+    assert telling_files(rig) - {name} == reached
 
 
 def test_a_script_on_the_users_path_counts_and_so_does_the_path(rig):
@@ -280,6 +307,7 @@ def test_comments_formatting_touches_and_copies_change_nothing(rig):
         ("./sim data/in_$(n).txt data/sim_$(n).txt", lambda n: [f"data/sim_{n}.txt"]),
         ("./sim data", lambda n: [f"data/{n}.h5"]),
         ("./sim fits", lambda n: [f"fits/{n}/a.txt", "fits/all.txt"]),
+        ("./sim fit_$(n).yaml inputs/x_$(n).txt", lambda n: [f"fit_{n}.yaml", f"inputs/x_{n}.txt"]),
         ("python own.py", lambda n: ["seen.json", f"fits/{n}.json"]),
     ],
 )
@@ -317,6 +345,68 @@ def test_an_edit_while_jobs_run_is_not_taken_for_their_output(rig, name):
     assert rig.stale()[1] == f"{name} was edited"
     write(rig, {name: before})
     assert rig.stale() == {1: f"{name} changed while its job was under way"}
+
+
+def test_a_notebook_that_the_job_writes_is_no_code(rig):
+    rig.add("s", 1, {"executable": "fit.py", "arguments": "fit_$(n).ipynb"})
+    for text in "12":
+        rig.retry("s", states="done")
+        rig.tick()
+        rig.start_all()
+        write(rig, {"fit_0.ipynb": text})
+        rig.run_out()
+        assert rig.status().ok
+
+
+@pytest.mark.parametrize("has_precedent", [False, True])
+def test_one_edit_that_may_be_an_output_hides_no_later_one(rig, has_precedent):
+    write(rig, {"params.json": "1", "res_0.json": "0"})
+    rig.add("s", 2, {"executable": "fit.py", "arguments": "params.json $(n)"}, expect="res_$(n).json")
+    rig.tick()
+    write(rig, {"res_0.json": "1", "res_1.json": "1"})
+    finish(rig, "s", [0]) if has_precedent else rig.start_all()
+    write(rig, {"params.json": "2"})
+    rig.run_out()
+    assert len(rig.stale()) == 2 * has_precedent
+    write(rig, {"params.json": "3"})
+    assert rig.stale() == dict.fromkeys([0, 1], "params.json was edited")
+
+
+@pytest.mark.parametrize("options", [{}, {"depends": "run_*_config.json"}])
+def test_an_input_whose_name_has_the_shape_of_the_outputs_counts(rig, options):
+    write(rig, {"p.py": 'open(f"run_{n}_config.json")', "run_0_config.json": "1"})
+    rig.add("s", 1, {"executable": "p.py"}, expect="run_$(n).json", **options)
+    rig.tick()
+    write(rig, {"run_0.json": "1"})
+    rig.run_out()
+    assert telling_files(rig) == {"p.py", "run_0_config.json"}
+
+
+def test_an_edit_that_is_taken_back_does_not_touch_later_jobs(rig, monkeypatch):
+    monkeypatch.setattr(disk, "_FRESH_SECONDS", 0)
+    rig.add("s", 6, {"executable": "fit.py"}, max_queued=2)
+    rig.tick()
+    rig.start_all()
+    for text in (PROJECT["config.json"], "{}", PROJECT["config.json"]):
+        write(rig, {"config.json": text})
+        rig.tick(2)
+        rig.run("watch")
+    rig.run_out()
+    assert list(rig.stale()) == [0, 1]
+
+
+def test_a_place_that_is_too_wide_is_named_and_a_link_to_a_lost_mount_is_not_gone(rig):
+    write(rig, {"../mount/set/a.txt": "1"})
+    (rig.folder / "big").symlink_to(rig.folder.parent / "mount/set")
+    rig.add("s", 1, {"executable": "fit.py", "arguments": ". big/a.txt"})
+    rig.run_out()
+    (mount := rig.folder.parent / "mount").rename(mount.with_name("away"))
+    status = rig.status()
+    assert (status.stale, status.unchecked, status.not_followed) == (
+        0,
+        1,
+        [f"{rig.folder} holds more than inputs"],
+    )
 
 
 @pytest.mark.parametrize("is_seen", [True, False])
@@ -372,6 +462,8 @@ def test_a_later_stage_is_not_disturbed_by_a_parent_that_still_writes(rig):
     write(rig, {"res/1.txt": "half and more"})
     rig.run_out()
     assert rig.status("b").ok
+    write(rig, {"res/1.txt": "by hand"})
+    assert rig.stale("b") == {1: "res/1.txt was edited"}
 
 
 def test_a_stage_does_not_depend_on_what_later_stages_write(rig):

@@ -28,6 +28,7 @@ from tests.service.test_living import chosen, runs
 from tests.service.test_merge import manifest
 from tests.service.test_page import browser, listed, text
 from workers.tasks.outputs import outbox
+from workers.tasks.outputs.closing import Closer
 
 JOB = {"executable": "a.py", "arguments": "$(n)", "output": "$(n).out", "error": "$(n).err"}
 
@@ -126,7 +127,95 @@ def test_a_result_that_cannot_be_kept_halts_its_sweep_before_it_is_overwritten(d
     assert "cannot be kept" in done.status().reason
 
 
-def test_a_folder_is_moved_only_if_it_is_the_items_own_and_a_deep_rewrite_counts(rig):
+def tree(rig):
+    """The visible files below runs/0, with their texts."""
+    folder = rig.folder / "runs/0"
+    return {
+        str(path.relative_to(folder)): path.read_text()
+        for path in folder.rglob("*")
+        if path.is_file() and not path.name.startswith(".htco")
+    }
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_of_a_folder_only_the_items_own_files_are_moved_put_back_and_deleted(rig, again):
+    job = {"arguments": "runs/$(n)/input", "output": "runs/$(n)/logs/out"}
+    write(rig, {"runs/0/input": "mine"})
+    rig.add("s", 1, job, expect="runs/$(n)")
+    run_with(rig, lambda job: {"runs/0/r": "1", "runs/0/old/r": "1", "runs/0/logs/out": "good"})
+    write(rig, {"runs/0/.git/HEAD": "mine"})
+    mine = {"input": "mine", ".git/HEAD": "mine"}
+    rig.add("s", 1, job, expect="runs/$(n)", again=True) if again else rig.retry("s", states="done")
+    rig.tick()
+    assert (tree(rig), (rig.folder / "runs/0/logs").is_dir()) == (mine, True)
+    run_with(rig, lambda job: {"runs/0/r": "torn", "runs/0/tmp": "torn", "runs/0/logs/out": "bad"}, code=1)
+    assert tree(rig) == mine | {"r": "1", "old/r": "1", "logs/out": "bad"}
+    write(rig, {"runs/0/thesis": "mine"})
+    assert (rig.accept("s"), rig.status().ok) == (int(not again), not again)
+    rig.retry("s", states=["done", "failed"])
+    run_with(rig, lambda job: {"runs/0/r": "2", "runs/0/logs/out": "better"})
+    assert tree(rig) == mine | {"thesis": "mine", "r": "2", "logs/out": "better"}
+
+
+def test_a_folder_whose_files_cannot_be_told_apart_is_copied_and_costs_no_edit(rig):
+    write(rig, {"runs/0/r": "1", "runs/0/notes": "old"})
+    rig.add("s", 1, expect="runs/$(n)", skip_existing=True)
+    rig.retry("s", states="done")
+    run_with(rig, lambda job: {"runs/0/r": "torn"}, code=1)
+    write(rig, {"runs/0/notes": "new", "runs/0/thesis": "mine"})
+    assert (rig.accept("s"), tree(rig)) == (1, {"r": "1", "notes": "old", "thesis": "mine"})
+    rig.retry("s", states="done")
+    run_with(rig, lambda job: {"runs/0/r": "2"})
+    assert (rig.status().ok, contents(rig, "runs/.htco-replaced-0/notes")) == (True, ["new"])
+
+
+def test_a_file_at_a_streams_unused_place_is_left_alone(rig):
+    job = {"output": "out", "should_transfer_files": "YES", "transfer_output_remaps": '"out=res/$(n)"'}
+    rig.add("s", 1, job)
+    write(rig, {"out": "mine"})
+    for value in "12":
+        rig.retry("s", states="done")
+        run_with(rig, lambda job: {"res/0": value})  # noqa: B023
+    assert (rig.status().ok, contents(rig, "out")) == (True, ["mine"])
+
+
+def test_a_result_of_unknown_files_is_not_taken_back_after_a_failure(rig):
+    write(rig, {"a.py": "x = 1"})
+    rig.add("s", 1, JOB)
+    run_with(rig)
+    write(rig, {"a.py": "x = typo"})
+    rig.retry("s", stale=True)
+    run_with(rig, lambda job: {"0.json": "torn"}, code=1)
+    write(rig, {"a.py": "x = 1"})
+    rig.add("s", 1, JOB)
+    assert (rig.accept("s"), rig.counts()) == (0, {"failed": 1})
+
+
+def test_a_file_that_is_known_to_be_stale_is_not_skipped(done):
+    write(done, {"a.py": "x = typo"})
+    done.add("s", 2, JOB, expect="$(n).json", again=True)
+    run_with(done, lambda job: {}, code=1)
+    write(done, {"1.json": "from elsewhere"})
+    done.add("s", 2, JOB, expect="$(n).json", again=True, skip_existing=True)
+    assert [item.state for item in done.items()] == ["pending", "done"]
+
+
+def test_a_kill_after_a_success_leaves_its_file_good(rig, monkeypatch):
+    def die(*_):
+        monkeypatch.undo()
+        raise Crash
+
+    rig.add("s", 1, JOB, expect="$(n).json")
+    run_with(rig, code=1)
+    rig.retry("s")
+    monkeypatch.setattr(Closer, "after_successes", die)
+    run_with(rig)
+    rig.retry("s", states="done")
+    run_with(rig, lambda job: {"0.json": "torn"}, code=1)
+    assert contents(rig, "0.json") == ["1"]
+
+
+def test_a_transferred_folder_stays_and_a_deep_rewrite_counts(rig):
     job = {"arguments": "$(n)", "transfer_output_files": "all"}
     rig.add("s", 2, job, expect="res/$(n)")
 
@@ -137,7 +226,7 @@ def test_a_folder_is_moved_only_if_it_is_the_items_own_and_a_deep_rewrite_counts
     write(rig, {"res/1/notes.txt": "mine"})
     rig.retry("s", states="done")
     rig.tick()
-    assert (contents(rig, "res/[01]/*/t.txt"), contents(rig, "all/*")) == (["1"], ["1", "1"])
+    assert (contents(rig, "res/[01]/*/t.txt"), contents(rig, "all/*")) == ([], ["1", "1"])
     run_with(rig, outputs("2"))
     assert (rig.status().ok, contents(rig, "res/*/*/t.txt"), contents(rig, "res/*/*.txt")) == (
         True,

@@ -46,7 +46,9 @@ def _watch(context: Context, sweep: Sweep) -> None:
     disk, ignored = Disk(), Ignored(sweep.options.ignore, sweep.description.folder)
     seen = patiently(
         lambda: {
-            one.id: sealing.watched(one.dependencies, looks.again(one.dependencies, disk, ignored))
+            one.id: sealing.watched(
+                one.dependencies, looks.again(one.dependencies, disk, ignored), one.altered
+            )
             for one in in_use
         }
     )

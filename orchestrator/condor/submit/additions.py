@@ -18,7 +18,7 @@ from orchestrator.condor.submit.wrap import wrap
 from orchestrator.core.polling.causes import HELD_FOR_RETRY
 from orchestrator.core.recovery.fallbacks import Launch, Omission
 from orchestrator.core.submitting.batches import Batch
-from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Row, checkpoints
 from orchestrator.errors import InputError
 from orchestrator.options import size_in
 
@@ -47,7 +47,18 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
         # A job that leaves the queue takes its checkpoint with it. A held one can be retried in place.
         submission.set("on_exit_hold", "ExitBySignal || ExitCode != 0")
         submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
+    _spare_unnamed_outputs(submission, batch)
     return submission, _launch(submission, batch, schedd, probe)
+
+
+def _spare_unnamed_outputs(submission: Submission, batch: Batch) -> None:
+    """Such files cannot be set aside. With this attribute, a job that fails sends back only its streams."""
+    own = ("transfer_output_files", "MY.JobSuccessExitCode", *_OWN_EXIT_POLICY)
+    is_plain = not (batch.bundle_folder or checkpoints(batch.description) or any(map(submission.get, own)))
+    if is_plain and not batch.description.function and any(job.reruns for job in batch.jobs):
+        submission.set_each(
+            "MY.JobSuccessExitCode", ["0" if job.reruns else "undefined" for job in batch.jobs]
+        )
 
 
 def _launch(submission: Submission, batch: Batch, schedd: str, probe: Probe) -> Launch:

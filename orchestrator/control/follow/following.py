@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from redis import RedisError
 
@@ -31,13 +32,22 @@ _PAGE = 2000
 
 
 def wait(
-    home: Home, settings: Settings, store: Store, name: str, timeout: float | None, progress: bool
+    home: Home,
+    settings: Settings,
+    store: Store,
+    name: str,
+    timeout: float | None,
+    progress: bool,
+    judged: Callable[[], Status] | None = None,
 ) -> Status:
+    """The last line shows the `judged` status. Before that, the service's count of stale items may be old."""
     with show_progress(progress) as show:
         for status, is_over in looks(home, settings, store, name, timeout):
-            show(status)
             if is_over:
                 break
+            if status.state is not SweepState.DONE:  # otherwise it waits to be refreshed
+                show(replace(status, stale=0, unchecked=0))
+        show(status := judged() if judged else replace(status, stale=0, unchecked=0))
     return status
 
 

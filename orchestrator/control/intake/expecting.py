@@ -21,6 +21,7 @@ from orchestrator.core.sweeps.description import NUMBERING, PARENT_OUTPUTS, Desc
 from orchestrator.errors import InputError
 from orchestrator.files import keeping, products
 from orchestrator.files.records import looks
+from orchestrator.files.records.judging import Judge
 from orchestrator.options import Options
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import done_items, items, revisions, sweeps, updates
@@ -158,15 +159,30 @@ def existing(
         yield looks.entries(store, sweep, recipe, [one for one in page if one[0] in there], there, now)
 
 
-def skip_existing(store: Store, sweep: Sweep, now: float) -> int:
+def skip_existing(store: Store, sweep: Sweep, replaces: Sweep | None, now: float) -> int:
     """Mark the items whose files exist as done with the sweep's present recipe. Returns how many."""
     rows = chain.from_iterable(items.rows(store, sweep.id))
+    if stale := set(map(hash, _stale_files(store, replaces))):
+        finder = products.Products(revisions.next_recipe(sweep))
+        rows = chain(one for one in rows if stale.isdisjoint(map(hash, finder.of(*one).outputs)))
     count = 0
     for entries in filter(None, existing(store, sweep, revisions.next_recipe(sweep), rows, now)):
         with store.write() as session:
             updates.skip(session, sweep, entries)
         count += len(entries)
     return count
+
+
+def _stale_files(store: Store, old: Sweep | None) -> Iterator[str]:
+    """The files that are still those of stale items, in a sweep and in all that it has replaced."""
+    while old:
+        files, stale = products.DoneProducts(old), Judge(store, old).within()
+        for page in done_items.pages(range(max(stale, default=-1) + 1)):
+            for item, its in files.within(store, page):
+                if item.number in stale and stale[item.number].is_certain and not files.altered(item, its):
+                    yield from its.outputs
+        with store.read() as session:
+            old = next((one for one in sweeps.all_visible(session) if one.id == old.replaces), None)
 
 
 def warn_of_overwriting(store: Store, sweep: Sweep, *, but: str) -> None:

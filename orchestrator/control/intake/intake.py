@@ -213,7 +213,7 @@ class _Loader:
         kept = False
         try:
             loading.add_items(store, sweep, self.admission.checked(source, sweep.schedd, options))
-            self._prepare(sweep, name)
+            self._prepare(sweep, name, replaces)
             with store.write() as session:
                 twin = sweeps.find(session, name)
                 if twin is None or (replaces and twin.id == replaces.id):
@@ -243,7 +243,7 @@ class _Loader:
             self.admission.check_schedd(schedd, must_answer=not known and schedd != usual)
         return schedd
 
-    def _prepare(self, sweep: Sweep, name: str) -> None:
+    def _prepare(self, sweep: Sweep, name: str, replaces: Sweep | None) -> None:
         """The sweep must still be hidden."""
         with self.store.read() as session:
             last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
@@ -251,7 +251,7 @@ class _Loader:
         ordering.arrange(self.store, sweep)
         changes_since.warn_of_what_is_not_followed(self.store, sweep, name, last.index, last.row)
         if sweep.options.skip_existing:
-            count = expecting.skip_existing(self.store, sweep, self.admission.clock())
+            count = expecting.skip_existing(self.store, sweep, replaces, self.admission.clock())
             log.info(
                 "%s of %s will not run, since the expected files are there.",
                 units.counted(count, "item"),

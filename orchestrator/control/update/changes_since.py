@@ -39,9 +39,7 @@ def after_attaching(
     changes += staleness.remarks(sweep.name, tally)
     if changed_variables:
         changes.append(f"It keeps its earlier {', '.join(changed_variables)} until you run it with --update.")
-    if sweep.finished_at and (
-        missing := _missing_in_words(store, sweep, f"`htco refresh {sweep.name}` runs those again.")
-    ):
+    if sweep.finished_at and (missing := _missing_in_words(store, sweep)):
         changes.append(missing)
     if sweep.finished_at and not tally.stale and not tally.unchecked and not changed_variables:
         changes.insert(0, _unchanged_in_words(judge.checked, has_parents=bool(sweep.parent_ids)))
@@ -100,7 +98,13 @@ def warn_of_unwritten_outputs(store: Store, sweep: Sweep) -> None:
         log.warning("%s", words)
 
 
-def _missing_in_words(store: Store, sweep: Sweep, remedy: str) -> str | None:
+def warn_of_missing_files(store: Store, sweep: Sweep) -> None:
+    if sweep.options.expect and (words := _missing_in_words(store, sweep)):
+        log.warning("%s", words)
+
+
+def _missing_in_words(store: Store, sweep: Sweep, remedy: str = "") -> str | None:
+    remedy = remedy or f"`htco refresh {sweep.name}` runs those again."
     with store.read() as session:
         total = items.total(session, sweep.id)
     files = products.DoneProducts(sweep)
@@ -115,5 +119,5 @@ def _missing_in_words(store: Store, sweep: Sweep, remedy: str) -> str | None:
     if not lacking:
         return None
     lack = "lacks" if len(lacking) == 1 else "lack"
-    first = " ".join(lacking[0][1:])
+    first = " ".join(lacking[0][1:]) + ", for one" * (len(lacking) > 1)
     return f"{units.counted(len(lacking), 'done item')}{scope} {lack} a file: {first}. {remedy}"

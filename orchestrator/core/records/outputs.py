@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 
 from orchestrator.core.records import patterns
@@ -29,15 +30,14 @@ class OwnOutput:
 
     sure: frozenset[str] = field(default_factory=frozenset)  # no such file is a dependency
     likely: frozenset[str] = field(default_factory=frozenset)  # these only decide a doubtful case
+    # By path, the content of each file that was taken for output only because nothing spoke against it.
+    suspected: dict[str, str] = field(default_factory=dict)
 
     def __or__(self, other: "OwnOutput") -> "OwnOutput":
-        return OwnOutput(self.sure | other.sure, self.likely | other.likely)
-
-    def __sub__(self, other: "OwnOutput") -> "OwnOutput":
-        return OwnOutput(self.sure - other.sure, self.likely - other.likely)
+        return OwnOutput(self.sure | other.sure, self.likely | other.likely, other.suspected | self.suspected)
 
     def __bool__(self) -> bool:
-        return bool(self.sure or self.likely)
+        return bool(self.sure or self.likely or self.suspected)
 
     @cached_property
     def surely(self) -> Patterns:
@@ -46,6 +46,10 @@ class OwnOutput:
     @cached_property
     def probably(self) -> Patterns:
         return Patterns(self.likely)
+
+    @cached_property
+    def by_name(self) -> Patterns:
+        return Patterns(filter(patterns.has_a_name, self.likely))
 
     @cached_property
     def perhaps(self) -> Patterns:
@@ -67,21 +71,36 @@ def of_description(shapes: Iterable[str]) -> OwnOutput:
     return OwnOutput(frozenset(sure), shapes)
 
 
-def is_output(before: Dependency, written: OwnOutput, *, has_precedent: bool) -> bool:
-    """Judge a file that has changed while jobs ran.
+class Change(Enum):
+    EDIT = auto()
+    OUTPUT = auto()
+    SUSPECT = auto()  # it counts as the job has left it, so that a later edit is seen
+
+
+def judge(
+    before: Dependency, content: str, written: OwnOutput, *, has_precedent: bool, is_shared: bool
+) -> Change:
+    """Judge a file that has got this content while jobs ran.
 
     With a precedent, an earlier job of the same program has ended well, and `written` has what it wrote.
     """
     folder, name = os.path.split(before.path.lower())
     words = set(_WORD.findall(name))
-    is_hinted = written.perhaps.match(before.path) or bool(words & _OF_OUTPUTS)
+    is_hinted = written.probably.match(before.path) or bool(words & _OF_OUTPUTS)
+    is_of_their_kind = written.perhaps.match(before.path)
     if before.fingerprint.content == ABSENT:
-        is_input = before.use is not Use.MENTIONED and has_precedent and not is_hinted
-        return not is_input and (before.is_listed or not before.use.is_certain)
+        is_input = before.use is not Use.MENTIONED and has_precedent and not (is_hinted or is_of_their_kind)
+        return Change.EDIT if is_input or (before.use.is_certain and not before.is_listed) else Change.OUTPUT
     if before.use is not Use.MENTIONED:
-        return False
+        return Change.EDIT
+    if is_hinted:
+        return Change.OUTPUT
     folder_words = set(_WORD.findall(os.path.basename(folder)))
-    is_named_as_input = suffix_of(name) in SETTINGS_SUFFIXES or bool((words | folder_words) & _OF_INPUTS)
-    if is_named_as_input and not words & _OF_OUTPUTS and not written.probably.match(before.path):
-        return False
-    return is_hinted or not has_precedent
+    if is_shared and (suffix_of(name) in SETTINGS_SUFFIXES or (words | folder_words) & _OF_INPUTS):
+        return Change.EDIT
+    if before.is_listed or not is_shared:
+        is_output = not has_precedent or (before.is_listed and is_of_their_kind)
+        return Change.OUTPUT if is_output else Change.EDIT
+    if before.path in written.suspected:  # a second change shows that the jobs write it
+        return Change.SUSPECT if written.suspected[before.path] == content else Change.OUTPUT
+    return Change.EDIT if has_precedent else Change.SUSPECT

@@ -37,6 +37,7 @@ _WRITES = re.compile(
     r"save\w*|write\w*|dump|to_?(csv|json|parquet|hdf|pickle|excel|feather|netcdf|file)|imwrite|imsave|recreate"
     r"|mkdir|makedirs|touch|unlink|remove|rmtree|\w*FileHandler|basicConfig|SummaryWriter"
 )
+_OUTPUT_FLAG = re.compile(r"(?<![a-z])out(put|file|dir|path|name)?(?![a-z])", re.IGNORECASE)
 _COPIES = {"copy", "copy2", "copyfile", "copytree", "move", "replace", "rename"}
 _RUNS = {"system", "popen", "run", "call", "check_call", "check_output", "Popen", "getoutput"}
 _SAYS = {"print", "debug", "info", "warning", "warn", "error", "exception", "getLogger", "exit"}
@@ -203,6 +204,9 @@ class _Paths:
             return self.of([*node.args, *owner][0], depth)
         if name == "dirname" and node.args:
             return self._above(node.args[0], 1, depth)
+        if name == "with_suffix" and owner and node.args:
+            pairs = product(self.of(owner[0], depth), self.of(node.args[0], depth))
+            return [os.path.splitext(path)[0] + suffix for path, suffix in pairs]
         if name == "with_name" and owner and node.args:
             return [
                 f"{above}/{last}"
@@ -335,7 +339,7 @@ class _Reader(ast.NodeVisitor):
             )
         if name in ("insert", "append", "extend") and owner and _name_of(owner) == "path":
             return Access.IMPORT_FROM
-        if name == "add_argument" and any("out" in ast.unparse(flag).lower() for flag in node.args):
+        if name == "add_argument" and any(_OUTPUT_FLAG.search(ast.unparse(flag)) for flag in node.args):
             return Access.WRITE
         if name in _SAYS or name in _OF_TEXT or name.endswith("Error"):
             return None

@@ -105,6 +105,14 @@ class Acceptance:
     own: Dependencies | None = None
 
 
+class Harvest(NamedTuple):
+    """The files that an attempt has written in an expected folder, without a list of them."""
+
+    first: int  # their times lie between these, in nanoseconds
+    last: int
+    names: str  # a digest, which shows whether the times still tell them from others
+
+
 @dataclass(frozen=True, kw_only=True)
 class ItemEntry:
     """An item's part of a record."""
@@ -112,6 +120,7 @@ class ItemEntry:
     record: int | None  # None for a job that an earlier release submitted
     own: Dependencies | None = None
     outputs: list[str] | None = None  # a fingerprint for each of its results
+    harvests: list[Harvest | None] | None = None  # likewise, if some are folders
     made: int | None = None  # stands for its results, in the basis of the items that come after it
     basis: str | None = None
 

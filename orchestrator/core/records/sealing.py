@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from orchestrator.core.records import outputs
-from orchestrator.core.records.outputs import OwnOutput
+from orchestrator.core.records.outputs import Change, OwnOutput
 from orchestrator.core.records.patterns import Patterns
 from orchestrator.core.records.record import ABSENT, UNREACHED, Dependencies, Dependency, Fingerprint, Use
 
@@ -22,7 +22,8 @@ class JobRun:
     started_at: float  # of its first run
     busy_since: float  # when the first of the sweep's open jobs started
     is_spooled: bool = False  # it runs copies, which were made soon after its submit
-    has_precedent: bool = False  # see outputs.is_output
+    has_precedent: bool = False  # see outputs.judge
+    is_shared: bool = True  # whether the dependencies to be sealed are those that it shares
     written: OwnOutput = OwnOutput()  # noqa: RUF009 (frozen)
 
 
@@ -42,6 +43,7 @@ class Sealed(NamedTuple):
     dependencies: Dependencies
     outputs: list[str]  # the files that have turned out to be written by the jobs
     output_places: list[str]  # the patterns of places that hold nothing else
+    suspected: dict[str, str]  # as in OwnOutput
 
 
 def seal(
@@ -56,6 +58,7 @@ def seal(
     places = Patterns(place.pattern for place in before.places)
     kept: list[Dependency] = []
     found_outputs = []
+    suspected = {}
     doubts = {}
     for new in after.files:
         path = new.path
@@ -76,17 +79,26 @@ def seal(
             is_same and old.fingerprint.has_signature_of(new.fingerprint)
         ):
             kept.append(new)
-        elif not _came_before(when, run.busy_since, run) and outputs.is_output(
-            old, run.written, has_precedent=run.has_precedent
-        ):
+        elif (change := _change(old, new, when, run)) is Change.OUTPUT:
             found_outputs.append(path)
+        elif change is Change.SUSPECT:
+            kept.append(new)
+            suspected[path] = new.fingerprint.content
         elif (is_same and watch.vouches) or (_came_before(when, run.started_at, run) and not run.is_spooled):
             kept.append(new)
         elif old.fingerprint.content != ABSENT or not old.is_listed:  # a new file in a place shows by itself
             kept.append(old)
             doubts[path] = _DOUBT
     sealed = settled(replace(after, files=tuple(sorted(kept)), doubts=doubts))
-    return Sealed(sealed, found_outputs, _output_places(before, found_outputs, sealed.files))
+    return Sealed(sealed, found_outputs, _output_places(before, found_outputs, sealed.files), suspected)
+
+
+def _change(old: Dependency, new: Dependency, when: float | None, run: JobRun) -> Change:
+    if _came_before(when, run.busy_since, run):
+        return Change.EDIT
+    return outputs.judge(
+        old, new.fingerprint.content, run.written, has_precedent=run.has_precedent, is_shared=run.is_shared
+    )
 
 
 def settled(found: Dependencies) -> Dependencies:
@@ -132,8 +144,13 @@ def is_clear_of(saved_at: float, run: JobRun, held_at: float | None, now: float)
     return vouches(run, held_at, now) or (_came_before(saved_at, run.started_at, run) and not run.is_spooled)
 
 
-def watched(before: Dependencies, now: Dependencies) -> tuple[Dependencies, list[str]]:
-    """Take in the files that were saved with the same meaning, and name the inputs that have another."""
+def watched(
+    before: Dependencies, now: Dependencies, known: Collection[str]
+) -> tuple[Dependencies, list[str]]:
+    """Take in the files that were saved with the same meaning, and name the inputs that have another.
+
+    A file that is `known` to have had another keeps its signature, so that later jobs get a record apart.
+    """
     present = {file.path: file.fingerprint for file in now.files}
     files = []
     altered = []
@@ -143,7 +160,7 @@ def watched(before: Dependencies, now: Dependencies) -> tuple[Dependencies, list
         if file.use is not Use.MENTIONED and UNREACHED not in (then.content, seen.content):
             if not then.means_the_same(seen):
                 altered.append(file.path)
-            elif not then.has_signature_of(seen):
+            elif not then.has_signature_of(seen) and file.path not in known:
                 file = file._replace(fingerprint=seen)
         files.append(file)
     return replace(before, files=tuple(files)), altered

@@ -19,6 +19,8 @@ _PLAIN = re.compile(r"""[^\s;&|()<>'"\\$`]+""")
 _IN_QUOTES = re.compile(r'[^"\\$`]+')
 _EXPANSION = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([^{}]*(?:\{[^{}]*\}[^{}]*)*)\}|[\d@*#?$!-])")
 _IN_BRACES = re.compile(r"([A-Za-z_]\w*|\d+)(?:(:?[-=])(.*)|(:?\?.*)|(.*))", re.DOTALL)
+_OF_A_PATH = re.compile(r"(\$\(|`)\s*(\w+=\S* +)?(dirname|cd|realpath|readlink|pushd)\b")
+_SUM = re.compile(r"\(\(((?:[^()\n]|\([^()\n]*\))*)\)\)")
 _OWN_FOLDER = re.compile(r"dirname\b.{0,200}(\$\{?0|BASH_SOURCE)|\{(0|BASH_SOURCE\S{0,5})%/", re.DOTALL)
 
 
@@ -52,9 +54,8 @@ class _Parser:
         self.ignored: list[tuple[int, int]] = []
         self._text = text
         self._at = 0
-        self._documents: list[
-            tuple[str, SimpleCommand]
-        ] = []  # they start after the line, each with its last line
+        # These here-documents start after the line. Each has the word that ends it.
+        self._documents: list[tuple[str, SimpleCommand]] = []
         with suppress(RecursionError):
             self._commands_until("")
 
@@ -76,6 +77,8 @@ class _Parser:
                 self.ignored.append((start, self._at + is_whole_line))
             elif sign == "#":
                 self._take(_COMMENT)
+            elif not command.words[1:] and self._take(_SUM):  # its `<<` starts no here-document
+                continue
             elif redirection := self._take(_REDIRECTION):
                 self._redirect(command, redirection[1])
                 continue
@@ -84,6 +87,8 @@ class _Parser:
                 continue
             sign = self._text[self._at : self._at + 1]
             self._at += 1
+            if sign == ")" and not depth and closing != ")":  # it ends a label of `case`
+                command = SimpleCommand()
             self._finish(command)
             command = SimpleCommand()
             if sign == "\n":
@@ -155,11 +160,12 @@ class _Parser:
         if not self._text.startswith(("$(", "`"), start):
             self._at += 1
             return "$"
-        known = len(self.commands)
+        known, documents = len(self.commands), self._documents[:]
         self._at += 1 if self._text[start] == "`" else 2
         self._commands_until("`" if self._text[start] == "`" else ")")
         source = self._text[start : self._at]
-        if source.startswith("$((") or _OWN_FOLDER.search(source):
+        if source.startswith("$((") or (_OF_A_PATH.match(source) and _OWN_FOLDER.search(source)):
             del self.commands[known:]
+            self._documents = documents
             return UNKNOWN if source.startswith("$((") else START + HERE + END + "/.." * source.count("/..")
         return START + "PWD" + END if source.strip("$()`") == "pwd" else UNKNOWN

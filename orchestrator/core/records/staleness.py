@@ -238,7 +238,7 @@ def remarks(name: str, tally: Tallied) -> list[str]:
     ways_on = f"`htco refresh {name}` runs {them} again, and `htco accept {name}` keeps {them}."
     found = [f"{in_words(tally.stale, tally.stale_because, name, 'stale')} {ways_on}"] * bool(tally.stale)
     if any(why.endswith(IN_THE_ENVIRONMENT) for why in tally.stale_because):
-        found.append("A variable's new value reaches the sweep only when its command is given with --update.")
+        found.append("They will get the variables of the command that last submitted or updated the sweep.")
     found += [in_words(tally.unchecked, tally.unchecked_because, name, "not checked")] * bool(tally.unchecked)
     if tally.not_followed:
         found.append(

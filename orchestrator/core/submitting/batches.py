@@ -16,6 +16,7 @@ class NewJob:
     avoid: tuple[tuple[str, int], ...] = ()
     further: Sequence[tuple[int, Row]] = ()  # a bundle's other items
     seconds: float | None = None  # after this long, a bundle starts no further item
+    reruns: bool = False  # it may overwrite a good result
 
     @property
     def items(self) -> list[tuple[int, Row]]:

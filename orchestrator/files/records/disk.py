@@ -23,6 +23,7 @@ T = TypeVar("T")
 SMALL_BYTES = MIB  # larger data goes by its size and time, so that no data set is read on a login node
 CODE_BYTES = 64 * MIB
 PARSED_BYTES = 2 * MIB
+_LISTED_CODE_BYTES = MIB // 2
 MOST_FILES = 10_000  # for one folder or pattern
 _MOST_ENTRIES = 2 * MOST_FILES  # that are looked at to find them
 _CHUNK_BYTES = 2**16
@@ -49,6 +50,8 @@ class Disk:
         self._read_bytes = read_bytes
         self._statuses: dict[str, os.stat_result | None] = {}
         self._names: dict[str, list[str] | None] = {}
+        self._listed_bytes = 0
+        self._listed_code: dict[str, int] = {}  # for each such file, the bytes of those up to it
         self._listings: dict[str, Listing] = {}
         self._fingerprints: dict[tuple[str, bool], Fingerprint] = {}
 
@@ -130,8 +133,13 @@ class Disk:
         return self.fingerprint(file.path, file.use, by_time=then.is_by_time)
 
     def dependency(self, path: str, use: Use, *, is_listed: bool = False) -> Dependency:
+        """Code that is only listed is parsed while there is little of it, and else counts as data does."""
         try:
-            return Dependency(path, use, self.fingerprint(path, use), is_listed)
+            if is_listed and use is Use.CODE and (status := self.status(path)):
+                self._listed_code[path] = self._listed_code.get(path, self._listed_bytes + status.st_size)
+                self._listed_bytes = max(self._listed_bytes, self._listed_code[path])
+            how = Use.READ if is_listed and self._listed_code.get(path, 0) > _LISTED_CODE_BYTES else use
+            return Dependency(path, use, self.fingerprint(path, how), is_listed)
         except OSError:
             return Dependency(path, use, Fingerprint(UNREACHED), is_listed)
 

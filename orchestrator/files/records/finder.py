@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from orchestrator.condor.language import macros, paths, quoting, words
 from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core.records import outputs, patterns
-from orchestrator.core.records.mentions import Access
+from orchestrator.core.records.mentions import UNKNOWN, Access, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Patterns
 from orchestrator.core.records.record import Dependencies, Use
@@ -79,6 +79,7 @@ class Finder:
         self._parts: dict[int, _Part] = {}
         self._shared: dict[object, Dependencies] = {}
         self._writes: set[str] = set()
+        self._of_inputs: dict[str, bool] = {}
 
     def of(self, index: int, row: Row) -> ItemDependencies:
         """If its commands cannot be expanded it has none, and its submit says what is wrong."""
@@ -92,6 +93,8 @@ class Finder:
         )
         parts = [self._part(reach) for reach in walk.programs]
         line = self._split(walk.reach, its_outputs)
+        for path in self._of_its_parent(walk, index, row) if self._of_others else ():
+            line.own.add(path, Use.READ, is_listed=False)
         key = (
             *map(id, walk.programs),
             *line.shared.files.items(),
@@ -112,12 +115,25 @@ class Finder:
             list(map(patterns.unescape, walk.reach.declared)),
         )
 
+    def _of_its_parent(self, walk: Walk, index: int, row: Row) -> Iterator[str]:
+        """Of all the parents' files that `f"out/{x}.txt"` stands for, one may have a value of this item."""
+        for pattern, accesses in (pair for reach in walk.programs for pair in reach.mentions.items()):
+            if pattern.count(UNKNOWN) == 1 and Access.WRITE not in accesses:
+                paths = {
+                    patterns.unescape(pattern).replace(UNKNOWN, one)
+                    for one in row.params.values() or [str(index)]
+                }
+                found = [path for path in paths if self._of_others.match(path) and self._disk.is_file(path)]
+                yield from (path for path in found if len(found) == 1 and not self._ignored.match(path))
+
     def declared_by(self, index: int, row: Row, texts: Sequence[str]) -> list[str]:
         """The files that some patterns of --depends stand for."""
         job = self._expansion.of(index, row)
         names = (name for name, text in self._depends.items() if text in texts and name in job)
         reach = Reach(declared={patterns.within(self._folder, job[name]) for name in names})
-        return list(self._without_outputs(resolve(reach, self._disk, self._folder, Patterns()), set()).files)
+        return list(
+            self._without_outputs(resolve(reach, self._disk, self._folder, lambda _: False), set()).files
+        )
 
     @property
     def written(self) -> OwnOutput:
@@ -132,8 +148,7 @@ class Finder:
         around = Surroundings(folders=(start,))
         for name, value in quoting.split_variables(job.get("environment", "").strip()).items():
             around.variables[name] = patterns.escape(value)
-            if "PATH" not in name and "HOME" not in name:
-                walk.mention(around.variables[name], Access.NAME, around)
+            walk.variable(name, around.variables[name], around)
         self._declare(walk, job, around)
         arguments = quoting.split_arguments(job.get("arguments", "").strip())
         if description.map_folder:  # its own executable only starts the command
@@ -211,7 +226,28 @@ class Finder:
         return set.intersection(*each) if each else set()
 
     def _resolved(self, reach: Reach, outputs: set[str]) -> Resolved:
-        return self._without_outputs(resolve(reach, self._disk, self._folder, self._written.surely), outputs)
+        return self._without_outputs(resolve(reach, self._disk, self._folder, self._holds_outputs), outputs)
+
+    def _holds_outputs(self, pattern: str) -> bool:
+        if self._described.surely.match(pattern):
+            return not self._is_of_inputs(pattern)
+        return self._written.surely.match(pattern)
+
+    def _is_of_inputs(self, pattern: str) -> bool:
+        """The shape of `run_$(n).json` takes in `run_*_config.json`, which yet matches no item's output."""
+        if pattern not in self._of_inputs:
+            self._of_inputs[pattern] = (
+                patterns.has_a_name(pattern)
+                and not patterns.is_literal(pattern)
+                and not any(map(Patterns([pattern]).match, self._example_products))
+            )
+        return self._of_inputs[pattern]
+
+    @cached_property
+    def _example_products(self) -> list[str]:
+        with suppress(InputError):
+            return [path for one in self._examples for path in self._products.all_of(*one)]
+        return []
 
     def _without_outputs(self, found: Resolved, outputs: set[str]) -> Resolved:
         kept = Resolved(
@@ -219,9 +255,13 @@ class Finder:
         )
         its_own = Patterns(map(patterns.escape, outputs)) if found.files else Patterns()
         passed_over = []
+        inputs = Patterns(filter(self._is_of_inputs, found.places))
         for path, (use, is_listed) in found.files.items():
-            if is_listed and use is Use.READ and self._described.probably.match(path):
-                use = Use.MENTIONED
+            if is_listed and self._described.probably.match(path):
+                is_listed = not inputs.match(path)
+                use = Use.MENTIONED if is_listed and use is Use.READ else use
+            elif use is Use.CODE and suffix_of(path) != ".py" and self._scope.written.by_name.match(path):
+                use = Use.MENTIONED  # such as a notebook that the job writes
             if (
                 is_listed
                 and not use.is_certain

@@ -180,12 +180,19 @@ def entries(
     return found
 
 
-def learnt(sealed: sealing.Sealed, folder: str, row: Row, *, is_shared: bool) -> OwnOutput:
+def learnt(sealed: sealing.Sealed, scope: Scope, folder: str, row: Row, *, is_shared: bool) -> OwnOutput:
     """An item's own outputs are remembered only by their pattern, since there may be millions."""
+    of_parents = patterns.Patterns(scope.of_others)
+    if any(map(of_parents.match, sealed.outputs)):  # they were still at work
+        sealed = sealed._replace(
+            outputs=[path for path in sealed.outputs if not of_parents.match(path)], output_places=[]
+        )
     in_places = patterns.Patterns(sealed.output_places)
     single = [patterns.escape(path) for path in sealed.outputs if not in_places.match(path)]
     likely = (
         patterns.of_siblings(path, folder, () if is_shared else row.params.values())
         for path in sealed.outputs
     )
-    return OwnOutput(frozenset([*single, *sealed.output_places] if is_shared else ()), frozenset(likely))
+    return OwnOutput(
+        frozenset([*single, *sealed.output_places] if is_shared else ()), frozenset(likely), sealed.suspected
+    )

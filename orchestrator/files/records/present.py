@@ -13,6 +13,7 @@ from orchestrator.files.records import logins
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.installations import Site
 from orchestrator.store.tables import Sweep
+from orchestrator.system.patience import ask
 
 
 class Now:
@@ -44,7 +45,8 @@ class Now:
 
     def _check_reach(self, path: str) -> None:
         """A file is not gone for being on a file system that is not mounted just now."""
-        folder = self.folder if path.startswith(self.folder + "/") else os.path.dirname(path)
+        real, project = (ask(os.path.realpath, one) for one in (path, self.folder))
+        folder = self.folder if real.startswith(project + "/") else os.path.dirname(real)
         if self.disk.status(folder) is None:
             raise FileNotFoundError(errno.ENOENT, "its folder is not there")
 

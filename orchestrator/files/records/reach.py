@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from orchestrator.core.records import patterns
@@ -13,7 +13,10 @@ from orchestrator.core.records.patterns import Patterns
 from orchestrator.core.records.record import Package, Place, Use
 from orchestrator.files.records.disk import Disk
 
-_SYSTEM = re.compile(r"/(usr(?!/local/|/src/)|s?bin|lib\w*|etc|proc|sys|dev|run|boot|snap)(/|$)")
+_SYSTEM = re.compile(
+    r"/((usr/)?(s?bin|lib(32|64|x32|exec)?)|usr/(share|include|games)|usr$|etc|proc|sys|dev|run(?!/media)|boot|snap)"
+    r"(/|$)"
+)
 _RANK = list(Use)
 
 
@@ -32,10 +35,11 @@ class Surroundings:
 
     folders: tuple[str, ...]  # where it may be, the likeliest first
     variables: dict[str, str] = field(default_factory=dict)  # patterns; those that it has set itself
+    choices: dict[str, list[str]] = field(default_factory=dict)  # the values of its loops' variables
     python: str | None = None
 
     def for_a_child(self, assigned: Mapping[str, str] | None = None) -> "Surroundings":
-        return replace(self, variables=self.variables | dict(assigned or {}))
+        return replace(self, variables=self.variables | dict(assigned or {}), choices={})
 
 
 @dataclass
@@ -67,8 +71,7 @@ class Resolved:
         self.files[path] = (surest(use, earlier), is_listed and was_listed)
 
 
-def resolve(reach: Reach, disk: Disk, project: str, written: Patterns) -> Resolved:
-    """A place that is among the `written` holds only outputs, and is not listed."""
+def resolve(reach: Reach, disk: Disk, project: str, holds_outputs: Callable[[str], bool]) -> Resolved:
     found = Resolved(unchecked=dict(reach.unchecked))
     writes = Patterns(one for one in reach.writes if patterns.is_literal(one) or patterns.has_a_name(one))
     wanted = dict.fromkeys(reach.declared, Use.DECLARED)
@@ -97,9 +100,10 @@ def resolve(reach: Reach, disk: Disk, project: str, written: Patterns) -> Resolv
             if is_literal and (status is None or stat.S_ISREG(status.st_mode)):
                 if status or use is Use.DECLARED or pattern in reach.may_appear:
                     add(path, use, is_listed=False)
-            elif use is Use.DECLARED or not (
-                _is_too_wide(pattern, project) or written.match(_as_wildcards(path))
-            ):
+            elif use is not Use.DECLARED and _is_too_wide(pattern, project):
+                if use is Use.READ and UNKNOWN not in pattern and path != "/tmp":
+                    found.unchecked[path] = "holds more than inputs"
+            elif use is Use.DECLARED or not holds_outputs(_as_wildcards(path)):
                 listing = disk.listing(_as_wildcards(pattern))
                 for file in listing.files:
                     add(file, use, is_listed=True)

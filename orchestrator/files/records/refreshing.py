@@ -11,7 +11,7 @@ from orchestrator.core.records.staleness import shown
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.parents import shares
 from orchestrator.core.units import counted
-from orchestrator.files import products
+from orchestrator.files import keeping, products
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.products import DoneProducts
 from orchestrator.files.records import looks
@@ -76,7 +76,7 @@ def reinstate(
             of_failed = judge.reasons_of([one.failed for one in kept if one.failed])
             kept = [one for one in kept if not one.failed or of_failed[one.result.number]]
         count = 0
-        if back := list(_with_their_files(store, sweep, kept)):
+        if back := list(_with_their_files(store, sweep, kept, is_asked_for=bool(asked_for))):
             with store.write() as session:
                 current = sweeps.by_id(session, sweep.id)
                 if count := results.reinstate(session, current, [one.result for one in back]):
@@ -84,7 +84,10 @@ def reinstate(
         yield count
 
 
-def _with_their_files(store: Store, sweep: Sweep, kept: Sequence[Kept]) -> Iterator[Kept]:
+def _with_their_files(
+    store: Store, sweep: Sweep, kept: Sequence[Kept], *, is_asked_for: bool
+) -> Iterator[Kept]:
+    """A person may also take a result that is not quite as it was, such as a folder with new notes in it."""
     for revision, some in groupby(kept, key=lambda one: one.result.revision):
         with store.read() as session:
             recipe = revisions.recipe_at(session, sweep, revision)
@@ -94,13 +97,18 @@ def _with_their_files(store: Store, sweep: Sweep, kept: Sequence[Kept]) -> Itera
             index, row = one.result.number, one.result.earlier_row or one.result.row
             files = finder.of(index, row)
             outputs, streams = finder.with_streams(index, row)
+            if one.failed and not (outputs or recipe.description.function):
+                continue  # the failed attempt may have overwritten files that nobody has named
             with suppress(OSError):
+                shelf = Shelf(sweep.id, one.done_by)
                 for path in (*outputs, *streams):
-                    Shelf(sweep.id, one.done_by).put_back(path, ("kept", "copy"))
+                    shelf.put_back(path)
+                    shelf.restore_copy(path)
                 is_whole = one.outputs == products.fingerprints(files, Disk(), are_expected=are_expected)
-                if is_whole or (
-                    one.outputs is None and not products.missing(files, are_expected=are_expected)
-                ):
+                is_there = not products.missing(files, are_expected=are_expected) and not any(
+                    map(keeping.is_unfinished, outputs)
+                )
+                if is_whole or (is_there and (one.outputs is None or (is_asked_for and are_expected))):
                     yield one
 
 

@@ -31,6 +31,7 @@ _SETTINGS_BYTES = 32 * KIB
 _LISTING_BYTES = 256 * KIB
 _PATH_LIKE = re.compile(rb"\w\.[A-Za-z]{2,}|\w/\w")
 _DEEPEST = 30
+_MOST_CHOICES = 8
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"(python|pypy|ipython)[\d.]*")
@@ -64,9 +65,8 @@ class SharedWalks:
 class Walk:
     def __init__(self, search: SharedWalks, *, is_of_an_item: bool = False) -> None:
         self.reach = Reach()
-        self.programs: list[
-            Reach
-        ] = []  # an item's walk leaves the programs that it runs to walks of their own
+        # An item's walk leaves the programs that it runs to walks of their own.
+        self.programs: list[Reach] = []
         self._search = search
         self._disk = search.disk
         self._is_of_an_item = is_of_an_item
@@ -79,7 +79,11 @@ class Walk:
     def _script(self, commands: Iterable[SimpleCommand], around: Surroundings, folder: str | None) -> None:
         self._depth += 1
         for command in commands if self._depth < _DEEPEST else ():
-            self._command(command, around, folder)
+            used = {found for word in (*command.words, *command.reads) for found in VARIABLE.findall(word)}
+            name = min(used & around.choices.keys(), default="")
+            for value in around.choices.get(name, [""]):
+                around.variables |= {name: value} if name else {}
+                self._command(command, around, folder)
         self._depth -= 1
 
     def _command(self, command: SimpleCommand, around: Surroundings, folder: str | None) -> None:
@@ -94,8 +98,11 @@ class Walk:
         is_lasting = bool(words) and words[0] in _DECLARES
         words = [word for word in words[1:] if _ASSIGNMENT.fullmatch(word)] if is_lasting else words
         assigned = self._take_assignments(words, around)
+        if words and " " in words[0] and not self._files(words[0], around):  # as after CMD="python fit.py"
+            words[:1] = words[0].split()
         if not words:
             around.variables |= assigned
+            around.choices = {name: its for name, its in around.choices.items() if name not in assigned}
         elif not self._built_in(words, around):
             self.run(words, around.for_a_child(assigned), command.documents)
 
@@ -104,11 +111,13 @@ class Walk:
         while words and (found := _ASSIGNMENT.fullmatch(words[0])):
             assigned[found[1]] = found[2]
             del words[0]
-            if not re.search(
-                "PATH|HOME|PREFIX|ROOT|TMP|CACHE", found[1]
-            ):  # such a folder is software or scratch
-                self.mention(found[2], Access.NAME, around)
+            self.variable(found[1], found[2], around)
         return assigned
+
+    def variable(self, name: str, value: str, around: Surroundings) -> None:
+        """A folder in a variable such as TMPDIR or LD_LIBRARY_PATH is scratch or software."""
+        if not re.search("PATH|HOME|PREFIX|ROOT|TMP|CACHE", name) or self._files(value, around):
+            self.mention(value, Access.NAME, around)
 
     def _built_in(self, words: list[str], around: Surroundings) -> bool:
         """Handle the commands whose meaning is known. Return False for any other."""
@@ -123,6 +132,10 @@ class Walk:
             self._mention_all(paths[1:], Access.ANY, around)
         elif name in ("for", "read"):
             around.variables |= dict.fromkeys(paths[:1] if name == "for" else paths, UNKNOWN)
+            if name == "for" and paths[2:] and len(paths[2:]) <= _MOST_CHOICES:
+                around.choices = around.choices | {paths[0]: paths[2:]}
+            else:
+                around.choices = {one: its for one, its in around.choices.items() if one not in paths}
             self._mention_all(paths[2:] * (name == "for"), Access.ANY, around)
         elif name in ("[", "[[", "[[]", "test"):
             self._mention_all(paths, Access.NAME, around)
@@ -155,6 +168,10 @@ class Walk:
                 language = "shell" if name in _SHELLS else "python"
                 program = self._program(word, around)
                 around.python = program if language == "python" else around.python
+                may_be_program = False
+            elif may_be_program and name == "make":
+                for path in self._files("Makefile", around) or self._files("makefile", around):
+                    self._follow(path, around, "shell")  # its recipes are shell, and the rest mere words
                 may_be_program = False
             elif may_be_program and previous and _ASSIGNMENT.fullmatch(word):
                 around.variables |= self._take_assignments([word], around)
@@ -201,6 +218,10 @@ class Walk:
             access = (
                 Access.WRITE if is_output else Access.READ if _INPUT_OPTION.fullmatch(previous) else access
             )
+        if access is Access.WRITE and self._files(word, around):  # the option's name may mislead
+            self.mention(word, Access.ANY, around)
+        elif access is Access.ANY and word in (".", "./") and self._is_of_an_item:
+            access = Access.READ
         self.mention(word.removeprefix("@"), access, around, may_appear=bool(suffix_of(word)[1:2].isalpha()))
         if _SEVERAL_IN_ONE.search(word):  # such as a list with commas, or a line of another language
             self._mention_each(mentions.in_text(patterns.unescape(word).replace("+", " "), ""), around, None)
@@ -228,7 +249,8 @@ class Walk:
         for path in (
             patterns.unescape(one) for word in words for one in self._absolute(word, around.folders)
         ):
-            if self._disk.is_folder(path):
+            # After `cd runs/$1`, a name stands for the files that it has in all of those folders.
+            if self._disk.is_folder(os.path.dirname(path.partition(UNKNOWN)[0]) if UNKNOWN in path else path):
                 around.folders = tuple(dict.fromkeys([path, *around.folders]))[:4]
                 return
 
@@ -273,7 +295,8 @@ class Walk:
             is_a_path = "/" in pattern or re.search(r"\.[A-Za-z]", pattern) or len(letters) > 2
             if not (letters and is_a_path) or re.search(r"\s", pattern.rpartition("/")[2]):
                 return []
-        if not pattern or "://" in pattern or "\n" in pattern:
+        starts_anywhere = re.match(rf"/+[^/]*[*?[{UNKNOWN}]", pattern)  # as a regular expression may
+        if not pattern or starts_anywhere or "://" in pattern or "\n" in pattern:
             return []
         return list(dict.fromkeys(patterns.within(folder, pattern) for folder in folders))
 
@@ -297,7 +320,8 @@ class Walk:
     ) -> None:
         """A relative path is looked for where the job may be, and `beside` the file that mentions it."""
         for at, one in enumerate(self._absolute(pattern, [*around.folders, *filter(None, [beside])])):
-            if is_of_the_system(one):
+            is_a_mere_word = access is not Access.READ and UNKNOWN not in pattern and not suffix_of(pattern)
+            if is_of_the_system(one) or (is_a_mere_word and UNKNOWN in one):
                 continue
             self.reach.mentions[one].add(access)
             if at == 0 and (may_appear or access is Access.READ):

@@ -163,6 +163,13 @@ def learn(session: Session, sweep_id: int, news: OwnOutput) -> None:
     known = written(session, sweep_id)
     room = max(0, _MOST_LIKELY - len(known.likely))
     likely = sorted(news.likely - known.likely)[:room]
-    if likely or news.sure - known.sure:
-        sure = sorted(known.sure | news.sure)
-        session.merge(WrittenFiles(sweep_id=sweep_id, sure=sure, likely=sorted([*known.likely, *likely])))
+    if likely or news.sure - known.sure or news.suspected.keys() - known.suspected.keys():
+        both = known | news
+        session.merge(
+            WrittenFiles(
+                sweep_id=sweep_id,
+                sure=sorted(both.sure),
+                likely=sorted([*known.likely, *likely]),
+                suspected=both.suspected,
+            )
+        )

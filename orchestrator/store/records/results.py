@@ -226,7 +226,11 @@ def accept(
             )
     # The items that come after one are still made from what it made, unless its files have changed.
     kept_entries = {
-        item.index: replace(entry, made=item.made) if item.outputs in (None, entry.outputs) else entry
+        item.index: replace(
+            entry,
+            harvests=item.harvests,
+            made=item.made if item.outputs in (None, entry.outputs) else entry.made,
+        )
         for item in found
         for entry in [entries[item.index]]
     }

@@ -36,6 +36,11 @@ def among(indexes: Sequence[int]) -> Iterator[ColumnElement[bool]]:
     return map(col(Item.index).in_, bulk.of(indexes))
 
 
+def by_index(session: Session, sweep_id: int, indexes: Iterable[int]) -> dict[int, Item]:
+    query = select(Item).where(Item.sweep_id == sweep_id)
+    return {item.index: item for some in among(sorted(indexes)) for item in session.exec(query.where(some))}
+
+
 def counts(session: Session, sweep_id: int) -> dict[ItemState, int]:
     counters.flush(session)
     rows = session.exec(select(ItemCount.state, ItemCount.count).where(ItemCount.sweep_id == sweep_id))

@@ -37,7 +37,9 @@ def move_items(store: Store, sweep: Sweep, move: Move) -> None:
 def move_sweep(session: Session, sweep: Sweep, move: Move, now: float) -> None:
     session.flush()
     _rewrite(session, Record, ("dependencies",), move, col(Record.sweep_id) == sweep.id)
-    _rewrite(session, WrittenFiles, ("sure", "likely"), move, col(WrittenFiles.sweep_id) == sweep.id)
+    _rewrite(
+        session, WrittenFiles, ("sure", "likely", "suspected"), move, col(WrittenFiles.sweep_id) == sweep.id
+    )
     if move.reaches_texts:
         _rewrite(session, Sweep, ("description", "options", "changes"), move, col(Sweep.id) == sweep.id)
         _rewrite(

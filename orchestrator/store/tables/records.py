@@ -40,7 +40,8 @@ class WrittenFiles(SQLModel, table=True):
     sweep_id: int = Field(primary_key=True, foreign_key="sweep.id")
     sure: list[str] = Field(sa_type=typed(list[str]))
     likely: list[str] = Field(sa_type=typed(list[str]))
+    suspected: dict[str, str] = Field(sa_type=typed(dict[str, str]))
 
     @property
     def written(self) -> OwnOutput:
-        return OwnOutput(frozenset(self.sure), frozenset(self.likely))
+        return OwnOutput(frozenset(self.sure), frozenset(self.likely), self.suspected)

@@ -5,7 +5,7 @@ from sqlmodel import Field, SQLModel
 
 from orchestrator.core.lifecycle.states import Cause, Demand, ItemState, SweepState, WorkFolder
 from orchestrator.core.lifecycle.sweep_state import ExplainedState, Fault
-from orchestrator.core.records.record import Acceptance, Dependencies
+from orchestrator.core.records.record import Acceptance, Dependencies, Harvest
 from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status.standstill import PoolLook
 from orchestrator.core.sweeps.description import Description, Row
@@ -119,16 +119,16 @@ class Item(SQLModel, table=True):
     # The columns from here to `accepted` tell of its last good result, also while it runs again.
     revision: int | None = None  # of the job that got it done
     done_by: int | None = Field(default=None, sa_type=BIG)  # the job that got it done
-    record: int | None = None  # this and the next four are those of an ItemEntry
+    record: int | None = None  # this and the next five are those of an ItemEntry
     own: Dependencies | None = Field(default=None, sa_type=typed(Dependencies, lean=True))
     outputs: list[str] | None = Field(default=None, sa_type=typed(list[str]))
+    harvests: list[Harvest | None] | None = Field(default=None, sa_type=typed(list[Harvest | None]))
     made: int | None = Field(default=None, sa_type=BIG)
     basis: str | None = None
     accepted: Acceptance | None = Field(default=None, sa_type=typed(Acceptance, lean=True))
     next_basis: str | None = None  # stands for its parents' results, as they were when it was last let go
-    relabelled: int | None = Field(
-        default=None, sa_type=BIG
-    )  # stands for changes of its parameters, for merges
+    # This stands for changes of its parameters, which merges see.
+    relabelled: int | None = Field(default=None, sa_type=BIG)
     added: bool = Field(default=False, sa_column_kwargs=FALSE)  # `Sweep.add` brought it
     # The row with which it was last submitted or skipped, if it has got another since.
     earlier_row: Row | None = Field(default=None, sa_type=typed(Row, lean=True))

@@ -1,6 +1,7 @@
 """Close the records of attempts that have ended, and settle which of their files stand."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,13 +10,13 @@ from orchestrator.core.records import sealing
 from orchestrator.core.records.mentions import LISTING_SUFFIXES, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Ignored
-from orchestrator.core.records.record import UNREACHED, Checkout, Dependencies, ItemEntry, Use
+from orchestrator.core.records.record import UNREACHED, Checkout, Dependencies, Harvest, ItemEntry, Use
 from orchestrator.core.records.sealing import JobRun, Sealed, Watch
 from orchestrator.core.recovery.results import Results
 from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.core.sweeps.parents import shares
 from orchestrator.errors import InputError
-from orchestrator.files import keeping, products
+from orchestrator.files import keeping, products, result_folders
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
 from orchestrator.files.records.disk import Disk
@@ -40,6 +41,7 @@ class _Ended(NamedTuple):
     leftovers: dict[str, str]
     basis: str | None
     shelf: Shelf
+    harvests: Sequence[Harvest | None]  # of its last good result
     is_done: bool
     has_run: bool
 
@@ -51,6 +53,7 @@ class _Closed:
     shared: Dependencies | None
     own: Dependencies | None
     outputs: list[str] | None = None
+    harvests: list[Harvest | None] | None = None
     made: int | None = None
 
 
@@ -127,6 +130,7 @@ class Closer:
                     attempt.leftovers or {},
                     item.next_basis,
                     shelf,
+                    item.harvests or (),
                     item.index in done,
                     has_run,
                 )
@@ -150,6 +154,7 @@ class Closer:
             closed = replace(
                 closed,
                 outputs=prints,
+                harvests=_harvests(its_products, one, files.outputs) if recipe.expect else None,
                 made=looks.made(files, prints, recipe, (job.id, job.submitted_at, one.number)),
             )
         return closed
@@ -176,14 +181,20 @@ class Closer:
                 shared, self._again[record.id], anew and anew.shared, run, watch
             )
             self._learnt |= looks.learnt(
-                self._sealed[key], self._sweep.description.folder, one.row, is_shared=True
+                self._sealed[key], self._scope, self._sweep.description.folder, one.row, is_shared=True
             )
         own_anew = anew and (anew.own or Dependencies())
         sealed = self._sealed_part(
-            own, own_now, own_anew, replace(run, busy_since=run.started_at), sealing.UNWATCHED
+            own,
+            own_now,
+            own_anew,
+            replace(run, busy_since=run.started_at, is_shared=False),
+            sealing.UNWATCHED,
         )
         if sealed.outputs and len(self._learnt.likely) < 1000:
-            self._learnt |= looks.learnt(sealed, self._sweep.description.folder, one.row, is_shared=False)
+            self._learnt |= looks.learnt(
+                sealed, self._scope, self._sweep.description.folder, one.row, is_shared=False
+            )
         return self._sealed[key].dependencies, sealed.dependencies
 
     def _may_lead_elsewhere(self, key: int, before: Dependencies, now: Dependencies) -> bool:
@@ -240,16 +251,20 @@ class Closer:
                 of_attempts[one.number] = {"record": key, "own": None if one.is_done else closed.own}
             if one.is_done:
                 entries[one.number] = ItemEntry(
-                    record=key, own=closed.own, outputs=closed.outputs, made=closed.made, basis=one.basis
+                    record=key,
+                    own=closed.own,
+                    outputs=closed.outputs,
+                    harvests=closed.harvests,
+                    made=closed.made,
+                    basis=one.basis,
                 )
         records.note_attempts(session, self._sweep.id, of_attempts)
         records.enter(session, self._sweep.id, entries)
         records.learn(session, self._sweep.id, self._learnt)
 
     def has_files_to_settle(self, job: Job) -> bool:
-        return (job.reruns or bool(self._recipes[job.revision][0].expect)) and not all(
-            one.ended.is_done for one in self._closed[job.id]
-        )
+        has_failed = not all(one.ended.is_done for one in self._closed[job.id])
+        return job.reruns or (has_failed and bool(self._recipes[job.revision][0].expect))
 
     def after_failures(self, job: Job) -> None:
         """Put good results back, and mark the expected files that are left otherwise.
@@ -261,15 +276,22 @@ class Closer:
             with suppress(InputError):
                 outputs, streams = files.with_streams(one.number, one.row)
                 expected = files.of(one.number, one.row).outputs if recipe.expect else []
+                harvests = dict(zip(expected, one.harvests, strict=False))
                 for path in (*outputs, *streams * (not one.has_run)):
-                    has_streams = one.has_run and any(stream.startswith(f"{path}/") for stream in streams)
                     with suppress(OSError):  # the good file is still kept
-                        is_back = job.reruns and not has_streams and one.shelf.put_back(path)
+                        left = (
+                            result_folders.written_since(path, one.leftovers.get(path), streams)
+                            if job.reruns and path in expected
+                            else {}
+                        )
+                        # After a crash, some good files may be back already.
+                        good = result_folders.of_harvest(left, harvests.get(path))
+                        is_back = job.reruns and one.shelf.put_back(path, left.keys() - good.keys())
                         if not is_back and one.has_run and path in expected and _is_new(path, one):
                             keeping.mark_unfinished(path)
 
     def after_successes(self, job: Job) -> None:
-        """Call this once SQL has the successes."""
+        """Call this once SQL has the results. It can be repeated."""
         recipe, files = self._recipes[job.revision]
         for one in (
             closed.ended
@@ -277,10 +299,28 @@ class Closer:
             if closed.ended.is_done and (job.reruns or recipe.expect)
         ):
             outputs, streams = files.with_streams(one.number, one.row)
+            written = files.written_streams(one.number, one.row) if job.reruns else []
             for path in outputs:
                 keeping.mark_finished(path)
             for path in (*outputs, *streams) if job.reruns else ():
+                with suppress(
+                    OSError
+                ):  # a stream has two places, and the unused one may hold the user's file
+                    if path in streams and not os.path.lexists(path) and len(streams) > len(written):
+                        one.shelf.put_back(path)
                 one.shelf.discard(path)
+
+
+def _harvests(files: products.Products, one: _Ended, expected: Sequence[str]) -> list[Harvest | None] | None:
+    found: list[Harvest | None] = [None] * len(expected)
+    for at, path in enumerate(expected):
+        with suppress(OSError):
+            if os.path.isdir(path):
+                streams = files.with_streams(one.number, one.row)[1]
+                found[at] = result_folders.harvest(
+                    result_folders.written_since(path, one.leftovers.get(path), streams)
+                )
+    return found if any(found) else None
 
 
 def _is_new(path: str, one: _Ended) -> bool:

@@ -95,14 +95,14 @@ def _hand_over(context: Context, closer: Closer, ended: Sequence[Job], found: Ma
             settlements.note_results(
                 session, job, found[job.id], NextStep.UNDECIDED if is_ready else NextStep.DELIVERING
             )
+    for job in final:
+        closer.after_successes(job)
     for job in unsettled.values():
         closer.after_failures(job)
     if unsettled:
         with context.store.write() as session:
             for job in jobs.by_ids(session, list(unsettled)):
                 settlements.note_results(session, job, found[job.id], NextStep.UNDECIDED)
-    for job in final:
-        closer.after_successes(job)
 
 
 def _results(context: Context, sweep: Sweep, job: Job) -> Results:
@@ -115,7 +115,11 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     description = sweep.description
     try:
         packed = calls.pack(description, stamp, folder, indexes) if description.function else None
-        found = outbox.collect(folder, job.state) if folder else jobs.exit_results(job, indexes)
+        found = (
+            outbox.collect(folder, job.state, reruns=job.reruns)
+            if folder
+            else jobs.exit_results(job, indexes)
+        )
         found = _with_expected_files(context, sweep, job, its_attempts, found)
         return found if packed is None else calls.judged(description, stamp, found, packed)
     except OSError as error:

@@ -52,7 +52,7 @@ def folder_of(context: Context, sweep: Sweep) -> Path:
     return Path(sweep.description.folder, f"{OWN_FOLDER_PREFIX}{context.home.id}-{sweep.id}")
 
 
-def collect(folder: Path, state: JobState) -> Results:
+def collect(folder: Path, state: JobState, *, reruns: bool = False) -> Results:
     """Raises OSError if the bundle's own files cannot be read, which is no evidence of anything."""
     exited = state in (JobState.DONE, JobState.FAILED)  # HTCondor has then brought back all of the outbox.
     lines: dict[int, _Line] = {}
@@ -76,6 +76,10 @@ def collect(folder: Path, state: JobState) -> Results:
         if cause and not complete:
             continue  # whatever stopped the job may have killed the item first
         try:
+            if line.sandboxed and cause and reruns and plans[index]["outputs"] is None:
+                # These files would overwrite good ones, which nothing has named and so nothing has kept.
+                shutil.rmtree(folder / OUTBOX / str(index), ignore_errors=True)
+                arrived.discard(str(index))
             if line.sandboxed:
                 _deliver(folder / OUTBOX / str(index), plans[index], arrived, folder.parents[1])
         except OSError as error:
@@ -101,7 +105,7 @@ def collect(folder: Path, state: JobState) -> Results:
 
 
 def lacks_room(error: OSError) -> bool:
-    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _read(path: Path) -> Iterator[_Line]:

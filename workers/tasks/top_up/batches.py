@@ -17,7 +17,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.submitting import room, submits
-from orchestrator.store.sweeps import revisions, sweeps
+from orchestrator.store.sweeps import items, revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import left_out
 from workers.runtime.context import Context
@@ -59,7 +59,14 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     options, description = sweep.options, sweep.description
     started = attempts.last_jobs(session, sweep.id, [item.index for item in chosen])
     last = {index: job.id for index, job in started.items()}
-    reruns = {item.index: rerun for item in chosen if (rerun := Rerun.of(sweep, item, last.get(item.index)))}
+    replaced = (
+        items.by_index(session, sweep.replaces, [item.index for item in chosen]) if sweep.replaces else {}
+    )
+    reruns = {
+        item.index: rerun
+        for item in chosen
+        if (rerun := Rerun.of(sweep, item, replaced.get(item.index), last.get(item.index)))
+    }
     retried = [
         streams.run_of(session, sweep, item, started[item.index]) for item in chosen if item.index in started
     ]
@@ -95,6 +102,7 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
                 avoid=sweeps.hosts_to_avoid(avoided, item.avoid, now),
                 further=[(other.index, other.row) for other in further],
                 seconds=seconds,
+                reruns=job.reruns,
             )
             for ((item, *further), seconds), job in zip(loads, new, strict=True)
         ],

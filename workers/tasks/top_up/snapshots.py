@@ -1,15 +1,15 @@
 """Before a submit: note each item's dependencies, set its good results aside, and note what is left over."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.core.records import patterns
-from orchestrator.core.records.patterns import Patterns
+from orchestrator.core.records.record import Harvest
 from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.errors import InputError
-from orchestrator.files import products
+from orchestrator.files import keeping, products
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
 from orchestrator.files.records.disk import Disk
@@ -18,20 +18,30 @@ from orchestrator.store.records import records
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Rerun:
     """An item whose files hold a good result."""
 
     shelf: Shelf
-    outputs: list[str] | None  # their fingerprints
+    outputs: Sequence[str]  # their fingerprints
+    harvests: Sequence[Harvest | None]
     has_its_streams: bool  # no job has started since
 
     @classmethod
-    def of(cls, sweep: Sweep, item: Item, last_job: int | None) -> "Rerun | None":
+    def of(cls, sweep: Sweep, item: Item, replaced: Item | None, last_job: int | None) -> "Rerun | None":
+        """After `--again`, the item of the same index in the `replaced` sweep has probably made the files."""
         if item.revision is None and sweep.replaces is None:
             return None
-        return cls(Shelf(sweep.id, item.done_by), item.outputs, last_job in (None, item.done_by))
+        maker = replaced if replaced and item.revision is None else item
+        return cls(
+            Shelf(sweep.id, item.done_by),
+            maker.outputs or (),
+            maker.harvests or (),
+            last_job in (None, item.done_by),
+        )
 
 
 def take(
@@ -72,23 +82,28 @@ def take(
 def _set_aside(
     files: products.Products, recipe: Recipe, index: int, row: Row, rerun: Rerun, found: ItemDependencies
 ) -> None:
-    """A folder may hold others' files too, so it is moved only if it is just what this item has left."""
     outputs, streams = files.with_streams(index, row)
     its = files.of(index, row)
+    harvests = dict(zip(its.outputs, rerun.harvests, strict=False))
+    for path in files.written_streams(index, row) if rerun.has_its_streams else ():
+        rerun.shelf.set_aside(path)
     for path in outputs:
-        is_needed = path in found.sent or Patterns([patterns.escape(path)]).match(its.folder)
-        if not is_needed and not os.path.isdir(path):
+        is_folder = os.path.isdir(path)
+        if (is_folder and not (recipe.expect and path in its.outputs)) or (
+            keeping.is_unfinished(path)
+            and products.fingerprint(path, Disk()) not in filter(None, rerun.outputs)
+        ):
+            continue
+        if not is_folder and path not in found.sent:
             rerun.shelf.set_aside(path)
-        elif not os.path.isdir(path) or (recipe.expect and path in its.outputs):
-            disk = Disk()
-            is_its = products.fingerprint(path, disk) in filter(None, rerun.outputs or ())
-            if is_its and not is_needed and not any(one.startswith(f"{path}/") for one in found.sent):
-                rerun.shelf.set_aside(path)
-            elif inside := disk.listing(patterns.escape(path)).files:
-                rerun.shelf.copy(path, sum(map(os.path.getsize, inside)))
-    for path in streams if rerun.has_its_streams else ():
-        if not os.path.isdir(path):
-            rerun.shelf.set_aside(path)
+        elif (
+            is_folder
+            and path not in found.sent
+            and rerun.shelf.set_aside_from(path, harvests.get(path), streams)
+        ):
+            continue
+        elif not rerun.shelf.copy(path):
+            log.warning("item=%d %s has to stay in its place, and is too large to be copied.", index, path)
 
 
 def put_back(recipe: Recipe, rows: Sequence[tuple[int, Row]], reruns: Mapping[int, Rerun]) -> None:

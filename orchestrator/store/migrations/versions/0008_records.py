@@ -32,12 +32,12 @@ def upgrade() -> None:
     op.create_table(
         "written_files",
         sa.Column("sweep_id", sa.Integer(), sa.ForeignKey("sweep.id"), primary_key=True),
-        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("sure", "likely")),
+        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("sure", "likely", "suspected")),
     )
     new: dict[str, list[sa.Column[Any]]] = {
         "item": [
             sa.Column("record", sa.Integer()),
-            *(sa.Column(name, sa.JSON()) for name in ("own", "outputs", "accepted")),
+            *(sa.Column(name, sa.JSON()) for name in ("own", "outputs", "harvests", "accepted")),
             *(sa.Column(name, sa.BigInteger()) for name in ("made", "relabelled")),
             sa.Column("next_basis", sa.String()),
         ],
@@ -56,7 +56,9 @@ def upgrade() -> None:
     op.execute("UPDATE item SET next_basis = basis WHERE basis IS NOT NULL AND state != 'done'")
     # The reruns of earlier releases have overwritten what such an item had made.
     op.execute(
-        "UPDATE item SET revision = NULL, done_by = NULL WHERE revision IS NOT NULL AND state != 'done'"
+        "UPDATE item SET revision = NULL, done_by = NULL WHERE revision IS NOT NULL AND state != 'done' "
+        "AND EXISTS (SELECT 1 FROM attempt WHERE attempt.sweep_id = item.sweep_id "
+        'AND attempt."index" = item."index" AND attempt.job > coalesce(item.done_by, 0))'
     )
     op.execute("UPDATE revision SET programs = '{}' WHERE programs IS NULL")
     for table in ("sweep", "revision"):
