@@ -1,5 +1,7 @@
 """Every error that htco raises on purpose. Each message gives a cause and a remedy."""
 
+is_a_command = False  # `htco` sets this as it starts, so that messages name flags and not keywords
+
 
 class HtcoError(Exception):
     """The base of all htco errors. Commands exit with 1."""

@@ -17,6 +17,7 @@ os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 ROOT_TESTS = Path(__file__).with_name("root")
 # What --fast leaves out: the real pool, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
+    "tests/calls",
     "tests/model",
     "tests/pool",
     "tests/root",

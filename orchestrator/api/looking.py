@@ -19,6 +19,7 @@ from orchestrator.store.sweeps import sweeps
 from orchestrator.views import Event, Item, Overview, Status
 
 if TYPE_CHECKING:
+    from orchestrator.explain.collect import Collector
     from orchestrator.files.publishing import GroupPage
 
 
@@ -136,11 +137,11 @@ def plan_retry(name: str, wanted: Choice) -> RunPlan:
     return planning.of_retry(sweep._store, sweep._stored(), wanted)
 
 
-def collect(name: str, *, with_stale: bool = False) -> Iterator[dict[str, Any]]:
-    from orchestrator.explain import collect
+def collect(name: str, *, with_stale: bool = False) -> "Collector":
+    from orchestrator.explain.collect import Collector
 
     home, settings, store = open_state()
-    return collect.rows(store, settings, meant(home, store, name), with_stale=with_stale)
+    return Collector(store, settings, meant(home, store, name), with_stale=with_stale)
 
 
 def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:

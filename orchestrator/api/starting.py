@@ -1,7 +1,7 @@
 """Start sweeps, and check or try their descriptions first."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,14 +17,16 @@ from orchestrator.host.settings import Settings, load_settings
 from orchestrator.results import RunPlan
 from orchestrator.store.database import Store
 from orchestrator.views import Trial
+from orchestrator.wording import in_pythons_words
 
 if TYPE_CHECKING:
     from orchestrator.checks.preview import Preview
     from orchestrator.control.intake.intake import Request
-    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableSource
-    from orchestrator.inputs.mapped.description import Mapped
+    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableForm, TableSource
+    from orchestrator.inputs.mapped.commands import Typed
 
 
+@in_pythons_words()
 def submit(
     description: "Source",
     itemdata: "ItemData | None" = None,
@@ -32,6 +34,8 @@ def submit(
     name: str | None = None,
     table: "TableSource | None" = None,
     encoding: str | None = None,
+    decimal_comma: bool = False,
+    as_typed: bool = False,
     grid: "Grid" = (),
     assignments: "Assignments" = (),
     schedd: str | None = None,
@@ -50,8 +54,9 @@ def submit(
     from orchestrator.control.intake.admission import PoolAdmission
 
     home, settings, store = _open_to_submit()
+    reading = _reading({"encoding": encoding, "decimal_comma": decimal_comma, "as_typed": as_typed})
     source = inputs.load(
-        description, itemdata, table=table, encoding=encoding, grid=grid, assignments=assignments
+        description, itemdata, table=table, reading=reading, grid=grid, assignments=assignments
     )
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
     return _started(lambda its: intake.take_in(home, settings, store, source, its, PoolAdmission()), request)
@@ -72,6 +77,7 @@ def plan_submit(
     return plans[0]
 
 
+@in_pythons_words()
 def map(
     function: Callable[[Any], Any],
     inputs: Iterable[Any],
@@ -88,23 +94,23 @@ def map(
 
     `assignments` are submit commands, and `python` names the nodes' interpreter if it is not this one.
     """
-    from orchestrator.control.intake import intake, mapping
-    from orchestrator.inputs.mapped import functions
+    from orchestrator.control.intake import calling, intake
 
     if unfit := {"after_each", "fan_in", "skip_existing"} & {key for key, value in options.items() if value}:
         raise InputError(
             f"A function is called once for each of its inputs, so {unfit.pop()} does not apply."
         )
     home, settings, store = _open_to_submit()
-    site = settings.defaults.assignments
-    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
-
-    def describe(name: str) -> "Mapped":
-        return functions.describe(name, function, inputs, python and os.fspath(python), site, assignments)
-
-    return _started(
-        partial(mapping.take_in, home, settings, store, functions.stem(function), describe), request
+    order: list[Sequence[int]] = []
+    request = intake.Request(
+        name=name, schedd=schedd, options=options, update=update, again=again, on_match=order.append
     )
+    take_in = partial(
+        calling.take_in, home, settings, store, function, inputs, python and os.fspath(python), assignments
+    )
+    sweep = _started(take_in, request)
+    sweep._order = order[0] if order else range(sweep._glance().total)
+    return sweep
 
 
 def map_command(
@@ -117,12 +123,12 @@ def map_command(
     dry_run: bool = False,
     **options: Any,
 ) -> "Sweep | RunPlan":
-    """`typed` has the fields of `commands.Typed`."""
+    """`typed` has the fields of `commands.Typed`, with those of its `reading` among them."""
     from orchestrator.control.intake import intake, mapping
     from orchestrator.inputs.mapped import commands
 
     home, settings, store = _open_to_submit()
-    command = mapping.read_command(store, settings, commands.Typed(**typed), options)
+    command = mapping.read_command(store, settings, _typed(typed), options)
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
     describe = partial(commands.describe, command=command)
     take_in = partial(
@@ -145,7 +151,7 @@ def submit_file_for(typed: Mapping[str, Any], name: str | None) -> Iterator[str]
     """Return the lines of the equivalent submit file, without creating a sweep or a folder."""
     from orchestrator.inputs.mapped import commands, printing
 
-    command = commands.read(commands.Typed(**typed), load_settings(Home.locate()).defaults.assignments, None)
+    command = commands.read(_typed(typed), load_settings(Home.locate()).defaults.assignments, None)
     return printing.submit_file(naming.made_safe(name or command.stem), command)
 
 
@@ -165,12 +171,26 @@ def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep"
 
 
 def load(
-    file: str, *, table: str | None, encoding: str | None, grid: "Grid", assignments: "Assignments"
+    file: str, *, table: str | None, grid: "Grid", assignments: "Assignments", **reading: Any
 ) -> "Input":
     """Read a submit file and its items, for `check` or a trial."""
     from orchestrator import inputs
 
-    return inputs.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+    return inputs.load(file, table=table, reading=_reading(reading), grid=grid, assignments=assignments)
+
+
+def _reading(given: Mapping[str, Any]) -> "TableForm":
+    from orchestrator.inputs import TableForm
+
+    return TableForm(usual_encoding=load_settings(Home.locate()).defaults.encoding, **given)
+
+
+def _typed(given: Mapping[str, Any]) -> "Typed":
+    from orchestrator.inputs.mapped.commands import Typed
+
+    others = dict(given)
+    reading = _reading({name: others.pop(name) for name in ("encoding", "decimal_comma", "as_typed")})
+    return Typed(reading=reading, **others)
 
 
 def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":

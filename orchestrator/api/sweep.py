@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -24,9 +24,10 @@ from orchestrator.store import tables
 from orchestrator.store.database import Session
 from orchestrator.store.polling import schedds
 from orchestrator.store.status import queries
-from orchestrator.store.sweeps import large_updates, loading
+from orchestrator.store.sweeps import large_updates, loading, parents
 from orchestrator.store.sweeps import sweeps as stored
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
+from orchestrator.wording import in_pythons_words
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Sweep:
         self._home, self._settings, self._store = open_state()
         # A command that only attaches may have brought another environment than the sweep's own.
         self._wanted: tuple[int, Description] | None = None
+        self._order: Sequence[int] | None = None  # each input's index, if `map` has made this handle
         self.name = meant(self._home, self._store, name)
         with self._store.read() as session:
             stored.get(session, self.name)
@@ -104,7 +106,7 @@ class Sweep:
             return ended
         from orchestrator.explain.call_results import Calls
 
-        calls = Calls(self._store, sweep, self._wanted_of(sweep))
+        calls = Calls(self._store, sweep, self._wanted_of(sweep), self._order)
         return (Call.of(item, calls.result) for item in ended)
 
     def results(self, *, return_exceptions: bool = False, timeout: float | None = None) -> Iterator[Any]:
@@ -115,12 +117,15 @@ class Sweep:
         from orchestrator.control.follow import following
         from orchestrator.explain.call_results import Calls
 
-        looks = following.looks(self._home, self._settings, self._store, self.name, timeout)
+        looks = following.telling(
+            following.looks(self._home, self._settings, self._store, self.name, timeout)
+        )
         sweep = self._stored()
-        return Calls(self._store, sweep, self._wanted_of(sweep)).in_order(
+        return Calls(self._store, sweep, self._wanted_of(sweep), self._order).in_order(
             looks, return_exceptions=return_exceptions
         )
 
+    @in_pythons_words()
     def add(self, items: Iterable[Any]) -> list[int]:
         """Add items with the same parameters as the others, or a function's inputs. Returns their indexes.
 
@@ -131,9 +136,9 @@ class Sweep:
         self._home.claim()
         rows_of = None
         if (description := self._stored().description).function:
-            from orchestrator.inputs.mapped import functions
+            from orchestrator.inputs.mapped import call_inputs
 
-            rows_of = partial(functions.rows_of, Path(description.private_folder))
+            rows_of = partial(call_inputs.rows_of, Path(description.private_folder))
         indexes = updating.add(self._store, self.name, items, time.time, rows_of)
         self._start_service()
         return indexes
@@ -144,15 +149,15 @@ class Sweep:
         A stale item's results are left empty, unless `with_stale` asks for them.
         """
         try:
-            import pandas
+            import pandas  # noqa: F401
         except ImportError:
             raise HtcoError(
                 "to_dataframe needs pandas. Run `pip install pandas`, or use `htco collect`."
             ) from None
         from orchestrator.explain import collect
 
-        return pandas.DataFrame(
-            list(collect.rows(self._store, self._settings, self.name, read, with_stale=with_stale))
+        return collect.dataframe(
+            collect.rows(self._store, self._settings, self.name, read, with_stale=with_stale)
         )
 
     def items(
@@ -242,6 +247,7 @@ class Sweep:
 
         if dry_run:
             return planning.of_refresh(self._store, self._stored())
+        self._refuse_old_functions(with_upstream=True)
         with self._steer() as (session, sweep):
             stages = steering.refresh(session, sweep, time.time())
         self._wanted = None
@@ -343,6 +349,7 @@ class Sweep:
         self._start_service()
         return count
 
+    @in_pythons_words()
     def retry(
         self,
         indexes: Indexes | None = None,
@@ -366,6 +373,7 @@ class Sweep:
         narrowed = self._narrowed(wanted, wanted.states_to_retry)
         if narrowed is None:
             return 0
+        self._refuse_old_functions()
         moved = 0
         for part in steering.in_slices(self._store, self.name, narrowed):
             with self._steer() as (session, sweep):
@@ -373,6 +381,7 @@ class Sweep:
         self._start_service()
         return moved
 
+    @in_pythons_words()
     def set(self, changes: Mapping[str, str] | None = None, **options: Any) -> None:
         """Change options, and submit commands for the jobs that are still to be submitted."""
         if options.keys() & {"expect", "depends", "ignore"}:
@@ -425,6 +434,15 @@ class Sweep:
                 self._publish()
         return queries.with_tally(known, tally)
 
+    def _refuse_old_functions(self, *, with_upstream: bool = False) -> None:
+        with self._store.read() as session:
+            sweep = stored.get(session, self.name)
+            stages = parents.upstream(session, sweep) if with_upstream else [sweep]
+        for stage in (one for one in stages if one.description.function):
+            from orchestrator.files.records import refreshing
+
+            refreshing.refuse_old_function(stage)
+
     def _narrowed(self, wanted: Choice, states: list[ItemState]) -> Choice | None:
         if not wanted.needs_a_look:
             return wanted
@@ -436,7 +454,7 @@ class Sweep:
     def _steer(self) -> Iterator[tuple[Session, tables.Sweep]]:
         self._home.claim()
         large_updates.finish(self._store, self._stored().id, time.time)
-        with self._store.write() as session:
+        with in_pythons_words(), self._store.write() as session:
             sweep = stored.get(session, self.name)
             yield session, sweep
         self._home.wake(sweep.schedd)

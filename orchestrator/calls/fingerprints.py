@@ -6,6 +6,7 @@ and sets in the order of this process's hashes.
 
 import dis
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,13 +15,25 @@ from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
 
+from . import generators, reducers
+
 # Python adds these to a class as it is used, or they say where it stands in its file.
 _INCIDENTAL = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}
 
 
-def of_value(value: Any) -> str:
+def of_value(value: Any, *, with_streams: bool = False) -> str:
+    """A generator that gives each item a stream counts by its seed, and any other by its state."""
     digest = hashlib.sha256()
-    _Canonical(SimpleNamespace(write=digest.update)).dump(value)
+    (_WithStreams if with_streams else _Canonical)(SimpleNamespace(write=digest.update)).dump(value)
+    return digest.hexdigest()[:32]
+
+
+def of_input(value: Any, seen: list[object]) -> str:
+    """This also appends the random generators that the input holds to `seen`."""
+    digest = hashlib.sha256()
+    pickler = _Canonical(SimpleNamespace(write=digest.update))
+    pickler.generators = seen
+    pickler.dump(value)
     return digest.hexdigest()[:32]
 
 
@@ -30,10 +43,14 @@ def of_function(function: Any) -> str:
     while isinstance(inner, partial | MethodType):
         inner = inner.func if isinstance(inner, partial) else inner.__func__
     inner = getattr(inner, "__wrapped__", inner)
-    return of_value([function, inner.__code__ if isinstance(inner, FunctionType) else None])
+    return of_value(
+        [function, inner.__code__ if isinstance(inner, FunctionType) else None], with_streams=True
+    )
 
 
 class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
+    generators: list[object] | None = None
+
     """Writes equal bytes for equal values. Its output is for hashing, and cannot be unpickled."""
 
     def persistent_id(self, value: Any) -> Any:
@@ -44,6 +61,10 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
     def reducer_override(self, value: Any) -> Any:
+        if special := reducers.reduce(value):
+            return special
+        if self.generators is not None and generators.kind_of(value):
+            self.generators.append(value)
         if isinstance(value, TypeVar):
             return str, (value.__name__,)
         if isinstance(value, CodeType):
@@ -57,8 +78,22 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
             return tuple, (), tuple(function_state(value))
         if isinstance(value, type) and len(usual) > 2:
             own = {name: inner for name, inner in vars(value).items() if name not in _INCIDENTAL}
+            if isinstance(own.get("__doc__"), str):  # a dataclass's shows its defaults
+                own["__doc__"] = _as_in_any_process(own["__doc__"])
             return tuple, (), (value.__qualname__, value.__bases__, own)
         return usual
+
+
+class _WithStreams(_Canonical):
+    def reducer_override(self, value: Any) -> Any:
+        if generators.kind_of(value) and not generators.as_reference(value):
+            return tuple, (), (type(value), generators.seed_of(value))
+        return super().reducer_override(value)
+
+
+def _as_in_any_process(signature: str) -> str:
+    without_addresses = re.sub(" at 0x[0-9a-fA-F]+", "", signature)
+    return re.sub(r"(?<=frozenset\(\{)[^{}]*", lambda members: "".join(sorted(members[0])), without_addresses)
 
 
 def _is_simple(value: Any) -> bool:
@@ -80,17 +115,17 @@ def function_state(function: FunctionType) -> FunctionState:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not filled yet
             cells.append(cell.cell_contents)
-    names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
+    names = sorted(set(global_names(function.__code__)) & function.__globals__.keys())
     used = {name: function.__globals__[name] for name in names}
     return FunctionState(
         function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, vars(function)
     )
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def global_names(code: CodeType) -> Iterator[str]:
     for instruction in dis.get_instructions(code):
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             yield instruction.argval
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from global_names(constant)

@@ -4,6 +4,7 @@ cloudpickle alone makes a new class in each process that did not define it. Then
 equal a fresh one when the script runs again, and `except MyError` would miss.
 """
 
+import importlib
 import io
 import marshal
 import pickle
@@ -13,19 +14,21 @@ from typing import IO, Any
 
 import cloudpickle
 
+from . import NAMES, modules, reducers
+
 
 def _is_script_class(value: object) -> bool:
     return isinstance(value, type) and value.__module__ == "__main__" and "." not in value.__qualname__
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle may drop its file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
+        return reducers.reduce(value) or super().reducer_override(value)
 
 
-class _ByName(_Pickler):
+class _ByName(Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self._classes: dict[type, tuple[str, bytes]] = {}
@@ -34,15 +37,24 @@ class _ByName(_Pickler):
         if not _is_script_class(value):
             return None
         if value not in self._classes:
-            self._classes[value] = (value.__qualname__, cloudpickle.dumps(value))
+            Pickler(copy := io.BytesIO()).dump(value)
+            self._classes[value] = (value.__qualname__, copy.getvalue())
         return self._classes[value]
 
 
-class _Unpickler(pickle.Unpickler):
+class _Anywhere(pickle.Unpickler):
+    """This package has another name on a node than at home."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        package, _, inner = module.rpartition(".")
+        return super().find_class(f"{__package__}.{inner}" if package in NAMES else module, name)
+
+
+class _Unpickler(_Anywhere):
     def persistent_load(self, name_and_copy: tuple[str, bytes]) -> Any:
         name, copy = name_and_copy
         known = getattr(sys.modules["__main__"], name, None)
-        return known if _is_script_class(known) else pickle.loads(copy)
+        return known if _is_script_class(known) else _Anywhere(io.BytesIO(copy)).load()
 
 
 def dumps(value: Any) -> bytes:
@@ -56,29 +68,33 @@ def load(file: IO[bytes]) -> Any:
     return _Unpickler(file).load()
 
 
-class _ClassCollector(_Pickler):
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file)
-        self.classes: list[type] = []
-
-    def reducer_override(self, value: Any) -> Any:
-        if _is_script_class(value):
-            self.classes.append(value)
-        return super().reducer_override(value)
+class _FunctionUnpickler(_Anywhere):
+    def persistent_load(self, place: modules.Place) -> Any:
+        return modules.at(place)
 
 
-def dumps_function(function: Any) -> bytes:
-    file = io.BytesIO()
-    pickler = _ClassCollector(file)
-    pickler.dump(function)
-    pickler.dump(list(pickler.classes))
-    return file.getvalue()
+def load_function(file: IO[bytes], main: dict[str, Any]) -> Any:
+    """Load the function, and put the script's classes and functions into `main`.
 
-
-def load_function(file: IO[bytes]) -> Any:
-    """Load the function, and put its classes into `__main__`, where loading an input looks for them."""
-    unpickler = pickle.Unpickler(file)
+    Loading an input looks for them there, and so does a pool of processes. The file has a few pickles in a
+    row: the surroundings, the modules' state, the function, and those definitions. Release 0.2.0 wrote only
+    the last two.
+    """
+    unpickler = _FunctionUnpickler(file)
     function = unpickler.load()
-    for its_class in unpickler.load():
-        setattr(sys.modules["__main__"], its_class.__qualname__, its_class)
+    if isinstance(function, dict):
+        _enter(function)
+        modules.restore(unpickler.load())
+        function = unpickler.load()
+    main.update((one.__qualname__, one) for one in unpickler.load())
     return function
+
+
+def _enter(surroundings: dict[str, Any]) -> None:
+    sys.meta_path.insert(0, modules.SentModules(surroundings["sources"]))
+    sys.argv = surroundings["argv"]
+    sys.setrecursionlimit(max(surroundings["recursion"], sys.getrecursionlimit()))
+    for name in surroundings["imported"]:
+        importlib.import_module(name)
+    for (module, name), arguments, keywords in surroundings["settings"]:
+        modules.at((module, name))(*arguments, **keywords)

@@ -4,6 +4,7 @@ FUNCTION and INPUTS are files beside it. A call leaves the pickle of what it ret
 Queued jobs get the newest copy of this program, so its arguments must never change.
 """
 
+import atexit
 import ctypes
 import faulthandler
 import io
@@ -11,22 +12,53 @@ import json
 import os
 import socket
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
-from . import CANNOT_START, LOOSE, RESULT, pickling
+from . import CANNOT_START, LOOSE, RESULT, fingerprints, generators, pickling
+from .opened import Opened
+
+_FUNCTION = "_htco_function"  # a variable with the path of its file
+_LAST_THREADS_SECONDS = 2
 
 
-def main(here: str) -> None:
-    faulthandler.enable()
-    if sys.argv[-1] == "--serve":
-        _serve(here)
+def main(here: str, names: dict[str, Any]) -> None:
+    """`names` are the globals of `__main__`, or of its stand-in in a process that a call has spawned."""
+    if names["__name__"] != "__main__":
+        with open(os.environ[_FUNCTION], "rb") as file:
+            pickling.load_function(file, names)
         return
+    faulthandler.enable()
+    # These make multiprocessing run this program again in a process that it spawns.
+    names.update(__spec__=None, __file__=os.path.abspath(sys.argv[0]))
+    arguments = sys.argv[:]
+    if arguments[-1] == "--serve":
+        _serve(here)
+        _leave(0)
     # Without a shared file system, HTCondor takes the result from the job's folder.
     folder = os.path.join(here, LOOSE) if os.path.isdir(os.path.join(here, LOOSE)) else os.getcwd()
-    sys.exit(_call(here, sys.argv[-4:], os.path.join(folder, RESULT + sys.argv[-1])))
+    _leave(_call(here, arguments[-4:], os.path.join(folder, RESULT + arguments[-1])))
+
+
+def _leave(code: int) -> NoReturn:
+    """Python would wait for ever for a thread that a call has left behind."""
+    timer = threading.Timer(_LAST_THREADS_SECONDS, _leave_threads_behind, [code])
+    timer.daemon = True
+    timer.start()
+    sys.exit(code)
+
+
+def _leave_threads_behind(code: int) -> None:
+    if any(
+        thread.is_alive() and not thread.daemon and thread is not threading.main_thread()
+        for thread in threading.enumerate()
+    ):
+        atexit._run_exitfuncs()
+        _flush()
+        os._exit(code)
 
 
 def _serve(here: str) -> None:
@@ -42,23 +74,32 @@ def _serve(here: str) -> None:
 @cache
 def _function(path: str) -> Any:
     with open(path, "rb") as file:
-        return pickling.load_function(file)
+        os.environ[_FUNCTION] = path
+        return pickling.load_function(file, vars(sys.modules["__main__"]))
+
+
+@cache
+def _opened() -> Opened:
+    return Opened()
 
 
 def _call(here: str, arguments: list[str], result: str) -> int:
-    function_file, inputs, offset, _ = arguments
+    function_file, inputs, offset, index = arguments
     pid = os.getpid()
+    opened = _opened()
     try:
         function = _function(os.path.join(here, function_file))
         with open(os.path.join(here, inputs), "rb") as file:
             file.seek(int(offset))
             value = pickling.load(file)
-        data = pickling.dumps(function(value))
+        generators.begin(lambda: f"{index} {fingerprints.of_value(value)}".encode())
+        data = pickling.dumps(function(value)) + opened.of_call()
         code = 0
     except BaseException as error:  # a call's sys.exit() must not end the calls after it
         if os.getpid() != pid:
             raise  # the function has forked
         data, code = _report(error)
+        opened.of_call()
     with open(os.open(result, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
     _flush()

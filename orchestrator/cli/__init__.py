@@ -10,7 +10,7 @@ from itertools import takewhile
 
 import click
 
-from orchestrator import __version__
+from orchestrator import __version__, errors
 from orchestrator.core.text import harmless
 from orchestrator.errors import HtcoError, InputError
 
@@ -76,6 +76,7 @@ class _StderrHandler(logging.Handler):
 
 
 def main() -> None:
+    errors.is_a_command = True
     logger = logging.getLogger("orchestrator")
     logger.addHandler(_StderrHandler())
     logger.setLevel(logging.INFO)

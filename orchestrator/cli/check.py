@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from typing import Any
 
 import click
 from rich.text import Text
@@ -25,21 +26,12 @@ from orchestrator.core.text import harmless, one_line
 )
 @click.option("--schedd", metavar="NAME", help="The schedd to ask, if not the usual one.")
 @flags.as_json
-def check(
-    file: str,
-    assignments: tuple[str, ...],
-    table: str | None,
-    encoding: str | None,
-    grid: tuple[str, ...],
-    jobs: int,
-    schedd: str | None,
-    as_json: bool,
-) -> None:
+def check(file: str, jobs: int, schedd: str | None, as_json: bool, **items: Any) -> None:
     """Show what a file would run, and what is wrong with it.
 
     Submits nothing. Exits with 2 if something is certain to fail.
     """
-    source = api.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+    source = api.load(file, **items)
     found = api.check(source, schedd=schedd, jobs=jobs)
     if as_json:
         print_json(found)

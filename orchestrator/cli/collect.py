@@ -2,12 +2,13 @@
 
 import csv
 import json
-import math
+import pickle
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 import click
 
@@ -16,8 +17,9 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import print_json_list
 from orchestrator.core import units
 from orchestrator.core.text import cell
+from orchestrator.explain import fields
 
-_ROWS_AT_ONCE = 20  # a row may hold a whole table
+_LINES_AT_ONCE = 20  # a line may hold a whole table
 
 
 @click.command()
@@ -30,66 +32,70 @@ def collect(name: str, with_stale: bool, as_json: bool) -> None:
     The results are the fields of each item's --expect files that are JSON or CSV, or
     what its function returned.
     """
-    rows = _with_warnings(name, api.collect(name, with_stale=with_stale), with_stale)
-    if as_json:
-        print_json_list(map(_plain, rows))
-    else:
-        _write_csv(rows)
-
-
-def _with_warnings(name: str, rows: Iterator[dict[str, Any]], with_stale: bool) -> Iterator[dict[str, Any]]:
-    counts = dict.fromkeys(("error", "stale"), 0)
-    for row in rows:
-        counts["error"] += row["state"] != "done" or (row["error"] is not None and not row["stale"])
-        counts["stale"] += bool(row["stale"])
-        yield row
-    if counts["error"]:
-        click.echo(
-            f"Warning: {units.counted(counts['error'], 'row')} without results; see `state` and `error`.",
-            err=True,
-        )
-    if counts["stale"]:
-        left_out = "" if with_stale else ", and without results unless you give --with-stale"
-        click.echo(
-            f"Warning: {units.counted(counts['stale'], 'row')} stale{left_out}; see `htco status {name}`.",
-            err=True,
-        )
-
-
-def _plain(value: Any) -> Any:
-    """What JSON can hold. A function may return anything, and other programs refuse Python's NaN."""
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else repr(value)
-
-
-def _write_csv(rows: Iterator[dict[str, Any]]) -> None:
-    """The rows wait in a file, since the last of them may bring a new column."""
+    collector = api.collect(name, with_stale=with_stale)
     names: dict[str, None] = {}
-    with tempfile.TemporaryFile("w+") as spool:
-        while page := list(islice(rows, _ROWS_AT_ONCE)):
-            names |= dict.fromkeys(chain.from_iterable(page))
-            print(json.dumps([list(map(_cell, map(row.get, names))) for row in page]), file=spool)
-        spool.seek(0)
-        writer = csv.writer(sys.stdout)
-        writer.writerow(map(cell, names))
-        for lines in map(json.loads, spool):
-            writer.writerows(cells + [""] * (len(names) - len(cells)) for cells in lines)
+    counts = Counter[str]()
+    # The lines wait in a file, since the last may bring a new column, or show that one is text.
+    with tempfile.TemporaryFile() as spool:
+        lines = collector.lines()
+        while page := list(islice(lines, _LINES_AT_ONCE)):
+            for line, _ in page:
+                counts["error"] += line["state"] != "done" or (
+                    line["error"] is not None and not line["stale"]
+                )
+                counts["stale"] += bool(line["stale"])
+                counts["text"] += _make_plain(line, line, as_json)
+            names |= dict.fromkeys(chain.from_iterable(line for line, _ in page))
+            pickle.dump(page, spool)
+        pairs = _read_back(spool)
+        if as_json:
+            print_json_list(_for_json(collector.settled(line, texts), texts, counts) for line, texts in pairs)
+        else:
+            writer = csv.writer(sys.stdout)
+            writer.writerow(map(cell, names))
+            writer.writerows(map(_cell, map(collector.settled(*pair).get, names)) for pair in pairs)
+    _warn(name, counts, with_stale)
+
+
+def _read_back(spool: IO[bytes]) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield from pickle.load(spool)
+
+
+def _make_plain(line: dict[str, Any], names: Iterable[str], as_json: bool) -> bool:
+    """Return whether any of these fields had to become text, which `error` then says."""
+    notes = []
+    for name in [name for name in names if type(line[name]) not in (str, bool, type(None))]:
+        lost: list[str] = []
+        line[name] = fields.plain(line[name], lost, for_json=as_json)
+        if lost:
+            notes.append(f"{'JSON' if as_json else 'CSV'} cannot hold {lost[0]}, so in {name} it is text.")
+    if notes:
+        line["error"] = " ".join(filter(None, [line["error"], *notes]))
+    return bool(notes)
+
+
+def _for_json(line: dict[str, Any], texts: list[str], counts: Counter[str]) -> dict[str, Any]:
+    counts["text"] += _make_plain(line, texts, True)
+    return line
 
 
 def _cell(value: Any) -> str:
-    if not isinstance(value, str | int | None):
-        value = _plain(value)
-    if isinstance(value, str):
-        return cell(value)
-    if value is None or isinstance(value, float):
+    if value is None or type(value) is float:
         return "" if value is None else repr(value)
     if isinstance(value, bool):
         return "true" if value else "false"
-    return cell(str(value) if type(value) is int else json.dumps(value))
+    return cell(str(value) if isinstance(value, str | int) else json.dumps(value))
+
+
+def _warn(name: str, counts: Counter[str], with_stale: bool) -> None:
+    left_out = "" if with_stale else ", and without results unless you give --with-stale"
+    for kind, words in (
+        ("error", "without results; see `state` and `error`."),
+        ("stale", f"stale{left_out}; see `htco status {name}`."),
+        ("text", "with a value that is given as text; see `error`."),
+    ):
+        if counts[kind]:
+            click.echo(f"Warning: {units.counted(counts[kind], 'row')} {words}", err=True)

@@ -15,6 +15,7 @@ from orchestrator.options import FLAGS, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+ITEMS = ("assignments", "table", "encoding", "decimal_comma", "as_typed", "grid")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -95,7 +96,7 @@ def description_arguments(command: F) -> F:
 
 
 def item_arguments(command: F) -> F:
-    """`assignments`, and the ways to give items: `table`, `encoding` and `grid`."""
+    """These arrive under the names in ITEMS."""
     for decorator in (
         click.option(
             "--grid",
@@ -103,7 +104,11 @@ def item_arguments(command: F) -> F:
             metavar="NAME=VALUES",
             help="One item for each combination: a=1,2 or b=1..9.",
         ),
-        click.option("--encoding", metavar="NAME", help="The table's encoding, such as cp1250 or euc-kr."),
+        click.option(
+            "--as-typed", is_flag=True, help="Pass on what looks like units, sums or decimal commas."
+        ),
+        click.option("--decimal-comma", is_flag=True, help="Read the table's 10,5 as 10.5."),
+        click.option("--encoding", metavar="NAME", help="The table's encoding, such as gbk or cp1252."),
         click.option(
             "--table",
             metavar="FILE",

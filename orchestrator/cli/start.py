@@ -75,7 +75,7 @@ def map_command(prints: bool, as_json: bool, name: str | None, schedd: str | Non
     In the command, {name} stands for an item's value and {index} for its number. Write {{ and }} for
     braces. It runs in this folder and environment, and in bundles unless --bundle says otherwise.
     """
-    typed = {key: options.pop(key) for key in ("words", "lines", "table", "encoding", "grid", "assignments")}
+    typed = {key: options.pop(key) for key in ("words", "lines", *flags.ITEMS)}
     if stray := next((word for word in typed["assignments"] if "=" not in word), None):
         raise InputError(f"{stray!r} is no NAME=VALUE. Put -- before the command.")
     typed["patterns"] = [*options["expect"], *options["depends"]]
@@ -99,44 +99,13 @@ def wait(name: str, as_json: bool) -> None:
     follow(sweep.name, sweep.wait, as_json)
 
 
-def _submit(
-    file: str,
-    assignments: tuple[str, ...],
-    table: str | None,
-    encoding: str | None,
-    grid: tuple[str, ...],
-    name: str | None,
-    schedd: str | None,
-    update: bool,
-    again: bool,
-    **options: Any,
-) -> api.Sweep:
-    sweep = api.submit(
-        file,
-        name=name,
-        table=table,
-        encoding=encoding,
-        grid=grid,
-        assignments=assignments,
-        schedd=schedd,
-        update=update,
-        again=again,
-        **flags.given(options),
-    )
-    return _announced(sweep)
+def _submit(file: str, name: str | None, schedd: str | None, **options: Any) -> api.Sweep:
+    items = {key: options.pop(key) for key in flags.ITEMS}
+    return _announced(api.submit(file, name=name, schedd=schedd, **items, **flags.given(options)))
 
 
-def _plan(
-    file: str,
-    assignments: tuple[str, ...],
-    table: str | None,
-    encoding: str | None,
-    grid: tuple[str, ...],
-    name: str | None,
-    schedd: str | None,
-    **options: Any,
-) -> RunPlan:
-    source = api.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+def _plan(file: str, name: str | None, schedd: str | None, **options: Any) -> RunPlan:
+    source = api.load(file, **{key: options.pop(key) for key in flags.ITEMS})
     return api.plan_submit(source, name=name, schedd=schedd, **flags.given(options))
 
 

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from typing import Any
 
 import click
 from rich.text import Text
@@ -32,13 +33,11 @@ _USAGE = (
 def try_(
     file: str,
     assignments: tuple[str, ...],
-    table: str | None,
-    encoding: str | None,
-    grid: tuple[str, ...],
     interactive: bool,
     schedd: str | None,
     as_json: bool,
     words: list[str],
+    **items: Any,
 ) -> None:
     """Run the first item on an execute node, and show the result.
 
@@ -48,7 +47,7 @@ def try_(
         raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
     if stray := next((word for word in assignments if "=" not in word), None):
         raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
-    source = api.load(file, table=table, encoding=encoding, grid=grid, assignments=assignments)
+    source = api.load(file, assignments=assignments, **items)
     if interactive:
         sys.exit(api.try_interactively(source, schedd=schedd))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C

@@ -5,8 +5,6 @@ import os
 import re
 from collections.abc import Sequence
 
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-
 # Controls other than tab and newline, marks that reorder text, and halves of surrogate pairs.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;:?]*[mKAGhl]|\x1b\(B")
@@ -25,18 +23,6 @@ def as_number(text: str) -> int | float | str:
         return text
     number = int(text) if text.lstrip("+-").isdecimal() else float(text)
     return number if abs(number) != math.inf else text
-
-
-def encoding_of(sample: bytes, candidates: Sequence[str] = UNICODE) -> str:
-    """Name the codec that fits best, or else UTF-8. The codec drops a byte-order mark."""
-    import chardet  # slow to import, and most commands read no file of the user's
-
-    # chardet takes text that starts like a program or an image, such as `BMI,age`, for one.
-    padding = b"    " if sample[:2].isalpha() else b""
-    found = chardet.detect(
-        padding + sample, include_encodings=candidates, no_match_encoding="utf-8", compat_names=False
-    )["encoding"]
-    return "utf-8-sig" if found is None or found == "utf-8" else found
 
 
 def harmless(text: str) -> str:

@@ -30,12 +30,20 @@ _TRACEBACK_LINES = 200
 
 
 class Calls:
-    def __init__(self, store: Store, sweep: Sweep, wanted: Description | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        sweep: Sweep,
+        wanted: Description | None = None,
+        order: Sequence[int] | None = None,
+    ) -> None:
+        """`order` has the index of each input that the caller has given to `map`, if it has."""
         if not sweep.description.function:
             raise InputError(f"{sweep.name} does not call a function. `htco collect` gathers its results.")
         self._store = store
         self._sweep = sweep
         self._wanted = wanted
+        self._order = order
         self._last_judge: tuple[float, Judge] | None = None  # many results in a row share one
         self._records = Packs(sweep.description)
 
@@ -56,6 +64,11 @@ class Calls:
                 later = [one.number for one in found[:ended] if one.run and one.run.job >= first_open]
                 stale = self._judge().among(later) if later else {}
                 for ending in found[:ended]:
+                    if ending.dropped and self._order is not None and ending.number in self._order:
+                        raise HtcoError(
+                            f"A later update has dropped item {ending.number} of {self._sweep.name}. "
+                            "Give each map a name= of its own."
+                        )
                     if not ending.dropped:
                         yield self._value(ending, stale, return_exceptions=return_exceptions)
                 page = page[ended:]
@@ -67,17 +80,24 @@ class Calls:
                         )
 
     def _pages(self) -> Iterator[Sequence[int]]:
-        """Yield the indexes in the order last given, then those that `add` has brought, even meanwhile."""
-        given = call_packs.given_order(self._sweep)
+        """Yield the indexes in the order given, then those that `add` has brought, even meanwhile."""
+        given = call_packs.given_order(self._sweep) if self._order is None else self._order
         yield from (given[start : start + _PAGE] for start in range(0, len(given), _PAGE))
         yielded = set(given)
         start = 0
         while True:
             with self._store.read() as session:
                 span = range(start, min(start + _PAGE, items.total(session, self._sweep.id)))
+                further = [index for index in span if index not in yielded]
+                if further and self._order is not None:  # the others are another caller's inputs
+                    further = [
+                        one.index
+                        for one in items.by_index(session, self._sweep.id, further).values()
+                        if one.added
+                    ]
             if not span:
                 return
-            yield [index for index in span if index not in yielded]
+            yield sorted(further)
             start = span.stop
 
     def _endings(self, indexes: Sequence[int]) -> list[Ending]:
@@ -93,7 +113,8 @@ class Calls:
     def _judge(self) -> Judge:
         with self._store.read() as session:
             sweep = sweeps.by_id(session, self._sweep.id)
-        return Judge(self._store, sweep, self._wanted if sweep.edition == self._sweep.edition else None)
+        wanted = self._wanted if sweep.edition == self._sweep.edition else None
+        return Judge(self._store, sweep, wanted, is_for_the_caller=self._order is not None)
 
     def _value(self, ending: Ending, stale: Mapping[int, Reason], *, return_exceptions: bool) -> Any:
         if ending.state is not ItemState.DONE:

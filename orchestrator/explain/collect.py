@@ -2,25 +2,29 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 from orchestrator.condor.usage import sample_from_note
 from orchestrator.core.lifecycle.states import ItemState
-from orchestrator.core.text import as_number
 from orchestrator.errors import InputError
+from orchestrator.explain import fields
 from orchestrator.explain.call_results import Calls
 from orchestrator.files import products
 from orchestrator.files.records.judging import Judge
 from orchestrator.host.settings import Settings
+from orchestrator.inputs.encodings import TableForm
 from orchestrator.inputs.tables.formats import read_table
 from orchestrator.store.database import Store
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import done_items, items, selection, sweeps
+from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 from orchestrator.store.usage import records
 
 Reader = Callable[[str], Any]
+Line = dict[str, Any]
 
 OWN = ("index", "state", "stale", "run_seconds", "peak_memory_bytes", "stdout", "output", "error")
 MAX_FILE_BYTES = 64 * 2**20
@@ -29,48 +33,111 @@ _TABLES = (".csv", ".tsv")
 
 def rows(
     store: Store, settings: Settings, name: str, read: Reader | None = None, *, with_stale: bool = False
-) -> Iterator[dict[str, Any]]:
-    """Dropped items are left out. Only a done item's files are read: another's may be from an old run."""
-    with store.read() as session:
-        sweep = sweeps.get(session, name)
-        total = items.total(session, sweep.id)
-    judge = Judge(store, sweep)
-    files = products.DoneProducts(sweep)
-    calls = Calls(store, sweep) if sweep.description.function else None
-    for page in done_items.pages(range(total)):
+) -> list[Line]:
+    collector = Collector(store, settings, name, read, with_stale=with_stale)
+    return [collector.settled(*pair) for pair in list(collector.lines())]
+
+
+def dataframe(lines: list[Line]) -> Any:
+    import pandas
+
+    columns = {name: [line.get(name) for line in lines] for name in dict.fromkeys(chain.from_iterable(lines))}
+    return pandas.DataFrame(
+        {name: pandas.Series(values, dtype=fields.exact_type(values)) for name, values in columns.items()}
+    )
+
+
+class Collector:
+    """Read all of `lines` before any is `settled`, since the last may show that a column is text."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        name: str,
+        read: Reader | None = None,
+        *,
+        with_stale: bool = False,
+    ) -> None:
         with store.read() as session:
-            found = selection.facts_within(session, sweep, page)
-            ended = attempts.endings(session, sweep.id, page) if calls else []
-        done = {item.number: (item, its) for item, its in files.within(store, page)}
-        stale = judge.within(page)
-        usage = _usage(store, settings, sweep, page)
-        for index, row, state, reason in found:
-            params = {_apart(name, "param", OWN): as_number(text) for name, text in row.params.items()}
-            seconds, peak = usage.get(index, (None, None))
-            line: dict[str, Any] = {
-                "index": index,
-                **params,
-                "state": str(state),
-                "stale": index in stale and (stale[index].is_certain or None),
-            }
-            line |= {"run_seconds": seconds, "peak_memory_bytes": peak}
-            line |= {"stdout": None, "output": None, "error": None if state is ItemState.DONE else reason}
-            if index in stale and not with_stale:
-                line["error"] = stale[index].sentence
-            elif index in done:
-                item, its = done[index]
-                # A record's files may be the new run's, which must never pass for its own.
-                is_checked = (not with_stale or sweep.replaced_at) and (
-                    read or its.outputs or sweep.replaced_at
-                )
-                if is_checked and (others := files.altered(item, its)):
-                    line["error"] = f"{others[0]} {products.ALTERED}."
-                    yield line
-                    continue
-                _add_results(line, its, read)
-                if calls:
-                    _add_returned(line, calls, ended[index - page.start])
-            yield line
+            self._sweep = sweeps.get(session, name)
+            self._total = items.total(session, self._sweep.id)
+        self._store = store
+        self._settings = settings
+        self._read = read
+        self._with_stale = with_stale
+        self._files = products.DoneProducts(self._sweep)
+        self._calls = Calls(store, self._sweep) if self._sweep.description.function else None
+        self._columns = fields.TextColumns()
+
+    def lines(self) -> Iterator[tuple[Line, list[str]]]:
+        """Yield a line for each item that is not dropped, with the names of its fields that are text."""
+        judge = Judge(self._store, self._sweep)
+        for page in done_items.pages(range(self._total)):
+            with self._store.read() as session:
+                found = selection.facts_within(session, self._sweep, page)
+                ended = attempts.endings(session, self._sweep.id, page) if self._calls else []
+            done = {item.number: (item, its) for item, its in self._files.within(self._store, page)}
+            stale = judge.within(page)
+            usage = _usage(self._store, self._settings, self._sweep, page)
+            for index, row, state, reason in found:
+                params = {_apart(name, "param", OWN): text for name, text in row.params.items()}
+                seconds, peak = usage.get(index, (None, None))
+                line: Line = {
+                    "index": index,
+                    **params,
+                    "state": str(state),
+                    "stale": index in stale and (stale[index].is_certain or None),
+                    "run_seconds": seconds,
+                    "peak_memory_bytes": peak,
+                    "stdout": None,
+                    "output": None,
+                    "error": None if state is ItemState.DONE else reason,
+                }
+                texts = list(params)
+                if index in stale and not self._with_stale:
+                    line["error"] = stale[index].sentence
+                elif index in done and self._add_files(line, texts, *done[index]) and self._calls:
+                    _add_returned(line, self._calls, ended[index - page.start])
+                for name in texts:
+                    self._columns.see(
+                        name,
+                        line[name] if isinstance(line[name], list) else (line[name],),
+                        is_a_parameter=name in params,
+                    )
+                yield line, texts
+
+    def settled(self, line: Line, texts: list[str]) -> Line:
+        for name in texts:
+            if isinstance(text := line[name], list):
+                line[name] = [self._columns.settled(name, one) for one in text]
+            else:
+                line[name] = self._columns.settled(name, text)
+        return line
+
+    def _add_files(self, line: Line, texts: list[str], item: DoneItem, files: products.Files) -> bool:
+        """Return False if they are not the item's own. Those of a record may be the new run's."""
+        read, is_a_record = self._read, self._sweep.replaced_at
+        is_checked = is_a_record or (not self._with_stale and (read or files.outputs))
+        if is_checked and (others := self._files.altered(item, files)):
+            line["error"] = f"{others[0]} {products.ALTERED}."
+            return False
+        line["stdout"] = files.stdout
+        for number, path in enumerate(files.outputs, 1):
+            line["output" if number == 1 else f"output_{number}"] = path
+        errors = []
+        for path in files.results if read else files.outputs:
+            try:
+                names = _add_fields(line, read(path) if read else _read(path))
+            except FileNotFoundError:
+                errors.append(f"{path} is missing.")
+            except Exception as error:  # a user's function may raise anything, and must not lose other rows
+                said = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+                errors.append(f"{path} cannot be read: {said}")
+            else:
+                texts += names if not read and path.lower().endswith(_TABLES) else ()
+        line["error"] = " ".join(errors) or None
+        return True
 
 
 def _usage(
@@ -88,33 +155,19 @@ def _usage(
     }
 
 
-def _add_results(line: dict[str, Any], files: products.Files, read: Reader | None) -> None:
-    line["stdout"] = files.stdout
-    line["output"] = files.outputs[0] if files.outputs else None
-    line |= {f"output_{number}": path for number, path in enumerate(files.outputs[1:], 2)}
-    errors = []
-    for path in files.results if read else files.outputs:
-        try:
-            fields = _flat(read(path) if read else _read(path))
-        except FileNotFoundError:
-            errors.append(f"{path} is missing.")
-        except Exception as error:  # a user's function may raise anything, and must not lose the other rows
-            said = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            errors.append(f"{path} cannot be read: {said}")
-        else:
-            for name, value in fields.items():
-                line[_apart(name, "result", line)] = value
-    line["error"] = " ".join(errors) or None
+def _add_fields(line: Line, value: Any) -> list[str]:
+    names = []
+    for name, field in list(fields.of(value)):
+        names.append(_apart(name, "result", line))
+        line[names[-1]] = field
+    return names
 
 
-def _add_returned(line: dict[str, Any], calls: Calls, ending: attempts.Ending) -> None:
+def _add_returned(line: Line, calls: Calls, ending: attempts.Ending) -> None:
     try:
-        fields = _flat(calls.stored(ending))
+        _add_fields(line, calls.stored(ending))
     except Exception as error:  # unpickling may need a module that this program lacks
         line["error"] = f"Its result cannot be read: {error}"
-    else:
-        for name, value in fields.items():
-            line[_apart(name, "result", line)] = value
 
 
 def _apart(name: str, prefix: str, taken: Any) -> str:
@@ -134,15 +187,9 @@ def _read(path: str) -> Any:
     if path.lower().endswith(".json"):
         with open(path, "rb") as file:
             return json.load(file)
-    table = read_table(path, None, set(), [])
-    cells = [[as_number(cell.strip()) if cell.strip() else None for cell in row] for _, row in table.rows]
-    columns = {name.strip(): [row[at] for row in cells] for at, name in enumerate(table.header)}
+    table = read_table(path, TableForm(as_typed=True), set(), [])
+    cells = [row for _, row in table.rows]
+    columns: dict[str, list[str]] = {}
+    for at, name in enumerate(table.header):
+        columns[_apart(name.strip(), "result", columns)] = [row[at].strip() for row in cells]
     return {name: values[0] for name, values in columns.items()} if len(cells) == 1 else columns
-
-
-def _flat(value: Any, prefix: str = "") -> dict[str, Any]:
-    """Nested objects get dotted names. Anything else is one field, named `result`."""
-    if not isinstance(value, Mapping):
-        return {prefix or "result": value}
-    inner = (_flat(item, f"{prefix}.{name}" if prefix else str(name)) for name, item in value.items())
-    return {name: item for fields in inner for name, item in fields.items()}

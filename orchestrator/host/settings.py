@@ -1,5 +1,6 @@
 """Settings: `config.toml` in the state folder, overridden by `HTCO_<NAME>`."""
 
+import json
 import os
 import re
 import tomllib
@@ -25,7 +26,6 @@ from pydantic_settings import (
 
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.recovery.rules import HoldRule
-from orchestrator.core.text import encoding_of
 from orchestrator.errors import InputError
 from orchestrator.host.home import Home
 from orchestrator.options import Count, Options, Positive, describe
@@ -76,6 +76,7 @@ class SiteRule(BaseModel):
 class Defaults(Options):
     # These are default submit commands for `map`.
     assignments: dict[str, str | int | float | bool] = Field(default={}, exclude=True)
+    encoding: str | None = Field(default=None, exclude=True)  # of tables that are not Unicode
 
 
 class Settings(BaseSettings):
@@ -179,7 +180,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
         # Notepad and PowerShell write byte order marks. Comments may be in any encoding.
-        return tomllib.loads(data.decode(encoding_of(data), errors="replace"))
+        return tomllib.loads(data.decode(json.detect_encoding(data), errors="replace"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

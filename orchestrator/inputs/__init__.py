@@ -12,6 +12,7 @@ from orchestrator.condor.submit import environment
 from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs import blocks, rehearsal
+from orchestrator.inputs.encodings import UNSAID, TableForm
 from orchestrator.inputs.queue import Queue
 from orchestrator.inputs.statements import Assignments, Source, read_statements
 from orchestrator.inputs.submit_file import Statement
@@ -21,7 +22,7 @@ from orchestrator.inputs.tables.parameters import ItemData, TableSource
 from orchestrator.inputs.tables.spreadsheet import DAMAGED
 from orchestrator.system import bounded
 
-__all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableSource", "load"]
+__all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableForm", "TableSource", "load"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,13 +38,13 @@ def load(
     itemdata: ItemData | None = None,
     *,
     table: TableSource | None = None,
-    encoding: str | None = None,
+    reading: TableForm = UNSAID,
     grid: Grid = (),
     assignments: Assignments = (),
 ) -> Input:
     """Read a submit file, dict or `htcondor2.Submit` against the current folder and environment."""
-    if encoding and not isinstance(table, str | os.PathLike):
-        raise InputError("--encoding names the encoding of a table's file, but there is no --table FILE.")
+    if not isinstance(table, str | os.PathLike):
+        reading.refuse_without_file("--table FILE")
     path = os.fspath(description) if isinstance(description, str | os.PathLike) else None
     built_in = built_in_macros(path)
     warnings: list[str] = []
@@ -54,7 +55,7 @@ def load(
         return read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
 
     def resolve(statements: list[Statement]) -> tuple[Description, Iterator[Row]]:
-        return _resolve(statements, path, built_in, itemdata, table, encoding, grid, warnings)
+        return _resolve(statements, path, built_in, itemdata, table, reading, grid, warnings)
 
     def from_files() -> Iterator[Any]:
         resolved, rows = resolve(read())
@@ -86,7 +87,7 @@ def _resolve(
     built_in: dict[str, str],
     itemdata: ItemData | None,
     table: TableSource | None,
-    encoding: str | None,
+    reading: TableForm,
     grid: Grid,
     warnings: list[str],
 ) -> tuple[Description, Iterator[Row]]:
@@ -97,7 +98,7 @@ def _resolve(
         for statement in statements
     ]
     if itemdata is not None or table is not None or grid:
-        block, rows = parameters.from_parameters(parts, itemdata, table, encoding, grid, warnings)
+        block, rows = parameters.from_parameters(parts, itemdata, table, reading, grid, warnings)
         made = [block]
     else:
         made, rows, total = blocks.from_statements(parts)

@@ -1,41 +1,50 @@
-"""A table's bytes as text."""
+"""A table's bytes as text. Only Unicode says what it is, so any other encoding has to be named."""
 
 import codecs
 import io
+import json
 import re
-from functools import partial
+from dataclasses import dataclass
 from typing import IO
 
-from orchestrator.core.text import UNICODE, encoding_of
 from orchestrator.errors import InputError
 
-# The list is short, since with more candidates chardet garbles Western text such as a lone name with a tilde.
-_LEGACY = {"gb18030": "GBK", "cp1252": "Windows-1252"}
-_CHUNK_BYTES = 1 << 16
-_SAMPLE_BYTES = 200_000
-# Plain stretches are cut out four bytes at a time, which keeps UTF-16 and UTF-32 in step.
-_PLAIN_STRETCH = re.compile(rb"(?<=[\t-~]{4})(?:[\t-~]{4})+(?=[\t-~]{4})")
-_VALUE = re.compile(r'[^,;|\t"\r\n]+')
-_REMEDY = "Name its encoding, as in --encoding cp1250, or save it as CSV UTF-8."
+_CHUNK = 1 << 16
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def decode(file: IO[bytes], path: str, encoding: str | None, warnings: list[str]) -> tuple[IO[str], int]:
+@dataclass(frozen=True, kw_only=True)
+class TableForm:
+    """What the user has said of a table's file."""
+
+    encoding: str | None = None
+    usual_encoding: str | None = None  # from `[defaults]`, for a file that is not Unicode
+    decimal_comma: bool = False
+    as_typed: bool = False
+
+    def refuse_without_file(self, missing: str) -> None:
+        for name in filter(vars(self).get, ("encoding", "decimal_comma", "as_typed")):
+            raise InputError(
+                f"--{name.replace('_', '-')} says how to read a file, but there is no {missing}."
+            )
+
+
+UNSAID = TableForm()
+
+
+def decode(file: IO[bytes], path: str, reading: TableForm) -> tuple[IO[str], int]:
     """The file as text, checked from end to end, and a lower bound on its lines that are not blank."""
-    codec = _named(encoding) if encoding else encoding_of(_sample(file), (*UNICODE, *_LEGACY))
-    file.seek(0)
-    text = io.TextIOWrapper(file, codec, newline="")
-    try:
-        lines, example = _scan(text)
-    except UnicodeError:
-        what = f"{encoding} text" if encoding else "text in an encoding that can be told for sure"
-        raise InputError(f"{path} is not {what}. {_REMEDY}") from None
-    if example and not encoding and codec in _LEGACY:
-        warnings.append(
-            f"{path} is not UTF-8, and is read as {_LEGACY[codec]}, which gives {example[:60]!r}."
-            f" Is that wrong? {_REMEDY}"
+    unicode = json.detect_encoding(file.read(4))
+    encoding = reading.encoding and _named(reading.encoding)
+    lines, bad = _scan(file, codec := encoding or unicode)
+    if bad and not encoding and reading.usual_encoding and unicode == "utf-8":
+        lines, bad = _scan(file, codec := _named(reading.usual_encoding))
+    if bad:
+        raise InputError(
+            f"{path}, line {bad} is not {codec.removesuffix('-sig').upper()} text. Save it as CSV UTF-8, "
+            "or name its encoding: --encoding gbk and --encoding cp1252 are the usual ones."
         )
-    text.seek(0)
-    return text, lines
+    return io.TextIOWrapper(file, codec, newline=""), lines
 
 
 def _named(encoding: str) -> str:
@@ -43,29 +52,25 @@ def _named(encoding: str) -> str:
         "a".encode(encoding)  # unlike a lookup, this refuses codecs such as hex
     except (LookupError, ValueError):
         raise InputError(
-            f"{encoding!r} is no known encoding. Give one such as utf-8, cp1250, cp1251, euc-kr or shift-jis."
+            f"{encoding!r} is no known encoding. Give one such as gbk, cp1252, cp1250, euc-kr or shift-jis."
         ) from None
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
-def _sample(file: IO[bytes]) -> bytes:
-    """Gather what is not plain ASCII, however late it comes, since much ASCII around it would outweigh it."""
-    sample = b""
-    for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
-        if not chunk.isascii() or b"\0" in chunk:
-            sample += _PLAIN_STRETCH.sub(b"", chunk)
-        if len(sample) >= _SAMPLE_BYTES:
-            break
-    return sample
-
-
-def _scan(text: IO[str]) -> tuple[int, str | None]:
-    """A lower bound on the lines, and the first value that is not ASCII."""
-    lines = 0
-    example = None
-    while chunk := text.read(_CHUNK_BYTES) + text.readline(_CHUNK_BYTES):
-        # A lower bound is enough, and counting is much faster than matching.
-        lines += chunk.count("\n") - 2 * sum(map(chunk.count, ("\n\n", "\n\r", "\n,", "\n;", "\n\t")))
-        if example is None and not chunk.isascii():
-            example = next(value for value in _VALUE.findall(chunk) if not value.isascii())
-    return lines, example
+def _scan(file: IO[bytes], codec: str) -> tuple[int, int | None]:
+    """Return a lower bound on the lines that are not blank, and the first line that is no text."""
+    file.seek(0)
+    text = io.TextIOWrapper(file, codec, "surrogateescape")
+    lines = blank = 0
+    try:
+        while chunk := text.read(_CHUNK) + text.readline(_CHUNK):
+            if not chunk.isascii() and (stray := _STRAY_BYTE.search(chunk)):
+                return 0, lines + chunk.count("\n", 0, stray.start()) + 1
+            lines += chunk.count("\n")
+            # A lower bound is enough, and counting is much faster than matching.
+            blank += 2 * sum(map(chunk.count, ("\n\n", "\n,", "\n;", "\n\t")))
+    except UnicodeError:  # UTF-16 or UTF-32 that is cut off
+        return 0, lines + 1
+    finally:
+        text.detach().seek(0)
+    return lines - blank, None

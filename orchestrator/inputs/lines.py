@@ -1,6 +1,7 @@
 """Submit files, included files and item lists, read as the logical lines that HTCondor sees."""
 
 import io
+import json
 import re
 import subprocess
 import tempfile
@@ -9,7 +10,6 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from orchestrator.condor.language.quoting import split_arguments
-from orchestrator.core.text import encoding_of
 from orchestrator.errors import InputError
 from orchestrator.inputs.limits import MAX_ROW_BYTES, MAX_SUBMIT_FILE_BYTES, row_too_long
 
@@ -59,7 +59,7 @@ def read_lines(file: IO[bytes], source: str, *, is_list: bool = False) -> Iterat
     """Trimmed lines with continuations joined. Comments are dropped, except from a list of items."""
     reader = io.BufferedReader(file)  # type: ignore[type-var]
     newline = "\n" if is_list else None  # a stray CR must not split an item in two
-    stream = io.TextIOWrapper(reader, encoding_of(reader.peek()), "surrogateescape", newline)
+    stream = io.TextIOWrapper(reader, json.detect_encoding(reader.peek()), "surrogateescape", newline)
     limit = MAX_ROW_BYTES if is_list else MAX_SUBMIT_FILE_BYTES
     pending = ""
     first = 0

@@ -20,7 +20,7 @@ from orchestrator.errors import InputError
 from orchestrator.explain import collect
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records.disk import Disk
-from orchestrator.inputs.mapped import functions
+from orchestrator.inputs.mapped import call_inputs, functions, parcels
 from orchestrator.store.sweeps import loading, sweeps
 from tests.fake_schedd import Crash
 from tests.model import project
@@ -103,7 +103,14 @@ class Study(RuleBasedStateMachine):
         ):
             try:
                 decay = importlib.import_module("model_physics").decay
-                mapped = functions.describe("f", decay, [1, 2], None, {}, {"should_transfer_files": "NO"})
+                mapped = functions.describe(
+                    "f",
+                    parcels.of(decay),
+                    call_inputs.keyed([1, 2]),
+                    None,
+                    {},
+                    {"should_transfer_files": "NO"},
+                )
             finally:
                 del sys.modules["model_physics"], sys.modules["model_constants"]
             mapped.write_start()
@@ -168,6 +175,11 @@ class Study(RuleBasedStateMachine):
         except InputError:
             self.listed = earlier
 
+    @rule()
+    def update_the_function(self):
+        with contextlib.suppress(InputError):
+            self._map(update=True)
+
     @rule(stage=stages)
     def give_the_same_command(self, stage):
         with contextlib.suppress(InputError):
@@ -225,6 +237,8 @@ class Study(RuleBasedStateMachine):
     @rule(last=st.sampled_from("cf"))
     def refresh(self, last):
         self._run_out()
+        if last == "f":
+            self._map(update=True)
         stages = "f" if last == "f" else "abc"
         done = {
             (stage, self._number(item))

@@ -21,7 +21,6 @@ _IMPORTS = (
         "orchestrator.cli.flags",
         "rich.live",
         "redis",
-        "chardet",
     ),
     *("alembic.command", "openpyxl", "cryptography.x509"),
 )

@@ -7,6 +7,7 @@ from collections import Counter
 from sqlalchemy import URL
 
 from orchestrator.explain import resources
+from orchestrator.files.records import census
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
@@ -66,7 +67,9 @@ class Watch:
 
     def until_ended(self):
         wait_for(lambda: self.status().state.is_final, f"the end of {self.name}", timeout_seconds=240)
-        return self.status()
+        with self.store.read() as session:
+            sweep = sweeps.get(session, self.name)
+        return census.status(self.store, sweep, time.time())
 
 
 def ledger(path):

@@ -42,7 +42,8 @@ def services(database, redis_url, start_pool, make_htco):
 
 
 def submit(htco, name, *options, universe="vanilla"):
-    htco.write("job.sh", JOB)
+    if not (htco.work / "job.sh").exists():  # writing it as a job starts would leave doubt of what that ran
+        htco.write("job.sh", JOB)
     text = f"universe = {universe}\nexecutable = job.sh\narguments = {name} $(Process)\n"
     htco.write(f"{name}.sub", f"{text}{SMALL}queue {ITEMS}\n")
     htco("submit", f"{name}.sub", *options)

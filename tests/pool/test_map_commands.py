@@ -66,10 +66,16 @@ def test_it_lives_like_any_sweep(htco):
     htco("map", "--grid", "n=1..3", "--", "./go.sh", "{n}")
 
     htco.env["TAG"] = "second"
-    assert "Nothing ran now" in htco("map", "--grid", "n=1..3", "--", "./go.sh", "{n}").stderr
+    attached = htco("map", "--grid", "n=1..3", "--", "./go.sh", "{n}", check=False)
+    assert (
+        attached.returncode,
+        "Nothing ran now" in attached.stderr,
+        "TAG has changed" in attached.stdout,
+    ) == (1, True, True)
     assert "1 item added" in htco("map", "--grid", "n=1..4", "--", "./go.sh", "{n}", check=False).stderr
     htco.write("go.sh", '#!/bin/sh\necho "$1 $TAG fixed" >> ledger\n')
-    updated = htco("map", "--update", "--grid", "n=1..4", "--", "./go.sh", "{n}")
+    updated = htco("map", "--update", "--grid", "n=1..4", "--", "./go.sh", "{n}", check=False)
+    htco("accept", "go")
     htco("map", "--after-each", "go", "--name", "next", "--", "echo", "{n}")
 
     assert "1 new, 3 done, of which 3 stale" in updated.stderr

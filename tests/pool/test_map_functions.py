@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.calls.scripts import SCRIPTS
+from tests.calls.test_corpus import check
 from tests.pool.private_pool import CHECKOUT, run
 
 TRANSFER = {"should_transfer_files": "YES"}
@@ -99,7 +101,7 @@ def test_results_outlive_the_script_and_never_pass_for_new_ones(htco):
         python(htco, "print([fit.value for fit in orchestrator.Sweep('fit').results()])").stdout
         == "[0, 10, 15]\n"
     )
-    assert [(row["n"], row["result"]) for row in htco.json("collect", "fit")][-1] == (0, "Fit(value=0)")
+    assert [(row["n"], row["value"]) for row in htco.json("collect", "fit")][-1] == (0, 0)
 
     (htco.work / ".htco-map/fit/results/0").chmod(0o660)
     refused = python(htco, "list(orchestrator.Sweep('fit').results())", check=False).stderr
@@ -108,15 +110,14 @@ def test_results_outlive_the_script_and_never_pass_for_new_ones(htco):
 
 def test_large_inputs_and_an_own_module_travel_without_shared_files(htco):
     htco.write("helper.py", "def size(data):\n    return len(data), data[:1]\n")
-    assignments = TRANSFER | {"transfer_input_files": "far/helper.py"}
 
     printed = python(
         htco,
         f"""
 import helper
-os.renames("helper.py", "far/helper.py")
 sweep = orchestrator.map(lambda data: helper.size(data), (bytes([n]) * 700_000 for n in range(7)), bundle=3,
-    assignments={assignments})
+    assignments={TRANSFER}, max_queued=1)
+os.remove("helper.py")
 print(list(sweep.results()))
 """,
     ).stdout
@@ -127,7 +128,11 @@ print(list(sweep.results()))
 @pytest.mark.parametrize(
     ("prepare", "interpreter", "words"),
     [
-        ("import helper; os.remove('helper.py')", None, "has no module helper. Install it there"),
+        (
+            "import helper; helper.__file__ = '/site-packages/helper.py'; os.remove('helper.py')",
+            None,
+            "has no module helper. Install it there",
+        ),
         ("helper = 1", "/no/python", "has no /no/python. Name an interpreter"),
         (
             "helper = 1; from orchestrator.inputs.mapped import functions\n"
@@ -155,6 +160,123 @@ list(sweep.results(return_exceptions=True))
     assert words in said.stdout
     assert said.stdout.endswith("True\n")
     assert "HtcoError: lambda has halted" in said.stderr
+
+
+@pytest.mark.parametrize(
+    ("title", "options"),
+    [
+        ("a function of the module random", {"bundle": 2}),
+        ("a generator with a seed", {"bundle": 1, "assignments": TRANSFER}),
+        ("a module that is edited after the call", {"bundle": 1, "max_queued": 1}),
+        ("a package with relative imports", {"spool": True}),
+        ("a module's exception", {"spool": True, "bundle": 1}),
+        ("spawned processes", {"assignments": TRANSFER}),
+        ("a thread that is left", {"bundle": 1}),
+        ("a notebook's classes and functions", {}),
+    ],
+)
+def test_a_script_of_the_corpus_runs_and_then_attaches(htco, title, options):
+    ending = f"from tests.calls import endings; endings.on_the_pool(**{options})"
+    env = htco.env | {"PYTHONPATH": str(CHECKOUT)}
+    check(SCRIPTS[title], [json.loads(SCRIPTS[title].run(htco.work, env, ending)) for _ in range(2)])
+
+
+SEVERAL = """
+def energy(x):
+    return x * {factor}
+maps = [orchestrator.map(energy, inputs, update={update}) for inputs in ([1, 2], [3, 4], [2, 1])]
+maps += [orchestrator.map(f, [5], update={update}) for f in (lambda x: x + 1, lambda x: x - 1)]
+for sweep in maps * {update}:
+    sweep.refresh(progress=False)
+print(json.dumps([[sweep.name, *sweep.results()] for sweep in maps]))
+"""
+
+
+def test_several_maps_without_names_all_run_and_attach_each_in_its_callers_order(htco):
+    for factor, update in ((1, False), (1, False), (10, True)):
+        found = json.loads(python(htco, SEVERAL.format(factor=factor, update=update)).stdout)
+        energies = [
+            [name, *(factor * x for x in xs)]
+            for name, *xs in (("energy", 1, 2), ("energy-2", 3, 4), ("energy", 2, 1))
+        ]
+        assert found == [*energies, ["lambda", 6], ["lambda-2", 4]]
+    assert [len(item["attempts"]) for name in ("energy", "lambda") for item in htco.json("items", name)] == [
+        2,
+        2,
+        1,
+    ]
+
+
+def test_inputs_that_print_alike_are_added_and_a_retried_item_comes_again(htco):
+    printed = python(
+        htco,
+        """
+from decimal import Decimal
+def show(x):
+    if x == "1" and not os.path.exists("/".join([HERE, "mended"])):
+        raise ValueError
+    return repr(x)
+HERE = os.getcwd()
+sweep = orchestrator.map(show, [1, None, 0.5], halt_after=0)
+print(sweep.add(["1", "", Decimal("0.5"), 1]))
+for item in sweep.as_completed():
+    if item.index == 3:
+        print(item.state)
+        if item.state == "failed":
+            open("mended", "w").close()
+            sweep.retry([3])
+print(*sweep.results())
+""",
+    ).stdout
+
+    assert printed == "[3, 4, 5, 0]\nfailed\ndone\n1 None 0.5 '1' '' Decimal('0.5')\n"
+
+
+def test_a_caller_that_waits_hears_why_and_errors_name_keywords(htco):
+    said = python(
+        htco,
+        """
+sweep = orchestrator.map(abs, [1], assignments={"hold": "true"}, bundle=1)
+class Listener(__import__("logging").Handler):
+    def emit(self, record):
+        if "held" in record.getMessage():
+            os.system("condor_release -all >/dev/null")
+            print("heard", flush=True)
+__import__("logging").getLogger("orchestrator").addHandler(Listener())
+print(list(sweep.results()))
+orchestrator.map(abs, [2], name="abs")
+""",
+        check=False,
+    )
+
+    assert said.stdout.split("\n")[-3:] == ["heard", "[1]", ""]
+    assert ("again=True" in said.stderr, "--" in said.stderr.rpartition("InputError")[2]) == (True, False)
+
+
+@pytest.mark.parametrize("bundle", [1, 3])
+def test_the_files_that_a_call_opens_are_its_dependencies(htco, bundle):
+    for name in ("a.dat", "b.dat", "c.dat", "gain"):
+        htco.write(name, "1")
+    text = f"""
+import functools
+@functools.cache
+def gain():
+    return int(open("niag"[::-1]).read())
+def work(names):
+    with open("seen", "a+") as seen:
+        seen.write("x")
+    return gain() * int(open(names[0]).read()) + len(open("seen").read()) * 0
+print(list(orchestrator.map(work, [["a.dat"], ["b.dat"], ["c.dat"]], bundle={bundle}).results()))
+"""
+
+    def stale():
+        return [item["index"] for item in htco.json("items", "work", "--stale")]
+
+    assert (python(htco, text).stdout, stale()) == ("[1, 1, 1]\n", [])
+    htco.write("b.dat", "2")
+    assert stale() == [1]
+    htco.write("gain", "2")
+    assert stale() == [0, 1, 2]
 
 
 def test_a_call_that_outruns_its_time_does_not_take_the_bundle_along(htco):

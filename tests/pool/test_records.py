@@ -100,7 +100,9 @@ def test_a_function_follows_its_modules_files_and_variables(htco):
     assert "shift.json was edited" in script()
     htco.write("shift.json", "0")
     htco.write("physics.py", "def decay(x, rate=3):\n    return x * rate\n")
-    assert "2 stale results: physics.py was edited" in script()
+    assert "physics.py was edited" in htco("status", "shifted").stdout
+    assert "Run its script with update=True first" in htco("refresh", "shifted", check=False).stderr
+    assert "the function, or a value that it uses, changed. update=True" in script()
     assert script("update", "refresh", offset=1) == "[4, 7]"
 
     htco.write("study.py", CALLS.replace("decay(x)", "decoy(x)"))

@@ -53,7 +53,19 @@ def test_a_tables_values_reach_the_job(htco, transfer):
         "executable = show.sh\narguments = $(value) $(Cluster)\nenvironment = VALUE=$(value)\n"
         "output = $(t)/$(Cluster)/$(n).out\nshould_transfer_files = $(t)\nrequest_memory = 32\nqueue",
     )
-    htco("run", "t.sub", f"t={transfer}", "--table", "values.csv", "--name", transfer, "--max-queued", 4)
+    htco(
+        "run",
+        "t.sub",
+        f"t={transfer}",
+        "--table",
+        "values.csv",
+        "--encoding",
+        "gbk",
+        "--name",
+        transfer,
+        "--max-queued",
+        4,
+    )
     [folder] = (htco.work / transfer).iterdir()
     assert outputs(folder) == {f"{n}.out": f"[{v}][{folder.name}][{v}]" for n, v in enumerate(VALUES)}
 

@@ -23,14 +23,16 @@ echo "$3" >> "$1/$2.ledger"
 """
 
 
-CALLS = """import os, sys, time, orchestrator
-def square(n):
+CALLS = """import os, sys, time, orchestrator, helper
+def square(point):
+    n = point["n"]
     while n >= 2 and not os.path.exists({go!r}):
         time.sleep(0.3)
     with open({ledger!r}, "a") as file:
         file.write(f"{{n}}\\n")
-    return n * n
-sweep = orchestrator.map(square, range(10), bundle=2, max_queued=2, probe=False)
+    return helper.square(n)
+points = [dict(n=n, a=0) for n in range(10)]
+sweep = orchestrator.map(square, points, bundle=2, max_queued=2, probe=False)
 if sys.argv[1:]:
     print(list(sweep.results()))
 """
@@ -58,6 +60,7 @@ def write_sweeps(htco, release):
     cat = f"{SMALL}executable = /bin/cat\n"
     htco.write("merged.sub", f"{cat}arguments = $(Manifest)\noutput = merged\nqueue\n")
     htco.write("piped.sub", f"{cat}arguments = $(ParentOutputs)\noutput = piped.$(Process)\nqueue\n")
+    htco.write("helper.py", "def square(n):\n    return n * n\n")
     htco.write("calls.py", CALLS.format(go=f"{htco.work}/go", ledger=f"{htco.work}/square.ledger"))
     # A part of the cap each, or the first sweep's waiting jobs could fill it before the second is submitted.
     return [
@@ -128,6 +131,40 @@ def test_sweeps_that_a_release_left_half_done_are_finished_and_attached_to(
     assert "result 0" in htco("logs", "plain", "0").stdout
     assert not list(htco.work.glob(".htco-bundles-*"))
     assert "newer htco" in htco("status", env=old, check=False).stderr
+
+
+DRAWS = """import sys, orchestrator, sampler
+import numpy as np
+from random import random
+from scipy import stats
+import random as module
+rng = np.random.default_rng(1)
+unit = stats.norm()
+functions = {
+    "imported": lambda n: random(), "captured": lambda n: rng.random(), "seeded": sampler.draw,
+    "rvs": lambda n: float(unit.rvs()), "pdf": lambda n: float(unit.pdf(n)), "own": lambda n: module.random(),
+}
+options = dict(bundle=1, probe=False, update=bool(sys.argv[1:]))
+sweeps = [orchestrator.map(f, range(2), name=name, **options) for name, f in functions.items()]
+for sweep in sweeps:
+    sweep.refresh(progress=False) if sys.argv[1:] else sweep.wait(progress=False)
+print(*(len(set(sweep.results())) for sweep in sweeps))
+"""
+
+
+def test_results_whose_jobs_drew_the_same_numbers_are_stale_and_no_others(pool, make_htco, tmp_path):
+    htco = make_htco(pool)
+    htco.write("draws.py", DRAWS)
+    htco.write("sampler.py", "import random\nrandom.seed(0)\ndef draw(n):\n    return random.random()\n")
+    old = htco.env | {"PYTHONPATH": unpack(SECOND, tmp_path)}
+    assert run([sys.executable, "draws.py"], env=old, cwd=htco.work).stdout == "1 1 1 1 2 2\n"
+    htco("stop", env=old, check=False)
+
+    stale = [sweep["name"] for sweep in htco.json("status")["sweeps"] if sweep["stale"]]
+    assert sorted(stale) == ["captured", "imported", "rvs", "seeded"]
+    assert "the same random numbers" in htco("refresh", "seeded", check=False).stderr
+    assert run([sys.executable, "draws.py", "update"], env=htco.env, cwd=htco.work).stdout == "2 2 2 2 2 2\n"
+    assert [len(item["attempts"]) for name in ("own", "pdf") for item in htco.json("items", name)] == [1] * 4
 
 
 def test_a_service_starts_again_by_itself_when_its_files_change(pool, make_htco, tmp_path):

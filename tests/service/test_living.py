@@ -395,14 +395,14 @@ def test_the_table_has_a_row_for_each_item_whatever_its_file_holds(rig):
         "id": "042",
         "size": 3,
     }
-    assert (second["n"], second["result"], second["size"]) == (2.5, [1, 2], [3, 4])
+    assert (second["n"], second["result"], second["size"]) == ("2.5", [1, 2], [3, 4])
     assert ("x.json cannot be read" in broken["error"], broken["size"]) == (True, 3)
     assert (gone["error"], running["state"], "size" in running) == (
         f"{rig.folder}/y.json is missing.",
         "running",
         False,
     )
-    assert next(collect.rows(rig.store, rig.settings, "s", read=lambda path: path[-3:]))["result"] == "son"
+    assert collect.rows(rig.store, rig.settings, "s", read=lambda path: path[-3:])[0]["result"] == "son"
 
 
 def test_the_command_on_finish_runs_again_after_a_crash_and_holds_nothing_up(rig):

@@ -14,9 +14,10 @@ from orchestrator.condor.language import quoting
 from orchestrator.condor.language.expansion import expand_item
 from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
-from orchestrator.inputs.mapped import commands, functions
+from orchestrator.inputs.mapped import call_inputs, commands, functions, parcels
 from orchestrator.inputs.mapped.commands import Typed
 from orchestrator.probe import packs
+from orchestrator.wording import worded
 from tests.pool.private_pool import CHECKOUT
 
 
@@ -141,8 +142,8 @@ def test_what_counts_as_a_change_of_the_function(old, new, counts):
 def test_inputs_keep_their_rows_and_share_files(tmp_path):
     inputs = [*range(6000), {"mass": 1.5, "tag": None}, {"data": [1]}, "two\nlines", 1.0, "1", True]
 
-    first = list(functions.rows_of(tmp_path, iter(inputs)))
-    again = list(functions.rows_of(tmp_path, reversed(inputs)))
+    first = list(call_inputs.rows_of(tmp_path, iter(inputs)))
+    again = list(call_inputs.rows_of(tmp_path, reversed(inputs)))
 
     assert again[::-1] == first
     assert len(list(tmp_path.glob("inputs-*"))) == 2
@@ -163,7 +164,7 @@ def test_inputs_keep_their_rows_and_share_files(tmp_path):
 )
 def test_what_cannot_be_mapped_is_refused(function, inputs, words):
     with pytest.raises(InputError, match=words):
-        functions.describe("x", function, inputs, None, {}, ())
+        functions.describe("x", parcels.of(function), call_inputs.keyed(inputs), None, {}, ())
 
 
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):
@@ -171,7 +172,7 @@ def test_a_folder_that_others_can_write_is_not_used(tmp_path):
     (tmp_path / ".htco-map/x").chmod(0o770)
 
     with pytest.raises(InputError, match="does not trust"):
-        functions.describe("x", abs, [1], None, {}, ())
+        functions.describe("x", parcels.of(abs), call_inputs.keyed([1]), None, {}, ())
 
 
 def test_a_torn_record_spoils_no_other(tmp_path):
@@ -191,3 +192,15 @@ def test_a_star_import_leaves_pythons_map_alone():
 
     assert "submit" in names
     assert "map" not in names
+
+
+def test_an_instruction_for_disbatch_is_refused(tmp_path):
+    (tmp_path / "tasks").write_text("echo 1\n#DISBATCH BARRIER\necho 2\n")
+    with pytest.raises(InputError, match="line 2 is an instruction for disBatch"):
+        list(commands.read(Typed(lines=str(tmp_path / "tasks")), {}, None).params)
+
+
+def test_a_message_in_python_names_keywords_but_keeps_commands_and_users_text():
+    text = "Give --as-typed or --no-probe, use --bundle 1 and --max-queued. "
+    kept = "`htco run --again` has '--name x' --fast."
+    assert worded(text + kept) == "Give as_typed=True or probe=False, use bundle=1 and max_queued=. " + kept

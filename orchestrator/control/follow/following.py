@@ -1,6 +1,7 @@
 """Follow a sweep while it runs: its progress, or its events."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from redis import RedisError
 from orchestrator.control.follow.progress import show_progress
 from orchestrator.core.lifecycle.states import NOT_DONE, Cause, ItemState, SweepState
 from orchestrator.core.sweeps.selection import Choice
+from orchestrator.core.text import harmless
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.host import service
 from orchestrator.host.home import Home
@@ -23,11 +25,13 @@ from orchestrator.store.status import lookups, queries, story
 from orchestrator.store.sweeps import selection, sweeps
 from orchestrator.store.tables import Sweep
 from orchestrator.views import Event, Item, Status
+from orchestrator.wording import worded
 
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
 _START_SECONDS = 10
+_REPEAT_SECONDS = 1800
 _PAGE = 2000
 
 
@@ -42,7 +46,8 @@ def wait(
 ) -> Status:
     """The last line shows the `judged` status. Before that, the service's count of stale items may be old."""
     with show_progress(progress) as show:
-        for status, is_over in looks(home, settings, store, name, timeout):
+        seen = looks(home, settings, store, name, timeout)
+        for status, is_over in seen if progress else telling(seen):
             if is_over:
                 break
             if status.state is not SweepState.DONE:  # otherwise it waits to be refreshed
@@ -85,19 +90,35 @@ def looks(
         time.sleep(_LOOK_SECONDS)
 
 
+def telling(seen: Iterator[tuple[Status, bool]]) -> Iterator[tuple[Status, bool]]:
+    """Log why the sweep is not moving, for a caller that shows no progress."""
+    told: dict[str, float] = {}
+    for status, is_over in seen:
+        kind = re.sub(r"[\d,.]+", "", status.reason or "")  # its counts and times keep changing
+        if kind and not is_over and time.monotonic() > told.get(kind, 0):
+            told[kind] = time.monotonic() + _REPEAT_SECONDS
+            log.warning("%s: %s", status.name, worded(harmless(status.reason or "")))
+        yield status, is_over
+
+
 def as_completed(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None
 ) -> Iterator[Item]:
-    """Yield each item once, as it ends. The caller may add items between any two."""
+    """Yield each item as it ends, and again after a retry. The caller may steer between any two."""
     from orchestrator.files import choosing  # the bindings are slow to import
 
     yielded: set[int] = set()
     first_job: int | None = None  # earlier jobs had been settled at the last look
-    for status, is_over in looks(home, settings, store, name, timeout):
-        if status.finished == len(yielded) and not is_over:
-            continue
+    edition = next_job = None
+    for status, is_over in telling(looks(home, settings, store, name, timeout)):
         with store.read() as session:
             sweep = sweeps.get(session, name)
+            if yielded and next_job is not None and sweep.edition != edition:
+                yielded -= selection.rerun_since(session, sweep, next_job, range(max(yielded) + 1))
+                is_over = is_over and _is_over(session, sweep)
+            edition, next_job = sweep.edition, selection.next_job(session)
+            if status.finished == len(yielded) and not is_over:
+                continue
             ended = () if first_job is None else selection.ended_by_jobs(session, sweep, first_job)
             first_job = selection.first_unsettled_job(session, sweep)
         news = [index for index in dict.fromkeys(ended) if index not in yielded]
@@ -105,7 +126,11 @@ def as_completed(
             pages = choosing.pages(store, sweep, Choice(states=[ItemState.DONE, *NOT_DONE]))
             news = [index for page in pages for index in page if index not in yielded]
         yielded.update(news)
-        yield from (item for item in choosing.described(store, sweep, news) if not item.dropped)
+        for item in choosing.described(store, sweep, news):
+            if not item.state.is_final:  # the caller has retried it meanwhile
+                yielded.discard(item.index)
+            elif not item.dropped:
+                yield item
         if is_over and not news:  # otherwise look again: the caller may have added items meanwhile
             return
 

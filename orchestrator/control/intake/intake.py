@@ -1,7 +1,6 @@
 """Take a description in: as a new sweep, in place of an old one, as an update, or as a sweep that we have."""
 
 import logging
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -124,8 +123,6 @@ def _attach(
         differences += [f"$ENV({name}) changed" for name in found.variables if name in named]
     if differences:
         ways = f"--update brings it in line and keeps what is done, {_AFRESH}"
-        if source.description.function:
-            ways = re.sub("--(update|again)", r"\1=True", ways).replace("--name", "name=")
         raise InputError(
             f"There is a sweep named {sweep.name} already, with other content: {'; '.join(differences)}. "
             + ways

@@ -66,6 +66,7 @@ def take_in(
         patterns = [options[option]] if isinstance(options[option], str | os.PathLike) else options[option]
         options[option] = [mapped.template.fill(str(pattern)) for pattern in patterns]
     order: list[Sequence[int]] = []
+    on_match = request.on_match
     request = replace(request, named=named, options=options, on_match=order.append)
     admission = _Admission(mapped, to_transfer)
     intake.take_in(
@@ -75,6 +76,7 @@ def take_in(
         with store.read() as session:
             sweep = sweeps.get(session, name)
         call_packs.remember_order(sweep, order[0])
+        on_match(order[0])
     return name
 
 

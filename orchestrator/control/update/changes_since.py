@@ -18,6 +18,7 @@ from orchestrator.store.database import Store
 from orchestrator.store.status import queries
 from orchestrator.store.sweeps import done_items, items, revisions, sweeps
 from orchestrator.store.tables import Sweep
+from orchestrator.wording import worded
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def after_attaching(
         changes.append(missing)
     if sweep.finished_at and not tally.stale and not tally.unchecked and not changed_variables:
         changes.insert(0, _unchanged_in_words(judge.checked, has_parents=bool(sweep.parent_ids)))
-    log.log(logging.WARNING if changes else logging.INFO, "%s", " ".join([*sentences, *changes]))
+    log.log(logging.WARNING if changes else logging.INFO, "%s", worded(" ".join([*sentences, *changes])))
 
 
 def _reinstate(store: Store, sweep: Sweep, clock: Callable[[], float]) -> list[str]:
@@ -68,7 +69,7 @@ def after_update(store: Store, sweep: Sweep, new: int, gone: int, clock: Callabl
         sweep = sweeps.by_id(session, sweep.id)
     status = census.status(store, sweep, clock())
     for sentence in (*said, *staleness.remarks(sweep.name, status)):
-        log.warning("%s", sentence)
+        log.warning("%s", worded(sentence))
     dropped = f"{gone:,} dropped, " if gone else ""
     log.info(
         "Updated %s: %s%s new, %s done, of which %s stale.",
@@ -85,7 +86,7 @@ def warn_of_what_is_not_followed(store: Store, sweep: Sweep, name: str, index: i
         f"{staleness.shown(path, sweep.description.folder)} {why}" for path, why in shared.unchecked.items()
     ]
     for sentence in staleness.remarks(name, Standing(checked_at=0, not_followed=words[:5])):
-        log.warning("%s", sentence)
+        log.warning("%s", worded(sentence))
 
 
 def warn_of_unwritten_outputs(store: Store, sweep: Sweep) -> None:
@@ -95,7 +96,7 @@ def warn_of_unwritten_outputs(store: Store, sweep: Sweep) -> None:
     )
     remedy = "The file names it in transfer_output_files. With --expect, such an item would fail."
     if names_outputs and not sweep.options.expect and (words := _missing_in_words(store, sweep, remedy)):
-        log.warning("%s", words)
+        log.warning("%s", worded(words))
 
 
 def warn_of_missing_files(store: Store, sweep: Sweep) -> None:

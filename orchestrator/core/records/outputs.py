@@ -71,15 +71,15 @@ def of_description(shapes: Iterable[str]) -> OwnOutput:
     return OwnOutput(frozenset(sure), shapes)
 
 
-class Change(Enum):
-    EDIT = auto()
-    OUTPUT = auto()
-    SUSPECT = auto()  # it counts as the job has left it, so that a later edit is seen
+class Writer(Enum):
+    PERSON = auto()
+    JOB = auto()
+    EITHER = auto()  # the file counts as the job has left it, so that a later edit is seen
 
 
 def judge(
     before: Dependency, content: str, written: OwnOutput, *, has_precedent: bool, is_shared: bool
-) -> Change:
+) -> Writer:
     """Judge a file that has got this content while jobs ran.
 
     With a precedent, an earlier job of the same program has ended well, and `written` has what it wrote.
@@ -90,17 +90,17 @@ def judge(
     is_of_their_kind = written.perhaps.match(before.path)
     if before.fingerprint.content == ABSENT:
         is_input = before.use is not Use.MENTIONED and has_precedent and not (is_hinted or is_of_their_kind)
-        return Change.EDIT if is_input or (before.use.is_certain and not before.is_listed) else Change.OUTPUT
+        return Writer.PERSON if is_input or (before.use.is_certain and not before.is_listed) else Writer.JOB
     if before.use is not Use.MENTIONED:
-        return Change.EDIT
+        return Writer.PERSON
     if is_hinted:
-        return Change.OUTPUT
+        return Writer.JOB
     folder_words = set(_WORD.findall(os.path.basename(folder)))
     if is_shared and (suffix_of(name) in SETTINGS_SUFFIXES or (words | folder_words) & _OF_INPUTS):
-        return Change.EDIT
+        return Writer.PERSON
     if before.is_listed or not is_shared:
         is_output = not has_precedent or (before.is_listed and is_of_their_kind)
-        return Change.OUTPUT if is_output else Change.EDIT
+        return Writer.JOB if is_output else Writer.PERSON
     if before.path in written.suspected:  # a second change shows that the jobs write it
-        return Change.SUSPECT if written.suspected[before.path] == content else Change.OUTPUT
-    return Change.EDIT if has_precedent else Change.SUSPECT
+        return Writer.EITHER if written.suspected[before.path] == content else Writer.JOB
+    return Writer.PERSON if has_precedent else Writer.EITHER

@@ -10,6 +10,7 @@ from orchestrator.core.sweeps.description import Row
 ABSENT = ""  # the fingerprint of a file that does not exist
 UNREACHED = "?"  # and of one that could not be looked at
 FRESH = "!"  # ends the signature of a file so young that a further write might get the same times
+SENT = "sent"  # the signature of a module that travels with its function, so that no edit reaches a job
 
 
 class Use(StrEnum):

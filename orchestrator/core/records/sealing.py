@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from orchestrator.core.records import outputs
-from orchestrator.core.records.outputs import Change, OwnOutput
+from orchestrator.core.records.outputs import OwnOutput, Writer
 from orchestrator.core.records.patterns import Patterns
 from orchestrator.core.records.record import ABSENT, UNREACHED, Dependencies, Dependency, Fingerprint, Use
 
@@ -13,7 +13,7 @@ from orchestrator.core.records.record import ABSENT, UNREACHED, Dependencies, De
 SLACK_SECONDS = 2
 WATCHED_SECONDS = 120  # a longer gap between two looks could hide an edit that was taken back
 _UPLOAD_SECONDS = 60
-_DOUBT = "changed while its job was under way"
+DOUBT = "changed while its job was under way"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ def seal(
         if path not in earlier and not places.match(path):  # only code that has changed since reaches it
             kept.append(new)
             if not is_older_than_run and new.use is not Use.MENTIONED:
-                doubts[path] = _DOUBT
+                doubts[path] = DOUBT
             continue
         old = earlier.get(path) or new._replace(fingerprint=Fingerprint())
         if run.written.covers(path, old.use, is_listed=old.is_listed):
@@ -79,23 +79,23 @@ def seal(
             is_same and old.fingerprint.has_signature_of(new.fingerprint)
         ):
             kept.append(new)
-        elif (change := _change(old, new, when, run)) is Change.OUTPUT:
+        elif (writer := _writer(old, new, when, run)) is Writer.JOB:
             found_outputs.append(path)
-        elif change is Change.SUSPECT:
+        elif writer is Writer.EITHER:
             kept.append(new)
             suspected[path] = new.fingerprint.content
         elif (is_same and watch.vouches) or (_came_before(when, run.started_at, run) and not run.is_spooled):
             kept.append(new)
         elif old.fingerprint.content != ABSENT or not old.is_listed:  # a new file in a place shows by itself
             kept.append(old)
-            doubts[path] = _DOUBT
+            doubts[path] = DOUBT
     sealed = settled(replace(after, files=tuple(sorted(kept)), doubts=doubts))
     return Sealed(sealed, found_outputs, _output_places(before, found_outputs, sealed.files), suspected)
 
 
-def _change(old: Dependency, new: Dependency, when: float | None, run: JobRun) -> Change:
+def _writer(old: Dependency, new: Dependency, when: float | None, run: JobRun) -> Writer:
     if _came_before(when, run.busy_since, run):
-        return Change.EDIT
+        return Writer.PERSON
     return outputs.judge(
         old, new.fingerprint.content, run.written, has_precedent=run.has_precedent, is_shared=run.is_shared
     )

@@ -8,6 +8,7 @@ PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents a
 START = "htco-start"
 LOGIN = "htco_login"
 SEARCH_PATH = "_htco_path"  # that script's variable with the folders from which a function's modules come
+INPUT_PLACE = ("htco_inputs", "htco_offset")  # the macros that say where a call's input is stored
 NUMBERING = frozenset({"row", "itemindex", "step"})  # macros that follow from an item's place in its block
 
 
@@ -41,6 +42,9 @@ class Description:
     max_idle: int | None = None
     map_folder: str | None = None  # where `map` keeps its private files, relative to `folder`
     function: str | None = None  # the file in there that holds the function which each item calls
+    # The user's modules that travel in that file, each with its fingerprint's content and syntax. Paths
+    # within `folder` are relative.
+    modules: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def private_folder(self) -> str:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
 
-from orchestrator.core.sweeps.description import NUMBERING, PARENT_OUTPUTS, Description, Row
+from orchestrator.core.sweeps.description import INPUT_PLACE, NUMBERING, PARENT_OUTPUTS, Description, Row
 
 
 class Stored(NamedTuple):
@@ -90,7 +90,7 @@ class Matcher:
             if stored and not stored.dropped and stored.text == as_text(row):
                 return Match(stored.number, None)
             self._read_rest(chain([stored] if stored else [], self._stored))
-        index = self._take(_key(row.params, position))
+        index = self._take(_key(row.params, position, row.macros))
         if index is None:
             return None
         known = self._unusual.get(index, _PLAIN)
@@ -120,7 +120,7 @@ class Matcher:
         return Match(index, as_text(row), is_back=index in self._dropped)
 
     def _loose_key(self, params: dict[str, str], index: int) -> int:
-        return _key({name: text for name, text in params.items() if self._counts(name)}, index)
+        return _key({name: text for name, text in params.items() if self._counts(name)}, index, {})
 
     def gone(self) -> list[int]:
         """The stored items that nothing has matched, and that still count."""
@@ -145,8 +145,8 @@ class Matcher:
         self._stored = None
         for index, text, dropped, added in rest:
             fields = json.loads(text)
-            self._put(_key(fields.get("params", {}), index), index)
             macros = fields.get("macros", {})
+            self._put(_key(fields.get("params", {}), index, macros), index)
             macros.pop(PARENT_OUTPUTS, None)
             if macros or fields.get("block"):
                 self._unusual[index] = _Known(fields.get("block", 0), macros)
@@ -184,8 +184,9 @@ class Matcher:
         return replace(row, macros=row.macros | numbers)
 
 
-def _key(params: dict[str, str], index: int) -> int:
-    return hash(frozenset(params.items())) if params else -2 - index
+def _key(params: dict[str, str], index: int, macros: dict[str, str]) -> int:
+    """The inputs 1 and "1" of a function have the same parameters, but are stored in different places."""
+    return hash((frozenset(params.items()), *map(macros.get, INPUT_PLACE))) if params else -2 - index
 
 
 def changed_commands(old: Description, new: Description) -> list[str]:

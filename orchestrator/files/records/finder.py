@@ -14,8 +14,8 @@ from orchestrator.core.records import outputs, patterns
 from orchestrator.core.records.mentions import UNKNOWN, Access, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Patterns
-from orchestrator.core.records.record import Dependencies, Use
-from orchestrator.core.sweeps.description import NUMBERING, SEARCH_PATH, Recipe, Row
+from orchestrator.core.records.record import SENT, Dependencies, Dependency, Fingerprint, Use
+from orchestrator.core.sweeps.description import NUMBERING, SEARCH_PATH, Description, Recipe, Row
 from orchestrator.errors import InputError
 from orchestrator.files import products
 from orchestrator.files.records import logins
@@ -58,6 +58,13 @@ class _Part(NamedTuple):
     own: Resolved
 
 
+def sent_modules(description: Description) -> list[Dependency]:
+    return [
+        Dependency(os.path.join(description.folder, path), Use.CODE, Fingerprint(content, syntax, SENT))
+        for path, (content, syntax) in description.modules.items()
+    ]
+
+
 class Finder:
     """It remembers what it has seen, so use it for one look, and inside `patiently`."""
 
@@ -78,6 +85,7 @@ class Finder:
         self._of_others = Patterns(scope.of_others)
         self._parts: dict[int, _Part] = {}
         self._shared: dict[object, Dependencies] = {}
+        self._sent = {file.path: file for file in sent_modules(recipe.description)}
         self._writes: set[str] = set()
         self._of_inputs: dict[str, bool] = {}
 
@@ -194,6 +202,7 @@ class Finder:
         around.variables["PYTHONPATH"] = patterns.escape(self._search.environment.get(SEARCH_PATH, ""))
         outline = f"{description.private_folder}/{description.function}.py"
         walk.program(outline, around, lambda other, its: other.function(outline, its))
+        walk.reach.code.update(self._sent)
         for value in row.params.values():
             walk.argument(patterns.escape(value), around)
 
@@ -296,7 +305,8 @@ class Finder:
         files = sorted(pair for pair in found.files.items() if pair[0] not in outputs)
         return Dependencies(
             files=tuple(
-                self._disk.dependency(path, use, is_listed=is_listed) for path, (use, is_listed) in files
+                self._sent.get(path) or self._disk.dependency(path, use, is_listed=is_listed)
+                for path, (use, is_listed) in files
             ),
             places=tuple(sorted(found.places.values())),
             unchecked=dict(sorted(found.unchecked.items())[:20]),

@@ -12,6 +12,7 @@ from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.staleness import ItemFacts, Reason
 from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.selection import as_ranges
+from orchestrator.files.records import repeated_numbers
 from orchestrator.files.records.present import Now
 from orchestrator.store.database import Store
 from orchestrator.store.records import records, results
@@ -47,10 +48,22 @@ class _Shared:
 class Judge:
     """It looks at what items share only once, so make a new one for each question."""
 
-    def __init__(self, store: Store, sweep: Sweep, wanted: Description | None = None) -> None:
-        """Items are held against the sweep as it stands, or against the `wanted` description."""
+    def __init__(
+        self,
+        store: Store,
+        sweep: Sweep,
+        wanted: Description | None = None,
+        *,
+        is_for_the_caller: bool = False,
+    ) -> None:
+        """Items are held against the sweep as it stands, or against the `wanted` description.
+
+        The program that has called `map` still has its modules as they were sent, whatever their files say.
+        """
         self.not_followed: dict[str, None] = {}
         self.checked = Counter[str]()  # the most files, packages and variables that one record has
+        self._is_for_the_caller = is_for_the_caller
+        self._repeats: dict[int, bool] = {}
         self._store = store
         self._sweep = sweep
         self._wanted = wanted or sweep.description
@@ -143,6 +156,8 @@ class Judge:
         commands = self._commands_since(shared.revision if shared else kind.revision, kind.changes)
         if kind.is_special or self._parents or (commands and commands.depend_on_the_item):
             return None
+        if self._has_repeated_numbers(shared.revision if shared else kind.revision):
+            return None
         if self._lacks_fingerprints(shared) and not (
             shared is None and self._times(kind.revision).is_all_older
         ):
@@ -177,6 +192,8 @@ class Judge:
                 if self._lacks_fingerprints(its)
                 else []
             )
+            if not result.accepted and self._has_repeated_numbers(its.revision if its else result.revision):
+                by_times = [Reason(repeated_numbers.REASON), *by_times]
             found[result.number] = staleness.reasons(
                 facts, its.reasons if its else [], own.get(result.number, []), by_times
             )
@@ -199,7 +216,13 @@ class Judge:
         return found
 
     def _now(self) -> Now:
-        return Now(self._sweep, self._wanted, self._written, self._downstream)
+        return Now(
+            self._sweep,
+            self._wanted,
+            self._written,
+            self._downstream,
+            is_for_the_caller=self._is_for_the_caller,
+        )
 
     @cached_property
     def _now_for_all(self) -> Now:
@@ -245,6 +268,13 @@ class Judge:
 
                 self._commands[key, own_changes] = CommandChanges(then, now)
         return self._commands[key, own_changes]
+
+    def _has_repeated_numbers(self, key: int) -> bool:
+        if key not in self._repeats and self._sweep.description.function:
+            with self._store.read() as session:
+                has_several = items.total(session, self._sweep.id) > 1
+            self._repeats[key] = has_several and repeated_numbers.are_in(self._revision(key).description)
+        return self._repeats.get(key, False)
 
     def _lacks_fingerprints(self, shared: _Shared | None) -> bool:
         """The item is from before there were records, or `--depends` has been given since it ran."""

@@ -11,6 +11,7 @@ from orchestrator.core.records import patterns, sealing
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Ignored
 from orchestrator.core.records.record import (
+    SENT,
     UNREACHED,
     Checkout,
     Dependencies,
@@ -78,6 +79,8 @@ def again(then: Dependencies, disk: Disk, ignored: Ignored, known: Iterable[Depe
 
 
 def _again(file: Dependency, disk: Disk) -> Dependency:
+    if file.fingerprint.signature == SENT:
+        return file
     try:
         now = disk.fingerprint_again(file)
         # The look before the submit may have had no time to read it.
@@ -155,7 +158,9 @@ def entries(
             if its_parents
             else {}
         )
-    look = at(recipe, scope, rows, 16 * READ_BYTES)
+    look = at(
+        replace(recipe, description=replace(recipe.description, modules={})), scope, rows, 16 * READ_BYTES
+    )
     shared = {id(one.shared): sealing.settled(one.shared) for one in look.found.values()}
     prints = patiently(
         lambda: {

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Ignored
-from orchestrator.core.records.record import ABSENT, Dependency, Fingerprint, Package, Place
+from orchestrator.core.records.record import ABSENT, SENT, Dependency, Fingerprint, Package, Place
 from orchestrator.core.sweeps.description import LOGIN, Description
 from orchestrator.files.records import logins
 from orchestrator.files.records.disk import Disk
@@ -19,12 +19,21 @@ from orchestrator.system.patience import ask
 class Now:
     """This is the `Present` of `core.records.staleness`, for one look. Use it inside `patiently`."""
 
-    def __init__(self, sweep: Sweep, wanted: Description, written: OwnOutput, downstream: OwnOutput) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        wanted: Description,
+        written: OwnOutput,
+        downstream: OwnOutput,
+        *,
+        is_for_the_caller: bool,
+    ) -> None:
         """What `downstream` sweeps write is no input, or the stages would make each other stale for ever."""
         self.folder = sweep.description.folder
         self.disk = Disk()
         self._stored = sweep.description
         self._wanted = wanted
+        self._is_for_the_caller = is_for_the_caller
         self._written = written
         self._downstream = downstream
         self._ignored = Ignored(sweep.options.ignore, self.folder)
@@ -38,6 +47,8 @@ class Now:
         return is_theirs or self._written.covers(path, file.use, is_listed=False)
 
     def fingerprint(self, file: Dependency) -> Fingerprint:
+        if self._is_for_the_caller and file.fingerprint.signature == SENT:
+            return file.fingerprint
         found = self.disk.fingerprint_again(file)
         if found.content == ABSENT != file.fingerprint.content:
             self._check_reach(file.path)

@@ -6,23 +6,29 @@ from contextlib import suppress
 from itertools import groupby
 
 from orchestrator.core.lifecycle.states import NOT_DONE
-from orchestrator.core.records.record import ItemEntry
+from orchestrator.core.records import staleness
+from orchestrator.core.records.outputs import OwnOutput
+from orchestrator.core.records.record import Dependencies, ItemEntry
 from orchestrator.core.records.staleness import shown
 from orchestrator.core.sweeps.description import Row
 from orchestrator.core.sweeps.parents import shares
 from orchestrator.core.units import counted
+from orchestrator.errors import InputError
 from orchestrator.files import keeping, products
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.products import DoneProducts
-from orchestrator.files.records import looks
+from orchestrator.files.records import looks, repeated_numbers
 from orchestrator.files.records.commands import with_same_parents
 from orchestrator.files.records.disk import Disk
+from orchestrator.files.records.finder import sent_modules
 from orchestrator.files.records.judging import Judge
+from orchestrator.files.records.present import Now
 from orchestrator.store.database import Store
 from orchestrator.store.records import results
 from orchestrator.store.records.results import Kept
 from orchestrator.store.sweeps import done_items, edits, items, parents, revisions, selection, sweeps, updates
 from orchestrator.store.tables import Sweep
+from orchestrator.system.patience import patiently
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +38,19 @@ Clock = Callable[[], float]
 def _pages(store: Store, sweep: Sweep) -> list[range]:
     with store.read() as session:
         return done_items.pages(range(items.total(session, sweep.id)))
+
+
+def refuse_old_function(sweep: Sweep) -> None:
+    """Only the user's script can pack a function anew, and a rerun of the old one would be stale again."""
+    description = sweep.description
+    now = Now(sweep, description, OwnOutput(), OwnOutput(), is_for_the_caller=False)
+    modules = Dependencies(files=tuple(sent_modules(description)))
+    reasons = [one.text for one in patiently(lambda: staleness.changes(modules, now)) if one.is_certain]
+    if reasons or repeated_numbers.are_in(description):
+        raise InputError(
+            f"{sweep.name} has its function as it was when it was submitted, but "
+            f"{reasons[0] if reasons else repeated_numbers.REASON}. Run its script with update=True first."
+        )
 
 
 def outdated(store: Store, sweep: Sweep) -> Iterator[dict[int, str]]:

@@ -14,7 +14,7 @@ from orchestrator.condor.language import macros, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
-from orchestrator.inputs.encodings import decode
+from orchestrator.inputs.encodings import UNSAID, TableForm, decode
 from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ROW_BYTES, refuse_too_many, row_too_long
 from orchestrator.inputs.mapped import description, folder, templates
 from orchestrator.inputs.mapped.description import Mapped
@@ -39,7 +39,7 @@ class Typed:
     words: Sequence[str] = ()
     lines: str | None = None  # the file of commands
     table: str | None = None
-    encoding: str | None = None
+    reading: TableForm = UNSAID
     grid: Sequence[str] = ()
     assignments: Assignments = ()
     patterns: Sequence[str] = ()  # of files, which may use columns that the command does not
@@ -73,7 +73,7 @@ def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | No
         command: Sequence[str] = [words.SHELL_LINE, "{command}"]
         stem = "commands" if typed.lines == "-" else Path(typed.lines).stem
         names = ["command"]
-        params = _lines(typed.lines, typed.encoding, warnings)
+        params = _lines(typed.lines, typed.reading)
     else:
         command = typed.words
         scripts = (word for word in command if "{" not in word and "." in word and os.path.isfile(word))
@@ -136,9 +136,9 @@ def _table_and_grid(typed: Typed, warnings: list[str]) -> tuple[list[str], Itera
     table = Table("Row", [], iter([(1, [])]), size=1)
     if typed.table:
         wanted = templates.mentioned([*typed.words, *map(str, typed.assignments), *typed.patterns])
-        table = read_table(typed.table, typed.encoding, wanted - {"index"}, warnings)
-    elif typed.encoding:
-        raise InputError("--encoding names the encoding of a file, but there is no --table or --commands.")
+        table = read_table(typed.table, typed.reading, wanted - {"index"}, warnings)
+    else:
+        typed.reading.refuse_without_file("--table")
     refuse_too_many(max(table.size, 1) * prod(axis.size for axis in axes))
     header = [tidy_name(name) for name in table.header]
     names = [*header, *(axis.name for axis in axes)]
@@ -158,15 +158,20 @@ def _table_and_grid(typed: Typed, warnings: list[str]) -> tuple[list[str], Itera
     return names, rows()
 
 
-def _lines(path: str, encoding: str | None, warnings: list[str]) -> Iterator[dict[str, str]]:
+def _lines(path: str, reading: TableForm) -> Iterator[dict[str, str]]:
     def rows() -> Iterator[dict[str, str]]:
         with snapshot(path) as file:
-            text = decode(file, path, encoding, warnings)[0]
+            text = decode(file, path, reading)[0]
             command = ""
             count = 0
             for number, line in enumerate(chain(iter(lambda: text.readline(MAX_ROW_BYTES + 2), ""), [""]), 1):
                 command += line.rstrip("\r\n")
                 _fit_for_a_command({"command": command}, f"{path}, line {number}")
+                if command.lstrip().startswith("#DISBATCH"):
+                    raise InputError(
+                        f"{path}, line {number} is an instruction for disBatch, which htco does not follow. "
+                        "Put a prefix in each command, and for a barrier make a second sweep with --after."
+                    )
                 if command.lstrip().startswith("#"):
                     command = ""
                 elif (len(command) - len(command.rstrip("\\"))) % 2:

@@ -24,9 +24,7 @@ from orchestrator.system import atomic
 class Mapped:
     source: Input
     template: Template
-    write_start: Callable[
-        [], None
-    ]  # writes the files that the description needs for this login's environment
+    write_start: Callable[[], None]  # writes the files that it needs for this login's environment
 
 
 def assigned(site: Mapping[str, object], given: Assignments, template: Template) -> Commands:
@@ -59,6 +57,7 @@ def describe(
     *,
     ending: str,
     function: str | None = None,
+    modules: dict[str, list[str]] | None = None,
 ) -> Mapped:
     private = folder.relative(name)
     commands["executable"] = f"{private}/{START}$({LOGIN})"
@@ -79,6 +78,7 @@ def describe(
         max_idle=max_idle,
         map_folder=private,
         function=function,
+        modules=modules or {},
     )
 
     def write_start() -> None:

@@ -1,39 +1,32 @@
-"""A Python function and its inputs, as files in the sweep's private folder and rows that point there."""
+"""A Python function as files in the sweep's private folder, and the commands that call it."""
 
 import hashlib
-import numbers
 import os
 import shlex
 import site
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from orchestrator.calls import CANNOT_START, LOOSE, RESULT, fingerprints, pickling
+from orchestrator.calls import CANNOT_START, LOOSE, NAMES, RESULT
 from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.sweeps.description import LOGIN, SEARCH_PATH, Row
+from orchestrator.core.records import python_source
+from orchestrator.core.sweeps.description import LOGIN, SEARCH_PATH
 from orchestrator.errors import InputError
-from orchestrator.inputs.limits import refuse_too_many
-from orchestrator.inputs.mapped import description, folder, outlines
+from orchestrator.inputs.mapped import call_inputs, description, folder
 from orchestrator.inputs.mapped.description import Mapped
+from orchestrator.inputs.mapped.parcels import Parcel
 from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments
-from orchestrator.inputs.tables.values import as_text
-from orchestrator.probe import packs
 from orchestrator.system import atomic
 
 _PROGRAM = "htco-call{}.pyz"
-_PACK_BYTES = 2**20  # a call in a job of its own gets its input's whole pack
-_PACK_INPUTS = 5000
-_PLAIN = (str, numbers.Number, os.PathLike)
-_MOST_PARAMETERS = 100
-_LONGEST_PARAMETER = 500
 _RUN_PYTHON = f"""if ! command -v "$1" >/dev/null; then
   echo "$(uname -n) has no $1. Name an interpreter that the nodes have, with python=." >&2
   exit {CANNOT_START}
@@ -49,10 +42,10 @@ if sys.version_info[:2] != {version}:
         (sys.executable, socket.gethostname()) + sys.version_info[:2] + {version}
         + ("Name an interpreter of that version with python=.",)))
     sys.exit({cannot_start})
-here = os.path.dirname(os.path.abspath(sys.argv[0]))
+here = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 from htco_calls import program
 sys.path[1:1] = {path} + [here]
-program.main(here)
+program.main(here, globals())
 """
 
 
@@ -63,32 +56,52 @@ def stem(function: Any) -> str:
 
 def describe(
     name: str,
-    function: Any,
-    inputs: Iterable[Any],
+    parcel: Parcel,
+    inputs: Iterable[tuple[str, Any]],
     python: str | None,
     site_commands: Mapping[str, object],
     assignments: Assignments,
+    stored_as: str | None = None,
 ) -> Mapped:
-    if not callable(function):
-        raise InputError(f"map takes a function first, and then its inputs, not a {type(function).__name__}.")
+    """`inputs` come with their keys. `stored_as` is a file of release 0.2.0 that has the same function."""
     private = folder.relative(name)
     home = Path(os.getcwd(), private)
     folder.make(home, LOOSE, "results")
-    rows = rows_of(home, inputs)
+    rows = call_inputs.rows_of_keyed(home, inputs)
     if (first := next(rows, None)) is None:
         raise InputError("There are no inputs. Pass at least one; a generator can be read only once.")
     template = Template(first.params)
     commands = description.assigned(site_commands, assignments, template)
     description.refuse_assigned(commands, "output", "error", "initialdir", "output_destination")
-    file = _write_function(home, function)
+    file = stored_as or parcel.name
+    if not (home / f"{file}.py").exists():
+        with atomic.writing(home / f"{file}.py") as outline:
+            outline.write(parcel.outline.encode(errors="backslashreplace"))
     commands.update(_commands(commands, private, file, python or sys.executable))
     own = _own_folders()
     ending = f"{SEARCH_PATH}={shlex.quote(':'.join(own))}\n{_RUN_PYTHON}"
+    modules = {
+        path.removeprefix(os.getcwd() + "/"): [
+            hashlib.sha256(text).hexdigest()[:32],
+            python_source.syntax(text),
+        ]
+        for path, text in parcel.sources.values()
+        if text is not None and not stored_as
+    }
     mapped = description.describe(
-        name, commands, template, chain([first], rows), [], ending=ending, function=file
+        name,
+        commands,
+        template,
+        chain([first], rows),
+        list(parcel.warnings),
+        ending=ending,
+        function=file,
+        modules=modules,
     )
 
     def write_start() -> None:
+        with atomic.writing(home / parcel.name) as pickles:
+            pickles.write(parcel.data)
         _write_program(home / _PROGRAM.format(mapped.source.description.macros[LOGIN]), own)
         mapped.write_start()
 
@@ -119,23 +132,6 @@ def _commands(assigned: Commands, private: str, function: str, python: str) -> d
     return {assigned.spelling(command): text for command, text in commands.items()}
 
 
-def _write_function(home: Path, function: Any) -> str:
-    try:
-        data = pickling.dumps_function(function)
-        name = f"function-{fingerprints.of_function(function)}"
-    except Exception as error:  # an object's own way of pickling may raise anything
-        raise InputError(
-            f"The function cannot be pickled: {error}. Open files, locks and connections inside it."
-        ) from error
-    if not (home / name).exists():
-        with atomic.writing(home / name) as file:
-            file.write(data)
-    if not (home / f"{name}.py").exists():
-        with atomic.writing(home / f"{name}.py") as file:
-            file.write(outlines.of_function(function).encode(errors="backslashreplace"))
-    return name
-
-
 def _own_folders() -> list[str]:
     installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     entries = (os.path.abspath(entry) for entry in sys.path)
@@ -147,82 +143,7 @@ def _write_program(path: Path, own: list[str]) -> None:
     main = _MAIN.format(version=tuple(sys.version_info[:2]), cannot_start=CANNOT_START, path=ascii(own))
     with atomic.writing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr("__main__.py", main)
-        for package, there in (("orchestrator.calls", "htco_calls"), ("cloudpickle", "cloudpickle")):
+        for package, there in (NAMES, ("cloudpickle", "cloudpickle")):
             for source in files(package).iterdir():
                 if source.name.endswith(".py"):
                     archive.writestr(f"{there}/{source.name}", source.read_bytes())
-
-
-def rows_of(home: Path, inputs: Iterable[Any]) -> Iterator[Row]:
-    """An input that was stored before keeps its place, so that its row stays the same."""
-    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
-        raise InputError(f"The inputs are a list or other iterable, not one {type(inputs).__name__}.")
-    if hasattr(inputs, "itertuples") and hasattr(inputs, "to_dict"):  # pandas would give the column names
-        inputs = inputs.to_dict("records")
-    store = _Inputs(home)
-    waiting: list[tuple[dict[str, str], str]] = []
-    for position, value in enumerate(inputs):
-        refuse_too_many(position + 1)
-        try:
-            params = _parameters(value)
-            key = fingerprints.of_value(sorted(value.items()) if params and type(value) is dict else value)
-            store.add(key, value)
-        except Exception as error:
-            raise InputError(f"Input {position} cannot be pickled: {error}. Pass plain data.") from error
-        waiting.append((params or {"input": f"{type(value).__name__}-{key[:12]}"}, key))
-        if len(waiting) >= _PACK_INPUTS or store.unwritten_bytes >= _PACK_BYTES:
-            yield from store.rows(waiting)
-            waiting = []
-    yield from store.rows(waiting)
-
-
-def _parameters(value: Any) -> dict[str, str] | None:
-    """A dict of plain values shows as it is, one plain value as `input`, and any other input not at all."""
-    pairs = value if isinstance(value, Mapping) else {"input": value}
-    are_plain = all(
-        isinstance(name, str) and name.isprintable() and (one is None or isinstance(one, _PLAIN))
-        for name, one in pairs.items()
-    )
-    if not are_plain or len(pairs) > _MOST_PARAMETERS:
-        return None
-    params = {name: as_text(one, name) for name, one in pairs.items()}
-    fit = all(len(text) <= _LONGEST_PARAMETER and text.isprintable() for text in params.values())
-    return params if fit and len({name.lower() for name in params}) == len(params) else None
-
-
-class _Inputs:
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._packs: list[str] = []
-        # Each place is one number, made of the pack's and the offset, since there may be millions.
-        self._places: dict[int, int] = {}
-        self._unwritten: dict[str, bytes] = {}
-        self.unwritten_bytes = 0
-        for path in sorted(home.glob("inputs-*"), key=lambda path: (path.stat().st_mtime_ns, path)):
-            self._read(path)
-
-    def _read(self, path: Path) -> None:
-        with path.open("rb") as pack:
-            for key, (offset, _) in packs.scan(pack).items():
-                self._places.setdefault(int(key, 16), len(self._packs) << 32 | offset)
-        self._packs.append(path.name)
-
-    def add(self, key: str, value: Any) -> None:
-        if int(key, 16) not in self._places and key not in self._unwritten:
-            self._unwritten[key] = pickling.dumps(value)
-            self.unwritten_bytes += len(self._unwritten[key])
-
-    def rows(self, waiting: Iterable[tuple[dict[str, str], str]]) -> Iterator[Row]:
-        if self._unwritten:
-            lines = [f"{key} {len(data)}\n".encode() for key, data in self._unwritten.items()]
-            path = self._home / f"inputs-{hashlib.sha256(b''.join(lines)).hexdigest()[:16]}"
-            with atomic.writing(path) as pack:
-                pack.writelines(chain.from_iterable(zip(lines, self._unwritten.values(), strict=True)))
-            self._read(path)
-            self._unwritten = {}
-            self.unwritten_bytes = 0
-        for params, key in waiting:
-            pack_number, offset = divmod(self._places[int(key, 16)], 2**32)
-            yield Row(
-                params=params, macros={"htco_inputs": self._packs[pack_number], "htco_offset": str(offset)}
-            )

@@ -13,9 +13,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-import cloudpickle
-
-from orchestrator.calls import fingerprints
+from orchestrator.calls import fingerprints, pickling, reducers
 from orchestrator.core.records import python_source
 
 _MOST_TEXTS = 2000
@@ -30,7 +28,7 @@ def of_function(function: Any) -> str:
     return "\n".join([*modules, *gatherer.lines, *texts, ""]).replace("__file__", "script_file")
 
 
-class _Gatherer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Gatherer(pickling.Pickler):
     """Visits all that a pickle of the function holds."""
 
     def __init__(self) -> None:
@@ -59,7 +57,7 @@ class _Gatherer(cloudpickle.Pickler):  # type: ignore[misc]
             module = getattr(value, "__module__", None)
             if isinstance(module, str) and module != "__main__":
                 self.modules[module] = None
-        if not isinstance(value, FunctionType):
+        if not isinstance(value, FunctionType) or usual is NotImplemented or reducers.reduce(value):
             return usual
         state = fingerprints.function_state(value)
         cells = zip(value.__code__.co_freevars, state.cells, strict=False)

@@ -14,15 +14,14 @@ from typing import IO, Any
 
 from orchestrator.core.units import counted
 from orchestrator.errors import InputError
-from orchestrator.inputs.encodings import decode
+from orchestrator.inputs.encodings import TableForm, decode
 from orchestrator.inputs.limits import MAX_JSON_BYTES, MAX_ROW_BYTES, allow_for_table, row_too_long
 from orchestrator.inputs.lines import open_source
-from orchestrator.inputs.tables import delimited, spreadsheet
+from orchestrator.inputs.tables import delimited, spreadsheet, suspects
 from orchestrator.inputs.tables.values import as_text
 
 Rows = Iterator[tuple[int, list[str]]]
 _ROWS_ABOVE_HEADER = 30
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum(me)?|gesamt|合计|总计):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,11 @@ class Table:
     size: int = 0  # at least this many rows, where that is cheap to know
 
 
-def read_table(path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
+def read_table(path: str, reading: TableForm, wanted: Set[str], warnings: list[str]) -> Table:
     """`wanted` holds the macros that the description mentions, which tell the header from a title."""
     file = snapshot(path)
     try:
-        table = _read(file, path, encoding, wanted, warnings)
+        table = _read(file, path, reading, wanted, warnings)
     except BaseException:
         file.close()
         raise
@@ -65,24 +64,26 @@ def _closing(file: IO[bytes], rows: Rows) -> Rows:
         file.close()
 
 
-def _read(file: IO[bytes], path: str, encoding: str | None, wanted: Set[str], warnings: list[str]) -> Table:
+def _read(file: IO[bytes], path: str, reading: TableForm, wanted: Set[str], warnings: list[str]) -> Table:
     allow_for_table(file)
     magic = file.read(4)
     file.seek(0)
     if magic == b"PK\3\4":
-        return _below_header(path, spreadsheet.read_sheet(file, path, wanted, warnings), wanted, warnings)
+        return _below_header(
+            path, spreadsheet.read_sheet(file, path, wanted, warnings), wanted, reading, warnings
+        )
     if magic in (b"\xd0\xcf\x11\xe0", b"PAR1") or magic[:2] == b"\x1f\x8b":
         raise InputError(f"{path} is an old or locked Excel file, Parquet or gzip. Save it as CSV or xlsx.")
-    text, lines = decode(file, path, encoding, warnings)
+    text, lines = decode(file, path, reading)
     start = text.read(4096).lstrip()
     text.seek(0)
     if re.match(r'\[\s*[{\]]|\{\s*"', start) or Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return _read_json(text, path, is_array=start.startswith("["), size=os.fstat(file.fileno()).st_size)
-    table = _below_header(path, delimited.read_rows(text, path, wanted), wanted, warnings)
+    table = _below_header(path, delimited.read_rows(text, path, wanted), wanted, reading, warnings)
     return replace(table, size=lines - _ROWS_ABOVE_HEADER)
 
 
-def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) -> Table:
+def _below_header(path: str, rows: Rows, wanted: Set[str], reading: TableForm, warnings: list[str]) -> Table:
     rows = dropwhile(lambda row: _is_blank(row[1]), rows)
     head = list(islice((row for row in rows if row[1] == [""] or not _is_blank(row[1])), _ROWS_ABOVE_HEADER))
     position = delimited.find_header([cells for _, cells in head], wanted)
@@ -112,12 +113,8 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], warnings: list[str]) 
             yield (last := (number, cells))
         if last is head[position]:
             raise InputError(f"{path} has no rows below its header. Give it at least one.")
-        if _TOTAL.fullmatch(last[1][0]):
-            warnings.append(
-                f"{path}, row {last[0]} looks like a sum, but runs as an item. Remove it if it is."
-            )
 
-    return Table(f"{path}, row", names, body())
+    return Table(f"{path}, row", names, suspects.checked(path, names, body(), wanted, reading))
 
 
 def _is_blank(cells: list[str]) -> bool:

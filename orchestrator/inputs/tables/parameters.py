@@ -12,6 +12,7 @@ from orchestrator.condor.language.vocabulary import is_command
 from orchestrator.core.sweeps.description import Block, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.blocks import Part, make_block, resolve
+from orchestrator.inputs.encodings import TableForm
 from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ITEMS, refuse_too_many
 from orchestrator.inputs.tables import columns
 from orchestrator.inputs.tables.formats import Table, from_records, read_table
@@ -26,7 +27,7 @@ def from_parameters(
     parts: Sequence[Part],
     itemdata: ItemData | None,
     table: TableSource | None,
-    encoding: str | None,
+    reading: TableForm,
     grid: Grid,
     warnings: list[str],
 ) -> tuple[Block, Iterator[Row]]:
@@ -44,7 +45,7 @@ def from_parameters(
         names, rows = _item_data(commands, itemdata)
     else:
         names, rows = _table_and_grid(
-            commands, table, encoding, read_grid(grid, warnings), queue.count, warnings
+            commands, table, reading, read_grid(grid, warnings), queue.count, warnings
         )
     block = make_block(commands, names, repeat=queue.count, literal=itemdata is None)
     return block, _repeat(rows, queue.count)
@@ -62,7 +63,7 @@ def _repeat(rows: Iterable[dict[str, str]], count: int) -> Iterator[Row]:
 def _table_and_grid(
     commands: Commands,
     source: TableSource | None,
-    encoding: str | None,
+    reading: TableForm,
     axes: list[Axis],
     count: int,
     warnings: list[str],
@@ -70,7 +71,7 @@ def _table_and_grid(
     if source is None:
         table = Table("Row", [], iter([(1, [])]), size=1)
     elif isinstance(source, str | os.PathLike):
-        table = read_table(os.fspath(source), encoding, set(columns.mentioned(commands)), warnings)
+        table = read_table(os.fspath(source), reading, set(columns.mentioned(commands)), warnings)
     else:
         table = from_records("Row", enumerate(_records(source)))
     refuse_too_many(count * max(table.size, 1) * prod(axis.size for axis in axes))

@@ -101,7 +101,18 @@ def ended_by_jobs(session: Session, sweep: Sweep, first_job: int) -> Sequence[in
 def first_unsettled_job(session: Session, sweep: Sweep) -> int:
     """Return the id of the sweep's oldest open job or, without one, an id that no job has yet."""
     oldest = select(func.min(Job.id)).where(Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)
-    return session.exec(oldest).one() or (session.exec(select(func.max(Job.id))).one() or 0) + 1
+    return session.exec(oldest).one() or next_job(session)
+
+
+def next_job(session: Session) -> int:
+    return (session.exec(select(func.max(Job.id))).one() or 0) + 1
+
+
+def rerun_since(session: Session, sweep: Sweep, first_job: int, span: range) -> set[int]:
+    """Return the items that have had a job from `first_job` on, and those of the span that are unfinished."""
+    later = select(Attempt.index).where(Attempt.job >= first_job, col(Attempt.sweep_id) + 0 == sweep.id)
+    unfinished = [state for state in ItemState if not state.is_final]
+    return {*session.exec(later), *states_within(session, sweep, span, unfinished)}
 
 
 def rerun_after_halt(session: Session, sweep: Sweep) -> int:

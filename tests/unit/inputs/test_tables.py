@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.condor.language.expansion import expand_item
 from orchestrator.errors import InputError
-from orchestrator.inputs import load
+from orchestrator.inputs import TableForm, load
 
 COMMANDS = {"executable": "x", "arguments": "$(name) $(mass)"}
 CLEAN = [{"name": "样本, 一", "mass": "007"}, {"name": "b", "mass": "1.10"}]
@@ -25,7 +25,6 @@ SAVED = {
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
     "utf-16 without a mark": CSV.encode("utf-16-le"),
-    "gbk": CSV.encode("gbk"),
     "crlf": CSV.replace("\n", "\r\n"),
     "semicolons": "name;mass\n样本, 一;007\nb;1.10",
     "tabs": "name\tmass\n样本, 一\t007\nb\t1.10\n",
@@ -48,12 +47,6 @@ def test_every_form_gives_the_clean_result(write, form):
     assert params(table=write("t.txt", SAVED[form])) == CLEAN
 
 
-def test_a_guessed_encoding_is_announced(write):
-    loaded = load(COMMANDS, table=write("t.csv", "name,mass\nMüller,1\n".encode("cp1252")))
-    assert [row.params["name"] for row in loaded.rows] == ["Müller"]
-    assert "Windows-1252" in loaded.warnings[0]
-
-
 def test_a_single_column_is_not_split(write):
     assert params(table=write("t.csv", "name\na,b\nc;d\n")) == [{"name": "a,b"}, {"name": "c;d"}]
 
@@ -68,10 +61,41 @@ def test_values_cannot_join_into_a_match_time_macro():
         expand_item(loaded.description, 0, next(loaded.rows), ["arguments"], first_cluster=1)
 
 
-def test_a_sum_row_is_pointed_out(write):
-    loaded = load(COMMANDS, table=write("t.csv", CSV + "Total,8.1\n"))
-    assert len(list(loaded.rows)) == 3
-    assert "row 4 looks like a sum" in loaded.warnings[0]
+@pytest.mark.parametrize(
+    ("rows", "cell"),
+    [
+        ("a;1\nb;2\nTotal;3", "row 4, column name: 'Total'"),
+        ("a;1\nb;2\n合计;3\nmean;1.5", "row 4, column name: '合计'"),
+        ("a;1.5\nb;2\n;3.5", "row 4, column mass: '3.5'"),
+        (";GeV\na;1\nb;2", "row 2, column mass: 'GeV'"),
+        ("-;[kg]\na;1", r"row 2, column mass: '\[kg\]'"),
+        ("a;1\nb;10,5", "row 3, column mass: '10,5'.*--decimal-comma"),
+    ],
+)
+def test_sums_units_and_decimal_commas_are_refused_unless_taken_as_typed(write, rows, cell):
+    table = write("t.csv", f"name;mass\n{rows}\n")
+    with pytest.raises(InputError, match=f"{cell}.*--as-typed"):
+        params(table=table)
+    assert [
+        ";".join(row.values()) for row in params(table=table, reading=TableForm(as_typed=True))
+    ] == rows.split("\n")
+
+
+@pytest.mark.parametrize(
+    "rows", ["a;1;\nb;2;\nc;3;", "a;None;\nb;5;\nc;9;", "a;x;1\nb;5;2\nc;9;3", "a;1;1,5", "part;x;\ntotal;y;"]
+)
+def test_rows_that_only_look_a_little_like_those_are_items(write, rows):
+    assert len(params(table=write("t.csv", f"name;mass;unused\n{rows}\n"))) == rows.count("\n") + 1
+
+
+def test_decimal_commas_can_be_read_as_points(write):
+    def masses(rows):
+        table = write("t.csv", f"name;mass\n{rows}")
+        return [row["mass"] for row in params(table=table, reading=TableForm(decimal_comma=True))]
+
+    assert masses("a;10,5\nb;-1.234,50\nc;7\nd;1,5E-3\ne;x,y") == ["10.5", "-1234.50", "7", "1.5E-3", "x,y"]
+    with pytest.raises(InputError, match=r"row 3, column mass: '1.000' .* thousands"):
+        masses("a;10,5\nb;1.000")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +117,7 @@ def test_a_sum_row_is_pointed_out(write):
         ("name,mass\na,$$(Arch)\n", "row 2, column mass"),
         ("name,mass\na,$(dollar)\n", "row 2, column mass"),
         pytest.param("name,mass\na," + "中" * 22_000, "row 2 is longer than 65,536 bytes", id="long row"),
-        ("name,mass\na,1\n".encode("utf-16")[:-1], "--encoding .* CSV UTF-8"),
+        ("name,mass\na,1\n".encode("utf-16")[:-1], "CSV UTF-8.* --encoding"),
         ("name,executable\na,/bin/rm\n", "named like a submit command"),
         ("name,args\na,b\n", "named like a submit command"),
         ("name,universe\na,local\n", "cannot vary"),

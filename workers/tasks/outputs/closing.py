@@ -17,8 +17,9 @@ from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.core.sweeps.parents import shares
 from orchestrator.errors import InputError
 from orchestrator.files import keeping, products, result_folders
+from orchestrator.files.call_packs import Packs
 from orchestrator.files.keeping import Shelf
-from orchestrator.files.records import looks
+from orchestrator.files.records import looks, opened
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.finder import Finder, ItemDependencies
 from orchestrator.store.database import Session
@@ -30,6 +31,7 @@ from orchestrator.store.tables import Job, Record, Sweep
 from orchestrator.system.patience import patiently
 from workers.runtime.context import Context
 
+_MOST_WRITTEN = 1000
 _PARENT_RAN = "its parents ran again while its job was under way"
 
 
@@ -85,6 +87,8 @@ class Closer:
         self._sealed: dict[object, Sealed] = {}
         self._checkouts: dict[int, Checkout] = {}
         self._learnt = OwnOutput()
+        self._packs = Packs(sweep.description)
+        self._paths: dict[int, set[str]] = {}  # of each sealed set of shared dependencies
         with context.store.read() as session:
             self._scope = looks.scope_of(session, sweep)
             self._proven = records.proven_code(session, sweep.id)
@@ -147,6 +151,7 @@ class Closer:
         if closed.before and one.has_run:
             shared, own = self._seal(job, one, closed.before)
             own = replace(own, doubts=own.doubts | {"": _PARENT_RAN}) if has_parent_run else own
+            own = self._with_opened(job, one, shared, own) if recipe.description.function else own
             closed = replace(closed, shared=shared, own=own or None)
         if one.is_done:
             files = its_products.of(one.number, one.row)
@@ -196,6 +201,19 @@ class Closer:
                 sealed, self._scope, self._sweep.description.folder, one.row, is_shared=False
             )
         return self._sealed[key].dependencies, sealed.dependencies
+
+    def _with_opened(self, job: Job, one: _Ended, shared: Dependencies, own: Dependencies) -> Dependencies:
+        found = opened.by_call(self._packs, one.number, attempts.stamp(job.id, job.submitted_at))
+        if found is None:
+            return own
+        if found.written and len(self._scope.written.sure) + len(self._learnt.sure) < _MOST_WRITTEN:
+            self._learnt |= found.outputs
+        if id(shared) not in self._paths:
+            self._paths[id(shared)] = {file.path for file in shared.files}
+        folder = self._sweep.description.folder
+        return opened.added(
+            own, found, self._paths[id(shared)], self._disk, self._ignored, folder, job.submitted_at
+        )
 
     def _may_lead_elsewhere(self, key: int, before: Dependencies, now: Dependencies) -> bool:
         if key not in self._has_other_code:

@@ -1,0 +1,135 @@
+"""What a job has made, as the fields of a table, with no value changed on the way."""
+
+import dataclasses
+import datetime
+import enum
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from orchestrator.core.text import as_number
+
+_NOT_FINITE = re.compile(r"[-+]?(inf(inity)?|nan)", re.IGNORECASE)
+_EXACT_IN_A_FLOAT = 2**53
+_LONGEST_INTEGER_BITS = 14_000  # Python refuses to print a longer one
+_PLAIN = (str, bool, type(None))
+
+
+def of(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Whatever has named parts gives a field for each, with dotted names. Anything else is `result`."""
+    parts = None if type(value) in (float, int, *_PLAIN) else _parts(value)
+    if parts is None:
+        yield prefix or "result", value
+    for name, part in parts or ():
+        yield from of(part, f"{prefix}.{name}" if prefix else name)
+
+
+def _parts(value: Any) -> list[tuple[str, Any]] | None:
+    if isinstance(value, Mapping):
+        return [(str(name), part) for name, part in value.items()]
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return list(zip(value._fields, value, strict=False))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+    if hasattr(value, "iloc"):
+        return _parts_of_pandas(value)
+    names = getattr(getattr(value, "dtype", None), "names", None)  # NumPy's structured arrays have some
+    return [(name, value[name]) for name in names] if names else None
+
+
+def _parts_of_pandas(value: Any) -> list[tuple[str, Any]]:
+    """A Series with words for labels is a record. Otherwise each column is a list, and so is an index."""
+    index = value.index
+    if value.ndim == 1 and index.is_unique and len(index) and all(isinstance(label, str) for label in index):
+        return list(zip(index, value.tolist(), strict=True))
+    is_counting = index.names == [None] and list(index) == list(range(len(index)))
+    levels = [(name or "index", index.get_level_values(at)) for at, name in enumerate(index.names)]
+    columns = value.items() if value.ndim == 2 else [("result" if value.name is None else value.name, value)]
+    return [
+        (".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name), column.tolist())
+        for name, column in (*levels * (not is_counting), *columns)
+    ]
+
+
+class TextColumns:
+    """Parameters and the cells of CSV files are text. A column is one of numbers only if all of it is."""
+
+    def __init__(self) -> None:
+        # By column, how each number is written, or its type if Python would write it so. Text has None.
+        self._seen: dict[str, dict[float, object] | None] = {}
+
+    def see(self, name: str, texts: Iterable[str], *, is_a_parameter: bool) -> None:
+        """A column stays text if two of its values would become one, as 1.1 and 1.10 would."""
+        seen = self._seen.setdefault(name, {})
+        if seen is None:
+            return
+        for text in texts:
+            number = _number(text)
+            if isinstance(number, str):
+                self._seen[name] = None
+                return
+            if number is not None:
+                # Programs write one result as 5 and another as 5.0, and a zero in many ways.
+                counts = is_a_parameter or (number != 0 and type(number) is float)
+                key = number if counts and not math.isnan(number) else math.nan
+                form = None if key is math.nan else type(number) if text == repr(number) else text
+                if seen.setdefault(key, form) != form:
+                    self._seen[name] = None
+                    return
+
+    def settled(self, name: str, text: str) -> Any:
+        return _number(text) if self._seen[name] else text or None
+
+
+def _number(text: str) -> int | float | str | None:
+    if (text := text.strip()) in ("", "NA"):  # the latter is how R writes a missing value
+        return None
+    number = as_number(text)
+    return float(text) if isinstance(number, str) and _NOT_FINITE.fullmatch(text) else number
+
+
+def plain(value: Any, lost: list[str], *, for_json: bool) -> Any:
+    """Return what JSON can hold, and add to `lost` what has become text for that. CSV can hold `inf`."""
+    if type(value) in _PLAIN or (type(value) is int and value.bit_length() < _LONGEST_INTEGER_BITS):
+        return value
+    if isinstance(value, float):
+        if math.isfinite(value) or not for_json:
+            return float(value)
+        lost.append("a number that is not finite")
+        return "NaN" if math.isnan(value) else "-Infinity" if value < 0 else "Infinity"
+    if isinstance(value, enum.Enum):
+        return plain(value.value, lost, for_json=for_json)
+    if type(value).__name__ in ("NAType", "NaTType"):  # these are how pandas writes a missing value
+        return None
+    if (parts := _parts(value)) is not None:
+        named = {name: plain(part, lost, for_json=for_json) for name, part in parts}
+        return named if len(named) == len(parts) else plain(parts, lost, for_json=for_json)
+    if getattr(getattr(value, "dtype", None), "kind", "") in (
+        "M",
+        "m",
+    ):  # `tolist` may make integers of times
+        return value.astype(str).tolist()
+    if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
+        return plain(listed, lost, for_json=for_json)
+    if isinstance(value, list | tuple | range | set | frozenset):
+        members = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        return [plain(member, lost, for_json=for_json) for member in members]
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, str | os.PathLike | Decimal):
+        return str(value)
+    lost.append(f"a {type(value).__name__}" if type(value) is not int else "so long an integer")
+    return hex(value) if type(value) is int else repr(value)
+
+
+def exact_type(values: list[Any]) -> str | None:
+    """Name the type for a column that pandas would make floats of, at the cost of some integer's digits."""
+    integers = [int(value) for value in values if isinstance(value, numbers.Integral)]
+    if not integers or max(map(abs, integers)) <= _EXACT_IN_A_FLOAT or len(integers) == len(values):
+        return None
+    is_whole = len(integers) + sum(value is None for value in values) == len(values)
+    return "Int64" if is_whole and max(map(abs, integers)) < 2**63 else "object"
