@@ -23,10 +23,11 @@ class Opened:
     So a call also gets the files of each line of code that opened some earlier, and that it does not reach.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, here: str) -> None:
+        """`here` is the folder with the job's own files, which may be the schedd's spool."""
         scratch = os.environ.get("_CONDOR_SCRATCH_DIR")
         installed = (f"{top}/{name}" for top in (sys.prefix, sys.base_prefix) for name in ("lib", "share"))
-        self._elsewhere = tuple(f"{folder}/" for folder in (*installed, scratch) if folder)
+        self._elsewhere = tuple(f"{folder}/" for folder in (*installed, scratch, here) if folder)
         self._earlier: dict[object, dict[str, str]] = {}  # by line, each file's size and time
         self._now: dict[object, dict[str, str]] = {}
         self._written: set[str] = set()

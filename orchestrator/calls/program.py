@@ -79,14 +79,14 @@ def _function(path: str) -> Any:
 
 
 @cache
-def _opened() -> Opened:
-    return Opened()
+def _opened(here: str) -> Opened:
+    return Opened(here)
 
 
 def _call(here: str, arguments: list[str], result: str) -> int:
     function_file, inputs, offset, index = arguments
     pid = os.getpid()
-    opened = _opened()
+    opened = _opened(here)
     try:
         function = _function(os.path.join(here, function_file))
         with open(os.path.join(here, inputs), "rb") as file:

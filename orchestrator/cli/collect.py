@@ -1,6 +1,7 @@
 """`collect`."""
 
 import csv
+import gc
 import json
 import pickle
 import sys
@@ -32,6 +33,7 @@ def collect(name: str, with_stale: bool, as_json: bool) -> None:
     The results are the fields of each item's --expect files that are JSON or CSV, or
     what its function returned.
     """
+    gc.set_threshold(100_000)  # pages of lines make no cycles, and searching them took a fifth of the time
     collector = api.collect(name, with_stale=with_stale)
     names: dict[str, None] = {}
     counts = Counter[str]()
@@ -67,7 +69,7 @@ def _read_back(spool: IO[bytes]) -> Iterator[tuple[dict[str, Any], list[str]]]:
 def _make_plain(line: dict[str, Any], names: Iterable[str], as_json: bool) -> bool:
     """Return whether any of these fields had to become text, which `error` then says."""
     notes = []
-    for name in [name for name in names if type(line[name]) not in (str, bool, type(None))]:
+    for name in [name for name in names if not fields.is_plain(line[name])]:
         lost: list[str] = []
         line[name] = fields.plain(line[name], lost, for_json=as_json)
         if lost:
@@ -82,12 +84,14 @@ def _for_json(line: dict[str, Any], texts: list[str], counts: Counter[str]) -> d
     return line
 
 
-def _cell(value: Any) -> str:
-    if value is None or type(value) is float:
-        return "" if value is None else repr(value)
-    if isinstance(value, bool):
+def _cell(value: Any) -> Any:
+    """The writer itself leaves None empty, and gives a float all its digits."""
+    kind = type(value)
+    if value is None or kind is float or (kind is int and 0 <= value < 10**15):
+        return value
+    if kind is bool:
         return "true" if value else "false"
-    return cell(str(value) if isinstance(value, str | int) else json.dumps(value))
+    return cell(str(value) if kind in (str, int) else json.dumps(value))
 
 
 def _warn(name: str, counts: Counter[str], with_stale: bool) -> None:

@@ -57,8 +57,9 @@ def print_json(value: Any) -> None:
 def print_json_list(values: Iterable[Any]) -> None:
     """Print each value as it comes, since there may be millions."""
     opening = "[\n"
+    encode = json.JSONEncoder(default=_plain).encode
     for value in values:
-        sys.stdout.write(opening + to_json(value))
+        sys.stdout.write(opening + encode(value))
         opening = ",\n"
     print("[]" if opening == "[\n" else "\n]")
 

@@ -92,9 +92,18 @@ def _number(text: str) -> int | float | str | None:
     return float(text) if isinstance(number, str) and _NOT_FINITE.fullmatch(text) else number
 
 
+def is_plain(value: Any) -> bool:
+    kind = type(value)
+    return (
+        kind in _PLAIN
+        or (kind is int and value.bit_length() < _LONGEST_INTEGER_BITS)
+        or (kind is float and math.isfinite(value))
+    )
+
+
 def plain(value: Any, lost: list[str], *, for_json: bool) -> Any:
     """Return what JSON can hold, and add to `lost` what has become text for that. CSV can hold `inf`."""
-    if type(value) in _PLAIN or (type(value) is int and value.bit_length() < _LONGEST_INTEGER_BITS):
+    if is_plain(value):
         return value
     if isinstance(value, float):
         if math.isfinite(value) or not for_json:

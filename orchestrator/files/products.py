@@ -1,6 +1,7 @@
 """The files that an item leaves: where they are, and whether they count."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,6 +21,7 @@ from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 
 ALTERED = "was overwritten"
+_IS_A_PLAIN_PATH = re.compile(r"(?:\.?\w[\w.-]*/)*\w[\w.-]*", re.ASCII).fullmatch
 _COMMANDS = (
     *paths.PATH_COMMANDS,
     "transfer_output_files",
@@ -46,6 +48,9 @@ class Products:
         self._expected = list(expected)
         self._folder = recipe.description.folder
         self._is_call = bool(recipe.description.function)  # A call's stdout and result are packed.
+        self._simple = (
+            set() if self._is_call else {"output", "error", "log", "should_transfer_files", *expected}
+        )
         self._expansion = Expansion(
             replace(recipe, changes=recipe.changes | expected), [*_COMMANDS, *expected]
         )
@@ -82,6 +87,10 @@ class Products:
         return [os.path.normpath(os.path.join(folder, job[name])) for name in self._expected if name in job]
 
     def _files(self, job: Mapping[str, str]) -> Files:
+        if job.keys() <= self._simple and _IS_A_PLAIN_PATH(
+            name := job.get("output", "")
+        ):  # a million may be asked for
+            return Files(self._folder, f"{self._folder}/{name}", self._expected_in(job, self._folder))
         folder = os.path.normpath(paths.working_folder(job, self._folder))
         stdout = None if self._is_call else paths.places(job, self._folder, ["output"]).get("output")
         return Files(

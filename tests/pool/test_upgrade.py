@@ -160,8 +160,8 @@ def test_results_whose_jobs_drew_the_same_numbers_are_stale_and_no_others(pool, 
     assert run([sys.executable, "draws.py"], env=old, cwd=htco.work).stdout == "1 1 1 1 2 2\n"
     htco("stop", env=old, check=False)
 
-    stale = [sweep["name"] for sweep in htco.json("status")["sweeps"] if sweep["stale"]]
-    assert sorted(stale) == ["captured", "imported", "rvs", "seeded"]
+    names = ("imported", "captured", "seeded", "rvs", "pdf", "own")
+    assert [htco.json("status", name)["stale"] for name in names] == [2, 2, 2, 2, 0, 0]
     assert "the same random numbers" in htco("refresh", "seeded", check=False).stderr
     assert run([sys.executable, "draws.py", "update"], env=htco.env, cwd=htco.work).stdout == "2 2 2 2 2 2\n"
     assert [len(item["attempts"]) for name in ("own", "pdf") for item in htco.json("items", name)] == [1] * 4

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from orchestrator.calls import fingerprints
 from orchestrator.condor.language import quoting
-from orchestrator.condor.language.expansion import expand_item
-from orchestrator.core.sweeps.description import Row
+from orchestrator.condor.language.expansion import Expansion, expand_item
+from orchestrator.core.sweeps.description import Block, Description, Recipe, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.mapped import call_inputs, commands, functions, parcels
 from orchestrator.inputs.mapped.commands import Typed
@@ -204,3 +204,27 @@ def test_a_message_in_python_names_keywords_but_keeps_commands_and_users_text():
     text = "Give --as-typed or --no-probe, use --bundle 1 and --max-queued. "
     kept = "`htco run --again` has '--name x' --fast."
     assert worded(text + kept) == "Give as_typed=True or probe=False, use bundle=1 and max_queued=. " + kept
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(
+            ["$(a)", "$(b)", "$(Process)", "$(m)", "{", "}", "{0}", " ", "$(DOLLAR)", "$(no)", "x"]
+        ),
+        min_size=1,
+    ),
+    st.booleans(),
+)
+def test_a_template_gives_what_htcondor_expands(parts, literal):
+    text = "".join(parts)
+    blocks = [
+        Block(commands={"arguments": text + more, "m": "$(a)-$(Cluster)"}, literal=literal)
+        for more in ("", "$(no:)")
+    ]
+    quick, slow = (
+        Expansion(Recipe(Description(folder="/", environment={}, blocks=(block,)), {}, None), ["arguments"])
+        for block in blocks
+    )
+    for index, (a, b) in enumerate([("1", "x.y"), ("-2", "d/e"), ("3", "")]):
+        assert quick.of(index, Row(params={"a": a, "b": b})) == slow.of(index, Row(params={"a": a, "b": b}))

@@ -18,6 +18,8 @@ DEFERRED = "\x0e"
 # A Submit object never frees a value that was overwritten.
 _ITEMS_PER_SUBMIT = 10_000
 _MOST_PREPARED = 64
+_PLAIN_VALUES = re.compile(r"[\w./-]*", re.ASCII)
+_MORE_THAN_A_NAME = re.compile(r"\$(?!\([\w.]+\))|\x0f")
 _JOB_ID = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w*\([^()]*\)|(?<![\w.])(?:MY\.)?(ProcId|ClusterId)\b', re.I)
 _FULL_PATH = re.compile(r"(?<!\$)\$F([pnxdqabwu]*)f([pnxdqabwu]*)\(([^()$]*)\)")
 _MATCH_TIME = re.compile(r"\$\$\((?:(?:MY\.)?(ProcId|ClusterId)|\[(.*?)\])\)", re.I)
@@ -196,6 +198,7 @@ class _Prepared(NamedTuple):
     expander: Expander
     macros: list[str]  # the item's own, unless a change replaces them
     spellings: dict[str, str]
+    templates: dict[str, str] | None = None  # for `str.format` with the values of `macros`, if that will do
 
 
 class Expansion:
@@ -215,30 +218,50 @@ class Expansion:
         description = self._recipe.description
         values = item_macros(description, index, row)
         # Preparing takes most of the time. Items can share it, unless a value is more than plain text.
-        if "$" in "".join(values.values()) or self._changed & {name.lower() for name in values}:
+        joined = "".join(values.values())
+        if "$" in joined or (self._changed and self._changed & {name.lower() for name in values}):
             prepared = self._prepare(row.block, values)
         else:
             kind = (row.block, *values, *map(bool, values.values()))
             if kind not in self._prepared:
                 if len(self._prepared) >= _MOST_PREPARED:
                     self._prepared.clear()
-                self._prepared[kind] = self._prepare(row.block, values)
+                self._prepared[kind] = self._prepare(row.block, values, with_templates=True)
             prepared = self._prepared[kind]
+            # An empty value of a table has to be quoted.
+            if prepared.templates is not None and _PLAIN_VALUES.fullmatch(joined) and all(values.values()):
+                own = [values[name] for name in prepared.macros]
+                return {command: text.format(*own) for command, text in prepared.templates.items()}
         prepared.expander.select({name: values[name] for name in prepared.macros}, literals(description, row))
         expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
         return {command: text.replace(DEFERRED, "$") for command, text in expanded if text}
 
-    def _prepare(self, block: int, values: Mapping[str, str]) -> _Prepared:
+    def _prepare(self, block: int, values: Mapping[str, str], *, with_templates: bool = False) -> _Prepared:
         written = block_commands(self._recipe.description, block, self._recipe.first_cluster)
         written.update(values)
         for command, text in self._recipe.changes.items():
             apply_change(written, command, text)
         spellings = {command: written.spelling(command) for command in self._commands}
-        return _Prepared(
+        prepared = _Prepared(
             Expander(written, self._recipe.description),
             [name for name, value in values.items() if written.get(name) == value],
             {command: name for command, name in spellings.items() if name in written},
         )
+        texts = [written[name] for name in prepared.spellings.values()]
+        texts += (written.get(name, "") for name in written.reach(texts))
+        is_plain = with_templates and not any(map(_MORE_THAN_A_NAME.search, texts))
+        return prepared._replace(templates=_templates(prepared, values)) if is_plain else prepared
+
+
+def _templates(prepared: _Prepared, values: Mapping[str, str]) -> dict[str, str]:
+    """HTCondor expands the commands once, with marks for the values. Filling those in is much faster."""
+    marks = {name: f"\x0f{at}\x0f" for at, name in enumerate(prepared.macros)}
+    prepared.expander.select(marks, {})
+    expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
+    escaped = ((command, text.replace("{", "{{").replace("}", "}}")) for command, text in expanded if text)
+    return {
+        command: re.sub(r"\x0f(\d+)\x0f", r"{\1}", text).replace(DEFERRED, "$") for command, text in escaped
+    }
 
 
 def expand_item(

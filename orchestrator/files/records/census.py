@@ -13,6 +13,7 @@ from orchestrator.store.tables import Sweep
 from orchestrator.views import Status
 
 GLANCE_SECONDS = 0.05  # for `htco status` and the page
+_FEW_ITEMS = 200  # a look at so few is finished once it is begun
 
 
 class Census:
@@ -60,7 +61,7 @@ def status(store: Store, sweep: Sweep, now: float, seconds: float | None = None)
     if not queries.done_in(found) or (seconds is not None and seconds <= 0):
         return found
     census = Census(Judge(store, sweep), now)
-    if census.advance(seconds):
+    if census.advance(seconds if found.total > _FEW_ITEMS else None):
         return queries.with_tally(found, census.tally)
     return (
         found
