@@ -19,6 +19,7 @@ from orchestrator.cli.output import print_json_list
 from orchestrator.core import units
 from orchestrator.core.text import cell
 from orchestrator.explain import fields
+from orchestrator.explain.collect import OWN
 
 _LINES_AT_ONCE = 20  # a line may hold a whole table
 
@@ -41,12 +42,12 @@ def collect(name: str, with_stale: bool, as_json: bool) -> None:
     with tempfile.TemporaryFile() as spool:
         lines = collector.lines()
         while page := list(islice(lines, _LINES_AT_ONCE)):
-            for line, _ in page:
+            for line, texts in page:
                 counts["error"] += line["state"] != "done" or (
                     line["error"] is not None and not line["stale"]
                 )
                 counts["stale"] += bool(line["stale"])
-                counts["text"] += _make_plain(line, line, as_json)
+                counts["text"] += len(line) > len(OWN) + len(texts) and _make_plain(line, line, as_json)
             names |= dict.fromkeys(chain.from_iterable(line for line, _ in page))
             pickle.dump(page, spool)
         pairs = _read_back(spool)

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from orchestrator.condor.usage import sample_from_note
@@ -27,6 +28,7 @@ Reader = Callable[[str], Any]
 Line = dict[str, Any]
 
 OWN = ("index", "state", "stale", "run_seconds", "peak_memory_bytes", "stdout", "output", "error")
+_OWN = frozenset(OWN)
 MAX_FILE_BYTES = 64 * 2**20
 _TABLES = (".csv", ".tsv")
 
@@ -75,13 +77,16 @@ class Collector:
         judge = Judge(self._store, self._sweep)
         for page in done_items.pages(range(self._total)):
             with self._store.read() as session:
-                found = selection.facts_within(session, self._sweep, page)
+                others = selection.not_done_within(session, self._sweep, page)
                 ended = attempts.endings(session, self._sweep.id, page) if self._calls else []
-            done = {item.number: (item, its) for item, its in self._files.within(self._store, page)}
+                done = {item.number: item for item in self._files.done_in(session, page)}
             stale = judge.within(page)
             usage = _usage(self._store, self._settings, self._sweep, page)
-            for index, row, state, reason in found:
-                params = {_apart(name, "param", OWN): text for name, text in row.params.items()}
+            found = [*others, *((index, item.row, ItemState.DONE, None) for index, item in done.items())]
+            for index, row, state, reason in sorted(found, key=itemgetter(0)):
+                params = row.params
+                if not _OWN.isdisjoint(params):
+                    params = {_apart(name, "param", OWN): text for name, text in params.items()}
                 seconds, peak = usage.get(index, (None, None))
                 line: Line = {
                     "index": index,
@@ -97,32 +102,28 @@ class Collector:
                 texts = list(params)
                 if index in stale and not self._with_stale:
                     line["error"] = stale[index].sentence
-                elif index in done and self._add_files(line, texts, *done[index]) and self._calls:
+                elif index in done and self._add_files(line, texts, done[index]) and self._calls:
                     _add_returned(line, self._calls, ended[index - page.start])
                 for name in texts:
-                    self._columns.see(
-                        name,
-                        line[name] if isinstance(line[name], list) else (line[name],),
-                        is_a_parameter=name in params,
-                    )
+                    self._columns.see(name, line[name], is_a_parameter=name in params)
                 yield line, texts
 
     def settled(self, line: Line, texts: list[str]) -> Line:
         for name in texts:
-            if isinstance(text := line[name], list):
-                line[name] = [self._columns.settled(name, one) for one in text]
-            else:
-                line[name] = self._columns.settled(name, text)
+            line[name] = self._columns.settled(name, line[name])
         return line
 
-    def _add_files(self, line: Line, texts: list[str], item: DoneItem, files: products.Files) -> bool:
+    def _add_files(self, line: Line, texts: list[str], item: DoneItem) -> bool:
         """Return False if they are not the item's own. Those of a record may be the new run's."""
+        files = self._files.of(item)
         read, is_a_record = self._read, self._sweep.replaced_at
         is_checked = is_a_record or (not self._with_stale and (read or files.outputs))
         if is_checked and (others := self._files.altered(item, files)):
             line["error"] = f"{others[0]} {products.ALTERED}."
             return False
         line["stdout"] = files.stdout
+        if not (read or files.outputs):
+            return True
         for number, path in enumerate(files.outputs, 1):
             line["output" if number == 1 else f"output_{number}"] = path
         errors = []

@@ -7,8 +7,10 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from orchestrator.core.text import as_number
@@ -55,37 +57,67 @@ def _parts_of_pandas(value: Any) -> list[tuple[str, Any]]:
     ]
 
 
+class _Column:
+    """The numbers of one column so far. Those that are written as Python would take little room."""
+
+    def __init__(self, *, is_a_parameter: bool) -> None:
+        self.is_text = False
+        self._is_a_parameter = is_a_parameter
+        self._integers = array("q")
+        self._floats = array("d")
+        self._others: dict[float, str] = {}
+
+    def see(self, text: str) -> None:
+        number = _number(text)
+        if isinstance(number, str):
+            self.is_text = True
+        elif number is None:
+            return
+        elif text != repr(number) or abs(number) >= 2**63:
+            self.is_text = self._others.setdefault(number, text) != text and self._counts(number)
+        elif isinstance(number, int):
+            self._integers.append(number)
+        else:
+            self._floats.append(number)
+
+    def _counts(self, number: float) -> bool:
+        """Programs write one result as 5 and another as 5.0, and a zero in many ways."""
+        return self._is_a_parameter or (number != 0 and isinstance(number, float))
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        """It has not if two of its values would become one, as 1.1 and 1.10 would."""
+        if self.is_text or not (self._integers or self._floats or self._others):
+            return False
+        integers = self._integers if self._is_a_parameter else ()
+        if integers and not {*self._floats, *self._others}.isdisjoint(integers):
+            return False
+        return not any(number in self._others and self._counts(number) for number in self._floats)
+
+
 class TextColumns:
     """Parameters and the cells of CSV files are text. A column is one of numbers only if all of it is."""
 
     def __init__(self) -> None:
-        # By column, how each number is written, or its type if Python would write it so. Text has None.
-        self._seen: dict[str, dict[float, object] | None] = {}
+        self._columns: dict[str, _Column] = {}
 
-    def see(self, name: str, texts: Iterable[str], *, is_a_parameter: bool) -> None:
-        """A column stays text if two of its values would become one, as 1.1 and 1.10 would."""
-        seen = self._seen.setdefault(name, {})
-        if seen is None:
-            return
-        for text in texts:
-            number = _number(text)
-            if isinstance(number, str):
-                self._seen[name] = None
-                return
-            if number is not None:
-                # Programs write one result as 5 and another as 5.0, and a zero in many ways.
-                counts = is_a_parameter or (number != 0 and type(number) is float)
-                key = number if counts and not math.isnan(number) else math.nan
-                form = None if key is math.nan else type(number) if text == repr(number) else text
-                if seen.setdefault(key, form) != form:
-                    self._seen[name] = None
-                    return
+    def see(self, name: str, value: str | list[str], *, is_a_parameter: bool) -> None:
+        column = self._columns.get(name) or self._columns.setdefault(
+            name, _Column(is_a_parameter=is_a_parameter)
+        )
+        for text in (value,) if isinstance(value, str) else value:
+            if not column.is_text:
+                column.see(text)
 
-    def settled(self, name: str, text: str) -> Any:
-        return _number(text) if self._seen[name] else text or None
+    def settled(self, name: str, value: str | list[str]) -> Any:
+        if isinstance(value, list):
+            return [self.settled(name, text) for text in value]
+        return _number(value) if self._columns[name].has_numbers else value or None
 
 
 def _number(text: str) -> int | float | str | None:
+    if text.isdecimal() and text.isascii() and text[0] != "0" and len(text) < 100:
+        return int(text)
     if (text := text.strip()) in ("", "NA"):  # the latter is how R writes a missing value
         return None
     number = as_number(text)

@@ -120,21 +120,22 @@ class DoneProducts:
         self._sweep = sweep
         self._by_revision: dict[int, Products] = {}
 
-    def _prepare(self, session: Session, done: list[DoneItem]) -> None:
+    def done_in(self, session: Session, span: range) -> list[DoneItem]:
+        done = done_items.within(session, self._sweep.id, span)
         for item in done:
             if item.revision not in self._by_revision:
                 recipe = revisions.recipe_at(session, self._sweep, item.revision)
                 self._by_revision[item.revision] = Products(recipe)
+        return done
 
-    def _of(self, item: DoneItem) -> Files:
+    def of(self, item: DoneItem) -> Files:
         return self._by_revision[item.revision].of(item.number, item.ran_row)
 
     def within(self, store: Store, span: range) -> list[tuple[DoneItem, Files]]:
         """`span` should be one page, since it is read in one transaction."""
         with store.read() as session:
-            done = done_items.within(session, self._sweep.id, span)
-            self._prepare(session, done)
-        return [(item, self._of(item)) for item in done]
+            done = self.done_in(session, span)
+        return [(item, self.of(item)) for item in done]
 
     def lacking(self, store: Store, span: range) -> Iterator[tuple[int, str, str]]:
         """The done items that lack a result, each with the first such file and what has become of it."""

@@ -61,14 +61,14 @@ def _mentions(text: str) -> ColumnElement[bool]:
     return or_(*in_params, col(Item.reason).icontains(text, autoescape=True))
 
 
-def facts_within(
+def not_done_within(
     session: Session, sweep: Sweep, span: range
 ) -> Sequence[tuple[int, Row, ItemState, str | None]]:
-    """The items that were not dropped, each with its reason."""
+    """The items that are neither done nor dropped, each with its reason."""
     query: Any = select(Item.index, col(Item.row), Item.state, Item.reason).where(
         Item.sweep_id == sweep.id, col(Item.index).between(span.start, span.stop - 1), ~items.DROPPED
     )
-    return session.connection().execute(query.order_by(col(Item.index))).all()
+    return session.connection().execute(query.where(col(Item.state).concat("") != ItemState.DONE)).all()
 
 
 def states_within(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlmodel import Session, col, select
@@ -147,11 +148,16 @@ def summaries(
     session: Session, ids: Sequence[int], period_seconds: float, read_note: NoteReader
 ) -> dict[int, Summary]:
     """Return the summaries of the jobs that have figures. Settled ones are not loaded whole, for speed."""
-    stored = session.exec(
-        select(JobUsage.job, JobUsage.summary, JobUsage.run).where(col(JobUsage.job).in_(ids))
-    ).all()
+    is_dense = bool(ids) and max(ids) - min(ids) < 2 * len(ids)  # a range is much quicker than a list
+    wanted = set(ids)
+
+    def among(job: Any) -> Any:
+        return col(job).between(min(ids), max(ids)) if is_dense else col(job).in_(ids)
+
+    found = session.exec(select(JobUsage.job, JobUsage.summary, JobUsage.run).where(among(JobUsage.job)))
+    stored = [row for row in found if row[0] in wanted]
     unsettled = {job for job, _, run in stored if run}
-    unsettled.update(session.exec(select(UsageInbox.job).where(col(UsageInbox.job).in_(ids))))
+    unsettled |= wanted & set(session.exec(select(UsageInbox.job).where(among(UsageInbox.job))))
     records = load_records(session, by_ids(session, list(unsettled)), period_seconds, read_note)
     settled = {job: Summary(tuple(unpack(summary))) for job, summary, _ in stored if summary}
     return settled | {record.job.id: record.summary for record in records}
