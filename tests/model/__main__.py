@@ -37,7 +37,7 @@ FIXES = {
     "arguments": lambda: mock.patch.object(Walk, "argument", return_value=None),
     "wrappers": lambda: mock.patch.object(Walk, "_script", return_value=None),
     "comments": lambda: mock.patch.object(python_source, "syntax", return_value=""),
-    "doubts": lambda: mock.patch.object(sealing, "_DOUBT", ""),
+    "doubts": lambda: mock.patch.object(sealing, "DOUBT", ""),
     "spooling": lambda: mock.patch.object(closing, "circumstances", _never_spooled(closing.circumstances)),
     "upstream": lambda: mock.patch.object(Judge, "_of_parents", _no_parents),
     "parents": lambda: mock.patch.object(staleness, "is_same_basis", return_value=True),
