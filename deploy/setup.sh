@@ -10,7 +10,7 @@ UNPRIVILEGED_USER=htco-demo
 # The users of a pool that root starts must be able to read its programs, and cannot enter root's home.
 ((EUID != 0)) || CACHE=${XDG_CACHE_HOME:-/var/cache}/htco
 PATH+=:/usr/sbin
-TEST_PROGRAMS=(condor-23.9 condor-25.14 redis postgresql prometheus systemd browser)
+TEST_PROGRAMS=(compiler condor-23.9 condor-25.14 redis postgresql prometheus systemd browser)
 
 die() {
   echo "${0##*/}: $*" >&2
@@ -129,6 +129,7 @@ need() {
         PATH+=$(printf :%s /usr/lib/postgresql/*/bin)
         provide postgresql "initdb postgres" "postgresql-$([[ $(debian_release) == bookworm ]] && echo 15 || echo 17)"
         ;;
+      compiler) provide compiler tcc tcc ;;
       systemd) provide systemd systemd-analyze systemd ;;
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
     esac

@@ -264,6 +264,7 @@ class Options(BaseModel):
             max_memory_mib=self.max_memory,
             max_disk_kib=self.max_disk,
             backoff_seconds=self.backoff_seconds,
+            timeout_seconds=self.timeout,
         )
 
 

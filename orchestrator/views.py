@@ -13,7 +13,7 @@ class Status:
     name: str
     state: SweepState
     counts: dict[ItemState, int]  # every state is there
-    reason: str | None  # why it is paused, halted or not moving
+    reason: str | None  # why it is paused, halted or not moving, and how its --on-finish has failed
     schedd: str
     folder: str = ""  # from which it was submitted
     created_at: float

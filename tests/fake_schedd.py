@@ -16,7 +16,7 @@ from orchestrator.core.group import history
 from orchestrator.core.group.history import HistoryRecord, Mark, Page
 from orchestrator.core.group.quotas import Accounting, Quota, Share
 from orchestrator.core.polling.causes import OUR_REMOVAL
-from orchestrator.core.polling.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.polling.evidence import Ad, Checkpoint, Exit, Hold, JobId, Phase, Requests, Spent
 from orchestrator.core.recovery.orders import Guard
 from orchestrator.core.status.matching import Matches
 from orchestrator.core.submitting.spooling import Transfer
@@ -116,7 +116,7 @@ class FakeSchedd:
     def read_log(self, cursor):
         return eventlog.read(cursor)
 
-    def history(self, job_ids):
+    def history(self, job_ids, since, *, with_copies=False):
         self._call("history")
         return [ad for ad in reversed(self.records) if ad.job_id in job_ids]
 
@@ -199,6 +199,34 @@ class FakeSchedd:
             self.next_upload = Transfer()
         return Accepted(self._cluster, launch=self.launch(batch))
 
+    def keep(self, job_ids, guard, cause):
+        self._call("edit")
+        for job_id in self._admitted(job_ids, guard) if self.allows_edits else ():
+            self._vacate(job_id)
+            job = self.jobs[job_id]
+            job.ad = replace(job.ad, phase=Phase.REMOVED, is_kept=True, remove_reason=f"{OUR_REMOVAL}{cause}")
+        return self.allows_edits
+
+    def resume(self, batch, kept):
+        self._call("edit")
+        fault, self.next_submit = self.next_submit, None
+        self._fail_if(fault, "before")
+        job = self.jobs.get(kept.job_id)
+        if job is None or not job.ad.is_kept:
+            return None
+        job.log, job.awaits_fetch = batch.event_log, batch.spool
+        memory = size_in("m", batch.changes.get("request_memory", job.ad.requests.memory_mib))
+        job.ad = replace(
+            job.ad,
+            token=batch.jobs[0].token,
+            is_kept=False,
+            remove_reason=None,
+            requests=job.ad.requests._replace(memory_mib=memory),
+        )
+        self.let_go(kept.job_id)
+        self._fail_if(fault, "after")
+        return Accepted(kept.job_id.cluster)
+
     def end_upload(self, batch, outcome):
         name = batch.jobs[0].token.partition(".")[0]
         self._transfers[name] = (
@@ -238,7 +266,7 @@ class FakeSchedd:
         self._call("edit")
         for job_id in set(job_ids) & set(self.jobs):
             self.jobs[job_id].awaits_fetch = False
-            if self.jobs[job_id].ad.phase in _ENDED:
+            if self.jobs[job_id].ad.phase in _ENDED and not self.jobs[job_id].ad.is_kept:
                 self._leave(job_id)
 
     def store_credentials(self, description, row, changes):
@@ -273,7 +301,7 @@ class FakeSchedd:
         self._call("edit")
         for job_id in self.in_phase(Phase.FINISHED) + self.in_phase(Phase.REMOVED):
             job = self.jobs[job_id]
-            if self.allows_edits and job.ad.token and not job.awaits_fetch:
+            if self.allows_edits and job.ad.token and not job.awaits_fetch and not job.ad.is_kept:
                 job.stays = False
                 self._leave(job_id)
 
@@ -373,7 +401,13 @@ class FakeSchedd:
         self.start(job_id, host)
         self._log(self.jobs[job_id], 21, f"Error from starter on slot1_1@{host}:\n\t{error}\n")
         self._vacate(job_id)
-        self._enter(job_id, Phase.IDLE, error=error)
+        self._enter(job_id, Phase.IDLE, error=Hold(45, -1000, error))
+
+    def checkpoint(self, job_id, *, is_spooled=True):
+        ad = self.jobs[job_id].ad
+        last = ad.checkpoint or Checkpoint()
+        saved = Checkpoint(last.steps + 1, last.saved_seconds + 60 * is_spooled, is_spooled)
+        self.jobs[job_id].ad = replace(ad, checkpoint=saved)
 
     def lose(self, job_id):
         text = (
@@ -402,7 +436,7 @@ class FakeSchedd:
 
     def take_out(self, job_id, reason):
         self._vacate(job_id)
-        self._enter(job_id, Phase.REMOVED, remove_reason=reason)
+        self._enter(job_id, Phase.REMOVED, remove_reason=reason, is_kept=False)
         self._log(self.jobs[job_id], 9, f"Job was aborted.\n\t{reason}\n")
         self._leave(job_id)
 
@@ -451,7 +485,7 @@ class FakeSchedd:
     def _admitted(self, job_ids, guard):
         def admits(ad):
             return {
-                Guard.ANY: ad.phase not in _ENDED,
+                Guard.ANY: ad.phase not in _ENDED or ad.is_kept,
                 Guard.HELD: ad.phase is Phase.HELD and ad.hold.code not in (1, 15, 16),
                 Guard.NOT_HELD: ad.phase is not Phase.HELD,
                 Guard.IDLE: ad.phase is Phase.IDLE and not ad.lacks_input,

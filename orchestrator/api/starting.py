@@ -110,6 +110,8 @@ def map(
     )
     sweep = _started(take_in, request)
     sweep._order = order[0] if order else range(sweep._glance().total)
+    stored = sweep._stored()
+    sweep._called = (stored.id, stored.description.function)
     return sweep
 
 

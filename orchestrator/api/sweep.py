@@ -4,30 +4,36 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from orchestrator.api.choices import Indexes, Where, choice
 from orchestrator.api.opening import meant, open_state
 from orchestrator.control.steer import settings, steering
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
 from orchestrator.core.records.staleness import IN_THE_ENVIRONMENT
+from orchestrator.core.recovery.orders import Guard
 from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.selection import Choice
-from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.files.records import census
 from orchestrator.files.records.judging import Judge
 from orchestrator.host import service
 from orchestrator.results import Diagnosis, Provenance, Report, Resources, RunPlan
 from orchestrator.store import tables
 from orchestrator.store.database import Session
-from orchestrator.store.polling import schedds
+from orchestrator.store.polling import jobs, schedds
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import queries
 from orchestrator.store.sweeps import large_updates, loading, parents
 from orchestrator.store.sweeps import sweeps as stored
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
 from orchestrator.wording import in_pythons_words
+
+if TYPE_CHECKING:
+    from orchestrator.explain.call_results import Calls
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +62,7 @@ class Sweep:
         # A command that only attaches may have brought another environment than the sweep's own.
         self._wanted: tuple[int, Description] | None = None
         self._order: Sequence[int] | None = None  # each input's index, if `map` has made this handle
+        self._called: tuple[int, str | None] | None = None  # and then its sweep's id and its function
         self.name = meant(self._home, self._store, name)
         with self._store.read() as session:
             stored.get(session, self.name)
@@ -102,11 +109,9 @@ class Sweep:
         from orchestrator.control.follow import following
 
         ended = following.as_completed(self._home, self._settings, self._store, self.name, timeout)
-        if not (sweep := self._stored()).description.function:
+        if not self._stored().description.function:
             return ended
-        from orchestrator.explain.call_results import Calls
-
-        calls = Calls(self._store, sweep, self._wanted_of(sweep), self._order)
+        calls = self._calls()
         return (Call.of(item, calls.result) for item in ended)
 
     def results(self, *, return_exceptions: bool = False, timeout: float | None = None) -> Iterator[Any]:
@@ -115,15 +120,22 @@ class Sweep:
         A failed call's exception has the remote traceback as its cause.
         """
         from orchestrator.control.follow import following
-        from orchestrator.explain.call_results import Calls
 
         looks = following.telling(
             following.looks(self._home, self._settings, self._store, self.name, timeout)
         )
+        return self._calls().in_order(looks, return_exceptions=return_exceptions)
+
+    def _calls(self) -> "Calls":
+        from orchestrator.explain.call_results import Calls
+
         sweep = self._stored()
-        return Calls(self._store, sweep, self._wanted_of(sweep), self._order).in_order(
-            looks, return_exceptions=return_exceptions
-        )
+        if self._called not in (None, (sweep.id, sweep.description.function)):
+            raise InputError(
+                f"A later call of map has taken over {self.name}, so its results are not this call's. "
+                "Give each call a name= of its own."
+            )
+        return Calls(self._store, sweep, self._wanted_of(sweep), self._order)
 
     @in_pythons_words()
     def add(self, items: Iterable[Any]) -> list[int]:
@@ -402,7 +414,14 @@ class Sweep:
     def forget(self) -> None:
         """Delete all that htco knows of the sweep. The files that its jobs wrote stay."""
         with self._steer() as (session, sweep):
+            kept = list(map(jobs.job_id, kept_jobs.of_sweep(session, sweep.id)))
             steering.hide(session, sweep)
+        if kept:
+            from orchestrator.explain import pool_jobs
+
+            schedd = replace(pool_jobs.reader(self._settings, sweep.schedd), service=self._home.id)
+            with suppress(UnavailableError):  # the service's next poll removes them
+                schedd.remove(kept, Guard.ANY, Cause.WITHDRAWN)
         loading.erase(self._store, sweep.id)
 
     def _stored(self) -> tables.Sweep:

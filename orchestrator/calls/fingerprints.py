@@ -49,9 +49,9 @@ def of_function(function: Any) -> str:
 
 
 class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
-    generators: list[object] | None = None
-
     """Writes equal bytes for equal values. Its output is for hashing, and cannot be unpickled."""
+
+    generators: list[object] | None = None
 
     def persistent_id(self, value: Any) -> Any:
         if type(value) is str:  # Pickle would otherwise tell whether equal strings are one object.
@@ -65,6 +65,8 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
             return special
         if self.generators is not None and generators.kind_of(value):
             self.generators.append(value)
+        if parts := _without_padding(value):
+            return tuple, (), parts
         if isinstance(value, TypeVar):
             return str, (value.__name__,)
         if isinstance(value, CodeType):
@@ -77,7 +79,7 @@ class _Canonical(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, FunctionType):
             return tuple, (), tuple(function_state(value))
         if isinstance(value, type) and len(usual) > 2:
-            own = {name: inner for name, inner in vars(value).items() if name not in _INCIDENTAL}
+            own = {name: inner for name, inner in vars(value).items() if not _is_incidental(name)}
             if isinstance(own.get("__doc__"), str):  # a dataclass's shows its defaults
                 own["__doc__"] = _as_in_any_process(own["__doc__"])
             return tuple, (), (value.__qualname__, value.__bases__, own)
@@ -89,6 +91,24 @@ class _WithStreams(_Canonical):
         if generators.kind_of(value) and not generators.as_reference(value):
             return tuple, (), (type(value), generators.seed_of(value))
         return super().reducer_override(value)
+
+
+def _is_incidental(name: str) -> bool:
+    """What pydantic derives from a model's fields holds addresses."""
+    is_derived = name.startswith("__pydantic_") and name != "__pydantic_fields__"
+    return name in _INCIDENTAL or is_derived or name == "__signature__"
+
+
+def _without_padding(value: Any) -> tuple[Any, ...]:
+    """These objects' pickles have bytes that are never set. Returns what does count, or nothing."""
+    kind = type(value)
+    if kind.__name__ in ("KDTree", "cKDTree") and kind.__module__.startswith("scipy."):
+        return kind, value.data, value.indices, value.leafsize, value.boxsize
+    if kind.__name__ not in ("ndarray", "longdouble", "recarray") or not kind.__module__.startswith("numpy"):
+        return ()
+    if value.dtype.isalignedstruct:
+        return value.dtype, *(value[name].copy() for name in value.dtype.names)
+    return (value.dtype, value.astype(str)) if value.dtype.char in "gG" else ()
 
 
 def _as_in_any_process(signature: str) -> str:

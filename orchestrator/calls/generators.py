@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 import random
 import sys
 from collections.abc import Callable, Iterable
@@ -66,8 +67,18 @@ def stream(kind: Callable[[], Any], seed: bytes | None) -> Any:
     return generator
 
 
-def adopt(values: Iterable[object]) -> None:
-    """Take on the generators that a module has made as it was imported, which it does in every job."""
+def global_states() -> dict[str, bytes]:
+    libraries = (library for library in ("random", "numpy.random") if library in sys.modules)
+    return (
+        {library: pickle.dumps(the_global(library).__getstate__()) for library in libraries} if _item else {}
+    )
+
+
+def adopt(values: Iterable[object], before: dict[str, bytes]) -> None:
+    """Take on the generators that a module has made as it was imported, which it does in every job.
+
+    `before` has the global ones' states before that. A call's own seed stays, unless the module sets one.
+    """
     for value in values:
         generator: Any = (
             getattr(value, "bit_generator", value) if type(value).__name__ == "Generator" else value
@@ -78,8 +89,9 @@ def adopt(values: Iterable[object]) -> None:
             _streams.append((generator, repr([float(draw()) for _ in range(4)]).encode()))
             if _item:
                 _restart(*_streams[-1])
-    if _item:
-        _seed_globals()
+    for library, state in global_states().items():
+        if before.get(library) != state:
+            the_global(library).seed()
 
 
 def begin(item: Callable[[], bytes]) -> None:

@@ -1,19 +1,24 @@
 """On a node: import the user's own modules as they were when `map` was called, and give them their state."""
 
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from . import fingerprints, generators
+from . import fingerprints, generators, reducers
 
-# A place is a module's name, followed by the attributes that lead from it to a value.
+# A place is a module's name, followed by the attributes that lead from it to a value. Its last step may
+# also be one of these, since a function holds state that is no attribute.
 Place = tuple[str, ...]
+DEFAULT = "="  # followed by a parameter's name
+CACHED = "()"  # the result of a cached function without parameters
+REGISTERED = "@"  # what the script has registered with a singledispatch function
 
 
 class _Loader(SourceFileLoader):
@@ -30,8 +35,9 @@ class _Loader(SourceFileLoader):
         return self.source_to_code(self._source, self.path)
 
     def exec_module(self, module: ModuleType) -> None:
+        before = generators.global_states()
         super().exec_module(module)
-        generators.adopt(list(vars(module).values()))
+        generators.adopt(list(vars(module).values()), before)
 
 
 class SentModules:
@@ -57,8 +63,41 @@ class SentModules:
 def at(place: Place) -> Any:
     found = importlib.import_module(place[0])
     for name in place[1:]:
-        found = getattr(found, name)
+        found = getattr(found, name) if name.isidentifier() else _own(found, name)
     return found
+
+
+def innermost(function: Any) -> Any:
+    return inspect.unwrap(getattr(function, "__func__", function))
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return dict(reversed(list(positional))) | (function.__kwdefaults__ or {})
+
+
+def _own(owner: Any, name: str) -> Any:
+    """Returns `sys` for what is not there, since None may be a value."""
+    if name.startswith(DEFAULT):
+        return defaults_of(innermost(owner)).get(name[1:], sys)
+    return owner() if name == CACHED else vars(owner).get(name, sys)
+
+
+def _put(place: Place, value: Any) -> None:
+    owner, name = at(place[:-1]), place[-1]
+    if name == CACHED:
+        _put(place[:-1], reducers.filled_cache(owner.__wrapped__, value))
+    elif name == REGISTERED:
+        for kind, function in value.items():
+            owner.register(kind, function)
+    elif not name.startswith(DEFAULT):
+        setattr(owner, name, value)
+    elif name[1:] in ((function := innermost(owner)).__kwdefaults__ or {}):
+        function.__kwdefaults__[name[1:]] = value
+    else:
+        defaults = defaults_of(function) | {name[1:]: value}
+        function.__defaults__ = tuple(defaults.values())[: len(function.__defaults__ or ())]
 
 
 def restore(state: Iterable[tuple[Sequence[Place], str | None, Any]]) -> None:
@@ -68,12 +107,14 @@ def restore(state: Iterable[tuple[Sequence[Place], str | None, Any]]) -> None:
     arguments and other objects may refer to it.
     """
     for places, fingerprint, value in state:
-        made = vars(at(places[0][:-1])).get(places[0][-1], sys)
-        if _is_equal(made, fingerprint) or (fingerprint and _has_taken_on(made, value)):
+        made = _own(at(places[0][:-1]), places[0][-1])
+        # A default may be an object that another place holds too, and that the script has left alone.
+        may_change = fingerprint and not places[0][-1].startswith(DEFAULT)
+        if _is_equal(made, fingerprint) or (may_change and _has_taken_on(made, value)):
             value = made
         for place in places:
-            if vars(owner := at(place[:-1])).get(place[-1], sys) is not value:
-                setattr(owner, place[-1], value)
+            if _own(at(place[:-1]), place[-1]) is not value:
+                _put(place, value)
 
 
 def _is_equal(made: object, fingerprint: str | None) -> bool:

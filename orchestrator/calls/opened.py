@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from importlib.util import source_from_cache
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from . import LENGTH_DIGITS
 
@@ -31,18 +32,26 @@ class Opened:
         self._earlier: dict[object, dict[str, str]] = {}  # by line, each file's size and time
         self._now: dict[object, dict[str, str]] = {}
         self._written: set[str] = set()
+        self._writable: set[str] = set()  # a database or a memory map is opened like this, even to be read
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
+        if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
             return
         with suppress(OSError, ValueError, TypeError):
-            path = os.path.abspath(os.fsdecode(arguments[0]))
+            path, flags = os.fsdecode(arguments[0]), arguments[2] if event == "open" else os.O_RDWR
+            if event != "open":
+                path = unquote(urlsplit(path).path) if path.startswith("file:") else path
+                if not os.path.isfile(path):
+                    return
+            path = os.path.abspath(path)
             if path.endswith(".pyc"):  # a module that has not travelled, as one with a computed name
                 path = source_from_cache(path)
             if path.startswith(self._elsewhere) or _NOT_THE_USERS.search(path):
                 return
-            if arguments[2] & os.O_ACCMODE != os.O_RDONLY:
+            if flags & os.O_ACCMODE == os.O_RDWR:
+                self._writable.add(path)
+            if flags & (os.O_WRONLY | os.O_CREAT):
                 self._written.add(path)
             elif (line := self._line()) and len(files := self._now.setdefault(line, {})) <= _MOST_FILES:
                 files.setdefault(path, _size_and_time(path))
@@ -60,6 +69,17 @@ class Opened:
             frame = frame.f_back
         return ("lines", *lines)
 
+    def suspend(self, path: str) -> None:
+        """The call leaves a checkpoint, and another process goes on with it."""
+        read = {name: mark for files in (self._now | self._earlier).values() for name, mark in files.items()}
+        with open(path, "w") as file:
+            json.dump([read, sorted(self._written)], file)
+
+    def resume(self, path: str) -> None:
+        with suppress(OSError, ValueError), open(path) as file:
+            self._earlier["before the checkpoint"], written = json.load(file)
+            self._written.update(written)
+
     def of_call(self) -> bytes:
         """What follows the pickle of the call that has just ended."""
         read = {path: mark for files in (self._earlier | self._now).values() for path, mark in files.items()}
@@ -68,7 +88,8 @@ class Opened:
                 known.update(files)
         # A file that is gone again was a temporary one, which compiled code or another program wrote.
         for path, mark in (pair for files in self._now.values() for pair in files.items()):
-            if mark and not _size_and_time(path):
+            now = _size_and_time(path)
+            if (mark and not now) or (path in self._writable and now != mark):
                 self._written.add(path)
         self._now = {}
         if not read:

@@ -9,12 +9,12 @@ import io
 import marshal
 import pickle
 import sys
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import IO, Any
 
 import cloudpickle
 
-from . import NAMES, modules, reducers
+from . import NAMES, fingerprints, modules, reducers
 
 
 def _is_script_class(value: object) -> bool:
@@ -28,12 +28,44 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reducers.reduce(value) or super().reducer_override(value)
 
 
+def _has_only_identity(kind: Any) -> bool:
+    return kind.__eq__ is vars(object)["__eq__"]
+
+
+class ScriptObjects:
+    """The script's functions, and its named objects that are equal only to themselves.
+
+    An input that holds one must get the very object that the function sees, and no copy of it.
+    """
+
+    def __init__(self) -> None:
+        self._names = {
+            id(value): name
+            for name, value in reversed(vars(sys.modules["__main__"]).items())
+            if (isinstance(value, FunctionType) and value.__module__ == "__main__")
+            or (type(value).__module__ == "__main__" and _has_only_identity(type(value)))
+            or type(value) is object
+        }
+        self._keys: dict[int, str] = {}
+
+    def key_of(self, value: object) -> str | None:
+        if id(value) in self._names and id(value) not in self._keys:
+            self._keys[id(value)] = f"{self._names[id(value)]} {fingerprints.of_value(value)}"
+        return self._keys.get(id(value))
+
+
+_script_objects: dict[str, Any] = {}  # on a node, those that have come with the function
+
+
 class _ByName(Pickler):
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], named: ScriptObjects | None) -> None:
         super().__init__(file)
+        self._named = named
         self._classes: dict[type, tuple[str, bytes]] = {}
 
     def persistent_id(self, value: Any) -> tuple[str, bytes] | None:
+        if self._named and (key := self._named.key_of(value)):
+            return key, dumps(value)
         if not _is_script_class(value):
             return None
         if value not in self._classes:
@@ -53,14 +85,16 @@ class _Anywhere(pickle.Unpickler):
 class _Unpickler(_Anywhere):
     def persistent_load(self, name_and_copy: tuple[str, bytes]) -> Any:
         name, copy = name_and_copy
+        if " " in name:
+            return _script_objects[name] if name in _script_objects else load(io.BytesIO(copy))
         known = getattr(sys.modules["__main__"], name, None)
         return known if _is_script_class(known) else _Anywhere(io.BytesIO(copy)).load()
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: Any, named: ScriptObjects | None = None) -> bytes:
     """Pickle an input or a result, with the script's classes known by name."""
     file = io.BytesIO()
-    _ByName(file).dump(value)
+    _ByName(file, named).dump(value)
     return file.getvalue()
 
 
@@ -77,8 +111,8 @@ def load_function(file: IO[bytes], main: dict[str, Any]) -> Any:
     """Load the function, and put the script's classes and functions into `main`.
 
     Loading an input looks for them there, and so does a pool of processes. The file has a few pickles in a
-    row: the surroundings, the modules' state, the function, and those definitions. Release 0.2.0 wrote only
-    the last two.
+    row: the surroundings, the modules' state, the function, the objects that it shares with inputs, and
+    those definitions. Release 0.2.0 wrote only the function and the definitions.
     """
     unpickler = _FunctionUnpickler(file)
     function = unpickler.load()
@@ -86,6 +120,7 @@ def load_function(file: IO[bytes], main: dict[str, Any]) -> Any:
         _enter(function)
         modules.restore(unpickler.load())
         function = unpickler.load()
+        _script_objects.update(unpickler.load())
     main.update((one.__qualname__, one) for one in unpickler.load())
     return function
 

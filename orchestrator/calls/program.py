@@ -10,6 +10,7 @@ import faulthandler
 import io
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -83,10 +84,22 @@ def _opened(here: str) -> Opened:
     return Opened(here)
 
 
+@cache
+def _checkpoint_code() -> "int | None":
+    """The job's checkpoint_exit_code, after which HTCondor starts this program again."""
+    with suppress(KeyError, OSError), open(os.environ["_CONDOR_JOB_AD"], "rb") as ad:
+        if found := re.search(rb"(?im)^SuccessCheckpointExitCode = (\d+)$", ad.read()):
+            return int(found[1])
+    return None
+
+
 def _call(here: str, arguments: list[str], result: str) -> int:
     function_file, inputs, offset, index = arguments
     pid = os.getpid()
     opened = _opened(here)
+    so_far = f"{result}.opened"
+    if _checkpoint_code() is not None:
+        opened.resume(so_far)
     try:
         function = _function(os.path.join(here, function_file))
         with open(os.path.join(here, inputs), "rb") as file:
@@ -98,10 +111,17 @@ def _call(here: str, arguments: list[str], result: str) -> int:
     except BaseException as error:  # a call's sys.exit() must not end the calls after it
         if os.getpid() != pid:
             raise  # the function has forked
+        if isinstance(error, SystemExit) and error.code is not None and error.code == _checkpoint_code():
+            opened.suspend(so_far)
+            _flush()
+            return int(error.code)
         data, code = _report(error)
         opened.of_call()
     with open(os.open(result, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
+    if code == 0 and _checkpoint_code() is not None:
+        with suppress(FileNotFoundError):
+            os.unlink(so_far)
     _flush()
     return code
 

@@ -1,9 +1,12 @@
 """What cloudpickle does not pickle, or not so that it comes out the same."""
 
 import functools
+import inspect
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
+
+import cloudpickle
 
 from . import generators
 
@@ -17,14 +20,42 @@ def reduce(value: Any) -> Any:
         is_importable = value.__module__ != "__main__" and "<locals>" not in getattr(
             value, "__qualname__", "<locals>"
         )
-        return None if is_importable else (_cached, (value.__wrapped__, value.cache_parameters()))
-    if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and value.__module__ == "__main__":
+        if is_importable:
+            return None
+        if cached := cached_result(value):
+            return filled_cache, (value.__wrapped__, *cached)
+        return _cached, (value.__wrapped__, value.cache_parameters())
+    if is_dispatcher(value) and value.__module__ == "__main__":
         return _dispatcher, (dict(vars(value)["registry"]),)
     if isinstance(value, functools.cached_property):
         return functools.cached_property, (value.func,), {"attrname": value.attrname}
     if isinstance(value, BaseException):
         return _of_exception(value)
     return generators.as_reference(value)
+
+
+def cached_result(function: Any) -> list[Any]:
+    """What a cached function without parameters has returned, if that can travel."""
+    inner = function.__wrapped__
+    is_filled = function.cache_info().currsize and isinstance(inner, FunctionType)
+    if not is_filled or inspect.signature(inner).parameters:
+        return []
+    try:
+        cloudpickle.Pickler(SimpleNamespace(write=id)).dump(function())
+    except Exception:  # as for a connection, which each job then opens for itself
+        return []
+    return [function()]
+
+
+def filled_cache(function: Callable[[], Any], result: Any) -> Any:
+    results = [result]
+    cached = functools.cache(functools.wraps(function)(lambda: results.pop() if results else function()))
+    cached()
+    return cached
+
+
+def is_dispatcher(value: object) -> bool:
+    return isinstance(value, FunctionType) and value.__code__ is _DISPATCHER
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:

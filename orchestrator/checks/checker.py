@@ -142,7 +142,7 @@ class Checker:
                     )
             findings = said + findings
             if not any(finding.is_error for finding in findings):
-                findings += site_checks.check_matching(dict(self._requests.values()))
+                findings += site_checks.check_matching(dict(self._requests.values()), self._schedd)
         return sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_error)
 
     def send_credentials(self) -> None:

@@ -44,11 +44,13 @@ def requests(job: Mapping[str, str]) -> dict[str, str] | None:
     return attributes
 
 
-def check_matching(jobs: Mapping[int, Mapping[str, str]]) -> Iterator[Finding]:
-    """No match is only a warning, since machines come and go, and some pools borrow from others."""
+def check_matching(jobs: Mapping[int, Mapping[str, str]], schedd: str) -> Iterator[Finding]:
+    """No match is only a warning, since machines come and go."""
     with suppress(UnavailableError):
-        for index, matches in zip(jobs, slots.matches_for(list(jobs.values()), _SECONDS), strict=True):
-            if matches.machines and not matches.suitable:
+        for index, matches in zip(
+            jobs, slots.matches_for(list(jobs.values()), _SECONDS, schedd), strict=True
+        ):
+            if matches.machines and not matches.suitable and not matches.unanswered:
                 reason = matches.why_none
                 prefix = f"Item {index}: " if len(jobs) > 1 else ""
                 yield warning(

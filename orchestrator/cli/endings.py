@@ -86,7 +86,7 @@ def _summary(status: Status, sweep: api.Sweep) -> list[Text | str]:
         )
     elif status.state is not SweepState.DONE:
         lines += [*_commonest_message(sweep), f"`htco failures {name}` says why, and how to run them again."]
-    return lines
+    return [*lines, status.reason] if status.reason and status.state.is_final else lines
 
 
 def _commonest_message(sweep: api.Sweep) -> list[str]:

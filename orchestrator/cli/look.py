@@ -208,6 +208,7 @@ def _told(event: Event) -> str:
     whose = f"{event.sweep}:{event.indexes[0]}{more}" if event.sweep and event.indexes else event.user
     who = "a person" if event.action == "accept" else "htco"
     what = f"{who} decided: {event.action}" if event.action else f"{event.old} -> {event.new}"
+    what = "htco could not notify" if event.action == "notify" else what
     details = (event.host and f"on {event.host}", event.cause and f"[{event.cause}]", event.reason)
     return one_line(
         f"{moment(event.time)}  {whose}  {event.job_id or '-'}  {' '.join([what, *filter(None, details)])}"

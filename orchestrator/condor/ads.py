@@ -7,8 +7,8 @@ from typing import Any
 import classad2
 
 from orchestrator.condor import usage
-from orchestrator.condor.expressions import AWAITS_FETCH, PLACEHOLDER, SWEEP, TOKEN
-from orchestrator.core.polling.evidence import Ad, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.condor.expressions import AWAITS_FETCH, KEPT, PLACEHOLDER, SWEEP, TOKEN
+from orchestrator.core.polling.evidence import Ad, Checkpoint, Exit, Hold, JobId, Phase, Requests, Spent
 from orchestrator.core.sweeps import naming
 from orchestrator.core.units import KIB, MIB
 
@@ -27,6 +27,7 @@ _SPOOLING = 16  # a hold code
 # A vacate code below 1000 is that of the hold that it replaces. _ERROR_CODES are errors too.
 _FIRST_VACATE_CODE = 1000
 _ERROR_CODES = (1002, 1003, 1007, 1020, 1021, 1024)
+_JOB_ID = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
 _SERVER_TIME = re.compile(r"ServerTime = \d+")
 
 ATTRIBUTES = [
@@ -40,6 +41,9 @@ ATTRIBUTES = [
     *("RequestCpus", "RequestGPUs", "RequestMemory", "RequestDisk", "JobBatchName", "Cmd"),
     *(SWEEP, "HtcoItem", "AcctGroup", "AccountingGroup", "JobSuccessExitCode", "NumJobCompletions"),
     *("RemoteWallClockTime", "LastRemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
+    "VacateReasonSubCode",
+    *("CheckpointNumber", "CommittedTime", "WhenToTransferOutput", KEPT, "TransformOnEvict"),
+    *("RoutedFromJobId", "RoutedToJobId"),
     *usage.ATTRIBUTES,
 ]
 
@@ -60,14 +64,16 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
     at_rest = phase in (Phase.IDLE, Phase.RUNNING)
     hold = None if at_rest else _hold(ad, phase)
     has_ended = phase in (Phase.FINISHED, Phase.REMOVED)
-    token = text(ad, TOKEN)
+    kept_for = text(ad, KEPT) if tries and not watched and phase in (Phase.IDLE, Phase.HELD) else None
+    original = _JOB_ID.fullmatch(text(ad, "RoutedFromJobId") or "")
+    token = None if original else text(ad, TOKEN)  # a router copies our stamp too
     asked = requests(ad)
     return Ad(
         job_id=job_id(ad),
         owner=text(ad, "Owner") or "",
         token=token,
         watched=watched,
-        phase=phase,
+        phase=Phase.REMOVED if kept_for else phase,
         since=number(ad, "EnteredCurrentStatus") or 0,
         submitted_at=number(ad, "QDate") or 0,
         host=host,
@@ -79,7 +85,12 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         error=_error(ad) if tries and phase is Phase.IDLE else None,
         exit=None if at_rest else _exit(ad),
         hold=None if is_spooled and hold and hold.code == _SPOOLING else hold,
-        remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else None,
+        remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else kept_for,
+        raises_requests=tries > 0 and text(ad, "TransformOnEvict") is not None,
+        checkpoint=_checkpoint(ad) if tries else None,
+        is_kept=bool(kept_for),
+        routed_from=original and JobId(int(original[1]), int(original[2])),
+        is_routed=text(ad, "RoutedToJobId") is not None,
         has_release_policy=phase is Phase.HELD and _has_release_policy(ad),
         stays=has_ended and _value(ad, "LeaveJobInQueue") is True,
         lacks_input=is_spooled and number(ad, "StageInFinish") is None,
@@ -99,6 +110,16 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
 
 def job_id(ad: Any) -> JobId:
     return JobId(ad["ClusterId"], ad["ProcId"])
+
+
+def _checkpoint(ad: Any) -> Checkpoint | None:
+    """Without file transfer, HTCondor still counts a job's checkpoints, and leaves their files alone."""
+    last = number(ad, "CheckpointNumber")
+    has_sent_files = number(ad, "TransferOutFinished") is not None
+    if last is not None:
+        return Checkpoint(last + 1, number(ad, "CommittedTime") or 0, has_sent_files)
+    saves_on_eviction = has_sent_files and text(ad, "WhenToTransferOutput") == "ON_EXIT_OR_EVICT"
+    return Checkpoint(is_spooled=True) if saves_on_eviction and number(ad, "LastVacateTime") else None
 
 
 def _group(ad: Any) -> str | None:
@@ -162,10 +183,11 @@ def _has_release_policy(ad: Any) -> bool:
     return policy is not None and policy is not False
 
 
-def _error(ad: Any) -> str | None:
+def _error(ad: Any) -> Hold | None:
     code = number(ad, "VacateReasonCode")
     if code and (code < _FIRST_VACATE_CODE or code in _ERROR_CODES):
-        return " ".join((text(ad, "VacateReason") or f"Vacated with code {code}").split())
+        reason = " ".join((text(ad, "VacateReason") or f"Vacated with code {code}").split())
+        return Hold(code, number(ad, "VacateReasonSubCode") or 0, reason)
     return None
 
 

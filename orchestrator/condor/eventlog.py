@@ -21,7 +21,8 @@ TOKEN_NOTE = "htco-token="
 
 _MAX_BYTES = 16 * 2**20  # in one read, which bounds a poll's memory after a long outage
 _END = b"\n...\n"
-_HEADER = re.compile(rb" \(\d{3,}\.\d{3,}\.\d{3,}\) [\d/-]+[ T]\d\d:")
+# The transfer of a cluster's common files is logged as if by a job with a negative number.
+_HEADER = re.compile(rb" \(\d{3,}\.-?\d{2,}\.\d{3,}\) [\d/-]+[ T]\d\d:")
 _WALL_TIME = re.compile(rb"\) (?:(\d{4})-)?(\d\d)[/-](\d\d)[ T](\d\d):(\d\d):(\d\d)")
 _NUMBER_BYTES = 3  # the event's type, in front of its header
 _FINGERPRINT_BYTES = 256
@@ -91,7 +92,7 @@ def read(cursor: LogCursor) -> Tail:
                 intact &= start == 0
                 try:
                     raw = None if start is None else _event_at(log, offset + start, record[start:])
-                    if raw is not None and raw.cluster > 0:
+                    if raw is not None and raw.cluster > 0 and raw.proc >= 0:
                         walls.append(_wall_time(record[start:], raw))
                         raws.append(raw)
                 except (htcondor2.HTCondorException, StopIteration, ValueError):
@@ -187,14 +188,14 @@ def _parse(raw: Any, at: float) -> LogEvent | None:
         case EventKind.ERROR:
             fields["text"] = " ".join((ads.text(raw, "ErrorMsg") or "").split())
             fields["host"] = (ads.text(raw, "ExecuteHost") or "").rpartition("@")[2] or None
+            fields["hold"] = _hold(raw, fields["text"]) if ads.number(raw, "HoldReasonCode") else None
         case EventKind.BROKEN_OFF:
             fields["text"] = " ".join((ads.text(raw, "Message") or "").split())
         case EventKind.TERMINATED:
             fields["exit"] = _exit(raw)
             fields["requests"] = ads.requests(raw)
         case EventKind.HELD:
-            codes = (ads.number(raw, name) or 0 for name in ("HoldReasonCode", "HoldReasonSubCode"))
-            fields["hold"] = Hold(next(codes), next(codes), ads.text(raw, "HoldReason") or "")
+            fields["hold"] = _hold(raw, ads.text(raw, "HoldReason") or "")
         case EventKind.REMOVED | EventKind.MACHINE_LOST:
             fields["text"] = ads.text(raw, "Reason")
         case EventKind.NOTE:
@@ -203,6 +204,10 @@ def _parse(raw: Any, at: float) -> LogEvent | None:
             kind, fields["text"] = (EventKind.LAUNCH_FAILED, failure) if failure else (kind, note)
     job_id = JobId(raw.cluster, raw.proc)
     return LogEvent(kind=kind, job_id=job_id, time=at, sample=usage.sample_from_event(raw, at), **fields)
+
+
+def _hold(raw: Any, reason: str) -> Hold:
+    return Hold(ads.number(raw, "HoldReasonCode") or 0, ads.number(raw, "HoldReasonSubCode") or 0, reason)
 
 
 def _exit(raw: Any) -> Exit | None:

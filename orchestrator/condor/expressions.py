@@ -14,6 +14,7 @@ SERVICE = "HtcoService"
 SWEEP = "HtcoSweep"
 PLACEHOLDER = "HtcoPlaceholder"
 AWAITS_FETCH = "HtcoAwaitsFetch"  # only spooled jobs have it; it turns false once their outputs are back
+KEPT = "HtcoKept"  # a job that stays only for its checkpoint has the reason for its removal here
 HOST_ALLOWED = "HtcoHostAllowed"  # part of every job's requirements, so that steering edits only this
 
 GUARDS = {

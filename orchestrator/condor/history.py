@@ -12,13 +12,21 @@ from orchestrator.core.group import history
 from orchestrator.core.group.history import HistoryCursor, HistoryRecord, Mark, Page
 
 _NO_HISTORY = re.compile(r"history.*(disabled|not (defined|configured|enabled))|no history|undefined", re.I)
+_MARGIN_SECONDS = 3600  # a removed job may take a while to stop, and clocks differ
+LEFT_LATE = "0 == 1"  # this is false too, but shows that a job had stayed in the queue after its end
+
+
+def left_before(moment: float) -> str:
+    """Where a search may stop. Records are in the order of leaving, which may be long after a job's end."""
+    left_at_once = 'StageInFinish is undefined && member(unparse(LeaveJobInQueue), {"false", ""})'
+    return f"EnteredCurrentStatus < {int(moment - _MARGIN_SECONDS)} && {left_at_once}"
 
 
 def search(
-    schedd: Any, constraint: str, match: int, *, more: Sequence[str] = (), stop: Mark | None = None
+    schedd: Any, constraint: str, match: int, *, more: Sequence[str] = (), stop: str | None = None
 ) -> list[Any] | None:
     """Return the matching records, newest first, or None if history is disabled."""
-    since = stop and classad2.ExprTree("ClusterId == {} && ProcId == {} && QDate == {}".format(*stop))
+    since = stop and classad2.ExprTree(stop)
     try:
         return list(schedd.history(constraint, [*ads.ATTRIBUTES, *more], match=match, since=since))
     except htcondor2.HTCondorException as error:
@@ -31,7 +39,12 @@ def page(schedd: Any, wanted: str, cursor: HistoryCursor | None, most: int) -> P
     """Read everybody's records, or the cursor would stay behind while none of the wanted jobs ends."""
     choice = classad2.ExprTree(wanted)
     more = classad2.ClassAd().externalRefs(choice)
-    found = search(schedd, "true", most, more=more, stop=cursor.stop if cursor else None)
+    stop = (
+        "ClusterId == {} && ProcId == {} && QDate == {}".format(*cursor.stop)
+        if cursor and cursor.stop
+        else None
+    )
+    found = search(schedd, "true", most, more=more, stop=stop)
     if found is None:
         return Page([], is_disabled=True)
     records = [_record(ad, choice) for ad in reversed(found) if "ClusterId" in ad and "ProcId" in ad]

@@ -14,7 +14,7 @@ from orchestrator.core.polling.polls import LogCursor
 from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.core.recovery.orders import Edit, Guard
 from orchestrator.core.status.matching import Matches
-from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.submitting.batches import Batch, Resumption
 from orchestrator.core.submitting.spooling import Transfer
 from orchestrator.core.sweeps.description import Description, Row
 
@@ -51,8 +51,11 @@ class Schedd(Protocol):
     def read_log(self, cursor: LogCursor) -> Tail:
         """What the schedd and its shadows have added to one of our event logs."""
 
-    def history(self, job_ids: Collection[JobId]) -> list[Ad]:
-        """The records of those jobs that history has. A disabled history has none."""
+    def history(self, job_ids: Collection[JobId], since: float, *, with_copies: bool = False) -> list[Ad]:
+        """The records of those jobs, none of which left before `since`. A disabled history has none.
+
+        `with_copies` adds those of the copies that a job router has made of them.
+        """
 
     def newest_record(self, token: str, anchor: JobId | None, before: float) -> Ad | None:
         """Return the newest record that belongs to the token's batch, or else is older than that batch.
@@ -71,6 +74,12 @@ class Schedd(Protocol):
 
     def submit(self, batch: Batch) -> Accepted | Refused | Rejected:
         """A spooled batch's inputs follow in the background, as a transfer that is named after it."""
+
+    def keep(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> bool:
+        """Stop jobs as `remove` does, but leave them in the queue. Returns False if the schedd refuses."""
+
+    def resume(self, batch: Batch, kept: Resumption) -> Accepted | Rejected | None:
+        """Make a kept job into the batch's only job. Returns None if it has left the queue."""
 
     def start_fetch(self, name: str, exited: Collection[JobId], removed: Collection[JobId]) -> None:
         """Bring spooled jobs' outputs to where a plain job's would be, in the background."""
@@ -118,7 +127,7 @@ class Schedd(Protocol):
         """Return the jobs that their own periodic_release has released, or will if it is given time."""
 
     def machines(self) -> dict[str, Requests]:
-        """The pool's machines, each with the most that it can give one job, from the collector."""
+        """The machines of the pool and of flocked ones, each with the most that it can give one job."""
 
     def matches(self, job_ids: Sequence[JobId]) -> dict[JobId, Matches]:
         """Return how the pool suits the first of these idle jobs, and as many others as one look allows."""

@@ -10,23 +10,23 @@ from typing import Any, TypeVar
 import classad2
 import htcondor2
 
-from orchestrator.condor import accounting, ads, eventlog, expressions, history, matching, spool
+from orchestrator.condor import accounting, ads, eventlog, expressions, history, matching, pools, spool
 from orchestrator.condor.connection import asking_collector, asking_schedd, locate, version_of
 from orchestrator.condor.expressions import AWAITS_FETCH, GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.condor.submit import placeholder, sending
+from orchestrator.condor.submit import placeholder, resuming, sending
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.transfers import Transfers
 from orchestrator.core.group.history import HistoryCursor, Page
 from orchestrator.core.group.quotas import Accounting
 from orchestrator.core.lifecycle.states import Cause
-from orchestrator.core.polling import polls
+from orchestrator.core.polling import polls, routing
 from orchestrator.core.polling.causes import OUR_REMOVAL
 from orchestrator.core.polling.evidence import Ad, JobId, Requests
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
 from orchestrator.core.recovery.orders import Edit, Guard
-from orchestrator.core.status.matching import Matches, largest
-from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.status.matching import Matches
+from orchestrator.core.submitting.batches import Batch, Resumption
 from orchestrator.core.submitting.spooling import Transfer
 from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.system.processes import call_in_child
@@ -63,14 +63,17 @@ class RealSchedd:
             return [(digest, None if digest in known else parse(ad)) for digest, ad in digests]
 
         self._parsed[watch] = {digest: ad or known[digest] for digest, ad in self._call(query)}
-        return list(self._parsed[watch].values())
+        return routing.with_hosts(list(self._parsed[watch].values()))
 
     def read_log(self, cursor: polls.LogCursor) -> eventlog.Tail:
         what = f"Reading {cursor.path}"
         return call_in_child(lambda: eventlog.read(cursor), seconds=self.timeout_seconds, what=what)
 
-    def history(self, job_ids: Collection[JobId]) -> list[Ad]:
-        return self._history(expressions.jobs(job_ids), match=len(job_ids))
+    def history(self, job_ids: Collection[JobId], since: float, *, with_copies: bool = False) -> list[Ad]:
+        constraint = expressions.jobs(job_ids)
+        if with_copies:
+            constraint += f" || {expressions.one_of('RoutedFromJobId', map(str, job_ids))}"
+        return self._history(constraint, len(job_ids) * (1 + with_copies), history.left_before(since))
 
     def newest_record(self, token: str, anchor: JobId | None, before: float) -> Ad | None:
         older = expressions.jobs([anchor]) if anchor else f"EnteredCurrentStatus < {int(before)}"
@@ -80,9 +83,9 @@ class RealSchedd:
         )
         return found[0] if found else None
 
-    def _history(self, constraint: str, match: int) -> list[Ad]:
+    def _history(self, constraint: str, match: int, stop: str | None = None) -> list[Ad]:
         return self._call(
-            lambda schedd: list(map(ads.parse, history.search(schedd, constraint, match) or []))
+            lambda schedd: list(map(ads.parse, history.search(schedd, constraint, match, stop=stop) or []))
         )
 
     def history_after(self, cursor: HistoryCursor | None, most: int) -> Page:
@@ -118,6 +121,18 @@ class RealSchedd:
             return sending.send(schedd, self.name, batch, self.service, self.probe, self._transfers)
 
         return self._call(send)
+
+    def keep(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> bool:
+        constraint = f"{self._ours(job_ids)} && {GUARDS[guard]}"
+        return self._call(lambda schedd: resuming.keep(schedd, constraint, f"{OUR_REMOVAL}{cause}"))
+
+    def resume(self, batch: Batch, kept: Resumption) -> Accepted | Rejected | None:
+        ours = self._ours([kept.job_id])
+        return self._call(
+            lambda schedd: resuming.resume(
+                schedd, self.name, ours, batch, kept, self._transfers.folder, self.timeout_seconds
+            )
+        )
 
     @property
     def _transfers(self) -> Transfers:
@@ -168,7 +183,7 @@ class RealSchedd:
         def edit(schedd: Any) -> None:
             ended = f"{SERVICE} =?= {quote(self.service)} && member(JobStatus, {{3, 4}}) && LeaveJobInQueue"
             with suppress(htcondor2.HTCondorException):  # they have left, or the site insists
-                schedd.edit(f"{ended} && {AWAITS_FETCH} =!= true", "LeaveJobInQueue", "false")
+                schedd.edit(f"{ended} && {AWAITS_FETCH} =!= true", "LeaveJobInQueue", history.LEFT_LATE)
 
         self._call(edit)
 
@@ -237,14 +252,7 @@ class RealSchedd:
     def machines(self) -> dict[str, Requests]:
         def query(_: Any) -> dict[str, Requests]:
             with asking_collector():
-                slots = htcondor2.Collector().query(
-                    htcondor2.AdType.Startd, matching.WHOLE_SLOTS, matching.SIZES
-                )
-            offers: dict[str, Requests] = {}
-            for slot in slots:
-                if name := ads.text(slot, "Machine"):
-                    offers[name] = largest([matching.offered(slot), offers.get(name, Requests())])
-            return offers
+                return pools.offers(pools.flocked_to(self.name))
 
         return self._call(query)
 
@@ -253,8 +261,9 @@ class RealSchedd:
             # Jobs of the scheduler, grid and local universes wait for no machine.
             idle = f"{self._ours(job_ids)} && JobStatus == 1 && !member(JobUniverse, {{7, 9, 12}})"
             found = {ads.job_id(ad): ad for ad in schedd.query(idle)}
+            flocks = pools.flocked_to(self.name)
             with asking_collector():
-                return matching.of_queued([found[job_id] for job_id in job_ids if job_id in found])
+                return matching.of_queued([found[job_id] for job_id in job_ids if job_id in found], flocks)
 
         return self._call(query)
 

@@ -7,7 +7,7 @@ from typing import Any
 import classad2
 import htcondor2
 
-from orchestrator.condor import ads, matching
+from orchestrator.condor import ads, matching, pools
 from orchestrator.condor.connection import asking_collector, asking_schedd, locate
 from orchestrator.condor.expressions import quote
 from orchestrator.condor.usage import figures_in, number
@@ -59,7 +59,7 @@ def layout(seconds: float) -> list[Slot]:
                 cpus=ads.number(slot, "TotalSlotCpus") or 0,
                 machine_cpus=ads.number(slot, "TotalCpus") or 0,
             )
-            for slot in _slots(matching.WHOLE_SLOTS, ["Machine", "MyAddress", "TotalSlotCpus", "TotalCpus"])
+            for slot in _slots(pools.WHOLE_SLOTS, ["Machine", "MyAddress", "TotalSlotCpus", "TotalCpus"])
         ]
 
     return call_in_child(query, seconds=seconds, what="The collector")
@@ -70,24 +70,31 @@ def matches(schedd: str, cluster: int, proc: int, seconds: float) -> Matches | N
 
     def query() -> Matches | None:
         jobs = _queued(schedd, cluster, proc, [])
-        return _match([jobs[0]])[0] if jobs else None
+        return _match([jobs[0]], schedd)[0] if jobs else None
 
     return call_in_child(query, seconds=seconds, what="The pool")
 
 
-def matches_for(jobs: Sequence[Mapping[str, str]], seconds: float) -> list[Matches]:
-    """Count the machines for jobs that are not submitted yet, each given as its attributes' expressions."""
+def matches_for(
+    jobs: Sequence[Mapping[str, str]], seconds: float, schedd: str | None = None
+) -> list[Matches]:
+    """Count the machines for jobs that are not submitted yet, each given as its attributes' expressions.
+
+    With a `schedd`, the pools that it flocks to count too.
+    """
 
     def query() -> list[Matches]:
         texts = ("\n".join(f"{name} = {text}" for name, text in job.items()) for job in jobs)
-        return _match([classad2.parseOne(text, classad2.ParserType.Old) for text in texts])
+        return _match([classad2.parseOne(text, classad2.ParserType.Old) for text in texts], schedd)
 
     return call_in_child(query, seconds=seconds, what="The collector")
 
 
-def _match(jobs: list[Any]) -> list[Matches]:
+def _match(jobs: list[Any], schedd: str | None) -> list[Matches]:
+    with asking_schedd(schedd or ""):
+        flocks = pools.flocked_to(schedd) if schedd else []
     with asking_collector():
-        return matching.count(jobs)
+        return matching.count(jobs, flocks)
 
 
 def transfer_under_way(schedd: str, cluster: int, proc: int, seconds: float) -> FileTransfer | None:

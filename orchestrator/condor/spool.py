@@ -1,18 +1,20 @@
 """Send jobs' inputs to the schedd's spool, fetch their outputs, and let them leave the queue."""
 
 import re
+import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
 import htcondor2
 
-from orchestrator.condor import ads
+from orchestrator.condor import ads, history
 from orchestrator.condor.expressions import AWAITS_FETCH
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.submitting.spooling import Transfer
 
 _ID = ["ClusterId", "ProcId"]
+_STAYS_SECONDS = 10 * 86400
 _OF_JOB = re.compile(r"for target job (\d+\.\d+): (.*)", re.DOTALL)
 _MISSING = re.compile(r"reading from file .*?/cluster\d+\.proc\d+\.subproc0/(.*): \(errno 2\)")
 
@@ -51,8 +53,9 @@ def fetch(
     lost = set(gone)
     if gone:  # a site may let a job go as soon as it is fetched, by us or by hand
         with suppress(htcondor2.HTCondorException):
-            records = schedd.history(ours(gone), [*_ID, "StageOutFinish"], match=len(gone))
-            lost -= _ids(ad for ad in records if "StageOutFinish" in ad)
+            stop = history.left_before(time.time() - _STAYS_SECONDS)
+            records = history.search(schedd, ours(gone), len(gone), more=["StageOutFinish"], stop=stop)
+            lost -= _ids(ad for ad in records or () if "StageOutFinish" in ad)
     # A job that ran in the spool itself was not held for a missing output. Its other files have come.
     missing = {job_id: match[1] for job_id, error in errors.items() if (match := _MISSING.match(error))}
     failed = errors.keys() - gone - missing.keys()

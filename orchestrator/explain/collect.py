@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from orchestrator.condor.usage import sample_from_note
@@ -15,8 +16,8 @@ from orchestrator.explain.call_results import Calls
 from orchestrator.files import products
 from orchestrator.files.records.judging import Judge
 from orchestrator.host.settings import Settings
-from orchestrator.inputs.encodings import TableForm
-from orchestrator.inputs.tables.formats import read_table
+from orchestrator.inputs.mapped import call_inputs
+from orchestrator.inputs.tables.formats import written_table
 from orchestrator.store.database import Store
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import done_items, items, selection, sweeps
@@ -71,6 +72,9 @@ class Collector:
         self._files = products.DoneProducts(self._sweep)
         self._calls = Calls(store, self._sweep) if self._sweep.description.function else None
         self._columns = fields.TextColumns()
+        self._kinds = (
+            call_inputs.kinds_in(Path(self._sweep.description.private_folder)) if self._calls else {}
+        )
 
     def lines(self) -> Iterator[tuple[Line, list[str]]]:
         """Yield a line for each item that is not dropped, with the names of its fields that are text."""
@@ -99,7 +103,9 @@ class Collector:
                     "output": None,
                     "error": None if state is ItemState.DONE else reason,
                 }
-                texts = list(params)
+                texts = [name for name in params if name not in self._kinds]
+                for name in params.keys() & self._kinds.keys():
+                    line[name] = params[name] if self._kinds[name] == "str" else params[name] == "True"
                 if index in stale and not self._with_stale:
                     line["error"] = stale[index].sentence
                 elif index in done and self._add_files(line, texts, done[index]) and self._calls:
@@ -188,9 +194,9 @@ def _read(path: str) -> Any:
     if path.lower().endswith(".json"):
         with open(path, "rb") as file:
             return json.load(file)
-    table = read_table(path, TableForm(as_typed=True), set(), [])
-    cells = [row for _, row in table.rows]
+    header, cells = written_table(path)
     columns: dict[str, list[str]] = {}
-    for at, name in enumerate(table.header):
-        columns[_apart(name.strip(), "result", columns)] = [row[at].strip() for row in cells]
+    for at, name in enumerate(header):
+        if name.strip() or any(row[at].strip() for row in cells):  # pandas and R leave the index unnamed
+            columns[_apart(name.strip() or "index", "result", columns)] = [row[at].strip() for row in cells]
     return {name: values[0] for name, values in columns.items()} if len(cells) == 1 else columns

@@ -121,6 +121,8 @@ def _number(text: str) -> int | float | str | None:
     if (text := text.strip()) in ("", "NA"):  # the latter is how R writes a missing value
         return None
     number = as_number(text)
+    if number == 0 and Decimal(text):  # it is too small for a float
+        return text
     return float(text) if isinstance(number, str) and _NOT_FINITE.fullmatch(text) else number
 
 
@@ -149,10 +151,7 @@ def plain(value: Any, lost: list[str], *, for_json: bool) -> Any:
     if (parts := _parts(value)) is not None:
         named = {name: plain(part, lost, for_json=for_json) for name, part in parts}
         return named if len(named) == len(parts) else plain(parts, lost, for_json=for_json)
-    if getattr(getattr(value, "dtype", None), "kind", "") in (
-        "M",
-        "m",
-    ):  # `tolist` may make integers of times
+    if _is_a_time(value):  # `tolist` may make integers of those
         return value.astype(str).tolist()
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
         return plain(listed, lost, for_json=for_json)
@@ -167,9 +166,15 @@ def plain(value: Any, lost: list[str], *, for_json: bool) -> Any:
     return hex(value) if type(value) is int else repr(value)
 
 
+def _is_a_time(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
+
+
 def exact_type(values: list[Any]) -> str | None:
     """Name the type for a column that pandas would make floats of, at the cost of some integer's digits."""
-    integers = [int(value) for value in values if isinstance(value, numbers.Integral)]
+    integers = [
+        int(value) for value in values if isinstance(value, numbers.Integral) and not _is_a_time(value)
+    ]
     if not integers or max(map(abs, integers)) <= _EXACT_IN_A_FLOAT or len(integers) == len(values):
         return None
     is_whole = len(integers) + sum(value is None for value in values) == len(values)

@@ -129,7 +129,11 @@ def _files(home: Home, settings: Settings, folder: Path, target: str, page: str)
         (_ANY_WATCHER, f'htco_service_info{{service="{home.id}"}}'),
     )
     start = _start_lines(home, os.environ)
-    fill("systemd/htco-user.service", ("ExecStart=%h/.local/share/htco/bin/htco serve", start))
+    fill(
+        "systemd/htco-user.service",
+        ("ConditionHost=%H", f"ConditionHost={home.host}"),
+        ("ExecStart=%h/.local/share/htco/bin/htco serve", start),
+    )
     fill(
         "systemd/htco.service",
         ("User=htco\n", f"User={service.account()}\n"),

@@ -21,6 +21,7 @@ class TableForm:
     usual_encoding: str | None = None  # from `[defaults]`, for a file that is not Unicode
     decimal_comma: bool = False
     as_typed: bool = False
+    has_true_numbers: bool = False  # its format has them, so a point in one is a decimal point
 
     def refuse_without_file(self, missing: str) -> None:
         for name in filter(vars(self).get, ("encoding", "decimal_comma", "as_typed")):
@@ -36,6 +37,8 @@ def decode(file: IO[bytes], path: str, reading: TableForm) -> tuple[IO[str], int
     """The file as text, checked from end to end, and a lower bound on its lines that are not blank."""
     unicode = json.detect_encoding(file.read(4))
     encoding = reading.encoding and _named(reading.encoding)
+    if unicode in ("utf-8-sig", "utf-16", "utf-32"):  # it has a byte-order mark
+        encoding = None
     lines, bad = _scan(file, codec := encoding or unicode)
     if bad and not encoding and reading.usual_encoding and unicode == "utf-8":
         lines, bad = _scan(file, codec := _named(reading.usual_encoding))

@@ -4,6 +4,7 @@ import os
 import time
 
 from .family import Family
+from .procfs import read
 
 QUERY = ["--query-gpu=index,uuid,utilization.gpu,memory.used", "--format=csv,noheader,nounits"]
 ANSWER_SECONDS = 5.0
@@ -11,10 +12,22 @@ ANSWER_SECONDS = 5.0
 
 def read_gpus(family: Family) -> "dict[str, float]":
     assigned = [name.strip() for name in os.environ.get("_CONDOR_AssignedGPUs", "").split(",")]  # noqa: SIM112
+    if is_shared(assigned, read(os.environ.get("_CONDOR_MACHINE_AD", ""))):
+        return {"shared_gpus": len(assigned)}
     # A job without GPUs gets "10000". Start no nvidia-smi while an earlier one hangs.
     if not any(name.startswith(("GPU-", "CUDA")) for name in assigned) or family.helpers:
         return {}
     return parse(ask(family), assigned)
+
+
+def is_shared(assigned: "list[str]", machine_ad: str) -> bool:
+    """Whether the job has a MIG slice, or a card that -divide or -repeat lists for other jobs too.
+
+    nvidia-smi tells only the whole card's use, which includes the neighbours'.
+    """
+    line = next((line for line in machine_ad.splitlines() if line.startswith("DetectedGPUs = ")), "")
+    detected = line.replace('"', " ").replace(",", " ").split()
+    return any(name.startswith("MIG-") or detected.count(name) > assigned.count(name) for name in assigned)
 
 
 def ask(family: Family) -> str:
@@ -30,7 +43,10 @@ def ask(family: Family) -> str:
                     for source, target in ((nothing, 0), (answers_in, 1), (nothing, 2)):
                         os.dup2(source, target)
                     path = os.environ.get("PATH", "") + ":/usr/bin"
-                    os.execvpe("nvidia-smi", ["nvidia-smi", *QUERY], {"PATH": path.lstrip(":")})
+                    # Apptainer's --nv puts the driver's libraries where only this variable finds them.
+                    libraries = os.environ.get("LD_LIBRARY_PATH", "")
+                    variables = {"PATH": path.lstrip(":"), "LD_LIBRARY_PATH": libraries}
+                    os.execvpe("nvidia-smi", ["nvidia-smi", *QUERY], variables)
                 finally:
                     os._exit(1)
             family.helpers.add(pid)

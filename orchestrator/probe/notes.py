@@ -9,7 +9,7 @@ A usage note may end in one more word, NAME=FIGURE,..., for figures that have no
 import _socket
 import os
 
-from .procfs import read
+from .procfs import is_blocked, read
 
 MARK = "htco1"
 ATTRIBUTE = "ChirpHtcoUsage"
@@ -69,8 +69,8 @@ def usage_note(
     run, launched_at, seconds, final = times
     cells = [cell(figures[name]) if name in figures else "" for name in FIGURES]
     # Running and blocked processes say most; otherwise keep the order of the tree.
-    shown = sorted(processes, key=lambda process: process[2] not in "RD")[:6]
-    commonest = sorted(waits.items(), key=lambda wait: (wait[0][0] != "D", -wait[1]))[:5]
+    shown = sorted(processes, key=lambda process: process[2] not in "RDI")[:6]
+    commonest = sorted(waits.items(), key=lambda wait: (not is_blocked(*wait[0]), -wait[1]))[:5]
     note = " ".join(
         (
             f"{MARK} usage {run} {launched_at:.2f} {seconds:.2f} {final:d}",

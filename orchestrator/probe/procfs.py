@@ -10,6 +10,7 @@ IO_FIGURES = {
     "read_bytes": "disk_read_bytes",
     "write_bytes": "disk_write_bytes",
 }
+NETWORK_WAITS = ("cl_sync_io", "cl_lock", "ptlrpc", "osc_", "ldlm_", "obd_", "ll_", "request_wait_answer")
 FIRST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel gives it this inode on every machine
 
 
@@ -25,6 +26,17 @@ def numbers(path: str) -> "dict[str, int]":
     """The lines of the form `name: 123` or `name 123`."""
     rows = (line.split() for line in read(path).splitlines())
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+
+
+def proportional_kib(process: str) -> int:
+    """Its memory, with each shared page divided among its users. Kernels before 4.14 list it by mapping."""
+    lines = (read(process + "/smaps_rollup") or read(process + "/smaps")).splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+
+
+def is_blocked(state: str, reason: str) -> bool:
+    """Whether a thread waits for storage. Lustre waits in state I, or in S on older kernels, as FUSE does."""
+    return state in "DI" or reason.startswith(NETWORK_WAITS)
 
 
 def find_own_cgroup(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> "str | None":

@@ -3,7 +3,7 @@
 import os
 
 from .family import Family
-from .procfs import IO_FIGURES, numbers, read, read_cgroup
+from .procfs import IO_FIGURES, numbers, proportional_kib, read, read_cgroup
 
 TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -77,7 +77,7 @@ class Tree:
         if any(resident.values()):
             if len(resident) > 1 and not self.family.cgroup:  # count shared pages once
                 for pid in resident:
-                    resident[pid] = numbers(f"/proc/{pid}/smaps_rollup").get("Pss", resident[pid])
+                    resident[pid] = proportional_kib(f"/proc/{pid}") or resident[pid]
             look.levels["memory_bytes"] = sum(resident.values()) * 1024
             look.levels["threads"] = sum(look.waits.values())
         return look
@@ -89,7 +89,7 @@ class Tree:
             state = read(folder + "stat").rpartition(")")[2][1:2]
             if not state:
                 continue
-            reason = read(folder + "wchan") if state in "SD" else ""
+            reason = read(folder + "wchan") if state in "SDI" else ""
             wait = (state, "" if reason == "0" else reason)
             look.waits[wait] = look.waits.get(wait, 0) + 1
             schedule = read(folder + "schedstat").split()

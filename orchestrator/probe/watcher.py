@@ -5,7 +5,7 @@ import time
 from .family import Family
 from .gpus import read_gpus
 from .notes import MARK, Channel, usage_note
-from .procfs import numbers
+from .procfs import is_blocked, numbers
 from .tree import Look, Tree
 
 LOW_CORES = 0.1
@@ -46,7 +46,7 @@ class Tally:
         self.cpu_seconds = cpu_seconds
         self.counters["samples"] += 1
         self.counters["low_samples"] += cores < LOW_CORES
-        self.counters["blocked_samples"] += any(state == "D" for state, _ in look.waits)
+        self.counters["blocked_samples"] += any(is_blocked(*wait) for wait in look.waits)
         for name, value in dict(look.levels, cpu_cores=cores).items():
             self.levels.setdefault(name, []).append(value)
 

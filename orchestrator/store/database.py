@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -23,21 +24,23 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
-from sqlmodel import Session
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlmodel import Session, SQLModel
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.host import succession
+from orchestrator.host import faults, succession
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
-from orchestrator.store import counters
+from orchestrator.store import counters, errors, snapshots
 from orchestrator.system import atomic
 
-__all__ = ["MIGRATIONS", "SCHEMA", "NewerSchemaError", "Session", "Store"]
+__all__ = ["MIGRATIONS", "SCHEMA", "SERVICE_FAULT", "DatabaseError", "NewerSchemaError", "Session", "Store"]
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
 SCHEMA = "0008"
+
+SERVICE_FAULT = "service_fault"  # in a reading session's `info`, this asks why a running service is stuck
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x6874636F
@@ -48,6 +51,10 @@ _READ_SCHEMA = text(f"SELECT version_num FROM {_SCHEMA_TABLE}")
 
 class NewerSchemaError(HtcoError):
     """A newer htco has written the database, so this code must leave it alone."""
+
+
+class DatabaseError(UnavailableError):
+    """The service cannot keep this one in the database, so it tells commands through Redis."""
 
 
 _pooled: WeakSet[Engine] = WeakSet()
@@ -64,7 +71,10 @@ os.register_at_fork(after_in_child=_leave_connections_to_parent)
 class Store:
     """A store can be used across a fork and from any thread."""
 
-    def __init__(self, url: URL, busy_seconds: float = _BUSY_SECONDS) -> None:
+    def __init__(self, url: URL, busy_seconds: float = _BUSY_SECONDS, home: Home | None = None) -> None:
+        """With a `home`, only the host that serves it touches a SQLite database."""
+        self._home = home
+        self._service_fault: Callable[[], str | None] = lambda: None
         self.is_shared = url.get_backend_name() != "sqlite"
         self._busy_ms = int(busy_seconds * 1000)
         self._moves: set[str] = set()
@@ -74,11 +84,19 @@ class Store:
             self.engine = create_engine(url, poolclass=NullPool, connect_args={"timeout": busy_seconds})
             self.engine.dialect.statement_compiler = _SpeltOutLists
             event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "do_connect", self._choose_file)
+
+    def _choose_file(self, _: Any, __: Any, arguments: list[str], ___: Any) -> None:
+        """This is asked for each transaction, since another host may adopt the folder meanwhile."""
+        is_elsewhere = self._home and not self._home.is_served_here
+        source = Path(str(self.engine.url.database))
+        arguments[0] = str(snapshots.of(source).path() if is_elsewhere else source)
 
     @classmethod
     def open(cls, home: Home, settings: Settings) -> "Store":
         home.prepare()
-        store = cls(_url(home, settings))
+        store = cls(_url(home, settings), home=home)
+        store._service_fault = partial(faults.of_service, home, settings)
         with succession.replacing_older_service(home, SCHEMA):
             if not store.is_current():
                 home.claim()
@@ -96,11 +114,14 @@ class Store:
         with self._connect() as connection, Session(connection, autoflush=False) as session:
             begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if self.is_shared else "BEGIN"
             connection.exec_driver_sql(begin)
+            session.info[SERVICE_FAULT] = self._service_fault
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Writers take turns from their first read on. Never call the schedd inside."""
+        if self._home and not self.is_shared and not self._home.is_served_here:
+            self._home.claim()
         with self._connect() as connection, Session(connection, expire_on_commit=False) as session:
             self._take_turn(connection)
             # A newer htco may have migrated the database since this process started.
@@ -137,16 +158,10 @@ class Store:
             with self.engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            is_denied = getattr(error.orig, "sqlstate", None) == "42501"
-            if isinstance(error, IntegrityError | ProgrammingError) and not is_denied:
-                raise  # Such an error is a bug, and no outage.
-            remedy = (
-                "Check database_url, and that the server is up and lets this user own the tables."
-                if self.is_shared
-                else "Check its disk space and quota, and that no stopped process holds it."
-            )
+            if (remedy := errors.remedy(error)) is None:
+                raise
             said = str(error.orig).strip().partition("\n")[0]
-            raise UnavailableError(
+            raise DatabaseError(
                 f"The database {self.engine.url.database} cannot be used: {said}. {remedy}"
             ) from error
 
@@ -155,6 +170,16 @@ class Store:
             schema = _schema(session.connection())
         self._refuse_newer(schema)
         return schema == SCHEMA
+
+    def rehearse(self) -> None:
+        """Read every column, and commit a write that changes nothing."""
+        with self.write() as session:
+            for table in SQLModel.metadata.sorted_tables:
+                session.connection().execute(table.select().limit(1))
+            session.connection().execute(text(f"DELETE FROM {_SCHEMA_TABLE}"))
+            session.connection().execute(
+                text(f"INSERT INTO {_SCHEMA_TABLE} VALUES (:schema)"), {"schema": SCHEMA}
+            )
 
     def _refuse_newer(self, schema: str | None) -> None:
         if schema is not None and schema > SCHEMA:

@@ -6,17 +6,21 @@ import re
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
+from orchestrator.condor.connection import default_name
 from orchestrator.condor.interface import Accepted, Refused, Rejected, Schedd
+from orchestrator.condor.schedd import RealSchedd
 from orchestrator.core.group import history
 from orchestrator.core.group.quotas import Quota
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit, JobId, Phase
 from orchestrator.core.recovery.orders import Edit, Guard
-from orchestrator.core.sweeps.description import Row
+from orchestrator.core.submitting.batches import Resumption
+from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.errors import UnavailableError
 from tests.pool import drivers
 from tests.pool.drivers import BRIEF, LIMIT, QUOTA, Fake, Real
@@ -80,6 +84,23 @@ def test_the_contract_calls_every_method_of_the_protocol():
         if isinstance(node, ast.Call) and re.fullmatch(r"\w+\.schedd\.\w+", ast.unparse(node.func))
     }
     assert {name for name in vars(Schedd) if not name.startswith("_")} - called == set()
+
+
+def test_a_kept_job_counts_as_removed_until_it_is_resumed_under_a_new_token(driver):
+    (job_id,) = driver.submit(1)
+    driver.start(job_id)
+    assert driver.schedd.keep([job_id], Guard.NOT_HELD, Cause.TIMEOUT)
+    kept = driver.until(job_id, Phase.REMOVED)
+    assert (kept.is_kept, causes.of_removal(kept.remove_reason, None)) == (True, Cause.TIMEOUT)
+
+    batch = driver.batch(1)
+    resumption = Resumption(job_id, Recipe(batch.description, {}, None), Row())
+    batch = replace(batch, changes={"request_memory": "48"})
+    assert driver.schedd.resume(batch, resumption) == Accepted(job_id.cluster)
+    resumed = driver.queue()[job_id]
+    assert (resumed.token, resumed.is_kept, resumed.requests.memory_mib) == (batch.jobs[0].token, False, 48)
+    assert resumed.phase in (Phase.IDLE, Phase.RUNNING)
+    assert driver.schedd.resume(batch, resumption) is None
 
 
 def test_a_submit_is_all_or_nothing_and_the_count_lags_until_a_recount(driver):
@@ -157,7 +178,7 @@ def test_an_evicted_job_reruns_under_its_id_and_ends_in_history(driver):
         "TERMINATED",
     ]
     assert (events[0].text, events[-1].exit) == (token, Exit(3))
-    (record,) = driver.schedd.history([job_id, JobId(9999, 0)])
+    (record,) = driver.schedd.history([job_id, JobId(9999, 0)], time.time())
     assert (record.phase, record.exit, record.starts, record.host) == (
         Phase.FINISHED,
         Exit(3),
@@ -194,7 +215,7 @@ def test_a_removal_says_whose_it_was(driver):
     driver.remove_as_a_person(persons)
     for job_id, cause in ((ours, Cause.WITHDRAWN), (persons, Cause.PERSON)):
         driver.until(job_id, None)
-        (record,) = driver.schedd.history([job_id])
+        (record,) = driver.schedd.history([job_id], time.time())
         assert causes.of_removal(record.remove_reason, None) is cause
         assert driver.events(job_id)[-1].text == record.remove_reason
         assert (record.hold and record.hold.code) == (1 if job_id == persons else None)
@@ -241,7 +262,7 @@ def test_spooled_jobs_stay_until_they_are_let_go_and_a_fetch_tells_of_each(roomy
     roomy.schedd.remove([good, removed], Guard.ANY, Cause.CANCELLED)  # too late for the first
     roomy.until_all([good, blocked, lost, removed], lambda ad: ad.awaits_fetch and ad.stays)
     assert [roomy.queue()[job_id].phase for job_id in (good, removed)] == [Phase.FINISHED, Phase.REMOVED]
-    assert (roomy.schedd.history(jobs), roomy.has_output(good)) == ([], False)
+    assert (roomy.schedd.history(jobs, time.time()), roomy.has_output(good)) == ([], False)
     roomy.schedd.let_fetched_jobs_leave([lost, idle])
     roomy.until_gone([lost])
 
@@ -255,7 +276,7 @@ def test_spooled_jobs_stay_until_they_are_let_go_and_a_fetch_tells_of_each(roomy
     roomy.schedd.let_fetched_jobs_leave([good, removed])
     roomy.until_gone([good, removed])
     assert {job_id: ad.stays for job_id, ad in roomy.queue().items()} == {blocked: True, idle: False}
-    assert {ad.job_id: (ad.phase, ad.exit) for ad in roomy.schedd.history([good, removed])} == {
+    assert {ad.job_id: (ad.phase, ad.exit) for ad in roomy.schedd.history([good, removed], time.time())} == {
         good: (Phase.FINISHED, Exit(0)),
         removed: (Phase.REMOVED, None),
     }
@@ -278,10 +299,10 @@ def test_ended_jobs_are_let_go_unless_they_await_a_fetch_from_the_spool(roomy):
     (spooled,), _ = roomy.spool(1, leave_in_queue="true")
     roomy.run_brief([plain, spooled])
     roomy.until_all([spooled], lambda ad: ad.awaits_fetch)
-    assert (roomy.queue()[plain].stays, roomy.schedd.history([plain])) == (True, [])
+    assert (roomy.queue()[plain].stays, roomy.schedd.history([plain], time.time())) == (True, [])
     roomy.schedd.let_ended_jobs_leave()
     roomy.until_gone([plain])
-    assert [ad.phase for ad in roomy.schedd.history([plain])] == [Phase.FINISHED]
+    assert [ad.phase for ad in roomy.schedd.history([plain], time.time())] == [Phase.FINISHED]
 
     # The other two have kept their own leave_in_queue.
     roomy.schedd.let_fetched_jobs_leave([spooled])
@@ -373,3 +394,14 @@ def test_only_our_idle_jobs_are_matched_and_a_request_can_be_too_large(roomy):
     }
     assert [words.split()[0] for words in found[huge].too_large] == ["request_memory"]
     assert (found[fitting].too_large, found[fitting].unmet, found[huge].unmet) == ([], [], [])
+
+
+def test_a_search_of_history_stops_at_jobs_that_left_before(roomy_pool):
+    old = roomy_pool.submit("executable = /bin/true\nqueue 2\n")
+    for proc in (0, 1):
+        roomy_pool.run("condor_rm", f"{old}.{proc}", check=False)
+    wait_for(lambda: not roomy_pool.queue(constraint=f"ClusterId == {old}"))
+    with roomy_pool.aimed():
+        schedd = RealSchedd(name=default_name(), service="", probe=None)
+        found = [len(schedd.history([JobId(old, 0)], time.time() + ahead)) for ahead in (0, 7200)]
+    assert found == [1, 0]

@@ -207,6 +207,24 @@ def test_several_maps_without_names_all_run_and_attach_each_in_its_callers_order
     ]
 
 
+def test_unnamed_maps_that_update_never_take_each_others_results(htco):
+    script = """
+from functools import partial
+def scaled(x, by):
+    return x * by
+sweeps = [orchestrator.map(partial(scaled, by=by), ["1", "NA"], update=True) for by in (1, 2)]
+print([list(sweep.results()) for sweep in sweeps], list(sweeps[0].to_dataframe()["input"]))
+orchestrator.map(partial(scaled, by=3), ["1", "NA"], name=sweeps[0].name, update=True)
+try:
+    sweeps[0].results()
+except orchestrator.InputError as error:
+    print(error)
+"""
+    values, refusal = python(htco, script).stdout.splitlines()
+    assert values == "[['1', 'NA'], ['11', 'NANA']] ['1', 'NA']"
+    assert "A later call of map has taken over" in refusal
+
+
 def test_inputs_that_print_alike_are_added_and_a_retried_item_comes_again(htco):
     printed = python(
         htco,

@@ -3,6 +3,7 @@
 As in test_recovery.py the sweeps run side by side, and each test waits for its own items.
 """
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -182,4 +183,4 @@ def test_a_disabled_history_has_no_records_and_is_no_outage(site, tmp_path):
     with site.aimed():
         wait_for(is_disabled)
         schedd = RealSchedd(name=default_name(), service="test", probe=Probe(tmp_path, 30, 600))
-        assert schedd.history([JobId(1, 0)]) == []
+        assert schedd.history([JobId(1, 0)], time.time()) == []

@@ -120,3 +120,14 @@ def test_what_has_names_keeps_them_with_all_its_rows(value, expected):
 def test_what_no_format_holds_is_said():
     lost = []
     assert (fields.plain([1j], lost, for_json=False), lost) == (["1j"], ["a complex"])
+
+
+def test_an_index_without_a_name_and_a_row_without_values_are_kept(rig):
+    frame = pandas.DataFrame({"value": [1.5, 2.5]}, index=["mass", "width"]).to_csv()
+    first, second = sweep_with(rig, 2, "csv", [frame, "# made by fit\na,b\n1,1e-400\n,\n"])
+    assert (first["result_index"], first["value"]) == (["mass", "width"], [1.5, 2.5])
+    assert (second["a"], second["b"]) == ([1, None], ["1e-400", None])
+
+
+def test_a_time_span_is_no_integer():
+    assert collect.dataframe([{"span": numpy.timedelta64(4, "D")}])["span"][0].days == 4

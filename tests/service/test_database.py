@@ -1,16 +1,18 @@
 import shutil
+import sqlite3
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, OperationalError
 from sqlmodel import SQLModel, select
 
 from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
+from orchestrator.store import errors
 from orchestrator.store.database import MIGRATIONS, SCHEMA, Store
 from orchestrator.store.polling import schedds
 from orchestrator.store.tables import Attempt
@@ -123,3 +125,20 @@ def test_a_bad_database_url_gets_its_remedy_without_the_password(tmp_path, monke
     with pytest.raises(error, match=remedy) as raised:
         Store.open(home, load_settings(home))
     assert "secret" not in str(raised.value)
+
+
+def test_a_missing_column_is_named_as_that(rig):
+    with rig.store.write() as session:
+        session.connection().exec_driver_sql("ALTER TABLE sweep DROP COLUMN notice_failure")
+    with pytest.raises(UnavailableError, match=r"notice_failure.*tables are not those"):
+        rig.store.rehearse()
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("SQLITE_IOERR_RDLOCK", "no locks"), ("SQLITE_FULL", "quota"), ("SQLITE_CORRUPT", "backup")],
+)
+def test_an_error_of_sqlite_gets_its_own_remedy(name, words):
+    error = sqlite3.OperationalError("disk I/O error")
+    error.sqlite_errorname = name
+    assert words in errors.remedy(OperationalError("BEGIN", None, error))

@@ -368,13 +368,16 @@ def test_the_files_success_exit_code_says_which_exit_is_good(either_rig):
 
 
 @pytest.mark.parametrize(
-    ("commands", "last", "state"), [({}, "fail", "failed"), (CHECKPOINTS, "rerun", "idle")]
+    ("commands", "steps", "last", "state"),
+    [({}, 0, "fail", "failed"), (CHECKPOINTS, 0, "fail", "failed"), (CHECKPOINTS, 1, "rerun", "idle")],
 )
-def test_a_job_that_is_lost_on_every_machine_fails_unless_it_checkpoints(rig, commands, last, state):
+def test_a_job_that_is_lost_on_every_machine_fails_unless_it_advances(rig, commands, steps, last, state):
     rig.schedd.hosts = {"a"}
     job_id = running(rig, commands, eviction_retries=2)
     for _ in range(3):
         rig.start_all()
+        for _ in range(steps):
+            rig.schedd.checkpoint(job_id)
         rig.schedd.lose(job_id)
         rig.tick(2)
     assert [line for line in rig.story() if ">" not in line] == ["rerun", "rerun", last]

@@ -1,8 +1,11 @@
 """A real Celery worker on a real Redis: what it tells the supervisor, and when it makes way."""
 
+import ssl
 import time
 from contextlib import contextmanager
 from multiprocessing import get_context
+
+import pytest
 
 from tests.redis_server import real_redis
 from tests.service.rig import SCHEDD, Rig
@@ -59,3 +62,9 @@ def test_a_worker_that_has_grown_large_ends_its_task_and_then_leaves(tmp_path, m
     with worker_with_a_poll(rig) as worker:
         wait_for(lambda: not worker.is_alive(), every_seconds=0.05)
         assert (ran.is_set(), worker.exitcode) == (True, 0)
+
+
+@pytest.mark.parametrize("options", ["", "?ssl_ca_certs=/etc/ca.pem"])
+def test_celery_checks_the_certificate_of_redis(options):
+    with celery_app._create(f"rediss://127.0.0.1:1/0{options}") as app:
+        assert app.connection().ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED

@@ -1,5 +1,8 @@
 """Sites' own words for why they stop a job."""
 
+import errno
+import os
+
 import pytest
 
 from orchestrator.condor.matching import clauses
@@ -7,6 +10,7 @@ from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Hold
 from orchestrator.core.recovery.rules import HoldRule
+from orchestrator.probe.inherited_state import cannot_execute
 
 QUOTED = (
     "The system macro SYSTEM_PERIODIC_{} expression "
@@ -74,3 +78,33 @@ def test_a_transfer_error_is_permanent_if_it_cannot_heal(hold, cause):
 )
 def test_requirements_are_cut_only_where_every_part_must_hold(expression, parts):
     assert list(clauses(expression)) == parts
+
+
+@pytest.mark.parametrize("code", [6, 7, 8, 14])
+def test_a_file_that_could_not_be_used_is_judged_by_the_errno(code):
+    def cause(number, path="/data/x"):
+        return causes.of_hold(Hold(code, number, f"Failed to open '{path}': {os.strerror(number)}"), None)
+
+    hiccups = (errno.ESTALE, errno.EIO, errno.EDQUOT, errno.ESHUTDOWN, errno.ENOTCONN)
+    assert {*map(cause, hiccups), cause(errno.EACCES, "/afs/cell/x")} == {"transient_hold"}
+    assert set(map(cause, (errno.ENOENT, errno.EACCES, errno.ENOEXEC))) == {"permanent_hold"}
+
+
+def test_the_launchers_failure_is_judged_alike():
+    said = [cannot_execute("/data/sim", number) for number in (errno.ESTALE, errno.ENOENT)]
+    assert list(map(causes.of_failed_launch, said)) == ["transient_hold", "permanent_hold"]
+
+
+@pytest.mark.parametrize(
+    ("hold", "cause"),
+    [
+        (Hold(35, 0, "toomanyrequests: You have reached your pull rate limit."), "transient_hold"),
+        (Hold(35, 0, "manifest for sim:9 not found"), "permanent_hold"),
+        (Hold(26, 0, "Job exceeded its GPU memory"), "permanent_hold"),
+        (Hold(34, 0, "GPUsMemoryUsage is above the limit"), "permanent_hold"),
+        (Hold(3, 0, "Too much memory on the GPU"), "job_policy"),
+        (Hold(26, 0, "Memory usage of this GPU job is above its request"), "memory"),
+    ],
+)
+def test_a_busy_registry_passes_and_gpu_memory_is_not_memory(hold, cause):
+    assert causes.of_hold(hold, None) == cause

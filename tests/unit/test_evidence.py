@@ -121,3 +121,9 @@ def test_no_value_in_an_ad_stops_a_poll(value):
             )
             ad[name] = classad2.ExprTree(value)
             assert ads.parse(ad, watched=True).job_id == JobId(1, 0)
+
+
+def test_the_event_of_a_clusters_common_files_is_passed_over(tmp_path):
+    common = b"047 (019.-1000.000) 2026-12-31 12:00:00 Common files event\n\tType: TransferStarted\n...\n"
+    tail = append(eventlog.create(tmp_path), common + event(5, 2, TERMINATED))
+    assert ([found.job_id.proc for found in tail.events], tail.intact) == ([2], True)

@@ -1,5 +1,7 @@
 """`htco monitoring`."""
 
+import socket
+
 import pytest
 import yaml
 
@@ -51,3 +53,9 @@ def test_bad_input_is_refused_with_its_remedy(write):
         write("https://example.org/{{ x }}")
     with pytest.raises(InputError, match="needs a fixed port"):
         write(listen="127.0.0.1:0")
+
+
+def test_the_user_unit_starts_only_on_the_host_that_serves(write, tmp_path):
+    write()
+    (unit,) = tmp_path.rglob("htco-user.service")
+    assert f"\nConditionHost={socket.gethostname()}\n" in unit.read_text()

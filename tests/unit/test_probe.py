@@ -180,16 +180,57 @@ def test_a_node_that_cannot_see_the_launcher_runs_the_job_bare():
 
 def test_gpus_are_read_from_nvidia_smi_whose_own_io_is_not_the_jobs(tmp_path):
     smi = tmp_path / "nvidia-smi"
-    smi.write_text(f"#!/bin/sh\nhead -c 9000000 /dev/zero > /dev/null\nprintf '{SMI}'\n")
+    needs_libraries = 'test "$LD_LIBRARY_PATH" = /.singularity.d/libs || exit 12'  # as under Apptainer's --nv
+    smi.write_text(f"#!/bin/sh\n{needs_libraries}\nhead -c 9000000 /dev/zero > /dev/null\nprintf '{SMI}'\n")
     smi.chmod(0o755)
     launch = Launch(
-        tmp_path / "probe", "/bin/sleep", "600", PATH=f"{tmp_path}:/bin", _CONDOR_AssignedGPUs="GPU-1a2b3c4d"
+        tmp_path / "probe",
+        "/bin/sleep",
+        "600",
+        PATH=f"{tmp_path}:/bin",
+        _CONDOR_AssignedGPUs="GPU-1a2b3c4d",
+        LD_LIBRARY_PATH="/.singularity.d/libs",
     )
     first = wait_for(launch.samples, every_seconds=0.05)[0].figures
     launch.process.terminate()
     launch.end()
     assert (first["gpus_busy"], first["gpu_memory_bytes"]) == (0.97, 30210 * 2**20)
     assert launch.samples()[-1].figures["write_bytes"] < 1e6
+
+
+@pytest.mark.parametrize(
+    ("assigned", "detected", "is_shared"),
+    [
+        (["GPU-a"], "GPU-a, GPU-b", False),
+        (["GPU-a"], "GPU-a, GPU-a, GPU-b, GPU-b", True),
+        (["GPU-a", "GPU-a"], "GPU-a, GPU-a", False),
+        (["MIG-115b3463-372e-5b55-811b-00fb1374034d"], "", True),
+    ],
+)
+def test_a_card_that_others_use_too_is_not_measured(assigned, detected, is_shared):
+    assert gpus.is_shared(assigned, f'Cpus = 1\nDetectedGPUs = "{detected}"\n') == is_shared
+
+
+def test_shared_pages_count_once_on_a_kernel_without_smaps_rollup(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b"x")
+        process.stdout.read(1)
+        (tmp_path / "smaps").symlink_to(f"/proc/{process.pid}/smaps")
+        resident = procfs.numbers(f"/proc/{process.pid}/status")["VmRSS"]
+        by_mapping = procfs.proportional_kib(str(tmp_path))
+        assert by_mapping == pytest.approx(procfs.proportional_kib(f"/proc/{process.pid}"), rel=0.3)
+        assert 0 < by_mapping < resident / 2
+
+
+@pytest.mark.parametrize(
+    ("wait", "blocked"),
+    [(("I", "cl_sync_io_wait"), 1), (("S", "ptlrpc_set_wait"), 1), (("S", "pipe_read"), 0)],
+)
+def test_a_wait_for_lustre_counts_as_blocked(wait, blocked):
+    look = tree.Look({"cpu_user_seconds": 0, "cpu_system_seconds": 0})
+    look.waits[wait] = 1
+    (tally := watcher.Tally()).add(look, 30, is_sample=True)
+    assert tally.take()["blocked_samples"] == blocked
 
 
 def test_only_the_assigned_gpus_count_and_an_unknown_figure_is_left_out():

@@ -1,6 +1,7 @@
 """From ads and notes to samples, periods and verdicts."""
 
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +15,7 @@ from orchestrator.core.units import GIB, MIB
 from orchestrator.core.usage import explanation
 from orchestrator.core.usage.advice import advise
 from orchestrator.core.usage.diagnosis import Case, Verdict, is_straggler, judge
+from orchestrator.core.usage.explanation import Circumstances, evidence
 from orchestrator.core.usage.folding import RunUsage, condensed
 from orchestrator.core.usage.samples import Picture, Sample, Source, Span, Summary
 from orchestrator.store.usage.records import pack, unpack
@@ -242,3 +244,17 @@ def test_a_straggler_is_far_beyond_its_siblings_in_ratio_and_in_time():
 def test_where_wrapping_is_unproven_it_is_skipped_with_the_reason(commands, reason):
     block = Block(commands={"executable": "run"} | commands)
     assert why_not(Description(folder="/", environment={}, blocks=(block,))) == reason
+
+
+def test_a_job_shorter_than_a_period_is_still_told_that_it_outgrew_its_request():
+    brief = replace(window(1, peak_memory_bytes=190 * MIB), seconds=27)
+    case = replace(case_of(None, memory=128 * MIB, finished=True), summary=Summary((brief,)))
+    assert judge(case) == "memory_pressure"
+    assert judge(replace(case, memory_bytes=GIB)) == "not_enough_data"
+
+
+def test_a_shared_card_gives_no_figure_and_that_is_said():
+    case = case_of(window(1, shared_gpus=1, lifetime_gpus_busy=0.01), gpus=1)
+    about = Circumstances(job_id="1.0", host=None, schedd=None, sweep=None, no_probe=None, now=START)
+    assert judge(case) == "healthy"
+    assert any("GPU: not known, since it shares" in line for line in evidence(judge(case), case, about))

@@ -30,11 +30,14 @@ def send_orders(context: Context) -> None:
     kept_held = _edit(context, calls, waiting, theirs, now)
     for (guard, cause), job_ids in calls.removals.items():
         context.schedd.remove(job_ids, guard, cause)
+    for (guard, cause), job_ids in calls.keepings.items():
+        if not context.schedd.keep(job_ids, guard, cause):
+            _leave_held(context, [waiting[job_id] for job_id in job_ids], now)
     if calls.vacates:
         context.schedd.vacate(calls.vacates)
     if releases := [waiting[job_id] for job_id in calls.releases if job_id not in kept_held]:
         _release(context, releases, now)
-    if calls.removals or calls.releases:
+    if calls.removals or calls.keepings or calls.releases:
         context.wake()
 
 
@@ -68,6 +71,13 @@ def _edit(
                 replacement = orders.after_refused_request(job.order)
                 stored_orders.give(session, job, replacement, now)
     return kept_held
+
+
+def _leave_held(context: Context, refused: list[Job], now: float) -> None:
+    with context.store.write() as session:
+        for job in jobs.by_ids(session, [job.id for job in refused]):
+            if job.order:
+                stored_orders.leave_held(session, job, orders.after_refused_keeping(job.order), now)
 
 
 def _release(context: Context, held: list[Job], now: float) -> None:

@@ -56,6 +56,8 @@ def _set_heartbeat(pulse: Path, seconds: float) -> None:
 
 def _create(redis_url: str) -> Celery:
     broker = redis_url.replace("unix://", "redis+socket://").replace("?db=", "?virtual_host=")
+    if broker.startswith("rediss://") and "ssl_cert_reqs=" not in broker:  # kombu would take any certificate
+        broker += f"{'&' if '?' in broker else '?'}ssl_cert_reqs=required"
     # Celery lets these override any configuration, and a user may have set them for an app of their own.
     for name in (
         "CELERY_BROKER_URL",

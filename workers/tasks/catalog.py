@@ -9,7 +9,9 @@ from typing import Any
 from redis import RedisError
 
 from orchestrator.errors import HtcoError
+from orchestrator.host import faults
 from orchestrator.store import stream
+from orchestrator.store.database import DatabaseError
 from workers.runtime import logins, reactions
 from workers.runtime.context import Context
 from workers.tasks.finish_updates import finish_updates
@@ -36,6 +38,7 @@ TASKS: dict[str, Callable[..., list[str] | None]] = {
         *(watch, judge, publish_feed, read_feeds, follow_history, review_group),
     )
 }
+_ERROR_SECONDS = 900
 _FIRST_TO_AUTHENTICATE = ("poll", "fetch", "record_usage")  # each worker has an environment of its own
 
 
@@ -51,10 +54,15 @@ def run_task(context: Context, name: str, **arguments: Any) -> list[str]:
         failed = False
     except HtcoError as error:
         log.warning("%s: %s", name, error)
+        if isinstance(error, DatabaseError):
+            with suppress(RedisError):
+                context.redis.set(faults.key(context.home), str(error), ex=_ERROR_SECONDS)
     except Exception:
         log.exception("%s failed; the next poll will send it again", name)
     context.memory.tally.add(name, time.monotonic() - started, failed)
     with suppress(HtcoError, RedisError):  # the next task catches up
+        if name == "poll" and not failed:
+            context.redis.delete(faults.key(context.home))
         stream.publish_moves(context.redis, context.home, context.store, context.name)
         context.memory.tally.save_if_due(context.store)
         if name in reactions.AT_THE_SCHEDD:  # only those write jobs' transitions

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from orchestrator.core.records import staleness
-from orchestrator.core.sweeps.notices import MOST_TRIES, NoticeText, masked, with_remarks
+from orchestrator.core.sweeps.notices import MOST_TRIES, NoticeText, command_failure, masked, with_remarks
 from orchestrator.files.records import census
 from orchestrator.store.sweeps import notices, sweeps
 from orchestrator.store.tables import Notice
@@ -22,6 +22,7 @@ _AT_ONCE = 8
 _JUDGE_SECONDS = 15
 _COMMAND_SECONDS = 3600
 _URL_SECONDS = 120
+_QUICK_SECONDS = 0.5
 # The folder is entered by the child, since it may hang.
 # The guard reads a pipe that only the worker holds. When the worker dies, it ends each process group of
 # the command's session, its own last, so that the next worker's copy runs alone.
@@ -54,12 +55,21 @@ def notify(context: Context) -> None:
             _look_at(context, notice, now)
         elif notice.tries >= MOST_TRIES:
             log.warning("Giving up on %s, after %d tries.", _in_words(notice), notice.tries)
-            _close(context, notice)
+            what = (
+                "--on-finish command could not be run"
+                if notice.command
+                else f"message to {masked(notice.url or '')} could not be sent"
+            )
+            _close(context, notice, f"Its {what} in {notice.tries} tries. See the service's log.")
         elif notice.not_before <= now and len(under_way) < _AT_ONCE:
             with context.store.write() as session:
                 notices.note_try(session, notice.id, now)
             seconds = _COMMAND_SECONDS if notice.command else _URL_SECONDS
             under_way[notice.id] = (_start(notice, _with_staleness(context, notice.message)), now + seconds)
+            if notice.command:  # one that cannot start says so at once, while `htco run` is still there
+                with suppress(subprocess.TimeoutExpired):
+                    under_way[notice.id][0].wait(_QUICK_SECONDS)
+                    _look_at(context, notice, now)
 
 
 def _with_staleness(context: Context, message: NoticeText) -> NoticeText:
@@ -106,12 +116,14 @@ def _look_at(context: Context, notice: Notice, now: float) -> None:
     )
     # A command that has run is not run again for failing: it may not be safe to repeat.
     if not status or (notice.command and status != _NO_FOLDER):
-        _close(context, notice)
+        _close(context, notice, command_failure(status) if status else None)
 
 
-def _close(context: Context, notice: Notice) -> None:
+def _close(context: Context, notice: Notice, failure: str | None) -> None:
     with context.store.write() as session:
         notices.close(session, notice.id)
+        if failure and (sweep := sweeps.find(session, notice.message.variables["SWEEP_NAME"])):
+            notices.note_failure(session, sweep, failure, context.clock())
 
 
 def _in_words(notice: Notice) -> str:

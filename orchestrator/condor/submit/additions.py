@@ -43,12 +43,18 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
         _request_at_least(submission, resource, least)
     if batch.priority is not None:
         submission.set("priority", str(batch.priority))
-    if batch.hold_on_failure and not any(map(submission.get, _OWN_EXIT_POLICY)):
-        # A job that leaves the queue takes its checkpoint with it. A held one can be retried in place.
-        submission.set("on_exit_hold", "ExitBySignal || ExitCode != 0")
-        submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
+    _hold_on_failure(submission, batch)
     _spare_unnamed_outputs(submission, batch)
     return submission, _launch(submission, batch, schedd, probe)
+
+
+def _hold_on_failure(submission: Submission, batch: Batch) -> None:
+    """A job that leaves the queue takes its checkpoint with it. A held one can be retried in place."""
+    may_transfer = (submission.get("should_transfer_files") or "").lower() not in ("no", "false")
+    if checkpoints(batch.description) and may_transfer and not any(map(submission.get, _OWN_EXIT_POLICY)):
+        may_have_one = "CheckpointNumber isnt undefined || NumJobStarts > 1"
+        submission.set("on_exit_hold", f"(ExitBySignal || ExitCode != 0) && ({may_have_one})")
+        submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
 
 
 def _spare_unnamed_outputs(submission: Submission, batch: Batch) -> None:

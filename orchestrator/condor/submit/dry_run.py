@@ -34,7 +34,10 @@ class DryRun:
 
 def judge(description: Description, index: int, row: Row, policy: SitePolicy, seconds: float) -> DryRun:
     """Needs no schedd, and creates nothing. Raises UnavailableError if condor_submit gives no verdict."""
-    submission = Submission(description, [(index, row)], None)
+    return of_first_job(Submission(description, [(index, row)], None), description.folder, policy, seconds)
+
+
+def of_first_job(submission: Submission, folder: str, policy: SitePolicy, seconds: float) -> DryRun:
     submission.set("use_oauth_services", "")
     if submission.get("shell") and not submission.get("executable"):
         submission.set("executable", "/bin/sh")  # the bindings bring `shell` to sites that predate it
@@ -45,7 +48,7 @@ def judge(description: Description, index: int, row: Row, policy: SitePolicy, se
         result = subprocess.run(
             _COMMAND,
             input=submission.first_job(),
-            cwd=description.folder,
+            cwd=folder,
             env=os.environ | knobs,
             capture_output=True,
             encoding="utf-8",

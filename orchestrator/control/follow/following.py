@@ -14,7 +14,7 @@ from orchestrator.core.lifecycle.states import NOT_DONE, Cause, ItemState, Sweep
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.core.text import harmless
 from orchestrator.errors import HtcoError, UnavailableError
-from orchestrator.host import service
+from orchestrator.host import faults, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import stream
@@ -22,7 +22,7 @@ from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import schedds
 from orchestrator.store.recovery import fallbacks
 from orchestrator.store.status import lookups, queries, story
-from orchestrator.store.sweeps import selection, sweeps
+from orchestrator.store.sweeps import notices, selection, sweeps
 from orchestrator.store.tables import Sweep
 from orchestrator.views import Event, Item, Status
 from orchestrator.wording import worded
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
 _START_SECONDS = 10
+_COMMAND_SECONDS = 5
 _REPEAT_SECONDS = 1800
 _PAGE = 2000
 
@@ -52,8 +53,21 @@ def wait(
                 break
             if status.state is not SweepState.DONE:  # otherwise it waits to be refreshed
                 show(replace(status, stale=0, unchecked=0))
+        if status.options.get("on_finish"):
+            status = _after_its_command(store, name)
         show(status := judged() if judged else replace(status, stale=0, unchecked=0))
     return status
+
+
+def _after_its_command(store: Store, name: str) -> Status:
+    """Give the --on-finish command a moment, so that one which fails at once is reported."""
+    deadline = time.monotonic() + _COMMAND_SECONDS
+    while True:
+        with store.read() as session:
+            sweep = sweeps.get(session, name)
+            if time.monotonic() > deadline or not notices.is_command_under_way(session, sweep):
+                return queries.status(session, sweep, time.time())
+        time.sleep(_LOOK_SECONDS / 5)
 
 
 def looks(
@@ -211,11 +225,7 @@ def events(
 
 def _from_stream(home: Home, settings: Settings, store: Store, after: int) -> list[Event] | None:
     """Return None while Redis is out of reach."""
-    announcement = service.running(home)
-    url = settings.redis_url or (
-        announcement and announcement.redis_socket and f"unix://{announcement.redis_socket}"
-    )
-    if url:
+    if url := faults.redis_url(home, settings):
         with suppress(RedisError), stream.connect(url) as redis:
             return stream.read(redis, stream.key(home, store), after)
     time.sleep(1)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,9 +26,6 @@ from orchestrator.system import atomic
 _GIVEN = "given"  # a file in the private folder, with a digest of the function and of the set of its inputs
 _SAMPLE = 1000
 
-# By folder and stem, the names that this program's calls have taken, each with a sample of its inputs' keys.
-_taken: dict[tuple[str, str], dict[str, set[str]]] = {}
-
 
 @dataclass
 class _Given:
@@ -45,6 +43,25 @@ class _Given:
     @property
     def digest(self) -> str:
         return f"{self.parcel.name} {self._sum:x}"
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """A call of this program that has taken a name."""
+
+    function: str
+    sample: set[str]  # of its inputs' keys
+    statement: object  # the top-level code that made it
+
+
+_taken: dict[tuple[str, str], dict[str, _Taken]] = {}  # by folder and stem, and then by name
+
+
+def _statement() -> object:
+    """A script is one piece of code. A notebook or a prompt has a new one each time that a cell is run."""
+    main = vars(sys.modules["__main__"])
+    codes = [frame.f_code for frame, _ in traceback.walk_stack(None) if frame.f_globals is main]
+    return codes[-1] if codes and "__file__" not in main else None
 
 
 def take_in(
@@ -76,7 +93,7 @@ def take_in(
     name = mapping.take_in(home, settings, store, own, describe, request)
     if not request.name:
         taken.pop(own, None)
-        taken[own] = given.sample
+        taken[own] = _Taken(given.parcel.name, given.sample, _statement())
         with atomic.writing(Path(folder.relative(name), _GIVEN)) as file:
             file.write(given.digest.encode())
     return name
@@ -85,7 +102,7 @@ def take_in(
 def _unnamed(
     store: Store,
     stem: str,
-    taken: dict[str, set[str]],
+    taken: dict[str, _Taken],
     parcel: Parcel,
     inputs: Iterable[Any],
     request: intake.Request,
@@ -110,12 +127,18 @@ def _unnamed(
             if Path(folder.relative(name), _GIVEN).read_text() == given.digest:
                 return other
     # In a notebook, a cell is edited and run again. In a script, more inputs may follow the first.
-    is_interactive = not hasattr(sys.modules["__main__"], "__file__")
-    if (request.update or request.again) and taken and (is_interactive or (not unused and stem != "lambda")):
-        shared = {other: len(sample & given.sample) for other, sample in reversed(taken.items())}
-        if is_interactive or any(shared.values()) or not given.sample:
-            return max(shared, key=shared.__getitem__)
-    return unused or one
+    statement = _statement()
+    shared = {
+        other: (call.function == parcel.name, len(call.sample & given.sample))
+        for other, call in taken.items()
+        if (call.statement is not statement and (request.update or request.again))
+        or (request.update and not unused and call.function == parcel.name and call.sample & given.sample)
+    }
+    if not shared:
+        return unused or one
+    # One cell may make several calls, which then take their earlier names in turn.
+    alike = [other for other in shared if shared[other] == max(shared.values())]
+    return next(other for other in alike if taken[other].statement is taken[alike[-1]].statement)
 
 
 def _stored_as(store: Store, name: str, parcel: Parcel) -> str | None:

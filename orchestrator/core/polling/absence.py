@@ -23,7 +23,7 @@ class Conclusion(Enum):
 
 
 def should_ask_history(asked_at: float | None, now: float) -> bool:
-    """A miss scans the whole file, so the question is not repeated at every poll."""
+    """A miss scans all that has ended since, so the question is not repeated at every poll."""
     return asked_at is None or now - asked_at >= GRACE_SECONDS
 
 

@@ -1,5 +1,7 @@
 """Name the cause of a hold, a removal or an exit."""
 
+import errno
+import os
 import re
 from collections.abc import Sequence
 from signal import SIGKILL, SIGTERM
@@ -11,9 +13,11 @@ from orchestrator.core.recovery.rules import (
     BY_A_PERSON,
     DISK_WORDS,
     EXPLANATIONS,
+    GPU_MEMORY_WORDS,
     HOLD_RULES,
     JOB_POLICY,
     MEMORY_WORDS,
+    NO_GPU_MEMORY,
     OUTPUT_TRANSFER,
     TIME_WORDS,
     TRANSFER_ERRORS,
@@ -55,6 +59,21 @@ def of_hold(
     return Cause.TIMEOUT if is_late else cause
 
 
+def of_setback(error: Hold | None, *, is_early: bool) -> Cause:
+    """Why a job is idle again. HTCondor puts that in the place of a hold if the job's policy has a cure."""
+    if error is None:
+        return Cause.EVICTED
+    if (cause := of_hold(error, None)) in (Cause.MEMORY, Cause.DISK):
+        return cause
+    return Cause.START_FAILED if is_early else Cause.MACHINE_LOST
+
+
+def of_failed_launch(said: str) -> Cause:
+    """Without the launcher, HTCondor would have held the job for this. The note ends in the errno's words."""
+    number = next((known for known in errno.errorcode if said.endswith(f": {os.strerror(known)}")), 0)
+    return of_hold(Hold(6, number, said), None)
+
+
 def hidden_crash(hold: Hold, exit: Exit | None) -> Exit | None:
     """The failed exit behind a hold: a program that crashed leaves no output to transfer."""
     on_the_way_out = hold.code == OUTPUT_TRANSFER or (hold.code, hold.subcode) == (3, HELD_FOR_RETRY)
@@ -90,7 +109,12 @@ def of_removal(
             return rule.cause
     if hold_cause or not was_running:
         return hold_cause or Cause.SITE_POLICY
-    words = ((Cause.MEMORY, MEMORY_WORDS), (Cause.DISK, DISK_WORDS), (Cause.TIMEOUT, TIME_WORDS))
+    words = (
+        (Cause.PERMANENT_HOLD, GPU_MEMORY_WORDS),
+        (Cause.MEMORY, MEMORY_WORDS),
+        (Cause.DISK, DISK_WORDS),
+        (Cause.TIMEOUT, TIME_WORDS),
+    )
     return next((cause for cause, pattern in words if says(_own_words(reason), pattern)), Cause.SITE_POLICY)
 
 
@@ -104,6 +128,8 @@ def explain_hold(hold: Hold, exit: Exit | None, cause: Cause, run_seconds: float
     if cause is Cause.TIMEOUT:
         return explain_timeout(said, run_seconds, by_site=hold.code not in (46, 47))
     plain = EXPLANATIONS.get(hold.code) if cause is Cause.PERMANENT_HOLD else None
+    if says(_own_words(hold.reason), GPU_MEMORY_WORDS) and plain is None:
+        return f"{NO_GPU_MEMORY} HTCondor says: {said}"
     if plain is None:
         return said
     return f"{plain.format(TRANSFER_ERRORS.get(hold.subcode, 'cannot be transferred'))} HTCondor says: {said}"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.polling import causes
-from orchestrator.core.polling.evidence import Ad, EventKind, Exit, Hold, LogEvent, Phase
+from orchestrator.core.polling.evidence import Ad, Checkpoint, EventKind, Exit, Hold, LogEvent, Phase
 from orchestrator.core.recovery.rules import HoldRule
 from orchestrator.core.usage.samples import Source
 
@@ -19,6 +19,7 @@ from orchestrator.core.usage.samples import Source
 REMOVAL_SECONDS = 900
 # A container is started after the event that says "executing". An error this soon after it is a failed start.
 _START_SECONDS = 300
+_EVICTIONS = (Cause.EVICTED, Cause.MACHINE_LOST)
 _REPORT = "htco1 "  # how the probe's notes begin
 
 
@@ -33,12 +34,18 @@ class Trace:
     hold_is_told: bool = False  # the ad showed the hold first, so its event must not add it again
     lost: bool = False  # its last run ended with its machine, and has been counted
     has_release_policy: bool = False
+    raises_requests: bool = False
+    checkpoint: Checkpoint | None = None
+    judged_checkpoint: Checkpoint | None = None  # as it stood at the last decision about the job
+    has_advanced: bool = False  # its checkpoint had moved on before that decision
+    held_after_seconds: float = 0  # the length of all its runs that ended in a hold
     holds: int = 0
     tries: int = 0
     vacated_at: float | None = None
     vacating_at: float | None = None  # an eviction, unless a hold or a removal follows
     executing: bool = False  # the event log shows it running
     error: str | None = None  # what HTCondor reported of the current try
+    error_code: tuple[int, int] = (0, 0)  # the hold that the machine asked for with that error
     start_failed: bool = False  # that error came before the program could have got far
     setback: Cause | None = None  # what last sent it back to idle; it may be running again by now
     setback_reason: str | None = None
@@ -92,7 +99,7 @@ class Change:
 
     @property
     def is_eviction(self) -> bool:
-        return self.is_setback and self.cause is not Cause.START_FAILED
+        return self.is_setback and self.cause in _EVICTIONS
 
 
 class Diff:
@@ -172,6 +179,7 @@ class Diff:
         trace = self._trace
         if trace.error is None:  # the machine's report says more than the shadow's, which follows it
             trace.error = event.text or "HTCondor gives no reason"
+            trace.error_code = event.hold[:2] if event.hold else (0, 0)
             ran_seconds = event.time - (self.job.started_at or 0) if trace.executing else 0
             trace.start_failed = ran_seconds < _START_SECONDS
         if not trace.executing:
@@ -193,17 +201,28 @@ class Diff:
                 self.record(ad)
             case Phase.REMOVED:
                 # leave_in_queue can keep it here for good.
-                has_stopped = ad.awaits_fetch or self._trace.remove_reason is not None
+                has_stopped = ad.awaits_fetch or ad.is_kept or self._trace.remove_reason is not None
                 if has_stopped or self._now - ad.since > REMOVAL_SECONDS:
                     self.record(ad)
         self._trace.holds, self._trace.tries = ad.holds, ad.tries
 
+    def routed_copy(self, ad: Ad) -> None:
+        """Take in the ad of the copy that a job router runs in the job's place."""
+        self.job.host = ad.host or self.job.host
+        self.job.started_at = ad.started_at or self.job.started_at
+        self.job.starts = max(self.job.starts, ad.starts)
+
+    @property
+    def lacks_its_run(self) -> bool:
+        """Whether it has exited on no known host. A job router's events name none, and may skip its start."""
+        return self._trace.exit is not None and self.job.host is None and self._trace.history_asked_at is None
+
     def left_queue(self) -> None:
         """End the job on the event log's evidence, if there is any. Absence alone proves nothing."""
         trace = self._trace
-        if trace.exit is not None:
+        if trace.exit is not None and not self.lacks_its_run:
             self._finish(trace.exit, trace.ending_at or self._now)
-        elif trace.remove_reason is not None and not self._needs_record():
+        elif trace.exit is None and trace.remove_reason is not None and not self._needs_record():
             hold = trace.logged_hold or (None if trace.released else trace.hold)
             self._remove(trace.remove_reason, hold, None, trace.ending_at or self._now)
         elif trace.missing_since is None:
@@ -245,10 +264,11 @@ class Diff:
             ad = replace(ad, vacated_at=trace.vacated_at)  # it is on its way out: judge that next time
         trace.vacated_at, trace.has_release_policy = ad.vacated_at, ad.has_release_policy
         # An ad can be older than the last event, and would put the previous run's host back.
-        if not (self._logged and trace.logged_starts >= max(ad.starts, 1)):
+        if ad.is_routed or not (self._logged and trace.logged_starts >= max(ad.starts, 1)):
             job.host, job.started_at = ad.host or job.host, ad.started_at or job.started_at
         job.starts = max(job.starts, ad.starts)
         trace.lacks_input = ad.lacks_input
+        trace.raises_requests, trace.checkpoint = ad.raises_requests, ad.checkpoint
         trace.has_reported |= ad.sample is not None and ad.sample.source is Source.PROBE
 
     def _shows_eviction(self, ad: Ad) -> bool:
@@ -264,24 +284,23 @@ class Diff:
     def _confirm_eviction(self) -> None:
         time, self._trace.vacating_at = self._trace.vacating_at, None
         if time is not None:
-            self._send_back(time, self._trace.error, is_early=self._trace.start_failed)
+            error = Hold(*self._trace.error_code, self._trace.error) if self._trace.error else None
+            self._send_back(time, error, is_early=self._trace.start_failed)
             self._trace.error = None
 
-    def _send_back(self, time: float, error: str | None, *, is_early: bool) -> None:
-        if error is None:
-            self._evict(time, Cause.EVICTED)
-        else:
-            self._evict(time, Cause.START_FAILED if is_early else Cause.MACHINE_LOST, error)
+    def _send_back(self, time: float, error: Hold | None, *, is_early: bool) -> None:
+        self._evict(time, causes.of_setback(error, is_early=is_early), error and error.reason)
 
     def _evict(self, time: float, cause: Cause, reason: str | None = None) -> None:
         job = self.job
         self._enter(JobState.RUNNING, job.started_at or time)
-        if cause is not Cause.START_FAILED:
+        if cause in _EVICTIONS:
             job.evictions += 1
             job.evicted_seconds += max(0, time - (job.started_at or time))
         self._trace.setback = cause
         self._trace.setback_reason = reason
-        self._blame_host()
+        if cause not in (Cause.MEMORY, Cause.DISK):
+            self._blame_host()
         self._move(JobState.IDLE, time, cause, reason)
 
     def _held(self, ad: Ad) -> None:
@@ -297,6 +316,7 @@ class Diff:
 
     def _hold(self, hold: Hold, exit: Exit | None, time: float) -> None:
         ran_seconds = self._note_run_seconds(time)
+        self._trace.held_after_seconds += ran_seconds or 0
         cause = causes.of_hold(hold, exit, self._rules, was_running=ran_seconds is not None)
         self.job.exit_code, self.job.exit_signal = causes.failure_behind(hold, exit) or Exit()
         if cause is not Cause.PERSON:
@@ -375,8 +395,8 @@ class Diff:
         # Sources disagree by a second or so. The story never runs backwards.
         time = max(job.changed_at, min(time, self._now))
         if cause is Cause.EXIT_CODE and self._trace.launch_failure:
-            # Without the launcher, HTCondor would have held the job for this.
-            cause, reason = Cause.PERMANENT_HOLD, self._trace.launch_failure
+            reason = self._trace.launch_failure
+            cause = causes.of_failed_launch(reason)
         on_a_host = JobState.RUNNING in (job.state, state)
         self.changes.append(
             Change(

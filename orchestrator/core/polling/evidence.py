@@ -69,6 +69,20 @@ class Spent(NamedTuple):
     gpus_busy: float | None = None
 
 
+class Checkpoint(NamedTuple):
+    """A job's latest checkpoint."""
+
+    steps: int = 0  # its checkpoint exits; a job that saves only when it is evicted has none
+    saved_seconds: int = 0  # the run time that ended in checkpoints which reached the schedd
+    is_spooled: bool = False  # HTCondor has it, and deletes it with the job
+
+    def is_beyond(self, earlier: "Checkpoint", run_seconds: float) -> bool:
+        """Uploads that fail are counted too, but save no time. Nor do steps of less than a second."""
+        steps = self.steps - earlier.steps
+        has_arrived = self.saved_seconds > earlier.saved_seconds or 2 * steps > run_seconds
+        return steps > 0 and (has_arrived or not self.is_spooled)
+
+
 @dataclass(frozen=True, kw_only=True)  # no slots, which would slow the pickling of a large queue
 class Ad:
     """A job as the queue or history shows it."""
@@ -86,11 +100,16 @@ class Ad:
     tries: int = 0  # starts, and set-ups that failed
     holds: int = 0
     vacated_at: float | None = None  # by an eviction, a hold or a removal
-    error: str | None = None  # what sent an idle job back, if that was no eviction
+    error: Hold | None = None  # what sent an idle job back, if that was no eviction
     exit: Exit | None = None  # stale unless the job has finished or was held on its way out
     hold: Hold | None = None  # for a removed job, the hold that it was removed from
     remove_reason: str | None = None
     has_release_policy: bool = False
+    raises_requests: bool = False  # its own policy does that after an eviction, as retry_request_memory does
+    checkpoint: Checkpoint | None = None
+    is_kept: bool = False  # we gave up on it, and it stays only for its checkpoint; it counts as removed
+    routed_from: JobId | None = None  # set if it is a job router's copy of that job
+    is_routed: bool = False  # a router's copy runs in its place
     stays: bool = False  # it has ended, and leave_in_queue keeps it there
     lacks_input: bool = False  # we spool it, and its files have not arrived; it counts as idle meanwhile
     awaits_fetch: bool = False  # we spooled it, and it has ended and stopped
@@ -112,6 +131,7 @@ class Ad:
             f"{self.phase.value} {self.since:.0f} {self.starts} {self.tries} {self.holds} {self.vacated_at} "
             f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib} "
             f"{self.spent and self.spent.seconds}{' in' * self.lacks_input}"
+            f"{self.checkpoint.steps if self.checkpoint else ''}{self.host if self.is_routed else ''}"
         )
 
 

@@ -6,12 +6,24 @@ from dataclasses import dataclass, field, replace
 from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit, Requests
-from orchestrator.core.recovery.rules import EVICTION, HOST_FAULTS, RESPONSES, RETRY, Action, Budget, Response
+from orchestrator.core.recovery.rules import (
+    EVICTION,
+    HOST_FAULTS,
+    JOB_DURATION,
+    KEPT_NOTE,
+    RESPONSES,
+    RETRY,
+    SLICE,
+    Action,
+    Budget,
+    Response,
+)
 
 MAX_BACKOFF_SECONDS = 1800
 OWN_RELEASE_SECONDS = 86400  # how long a job's own periodic_release is given to act
 STEER_AFTER = 2  # a job is kept off its hosts after this many evictions or holds
 _SHORTEST_LIMIT_SECONDS = 2
+_ADVANCED = "Its checkpoint has advanced, so it goes on from there at no cost to its retries."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +37,7 @@ class Policy:
     max_memory_mib: int | None = None
     max_disk_kib: int | None = None
     backoff_seconds: float = 15
+    timeout_seconds: float | None = None
 
     def allowance(self, budget: Budget) -> float:
         unbounded = float("inf")
@@ -51,9 +64,13 @@ class Incident:
     spent: Mapping[str, int] = field(default_factory=dict)
     troubles: int = 0  # evictions and holds of this job so far
     checkpoints: bool = False
+    has_advanced: bool = False  # its checkpoint has moved on since the last decision
+    has_spooled_checkpoint: bool = False  # it goes when the job leaves the queue
+    sliced_seconds: float = 0  # the length of all its runs that ended in a hold
+    raises_requests: bool = False  # its own policy does that after an eviction
     releases_itself: bool = False  # its own periodic_release is going to act
     on_bad_host: bool = False
-    by_site: bool = False  # it is held by the site's or the machine's policy
+    hold_code: int | None = None
     struck_after: float | None = None  # seconds of running, at this hold or removal
     struck_before: float | None = None  # seconds of running, when a policy of the site last stopped the item
     largest: Requests = Requests()  # noqa: RUF009 (what the pool's largest machines offer)
@@ -72,9 +89,20 @@ class Decision:
 
 
 def decide(incident: Incident, policy: Policy) -> Decision:
-    if incident.state in (JobState.IDLE, JobState.RUNNING):
-        return _after_eviction(incident, policy)
-    if _strikes_alike(incident):
+    is_back = incident.state in (JobState.IDLE, JobState.RUNNING)
+    decision = _after_eviction(incident, policy) if is_back else _after_stop(incident, policy)
+    if decision.action is Action.FAIL and incident.has_spooled_checkpoint and not incident.state.is_final:
+        reason = f"{decision.reason.rstrip('.')}.{KEPT_NOTE}"
+        return replace(decision, action=Action.KEEP, reason=reason)
+    return decision
+
+
+def _after_stop(incident: Incident, policy: Policy) -> Decision:
+    """The job is held, or has left the queue."""
+    if _is_past_timeout(incident, policy):
+        reason = causes.explain_timeout(incident.reason, incident.sliced_seconds, by_site=False)
+        incident = replace(incident, cause=Cause.TIMEOUT, reason=reason, hold_code=JOB_DURATION)
+    elif _strikes_alike(incident):
         reason = causes.explain_timeout(incident.reason, incident.struck_after, by_site=True)
         reason = f"The site stopped it twice after the same time, as a time limit would. {reason}"
         incident = replace(incident, cause=Cause.TIMEOUT, reason=reason)
@@ -85,8 +113,10 @@ def decide(incident: Incident, policy: Policy) -> Decision:
         )
     if incident.on_bad_host and cause in HOST_FAULTS and _has_left(incident, policy, Budget.BAD_HOSTS):
         cause = Cause.BAD_HOST
-    response = _response(cause, incident)
+    response = _response(cause, incident, policy)
     action, budget = response.held if held else response.gone, response.budget
+    if budget in (Budget.EVICTIONS, Budget.HOLDS) and _goes_on(incident):
+        return Decision(action=action, cause=cause, reason=_ADVANCED)
     if budget is None:
         return Decision(action=action, cause=cause, reason=reason)
 
@@ -127,14 +157,30 @@ def _strikes_alike(incident: Incident) -> bool:
     now, before = incident.struck_after, incident.struck_before
     if incident.cause is not Cause.SITE_POLICY or now is None or before is None:
         return False
-    if incident.checkpoints and incident.state is JobState.HELD:
+    if (incident.checkpoints and incident.state is JobState.HELD) or _goes_on(incident):
         return False
     return min(now, before) >= _SHORTEST_LIMIT_SECONDS and abs(now - before) <= min(max(2, now / 15), 300)
 
 
-def _response(cause: Cause, incident: Incident) -> Response:
-    if cause is Cause.TIMEOUT and incident.checkpoints and incident.by_site:
-        return EVICTION  # it resumes, and so advances with each run
+def _goes_on(incident: Incident) -> bool:
+    """Whether its next run starts from further on than its last did."""
+    return incident.has_advanced and not (incident.state.is_final and incident.has_spooled_checkpoint)
+
+
+def _is_past_timeout(incident: Incident, policy: Policy) -> bool:
+    """HTCondor counts --timeout for each run, which a shorter limit would never let a job reach."""
+    if not (policy.timeout_seconds and incident.checkpoints and incident.state is JobState.HELD):
+        return False
+    allowed = policy.timeout_seconds * (incident.spent.get(Budget.RETRIES, 0) + 1)
+    is_a_slice = incident.cause in (Cause.TIMEOUT, Cause.SITE_POLICY) and incident.hold_code != JOB_DURATION
+    return is_a_slice and incident.sliced_seconds >= allowed
+
+
+def _response(cause: Cause, incident: Incident, policy: Policy) -> Response:
+    is_our_timeout = policy.timeout_seconds and incident.hold_code == JOB_DURATION
+    can_resume = (incident.checkpoints and incident.state is JobState.HELD) or _goes_on(incident)
+    if cause is Cause.TIMEOUT and can_resume and not is_our_timeout:
+        return SLICE
     if cause is Cause.JOB_POLICY and incident.exit is not None:
         return RETRY  # the policy only reacts to a failed exit
     return RESPONSES[cause]
@@ -154,6 +200,12 @@ def _after_failed_start(incident: Incident, policy: Policy) -> Decision:
 
 
 def _after_eviction(incident: Incident, policy: Policy) -> Decision:
+    is_short = incident.cause in (Cause.MEMORY, Cause.DISK)
+    if is_short and incident.raises_requests:
+        reason = f"Out of {incident.cause}. The file's own policy raises its request, and it runs again."
+        return Decision(action=Action.RERUN, cause=incident.cause, reason=reason)
+    if incident.has_advanced:
+        return Decision(action=Action.RERUN, cause=incident.cause, reason=_ADVANCED)
     if incident.cause is Cause.START_FAILED:
         return _after_failed_start(incident, policy)
     steer = incident.troubles >= STEER_AFTER
@@ -166,14 +218,16 @@ def _after_eviction(incident: Incident, policy: Policy) -> Decision:
             steer=steer or incident.spent.get(Budget.EVICTIONS, 0) + 1 >= STEER_AFTER,
         )
     reason = "It is back in the queue, and HTCondor runs it again."
-    # A job that brings down each starter would go round for ever. One that checkpoints advances.
-    if incident.cause is not Cause.MACHINE_LOST or incident.checkpoints:
+    # A job that brings down each starter would go round for ever. So would one that a site
+    # sends back for its memory, where it could have held it.
+    if incident.cause is not Cause.MACHINE_LOST and not is_short:
         return Decision(action=Action.RERUN, cause=incident.cause, reason=reason, steer=steer)
     if _has_left(incident, policy, Budget.EVICTIONS):
         return Decision(
             action=Action.RERUN, cause=incident.cause, reason=reason, budget=Budget.EVICTIONS, steer=steer
         )
-    reason = f"Its machine failed, and it has no rerun left. {EVICTION.remedy} {incident.reason}"
+    lead = f"It keeps running out of {incident.cause}" if is_short else "Its machine failed"
+    reason = f"{lead}, and it has no rerun left. {EVICTION.remedy} {incident.reason}"
     return Decision(action=Action.FAIL, cause=incident.cause, reason=reason.strip())
 
 

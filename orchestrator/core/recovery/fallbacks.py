@@ -43,7 +43,7 @@ _NOTES = {
     Omission.SHELL: "The schedd takes no job that starts /bin/sh, so jobs start from a file beside yours.",
     Omission.LAUNCHER: "Jobs{} fail under htco's launcher, so they run without the probe and singly.",
     Omission.SHARED_BUNDLES: "Jobs cannot enter a bundle's folder, so its own files travel by file transfer.",
-    Omission.BUNDLES: "Bundles cannot run{}, which has no Python 3.6, so items run singly.",
+    Omission.BUNDLES: "Bundles found no Python 3.6{}, so items run singly.",
     Omission.PLAIN_SUBMITS: "The schedd took a job only when spooled, so its sweep runs as with --spool.",
 }
 
@@ -186,7 +186,7 @@ def judge(job: JobTrouble) -> Blame | None:
 def _certain_fault(job: JobTrouble) -> Fallback | None:
     if job.hold_code == _NO_EVENT_LOG and job.unlogged_seconds is not None:
         return Fallback(Omission.EVENT_LOG)
-    if job.bundled and job.image and _NO_PYTHON in (job.stderr or ""):
+    if job.bundled and _NO_PYTHON in (job.stderr or ""):
         return Fallback(Omission.BUNDLES, job.image)
     if job.cause not in _CANNOT_START:
         return None

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState
 from orchestrator.core.polling.evidence import JobId
-from orchestrator.core.recovery.rules import Action
+from orchestrator.core.recovery.rules import KEPT_NOTE, Action
 
 _RESEND_SECONDS = 20  # after this, a poll that shows no effect means that the order was lost
 _MAX_EDITS = 20  # kinds of edit in one pass; each is a call
@@ -87,6 +87,7 @@ class Errand:
 class ScheddCalls:
     edits: dict[Edit, list[JobId]] = field(default_factory=lambda: defaultdict(list))
     removals: dict[tuple[Guard, Cause], list[JobId]] = field(default_factory=lambda: defaultdict(list))
+    keepings: dict[tuple[Guard, Cause], list[JobId]] = field(default_factory=lambda: defaultdict(list))
     releases: list[JobId] = field(default_factory=list)
     vacates: list[JobId] = field(default_factory=list)
     orders: dict[JobId, Order | None] = field(default_factory=dict)  # as they stand once they are sent
@@ -108,7 +109,8 @@ def plan(errands: Iterable[Errand], polled_at: float, now: float) -> ScheddCalls
             continue
         calls.orders[job_id] = replace(order, sent_at=now)
         if order.action.ends_job:
-            calls.removals[order.guard, order.cause].append(job_id)
+            ends = calls.keepings if order.action is Action.KEEP else calls.removals
+            ends[order.guard, order.cause].append(job_id)
         elif order.action is Action.VACATE:
             calls.vacates.append(job_id)
             calls.orders[job_id] = None  # A second vacate might hit the job's next run.
@@ -150,6 +152,11 @@ def after_refused_release(order: Order, hold_reason: str | None, *, checkpoints:
         return Order(action=Action.LEAVE, cause=order.cause, reason=reason)
     reason = f"{_NO_RELEASE}, so a new job replaces it."
     return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD)
+
+
+def after_refused_keeping(order: Order) -> Order:
+    reason = f"{order.reason.removesuffix(KEPT_NOTE)} It stays held, with its checkpoint."
+    return Order(action=Action.LEAVE, cause=order.cause, reason=reason)
 
 
 def after_refused_request(order: Order) -> Order:

@@ -18,12 +18,13 @@ class Action(StrEnum):
     VACATE = "vacate"  # it goes on from its checkpoint on another machine
     RESUBMIT = "resubmit"
     FAIL = "fail"
+    KEEP = "keep"  # its item fails, and it stays in the queue, unable to start, to hold its checkpoint
     CANCEL = "cancel"
     GIVE_UP = "give_up"
 
     @property
     def ends_job(self) -> bool:
-        return self in (Action.RESUBMIT, Action.FAIL, Action.CANCEL, Action.GIVE_UP)
+        return self in (Action.RESUBMIT, Action.FAIL, Action.KEEP, Action.CANCEL, Action.GIVE_UP)
 
 
 class Budget(StrEnum):
@@ -50,6 +51,13 @@ class Response:
 
 RETRY = Response(Action.RESUBMIT, Action.RESUBMIT, Budget.RETRIES)
 EVICTION = Response(Action.RELEASE, Action.RESUBMIT, Budget.EVICTIONS, "Raise --eviction-retries.")
+# A job that can resume has reached a time limit, and there is no sign that its checkpoint has advanced.
+SLICE = Response(
+    Action.RELEASE,
+    Action.RESUBMIT,
+    Budget.EVICTIONS,
+    "No new checkpoint was seen in those runs. Checkpoint more often, or raise --eviction-retries.",
+)
 _FAIL = Response(Action.FAIL, Action.FAIL)
 
 RESPONSES: Mapping[Cause, Response] = {
@@ -82,13 +90,17 @@ RESPONSES: Mapping[Cause, Response] = {
 HOST_FAULTS = (Cause.EXIT_CODE, Cause.SIGNAL, Cause.PERMANENT_HOLD, Cause.TRANSIENT_HOLD, Cause.START_FAILED)
 
 
-SITE_POLICIES = (21, 26, 27)  # hold codes: the machine's policy, the site's, and the site's being undefined
+_SITE_POLICIES = (21, 26, 27)  # hold codes: the machine's policy, the site's, and the site's being undefined
 
 OUTPUT_TRANSFER = 12
 _TRANSFERS = (OUTPUT_TRANSFER, 13)
 JOB_POLICY = 3
+JOB_DURATION = 46  # allowed_job_duration, which --timeout sets
 _POLICIES = (JOB_POLICY, 21, 26)
 
+GPU_MEMORY_WORDS = (
+    r"(gpus?|cuda|device|video|graphics)('s)?\W?(\w+ )?mem|\bvram\b|memory \w+ (the |its |a )?gpu"
+)
 MEMORY_WORDS = r"memory|\boom\b|\brss\b|ResidentSetSize"
 DISK_WORDS = r"disk|scratch"
 TIME_WORDS = (
@@ -106,6 +118,16 @@ TRANSFER_ERRORS = {
     errno.ENAMETOOLONG: "has too long a name",
     errno.ELOOP: "is a loop of links",
 }
+# A hold with one of these codes has an errno as its subcode. Any but these may be a hiccup of the storage.
+_FILE_HOLDS = (6, 7, 8, 9, 10, 14)
+_LASTING_ERRORS = (
+    *TRANSFER_ERRORS,
+    *(errno.EPERM, errno.ENOEXEC, errno.E2BIG, errno.EINVAL, errno.ELIBBAD, errno.EEXIST),
+)
+_BUSY_REGISTRY = (
+    r"too ?many ?requests|rate.?limit|\b(429|50[0234])\b|time(d ?)?out|deadline exceeded|unavailable"
+    r"|temporary|connection (refused|reset)|no space left"
+)
 
 
 @dataclass(frozen=True)
@@ -135,20 +157,26 @@ HOLD_RULES = (
     HoldRule(Cause.PERSON, (16,)),  # input is being spooled, and the submitter will release it
     HoldRule(Cause.CREDENTIAL, (4,)),
     HoldRule(Cause.CREDENTIAL, message=r"\b(proxy|credential|ticket|token)s? (has |have |is )?expired"),
+    HoldRule(Cause.JOB_POLICY, (JOB_POLICY,), message=GPU_MEMORY_WORDS),
+    HoldRule(Cause.PERMANENT_HOLD, (21, 26, 34), message=GPU_MEMORY_WORDS),  # no request of ours gives more
     HoldRule(Cause.MEMORY, (21, 34), subcode=102),
     HoldRule(Cause.DISK, (21, 34), subcode=104),
     HoldRule(Cause.MEMORY, (*_POLICIES, 34), message=MEMORY_WORDS),
     HoldRule(Cause.DISK, (*_POLICIES, 34), message=DISK_WORDS),
     HoldRule(Cause.MEMORY, (34,)),  # without a subcode, as older versions report a cgroup's kill
-    HoldRule(Cause.TIMEOUT, (46, 47)),
+    HoldRule(Cause.TIMEOUT, (JOB_DURATION, 47)),
     HoldRule(Cause.JOB_POLICY, (3, 5)),
-    HoldRule(Cause.SITE_POLICY, SITE_POLICIES),
-    HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, errno.EACCES, "/afs/"),  # a renewed token mends it
+    HoldRule(Cause.SITE_POLICY, _SITE_POLICIES),
+    HoldRule(
+        Cause.TRANSIENT_HOLD, (*_TRANSFERS, *_FILE_HOLDS), errno.EACCES, "/afs/"
+    ),  # a renewed token mends it
     # A folder that cannot be created may lie on a file system that is not mounted just now.
     HoldRule(Cause.TRANSIENT_HOLD, _TRANSFERS, message="failed to create output directory"),
     *(HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, subcode) for subcode in TRANSFER_ERRORS),
     HoldRule(Cause.PERMANENT_HOLD, _TRANSFERS, message=r"(error|status|code|HTTP\S*):? 40[04]\b"),
-    HoldRule(Cause.PERMANENT_HOLD, (6, 7, 8, 9, 10, 14, 20, 22, 23, 25, 32, 33, 35)),
+    *(HoldRule(Cause.PERMANENT_HOLD, _FILE_HOLDS, subcode) for subcode in (0, *_LASTING_ERRORS)),
+    HoldRule(Cause.TRANSIENT_HOLD, (35,), message=_BUSY_REGISTRY),
+    HoldRule(Cause.PERMANENT_HOLD, (20, 22, 23, 25, 32, 33, 35)),
     HoldRule(Cause.TRANSIENT_HOLD),  # bounded retries are the safe answer to a code that we don't know
 )
 
@@ -165,3 +193,5 @@ EXPLANATIONS = {
     33: "The output is larger than the site allows.",
     35: "The container image is not valid.",
 }
+NO_GPU_MEMORY = "It ran out of GPU memory. Use less, or ask for a larger card with gpus_minimum_memory."
+KEPT_NOTE = " Its job stays held, so that `htco retry` resumes from its checkpoint."

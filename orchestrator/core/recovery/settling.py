@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from orchestrator.core.lifecycle import next_step
 from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, NextStep
 from orchestrator.core.polling.diff import Trace
-from orchestrator.core.polling.evidence import Exit, Hold, Requests
+from orchestrator.core.polling.evidence import Checkpoint, Exit, Requests
 from orchestrator.core.recovery import orders, rules
 from orchestrator.core.recovery.decisions import Decision, Incident, Policy, decide
 from orchestrator.core.recovery.orders import Guard, Order
@@ -20,6 +20,7 @@ from orchestrator.core.status import matching
 _FATES = {
     Action.RESUBMIT: ItemState.PENDING,
     Action.FAIL: ItemState.FAILED,
+    Action.KEEP: ItemState.FAILED,
     Action.CANCEL: ItemState.CANCELLED,
     Action.GIVE_UP: ItemState.UNKNOWN,
 }
@@ -99,6 +100,8 @@ class Settlement:
     cause: Cause | None = None  # the job's own, which a closer look may have corrected
     outcomes: dict[int, Outcome] = field(default_factory=dict)  # by index; they end those items' attempts
     avoids_hosts: bool = False  # the queued job must be told which hosts to avoid
+    trace: Trace | None = None  # set if the decision has to be remembered there
+    keeps_checkpoint: bool = False  # its job has ended for us, and stays in the queue for that
     notes: list[Note] = field(default_factory=list)
     retries: list[Cause] = field(default_factory=list)
     resubmissions: int = 0
@@ -143,6 +146,7 @@ class _Settler:
             self._end(rest, self._give_up())
         elif case.state is JobState.REMOVED and order and order.action.ends_job and order.cause is case.cause:
             self._end(rest, order)
+            self._out.keeps_checkpoint = order.action is Action.KEEP
         else:
             self._end(rest, self._decide(rest))
         return self._out
@@ -231,6 +235,7 @@ class _Settler:
     def _incident(self, first: ItemRecord) -> Incident:
         case, terms, trace = self._case, self._terms, self._case.trace
         is_held = case.state is JobState.HELD
+        checkpoint = trace.checkpoint or Checkpoint()
         return Incident(
             state=case.state,
             # A job that is running again has no cause any more.
@@ -243,7 +248,13 @@ class _Settler:
             checkpoints=terms.checkpoints,
             releases_itself=is_held and case.releases_itself,
             on_bad_host=case.host in terms.bad_hosts,
-            by_site=is_held and (trace.hold or Hold(0)).code in rules.SITE_POLICIES,
+            hold_code=trace.hold.code if is_held and trace.hold else None,
+            has_advanced=checkpoint.is_beyond(
+                trace.judged_checkpoint or Checkpoint(), trace.struck_after or 0
+            ),
+            has_spooled_checkpoint=checkpoint.is_spooled,
+            sliced_seconds=trace.held_after_seconds,
+            raises_requests=trace.raises_requests,
             struck_after=trace.struck_after,
             struck_before=first.struck_after,
             largest=matching.largest(terms.machines.values()),
@@ -256,6 +267,13 @@ class _Settler:
         if case.cause is Cause.SITE_POLICY and decision.action is not Action.LEAVE:
             for item in items:
                 item.struck_after = case.trace.struck_after
+        if case.trace.checkpoint and decision.action is not Action.LEAVE:
+            self._out.trace = replace(
+                case.trace,
+                judged_checkpoint=case.trace.checkpoint,
+                has_advanced=incident.has_advanced,
+                troubled_hosts=[] if incident.has_advanced else case.trace.troubled_hosts,
+            )
         # No item is failed, or charged a retry, for what happened to its bundle.
         split = case.bundled and (decision.action is Action.FAIL or decision.budget is Budget.RETRIES)
         if split:

@@ -1,7 +1,7 @@
 """Whether the pool has a machine for a job, and what keeps the job from it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from orchestrator.core.polling.evidence import Requests
@@ -39,6 +39,8 @@ class Matches:
     too_large: list[str]  # each request that exceeds every slot, in words
     unmet: list[str]  # each other clause of its requirements that no machine meets
     limits: str | None = None  # its concurrency limits
+    flocked: Sequence[str] = ()  # the other pools whose machines are counted
+    unanswered: Sequence[str] = ()  # those that it may flock to, and that could not be asked
     rejection: str | None = None  # the negotiator's words, if it had more to say than "no match"
 
     @property
@@ -56,6 +58,18 @@ class WhyIdle:
 
 
 def judge(found: Matches) -> WhyIdle:
+    why = _judge_known_machines(found)
+    if found.flocked:
+        why = replace(
+            why, evidence=f"{why.evidence} That includes {', '.join(found.flocked)}, where it may flock."
+        )
+    if not found.unanswered:
+        return why
+    advice = f"It may start in {', '.join(found.unanswered)}, where it may flock. That pool gives no answer."
+    return WhyIdle(Wait.NEGOTIATOR if why.wait is Wait.UNMATCHABLE else why.wait, why.evidence, advice)
+
+
+def _judge_known_machines(found: Matches) -> WhyIdle:
     if not found.machines:
         advice = "Check `condor_status`. If this pool adds machines on demand, they may yet come."
         return WhyIdle(Wait.UNMATCHABLE, "The pool shows no machines.", advice)

@@ -57,6 +57,7 @@ class ScheddFacts:
     host: str
     error: str | None = None
     is_overdue: bool = False
+    service_fault: str | None = None  # why that is, if its service is running
     poll_took: float = 0
     stray: str | None = None
     refusal: str | None = None
@@ -67,6 +68,7 @@ class ScheddFacts:
     others: int = 0  # the account's jobs that are not this sweep's
     held: int = 0
     ended: int = 0
+    kept: int = 0  # they stay for the checkpoints of failed items
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +107,7 @@ def explain(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
         return None
     if schedd.is_overdue:
         start = f"Start the service on {schedd.host}, with `htco wait {sweep.name}`."
-        return Standstill(Why.NOT_POLLED, f"Nothing polls {schedd.name}. {start}")
+        return Standstill(Why.NOT_POLLED, schedd.service_fault or f"Nothing polls {schedd.name}. {start}")
     return (sweep.pending and _cannot_submit(schedd, sweep)) or _cannot_start(sweep) or _waits(schedd, sweep)
 
 
@@ -126,6 +128,10 @@ def _cannot_submit(schedd: ScheddFacts, sweep: SweepFacts) -> Standstill | None:
     reason = f"Waiting for room: you have {others} queued, under a cap of {schedd.cap}."
     if schedd.held:
         reason += f" {schedd.held} are held: release or remove them (`condor_q -hold`)."
+    if schedd.kept:
+        reason += (
+            f" {schedd.kept} hold failed items' checkpoints: `htco retry` those, or `condor_rm` the jobs."
+        )
     if schedd.ended:
         reason += (
             f" {schedd.ended} have ended, and stay for leave_in_queue or for their spooled output. "

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.fallbacks import Omission
-from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.core.sweeps.description import Description, Recipe, Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,15 @@ class NewJob:
         return [(self.index, self.row), *self.further]
 
 
+@dataclass(frozen=True)
+class Resumption:
+    """A kept job, with what it was submitted from."""
+
+    job_id: JobId
+    recipe: Recipe
+    row: Row
+
+
 @dataclass(frozen=True, kw_only=True)
 class Batch:
     """One submit transaction, and so one cluster. Its rows have one `cluster_key`."""
@@ -35,7 +45,6 @@ class Batch:
     event_log: str | None = None
     needs: Mapping[str, int] = field(default_factory=dict)  # the least to request: MiB of memory, KiB of disk
     priority: int | None = None
-    hold_on_failure: bool = False
     probe: bool = False
     bundle_folder: str | None = None  # set if the jobs are bundles: a batch has only those, or none
     launcher_folder: str | None = None  # set if plain jobs' launcher must lie beside the user's files

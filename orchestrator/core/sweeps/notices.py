@@ -52,6 +52,16 @@ def with_remarks(message: NoticeText, remarks: Sequence[str], not_current: int) 
     return NoticeText(title=title, summary=summary, variables=message.variables | variables)
 
 
+def command_failure(status: int) -> str:
+    """`status` is as `subprocess` gives it, where a signal is negative."""
+    hints = {
+        126: ", as for a file that is not executable",
+        127: ", as for a program that is not on the service's PATH",
+    }
+    how = f"was ended by signal {-status}" if status < 0 else f"exited with {status}{hints.get(status, '')}"
+    return f"Its --on-finish command {how}. Its output is in the service's log."
+
+
 def pause_after(tries: int) -> float:
     """The pauses are 15 s, and then 1, 4 and 16 minutes."""
     return float(15 * 4 ** (tries - 1))

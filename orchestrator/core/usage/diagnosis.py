@@ -100,7 +100,7 @@ class Case:
     def gpu_share(self) -> float | None:
         busy = self.window.figures.get("gpus_busy") if self.window else None
         busy = self.summary.get("lifetime_gpus_busy") if busy is None else busy
-        return None if busy is None or not self.gpus else busy / self.gpus
+        return None if busy is None or not self.gpus or self.summary.get("shared_gpus") else busy / self.gpus
 
 
 def io_bytes_per_second(span: Span) -> float | None:
@@ -146,7 +146,7 @@ def is_memory_changing(span: Span) -> bool:
 def judge(case: Case) -> Verdict:
     """The first rule that fits gives the verdict."""
     window = case.window
-    if case.finished and case.out_of_memory:
+    if case.finished and (case.out_of_memory or (window is None and _is_near_memory_limit(case))):
         return Verdict.MEMORY_PRESSURE
     if _is_transfer_bound(case):
         return Verdict.TRANSFER_BOUND

@@ -24,7 +24,13 @@ SOURCE_NAMES = {
     Source.JOB_AD: "job ads",
     Source.SLOT_AD: "slot ads",
 }
-STATES = {"R": "running", "S": "sleeping", "D": "blocked in the kernel", "T": "stopped", "Z": "ended"}
+STATES = {
+    "R": "running",
+    "S": "sleeping",
+    **dict.fromkeys("DI", "blocked in the kernel"),
+    "T": "stopped",
+    "Z": "ended",
+}
 SOCKET_WAITS = ("sk_wait", "inet_", "unix_stream", "wait_woken", "skb_", "poll", "select")
 # Parts of the kernel's wait reasons, whose full names change from release to release.
 WAIT_REASONS = (
@@ -33,7 +39,8 @@ WAIT_REASONS = (
     (("pipe_",), "the other end of a pipe"),
     (("locks_", "flock", "setlk"), "a file lock that another process holds"),
     (("futex",), "another thread: a deadlock, if all of them do"),
-    (("nfs", "rpc_", "ptlrpc", "ceph", "afs", "fuse", "request_wait_answer"), "a network file system"),
+    (("cl_sync_io", "cl_lock", "ptlrpc", "osc_", "ldlm_", "obd_"), "Lustre"),
+    (("nfs", "rpc_", "ceph", "afs", "fuse", "request_wait_answer"), "a network file system"),
     (("folio_wait", "wait_on_page", "io_schedule", "jbd2", "submit_bio"), "storage"),
     (("poll", "select"), "a socket, a pipe or a timeout"),
     (SOCKET_WAITS, "data from a socket"),
@@ -100,6 +107,10 @@ def evidence(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
     lines += _io(span, about.periods if waits else (), case.cpus)
     if (share := case.gpu_share) is not None:
         lines.append(f"GPU: {share:.0%} of {counted(case.gpus, 'requested GPU')}.")
+    elif case.gpus:
+        is_shared = case.summary.get("shared_gpus")
+        why = "it shares its card, or has a MIG slice" if is_shared else "nvidia-smi has told nothing of it"
+        lines.append(f"GPU: not known, since {why}. The verdict goes by CPU, memory and IO alone.")
     if verdict is Verdict.TRANSFER_BOUND:
         moved = sum(case.summary.get(f"transfer_{way}_bytes") or 0 for way in ("in", "out"))
         took = duration(case.summary.get("transfer_seconds") or 0)

@@ -37,7 +37,7 @@ FIGURES = (
     Figure("probe_memory_bytes", Kind.MAXIMUM, "The probe's own memory."),
     Figure("samples", Kind.COUNTER, "Samples that the probe has taken."),
     Figure("low_samples", Kind.COUNTER, "Those with under 0.1 cores in use."),
-    Figure("blocked_samples", Kind.COUNTER),  # with a thread in state D
+    Figure("blocked_samples", Kind.COUNTER),  # with a thread that waits for storage
     Figure("cpu_wait_seconds", Kind.COUNTER, "Time that its threads were runnable but had no core."),
     Figure("max_cpu_cores", Kind.MAXIMUM),
     Figure("memory_bytes", Kind.MEAN, "Memory in use."),
@@ -57,6 +57,7 @@ FIGURES = (
     Figure("cpu_cores", Kind.MEAN, "Cores in use lately. Steadier than a rate of CPU time from job ads."),
     Figure("granted_memory_bytes", Kind.MAXIMUM),
     Figure("granted_cpus", Kind.MAXIMUM),
+    Figure("shared_gpus", Kind.MAXIMUM),  # slices of cards, whose use cannot be told from their neighbours'
 )
 
 NAMES = tuple(figure.name for figure in FIGURES)

@@ -22,7 +22,7 @@ from orchestrator.core import units
 from orchestrator.errors import HtcoError
 from orchestrator.explain.doctor import group_checks, service_checks
 from orchestrator.explain.doctor.service_checks import Answer, Level
-from orchestrator.host import logins, service
+from orchestrator.host import faults, logins, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.store import stream
@@ -78,7 +78,7 @@ def examine(schedd: str | None) -> Iterator[Result]:
     if folder.level != "error":
         yield _run("locks", lambda: _locks(home.path))
         yield _run("space", lambda: _space(home.path))
-        yield _run("database", lambda: ("ok", Store.open(home, settings).engine.dialect.name))
+        yield _run("database", lambda: _database(home, settings))
         yield _run("service", lambda: _service(home, settings))
         yield _run("last error", lambda: service_checks.last_error(home, Store.open(home, settings)))
         yield _run("omissions", lambda: service_checks.omissions(home, Store.open(home, settings)))
@@ -238,6 +238,15 @@ def _space(folder: Path) -> Answer:
     if free_bytes < _LOW_BYTES or (volume.f_files and volume.f_favail < _LOW_INODES):
         return "warning", f"{text}. Free some, or set HTCO_HOME to another folder."
     return "ok", text
+
+
+def _database(home: Home, settings: Settings) -> Answer:
+    """The service may lack what this login has, such as an AFS token."""
+    store = Store.open(home, settings)
+    store.rehearse()
+    if error := faults.last_database_error(home, settings):
+        return "error", f"The service reports: {error}"
+    return "ok", store.engine.dialect.name
 
 
 def _service(home: Home, settings: Settings) -> Answer:

@@ -1,9 +1,11 @@
 """A function's inputs, as packs in the sweep's private folder and rows that point there."""
 
 import hashlib
+import json
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from orchestrator.system import atomic
 
 _PACK_BYTES = 2**20  # a call in a job of its own gets its input's whole pack
 _PACK_INPUTS = 5000
+_KINDS = "kinds.json"
 _PLAIN = (str, numbers.Number, os.PathLike)
 _MOST_PARAMETERS = 100
 _LONGEST_PARAMETER = 500
@@ -55,14 +58,32 @@ def rows_of_keyed(home: Path, inputs: Iterable[tuple[str, Any]]) -> Iterator[Row
     """An input that was stored before keeps its place, so that its row stays the same."""
     store = _Inputs(home)
     waiting: list[tuple[dict[str, str], str]] = []
+    kinds = _stored_kinds(home)
     for key, value in inputs:
         params = _parameters(value)
+        for name in params or ():
+            kind = type(value[name] if isinstance(value, Mapping) else value).__name__
+            kinds[name] = kind if kinds.get(name, kind) == kind else "mixed"
         store.add(key, value, is_flat_dict=bool(params) and type(value) is dict)
         waiting.append((params or {"input": f"{type(value).__name__}-{key[:12]}"}, key))
         if len(waiting) >= _PACK_INPUTS or store.unwritten_bytes >= _PACK_BYTES:
             yield from store.rows(waiting)
             waiting = []
+    if kinds != _stored_kinds(home):
+        with atomic.writing(home / _KINDS) as file:
+            file.write(json.dumps(kinds).encode())
     yield from store.rows(waiting)
+
+
+def kinds_in(home: Path) -> dict[str, str]:
+    """The parameters that were "str" or "bool" in every input, which their text alone would not tell."""
+    return {name: kind for name, kind in _stored_kinds(home).items() if kind in ("str", "bool")}
+
+
+def _stored_kinds(home: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((home / _KINDS).read_bytes()))
+    return {}
 
 
 def _parameters(value: Any) -> dict[str, str] | None:
@@ -82,6 +103,7 @@ def _parameters(value: Any) -> dict[str, str] | None:
 class _Inputs:
     def __init__(self, home: Path) -> None:
         self._home = home
+        self._named = pickling.ScriptObjects()
         self._packs: list[str] = []
         # Each place is one number, made of the pack's and the offset, since there may be millions.
         self._places: dict[int, int] = {}
@@ -101,7 +123,7 @@ class _Inputs:
         if is_flat_dict and self._has_earlier and int(key, 16) not in self._places:
             self._find_sorted(key, value)
         if int(key, 16) not in self._places and key not in self._unwritten:
-            self._unwritten[key] = pickling.dumps(value)
+            self._unwritten[key] = pickling.dumps(value, self._named)
             self.unwritten_bytes += len(self._unwritten[key])
 
     def _find_sorted(self, key: str, value: dict[str, Any]) -> None:

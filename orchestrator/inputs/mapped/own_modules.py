@@ -3,6 +3,7 @@
 import ast
 import dis
 import os
+import re
 import site
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from orchestrator.core.records.python_source import Import
 from orchestrator.errors import InputError
 
 _OURS = ("__main__", "__mp_main__", "orchestrator", "workers")
+_MAKERS = ("default_rng", "RandomState", "Random")
 Sources = dict[str, tuple[str, bytes | None]]  # by module, its path and its text; a mere folder has none
 
 
@@ -83,6 +85,28 @@ def names_in(code: CodeType) -> Iterator[str]:
             yield from names_in(constant)
         elif isinstance(constant, str):
             yield constant
+
+
+def quoted_globals(code: CodeType) -> Iterator[str]:
+    """pandas looks these up, as in `query("energy > @CUT")`."""
+    return (name for text in names_in(code) for name in re.findall(r"@(\w+)", text))
+
+
+def returns_seeded_generator(code: CodeType) -> bool:
+    """Whether the last thing that the code calls makes one, as in `return default_rng(42)`."""
+    steps = list(dis.get_instructions(code))
+    makers = [
+        at for at, step in enumerate(steps) if step.opname.startswith("LOAD_") and step.argval in _MAKERS
+    ]
+    calls = [step for step in steps[makers[-1] :] if step.opname.startswith("CALL")] if makers else []
+    return len(calls) == 1 and bool(calls[0].arg)
+
+
+def code_of(name: str) -> CodeType | None:
+    """That of a module which has not been imported yet."""
+    with suppress(OSError, SyntaxError, ValueError), open(path_of(name) or "", "rb") as file:
+        return compile(file.read(), file.name, "exec", dont_inherit=True)
+    return None
 
 
 def modules_of(wanted: Import, package: str) -> list[str]:

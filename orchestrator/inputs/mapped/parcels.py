@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import IO, Any
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
 
 from orchestrator.calls import fingerprints, generators, pickling
 from orchestrator.calls.modules import Place
@@ -18,13 +17,11 @@ from orchestrator.core.records import python_source
 from orchestrator.core.records.record import digest
 from orchestrator.errors import InputError
 from orchestrator.inputs.mapped import outlines, own_modules
+from orchestrator.inputs.mapped.exploring import ATOMS, Explorer, GeneratorError, Streams
 from orchestrator.inputs.mapped.own_modules import Sources
 
 _MOST_DEFINITIONS = 1000
-_ATOMS = (type(None), bool, int, float, complex, str, bytes, tuple, frozenset, range)
-_LOOK_UP_ANYTHING = {"getattr", "vars", "globals", "eval", "exec", "__dict__", "dir"}
 _READ_ARGUMENTS = {"argv", "parse_args", "parse_known_args"}
-_HOLDERS = ("__main__", "builtins", "functools", "types", "collections", "argparse")
 SEEDS = (
     "Make it inside the function from its input, as in random.Random(seed), or use "
     "numpy.random.default_rng(), which gives each item a stream of its own."
@@ -45,149 +42,26 @@ class Parcel:
         return f"call-{self.of_code[:16]}{self.of_rest}"
 
 
-class _GeneratorError(Exception):
-    pass
-
-
-class _Streams(pickling.Pickler):
-    """Pickles a generator as one that each item gets a stream of, and notes the script's definitions."""
-
-    def __init__(self, file: IO[bytes] | Any) -> None:
-        super().__init__(file)
-        self.has_generators = False
-        self.definitions: list[Any] = []
-        self.places: dict[int, Place] = {}  # these objects are pickled as references to their modules' own
-        self._of_libraries: set[int] = set()
-
-    def persistent_id(self, value: Any) -> Place | None:
-        return self.places.get(id(value))
-
-    def reducer_override(self, value: Any) -> Any:
-        kind, module = generators.kind_of(value), type(value).__module__ or ""
-        if kind and not generators.as_reference(value):
-            # Nothing tells whether a plain one was seeded, so a change of its seed would go unnoticed.
-            if kind == "plain" and id(value) not in self._of_libraries:
-                raise _GeneratorError(f"{module.partition('.mt')[0]}.{type(value).__name__}")
-            self.has_generators = True
-            return generators.stream, (type(value), generators.seed_of(value))
-        if (module, type(value).__name__) in (
-            ("numpy.random.bit_generator", "SeedSequence"),
-            ("torch._C", "Generator"),
-        ):
-            raise _GeneratorError(type(value).__name__)
-        if module not in _HOLDERS and not own_modules.path_of(module):  # such as a fitted model, with its own
-            self._of_libraries.update(map(id, getattr(value, "__dict__", {}).values()))
-        is_definition = isinstance(value, type | FunctionType) or hasattr(type(value), "cache_info")
-        name = getattr(value, "__qualname__", "") if is_definition and value.__module__ == "__main__" else ""
-        if name.isidentifier() and getattr(sys.modules["__main__"], name, value) is value:
-            self.definitions.append(value)
-        return super().reducer_override(value)
-
-
-class _Explorer(_Streams):
-    """Goes on into the user's own modules, where a pickle has only names."""
-
-    def __init__(self) -> None:
-        super().__init__(SimpleNamespace(write=len))
-        self.names: set[str] = set()
-        self.modules: set[str] = set()
-        self.owners: dict[Place, Any] = {}  # the modules and classes whose attributes may be read
-        self.functions: dict[str, list[FunctionType]] = defaultdict(list)  # by module
-        self.globals: set[Place] = set()
-        self.inner: list[Any] = []  # their defaults and closures, which a node's import makes anew
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType):
-            self._note_code(value, "")
-        elif isinstance(value, ModuleType):
-            self._note_module(value.__name__, value)
-        elif own_modules.path_of(module := _module_of(value)):
-            self._note_own(value, module)
-        return super().reducer_override(value)
-
-    def _note_code(self, code: CodeType, package: str) -> None:
-        self.names.update(own_modules.names_in(code))
-        for name in (
-            one for wanted in own_modules.imports_in(code) for one in own_modules.modules_of(wanted, package)
-        ):
-            self._note_module(name, sys.modules.get(name))
-
-    def _note_module(self, name: str, module: ModuleType | None) -> None:
-        if own_modules.path_of(name):
-            self.modules.add(name)
-            if module is not None:
-                self.owners[name,] = module
-
-    def _note_own(self, value: Any, module: str) -> None:
-        self.modules.add(module)
-        if isinstance(value, type) and "<locals>" not in value.__qualname__:
-            self.owners[module, *value.__qualname__.split(".")] = value
-            methods = (getattr(one, "__func__", one) for one in vars(value).values())
-            parts = (getattr(one, name, one) for one in methods for name in ("fget", "fset", "func"))
-            self.inner += (
-                *value.__bases__,
-                *(
-                    one
-                    for one in parts
-                    if isinstance(one, FunctionType | type) or hasattr(type(one), "cache_info")
-                ),
-            )
-        elif isinstance(value, FunctionType):
-            home = value.__globals__.get("__name__", module)
-            self.functions[home].append(value)
-            self._note_code(value.__code__, value.__globals__.get("__package__") or "")
-            state = fingerprints.function_state(value)
-            self.inner += (
-                its := (*(state.defaults or ()), *(state.keyword_defaults or {}).values(), *state.cells)
-            )
-            if (
-                own_modules.path_of(home)
-                and getattr(sys.modules.get(home), "__dict__", None) is value.__globals__
-            ):
-                held = {id(one) for one in its if not isinstance(one, _ATOMS)}  # as by a default
-                names = (name for name, one in value.__globals__.items() if id(one) in held)
-                self.globals.update((home, name) for name in (*state.used, *names))
-        if not isinstance(value, type) and (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")):
-            self.inner.append(wrapped)
-
-    def visit(self, value: Any) -> None:
-        self.dump(value)
-        while self.inner:
-            try:
-                self.dump(self.inner.pop())
-            except Exception:  # it need not travel, since the node's import makes it
-                continue
-
-    def readable(self) -> dict[Place, Any]:
-        """The attributes of own modules and classes that the code found so far may read."""
-        takes_all = bool(self.names & _LOOK_UP_ANYTHING)
-        found = {place: vars(sys.modules[place[0]])[place[1]] for place in self.globals}
-        for owner, thing in list(self.owners.items()):
-            names = [
-                name for name in vars(thing) if name in self.names or (takes_all and not name.startswith("_"))
-            ]
-            if not (isinstance(thing, type) and issubclass(thing, Enum)):
-                found |= {(*owner, name): vars(thing)[name] for name in names}
-        return {place: value for place, value in found.items() if not place[-1].startswith("__")}
-
-
-def _module_of(value: Any) -> str:
-    if isinstance(value, FunctionType):  # a decorator's wrapper has the name of what it wraps
-        home = value.__globals__.get("__name__", "")
-        return str(home if own_modules.path_of(home) else value.__module__ or "")
-    is_definition = isinstance(value, type) or "__wrapped__" in getattr(value, "__dict__", ())
-    return str((value if is_definition else type(value)).__module__ or "")
-
-
 def _is_its_definition(place: Place, value: Any) -> bool:
     """Whether the import makes this, which is no state that a script could have given."""
+    if not place[-1].isidentifier():
+        return False
     if isinstance(value, ModuleType):
-        return True
+        return sys.modules.get(value.__name__) is not value
     if len(place) > 2 and hasattr(type(value), "__get__"):
         inner = getattr(value, "__func__", value)
-        return not isinstance(inner, FunctionType) or inner.__module__ != "__main__"
+        if not isinstance(inner, FunctionType):
+            return True
+        is_in_its_place = (inner.__module__, *inner.__qualname__.split(".")) == place
+        return inner.__module__ != "__main__" and (is_in_its_place or "<locals>" in inner.__qualname__)
     is_definition = isinstance(value, type | FunctionType) or "__wrapped__" in getattr(value, "__dict__", ())
-    return is_definition and value.__module__ != "__main__" and getattr(value, "__name__", "") == place[-1]
+    if not is_definition or value.__module__ == "__main__" or getattr(value, "__name__", "") != place[-1]:
+        return False
+    # One that comes from another module travels as a reference, since the script may have put it here.
+    return (
+        value.__module__ == place[0]
+        or getattr(sys.modules.get(value.__module__), place[-1], None) is not value
+    )
 
 
 class _Definitions(pickling.Pickler):
@@ -196,8 +70,12 @@ class _Definitions(pickling.Pickler):
     def __init__(self) -> None:
         super().__init__(SimpleNamespace(write=id))
         self.found: dict[int, Any] = {}
+        self.named: dict[str, Any] = {}
+        self._named = pickling.ScriptObjects()
 
     def reducer_override(self, value: Any) -> Any:
+        if key := self._named.key_of(value):
+            self.named[key] = value
         if isinstance(value, type | FunctionType | ModuleType) and len(self.found) < _MOST_DEFINITIONS:
             self.found[id(value)] = value
         return super().reducer_override(value)
@@ -213,8 +91,8 @@ def of(function: Any, inputs: Iterable[Any] = ()) -> Parcel:
                 definitions.dump(value)
             definitions.clear_memo()
     try:
-        return _Packer(function, list(definitions.found.values())).parcel()
-    except _GeneratorError as error:
+        return _Packer(function, definitions).parcel()
+    except GeneratorError as error:
         raise InputError(
             f"The function uses a {error} from outside, which would repeat its numbers in every job. {SEEDS}"
         ) from None
@@ -235,17 +113,19 @@ def _culprit(function: Any) -> str:
             *zip(function.__code__.co_freevars, state.cells, strict=False),
         ):
             try:
-                _Streams(io.BytesIO()).dump(value)
+                Streams(io.BytesIO()).dump(value)
             except Exception:
                 return f", because of {name}"
     return ""
 
 
 class _Packer:
-    def __init__(self, function: Any, of_inputs: list[Any]) -> None:
+    def __init__(self, function: Any, of_inputs: _Definitions) -> None:
         self._function = function
-        self._explorer = _Explorer()
-        self._explorer.inner += of_inputs
+        self._explorer = Explorer()
+        self._explorer.inner += of_inputs.found.values()
+        self._named = of_inputs.named
+        self._subclasses: dict[str, type] = {}  # the script's, if the code asks a class for those
         self._state: dict[Place, Any] = {}
         self._stuck: dict[Place, Exception] = {}  # values that cannot be pickled
 
@@ -254,8 +134,10 @@ class _Packer:
         sources, left_behind = own_modules.sources_of(sorted(self._explorer.modules))
         self._check(sources)
         alike: dict[object, list[Place]] = defaultdict(list)
-        for place, value in sorted(self._state.items(), key=lambda pair: pair[0]):
-            alike[place if isinstance(value, _ATOMS) else id(value)].append(place)
+        for place, value in sorted(
+            self._state.items(), key=lambda pair: (not pair[0][-1].isidentifier(), pair[0])
+        ):
+            alike[place if isinstance(value, ATOMS) else id(value)].append(place)
         state = [
             (places, _fingerprint(self._state[places[0]]), self._state[places[0]])
             for places in alike.values()
@@ -267,13 +149,15 @@ class _Packer:
             "recursion": sys.getrecursionlimit(),
             "settings": _settings(),
         }
-        pickler = _Streams(file := io.BytesIO())
+        pickler = Streams(file := io.BytesIO())
         pickler.dump(surroundings)
         pickler.dump(state)
         pickler.places = self._shared_objects(sources)
         pickler.dump(self._function)
+        pickler.dump(self._subclasses | self._shared_with_inputs())
         pickler.dump(list(pickler.definitions))
         facts = [
+            *map(fingerprints.of_value, self._subclasses.values()),
             *((name, text and python_source.syntax(text)) for name, (_, text) in sources.items()),
             *((places, fingerprints.of_value(value, with_streams=True)) for places, _, value in state),
             *surroundings["settings"],
@@ -299,6 +183,10 @@ class _Packer:
 
     def _explore(self) -> None:
         self._explorer.visit(self._function)
+        if "__subclasses__" in self._explorer.names:
+            classes = (one for one in vars(sys.modules["__main__"]).values() if isinstance(one, type))
+            self._subclasses = {one.__name__: one for one in classes if one.__module__ == "__main__"}
+            self._explorer.visit(self._subclasses)
         seen: set[Place] = set()
         while new := {
             place: value for place, value in self._explorer.readable().items() if place not in seen
@@ -307,24 +195,39 @@ class _Packer:
             for place, value in new.items():
                 try:
                     if not _is_its_definition(place, value):
-                        _Streams(SimpleNamespace(write=len)).dump(value)
+                        Streams(SimpleNamespace(write=len)).dump(value)
                         self._state[place] = value
                 except Exception as error:
-                    self._stuck[place] = error
+                    if place[-1].isidentifier():  # the node's import makes a function's own values anyway
+                        self._stuck[place] = error
                 self._explorer.inner.append(value)
             self._explorer.visit(None)
 
+    def _shared_with_inputs(self) -> dict[str, Any]:
+        """One that holds a generator stays a copy, whose numbers are those of a direct call."""
+        shared = {}
+        for key, value in self._named.items():
+            with suppress(Exception):  # it is refused as its input is stored
+                is_used = isinstance(value, FunctionType) or id(value) in self._explorer.reached
+                if is_used and _fingerprint(value):
+                    shared[key] = value
+        return shared
+
     def _check(self, sources: Sources) -> None:
+        for name in self._explorer.seeding:
+            raise GeneratorError(f"generator, cached by {name}(),")
+        if self._explorer.has_seed_sequences and "spawn" in self._explorer.names:
+            raise GeneratorError("SeedSequence")
         for place, error in self._stuck.items():
             value = _value_at(place)
             is_remade = place[0] not in sources or own_modules.is_made_at_import(
                 sources[place[0]][1], place[1:]
             )
             # A node takes on the generators that are a module's own attributes, and no others.
-            if isinstance(error, _GeneratorError) and not (
+            if isinstance(error, GeneratorError) and not (
                 is_remade and len(place) == 2 and generators.kind_of(value)
             ):
-                raise _GeneratorError(f"{error}, {'.'.join(place)},")
+                raise GeneratorError(f"{error}, {'.'.join(place)},")
             if not is_remade:
                 raise InputError(
                     f"{'.'.join(place)} cannot travel with the function: {error}. "
@@ -340,14 +243,14 @@ class _Packer:
                     _is_a_generator(one) and id(one) not in map(id, function.__globals__.values())
                     for one in inner
                 ):
-                    raise _GeneratorError(f"generator, held by {name}.{function.__qualname__},")
+                    raise GeneratorError(f"generator, held by {name}.{function.__qualname__},")
 
     def _shared_objects(self, sources: Sources) -> dict[int, Place]:
         """What the script has imported from a module must stay one object with the module's."""
         return {
             id(value): place
             for place, value in self._state.items()
-            if not isinstance(value, _ATOMS) and place[0] in sources
+            if not isinstance(value, ATOMS) and place[0] in sources
         }
 
 
@@ -365,7 +268,7 @@ def _is_a_generator(value: Any) -> bool:
 
 def _fingerprint(value: Any) -> str | None:
     """A value that holds a generator has none, so that it always replaces what the node's import has made."""
-    pickler = _Streams(SimpleNamespace(write=len))
+    pickler = Streams(SimpleNamespace(write=len))
     pickler.dump(value)
     return None if pickler.has_generators else fingerprints.of_value(value)
 

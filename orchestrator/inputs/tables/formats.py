@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from orchestrator.core.units import counted
 from orchestrator.errors import InputError
-from orchestrator.inputs.encodings import TableForm, decode
+from orchestrator.inputs.encodings import UNSAID, TableForm, decode
 from orchestrator.inputs.limits import MAX_JSON_BYTES, MAX_ROW_BYTES, allow_for_table, row_too_long
 from orchestrator.inputs.lines import open_source
 from orchestrator.inputs.tables import delimited, spreadsheet, suspects
@@ -22,6 +22,7 @@ from orchestrator.inputs.tables.values import as_text
 
 Rows = Iterator[tuple[int, list[str]]]
 _ROWS_ABOVE_HEADER = 30
+_NUMERALS = re.compile(r"[-+\d.,eE ]*")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,25 @@ def read_table(path: str, reading: TableForm, wanted: Set[str], warnings: list[s
         file.close()
         raise
     return replace(table, rows=_closing(file, table.rows))
+
+
+def written_table(path: str) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of a CSV file that a program wrote. Only comments and titles are left out."""
+    with open(path, "rb") as file:
+        rows = [row for row in delimited.read_rows(decode(file, path, UNSAID)[0], path, set()) if row[1]]
+    width = len(rows[-1][1]) if rows else 0
+    rows = list(
+        dropwhile(lambda row: len(row[1]) != width and (len(row[1]) == 1 or row[1][0][:1] == "#"), rows)
+    )
+    if len(rows) < 2:
+        raise InputError(f"{path} has no rows below a header. Its first row must name the columns.")
+    (first, header), *body = rows
+    if all(map(_NUMERALS.fullmatch, header)) and header[0]:
+        raise InputError(f"{path}, row {first} holds numbers, not names. Add a row that names the columns.")
+    for number, cells in body:
+        if len(cells) != len(header):
+            raise _ragged(f"{path}, row {number}", len(cells), len(header))
+    return header, [cells for _, cells in body]
 
 
 def snapshot(path: str) -> IO[bytes]:
@@ -69,16 +89,17 @@ def _read(file: IO[bytes], path: str, reading: TableForm, wanted: Set[str], warn
     magic = file.read(4)
     file.seek(0)
     if magic == b"PK\3\4":
-        return _below_header(
-            path, spreadsheet.read_sheet(file, path, wanted, warnings), wanted, reading, warnings
-        )
+        rows = spreadsheet.read_sheet(file, path, wanted, warnings)
+        return _below_header(path, rows, wanted, replace(reading, has_true_numbers=True), warnings)
     if magic in (b"\xd0\xcf\x11\xe0", b"PAR1") or magic[:2] == b"\x1f\x8b":
         raise InputError(f"{path} is an old or locked Excel file, Parquet or gzip. Save it as CSV or xlsx.")
     text, lines = decode(file, path, reading)
     start = text.read(4096).lstrip()
     text.seek(0)
     if re.match(r'\[\s*[{\]]|\{\s*"', start) or Path(path).suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return _read_json(text, path, is_array=start.startswith("["), size=os.fstat(file.fileno()).st_size)
+        table = _read_json(text, path, is_array=start.startswith("["), size=os.fstat(file.fileno()).st_size)
+        reading = replace(reading, as_typed=True, has_true_numbers=True)
+        return replace(table, rows=suspects.checked(path, table.header, table.rows, wanted, reading))
     table = _below_header(path, delimited.read_rows(text, path, wanted), wanted, reading, warnings)
     return replace(table, size=lines - _ROWS_ABOVE_HEADER)
 
@@ -92,7 +113,7 @@ def _below_header(path: str, rows: Rows, wanted: Set[str], reading: TableForm, w
     number, header = head[position]
     if position:
         warnings.append(f"{path}: row {number} is taken as the header, and what is above it is skipped.")
-    if all(re.fullmatch(r"[-+\d.,eE ]*", cell) for cell in header) and not wanted & set(header):
+    if all(map(_NUMERALS.fullmatch, header)) and not wanted & set(header):
         raise InputError(f"{path}, row {number} holds numbers, not names. Add a row that names the columns.")
     named = [column for column, cell in enumerate(header) if cell.strip()]
     if len(named) == 1 and delimited.hits(header[named[0]].split(), wanted) > 1:

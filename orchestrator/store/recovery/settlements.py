@@ -12,6 +12,7 @@ from orchestrator.core.recovery.results import Results
 from orchestrator.core.recovery.settling import ItemRecord, Note, Settlement, UndecidedJob
 from orchestrator.store import counters, moves
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.tables import Item, Job, Sweep, Transition
 from orchestrator.store.tables.jobs import Attempt
@@ -67,6 +68,9 @@ def apply(
     if raised := {name: need for name, need in settlement.needs.items() if need > sweep.needs.get(name, 0)}:
         sweep.needs = sweep.needs | raised
     job.cause = settlement.cause
+    job.trace = settlement.trace or job.trace
+    if settlement.keeps_checkpoint:
+        kept_jobs.keep(session, job, its_items[0])
     if settlement.avoids_hosts:
         job.ad_edition = None
     moves.next_step(session, job, settlement.step, settlement.order)

@@ -46,7 +46,10 @@ def status(session: Session, sweep: Sweep, now: float) -> views.Status:
         name=sweep.name,
         state=sweep.state,
         counts=counts,
-        reason=sweep.reason or (stuck.reason if stuck else None),
+        reason=" ".join(
+            filter(None, (sweep.reason or (stuck.reason if stuck else None), sweep.notice_failure))
+        )
+        or None,
         schedd=sweep.schedd,
         folder=sweep.description.folder,
         created_at=sweep.created_at,

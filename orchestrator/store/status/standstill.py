@@ -17,7 +17,9 @@ from orchestrator.core.status.standstill import (
     SweepFacts,
     Why,
 )
+from orchestrator.store.database import SERVICE_FAULT
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Item, Job, Schedd, Sweep
 
@@ -36,11 +38,13 @@ def of_sweep(session: Session, sweep: Sweep, now: float) -> Standstill | None:
         return None
     schedd = session.get_one(Schedd, sweep.schedd)
     queued = open_jobs(session, sweep)
+    is_overdue = now > max(schedd.overdue_at, sweep.created_at + _START_SECONDS)
     facts = ScheddFacts(
         name=schedd.name,
         host=schedd.host,
         error=schedd.error,
-        is_overdue=now > max(schedd.overdue_at, sweep.created_at + _START_SECONDS),
+        is_overdue=is_overdue,
+        service_fault=session.info[SERVICE_FAULT]() if is_overdue and SERVICE_FAULT in session.info else None,
         poll_took=schedd.poll_took,
         stray=schedd.stray,
         refusal=schedd.refusal,
@@ -51,6 +55,7 @@ def of_sweep(session: Session, sweep: Sweep, now: float) -> Standstill | None:
         others=(schedd.used or 0) - len(queued) - schedd.has_placeholder,
         held=schedd.held,
         ended=schedd.ended,
+        kept=kept_jobs.count(session, schedd.name),
     )
     return standstill.explain(facts, sweep_facts(session, sweep, queued, now))
 
@@ -84,6 +89,12 @@ def sweep_facts(session: Session, sweep: Sweep, queued: list[Any], now: float) -
         and now - job.changed_at < QUIET_SECONDS
         and job.state in (JobState.IDLE, JobState.RUNNING)
     ]
+    advancing = {
+        job.id
+        for job in jobs.by_ids(session, [job.id for job in going_round])
+        if jobs.trace_of(job).has_advanced
+    }
+    going_round = [job for job in going_round if job.id not in advancing]
     at_work = {job.id for job in queued if job.state not in (JobState.IDLE, JobState.HELD)}
     undelivered = [
         job

@@ -9,7 +9,7 @@ from orchestrator.core.lifecycle import next_step
 from orchestrator.core.lifecycle.item_state import Fate
 from orchestrator.core.lifecycle.states import ItemState, JobState, WorkFolder
 from orchestrator.core.polling import absence
-from orchestrator.core.polling.diff import Change, Diff
+from orchestrator.core.polling.diff import Change, Diff, Trace
 from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.store import counters, moves
 from orchestrator.store.polling import jobs
@@ -27,8 +27,9 @@ def begin(
     revision: int,
     event_log_id: int | None,
     now: float,
+    first_proc: int = 0,
 ) -> list[Job]:
-    """Add one `submitting` job for each load of items."""
+    """Add one `submitting` job for each load of items. Only a kept job that is resumed has a `first_proc`."""
     new = [
         Job(
             schedd=sweep.schedd,
@@ -45,7 +46,7 @@ def begin(
             submitted_at=now,
             changed_at=now,
         )
-        for proc, load in enumerate(loads)
+        for proc, load in enumerate(loads, first_proc)
     ]
     session.add_all(new)
     session.flush()
@@ -73,10 +74,9 @@ def confirm(session: Session, batch: Sequence[Job], cluster: int, launch: Launch
         job.cluster = cluster
         job.proc = int(job.token.rpartition(".")[2])
         job.launch = launch
-        job.trace = None
-        queued = Change(
-            time=job.submitted_at, old=JobState.SUBMITTING, new=JobState.IDLE, seconds=0, host=None
-        )
+        # A kept job that is resumed has its starts already, and its submit was logged long ago.
+        job.trace = Trace(submit_logged=True, logged_starts=job.starts) if job.starts else None
+        queued = Change(time=job.changed_at, old=JobState.SUBMITTING, new=JobState.IDLE, seconds=0, host=None)
         moves.job(session, job, [queued], sweep.name)
     if sweep.first_cluster is None:
         sweep.first_cluster = cluster

@@ -1,7 +1,7 @@
 """The tables. Times are seconds since the epoch."""
 
 from orchestrator.store.tables.group import Feed, HistoryState, LedgerLine, MemberSweep, Meter, Review
-from orchestrator.store.tables.jobs import IS_OPEN, IS_RECALLED, Attempt, Job, Transition
+from orchestrator.store.tables.jobs import IS_OPEN, IS_RECALLED, Attempt, Job, KeptJob, Transition
 from orchestrator.store.tables.records import Record, WrittenFiles
 from orchestrator.store.tables.schedds import Counter, EventLog, Schedd
 from orchestrator.store.tables.sweeps import (
@@ -31,6 +31,7 @@ __all__ = [
     "ItemCount",
     "Job",
     "JobUsage",
+    "KeptJob",
     "Latest",
     "LedgerLine",
     "MemberSweep",

@@ -111,6 +111,16 @@ class Attempt(SQLModel, table=True):
     ended_at: float | None = None
 
 
+class KeptJob(SQLModel, table=True):
+    """A job that was given up, and that stays in the queue with its item's checkpoint. It cannot start."""
+
+    __tablename__ = "kept_job"
+
+    sweep_id: int = Field(primary_key=True, foreign_key="sweep.id", ondelete="CASCADE")
+    index: int = Field(primary_key=True)
+    job: int = Field(foreign_key="job.id", ondelete="CASCADE", sa_type=BIG)
+
+
 class Transition(SQLModel, table=True):
     """A line of a job's story: an observed change of state or, with an action, our decision."""
 

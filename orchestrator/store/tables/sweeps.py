@@ -59,6 +59,7 @@ class Sweep(SQLModel, table=True):
         default=None, sa_type=typed(Standing)
     )  # of the last look at all its records
     refresh_asked_at: float | None = None  # until the service has set its outdated items going
+    notice_failure: str | None = None  # how its last --on-finish command or message went wrong
 
     @property
     def explained_state(self) -> ExplainedState:

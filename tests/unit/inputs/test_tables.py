@@ -69,6 +69,11 @@ def test_values_cannot_join_into_a_match_time_macro():
         ("a;1.5\nb;2\n;3.5", "row 4, column mass: '3.5'"),
         (";GeV\na;1\nb;2", "row 2, column mass: 'GeV'"),
         ("-;[kg]\na;1", r"row 2, column mass: '\[kg\]'"),
+        ("a;1\nb;NA\nc;4\nTotal events;5", "row 5, column name: 'Total events'"),
+        ("a;10\nb;20\nAverage;15", "row 4, column name: 'Average'"),
+        (";1/s\na;1", "row 2, column mass: '1/s'"),
+        ("a;25,000", "row 2, column mass: '25,000' seems to mark thousands"),
+        ("a;10,5%", "row 2, column mass: '10,5%'"),
         ("a;1\nb;10,5", "row 3, column mass: '10,5'.*--decimal-comma"),
     ],
 )
@@ -82,7 +87,17 @@ def test_sums_units_and_decimal_commas_are_refused_unless_taken_as_typed(write, 
 
 
 @pytest.mark.parametrize(
-    "rows", ["a;1;\nb;2;\nc;3;", "a;None;\nb;5;\nc;9;", "a;x;1\nb;5;2\nc;9;3", "a;1;1,5", "part;x;\ntotal;y;"]
+    "rows",
+    [
+        "a;1;\nb;2;\nc;3;",
+        "a;None;\nb;5;\nc;9;",
+        "a;x;1\nb;5;2\nc;9;3",
+        "a;1;1,5",
+        "part;x;\ntotal;y;",
+        "a;1;x\nb;2;y\nc;3;",
+        "mean;0.1;\nmax;0.1;\nsum;0.1;",
+        "rbf;scale;\nrbf;0.1;\nrbf;1;",
+    ],
 )
 def test_rows_that_only_look_a_little_like_those_are_items(write, rows):
     assert len(params(table=write("t.csv", f"name;mass;unused\n{rows}\n"))) == rows.count("\n") + 1

@@ -10,11 +10,24 @@ from orchestrator.core.polling.evidence import Ad
 from orchestrator.core.recovery.orders import Guard
 from orchestrator.errors import UnavailableError
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import kept_jobs
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
 _ENDED = (JobState.DONE, JobState.FAILED, JobState.REMOVED)
+
+
+def free_checkpoints(context: Context, kept: Sequence[Ad]) -> None:
+    """Remove the kept jobs whose items have started afresh, or whose sweeps are gone."""
+    if not kept:
+        return
+    job_ids = {ad.job_id for ad in kept}
+    with context.store.read() as session:
+        unwanted = job_ids - kept_jobs.wanted(session, context.name, job_ids)
+    if unwanted:
+        with suppress(UnavailableError):  # the next poll finds them again
+            context.schedd.remove(unwanted, Guard.ANY, Cause.WITHDRAWN)
 
 
 def clear(context: Context, strays: Sequence[Ad]) -> str | None:

@@ -40,6 +40,7 @@ class Survey:
     tails: dict[int, eventlog.Tail]
     sightings: list[Sighting]
     strays: list[Ad]
+    kept: list[Ad]  # they stay only for their checkpoints
 
     @property
     def exhausted(self) -> bool:
@@ -61,6 +62,7 @@ class Surveyor:
         self._ads = {
             ad.job_id: ad for ad in context.schedd.queue(owner=schedd.owner or context.user, watch=watch)
         }
+        self._copies = {(ad.owner, ad.routed_from): ad for ad in self._ads.values() if ad.routed_from}
         self._tails = {log.id: self._read(log) for log in self._logs.values()}
         self._events = list(chain.from_iterable(tail.events for tail in self._tails.values()))
         self._exhausted = all(tail.exhausted for tail in self._tails.values())
@@ -151,7 +153,8 @@ class Surveyor:
             owner=owner,
         )
         strays = [ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)]
-        return Survey(self._now, count, self._tails, sightings, strays)
+        kept = [ad for ad in own if ad.is_kept and (ad.token or "").startswith(stamp)]
+        return Survey(self._now, count, self._tails, sightings, strays, kept)
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Return the sightings, our account's name on the schedd, and the live jobs that were not known."""
@@ -184,7 +187,7 @@ class Surveyor:
         sightings += [
             self._follow(jobs.draft_watched(self._schedd.name, ad), ad, [])
             for ad in new
-            if ad.watched and not ad.placeholder_of
+            if ad.watched and not ad.placeholder_of and not ad.routed_from
         ]
         return sightings, owner, new
 
@@ -198,6 +201,8 @@ class Surveyor:
         )
         for event in events:
             diff.event(event)
+        if copy := self._copies.get((self._schedd.owner or job.user, jobs.job_id(job))):
+            diff.routed_copy(copy)
         if ad is not None:
             diff.ad(ad)
         elif self._exhausted:
@@ -214,20 +219,27 @@ class Surveyor:
         if not due:
             return
         try:
-            found = self._context.schedd.history([jobs.job_id(seen.job) for seen in due])
+            found = self._context.schedd.history(
+                [jobs.job_id(seen.job) for seen in due],
+                min(seen.job.changed_at for seen in due),
+                with_copies=any(seen.diff.lacks_its_run for seen in due),
+            )
             search = Search.INCOMPLETE
         except UnavailableError:
             found = []
             search = Search.FAILED
         records = {ad.job_id: ad for ad in reversed(found)}
+        copies = {(ad.owner, ad.routed_from): ad for ad in reversed(found) if ad.routed_from}
         for seen in due:
             job, trace, ad = seen.job, seen.diff.job.trace, records.get(jobs.job_id(seen.job))
             # The time is taken after the call, or a hanging history would stall every poll.
             trace.history_asked_at = self._context.clock()
             if ad and (ad.token == job.token if job.token else ad.submitted_at == job.submitted_at):
                 seen.ad = ad
+                if copy := copies.get((ad.owner, ad.job_id)):
+                    seen.diff.routed_copy(copy)
                 seen.diff.record(ad)
-            elif trace.remove_reason is not None:
+            elif trace.remove_reason is not None or trace.exit is not None:
                 seen.diff.left_queue()  # history was only to add to what the event log says
             elif (
                 absence.judge_missing(search, self._now - (trace.missing_since or self._now))

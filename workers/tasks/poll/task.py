@@ -48,6 +48,7 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         limit = _owner_limit(context, schedd)
         surveyor.resolve_submits()
         survey = surveyor.survey()
+        strays.free_checkpoints(context, survey.kept)
         stray = strays.clear(context, survey.strays)
         with context.store.write() as session:
             is_requeued = any(map(_is_requeued, survey.sightings))

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.condor import eventlog
@@ -10,11 +11,12 @@ from orchestrator.condor.submit import containers
 from orchestrator.core.lifecycle.states import SweepState, WorkFolder
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.submitting.batches import Batch, NewJob
-from orchestrator.core.sweeps.description import Recipe, Row, checkpoints, logs_xml
+from orchestrator.core.sweeps.description import Recipe, Row, logs_xml
 from orchestrator.files import streams
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.submitting import room, submits
 from orchestrator.store.sweeps import items, revisions, sweeps
@@ -52,9 +54,20 @@ def may_submit(sweep: Sweep, now: float) -> bool:
 
 def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun | None:
     now = context.clock()
+    # `retry` may just have brought back an item that has a kept job. It must not get a new one.
+    if kept_jobs.next_to_resume(session, sweep.id, now):
+        return None
     loads = bundling.next_loads(context, session, sweep, size) if may_submit(sweep, now) else []
     if not loads:
         return None
+    room.take(context.row(session), len(loads))
+    return of_loads(context, session, sweep, loads)
+
+
+def of_loads(
+    context: Context, session: Session, sweep: Sweep, loads: Sequence[bundling.Load], first_proc: int = 0
+) -> Begun:
+    now = context.clock()
     chosen = [item for load, _ in loads for item in load]
     options, description = sweep.options, sweep.description
     started = attempts.last_jobs(session, sweep.id, [item.index for item in chosen])
@@ -86,8 +99,8 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         revision=revision,
         event_log_id=event_log.id if event_log else None,
         now=now,
+        first_proc=first_proc,
     )
-    room.take(context.row(session), len(new))
 
     avoided = sweeps.avoided_hosts(session, sweep, now)
     batch = Batch(
@@ -111,7 +124,6 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
         event_log=event_log.path if event_log else None,
         needs=sweep.needs,
         priority=options.priority,
-        hold_on_failure=checkpoints(description) and options.retries > 0,
         probe=options.probe,
         bundle_folder=str(outbox.folder_of(context, sweep)) if new[0].bundled else None,
         omitted=omitted,

@@ -44,7 +44,7 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
                 return False
             current = sweeps.if_unfinished(session, sweep.id)
             begun = batches.begin(context, session, current, size) if current else None
-        if current is None or begun is None or not _prepare(context, current, begun):
+        if current is None or begun is None or not prepare(context, current, begun):
             return True
         answer = _send(context, begun)
         if isinstance(answer, Refused | Rejected):
@@ -78,7 +78,7 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
     return not stride.was_refused
 
 
-def _prepare(context: Context, known: Sweep, begun: Begun) -> bool:
+def prepare(context: Context, known: Sweep, begun: Begun) -> bool:
     try:
         snapshots.take(context, known, begun.recipe, begun.revision, begun.rows, begun.reruns)
     except OSError as error:
@@ -163,10 +163,10 @@ def _note_rejection(context: Context, known: Sweep, begun: Begun, answer: Reject
             )
             items.keep_out_of_bundles(session, sweep.id, [index for index, _ in begun.batch.jobs[0].items])
         elif remedy is not Remedy.NARROW:
-            _fail(session, sweep, begun.batch.jobs[0].index, answer.reason, remedy, context.clock())
+            fail(session, sweep, begun.batch.jobs[0].index, answer.reason, remedy, context.clock())
 
 
-def _fail(session: Session, sweep: Sweep, index: int, said: str, remedy: Remedy, now: float) -> None:
+def fail(session: Session, sweep: Sweep, index: int, said: str, remedy: Remedy, now: float) -> None:
     reason = f"HTCondor would not take the job: {said}"
     log.warning("sweep=%s item=%d %s", sweep.name, index, reason)
     if (item := items.at(session, sweep.id, index)).state is ItemState.PENDING:  # it may be cancelled by now

@@ -10,13 +10,14 @@ from orchestrator.core.submitting import recounts, sharing, strides
 from orchestrator.core.submitting.sharing import Claim
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.submitting import pace, room
 from orchestrator.store.tables import Schedd, Sweep
 from workers.runtime import dispatch, isolation
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
-from workers.tasks.top_up import batches, bundling, submitter
+from workers.tasks.top_up import batches, bundling, resuming, submitter
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,18 @@ def top_up(context: Context) -> None:
             deadline = context.clock() + strides.FRESH_SECONDS + schedd.poll_took
             queued = jobs.tally(session, schedd.name)
             claims = [_claim(sweep, queued[sweep.id], ready[sweep.id]) for sweep in unfinished.values()]
-            plan, hungry, is_crowded = _plan(context, session, schedd, claims)
+            resuming_now = [
+                claim
+                for claim in claims
+                if claim.headroom and kept_jobs.next_to_resume(session, claim.sweep, context.clock())
+            ]
+            others = [replace(claim, ready=0) if claim in resuming_now else claim for claim in claims]
+            plan, hungry, is_crowded = _plan(context, session, schedd, others)
             is_pausing = _is_pausing(context, schedd)
+        for claim in resuming_now:
+            with isolation.alone(context, unfinished[claim.sweep]):
+                resuming.resume(context, unfinished[claim.sweep], claim.headroom, deadline)
+            context.wake()
         if plan.withdraw:
             dispatch.send_orders(context)
         if is_crowded and schedd.lingering:

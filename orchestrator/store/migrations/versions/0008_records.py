@@ -34,6 +34,12 @@ def upgrade() -> None:
         sa.Column("sweep_id", sa.Integer(), sa.ForeignKey("sweep.id"), primary_key=True),
         *(sa.Column(name, sa.JSON(), nullable=False) for name in ("sure", "likely", "suspected")),
     )
+    op.create_table(
+        "kept_job",
+        sa.Column("sweep_id", sa.Integer(), sa.ForeignKey("sweep.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("index", sa.Integer(), primary_key=True),
+        sa.Column("job", sa.BigInteger(), sa.ForeignKey("job.id", ondelete="CASCADE"), nullable=False),
+    )
     new: dict[str, list[sa.Column[Any]]] = {
         "item": [
             sa.Column("record", sa.Integer()),
@@ -48,6 +54,7 @@ def upgrade() -> None:
             sa.Column("replaces", sa.Integer()),
             sa.Column("tally", sa.JSON()),
             sa.Column("refresh_asked_at", sa.Float()),
+            sa.Column("notice_failure", sa.String()),
         ],
     }
     for table, columns in new.items():
