@@ -1,6 +1,7 @@
 """What the commands show beyond a sweep's own methods."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,6 @@ from orchestrator.store.sweeps import sweeps
 from orchestrator.views import Event, Item, Overview, Status
 
 if TYPE_CHECKING:
-    from orchestrator.explain.collect import Collector
     from orchestrator.files.publishing import GroupPage
 
 
@@ -137,11 +137,13 @@ def plan_retry(name: str, wanted: Choice) -> RunPlan:
     return planning.of_retry(sweep._store, sweep._stored(), wanted)
 
 
-def collect(name: str, *, with_stale: bool = False) -> "Collector":
+def collect(name: str, counts: Counter[str], *, with_stale: bool, as_json: bool) -> Iterator[Any]:
+    from orchestrator.explain import plain_table
     from orchestrator.explain.collect import Collector
 
     home, settings, store = open_state()
-    return Collector(store, settings, meant(home, store, name), with_stale=with_stale)
+    collector = Collector(store, settings, meant(home, store, name), with_stale=with_stale)
+    return plain_table.rows(collector, counts, as_json=as_json)
 
 
 def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:

@@ -43,7 +43,7 @@ ATTRIBUTES = [
     *("RemoteWallClockTime", "LastRemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
     "VacateReasonSubCode",
     *("CheckpointNumber", "CommittedTime", "WhenToTransferOutput", KEPT, "TransformOnEvict"),
-    *("RoutedFromJobId", "RoutedToJobId"),
+    *("RoutedFromJobId", "RoutedToJobId", "CompletionDate"),
     *usage.ATTRIBUTES,
 ]
 
@@ -74,7 +74,11 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         token=token,
         watched=watched,
         phase=Phase.REMOVED if kept_for else phase,
-        since=number(ad, "EnteredCurrentStatus") or 0,
+        # A job router sets only the second of these when it ends a job.
+        since=max(
+            number(ad, "EnteredCurrentStatus") or 0,
+            (phase is Phase.FINISHED and number(ad, "CompletionDate")) or 0,
+        ),
         submitted_at=number(ad, "QDate") or 0,
         host=host,
         started_at=started_at,

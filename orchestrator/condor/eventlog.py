@@ -21,8 +21,8 @@ TOKEN_NOTE = "htco-token="
 
 _MAX_BYTES = 16 * 2**20  # in one read, which bounds a poll's memory after a long outage
 _END = b"\n...\n"
-# The transfer of a cluster's common files is logged as if by a job with a negative number.
 _HEADER = re.compile(rb" \(\d{3,}\.-?\d{2,}\.\d{3,}\) [\d/-]+[ T]\d\d:")
+_OF_NO_JOB = re.compile(rb"\d+ \(\d+\.-")  # as for the transfer of a cluster's common files
 _WALL_TIME = re.compile(rb"\) (?:(\d{4})-)?(\d\d)[/-](\d\d)[ T](\d\d):(\d\d):(\d\d)")
 _NUMBER_BYTES = 3  # the event's type, in front of its header
 _FINGERPRINT_BYTES = 256
@@ -91,8 +91,9 @@ def read(cursor: LogCursor) -> Tail:
                 start = _last_event_in(record)
                 intact &= start == 0
                 try:
-                    raw = None if start is None else _event_at(log, offset + start, record[start:])
-                    if raw is not None and raw.cluster > 0 and raw.proc >= 0:
+                    is_a_jobs = start is not None and not _OF_NO_JOB.match(record, start)
+                    raw = _event_at(log, offset + (start or 0), record[start:]) if is_a_jobs else None
+                    if raw is not None and raw.cluster > 0:
                         walls.append(_wall_time(record[start:], raw))
                         raws.append(raw)
                 except (htcondor2.HTCondorException, StopIteration, ValueError):

@@ -59,5 +59,6 @@ def _record(ad: Any, choice: Any) -> HistoryRecord:
     return HistoryRecord(
         Mark(ad["ClusterId"], ad["ProcId"], ads.number(ad, "QDate") or 0),
         ads.number(ad, "EnteredCurrentStatus") or 0,
-        ads.parse(ad, watched=True) if ads.meets(ad, choice) else None,
+        # A router's copy would be counted twice, since the job itself gets its usage.
+        ads.parse(ad, watched=True) if ads.meets(ad, choice) and "RoutedFromJobId" not in ad else None,
     )

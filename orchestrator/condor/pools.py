@@ -31,7 +31,10 @@ def flocked_to(schedd: str) -> list[str]:
     """The collectors of the pools that any job of this schedd may run in."""
     knobs = htcondor2.RemoteParam(locate(schedd))
     is_for_all = knobs.get("FLOCK_BY_DEFAULT", "true").lower() != "false"
-    return named_in(knobs.get("FLOCK_COLLECTOR_HOSTS")) if is_for_all else []
+    collectors = knobs.get("FLOCK_COLLECTOR_HOSTS")
+    return (
+        named_in(collectors) if is_for_all and collectors != "Not defined" else []
+    )  # so an empty knob reads
 
 
 def resources_of(slot: Any) -> list[str]:

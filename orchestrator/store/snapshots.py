@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 60
 _REST_FACTOR = 5  # a large database is copied less often
 
 
-class Snapshot:
+class PrivateCopy:
     def __init__(self, source: Path) -> None:
         self._source = source
         self._folder = tempfile.TemporaryDirectory(prefix="htco-")
@@ -60,7 +60,7 @@ class Snapshot:
         raise UnavailableError(f"{self._source} changes too often to be read from here. Ask on its own host.")
 
     def _look(self) -> tuple[object, bytes]:
-        """SQLite changes a page only after the journal has the old one, and deletes that after the counter."""
+        """SQLite changes a page only once the journal has it, and raises the counter before that goes."""
         os.listdir(self._source.parent)  # NFS would otherwise remember that there was no journal
         journal = b""
         with suppress(FileNotFoundError):
@@ -71,5 +71,5 @@ class Snapshot:
 
 
 @cache
-def of(source: Path) -> Snapshot:
-    return Snapshot(source)
+def of(source: Path) -> PrivateCopy:
+    return PrivateCopy(source)

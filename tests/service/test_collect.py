@@ -12,7 +12,7 @@ import pandas
 import pytest
 from click.testing import CliRunner
 
-from orchestrator import api
+from orchestrator.api import looking
 from orchestrator.cli.collect import collect as command
 from orchestrator.explain import collect, fields
 from tests.service.test_dependencies import write
@@ -37,7 +37,7 @@ def sweep_with(rig, values, suffix, contents):
 
 
 def printed(rig, monkeypatch, *flags):
-    monkeypatch.setattr(api, "collect", lambda name, **_: collect.Collector(rig.store, rig.settings, name))
+    monkeypatch.setattr(looking, "open_state", lambda: (rig.home, rig.settings, rig.store))
     return CliRunner().invoke(command, ["s", *flags], catch_exceptions=False).stdout
 
 

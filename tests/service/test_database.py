@@ -132,6 +132,8 @@ def test_a_missing_column_is_named_as_that(rig):
         session.connection().exec_driver_sql("ALTER TABLE sweep DROP COLUMN notice_failure")
     with pytest.raises(UnavailableError, match=r"notice_failure.*tables are not those"):
         rig.store.rehearse()
+    with rig.store.write() as session:
+        session.connection().exec_driver_sql("ALTER TABLE sweep ADD COLUMN notice_failure VARCHAR")
 
 
 @pytest.mark.parametrize(

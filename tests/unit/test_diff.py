@@ -14,6 +14,7 @@ HOLD = Hold(13, 5, "input")
 
 
 def event(kind, **fields):
+    fields = {"host": "a"} | fields if kind == "STARTED" else fields
     return LogEvent(kind=EventKind[kind], job_id=ID, time=10, **fields)
 
 
