@@ -4,6 +4,8 @@ One pool has slot users on a shared file system, a careless wrapper, a prefix fo
 folder that it cannot see. The sweeps run side by side.
 """
 
+import sysconfig
+
 import pytest
 
 from tests.pool.sweeps import Watch
@@ -85,6 +87,15 @@ def test_a_sweep_runs_where_jobs_have_slot_users_and_a_wrapper(start_site, htco_
     assert (htco.work / "who.out").read_text() == "htco-slot1 1\n"
     assert (htco.work / "who.out").owner() == ONE
     assert wait_for(lambda: site.run("condor_history", "-af", "Owner").stdout) == f"{ONE}\n"
+
+
+def test_nodes_without_python_get_single_items_after_the_first_bundles(start_site, htco_of):
+    library = sysconfig.get_path("stdlib", vars={"installed_base": "/usr"})
+    site = start_site("--slot-users", f"--hide={library}")
+    htco = htco_of(site, ONE, poll_seconds=1)
+    said, sweep = finish(htco, start(htco, "bare", f"{SENT}queue 8", "--bundle", "2", "--max-queued", "1"))
+    assert "Bundles found no Python" in said
+    assert [len(item.attempts) for item in sweep.items()] == [2, 2, 1, 1, 1, 1, 1, 1]
 
 
 def test_a_state_folder_that_the_schedd_cannot_read_costs_neither_an_item_nor_the_probe(users):

@@ -285,7 +285,7 @@ def test_the_overview_from_empty_to_broken(tmp_path):
     (rig.home.path / "state.db").write_text("not a database" * 100)
     answer = client.get("/")
     assert answer.status_code == 503
-    assert "Check its disk space" in text(answer)
+    assert "It is damaged" in text(answer)
 
 
 def test_pages_and_scrapes_cost_the_database_no_more_for_a_larger_sweep(tmp_path, monkeypatch):
