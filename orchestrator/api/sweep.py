@@ -18,7 +18,7 @@ from orchestrator.core.recovery.orders import Guard
 from orchestrator.core.sweeps.description import Description
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import HtcoError, InputError, UnavailableError
-from orchestrator.files.records import census
+from orchestrator.files.records import census, checkpoints
 from orchestrator.files.records.judging import Judge
 from orchestrator.host import service
 from orchestrator.results import Diagnosis, Provenance, Report, Resources, RunPlan
@@ -386,6 +386,7 @@ class Sweep:
         if narrowed is None:
             return 0
         self._refuse_old_functions()
+        checkpoints.warn_of_lost(self._store, self._stored())
         moved = 0
         for part in steering.in_slices(self._store, self.name, narrowed):
             with self._steer() as (session, sweep):
@@ -414,7 +415,7 @@ class Sweep:
     def forget(self) -> None:
         """Delete all that htco knows of the sweep. The files that its jobs wrote stay."""
         with self._steer() as (session, sweep):
-            kept = list(map(jobs.job_id, kept_jobs.of_sweep(session, sweep.id)))
+            kept = [jobs.job_id(job) for _, job in kept_jobs.of_sweep(session, sweep.id)]
             steering.hide(session, sweep)
         if kept:
             from orchestrator.explain import pool_jobs

@@ -119,7 +119,9 @@ def _call(here: str, arguments: list[str], result: str) -> int:
         opened.of_call()
     with open(os.open(result, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
-    if code == 0 and _checkpoint_code() is not None:
+    # A checkpoint in the spool has its own copy of that file, and this one would land among the user's.
+    is_spent = code == 0 or os.path.basename(os.path.dirname(result)) != LOOSE
+    if is_spent and _checkpoint_code() is not None:
         with suppress(FileNotFoundError):
             os.unlink(so_far)
     _flush()

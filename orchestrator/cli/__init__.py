@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import re
+import signal
 import sys
 from importlib import import_module
 from itertools import takewhile
@@ -82,6 +83,8 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     for output in (sys.stdout, sys.stderr):
         output.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # a closed terminal must leave no temporary files
+        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     try:
         htco(prog_name="htco")
     except HtcoError as error:

@@ -43,7 +43,7 @@ ATTRIBUTES = [
     *("RemoteWallClockTime", "LastRemoteWallClockTime", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
     "VacateReasonSubCode",
     *("CheckpointNumber", "CommittedTime", "WhenToTransferOutput", KEPT, "TransformOnEvict"),
-    *("RoutedFromJobId", "RoutedToJobId", "CompletionDate"),
+    *("RoutedFromJobId", "RoutedToJobId", "CompletionDate", "AllowedJobDuration"),
     *usage.ATTRIBUTES,
 ]
 
@@ -91,6 +91,7 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         hold=None if is_spooled and hold and hold.code == _SPOOLING else hold,
         remove_reason=text(ad, "RemoveReason") if phase is Phase.REMOVED else kept_for,
         raises_requests=tries > 0 and text(ad, "TransformOnEvict") is not None,
+        allowed_seconds=number(ad, "AllowedJobDuration") if tries else None,
         checkpoint=_checkpoint(ad) if tries else None,
         is_kept=bool(kept_for),
         routed_from=original and JobId(int(original[1]), int(original[2])),

@@ -19,7 +19,9 @@ LEFT_LATE = "0 == 1"  # this is false too, but shows that a job had stayed in th
 def left_before(moment: float) -> str:
     """Where a search may stop. Records are in the order of leaving, which may be long after a job's end."""
     left_at_once = 'StageInFinish is undefined && member(unparse(LeaveJobInQueue), {"false", ""})'
-    return f"EnteredCurrentStatus < {int(moment - _MARGIN_SECONDS)} && {left_at_once}"
+    # A job router ends a job without touching the first of these.
+    ended_at = "max({EnteredCurrentStatus, CompletionDate ?: 0})"
+    return f"{ended_at} < {int(moment - _MARGIN_SECONDS)} && {left_at_once}"
 
 
 def search(

@@ -36,7 +36,12 @@ def of_queued(jobs: Sequence[Any], flocks: Sequence[str]) -> dict[JobId, Matches
 
 def _kind(job: Any) -> str:
     """The schedd lists in AutoClusterAttrs what the machines' own policies look at."""
-    names = {"ConcurrencyLimits", "Requirements", *job.internalRefs(job.lookup("Requirements"))}
+    names = {
+        "ConcurrencyLimits",
+        "Requirements",
+        "RoutedToJobId",
+        *job.internalRefs(job.lookup("Requirements")),
+    }
     names |= {*(ads.text(job, "AutoClusterAttrs") or "").split(","), *map("Request{}".format, _asked(job))}
     return repr([(name, job.get(name)) for name in sorted(filter(None, names))])
 
@@ -80,7 +85,7 @@ def _count(job: Any, slots: Sequence[pools.SlotNowAndEmpty]) -> Matches:
     suitable = set()
     willing = set()
     free = set()
-    for machine, now, empty in slots:
+    for machine, now, empty, requirements in slots:
         machines.add(machine)
         if not _match(job, empty, _FITS):
             continue
@@ -88,6 +93,7 @@ def _count(job: Any, slots: Sequence[pools.SlotNowAndEmpty]) -> Matches:
         # START may be undefined only for want of what the schedd or the negotiator has yet to add.
         is_incomplete = "User" not in job or re.search("(?i)submitter|remote", repr(empty.get("Start")))
         starts = "Start =!= false" if is_incomplete else "Start"
+        starts = " && ".join([starts, *_further_clauses(requirements)])
         if _match(job, empty, starts):
             willing.add(machine)
             if ads.text(now, "State") in ("Unclaimed", "Backfill") and _match(
@@ -114,7 +120,15 @@ def _count(job: Any, slots: Sequence[pools.SlotNowAndEmpty]) -> Matches:
         unmet=[clause for clause in unmet if not any(name in clause.lower() for name in too_large)],
         limits=ads.text(job, "ConcurrencyLimits"),
         rejection=_rejection(job),
+        routed_to=ads.text(job, "RoutedToJobId"),
     )
+
+
+@cache
+def _further_clauses(requirements: str) -> list[str]:
+    """A site can add attributes to a slot's Requirements. While a slot drains, they are false."""
+    judged_apart = ("start", "withinresourcelimits", "false", "runningcodjob")
+    return [one for one in clauses(requirements) if one.isidentifier() and one.lower() not in judged_apart]
 
 
 def _match(job: Any, slot: Any, its_requirements: str) -> bool:

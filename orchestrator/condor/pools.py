@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import classad2
@@ -21,6 +22,7 @@ class SlotNowAndEmpty(NamedTuple):
     machine: tuple[str | None, str | None]  # its pool and its name
     now: Any
     empty: Any
+    requirements: str
 
 
 def named_in(text: str | None) -> list[str]:
@@ -32,9 +34,8 @@ def flocked_to(schedd: str) -> list[str]:
     knobs = htcondor2.RemoteParam(locate(schedd))
     is_for_all = knobs.get("FLOCK_BY_DEFAULT", "true").lower() != "false"
     collectors = knobs.get("FLOCK_COLLECTOR_HOSTS")
-    return (
-        named_in(collectors) if is_for_all and collectors != "Not defined" else []
-    )  # so an empty knob reads
+    # An empty knob reads as these words.
+    return named_in(collectors) if is_for_all and collectors != "Not defined" else []
 
 
 def resources_of(slot: Any) -> list[str]:
@@ -51,16 +52,25 @@ def slots_for(jobs: Sequence[Any], resources: Sequence[str], pool: str | None) -
         for name in resources
         if f"available{name}".lower() in map(str.lower, wanted)
     )
-    slots = _query(pool, f"!({with_properties or 'false'})", [*wanted, *_ALWAYS])
+    slots = _query(pool, f"!({with_properties or 'false'})", [*wanted, *_ALWAYS, "Requirements"])
     slots += _query(pool, with_properties, []) if with_properties else []
-    return [SlotNowAndEmpty((pool, ads.text(slot, "Machine")), slot, _emptied(slot)) for slot in slots]
+    return [
+        SlotNowAndEmpty(
+            (pool, ads.text(slot, "Machine")), slot, _emptied(slot), repr(slot.get("Requirements"))
+        )
+        for slot in slots
+    ]
 
 
 def offers(flocks: Sequence[str]) -> dict[str, Requests]:
     """Each machine, with the most that it can give one job."""
     sizes = [*_ALWAYS[:2], *(prefix + name for name in _USUAL for prefix in ("", "TotalSlot"))]
     found: dict[str, Requests] = {}
-    for slot in (slot for pool in (None, *flocks) for slot in _query(pool, "true", sizes)):
+    slots = _query(None, "true", sizes)
+    for pool in flocks:
+        with suppress(htcondor2.HTCondorException):  # one silent pool must not hide the others
+            slots += _query(pool, "true", sizes)
+    for slot in slots:
         if name := ads.text(slot, "Machine"):
             whole = Requests(*(_whole(slot, resource) for resource in _USUAL))
             found[name] = largest([whole, found.get(name, Requests())])

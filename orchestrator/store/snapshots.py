@@ -61,13 +61,18 @@ class PrivateCopy:
 
     def _look(self) -> tuple[object, bytes]:
         """SQLite changes a page only once the journal has it, and raises the counter before that goes."""
+        before = self._header()
         os.listdir(self._source.parent)  # NFS would otherwise remember that there was no journal
         journal = b""
         with suppress(FileNotFoundError):
             journal = Path(f"{self._source}-journal").read_bytes()
+        # A whole commit's beginning or end may fall between any two of these reads.
+        return (before, self._header()), journal
+
+    def _header(self) -> object:
         with self._source.open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
-            return (file.read(_HEADER_BYTES), status.st_size, status.st_mtime_ns), journal
+            return file.read(_HEADER_BYTES), status.st_size, status.st_mtime_ns
 
 
 @cache

@@ -61,7 +61,10 @@ def test_a_job_that_waits_for_a_resource_in_use_is_told_that_the_pool_is_busy(sm
     first = small.submit(f'{SLEEP}+Project = "open"\n{taken}\nqueue')
     wait_for(lambda: runs(small, first))
     second = small.submit(f'{SLEEP}+Project = "open"\n{asked}\nqueue')
-    wait_for(lambda: able_by_htcondor(small, second) == 0, "the collector to hear of the first job")
+    has_heard = ("condor_status", "-constraint", "NumDynamicSlots == 1", "-af", "Name")
+    wait_for(lambda: small.run(*has_heard).stdout, "the collector to hear of the first job")
+    if small.version == NEW:  # the analysis of 23.9 counts the claimed slot as able
+        wait_for(lambda: able_by_htcondor(small, second) == 0)
     assert why(small, second).wait == "busy_pool"
     small.run("condor_rm", first)
     wait_for(lambda: runs(small, second))
@@ -106,6 +109,16 @@ def test_a_job_that_fits_only_a_flocked_pool_may_start_there(start_pool):
     large.stop()
     found = why(home, cluster)
     assert (found.wait != "unmatchable", f"may start in {there}" in found.advice) == (True, True)
+    with home.aimed():
+        assert RealSchedd(name=default_name(), service="", probe=None).machines()
+
+
+def test_a_clause_that_a_site_adds_to_its_slots_counts(start_pool):
+    pool = start_pool(version=NEW, SLOT_REQUIREMENTS_CLAUSES="SiteOk", SiteOk="TARGET.Known =?= true")
+    wait_for(lambda: pool.run("condor_status", "-af", "Name").stdout)
+    assert why(pool, pool.submit(f"{SLEEP}queue")).wait == "unmatchable"
+    assert why(pool, pool.submit(f"{SLEEP}+Known = true\nhold = true\nqueue")).wait == "negotiator"
+    pool.stop()
 
 
 @pytest.mark.parametrize("event_log", [True, False], ids=["event log", "history only"])
@@ -129,6 +142,8 @@ def test_a_routers_copies_stop_nothing_and_give_their_host_and_times(start_pool,
     attempts = [attempt for item in sweep.items() for attempt in item.attempts]
     assert [attempt.host for attempt in attempts] == ["localhost"] * 4
     assert all(4 <= one.ended_at - one.started_at < 30 for one in (attempts[0], attempts[3]))
+    waiting = pool.submit(f"{SLEEP}+RouteMe = true\nconcurrency_limits = none:9999999\nqueue")
+    wait_for(lambda: "A job router has passed it on" in why(pool, waiting).evidence)
     pool.stop()
 
 

@@ -30,6 +30,7 @@ STRICT = ("--eviction-retries", "1", "--backoff-seconds", "1")
 CASES = {
     "site": (3, f"{SENT}+Slice = 4", STRICT),
     "own": (3, f"{SENT}allowed_job_duration = 5", STRICT),
+    "both": (3, f"{SENT}allowed_job_duration = 5", (*STRICT, "--timeout", "600")),
     "shared": (3, "+Slice = 4", STRICT),
     "stuck": (2, f"{SENT}+Slice = 4", STRICT),
     "spooled": (2, f"{SENT}+Slice = 4", (*STRICT, "--spool")),
@@ -79,7 +80,7 @@ def queued(htco, name):
     return htco.pool.queue(constraint=f'HtcoSweep == "{name}"')
 
 
-@pytest.mark.parametrize("name", ["site", "own", "shared"])
+@pytest.mark.parametrize("name", ["site", "own", "both", "shared"])
 def test_a_run_whose_checkpoint_advanced_costs_nothing(htco, name):
     sweep = Watch(htco, name)
     assert sweep.until_ended().ok, sweep.story(0)

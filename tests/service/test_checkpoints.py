@@ -114,3 +114,66 @@ def test_a_full_cap_names_the_kept_jobs(make_rig):
     rig.add("t", 1)
     rig.tick(3, seconds=100)
     assert "1 hold failed items' checkpoints" in rig.status("t").reason
+
+
+def test_timeout_counts_evicted_runs_too(rig):
+    rig.add("s", 1, CHECKPOINTS, timeout=int(2.5 * DAY))
+    rig.tick()
+    for _ in range(3):
+        assert not rig.items()[0].state.is_final
+        (job_id,) = rig.start_all()
+        rig.schedd.checkpoint(job_id, is_spooled=True)
+        rig.tick(seconds=DAY)
+        rig.schedd.evict(job_id)
+        rig.tick(3, seconds=1)
+    assert (rig.counts(), rig.items()[0].cause, rig.schedd.jobs[job_id].ad.is_kept) == (
+        {"failed": 1},
+        "timeout",
+        True,
+    )
+
+
+def test_the_checkpoint_that_a_resumed_job_came_with_is_no_progress(rig):
+    given_up(rig)
+    rig.retry("s")
+    run_for_a_day(rig, advances=False)
+    assert rig.counts() == {"failed": 1}
+
+
+def test_a_checkpoint_is_kept_although_only_a_retry_asked_for_checkpoints(rig):
+    rig.add("s", 1, eviction_retries=0)
+    run_for_a_day(rig, advances=False)
+    rig.retry("s", changes={"checkpoint_exit_code": "85"})
+    run_for_a_day(rig)
+    job_id = run_for_a_day(rig, advances=False)
+    rig.tick(2)
+    assert (rig.counts(), rig.schedd.jobs[job_id].ad.is_kept) == ({"failed": 1}, True)
+
+
+def test_a_spooled_job_is_not_resumed_with_files_that_are_out_of_date(rig):
+    (script := rig.folder / "sim.sh").write_text("#!/bin/sh\necho 1\n")
+    job_id = given_up(rig, CHECKPOINTS | {"executable": str(script)}, spool=True)
+    script.write_text("#!/bin/sh\necho 22\n")
+    rig.retry("s")
+    rig.run_out()
+    (item,) = rig.items()
+    assert (item.state, "sim.sh was edited" in item.reason, f"condor_rm {job_id}" in item.reason) == (
+        "failed",
+        True,
+        True,
+    )
+    assert rig.schedd.jobs[job_id].ad.is_kept
+
+
+def test_an_item_no_longer_promises_a_checkpoint_that_is_gone(rig):
+    rig.schedd.take_out(given_up(rig), BY_A_PERSON)
+    rig.tick(2)
+    assert rig.items()[0].reason.endswith("Its job has since left the queue, with its checkpoint.")
+
+
+def test_the_kept_job_of_a_dropped_item_is_removed(rig):
+    job_id = given_up(rig)
+    rig.add("s", [{"n": "other"}], CHECKPOINTS, update=True)
+    rig.run_out()
+    rig.tick(2)
+    assert job_id not in rig.schedd.jobs

@@ -490,7 +490,7 @@ def test_an_endless_folder_gets_a_bounded_look_and_a_message(rig, monkeypatch, c
     monkeypatch.setattr(disk, "MOST_FILES", 20)
     make(rig.folder / "data")
     rig.add("s", 1, {"executable": "fit.py", "arguments": "data"})
-    assert all(part in caplog.text for part in (words, "--depends", "--ignore"))
+    assert all(part in caplog.text for part in (words, "depends=", "ignore="))
     rig.run_out()
     status = rig.status()
     assert (status.ok, status.not_followed[0].startswith(words)) == (True, True)

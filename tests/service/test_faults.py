@@ -213,7 +213,7 @@ def test_jobs_that_log_xml_are_kept_out_of_our_event_log(rig):
 
 
 def test_a_history_that_hangs_does_not_keep_the_queue_empty(make_rig):
-    def hang(_):
+    def hang(*_, **__):
         rig.clock.now += 60
         raise UnavailableError("The schedd gave no answer.")
 

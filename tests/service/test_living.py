@@ -129,7 +129,7 @@ def test_attaching_says_that_nothing_ran_and_what_has_changed(rig, caplog):
     for words in (
         "Nothing ran now",
         "2 items of s are stale: SAMPLE has changed",
-        "--update",
+        "update=True",
         "1 done item lacks",
     ):
         assert words in record.message

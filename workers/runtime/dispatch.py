@@ -4,10 +4,10 @@ import logging
 
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery import orders
-from orchestrator.core.recovery.orders import Edit, ScheddCalls
+from orchestrator.core.recovery.orders import Edit, Order, ScheddCalls
 from orchestrator.core.recovery.rules import Action
-from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.files import streams
+from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.sweeps import items, sweeps
@@ -68,8 +68,10 @@ def _edit(
             is_for_release = jobs.job_id(job) in calls.releases and (edit.memory_mib or edit.disk_kib)
             if job.order and is_for_release and not is_taken:
                 kept_held.add(jobs.job_id(job))
-                replacement = orders.after_refused_request(job.order)
-                stored_orders.give(session, job, replacement, now)
+                has_checkpoints = sweeps.may_have_checkpoint(theirs[job.sweep_id], job)
+                _replace_order(
+                    session, job, orders.after_refused_request(job.order, checkpoints=has_checkpoints), now
+                )
     return kept_held
 
 
@@ -91,12 +93,16 @@ def _release(context: Context, held: list[Job], now: float) -> None:
         for job in jobs.by_ids(session, [keys[job_id] for job_id in stuck]):
             if job.order is None:
                 continue
-            has_checkpoints = checkpoints(sweeps.by_id(session, job.sweep_id).description)
+            has_checkpoints = sweeps.may_have_checkpoint(sweeps.by_id(session, job.sweep_id), job)
             order = orders.after_refused_release(job.order, job.reason, checkpoints=has_checkpoints)
-            if order.action is Action.LEAVE:
-                stored_orders.leave_held(session, job, order, now)
-            else:
-                stored_orders.give(session, job, order, now)
+            _replace_order(session, job, order, now)
+
+
+def _replace_order(session: Session, job: Job, order: Order, now: float) -> None:
+    if order.action is Action.LEAVE:
+        stored_orders.leave_held(session, job, order, now)
+    else:
+        stored_orders.give(session, job, order, now)
 
 
 def _keep_stderr(context: Context, held: list[Job]) -> None:

@@ -51,7 +51,8 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
 def _hold_on_failure(submission: Submission, batch: Batch) -> None:
     """A job that leaves the queue takes its checkpoint with it. A held one can be retried in place."""
     may_transfer = (submission.get("should_transfer_files") or "").lower() not in ("no", "false")
-    if checkpoints(batch.description) and may_transfer and not any(map(submission.get, _OWN_EXIT_POLICY)):
+    has_policy = any(map(submission.get, _OWN_EXIT_POLICY))
+    if checkpoints(batch.description, batch.changes) and may_transfer and not has_policy:
         may_have_one = "CheckpointNumber isnt undefined || NumJobStarts > 1"
         submission.set("on_exit_hold", f"(ExitBySignal || ExitCode != 0) && ({may_have_one})")
         submission.set("on_exit_hold_subcode", str(HELD_FOR_RETRY))
@@ -60,7 +61,9 @@ def _hold_on_failure(submission: Submission, batch: Batch) -> None:
 def _spare_unnamed_outputs(submission: Submission, batch: Batch) -> None:
     """Such files cannot be set aside. With this attribute, a job that fails sends back only its streams."""
     own = ("transfer_output_files", "MY.JobSuccessExitCode", *_OWN_EXIT_POLICY)
-    is_plain = not (batch.bundle_folder or checkpoints(batch.description) or any(map(submission.get, own)))
+    is_plain = not (
+        batch.bundle_folder or checkpoints(batch.description, batch.changes) or any(map(submission.get, own))
+    )
     if is_plain and not batch.description.function and any(job.reruns for job in batch.jobs):
         submission.set_each(
             "MY.JobSuccessExitCode", ["0" if job.reruns else "undefined" for job in batch.jobs]

@@ -35,7 +35,7 @@ def resume(
 ) -> Accepted | Rejected | None:
     """Make the kept job into the batch's only one. Returns None if it has left the queue."""
     constraint = f"{ours} && {KEPT} isnt undefined && member(JobStatus, {{1, 5}})"
-    if not (found := schedd.query(constraint, ["ProcId", "SUBMIT_UserLog"])):
+    if not (found := schedd.query(constraint, [KEPT, TOKEN, "SUBMIT_UserLog"])):
         return None
     (job,) = batch.jobs
     recipe = Recipe(batch.description, dict(batch.changes), batch.first_cluster)
@@ -58,6 +58,9 @@ def resume(
         # The log so far has been fetched already. A new one goes where the new attempt's is looked for.
         log = transfers.log_of(folder, job.token)
         values |= {"UserLog": quote(log.name), "SUBMIT_UserLog": quote(str(log))}
+    # One edit, that of the token, then both frees the job and makes it the new attempt's.
+    reason = quote(ads.text(found[0], KEPT) or "")
+    values[KEPT] = f"MY.{TOKEN} =?= {quote(job.token)} ? undefined : {reason}"
     for attribute, value in values.items():
         try:
             schedd.edit(constraint, attribute, value)
@@ -66,10 +69,8 @@ def resume(
                 return None
             reason = f"The schedd does not let {attribute} of the kept job {kept.job_id} be changed."
             return Rejected(f"{reason} `condor_rm {kept.job_id}` lets the item start afresh.", "submitter")
-    # It cannot start before the last step, and a poll knows it for the new attempt's from the one before.
     schedd.act(htcondor2.JobAction.Release, constraint, ("htco: retry", 1))
     schedd.edit(constraint, TOKEN, quote(job.token))
-    schedd.edit(constraint, KEPT, "undefined")
     return Accepted(kept.job_id.cluster)
 
 

@@ -8,7 +8,7 @@ from orchestrator.control.update import updating
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.errors import InputError
 from orchestrator.files import choosing
-from orchestrator.files.records import census, refreshing
+from orchestrator.files.records import census, checkpoints, refreshing
 from orchestrator.files.records.judging import Judge
 from orchestrator.inputs import Input
 from orchestrator.results import RunPlan
@@ -28,6 +28,7 @@ def of_refresh(store: Store, last: Sweep) -> list[RunPlan]:
 
 
 def of_retry(store: Store, sweep: Sweep, choice: Choice) -> RunPlan:
+    checkpoints.warn_of_lost(store, sweep)
     chosen = (
         choosing.listed(store, sweep, replace(choice, states=choice.states_to_retry))
         if choice.states_to_retry

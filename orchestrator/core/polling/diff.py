@@ -38,7 +38,9 @@ class Trace:
     checkpoint: Checkpoint | None = None
     judged_checkpoint: Checkpoint | None = None  # as it stood at the last decision about the job
     has_advanced: bool = False  # its checkpoint had moved on before that decision
-    held_after_seconds: float = 0  # the length of all its runs that ended in a hold
+    resumed_after: int | None = None  # its starts when it was resumed, until a poll has seen its ad
+    sliced_seconds: float = 0  # the length of all its runs that ended in a hold or an eviction
+    allowed_seconds: int | None = None
     holds: int = 0
     tries: int = 0
     vacated_at: float | None = None
@@ -269,6 +271,10 @@ class Diff:
         job.starts = max(job.starts, ad.starts)
         trace.lacks_input = ad.lacks_input
         trace.raises_requests, trace.checkpoint = ad.raises_requests, ad.checkpoint
+        trace.allowed_seconds = ad.allowed_seconds
+        if trace.resumed_after == ad.starts:  # the checkpoint that it came with is no progress
+            trace.judged_checkpoint = ad.checkpoint
+        trace.resumed_after = None
         trace.has_reported |= ad.sample is not None and ad.sample.source is Source.PROBE
 
     def _shows_eviction(self, ad: Ad) -> bool:
@@ -297,6 +303,7 @@ class Diff:
         if cause in _EVICTIONS:
             job.evictions += 1
             job.evicted_seconds += max(0, time - (job.started_at or time))
+        self._trace.sliced_seconds += max(0, time - (job.started_at or time))
         self._trace.setback = cause
         self._trace.setback_reason = reason
         if cause not in (Cause.MEMORY, Cause.DISK):
@@ -316,7 +323,7 @@ class Diff:
 
     def _hold(self, hold: Hold, exit: Exit | None, time: float) -> None:
         ran_seconds = self._note_run_seconds(time)
-        self._trace.held_after_seconds += ran_seconds or 0
+        self._trace.sliced_seconds += ran_seconds or 0
         cause = causes.of_hold(hold, exit, self._rules, was_running=ran_seconds is not None)
         self.job.exit_code, self.job.exit_signal = causes.failure_behind(hold, exit) or Exit()
         if cause is not Cause.PERSON:

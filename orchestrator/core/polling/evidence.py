@@ -106,6 +106,7 @@ class Ad:
     remove_reason: str | None = None
     has_release_policy: bool = False
     raises_requests: bool = False  # its own policy does that after an eviction, as retry_request_memory does
+    allowed_seconds: int | None = None  # for one run
     checkpoint: Checkpoint | None = None
     is_kept: bool = False  # we gave up on it, and it stays only for its checkpoint; it counts as removed
     routed_from: JobId | None = None  # set if it is a job router's copy of that job

@@ -66,7 +66,8 @@ class Incident:
     checkpoints: bool = False
     has_advanced: bool = False  # its checkpoint has moved on since the last decision
     has_spooled_checkpoint: bool = False  # it goes when the job leaves the queue
-    sliced_seconds: float = 0  # the length of all its runs that ended in a hold
+    sliced_seconds: float = 0  # the length of all its runs that ended in a hold or an eviction
+    allowed_seconds: int | None = None  # for one run, by the job's allowed_job_duration
     raises_requests: bool = False  # its own policy does that after an eviction
     releases_itself: bool = False  # its own periodic_release is going to act
     on_bad_host: bool = False
@@ -90,7 +91,8 @@ class Decision:
 
 def decide(incident: Incident, policy: Policy) -> Decision:
     is_back = incident.state in (JobState.IDLE, JobState.RUNNING)
-    decision = _after_eviction(incident, policy) if is_back else _after_stop(incident, policy)
+    goes_round = is_back and not _is_past_timeout(incident, policy)
+    decision = _after_eviction(incident, policy) if goes_round else _after_stop(incident, policy)
     if decision.action is Action.FAIL and incident.has_spooled_checkpoint and not incident.state.is_final:
         reason = f"{decision.reason.rstrip('.')}.{KEPT_NOTE}"
         return replace(decision, action=Action.KEEP, reason=reason)
@@ -98,10 +100,12 @@ def decide(incident: Incident, policy: Policy) -> Decision:
 
 
 def _after_stop(incident: Incident, policy: Policy) -> Decision:
-    """The job is held, or has left the queue."""
+    """The job is held, has left the queue, or has used up its time."""
     if _is_past_timeout(incident, policy):
         reason = causes.explain_timeout(incident.reason, incident.sliced_seconds, by_site=False)
-        incident = replace(incident, cause=Cause.TIMEOUT, reason=reason, hold_code=JOB_DURATION)
+        incident = replace(
+            incident, cause=Cause.TIMEOUT, reason=reason, hold_code=JOB_DURATION, allowed_seconds=None
+        )
     elif _strikes_alike(incident):
         reason = causes.explain_timeout(incident.reason, incident.struck_after, by_site=True)
         reason = f"The site stopped it twice after the same time, as a time limit would. {reason}"
@@ -132,8 +136,8 @@ def _after_stop(incident: Incident, policy: Policy) -> Decision:
             cause=cause,
             reason=f"{reason.rstrip('.')}.{spent}".strip() if spent else reason,
         )
-    if held and incident.checkpoints and action is Action.RESUBMIT:
-        action = Action.RELEASE  # a new job would start without the checkpoint
+    if incident.checkpoints and action is Action.RESUBMIT and not incident.state.is_final:
+        action = Action.RELEASE if held else Action.RERUN  # a new job would start without the checkpoint
     if budget in (Budget.MEMORY, Budget.DISK):
         return _with_more(incident, policy, action, response)
     delays = budget is not Budget.BAD_HOSTS
@@ -168,18 +172,24 @@ def _goes_on(incident: Incident) -> bool:
 
 
 def _is_past_timeout(incident: Incident, policy: Policy) -> bool:
-    """HTCondor counts --timeout for each run, which a shorter limit would never let a job reach."""
-    if not (policy.timeout_seconds and incident.checkpoints and incident.state is JobState.HELD):
+    """HTCondor counts --timeout for each run, which shorter runs would never let a job reach."""
+    if not (policy.timeout_seconds and incident.checkpoints) or incident.state.is_final:
         return False
     allowed = policy.timeout_seconds * (incident.spent.get(Budget.RETRIES, 0) + 1)
-    is_a_slice = incident.cause in (Cause.TIMEOUT, Cause.SITE_POLICY) and incident.hold_code != JOB_DURATION
-    return is_a_slice and incident.sliced_seconds >= allowed
+    is_a_slice = incident.cause in (Cause.TIMEOUT, Cause.SITE_POLICY, Cause.EVICTED)
+    return is_a_slice and not _is_our_timeout(incident, policy) and incident.sliced_seconds >= allowed
+
+
+def _is_our_timeout(incident: Incident, policy: Policy) -> bool:
+    """A file that checkpoints keeps its own allowed_job_duration, where that is the shorter."""
+    if not policy.timeout_seconds or incident.hold_code != JOB_DURATION:
+        return False
+    return (incident.allowed_seconds or policy.timeout_seconds) >= policy.timeout_seconds
 
 
 def _response(cause: Cause, incident: Incident, policy: Policy) -> Response:
-    is_our_timeout = policy.timeout_seconds and incident.hold_code == JOB_DURATION
     can_resume = (incident.checkpoints and incident.state is JobState.HELD) or _goes_on(incident)
-    if cause is Cause.TIMEOUT and can_resume and not is_our_timeout:
+    if cause is Cause.TIMEOUT and can_resume and not _is_our_timeout(incident, policy):
         return SLICE
     if cause is Cause.JOB_POLICY and incident.exit is not None:
         return RETRY  # the policy only reacts to a failed exit

@@ -159,7 +159,11 @@ def after_refused_keeping(order: Order) -> Order:
     return Order(action=Action.LEAVE, cause=order.cause, reason=reason)
 
 
-def after_refused_request(order: Order) -> Order:
-    """The job is replaced, since with its old request it would run out again."""
-    reason = "The schedd does not let its request be changed, so a new job replaces it."
+def after_refused_request(order: Order, *, checkpoints: bool) -> Order:
+    """The job is not released, since with its old request it would run out again."""
+    refusal = "The schedd does not let its request be changed"
+    if checkpoints:
+        reason = f"{refusal}. It stays held, since a new job would lose its checkpoint. {order.reason}"
+        return Order(action=Action.LEAVE, cause=order.cause, reason=reason)
+    reason = f"{refusal}, so a new job replaces it."
     return Order(action=Action.RESUBMIT, cause=order.cause, reason=reason, guard=Guard.HELD, split=True)

@@ -245,7 +245,7 @@ class _Settler:
             requests=case.requests,
             spent=first.spent or {},
             troubles=len(trace.troubled_hosts),
-            checkpoints=terms.checkpoints,
+            checkpoints=terms.checkpoints or trace.checkpoint is not None,
             releases_itself=is_held and case.releases_itself,
             on_bad_host=case.host in terms.bad_hosts,
             hold_code=trace.hold.code if is_held and trace.hold else None,
@@ -253,7 +253,8 @@ class _Settler:
                 trace.judged_checkpoint or Checkpoint(), trace.struck_after or 0
             ),
             has_spooled_checkpoint=checkpoint.is_spooled,
-            sliced_seconds=trace.held_after_seconds,
+            sliced_seconds=trace.sliced_seconds,
+            allowed_seconds=trace.allowed_seconds,
             raises_requests=trace.raises_requests,
             struck_after=trace.struck_after,
             struck_before=first.struck_after,
@@ -364,8 +365,9 @@ def for_straggler(case: UndecidedJob, blame: str, terms: Terms) -> Settlement | 
     items = [replace(item, avoid={str(case.host): terms.avoid_until}) for item in case.items]
     for item in items:
         item.charge(Budget.STRAGGLERS)
+    checkpoints = terms.checkpoints or case.trace.checkpoint is not None
     order = Order(
-        action=Action.VACATE if terms.checkpoints else Action.RESUBMIT,
+        action=Action.VACATE if checkpoints else Action.RESUBMIT,
         cause=Cause.STRAGGLER,
         reason=f"It is far behind its siblings, and {blame}. Moving it off {case.host}.",
         guard=Guard.NOT_HELD,
@@ -375,7 +377,7 @@ def for_straggler(case: UndecidedJob, blame: str, terms: Terms) -> Settlement | 
         step=NextStep.ORDERED,
         order=order,
         cause=case.cause,
-        avoids_hosts=terms.checkpoints,
+        avoids_hosts=checkpoints,
         notes=[Note(order.action, order.cause, order.reason)],
         retries=[order.cause],
     )

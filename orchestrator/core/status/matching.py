@@ -42,6 +42,7 @@ class Matches:
     flocked: Sequence[str] = ()  # the other pools whose machines are counted
     unanswered: Sequence[str] = ()  # those that it may flock to, and that could not be asked
     rejection: str | None = None  # the negotiator's words, if it had more to say than "no match"
+    routed_to: str | None = None  # the copy that a job router runs in its place
 
     @property
     def why_none(self) -> str:
@@ -58,6 +59,9 @@ class WhyIdle:
 
 
 def judge(found: Matches) -> WhyIdle:
+    if found.routed_to:
+        advice = f"`condor_q -better-analyze {found.routed_to}` shows what that one waits for."
+        return WhyIdle(Wait.NEGOTIATOR, f"A job router has passed it on, as job {found.routed_to}.", advice)
     why = _judge_known_machines(found)
     if found.flocked:
         why = replace(

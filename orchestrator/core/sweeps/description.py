@@ -74,17 +74,17 @@ class Recipe:
     expect: Sequence[str] = ()  # patterns for the files that an item must leave
 
 
-def checkpoints(description: Description) -> bool:
+def checkpoints(description: Description, changes: Mapping[str, str]) -> bool:
     """Whether a job may have progress in the spool, which a new job would lose."""
     for block in description.blocks:
         # HTCondor also takes most commands under their attribute's name, which has no underscores.
         commands = {
-            name.lower().replace("_", "").removeprefix("my."): text.strip(' "').lower()
-            for name, text in block.commands.items()
+            name.lower().replace("_", "").removeprefix("my.").lstrip("+"): text.strip(' "').lower()
+            for name, text in (*block.commands.items(), *changes.items())
         }
         if commands.get("whentotransferoutput") == "on_exit_or_evict":
             return True
-        if commands.keys() & {"checkpointexitcode", "successcheckpointexitcode"}:
+        if commands.get("checkpointexitcode") or commands.get("successcheckpointexitcode"):
             return True
     return False
 

@@ -7,12 +7,14 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import NextStep
 from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.recovery.rules import KEPT_NOTE
 from orchestrator.store import counters
 from orchestrator.store.polling import jobs
 from orchestrator.store.records import records
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, KeptJob, Sweep
 
+_LOST_NOTE = " Its job has since left the queue, with its checkpoint."
 _OF_ITEM = (col(Item.sweep_id) == KeptJob.sweep_id) & (col(Item.index) == KeptJob.index)
 
 
@@ -25,8 +27,20 @@ def let_go(session: Session, sweep_id: int, index: int) -> None:
     session.exec(delete(KeptJob).where(col(KeptJob.sweep_id) == sweep_id, col(KeptJob.index) == index))
 
 
-def of_sweep(session: Session, sweep_id: int) -> Sequence[Job]:
-    return session.exec(select(Job).join(KeptJob).where(KeptJob.sweep_id == sweep_id)).all()
+def of_sweep(session: Session, sweep_id: int) -> Sequence[tuple[Item, Job]]:
+    query = select(Item, Job).join(KeptJob, _OF_ITEM).join(Job, col(Job.id) == KeptJob.job)
+    return session.exec(query.where(KeptJob.sweep_id == sweep_id)).all()
+
+
+def of_schedd(session: Session, schedd: str) -> Sequence[Job]:
+    return session.exec(select(Job).join(KeptJob).where(Job.schedd == schedd)).all()
+
+
+def note_loss(session: Session, job: Job) -> None:
+    for item in session.exec(select(Item).join(KeptJob, _OF_ITEM).where(KeptJob.job == job.id)).all():
+        if item.reason and item.reason.endswith(KEPT_NOTE):
+            item.reason = item.reason.removesuffix(KEPT_NOTE) + _LOST_NOTE
+        let_go(session, item.sweep_id, item.index)
 
 
 def count(session: Session, schedd: str) -> int:
@@ -43,7 +57,12 @@ def next_to_resume(session: Session, sweep_id: int, now: float) -> tuple[Item, J
 
 def wanted(session: Session, schedd: str, job_ids: Collection[JobId]) -> set[JobId]:
     """Those jobs whose checkpoints can still serve, or whose end has yet to be settled."""
-    of_a_live_sweep = select(KeptJob.job).join(Sweep).where(col(Sweep.replaced_at).is_(None))
+    of_a_live_sweep = (
+        select(KeptJob.job)
+        .join(Sweep)
+        .join(Item, _OF_ITEM)
+        .where(col(Sweep.replaced_at).is_(None), ~items.DROPPED)
+    )
     query = select(Job).where(
         Job.schedd == schedd,
         col(Job.cluster).in_({job_id.cluster for job_id in job_ids}),

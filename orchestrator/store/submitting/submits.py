@@ -75,7 +75,11 @@ def confirm(session: Session, batch: Sequence[Job], cluster: int, launch: Launch
         job.proc = int(job.token.rpartition(".")[2])
         job.launch = launch
         # A kept job that is resumed has its starts already, and its submit was logged long ago.
-        job.trace = Trace(submit_logged=True, logged_starts=job.starts) if job.starts else None
+        job.trace = (
+            Trace(submit_logged=True, logged_starts=job.starts, resumed_after=job.starts)
+            if job.starts
+            else None
+        )
         queued = Change(time=job.changed_at, old=JobState.SUBMITTING, new=JobState.IDLE, seconds=0, host=None)
         moves.job(session, job, [queued], sweep.name)
     if sweep.first_cluster is None:

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState, WorkFolder
 from orchestrator.core.submitting import placement
+from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError
 from orchestrator.store import moves
@@ -116,7 +117,11 @@ def changes_with(sweep: Sweep, own: dict[str, str] | None) -> dict[str, str]:
     options = sweep.options
     if options.timeout:
         # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
-        changes["allowed_job_duration"] = str(options.timeout)
+        limit = str(options.timeout)
+        if checkpoints(sweep.description, changes):  # a shorter limit of its own only ends one of its runs
+            own = changes.get("allowed_job_duration", f"$(allowed_job_duration:{limit})")
+            limit = f"min({{{own}, {limit}}})"
+        changes["allowed_job_duration"] = limit
     if options.per_host or options.whole_machine:
         cpus = changes.get("request_cpus", "$(request_cpus:1)")
         changes["request_cpus"] = placement.request_cpus(cpus, options.per_host)
@@ -178,3 +183,8 @@ def newest_first(session: Session, *, finished: int) -> tuple[list[Sweep], list[
     return [session.get_one(Sweep, key) for _, _, key in listed[:whole]], [
         name for name, _, _ in listed[whole:]
     ]
+
+
+def may_have_checkpoint(sweep: Sweep, job: Job) -> bool:
+    """`retry` can give one item a checkpoint_exit_code, which only its job then shows."""
+    return jobs.trace_of(job).checkpoint is not None or checkpoints(sweep.description, sweep.changes)

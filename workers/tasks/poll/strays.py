@@ -19,12 +19,15 @@ _ENDED = (JobState.DONE, JobState.FAILED, JobState.REMOVED)
 
 
 def free_checkpoints(context: Context, kept: Sequence[Ad]) -> None:
-    """Remove the kept jobs whose items have started afresh, or whose sweeps are gone."""
-    if not kept:
-        return
+    """Remove the kept jobs that no item can use any more, and forget those that somebody else has removed."""
     job_ids = {ad.job_id for ad in kept}
     with context.store.read() as session:
-        unwanted = job_ids - kept_jobs.wanted(session, context.name, job_ids)
+        gone = [job for job in kept_jobs.of_schedd(session, context.name) if jobs.job_id(job) not in job_ids]
+        unwanted = job_ids and job_ids - kept_jobs.wanted(session, context.name, job_ids)
+    if gone:
+        with context.store.write() as session:
+            for job in gone:
+                kept_jobs.note_loss(session, job)
     if unwanted:
         with suppress(UnavailableError):  # the next poll finds them again
             context.schedd.remove(unwanted, Guard.ANY, Cause.WITHDRAWN)

@@ -40,7 +40,7 @@ def terms_of(context: Context, session: Session, sweep: Sweep, machines: Mapping
     return Terms(
         now=now,
         policy=sweep.options.policy,
-        checkpoints=checkpoints(sweep.description),
+        checkpoints=checkpoints(sweep.description, sweep.changes),
         is_cancelling=sweep.state is SweepState.CANCELLING,
         bad_hosts=sweeps.avoided_hosts(session, sweep, now),
         machines=machines,

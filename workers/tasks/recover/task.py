@@ -10,7 +10,6 @@ from orchestrator.core.recovery import orders, settling
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
 from orchestrator.core.recovery.rules import Action
 from orchestrator.core.recovery.settling import Settlement, UndecidedJob
-from orchestrator.core.sweeps.description import checkpoints
 from orchestrator.errors import UnavailableError
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
@@ -134,8 +133,8 @@ def _act_on_state(session: Session, sweep: Sweep, now: float) -> None:
             if job.order is None or job.order.action is not Action.CANCEL:
                 stored_orders.give(session, job, orders.CANCEL, now)
     elif sweep.state is SweepState.HALTED:
-        order = orders.for_halt(checkpoints=checkpoints(sweep.description))
         for job in jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, step=NextStep.FOLLOWED):
+            order = orders.for_halt(checkpoints=sweeps.may_have_checkpoint(sweep, job))
             if order.guard.admits(job.state, job.starts, job.cause):
                 stored_orders.give(session, job, order, now)
     _recall(session, sweep, now)

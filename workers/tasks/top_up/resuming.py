@@ -1,23 +1,20 @@
 """Let an item that runs again go on from its checkpoint: its new attempt takes over the job that was kept."""
 
 import logging
-from contextlib import suppress
 
 from orchestrator.condor.interface import Accepted, Rejected
-from orchestrator.core.submitting.batches import Resumption
+from orchestrator.core.lifecycle.states import Cause
+from orchestrator.core.recovery.rules import Action
+from orchestrator.core.recovery.settling import Note
 from orchestrator.core.submitting.strides import Remedy
-from orchestrator.core.sweeps.parents import shares
-from orchestrator.errors import InputError, UnavailableError
+from orchestrator.errors import UnavailableError
 from orchestrator.files import streams
-from orchestrator.files.records.commands import CommandChanges
-from orchestrator.store.database import Session
+from orchestrator.files.records import checkpoints
 from orchestrator.store.polling import jobs
-from orchestrator.store.records import results
-from orchestrator.store.recovery import kept_jobs
-from orchestrator.store.status import attempts
+from orchestrator.store.recovery import kept_jobs, settlements
 from orchestrator.store.submitting import submits
-from orchestrator.store.sweeps import parents, revisions, sweeps
-from orchestrator.store.tables import Item, Job, Sweep
+from orchestrator.store.sweeps import sweeps
+from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
 from workers.tasks.top_up import batches, snapshots, submitter
 
@@ -39,11 +36,11 @@ def _resume_next(context: Context, known: Sweep) -> bool:
         if found is None:
             return False
         item, job = found
-        attempt = attempts.at(session, job, item.index)
-        then = revisions.recipe_at(session, sweep, job.revision)
-        kept = Resumption(jobs.job_id(job), then, (attempt and attempt.row) or item.row)
-        if why := _why_afresh(session, sweep, item, job, kept):
-            log.info("sweep=%s item=%d It starts without its checkpoint: %s.", sweep.name, item.index, why)
+        kept = checkpoints.resumption(session, sweep, item, job)
+        if why := checkpoints.why_afresh(session, sweep, item, job):
+            reason = f"It starts without its checkpoint, since {why}."
+            log.info("sweep=%s item=%d %s", sweep.name, item.index, reason)
+            settlements.note(session, job, Note(Action.RESUBMIT, Cause.WITHDRAWN, reason), now)
             kept_jobs.let_go(session, sweep.id, item.index)
             return True
         begun = batches.of_loads(context, session, sweep, [([item], None)], kept.job_id.proc)
@@ -52,8 +49,9 @@ def _resume_next(context: Context, known: Sweep) -> bool:
     with context.store.write() as session:
         kept_jobs.hand_on(session, job, jobs.by_ids(session, begun.jobs)[0], item.index)
     streams.keep_stderr(begun.retried)
+    outdated = checkpoints.outdated_in_spool(context.store, sweep, item.index, job)
     try:
-        answer = context.schedd.resume(begun.batch, kept)
+        answer = Rejected(outdated, "submitter") if outdated else context.schedd.resume(begun.batch, kept)
     except UnavailableError as error:
         log.warning("sweep=%s A poll will show whether job %s was resumed. %s", sweep.name, job.job_id, error)
         context.wake()
@@ -75,15 +73,3 @@ def _resume_next(context: Context, known: Sweep) -> bool:
         else:
             kept_jobs.let_go(session, sweep.id, item.index)
     return True
-
-
-def _why_afresh(session: Session, sweep: Sweep, item: Item, job: Job, kept: Resumption) -> str | None:
-    """A checkpoint is of no use to other work. After a file's edit it is used, and the result is stale."""
-    theirs = parents.with_counts(session, list(filter(None, parents.linked(session, sweep))))
-    its = shares(theirs, sweep.options.share, item.index)
-    if any(results.has_run_since(session, parent, span, job.id) for parent, span in its):
-        return "its parents have run again"
-    with suppress(InputError):  # the submit will say what is wrong
-        changes = CommandChanges(kept.recipe, revisions.next_recipe(sweep, item.changes))
-        return ", ".join(changes.of(item.index, kept.row, item.row)) or None
-    return "its commands cannot be compared"
