@@ -14,12 +14,12 @@ LIMIT = "JobStatus == 2 && time() - JobCurrentStartDate > MY.Slice"
 # Each run takes one step, and then waits for a time limit.
 STEPS = """#!/bin/sh
 step=$(cat $1.step 2>/dev/null || echo 0)
-runs=$(sed -n 's/^NumShadowStarts = //p' "$_CONDOR_JOB_AD")
+runs=$_CONDOR_SCRATCH_DIR  # not from the job's ad, since HTCondor 23.9 restores an old one with the checkpoint
 test "$(cat $1.run 2>/dev/null)" != "$runs" || exec sleep 600
 test "$step" != "$(cat "$2/$1.stuck" 2>/dev/null)" || exec sleep 600
 test "$step" != "$(cat "$2/$1.crash" 2>/dev/null)" || exit 3
 echo "$step" >> "$2/$1.ledger"
-test "$step" -lt "$3" || { grep '^RequestMemory' "$_CONDOR_JOB_AD" > $1.result; exit 0; }
+test "$step" -lt "$3" || { echo finished > $1.result; exit 0; }
 sleep 1.1
 echo $((step + 1)) > $1.step
 echo "$runs" > $1.run
@@ -103,7 +103,11 @@ def test_a_job_that_is_given_up_keeps_its_checkpoint_for_retry(htco, name, cause
     htco("retry", name, "request_memory=77")
     assert sweep.until_ended().ok, sweep.story(0)
     assert steps(htco, name) == ["0", "1", "2"]
-    assert (htco.work / f"{name}.result").read_text() == "RequestMemory = 77\n"
+    assert (htco.work / f"{name}.result").read_text() == "finished\n"
+    asked = ("-constraint", f'HtcoSweep == "{name}"', "-af", "RequestMemory")
+    wait_for(
+        lambda: "77\n" in (htco.pool.run(tool, *asked).stdout for tool in ("condor_q", "condor_history"))
+    )
     assert len({attempt.job_id for attempt in sweep.items()[0].attempts}) == 1
     assert "Job terminated" in (htco.work / f"{name}.log").read_text().rpartition("Job was released")[2]
 
@@ -114,9 +118,8 @@ def test_timeout_ends_an_attempt_and_the_kept_job_cannot_start_until_it_is_forgo
     assert (item.cause, sweep.decisions(0)) == ("timeout", [("keep", "timeout")])
     sweep.until_ended()
     htco.pool.run("condor_release", item.attempts[0].job_id)
-    assert "0 slots match" in " ".join(
-        htco.pool.run("condor_q", "-better", item.attempts[0].job_id).stdout.split()
-    )
+    analysis = htco.pool.run("condor_q", "-better", item.attempts[0].job_id).stdout
+    assert "No machines matched" in analysis
     htco("forget", "timeout")
     wait_for(lambda: not queued(htco, "timeout"), "the kept job's removal")
     assert steps(htco, "timeout") == ["0"]

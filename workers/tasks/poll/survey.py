@@ -209,6 +209,16 @@ class Surveyor:
             diff.left_queue()
         return Sighting(job, diff, events, ad, in_queue=ad is not None)
 
+    def _records_of(self, due: list[Sighting]) -> list[Ad]:
+        """A routed job that no poll saw running has its host only in the record of its copy."""
+        job_ids = [jobs.job_id(seen.job) for seen in due]
+        since = min(seen.job.changed_at for seen in due)
+        if not any(seen.diff.lacks_its_run for seen in due):
+            found = self._context.schedd.history(job_ids, since)
+            if not any(ad.is_routed and not ad.host for ad in found):
+                return found
+        return self._context.schedd.history(job_ids, since, with_copies=True)
+
     def _ask_history(self, missing: list[Sighting]) -> None:
         due = [
             seen
@@ -219,11 +229,7 @@ class Surveyor:
         if not due:
             return
         try:
-            found = self._context.schedd.history(
-                [jobs.job_id(seen.job) for seen in due],
-                min(seen.job.changed_at for seen in due),
-                with_copies=any(seen.diff.lacks_its_run for seen in due),
-            )
+            found = self._records_of(due)
             search = Search.INCOMPLETE
         except UnavailableError:
             found = []
