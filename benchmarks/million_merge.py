@@ -1,4 +1,4 @@
-"""The manifest of a million done items: its time in all, and the longest that one slice of it takes."""
+"""Manifests of a million done items, as one and in a thousand groups: from the command until all may go."""
 
 import tempfile
 import time
@@ -11,30 +11,38 @@ from orchestrator.store.sweeps import sweeps
 from tests.service.rig import Rig
 
 ITEMS = 1_000_000
+GROUPS = 1000
 PARENT = {"output": "out/$(n).out", "error": "err/$(n).err", "transfer_output_files": "part-$(Process).root"}
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rig = Rig(Path(folder))
-        rig.add("parts", ITEMS, PARENT)
+        rig = Rig(Path(folder), cap=GROUPS)
+        rig.add("parts", ({"n": str(n), "mass": str(n % GROUPS)} for n in range(ITEMS)), PARENT)
         with rig.store.write() as session:
             moves.items(session, 1, ItemState.PENDING, ItemState.IDLE)
             moves.items(session, 1, ItemState.IDLE, ItemState.DONE)
             sweeps.conclude(session, sweeps.by_id(session, 1), time.time())
         _records.share_one(rig, "parts")
-        rig.add("total", 1, after="parts")
-        slices = []
-        has_more = True
-        cpu = time.process_time()
-        while has_more:
-            start = time.perf_counter()
-            has_more = bool(rig.run("merge"))
-            slices.append(time.perf_counter() - start)
-        with Path(folder, "total.manifest.jsonl").open() as manifest:
-            assert sum(1 for _ in manifest) == ITEMS
-        cpu = time.process_time() - cpu
-        print(f"{sum(slices):.1f} s, {cpu:.1f} s of CPU; the longest slice {max(slices):.1f} s")
+        _merge(rig, "total")
+        _merge(rig, "masses", group_by="mass")
+
+
+def _merge(rig: Rig, name: str, **options: str) -> None:
+    began = time.perf_counter()
+    rig.add(name, [None], after="parts", **options)
+    taken_in = time.perf_counter() - began
+    slices = []
+    has_more = True
+    while has_more:
+        start = time.perf_counter()
+        has_more = bool(rig.run("merge"))
+        slices.append(time.perf_counter() - start)
+    manifests = rig.folder.glob(f".htco/{name}*.jsonl")
+    assert sum(path.read_bytes().count(b"\n") for path in manifests) == ITEMS
+    print(
+        f"{name}: {taken_in + sum(slices):.1f} s, {taken_in:.1f} s of them in the command; the longest slice {max(slices):.1f} s"
+    )
 
 
 if __name__ == "__main__":

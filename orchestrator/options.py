@@ -70,6 +70,14 @@ def _names(value: Any) -> Any:
     return tuple(dict.fromkeys([value] if isinstance(value, str) else value))
 
 
+def _columns(value: Any) -> tuple[str, ...]:
+    given = [value] if isinstance(value, str) else list(value or ())
+    names = [name.strip() for text in given for name in str(text).split(",")]
+    if not all(names):
+        raise ValueError("give the names of columns, as in mass or mass,model")
+    return tuple({name.lower(): name for name in names}.values())
+
+
 def _lines(value: Any) -> tuple[str, ...]:
     """The word `none` stands for no value at all."""
     given = [value] if isinstance(value, str | os.PathLike) else list(value or ())
@@ -183,6 +191,9 @@ class Options(BaseModel):
     fan_in: Annotated[Positive | None, Flag(fixed=True)] = Field(
         default=None, description="Make one item for every N of the parents'."
     )
+    group_by: Annotated[
+        tuple[str, ...], BeforeValidator(_columns), Flag("COLUMN[,COLUMN]", repeats=True, fixed=True)
+    ] = Field(default=(), description="Make one item for each value that the parents have in these columns.")
     per_host: Annotated[Positive | None, Flag(fixed=True)] = Field(
         default=None, description="The most jobs that may share one machine."
     )
@@ -214,8 +225,10 @@ class Options(BaseModel):
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if (self.fan_in and not self.after) or (self.allow_partial and not self.parents):
-            raise ValueError("fan_in and allow_partial need a parent, from --after")
+        if ((self.fan_in or self.group_by) and not self.after) or (self.allow_partial and not self.parents):
+            raise ValueError("fan_in, group_by and allow_partial need a parent, from --after")
+        if self.fan_in and self.group_by:
+            raise ValueError("give either fan_in or group_by, and merge further in a later stage")
         if self.after_each and (self.after or self.longest_first):
             raise ValueError("after_each follows one parent in its order, without after or longest_first")
         if self.skip_existing and not self.expect:
@@ -229,8 +242,13 @@ class Options(BaseModel):
         return (self.after_each,) if self.after_each else self.after
 
     @property
+    def follows_parents(self) -> bool:
+        """Its items come from its parents', and each has a share of those. Otherwise each has them all."""
+        return bool(self.after_each or self.fan_in or self.group_by)
+
+    @property
     def share(self) -> int | None:
-        """How many of the parents' items belong to one of ours. None stands for all."""
+        """How many of the parents' items belong to one of ours, if that goes by their order."""
         return 1 if self.after_each else self.fan_in
 
     def shown(self) -> dict[str, Any]:
@@ -272,6 +290,7 @@ FLAGS = {
     name: next((mark for mark in field.metadata if isinstance(mark, Flag)), Flag())
     for name, field in Options.model_fields.items()
 }
+OF_PARENTS = ("after", "after_each", "fan_in", "group_by", "allow_partial")
 FIXED = tuple(name for name, flag in FLAGS.items() if flag.fixed)
 
 

@@ -119,6 +119,7 @@ class ParentItems(TypedDict):
     sweep: str
     first: int
     last: int
+    count: int  # a group has only some of those in between
 
 
 class AcceptanceFacts(TypedDict):
@@ -183,3 +184,15 @@ class Host(TypedDict):
     speed: float | None  # 1 is the median host of the same batches
     bad: bool  # its latest jobs have failed, and their siblings do well elsewhere
     complete: bool
+
+
+class Holding(TypedDict):
+    """Some of htco's own files in a project, as `clean` has found them. Folders count as files."""
+
+    name: str
+    what: str
+    files: int
+    bytes: int
+    freed_files: int
+    freed_bytes: int
+    kept_because: str | None

@@ -6,6 +6,7 @@ Modules that need the HTCondor bindings or Redis are imported where they are use
 at a sweep starts quickly.
 """
 
+from orchestrator.api import trying
 from orchestrator.api.choices import choice
 from orchestrator.api.looking import (
     collect,
@@ -24,25 +25,22 @@ from orchestrator.api.looking import (
     why_none,
 )
 from orchestrator.api.opening import open_state
-from orchestrator.api.serving import adopt, doctor, monitoring, reset_fallbacks
+from orchestrator.api.serving import adopt, clean, doctor, monitoring, reset_fallbacks
 from orchestrator.api.starting import (
-    check,
     load,
     map,
     map_command,
     plan_submit,
     submit,
     submit_file_for,
-    try_interactively,
-    try_out,
 )
-from orchestrator.api.sweep import Sweep, sweeps
+from orchestrator.api.sweep import Sweep, latest_first, sweeps
 
 __all__ = [
     "Sweep",
     "adopt",
-    "check",
     "choice",
+    "clean",
     "collect",
     "diagnose",
     "doctor",
@@ -52,6 +50,7 @@ __all__ = [
     "group_page",
     "hosts",
     "item",
+    "latest_first",
     "load",
     "map",
     "map_command",
@@ -66,8 +65,7 @@ __all__ = [
     "submit",
     "submit_file_for",
     "sweeps",
-    "try_interactively",
-    "try_out",
+    "trying",
     "usage",
     "why_none",
 ]

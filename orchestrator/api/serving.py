@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.api.opening import open_state
+from orchestrator.api.opening import meant, open_state
 from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
+from orchestrator.results import Holding
 from orchestrator.store.polling import schedds
 from orchestrator.store.recovery import fallbacks
+from orchestrator.store.sweeps import sweeps
 
 if TYPE_CHECKING:
     from orchestrator.explain.doctor.examination import Result
@@ -49,3 +51,21 @@ def reset_fallbacks(schedd: str | None) -> None:
         for served in schedds.served_by(session, home):
             if schedd in (None, served.name):
                 fallbacks.reset(served)
+
+
+def clean(name: str | None, *, dry_run: bool) -> list[Holding]:
+    """Clean the current folder or, given a name, that sweep's share of its own folder."""
+    from orchestrator.control.steer import cleaning
+
+    home, _, store = open_state()
+    if not dry_run:
+        home.claim()
+    own = name and meant(home, store, name)
+    with store.read() as session:
+        sweep = sweeps.find(session, own) if own else None
+    folder = Path(sweep.description.folder if sweep else ".").absolute()
+    found = cleaning.clean(home, store, folder, own, dry_run=dry_run)
+    if own and not (sweep or found):
+        with store.read() as session:
+            sweeps.get(session, own)
+    return found

@@ -1,4 +1,4 @@
-"""Start sweeps, and check or try their descriptions first."""
+"""Start sweeps."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,19 +11,19 @@ from orchestrator.api.sweep import Sweep
 from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import Description
 from orchestrator.errors import InputError
-from orchestrator.host import logins, service
+from orchestrator.host import service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings, load_settings
 from orchestrator.results import RunPlan
 from orchestrator.store.database import Store
-from orchestrator.views import Trial
 from orchestrator.wording import in_pythons_words
 
 if TYPE_CHECKING:
-    from orchestrator.checks.preview import Preview
     from orchestrator.control.intake.intake import Request
-    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableForm, TableSource
+    from orchestrator.inputs import Assignments, Grid, Input, ItemData, Source, TableForm, TableSource, Whole
     from orchestrator.inputs.mapped.commands import Typed
+
+_NOT_FOR_CALLS = {"after_each", "fan_in", "group_by", "split", "parts", "skip_existing"}
 
 
 @in_pythons_words()
@@ -37,6 +37,8 @@ def submit(
     decimal_comma: bool = False,
     as_typed: bool = False,
     grid: "Grid" = (),
+    split: "Whole | None" = None,
+    parts: int | None = None,
     assignments: "Assignments" = (),
     schedd: str | None = None,
     update: bool = False,
@@ -56,7 +58,14 @@ def submit(
     home, settings, store = _open_to_submit()
     reading = _reading({"encoding": encoding, "decimal_comma": decimal_comma, "as_typed": as_typed})
     source = inputs.load(
-        description, itemdata, table=table, reading=reading, grid=grid, assignments=assignments
+        description,
+        itemdata,
+        table=table,
+        reading=reading,
+        grid=grid,
+        assignments=assignments,
+        split=split,
+        parts=parts,
     )
     request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
     return _started(lambda its: intake.take_in(home, settings, store, source, its, PoolAdmission()), request)
@@ -96,7 +105,7 @@ def map(
     """
     from orchestrator.control.intake import calling, intake
 
-    if unfit := {"after_each", "fan_in", "skip_existing"} & {key for key, value in options.items() if value}:
+    if unfit := _NOT_FOR_CALLS & {key for key, value in options.items() if value}:
         raise InputError(
             f"A function is called once for each of its inputs, so {unfit.pop()} does not apply."
         )
@@ -173,12 +182,27 @@ def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep"
 
 
 def load(
-    file: str, *, table: str | None, grid: "Grid", assignments: "Assignments", **reading: Any
+    file: str,
+    *,
+    table: str | None,
+    grid: "Grid",
+    split: str | None,
+    parts: str | None,
+    assignments: "Assignments",
+    **reading: Any,
 ) -> "Input":
     """Read a submit file and its items, for `check` or a trial."""
     from orchestrator import inputs
 
-    return inputs.load(file, table=table, reading=_reading(reading), grid=grid, assignments=assignments)
+    return inputs.load(
+        file,
+        table=table,
+        reading=_reading(reading),
+        grid=grid,
+        assignments=assignments,
+        split=split,
+        parts=parts,
+    )
 
 
 def _reading(given: Mapping[str, Any]) -> "TableForm":
@@ -193,25 +217,3 @@ def _typed(given: Mapping[str, Any]) -> "Typed":
     others = dict(given)
     reading = _reading({name: others.pop(name) for name in ("encoding", "decimal_comma", "as_typed")})
     return Typed(reading=reading, **others)
-
-
-def check(source: "Input", *, schedd: str | None, jobs: int) -> "Preview":
-    """No database is opened, so that a check creates nothing."""
-    from orchestrator.checks.preview import preview
-
-    logins.offer(Home.locate())
-    return preview(source, schedd or load_settings(Home.locate()).schedd, jobs)
-
-
-def try_out(source: "Input", command: Iterable[str], *, schedd: str | None) -> Trial:
-    from orchestrator.control.intake import trial
-
-    return trial.try_out(*open_state(), source, list(command), schedd, Sweep)
-
-
-def try_interactively(source: "Input", *, schedd: str | None) -> int:
-    """Open a shell on an execute node, and return its exit status."""
-    from orchestrator.control.intake import trial
-
-    logins.offer(Home.locate())
-    return trial.interactive(source, schedd or load_settings(Home.locate()).schedd)

@@ -46,6 +46,17 @@ def sweeps() -> list[Status]:
     return [census.status(store, sweep, time.time(), _patience(sweep)) for sweep in found]
 
 
+def latest_first(names: Iterable[str]) -> "list[Sweep]":
+    """Put each sweep before those that it comes after. One unknown name refuses them all."""
+    found = {sweep.name: sweep for sweep in map(Sweep, names)}.values()
+
+    def stages(sweep: Sweep) -> int:
+        with sweep._store.read() as session:
+            return len(parents.upstream(session, stored.get(session, sweep.name)))
+
+    return sorted(found, key=stages, reverse=True)
+
+
 def _patience(sweep: tables.Sweep) -> float | None:
     """`ok` needs a look at every record. Before a sweep is done it is false, and a loop may ask often."""
     return None if sweep.state is SweepState.DONE else census.GLANCE_SECONDS

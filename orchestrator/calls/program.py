@@ -1,4 +1,4 @@
-"""Makes one call, or all of a bundle's: PROGRAM FUNCTION INPUTS OFFSET INDEX [--serve].
+"""Makes one call, or all of a bundle's: PROGRAM [--show|--debug] FUNCTION INPUTS OFFSET INDEX [--serve].
 
 FUNCTION and INPUTS are files beside it. A call leaves the pickle of what it returned, or of what it raised.
 Queued jobs get the newest copy of this program, so its arguments must never change.
@@ -41,7 +41,8 @@ def main(here: str, names: dict[str, Any]) -> None:
         _leave(0)
     # Without a shared file system, HTCondor takes the result from the job's folder.
     folder = os.path.join(here, LOOSE) if os.path.isdir(os.path.join(here, LOOSE)) else os.getcwd()
-    _leave(_call(here, arguments[-4:], os.path.join(folder, RESULT + arguments[-1])))
+    trial = "".join(arguments[1:-4])
+    _leave(_call(here, arguments[-4:], os.path.join(folder, RESULT + arguments[-1]), trial))
 
 
 def _leave(code: int) -> NoReturn:
@@ -93,7 +94,7 @@ def _checkpoint_code() -> "int | None":
     return None
 
 
-def _call(here: str, arguments: list[str], result: str) -> int:
+def _call(here: str, arguments: list[str], result: str, trial: str = "") -> int:
     function_file, inputs, offset, index = arguments
     pid = os.getpid()
     opened = _opened(here)
@@ -106,7 +107,9 @@ def _call(here: str, arguments: list[str], result: str) -> int:
             file.seek(int(offset))
             value = pickling.load(file)
         generators.begin(lambda: f"{index} {fingerprints.of_value(value)}".encode())
-        data = pickling.dumps(function(value)) + opened.of_call()
+        data = pickling.dumps(returned := function(value)) + opened.of_call()
+        if trial:
+            print(f"It returned {repr(returned)[:10_000]}")
         code = 0
     except BaseException as error:  # a call's sys.exit() must not end the calls after it
         if os.getpid() != pid:
@@ -116,6 +119,8 @@ def _call(here: str, arguments: list[str], result: str) -> int:
             _flush()
             return int(error.code)
         data, code = _report(error)
+        if trial == "--debug":
+            _debug(error)
         opened.of_call()
     with open(os.open(result, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
@@ -143,6 +148,12 @@ def _report(error: BaseException) -> tuple[bytes, int]:
     where = f"{sys.executable} on {socket.gethostname()}"
     os.write(2, f"{where} has no module {error.name}. {advice}\n".encode(errors="replace"))
     return data, CANNOT_START
+
+
+def _debug(error: BaseException) -> None:
+    import pdb
+
+    pdb.post_mortem(error.__traceback__)
 
 
 def _flush() -> None:

@@ -228,7 +228,7 @@ class Checker:
             note("initialdir", [error(f"The initialdir {start} does not exist. Create it.")])
             return
         for path in paths.input_files(job, folder):
-            if self._waits and path.endswith(paths.MANIFEST_SUFFIX):
+            if self._waits and paths.is_hidden(path):
                 continue  # a manifest is written only when its job is due
             if self._is_new("input", path) and not os.path.exists(path):
                 missing = error(f"The input file {path} does not exist. Check the path.")

@@ -33,8 +33,8 @@ class Preview:
     missing_folders: list[str]
 
 
-def preview(source: Input, schedd: str | None, jobs: int) -> Preview:
-    checker = Checker(source.description, schedd=schedd or default_name())
+def preview(source: Input, schedd: str | None, jobs: int, *, waits: bool = False) -> Preview:
+    checker = Checker(source.description, schedd=schedd or default_name(), waits=waits)
     first = []
     items = 0
     for index, row in enumerate(source.rows):

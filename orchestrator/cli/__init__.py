@@ -20,7 +20,7 @@ _SECTIONS = {
     "Run a sweep": {"run": "start", "submit": "start", "map": "start", "wait": "start"},
     "Look": {"status": "status", "items": "look", "failures": "failures", "logs": "look", "events": "look"},
     "Results": {"collect": "collect"} | dict.fromkeys(("refresh", "accept", "provenance"), "results"),
-    "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget"), "steer"),
+    "Steer": dict.fromkeys(("pause", "resume", "cancel", "retry", "set", "forget", "clean"), "steer"),
     "Explain": {name: name for name in ("resources", "diagnose", "report")},
     "Find trouble early": {"check": "check", "try": "trial", "doctor": "check"},
     "The group": dict.fromkeys(("usage", "hosts", "monitoring"), "usage"),

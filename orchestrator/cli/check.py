@@ -16,6 +16,7 @@ from orchestrator.core.text import harmless, one_line
 
 @click.command()
 @flags.description_arguments
+@flags.parent_options
 @click.option(
     "--jobs",
     type=flags.whole_number,
@@ -31,8 +32,8 @@ def check(file: str, jobs: int, schedd: str | None, as_json: bool, **items: Any)
 
     Submits nothing. Exits with 2 if something is certain to fail.
     """
-    source = api.load(file, **items)
-    found = api.check(source, schedd=schedd, jobs=jobs)
+    of_parents = flags.take_parents(items)
+    found = api.trying.check(api.load(file, **items), of_parents, schedd=schedd, jobs=jobs)
     if as_json:
         print_json(found)
         sys.exit(2 if found.errors else 0)

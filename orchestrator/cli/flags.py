@@ -11,11 +11,11 @@ import click
 
 from orchestrator.core.lifecycle.states import Cause, ItemState
 from orchestrator.errors import InputError
-from orchestrator.options import FLAGS, Options
+from orchestrator.options import FLAGS, OF_PARENTS, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ITEMS = ("assignments", "table", "encoding", "decimal_comma", "as_typed", "grid")
+ITEMS = ("assignments", "table", "encoding", "decimal_comma", "as_typed", "grid", "split", "parts")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -65,9 +65,14 @@ def _moment(text: str) -> float:
         raise InputError(f"--since {text!r} is no time. Write it as 12h, 30d or 2026-09-01.") from None
 
 
-def sweep_options(command: F) -> F:
+def parent_options(command: F) -> F:
+    return sweep_options(command, OF_PARENTS)
+
+
+def sweep_options(command: F, names: Sequence[str] = tuple(Options.model_fields)) -> F:
     """A flag for each of `Options`. Values stay text, for the model to judge."""
-    for name, field in reversed(Options.model_fields.items()):
+    for name in reversed(names):
+        field = Options.model_fields[name]
         flag = name.replace("_", "-")
         if field.annotation is bool:
             option = click.option(f"--{flag}/--no-{flag}", name, default=None, help=field.description)
@@ -98,6 +103,13 @@ def description_arguments(command: F) -> F:
 def item_arguments(command: F) -> F:
     """These arrive under the names in ITEMS."""
     for decorator in (
+        click.option("--parts", metavar="N", help="How many items --split makes."),
+        click.option(
+            "--split",
+            metavar="START..STOP|'GLOB'",
+            help="Give each item a start and a stop, which is left out, unlike a grid's last value. "
+            "With a pattern, give each some files, balanced by size.",
+        ),
         click.option(
             "--grid",
             multiple=True,
@@ -194,3 +206,7 @@ def index_ranges(words: Sequence[str]) -> list[range]:
             raise InputError(f"{word!r} is no item index. Give numbers and ranges, as in 3,7,10-19.")
         spans.append(range(int(span[1]), int(span[2] or span[1]) + 1))
     return spans
+
+
+def take_parents(arguments: dict[str, Any]) -> dict[str, Any]:
+    return given({name: arguments.pop(name) for name in OF_PARENTS})

@@ -80,7 +80,9 @@ def _show(found: Provenance) -> None:
         "Commit": found["commit"]
         and found["commit"] + (", with uncommitted changes" if found["dirty"] else ""),
         "Parents": ", ".join(
-            f"{one['sweep']}:{one['first']}" + f"-{one['last']}" * (one["last"] > one["first"])
+            f"{one['count']:,} of " * (one["count"] <= one["last"] - one["first"])
+            + f"{one['sweep']}:{one['first']}"
+            + f"-{one['last']}" * (one["last"] > one["first"])
             for one in found["parents"]
         ),
         "Packages": ", ".join(f"{name} {version}" for name, version in found["packages"].items()),

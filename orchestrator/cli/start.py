@@ -1,6 +1,7 @@
 """`run`, `submit`, `map` and `wait`."""
 
 import sys
+import time
 from typing import Any
 
 import click
@@ -83,11 +84,12 @@ def map_command(prints: bool, as_json: bool, name: str | None, schedd: str | Non
         for line in api.submit_file_for(typed, name):
             print(line)
         return
+    began = time.time()
     sweep = api.map_command(typed, name=name, schedd=schedd, **flags.given(options))
     if isinstance(sweep, dict):
         show_plans([sweep], as_json)
     else:
-        follow(sweep.name, _announced(sweep).wait, as_json)
+        follow(sweep.name, _announced(sweep, began).wait, as_json)
 
 
 @click.command()
@@ -101,7 +103,8 @@ def wait(name: str, as_json: bool) -> None:
 
 def _submit(file: str, name: str | None, schedd: str | None, **options: Any) -> api.Sweep:
     items = {key: options.pop(key) for key in flags.ITEMS}
-    return _announced(api.submit(file, name=name, schedd=schedd, **items, **flags.given(options)))
+    began = time.time()
+    return _announced(api.submit(file, name=name, schedd=schedd, **items, **flags.given(options)), began)
 
 
 def _plan(file: str, name: str | None, schedd: str | None, **options: Any) -> RunPlan:
@@ -109,11 +112,12 @@ def _plan(file: str, name: str | None, schedd: str | None, **options: Any) -> Ru
     return api.plan_submit(source, name=name, schedd=schedd, **flags.given(options))
 
 
-def _announced(sweep: api.Sweep) -> api.Sweep:
+def _announced(sweep: api.Sweep, began: float) -> api.Sweep:
+    """Only the command that has made the sweep gives its page. Later ones have warnings to show."""
     status = api.glance(sweep.name)
     count = status.total - sum(status.dropped.values())
     click.echo(f"{sweep.name}: {units.counted(count, 'item')} for the schedd {status.schedd}.", err=True)
-    if announcement := service.running(home := Home.locate()):
+    if status.created_at >= began and (announcement := service.running(home := Home.locate())):
         click.echo(
             access.addresses(home, announcement.url, sweep.name, on_terminal=sys.stderr.isatty()), err=True
         )

@@ -1,4 +1,4 @@
-"""`pause`, `resume`, `cancel`, `retry`, `set` and `forget`."""
+"""`pause`, `resume`, `cancel`, `retry`, `set`, `forget` and `clean`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import click
 from orchestrator import api
 from orchestrator.cli import flags
 from orchestrator.cli.endings import show_plans
-from orchestrator.cli.output import show
+from orchestrator.cli.output import print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.errors import InputError, UnavailableError
@@ -103,8 +103,46 @@ def set_(name: str, changes: tuple[str, ...], **options: Any) -> None:
 
 
 @click.command()
-@_name
-def forget(name: str) -> None:
-    """Delete all that htco knows of a sweep. Its jobs' files stay."""
-    api.Sweep(name).forget()
-    show(f"{name} is forgotten.")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+def forget(names: tuple[str, ...]) -> None:
+    """Delete all that htco knows of sweeps. Their jobs' files stay."""
+    for sweep in api.latest_first(names):
+        sweep.forget()
+        show(f"{sweep.name} is forgotten.")
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--dry-run", is_flag=True, help="Say what would be freed, and delete nothing.")
+@flags.as_json
+def clean(name: str | None, dry_run: bool, as_json: bool) -> None:
+    """Show htco's own files in this folder, and delete those that no sweep needs.
+
+    Among those are superseded results of `map`, and all of a forgotten one's. Files that jobs wrote stay.
+    """
+    found = api.clean(name, dry_run=dry_run)
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        show(f"htco holds no files {f'for {name}' if name else 'in this folder'}.")
+        return
+    rows = [
+        (
+            one["name"],
+            one["what"],
+            one["files"],
+            units.size(one["bytes"]),
+            units.size(one["freed_bytes"]),
+            one["kept_because"],
+        )
+        for one in found
+    ]
+    files, size = sum(one["freed_files"] for one in found), sum(one["freed_bytes"] for one in found)
+    verb = "would be freed" if dry_run else "freed"
+    show(
+        table(("sweep", "holds", "files", "size", "to free" if dry_run else "freed", "kept because"), rows),
+        f"{units.size(size)} and {units.counted(files, 'file')} {verb}."
+        if size or files
+        else "All of it is needed.",
+    )

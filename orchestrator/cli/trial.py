@@ -1,7 +1,10 @@
 """`try`."""
 
+import os
+import re
 import signal
 import sys
+from contextlib import AbstractContextManager
 from typing import Any
 
 import click
@@ -12,7 +15,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import Cause, ItemState
-from orchestrator.core.text import as_last_shown
+from orchestrator.core.text import as_last_shown, harmless
 from orchestrator.errors import InputError
 from orchestrator.views import Trial
 
@@ -26,38 +29,62 @@ _USAGE = (
 
 
 @click.command("try", cls=flags.WithCommand)
-@flags.description_arguments
+@click.argument("file", metavar="FILE|NAME:INDEX")
+@flags.item_arguments
+@flags.parent_options
+@click.option("--here", is_flag=True, help="Run it in this terminal. A function stops in the debugger.")
 @click.option("--interactive", is_flag=True, help="Open a shell on a node instead, with condor_submit -i.")
 @click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one.")
 @flags.as_json
 def try_(
     file: str,
-    assignments: tuple[str, ...],
+    here: bool,
     interactive: bool,
     schedd: str | None,
     as_json: bool,
     words: list[str],
     **items: Any,
 ) -> None:
-    """Run the first item on an execute node, and show the result.
+    """Run a file's first item, or any item of a sweep, on an execute node, and show the result.
 
-    COMMAND runs in its place, with the same requests, environment and input files. Ctrl-C removes the job.
+    A sweep and its results stay as they are. COMMAND runs in the item's place, with the same requests,
+    environment and input files. Ctrl-C removes the job.
     """
-    if interactive and (words or as_json):
-        raise InputError("--interactive opens a shell, so it takes neither a command nor --json.")
-    if stray := next((word for word in assignments if "=" not in word), None):
-        raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
-    source = api.load(file, assignments=assignments, **items)
-    if interactive:
-        sys.exit(api.try_interactively(source, schedd=schedd))
+    if interactive and (words or as_json or here):
+        raise InputError("--interactive opens a shell on a node, so it takes no command, --json or --here.")
+    if here and as_json:
+        raise InputError("--here gives the item this terminal, so it prints no JSON.")
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the job is removed, as after Ctrl-C
         signal.signal(number, signal.default_int_handler)
-    result = api.try_out(source, words, schedd=schedd)
-    if as_json:
-        print_json(result)
-    else:
-        show(*_lines(result))
-    sys.exit(0 if result.state is ItemState.DONE else 1)
+    result = None
+    with _item(file, items, debugs=here) as item:
+        if interactive:
+            code = api.trying.interactively(item, schedd=schedd)
+        elif here:
+            code = api.trying.here(item, words)
+        else:
+            result = api.trying.on_a_node(item, words, schedd=schedd)
+            code = 0 if result.state is ItemState.DONE else 1
+    if result:
+        print_json(result) if as_json else show(*_lines(result))
+    if item.left:
+        more = f" and {len(item.left) - 1:,} more" * (len(item.left) > 1)
+        click.echo(
+            harmless(f"The sweep is as it was. The trial wrote {os.path.relpath(item.left[0])}{more}."),
+            err=True,
+        )
+    sys.exit(code)
+
+
+def _item(file: str, items: dict[str, Any], *, debugs: bool) -> AbstractContextManager[Any]:
+    if re.fullmatch(r"[^/]+:\d{1,18}", file) and not os.path.exists(file):
+        if any(items.values()):
+            raise InputError(f"{file} has its commands, parameters and parents from its sweep. Give it none.")
+        return api.trying.stored_item(file, debugs=debugs)
+    if stray := next((word for word in items["assignments"] if "=" not in word), None):
+        raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
+    of_parents = flags.take_parents(items)
+    return api.trying.first_item(api.load(file, **items), of_parents)
 
 
 def _lines(result: Trial) -> list[Text | str]:

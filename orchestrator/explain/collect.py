@@ -1,6 +1,7 @@
 """Parameters and results as one table, with a row for each item."""
 
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -25,12 +26,15 @@ from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 from orchestrator.store.usage import records
 
+log = logging.getLogger(__name__)
+
 Reader = Callable[[str], Any]
 Line = dict[str, Any]
 
 OWN = ("index", "state", "stale", "run_seconds", "peak_memory_bytes", "stdout", "output", "error")
 _OWN = frozenset(OWN)
 MAX_FILE_BYTES = 64 * 2**20
+_FEW_FILES = 100
 _TABLES = (".csv", ".tsv")
 
 
@@ -83,10 +87,10 @@ class Collector:
             with self._store.read() as session:
                 others = selection.not_done_within(session, self._sweep, page)
                 ended = attempts.endings(session, self._sweep.id, page) if self._calls else []
-                done = {item.number: item for item in self._files.done_in(session, page)}
+            done = {item.number: (item, its) for item, its in self._files.handed_out(self._store, page)}
             stale = judge.within(page)
             usage = _usage(self._store, self._settings, self._sweep, page)
-            found = [*others, *((index, item.row, ItemState.DONE, None) for index, item in done.items())]
+            found = [*others, *((index, item.row, ItemState.DONE, None) for index, (item, _) in done.items())]
             for index, row, state, reason in sorted(found, key=itemgetter(0)):
                 params = row.params
                 if not _OWN.isdisjoint(params):
@@ -108,20 +112,23 @@ class Collector:
                     line[name] = params[name] if self._kinds[name] == "str" else params[name] == "True"
                 if index in stale and not self._with_stale:
                     line["error"] = stale[index].sentence
-                elif index in done and self._add_files(line, texts, done[index]) and self._calls:
+                elif index in done and self._add_files(line, texts, *done[index]) and self._calls:
                     _add_returned(line, self._calls, ended[index - page.start])
                 for name in texts:
                     self._columns.see(name, line[name], is_a_parameter=name in params)
                 yield line, texts
+        if (count := self._files.packs.unpacked) > _FEW_FILES:
+            log.info(
+                "%s items' stdout was unpacked into files. `htco clean` deletes those again.", f"{count:,}"
+            )
 
     def settled(self, line: Line, texts: list[str]) -> Line:
         for name in texts:
             line[name] = self._columns.settled(name, line[name])
         return line
 
-    def _add_files(self, line: Line, texts: list[str], item: DoneItem) -> bool:
+    def _add_files(self, line: Line, texts: list[str], item: DoneItem, files: products.Files) -> bool:
         """Return False if they are not the item's own. Those of a record may be the new run's."""
-        files = self._files.of(item)
         read, is_a_record = self._read, self._sweep.replaced_at
         is_checked = is_a_record or (not self._with_stale and (read or files.outputs))
         if is_checked and (others := self._files.altered(item, files)):

@@ -109,7 +109,7 @@ def logs(
     lines: int | None = None,
     follow_link: bool = True,
 ) -> views.Logs:
-    """Attempts count from 1. Only the latest one's stdout is still there."""
+    """Attempts count from 1. Unless `map` has packed it, only the latest one's stdout is still there."""
     with store.read() as session:
         sweep = sweeps.get(session, name)
         item = sweeps.item(session, sweep, index)
@@ -121,12 +121,13 @@ def logs(
         latest = attempts.last_jobs(session, sweep.id, [index]).get(index)
         job = tried[attempt - 1] if attempt else latest
         run = streams.run_of(session, sweep, item, job)
-    if job and not job.open and run.recipe.description.function:
-        return _of_call(run, attempts.stamp(job.id, job.submitted_at), lines)
     is_latest = latest is not None and job is latest
     stdout_path = run.path("output")
     stderr_path = run.path("error")
-    is_overwritten = any(products.is_overwritten(sweep, path) for path in (stdout_path, stderr_path) if path)
+    own_files = [
+        path for path in (stdout_path, stderr_path) if path and not run.recipe.description.packs(path)
+    ]
+    is_overwritten = any(products.is_overwritten(sweep, path) for path in own_files)
     is_latest &= not is_overwritten
     stdout = streams.tail(stdout_path, lines, follow_link=follow_link) if stdout_path and is_latest else None
     stderr = None
@@ -135,6 +136,13 @@ def logs(
         stderr = streams.tail(stderr_path, lines, follow_link=follow_link)
     elif stderr_path and is_latest:
         stderr = streams.tail(stderr_path, lines, follow_link=follow_link)
+    if job and not job.open:
+        description, stamp = run.recipe.description, attempts.stamp(job.id, job.submitted_at)
+        records, pack = call_packs.Packs(description), call_packs.pack_of(description, index)
+        if description.packs(stdout_path):
+            stdout_path, stdout = pack, records.text(index, stamp, "output", lines)
+        if description.packs(stderr_path):
+            stderr_path, stderr = pack, records.text(index, stamp, "error", lines)
     return views.Logs(
         job_id=run.job_id,
         stdout_path=stdout_path,
@@ -143,10 +151,3 @@ def logs(
         stderr=stderr,
         overwritten=is_overwritten,
     )
-
-
-def _of_call(run: streams.Run, stamp: str, lines: int | None) -> views.Logs:
-    records = call_packs.Packs(run.recipe.description)
-    path = call_packs.pack_of(run.recipe.description, run.index)
-    stdout, stderr = (records.text(run.index, stamp, kind, lines) for kind in ("output", "error"))
-    return views.Logs(job_id=run.job_id, stdout_path=path, stdout=stdout, stderr_path=path, stderr=stderr)

@@ -2,7 +2,6 @@
 
 from orchestrator.core.records.record import Checkout, Dependencies
 from orchestrator.core.records.staleness import shown
-from orchestrator.core.sweeps.parents import shares
 from orchestrator.errors import InputError
 from orchestrator.files import products, streams
 from orchestrator.files.records.judging import Judge
@@ -11,7 +10,8 @@ from orchestrator.store.database import Store
 from orchestrator.store.polling import jobs
 from orchestrator.store.records import records, results
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import parents, revisions, sweeps
+from orchestrator.store.sweeps import revisions, sweeps
+from orchestrator.store.sweeps.shares import Shares
 
 _PATTERNS_SHOWN = 20
 
@@ -33,7 +33,7 @@ def provenance(store: Store, name: str, index: int) -> Provenance:
         original = item.accepted or item
         record = records.find(session, original.record)
         written = records.written(session, sweep.id)
-        its_parents = parents.with_counts(session, list(filter(None, parents.linked(session, sweep))))
+        share = Shares.of_sweep(session, sweep).of(session, index)
     folder = sweep.description.folder
     shared, own = record.dependencies if record else Dependencies(), original.own or Dependencies()
     checkout = (record and record.checkout) or Checkout()
@@ -65,8 +65,8 @@ def provenance(store: Store, name: str, index: int) -> Provenance:
         commit=checkout.commit,
         dirty=checkout.is_dirty,
         parents=[
-            ParentItems(sweep=parent.name, first=span[0], last=span[-1])
-            for parent, span in shares(its_parents, sweep.options.share, index)
+            ParentItems(sweep=parent.name, first=theirs[0], last=theirs[-1], count=len(theirs))
+            for parent, theirs in share
         ],
         outputs=[
             FileFacts(path=shown(path, folder), fingerprint=content or None)

@@ -44,8 +44,11 @@ class LastWords:
         return recipe, Expansion(recipe, paths.PATH_COMMANDS)
 
     def _stderr(self, index: int, row: Row, job: Job) -> str:
-        if self._sweep.description.function:
-            return self._records.text(index, attempts.stamp(job.id, job.submitted_at), "error", _LINES)
+        stamp = attempts.stamp(job.id, job.submitted_at)
+        if self._sweep.description.packs_streams and (
+            packed := self._records.text(index, stamp, "error", _LINES)
+        ):
+            return packed
         recipe, expansion = self._prepared(job.revision)
         run = streams.Run(recipe=recipe, index=index, row=row, job_id=job.job_id, starts=job.starts)
         try:

@@ -1,27 +1,29 @@
 """The file that tells a merge job what its parents made: one JSON object a line.
 
-It lies in the job's initialdir and is also an input file, so one relative name finds it with and
-without file transfer.
+It lies in the hidden folder of the job's initialdir. With file transfer, the job is sent a folder of that
+name with nothing else in it, so one relative path finds the manifest on any node.
 """
 
-import glob
 import json
 import mmap
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from orchestrator.condor.language import macros, paths
 from orchestrator.condor.language.expansion import expand_item
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Block, Description, Row
-from orchestrator.errors import InputError
+from orchestrator.core.sweeps.description import HIDDEN, PARENT_OUTPUTS, Block, Description, Row
 from orchestrator.files.products import Files
 
 # `manifest` is itself a submit command, and takes a boolean. So the macro goes by another name inside.
 NAME = "htco_manifest"
+SUFFIX = ".manifest.jsonl"
 BASIS_DIGITS = 12
+_SENT = f".sent/{HIDDEN}"  # after a manifest's path, this names the folder that is transferred
 
 
 def with_manifest(description: Description, sweep: str, *, one_each: bool) -> Description:
@@ -31,12 +33,13 @@ def with_manifest(description: Description, sweep: str, *, one_each: bool) -> De
         commands = Commands(
             {name: macros.rename(text, "manifest", NAME) for name, text in block.commands.items()}
         )
-        commands[NAME] = f"{sweep}{'.$(Process)' if one_each else ''}{paths.MANIFEST_SUFFIX}"
+        commands[NAME] = f"{HIDDEN}/{sweep}{'.$(Process)' if one_each else ''}{SUFFIX}"
         commands.setdefault(PARENT_OUTPUTS, "")
         if not paths.is_false(commands.text("should_transfer_files")):
             command = commands.spelling("transfer_input_files")
-            if NAME not in commands.reach([inputs := commands.get(command, "")]):
-                commands[command] = ", ".join(filter(None, [inputs.strip('"'), f"$({NAME})"]))
+            if f"$({NAME})" not in (inputs := commands.get(command, "")):
+                inputs = ", ".join(filter(None, [inputs.strip('"'), f"$({NAME})"]))
+            commands[command] = inputs.replace(f"$({NAME})", f"$({NAME}){_SENT}")
         return replace(block, commands=dict(commands))
 
     return replace(description, blocks=tuple(map(defined, description.blocks)))
@@ -56,7 +59,29 @@ def path_for(description: Description, index: int, row: Row, changes: Mapping[st
 
 
 def entry(sweep: str, index: int, row: Row, files: Files) -> dict[str, Any]:
-    return {"sweep": sweep, "index": index, "params": row.params, **vars(files)}
+    return {
+        "sweep": sweep,
+        "index": index,
+        "params": row.params,
+        "folder": files.folder,
+        "stdout": files.stdout,
+        "outputs": files.outputs,
+    }
+
+
+def make_sendable(path: str, description: Description) -> None:
+    if any(_SENT in text for block in description.blocks for text in block.commands.values()):
+        os.makedirs(path + _SENT, exist_ok=True)
+        name = os.path.basename(path)
+        with suppress(FileExistsError):
+            os.symlink(f"../../{name}", f"{path}{_SENT}/{name}")
+
+
+def delete(path: str) -> None:
+    """An item gets a new manifest whenever it is run again."""
+    shutil.rmtree(os.path.dirname(path + _SENT), ignore_errors=True)
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def is_newer(path: str, times: Iterable[float | None]) -> bool:
@@ -67,7 +92,7 @@ def is_newer(path: str, times: Iterable[float | None]) -> bool:
 class Draft:
     """A manifest that is written in several goes, and takes its place only when it is whole.
 
-    `basis` stands for the parents as they are. A draft that was begun on another basis is dropped.
+    `basis` stands for the parents as they are. A draft that was begun on another basis is left to `clean`.
     """
 
     def __init__(self, path: str, basis: str) -> None:
@@ -76,9 +101,7 @@ class Draft:
 
     def last_entry(self) -> dict[str, Any] | None:
         """Return the draft's last whole entry, and cut off what a kill has left of a further line."""
-        if not os.path.exists(self._draft):
-            for older in glob.glob(f"{glob.escape(self._path)}.{'[0-9a-f]' * BASIS_DIGITS}.part"):
-                os.unlink(older)
+        paths.make_hidden(os.path.dirname(self._path))
         with open(self._draft, "ab+") as file:
             if not file.tell():
                 return None
@@ -101,28 +124,3 @@ def listed_outputs(path: str) -> Iterator[str]:
     with open(path) as file:
         for line in map(json.loads, file):
             yield from filter(None, line["outputs"] or [line["stdout"]])
-
-
-def outputs_macro(outputs: Iterable[str], description: Description) -> str:
-    """The value is a list in the form that transfer_input_files takes."""
-    names = dict.fromkeys(outputs)
-    if any(_transfers_outputs(Commands(block.commands)) for block in description.blocks):
-        _check_transfer(names)
-    return macros.escape(", ".join(names))
-
-
-def _transfers_outputs(commands: Commands) -> bool:
-    return PARENT_OUTPUTS in commands.reach([commands.text("transfer_input_files") or ""])
-
-
-def _check_transfer(paths_sent: Iterable[str]) -> None:
-    """HTCondor puts all inputs in one folder, where one would silently replace another."""
-    first_of: dict[str, str] = {}
-    for path in paths_sent:
-        first = first_of.setdefault(os.path.basename(path), path)
-        if first != path or "," in path:
-            why = f"{path!r} has a comma" if first == path else f"{first!r} and {path!r} have the same name"
-            raise InputError(
-                f"$(ParentOutputs) cannot be transferred, since {why}. Give the parents' outputs other "
-                "names, or open them by the manifest's paths on shared storage."
-            )

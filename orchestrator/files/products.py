@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,10 @@ from orchestrator.condor.language.expansion import Expansion
 from orchestrator.core.records import patterns
 from orchestrator.core.records.record import Use, digest
 from orchestrator.core.sweeps.description import Recipe, Row
-from orchestrator.files import result_folders
+from orchestrator.files import call_packs, result_folders
 from orchestrator.files.records.disk import Disk
 from orchestrator.store.database import Session, Store
+from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import done_items, revisions
 from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
@@ -34,6 +35,9 @@ class Files:
     folder: str
     stdout: str | None
     outputs: list[str]  # the expected files or, without any, where transfer_output_files land
+    is_packed: bool = (
+        False  # it is a command whose stdout lies in a pack, and has no path until it is handed out
+    )
 
     @property
     def results(self) -> list[str]:
@@ -47,10 +51,8 @@ class Products:
         expected = {f"htco_expect{number}": pattern for number, pattern in enumerate(recipe.expect)}
         self._expected = list(expected)
         self._folder = recipe.description.folder
-        self._is_call = bool(recipe.description.function)  # A call's stdout and result are packed.
-        self._simple = (
-            set() if self._is_call else {"output", "error", "log", "should_transfer_files", *expected}
-        )
+        self._description = recipe.description
+        self._simple = {"output", "error", "log", "should_transfer_files", *expected}
         self._expansion = Expansion(
             replace(recipe, changes=recipe.changes | expected), [*_COMMANDS, *expected]
         )
@@ -61,12 +63,15 @@ class Products:
     def with_streams(self, index: int, row: Row) -> tuple[list[str], list[str]]:
         """Return the item's outputs on this machine, and where its stdout and stderr may end up."""
         job = self._expansion.of(index, row)
-        return self._local_outputs(job), [] if self._is_call else self._places(job, ("output", "error"))
+        return self._local_outputs(job), self._unpacked(self._places(job, ("output", "error")))
 
     def written_streams(self, index: int, row: Row) -> list[str]:
         """Of each stream's places, return the one that it has ended up in."""
         places = paths.places(self._expansion.of(index, row), self._folder, ("output", "error"))
-        return [] if self._is_call else [os.path.normpath(paths.last_written(its)) for its in places.values()]
+        return self._unpacked(os.path.normpath(paths.last_written(its)) for its in places.values())
+
+    def _unpacked(self, streams: Iterable[str]) -> list[str]:
+        return [path for path in streams if not self._description.packs(path)]
 
     def all_of(self, index: int, row: Row) -> list[str]:
         """All that the item is known to write, its job's log included."""
@@ -87,17 +92,18 @@ class Products:
         return [os.path.normpath(os.path.join(folder, job[name])) for name in self._expected if name in job]
 
     def _files(self, job: Mapping[str, str]) -> Files:
-        if job.keys() <= self._simple and _IS_A_PLAIN_PATH(
-            name := job.get("output", "")
-        ):  # a million may be asked for
-            return Files(self._folder, f"{self._folder}/{name}", self._expected_in(job, self._folder))
-        folder = os.path.normpath(paths.working_folder(job, self._folder))
-        stdout = None if self._is_call else paths.places(job, self._folder, ["output"]).get("output")
-        return Files(
-            folder,
-            os.path.normpath(paths.last_written(stdout)) if stdout else None,
-            self._expected_in(job, folder) or list(_outputs(job, folder)),
-        )
+        # A million may be asked for, so the usual case takes a short cut.
+        if job.keys() <= self._simple and _IS_A_PLAIN_PATH(name := job.get("output", "")):
+            folder, outputs = self._folder, self._expected_in(job, self._folder)
+            stdout: str | None = f"{folder}/{name}"
+        else:
+            folder = os.path.normpath(paths.working_folder(job, self._folder))
+            outputs = self._expected_in(job, folder) or list(_outputs(job, folder))
+            places = paths.places(job, self._folder, ["output"]).get("output")
+            stdout = os.path.normpath(paths.last_written(places)) if places else None
+        if self._description.packs(stdout):
+            return Files(folder, None, outputs, is_packed=not self._description.function)
+        return Files(folder, stdout, outputs)
 
 
 def _outputs(job: Mapping[str, str], folder: str) -> Iterator[str]:
@@ -119,8 +125,9 @@ class DoneProducts:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._by_revision: dict[int, Products] = {}
+        self.packs = call_packs.Packs(sweep.description)
 
-    def done_in(self, session: Session, span: range) -> list[DoneItem]:
+    def done_in(self, session: Session, span: Sequence[int]) -> list[DoneItem]:
         done = done_items.within(session, self._sweep.id, span)
         for item in done:
             if item.revision not in self._by_revision:
@@ -131,18 +138,45 @@ class DoneProducts:
     def of(self, item: DoneItem) -> Files:
         return self._by_revision[item.revision].of(item.number, item.ran_row)
 
-    def within(self, store: Store, span: range) -> list[tuple[DoneItem, Files]]:
+    def within(self, store: Store, span: Sequence[int]) -> list[tuple[DoneItem, Files]]:
         """`span` should be one page, since it is read in one transaction."""
         with store.read() as session:
             done = self.done_in(session, span)
         return [(item, self.of(item)) for item in done]
 
+    def handed_out(self, store: Store, span: Sequence[int]) -> list[tuple[DoneItem, Files]]:
+        """As `within`, for a reader who is going to open the paths, so a packed stdout is given one."""
+        found = self.within(store, span)
+        stamps = self._stamps(store, found)
+        return [(item, self._with_stdout(item.number, stamps.get(item.number), its)) for item, its in found]
+
+    def _stamps(self, store: Store, found: Sequence[tuple[DoneItem, Files]]) -> dict[int, str]:
+        if not (packed := [item.number for item, its in found if its.is_packed]):
+            return {}
+        with store.read() as session:
+            return {
+                index: run.stamp for index, run in attempts.last_runs(session, self._sweep.id, packed).items()
+            }
+
+    def _with_stdout(self, index: int, stamp: str | None, files: Files) -> Files:
+        if stamp is None:
+            return files
+        return replace(files, stdout=self.packs.as_file(index, stamp, is_result=not files.outputs))
+
     def lacking(self, store: Store, span: range) -> Iterator[tuple[int, str, str]]:
         """The done items that lack a result, each with the first such file and what has become of it."""
         are_expected = bool(self._sweep.options.expect)
-        for item, its in self.within(store, span):
+        found = self.within(store, span)
+        stamps = self._stamps(store, [pair for pair in found if not pair[1].outputs])
+        for item, its in found:
             with suppress(OSError):  # what cannot be reached is not missing
-                if gone := missing(its, are_expected=are_expected):
+                if item.number in stamps and not self.packs.has_stdout(item.number, stamps[item.number]):
+                    yield (
+                        item.number,
+                        call_packs.pack_of(self._sweep.description, item.number),
+                        "lacks its stdout",
+                    )
+                elif gone := missing(its, are_expected=are_expected):
                     yield item.number, gone[0], "is missing"
                 elif are_expected and (others := self.altered(item, its)):
                     yield item.number, others[0], ALTERED
@@ -152,6 +186,8 @@ class DoneProducts:
 
         A large file's time counts only after `--again`, since a copy of the project may not keep it.
         """
+        if files.is_packed and not files.outputs:
+            return []
         if item.outputs is None:
             return [path for path in files.results if is_overwritten(self._sweep, path)]
         found = fingerprints(files, Disk(), are_expected=bool(self._sweep.options.expect))

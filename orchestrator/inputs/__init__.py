@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,11 @@ from orchestrator.inputs.submit_file import Statement
 from orchestrator.inputs.tables import parameters
 from orchestrator.inputs.tables.grid import Grid
 from orchestrator.inputs.tables.parameters import ItemData, TableSource
+from orchestrator.inputs.tables.split import Split, Whole, read_split
 from orchestrator.inputs.tables.spreadsheet import DAMAGED
 from orchestrator.system import bounded
 
-__all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableForm", "TableSource", "load"]
+__all__ = ["Assignments", "Grid", "Input", "ItemData", "Source", "TableForm", "TableSource", "Whole", "load"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,13 @@ class Input:
     rows: Iterator[Row]  # an item's index is its position; may raise InputError midway
     name: str | None  # the submit file's stem
     warnings: list[str]  # complete once the rows are exhausted
+    split: Split | None = None  # until `in_parts` has applied it, the rows lack their parts
+
+    def in_parts(self, earlier: Sequence[Sequence[str]] = ()) -> "Input":
+        """`earlier` has the files of each part that the sweep has so far."""
+        if self.split is None:
+            return self
+        return replace(self, rows=self.split.rows(self.description, self.rows, earlier), split=None)
 
 
 def load(
@@ -41,6 +49,8 @@ def load(
     reading: TableForm = UNSAID,
     grid: Grid = (),
     assignments: Assignments = (),
+    split: Whole | None = None,
+    parts: int | str | None = None,
 ) -> Input:
     """Read a submit file, dict or `htcondor2.Submit` against the current folder and environment."""
     if not isinstance(table, str | os.PathLike):
@@ -50,12 +60,13 @@ def load(
     warnings: list[str] = []
     what = (path or "The description")[:200]
     remedy = rehearsal.REMEDY
+    cut = read_split(split, parts, warnings)
 
     def read() -> list[Statement]:
         return read_statements(description, built_in, assignments, warnings, with_items=itemdata is None)
 
     def resolve(statements: list[Statement]) -> tuple[Description, Iterator[Row]]:
-        return _resolve(statements, path, built_in, itemdata, table, reading, grid, warnings)
+        return _resolve(statements, path, built_in, itemdata, table, reading, grid, cut, warnings)
 
     def from_files() -> Iterator[Any]:
         resolved, rows = resolve(read())
@@ -74,7 +85,8 @@ def load(
         statements = bounded.call(lambda: list(map(_without_items, read())), what, remedy, warnings)
         resolved, rows = resolve(statements)
         rows = rehearsal.first(resolved, rows)
-    return Input(description=resolved, rows=rows, name=Path(path).stem if path else None, warnings=warnings)
+    name = Path(path).stem if path else None
+    return Input(description=resolved, rows=rows, name=name, warnings=warnings, split=cut)
 
 
 def _without_items(statement: Statement) -> Statement:
@@ -89,6 +101,7 @@ def _resolve(
     table: TableSource | None,
     reading: TableForm,
     grid: Grid,
+    split: Split | None,
     warnings: list[str],
 ) -> tuple[Description, Iterator[Row]]:
     max_queued = [blocks.take_limit(statement.commands, "max_materialize") for statement in statements]
@@ -97,8 +110,8 @@ def _resolve(
         (_without_built_ins(built_in, statement.commands), statement.queue or Queue())
         for statement in statements
     ]
-    if itemdata is not None or table is not None or grid:
-        block, rows = parameters.from_parameters(parts, itemdata, table, reading, grid, warnings)
+    if itemdata is not None or table is not None or grid or split:
+        block, rows = parameters.from_parameters(parts, itemdata, table, reading, grid, split, warnings)
         made = [block]
     else:
         made, rows, total = blocks.from_statements(parts)
@@ -120,6 +133,7 @@ def _resolve(
         macros=built_in,
         max_queued=max_queued[0],
         max_idle=max_idle[0],
+        parts=split.parts if split and split.sizes else None,
     )
     return resolved, rows
 

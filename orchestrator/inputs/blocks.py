@@ -25,6 +25,7 @@ def make_block(
     first_index: int = 0,
     repeat: int = 1,
     literal: bool = False,
+    lists: Iterable[str] = (),
 ) -> Block:
     names = {name.lower() for name in variables}
     Commands({name: text for name, text in commands.items() if name.lower() not in names}).refuse_loops()
@@ -43,6 +44,7 @@ def make_block(
         repeat=repeat,
         literal=literal,
         may_empty=sorted(may_empty),
+        lists=tuple(lists),
     )
 
 

@@ -129,7 +129,8 @@ class Sandbox(Workplace):
         for name in names:
             path = os.path.join(self.folder, name)
             if os.path.exists(path):
-                take(path, os.path.join(self.outbox, os.path.basename(name)))
+                is_kept = self.item.get("keeps_paths") and not os.path.isabs(name) and ".." not in name
+                take(path, os.path.join(self.outbox, name if is_kept else os.path.basename(name)))
             else:
                 missing = f"The output file {name!a} is missing."
         return super().leave() or missing

@@ -18,6 +18,7 @@ from orchestrator.files.records import looks
 from orchestrator.files.records.imports import Importer
 from orchestrator.files.records.judging import Judge
 from orchestrator.files.records.walk import Walk
+from orchestrator.store.sweeps import updates
 from tests.model.machine import Study, profile
 from workers.tasks.outputs import closing
 
@@ -42,6 +43,7 @@ FIXES = {
     "upstream": lambda: mock.patch.object(Judge, "_of_parents", _no_parents),
     "parents": lambda: mock.patch.object(staleness, "is_same_basis", return_value=True),
     "same-results": lambda: mock.patch.object(looks, "made", lambda *given: looks.result_number(given[-1])),
+    "growth": lambda: mock.patch.object(updates, "_add_items", return_value=0),
     "keeping": lambda: mock.patch.object(keeping.Shelf, "set_aside", return_value=None),
     "torn-files": lambda: mock.patch.object(keeping, "mark_unfinished", return_value=None),
 }

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from orchestrator import api
+from orchestrator import api, inputs
 from orchestrator.control.intake import intake
 from orchestrator.core.polling.evidence import Phase as JobPhase
 from orchestrator.errors import InputError
@@ -24,17 +24,20 @@ from orchestrator.inputs.mapped import call_inputs, functions, parcels
 from orchestrator.store.sweeps import loading, sweeps
 from tests.fake_schedd import Crash
 from tests.model import project
-from tests.model.nodes import Nodes
+from tests.model.nodes import Nodes, number_of
 from tests.model.project import NUMBERS, PYTHON, TEMPLATES
 from tests.service.rig import SCHEDD, Rig, Unchecked
 
-STAGES = ("a", "b", "c", "f")
-PARENTS = {"b": "a", "c": "b"}
+STAGES = ("a", "b", "g", "c", "s", "f")
+PARENTS = {"b": "a", "g": "b", "c": "g"}
+MERGES = {"by order": {"fan_in": 2}, "by key": {"group_by": "odd"}}
 WAYS = {"plain": {}, "bundled": {"bundle": 2}, "spooled": {"spool": True}}
 PYTHON_JOB = {"executable": PYTHON[0], "transfer_executable": "false"}
 JOBS = {
     "a": {"executable": "a.sh", "arguments": "data/in_$(n).txt"},
     "b": PYTHON_JOB | {"arguments": "-S b.py $(ParentOutputs)"},
+    "g": PYTHON_JOB | {"arguments": "-S add.py $(ParentOutputs)"},
+    "s": PYTHON_JOB | {"arguments": "-S add.py $(files)", "should_transfer_files": "NO"},
     "c": PYTHON_JOB | {"arguments": "-S c.py $(Manifest)"},
 }
 stages = st.sampled_from(STAGES)
@@ -90,10 +93,21 @@ class Study(RuleBasedStateMachine):
     def _add(self, stage, **how):
         if stage == "f":
             return self._map(**how)
-        options = {"a": WAYS[self.way], "b": {"after_each": "a"}, "c": {"after": "b"}}[stage]
-        expect = f"res/{stage}_{'all' if stage == 'c' else '$(n)'}.txt"
-        values = self.listed if stage == "a" else [None]
+        if stage == "s":
+            return self._split(**how)
+        merge = {"after": "b", **MERGES[self.merge]}
+        options = {"a": WAYS[self.way], "b": {"after_each": "a"}, "g": merge, "c": {"after": "g"}}[stage]
+        expect = f"res/{stage}_{ {'c': 'all', 'g': '$(Process)'}.get(stage, '$(n)') }.txt"
+        values = [{"n": str(n), "odd": str(n % 2)} for n in self.listed] if stage == "a" else [None]
         return self.rig.add(stage, values, JOBS[stage], expect=expect, halt_after=0, **options, **how)
+
+    def _split(self, **how):
+        rig = self.rig
+        with contextlib.chdir(self.folder):
+            source = inputs.load(JOBS["s"], table=[{"of": "all"}], split="chosen/*", parts=2)
+        options = {"halt_after": 0, "expect": "res/s_$(Process).txt", **WAYS[self.way]}
+        request = intake.Request(name="s", schedd=SCHEDD, options=options, **how)
+        return intake.take_in(rig.home, rig.settings, rig.store, source, request, Unchecked(rig.clock))
 
     def _map(self, **how):
         with (
@@ -119,9 +133,15 @@ class Study(RuleBasedStateMachine):
         request = intake.Request(schedd=SCHEDD, options={"halt_after": 0}, **how)
         return intake.take_in(rig.home, rig.settings, rig.store, source, request, Unchecked(rig.clock))
 
-    @initialize(way=st.sampled_from(sorted(WAYS)), listed=listings, is_done=st.booleans())
-    def submit(self, way, listed, is_done):
-        self.way, self.listed = way, listed
+    @initialize(
+        way=st.sampled_from(sorted(WAYS)),
+        merge=st.sampled_from(sorted(MERGES)),
+        listed=listings,
+        is_done=st.booleans(),
+    )
+    def submit(self, way, merge, listed, is_done):
+        self.way, self.merge, self.listed = way, merge, listed
+        project.choose(self.folder, listed)
         for stage in STAGES:
             self._add(stage)
         self.rig.tick()
@@ -157,7 +177,7 @@ class Study(RuleBasedStateMachine):
         os.utime(path, (self.saves, self.saves))
         Disk().changed_at(str(path))
 
-    @rule(stage=st.sampled_from("abc"), number=st.sampled_from(NUMBERS))
+    @rule(stage=st.sampled_from("abgcs"), number=st.sampled_from(NUMBERS))
     def delete_a_result(self, stage, number):
         if not self._is_busy():
             path = self.folder / f"res/{stage}_{'all' if stage == 'c' else number}.txt"
@@ -175,6 +195,12 @@ class Study(RuleBasedStateMachine):
         except InputError:
             self.listed = earlier
 
+    @rule(listed=listings)
+    def add_or_take_away_files(self, listed):
+        project.choose(self.folder, listed)
+        with contextlib.suppress(InputError):
+            self._split(update=True)
+
     @rule()
     def update_the_function(self):
         with contextlib.suppress(InputError):
@@ -188,9 +214,7 @@ class Study(RuleBasedStateMachine):
     @rule(stage=stages, skips=st.booleans())
     def again(self, stage, skips):
         """--skip-existing vouches for the files, so it is given only where they are good or torn."""
-        if self._is_busy() or (stage == "a" and len(self.rig.items("a")) != len(self.listed)):
-            return
-        if stage == "a" and [int(item.params["n"]) for item in self.rig.items("a")] != self.listed:
+        if self._is_busy():
             return
         outputs = {self.folder / f"res/a_{number}.txt": number for number in self.listed}
         skips &= stage == "a" and all(
@@ -234,14 +258,14 @@ class Study(RuleBasedStateMachine):
             self._add(stage)
             self.good = {path: text for path, text in self.good.items() if not path.name.startswith(stage)}
 
-    @rule(last=st.sampled_from("cf"))
+    @rule(last=st.sampled_from("ccsf"))
     def refresh(self, last):
         self._run_out()
-        if last == "f":
-            self._map(update=True)
-        stages = "f" if last == "f" else "abc"
+        if last != "c":
+            self._add(last, update=True)
+        stages = "abgc" if last == "c" else last
         done = {
-            (stage, self._number(item))
+            (stage, self._number(stage, item))
             for stage in stages
             for item in self._items(stage)
             if item.state == "done"
@@ -252,6 +276,9 @@ class Study(RuleBasedStateMachine):
         self._run_out()
         assert [stage for stage in stages if not self.rig.status(stage).ok] == []
         assert len(self.ran) == len(set(self.ran))
+        if last == "s":
+            covered = [str(number) for item in self._items("s") for number in self._covered("s", item.index)]
+            assert sorted(covered) == sorted(os.listdir(self.folder / "chosen"))
         assert [key for key in self.ran if settled.get(key) == self._inputs(*key)] == [], (
             "These ran needlessly."
         )
@@ -333,11 +360,29 @@ class Study(RuleBasedStateMachine):
             self._note_what_is_current(current)
 
     def _inputs(self, stage, number):
+        if stage == "s":
+            return [(one, self.values[f"data/in_{one}.txt"]) for one in self._covered(stage, number)]
         values = tuple(self.values[name] for name in project.INPUTS[stage](number))
-        parents = [] if stage not in PARENTS else self.listed if stage == "c" else [number]
+        parents = [self._number(PARENTS[stage], one) for one in self._share(stage, number)]
         return values, tuple(
             (one, self.good.get(self.folder / f"res/{PARENTS[stage]}_{one}.txt")) for one in parents
         )
+
+    def _share(self, stage, number):
+        """The items of its parent that an item is made from."""
+        theirs = self._items(PARENTS[stage]) if stage in PARENTS else []
+        if stage == "b":
+            return [one for one in theirs if self._number("a", one) == number]
+        if stage == "g" and self.merge == "by order":
+            return [one for one in theirs if one.index // 2 == number]
+        if stage == "g":
+            return [one for one in theirs if one.params["odd"] == self.rig.items("g")[number].params["odd"]]
+        return theirs
+
+    def _covered(self, stage, number):
+        if stage == "s":
+            return [int(path[-1]) for path in self.rig.items("s")[number].params["files"].split(", ")]
+        return [self._number("b", one) for one in self._share(stage, number)] if stage == "g" else self.listed
 
     def _note_start(self, task):
         self.ran.append((task.stage, task.number))
@@ -352,13 +397,14 @@ class Study(RuleBasedStateMachine):
         for stage in STAGES:
             for item in current[stage]:
                 if not self._is_accepted(stage, item):
-                    self.made_from[stage, self._number(item)] = self._inputs(stage, self._number(item))
+                    number = self._number(stage, item)
+                    self.made_from[stage, number] = self._inputs(stage, number)
 
     def _items(self, stage):
         return [item for item in self.rig.items(stage) if not item.dropped]
 
-    def _number(self, item):
-        return next(map(int, item.params.values()), None)
+    def _number(self, stage, item):
+        return number_of(stage, item.index, item.params)
 
     def _not_current(self):
         return {stage: self.rig.stale(stage) for stage in STAGES}
@@ -370,15 +416,12 @@ class Study(RuleBasedStateMachine):
     def _is_accepted(self, stage, item):
         if (item.reason or "").startswith("Accepted"):
             return True
-        theirs = self._items(PARENTS[stage]) if stage in PARENTS else []
         return any(
-            self._is_accepted(PARENTS[stage], one)
-            for one in theirs
-            if stage == "c" or one.index == item.index
+            self._is_accepted(PARENTS[stage], one) for one in self._share(stage, self._number(stage, item))
         )
 
     def _scratch(self, stage, number):
-        return project.from_scratch(self.values, stage, number, self.listed)
+        return project.from_scratch(self.values, stage, number, self._covered(stage, number))
 
     def _what_is_current_equals_a_run_from_scratch(self, current):
         for stage in STAGES:
@@ -390,7 +433,7 @@ class Study(RuleBasedStateMachine):
                 if not (row["error"] or "").endswith("is missing."):
                     assert (stage, row.get("result"), row["error"]) == (
                         stage,
-                        int(self._scratch(stage, self._number(item))),
+                        int(self._scratch(stage, self._number(stage, item))),
                         None,
                     )
 

@@ -25,6 +25,10 @@ class Task:
     result: bytes | None = None
 
 
+def number_of(stage, index, params):
+    return index if stage in "gs" else next(map(int, params.values()), None)
+
+
 class Nodes:
     def __init__(self, rig, on_start, on_success):
         self._rig = rig
@@ -48,7 +52,7 @@ class Nodes:
         for index, row in job.items:
             commands = expansion.of(index, row)
             words = [str(self._rig.folder / commands["executable"]), *split_arguments(commands["arguments"])]
-            number = next(map(int, row.params.values()), None)
+            number = number_of(batch.sweep, index, row.params)
             output = self._rig.folder / f"res/{batch.sweep}_{'all' if number is None else number}.txt"
             if batch.description.function:
                 output = Path(batch.description.private_folder, LOOSE, f"{RESULT}{index}")

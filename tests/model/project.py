@@ -29,11 +29,15 @@ print(VALUE + sum(int(open(json.loads(line)["outputs"][0]).read()) for line in o
     "plot.py": "print(VALUE)  # COMMENT\n",
     **{f"data/in_{number}.txt": f"{number}VALUE" for number in NUMBERS},
 }
-FIXED = {"model_physics.py": "import model_constants\ndef decay(x):\n    return x * model_constants.RATE\n"}
+FIXED = {
+    "model_physics.py": "import model_constants\ndef decay(x):\n    return x * model_constants.RATE\n",
+    "add.py": "import sys\nprint(sum(int(open(path).read()) for path in sys.argv[1:]))\n",
+}
 # The files whose values an item's result is made from.
 INPUTS = {
     "a": lambda number: ("a.sh", "a.py", "lib/model.py", "config.json", f"data/in_{number}.txt"),
     "b": lambda _: ("b.py",),
+    "g": lambda _: (),
     "c": lambda _: ("c.py",),
     "f": lambda _: ("model_constants.py",),
 }
@@ -51,6 +55,17 @@ def create(folder, values):
     Path(folder, "res").mkdir()
 
 
+def choose(folder, numbers):
+    """These are the files that are split."""
+    Path(folder, "chosen").mkdir(exist_ok=True)
+    for number in NUMBERS:
+        link = Path(folder, f"chosen/{number}")
+        if number not in numbers:
+            link.unlink(missing_ok=True)
+        elif not link.exists():
+            link.symlink_to(f"../data/in_{number}.txt")
+
+
 def run(words, folder):
     """What the program prints, or None if it fails."""
     result = subprocess.run(
@@ -60,7 +75,11 @@ def run(words, folder):
 
 
 def from_scratch(values, stage, number, listed):
-    """`listed` has the numbers of the first stage's items."""
+    """`listed` has the numbers of the first stage's items, or of those that a merge or a part covers."""
+    if stage == "s":
+        return sum(int(f"{one}{values[f'data/in_{one}.txt']}") for one in listed)
+    if stage == "g":
+        return sum(int(from_scratch(values, "b", one, listed)) for one in listed)
     if stage == "c":
         parts = tuple(from_scratch(values, "b", one, listed) for one in sorted(listed))
     else:

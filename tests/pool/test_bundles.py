@@ -96,7 +96,7 @@ def test_items_of_a_bundle_get_and_leave_what_jobs_of_their_own_would(htco, pool
         pool.run("condor_wait", htco.work / f"{case}-plain/log")
         assert files(htco.work / case) == files(htco.work / f"{case}-plain")
         assert files(htco.work / case)["2/out"].startswith('[2][two words]["quoted"][é][item 2][all]own 2\n')
-    assert not list(htco.work.glob(".htco-bundles*"))
+    assert not list(htco.work.glob(".htco/bundles*"))
 
 
 def test_each_item_has_its_own_outcome_and_a_failed_one_is_retried_alone(htco):

@@ -14,7 +14,7 @@ LIMIT = "JobStatus == 2 && time() - JobCurrentStartDate > MY.Slice"
 # Each run takes one step, and then waits for a time limit.
 STEPS = """#!/bin/sh
 step=$(cat $1.step 2>/dev/null || echo 0)
-runs=$_CONDOR_SCRATCH_DIR  # not from the job's ad, since HTCondor 23.9 restores an old one with the checkpoint
+runs=$_CONDOR_SCRATCH_DIR  # not from .job.ad, which HTCondor 23.9 restores with the checkpoint
 test "$(cat $1.run 2>/dev/null)" != "$runs" || exec sleep 600
 test "$step" != "$(cat "$2/$1.stuck" 2>/dev/null)" || exec sleep 600
 test "$step" != "$(cat "$2/$1.crash" 2>/dev/null)" || exit 3

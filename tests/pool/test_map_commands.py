@@ -23,8 +23,7 @@ AWKWARD = [
 
 
 def stdouts(htco, name):
-    logs = htco.work / ".htco-map" / name / "logs"
-    return [(logs / f"{index}.out").read_text() for index in range(len(list(logs.glob("*.out"))))]
+    return [htco.json("logs", f"{name}:{item['index']}")["stdout"] for item in htco.json("items", name)]
 
 
 @pytest.mark.parametrize("bundle", [1, 4])
@@ -57,7 +56,7 @@ def test_lines_run_as_if_typed_and_the_environment_stays_out_of_the_ad(htco):
     assert "commands" in ads
     assert "s3cr3t" not in ads
     assert b"s3cr3t" not in (htco.home / "state.db").read_bytes()
-    assert (htco.work / ".htco-map/commands").stat().st_mode & 0o077 == 0
+    assert (htco.work / ".htco/map/commands").stat().st_mode & 0o077 == 0
 
 
 def test_it_lives_like_any_sweep(htco):
@@ -108,7 +107,7 @@ def test_the_printed_file_does_the_same_under_condor_submit(htco, values):
 
     shown = [json.loads((htco.work / f"p.{index}.out").read_text()) for index in (0, 1)]
     assert shown == [[value, "$x"] for value in values.split(",")]
-    assert not (htco.work / ".htco-map").exists()
+    assert not (htco.work / ".htco/map").exists()
 
 
 def test_without_shared_files_it_says_what_to_transfer(htco):

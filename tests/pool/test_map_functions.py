@@ -103,7 +103,7 @@ def test_results_outlive_the_script_and_never_pass_for_new_ones(htco):
     )
     assert [(row["n"], row["value"]) for row in htco.json("collect", "fit")][-1] == (0, 0)
 
-    (htco.work / ".htco-map/fit/results/0").chmod(0o660)
+    (htco.work / ".htco/map/fit/results/0").chmod(0o660)
     refused = python(htco, "list(orchestrator.Sweep('fit').results())", check=False).stderr
     assert "can be written by others" in refused
 

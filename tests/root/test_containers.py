@@ -116,7 +116,7 @@ def test_without_file_transfer_bundles_and_the_probe_need_only_the_jobs_folder(s
     assert len(set(jobs_of(sweeps["shared"]))) == 2
     for index in (0, 2):
         wait_for(lambda index=index: sweeps["shared"].resources(index)["no_probe"] is None)
-    assert not list(htco.work.glob(f".htco-bundles-*-{list(sweeps).index('shared') + 1}"))
+    assert not list(htco.work.glob(f".htco/bundles-*-{list(sweeps).index('shared') + 1}"))
 
 
 def test_an_image_without_python_runs_its_jobs_bare_and_singly(sweeps, htco):

@@ -115,13 +115,16 @@ class Rig:
         environment=None,
         **options,
     ):
-        """Through the real intake, without its checks against a pool. `count` may be the values of $(n)."""
+        """Through the real intake, without its checks against a pool. `count` may list the items."""
         block = Block(commands={"executable": "/bin/true", "request_memory": "128"} | (commands or {}))
         description = Description(
             folder=str(folder or self.folder), environment=environment or {}, blocks=(block,)
         )
         values = range(count) if isinstance(count, int) else count
-        rows = (Row(params={} if value is None else {"n": str(value)}) for value in values)
+        rows = (
+            Row(params=value if isinstance(value, dict) else {} if value is None else {"n": str(value)})
+            for value in values
+        )
         source = Input(description=description, rows=rows, name=name, warnings=[])
         request = intake.Request(schedd=SCHEDD, options=options, update=update, again=again)
         return intake.take_in(self.home, self.settings, self.store, source, request, Unchecked(self.clock))

@@ -80,7 +80,7 @@ def states(rig):
 
 
 def folders(rig):
-    return list(rig.folder.glob(".htco-bundles-*/*"))
+    return list(rig.folder.glob(".htco/bundles-*/*"))
 
 
 def test_the_cap_counts_jobs_and_a_settled_bundle_leaves_no_folder(rig):
@@ -96,7 +96,7 @@ def test_the_cap_counts_jobs_and_a_settled_bundle_leaves_no_folder(rig):
     for job_id in (second, *others):
         work(rig, job_id, [0, 0, 0])
     rig.run_out()
-    assert (rig.status().ok, list(rig.folder.glob(".htco-bundles-*"))) == (True, [])
+    assert (rig.status().ok, list(rig.folder.glob(".htco/bundles-*"))) == (True, [])
 
 
 def test_failed_items_are_retried_alone_and_only_their_own_stories_say_so(either_rig):

@@ -173,7 +173,7 @@ def test_an_item_no_longer_promises_a_checkpoint_that_is_gone(rig):
 
 def test_the_kept_job_of_a_dropped_item_is_removed(rig):
     job_id = given_up(rig)
-    rig.add("s", [{"n": "other"}], CHECKPOINTS, update=True)
+    rig.add("s", ["other"], CHECKPOINTS, update=True)
     rig.run_out()
     rig.tick(2)
     assert job_id not in rig.schedd.jobs

@@ -55,7 +55,7 @@ def test_outputs_wait_for_a_folder_that_is_out_of_reach_however_long(rig, projec
 
 @pytest.mark.parametrize("way_out", ["its plan is gone for good", "cancel"])
 def test_outputs_that_were_never_delivered_are_never_deleted(rig, project, way_out):
-    for plan in project.glob(f".htco-bundles-*/*/{PLAN}"):
+    for plan in project.glob(f".htco/bundles-*/*/{PLAN}"):
         plan.unlink()
     rig.tick()
     assert (rig.status().finished, "cannot be read" in rig.status().reason) == (0, True)
@@ -171,7 +171,7 @@ def test_a_manifest_is_written_in_slices_and_goes_on_after_a_kill(rig, monkeypat
     rig.run_out()
     rig.add("m", 1, after=["a", "b"])
     assert rig.run("merge") == ["merge"]
-    (draft,) = rig.folder.glob("m.manifest.jsonl.*.part")
+    (draft,) = rig.folder.glob(".htco/m.manifest.jsonl.*.part")
     assert [json.loads(line)["index"] for line in draft.read_text().splitlines()] == [0, 1, 2, 3]
     assert rig.status("m").reason == "Writing its manifest."
     with draft.open("a") as file:

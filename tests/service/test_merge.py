@@ -23,7 +23,9 @@ def finish(rig, sweep, indexes, exit=Exit(0)):  # noqa: B008
 
 
 def manifest(rig, name):
-    return [json.loads(line) for line in (rig.folder / f"{name}.manifest.jsonl").read_text().splitlines()]
+    return [
+        json.loads(line) for line in (rig.folder / f".htco/{name}.manifest.jsonl").read_text().splitlines()
+    ]
 
 
 def test_a_child_waits_for_all_of_its_parents_and_gets_their_outputs(rig):
@@ -82,9 +84,13 @@ def test_each_merge_of_a_tree_starts_as_soon_as_its_own_share_is_done(rig):
     finish(rig, "b", [1])
     assert [job.index for job in rig.schedd.jobs.values() if job.sweep == "m"] == [1]
     assert [(line["sweep"], line["index"]) for line in manifest(rig, "m.1")] == [("a", 3), ("b", 0), ("b", 1)]
+    finish(rig, "a", [2])
+    finish(rig, "b", [2])
+    assert [len(manifest(rig, name)) for name in ("m.0", "m.2")] == [3, 1]
+    finish(rig, "m", [0, 1, 2])
+    assert len(manifest(rig, "top.0")) == 3
     rig.run_out()
-    assert rig.status("top").ok
-    assert [len(manifest(rig, name)) for name in ("m.0", "m.2", "top.0")] == [3, 1, 3]
+    assert (rig.status("top").ok, list((rig.folder / ".htco").iterdir())) == (True, [])
 
 
 def test_what_cannot_be_merged_is_refused(rig):
@@ -104,9 +110,13 @@ def test_what_cannot_be_merged_is_refused(rig):
 @pytest.mark.parametrize(
     ("output", "message"), [("$(n)/out", "have the same name"), ("$(n),out", "has a comma")]
 )
-def test_outputs_that_would_not_arrive_halt_the_merge(rig, output, message):
-    rig.add("a", 2, {"output": output})
-    rig.add("m", 1, {"transfer_input_files": "$(ParentOutputs)"}, after="a")
+def test_outputs_that_would_not_arrive_are_refused_or_else_halt_the_merge(rig, output, message):
+    sent = {"transfer_input_files": "$(ParentOutputs)"}
+    rig.add("a", 2, {"output": "$(n).out"})
+    rig.add("m", 1, sent, after="a")
+    rig.add("a", 2, {"output": output}, update=True)
+    with pytest.raises(InputError, match=message):
+        rig.add("late", 1, sent, after="a")
     rig.add("shared", 1, {"arguments": "$(ParentOutputs)"}, after="a")
     rig.run_out()
     assert (rig.status("m").state, rig.status("shared").state) == ("halted", "done")

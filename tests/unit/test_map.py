@@ -168,8 +168,8 @@ def test_what_cannot_be_mapped_is_refused(function, inputs, words):
 
 
 def test_a_folder_that_others_can_write_is_not_used(tmp_path):
-    (tmp_path / ".htco-map/x").mkdir(parents=True)
-    (tmp_path / ".htco-map/x").chmod(0o770)
+    (tmp_path / ".htco/map/x").mkdir(parents=True)
+    (tmp_path / ".htco/map/x").chmod(0o770)
 
     with pytest.raises(InputError, match="does not trust"):
         functions.describe("x", parcels.of(abs), call_inputs.keyed([1]), None, {}, ())

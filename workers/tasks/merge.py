@@ -3,22 +3,21 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.lifecycle import sweep_state
-from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Row
-from orchestrator.core.sweeps.parents import Parent, shares
-from orchestrator.core.sweeps.selection import as_ranges
+from orchestrator.core.sweeps.description import Row
 from orchestrator.errors import InputError
-from orchestrator.files import manifests, products
+from orchestrator.files import manifests, merging, products
+from orchestrator.files.merging import ParentResults
 from orchestrator.store import moves
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import done_items, items, parents, sweeps, updates
+from orchestrator.store.sweeps import done_items, items, parents, revisions, sweeps, updates
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime import isolation
 from workers.runtime.context import Context
 
+_ITEMS_AT_ONCE = 200
 _SLICE_SECONDS = 2  # one sweep gets this long before the next sweep or task has its turn
 
 
@@ -55,16 +54,15 @@ def _release(context: Context, child: Sweep) -> bool:
     deadline = time.monotonic() + _SLICE_SECONDS
     with store.read() as session:
         theirs = parents.all_of(child, parents.linked(session, child))
-        its_parents = parents.with_counts(session, theirs)
+        shares = Shares.of_sweep(session, child, theirs)
         # Only a few more go than top-up can use, so that a large sweep costs no more than a small one.
         enough = 2 * context.settings.cap
         wanted = enough - items.count_ready(session, child.id, context.clock(), enough)
-        ready = parents.releasable(session, child, its_parents, wanted)
-    if options.after_each:
-        rows = dict(_from_parent_items(store, child, theirs[0], ready, deadline))
-    else:
-        rows = dict(_from_manifests(store, child, theirs, its_parents, ready, deadline))
-    bases = _bases(store, child, its_parents, list(rows))
+        ready = shares.releasable(session, wanted)
+    make = _from_parent_items if options.after_each else _from_manifests
+    rows = dict(make(store, child, theirs, shares, ready, deadline))
+    with store.read() as session:
+        bases = shares.bases(session, sorted(rows))
 
     with store.write() as session:
         if (current := sweeps.if_unfinished(session, child.id)) is None:
@@ -74,9 +72,9 @@ def _release(context: Context, child: Sweep) -> bool:
             return False  # The child or a parent was changed meanwhile.
         changed = {item.index: row for item in ready if (row := rows.get(item.index)) and row != item.row}
         updates.rewrite(session, current, changed)
-        parents.release(session, current, {index: bases[index] for index, row in rows.items() if row})
+        shares.release(session, {index: bases[index] for index, row in rows.items() if row})
         if not all(rows.values()):  # their parent items have failed, and the sweep goes on without them
-            updates.follow_parent(session, current, context.clock())
+            updates.follow_parents(session, current, context.clock())
         onward = sweep_state.with_parents(
             current.explained_state,
             current.name,
@@ -89,30 +87,25 @@ def _release(context: Context, child: Sweep) -> bool:
     return len(rows) == len(ready)
 
 
-def _bases(store: Store, child: Sweep, its_parents: Sequence[Parent], indexes: list[int]) -> dict[int, str]:
-    bases: dict[int, str] = {}
-    with store.read() as session:
-        if indexes and child.options.share is None:
-            return dict.fromkeys(indexes, parents.bases(session, its_parents, child.options, range(1))[0])
-        for span in as_ranges(sorted(indexes)):
-            bases |= parents.bases(session, its_parents, child.options, span)
-    return bases
-
-
 def _from_parent_items(
-    store: Store, child: Sweep, parent: Sweep, ready: Sequence[Item], deadline: float
+    store: Store,
+    child: Sweep,
+    theirs: Sequence[Sweep],
+    shares: Shares,
+    ready: Sequence[Item],
+    deadline: float,
 ) -> Iterator[tuple[int, Row | None]]:
     """Yield each item's new row, or None if its parent item is not done."""
-    files = products.DoneProducts(parent)
-    for span in as_ranges(sorted(item.index for item in ready)):
-        done = {item.number: (item, its) for item, its in files.within(store, span)}
-        for index in span:
-            if index not in done:
-                yield index, None
-                continue
-            theirs, its = done[index]
-            outputs = manifests.outputs_macro(its.results, child.description)
-            yield index, Row(params=inherited(theirs.row.params), macros={PARENT_OUTPUTS: outputs})
+    results = ParentResults(store, theirs)
+    description = child.description
+    for some in done_items.pages(sorted(ready, key=lambda item: item.index), _ITEMS_AT_ONCE):
+        outputs = results.outputs([(shares.parents[0], [item.index for item in some])])
+        for item in some:
+            if item.index in outputs:
+                macro = merging.outputs_macro(outputs[item.index], description)
+                yield item.index, merging.with_outputs(description, item.index, item.row, macro)
+            else:
+                yield item.index, None
         if time.monotonic() > deadline:
             return
 
@@ -121,59 +114,53 @@ def _from_manifests(
     store: Store,
     child: Sweep,
     theirs: Sequence[Sweep],
-    its_parents: Sequence[Parent],
+    shares: Shares,
     ready: Sequence[Item],
     deadline: float,
 ) -> Iterator[tuple[int, Row | None]]:
+    results = ParentResults(store, theirs)
     description = child.description
-    written: dict[str, dict[str, str]] = {}  # by manifest, the macros for its items
+    edited = filter(None, (sweep.edited_at for sweep in (child, *theirs)))
+    changed_at = [child.created_at, *(parent.finished_at for parent in theirs), *edited]
+    written: dict[str, str | None] = {}  # by manifest, the $(ParentOutputs) of its items
+    if ready and child.options.follows_parents and child.options.expect:
+        _refuse_shared_results(store, child, ready)
     for item in ready:
         path = manifests.path_for(description, item.index, item.row, sweeps.changes_of(child, item))
         if path not in written:
-            its_shares = list(shares(its_parents, child.options.share, item.index))
-            if not _write(store, child, theirs, its_shares, path, deadline):
-                return
-            written[path] = {}
-            if manifests.uses_outputs(description):
-                written[path][PARENT_OUTPUTS] = manifests.outputs_macro(
-                    manifests.listed_outputs(path), description
-                )
-        yield item.index, replace(item.row, macros=item.row.macros | written[path])
+            if not manifests.is_newer(path, changed_at):
+                with store.read() as session:
+                    share = shares.of(session, item.index)
+                if not results.write(manifests.Draft(path, _editions(child, theirs)), share, deadline):
+                    return
+            manifests.make_sendable(path, description)
+            listed = manifests.listed_outputs(path)
+            written[path] = (
+                merging.outputs_macro(listed, description) if manifests.uses_outputs(description) else None
+            )
+        macro = written[path]
+        yield (
+            item.index,
+            item.row if macro is None else merging.with_outputs(description, item.index, item.row, macro),
+        )
         if time.monotonic() > deadline:
             return
+
+
+def _refuse_shared_results(store: Store, child: Sweep, ready: Sequence[Item]) -> None:
+    """A merge that had a single item when it was checked may have gained others."""
+    files = products.Products(revisions.next_recipe(child))
+    with store.read() as session:
+        first = items.at(session, child.id, 0)
+    of_first = set() if first.dropped else set(files.of(0, first.row).outputs)
+    for item in (item for item in ready if item.index):
+        if shared := of_first.intersection(files.of(item.index, item.row).outputs):
+            raise InputError(
+                f"Item {item.index} expects {min(shared)}, and so does item 0. "
+                "Put $(Process) into that name, and run its command with --update."
+            )
 
 
 def _editions(child: Sweep, theirs: Sequence[Sweep]) -> str:
     facts = [(sweep.id, sweep.edition) for sweep in (child, *theirs)]
     return hashlib.sha256(repr([child.created_at, facts]).encode()).hexdigest()[: manifests.BASIS_DIGITS]
-
-
-def _write(
-    store: Store,
-    child: Sweep,
-    theirs: Sequence[Sweep],
-    spans: list[tuple[Parent, range]],
-    path: str,
-    deadline: float,
-) -> bool:
-    """Go on with an item's manifest. Returns whether it is whole."""
-    ends = (parent.finished_at for parent in theirs)
-    edited = filter(None, (sweep.edited_at for sweep in (child, *theirs)))
-    if manifests.is_newer(path, [child.created_at, *ends, *edited]):
-        return True
-    draft = manifests.Draft(path, _editions(child, theirs))
-    if last := draft.last_entry():
-        at = [parent.name for parent, _ in spans].index(last["sweep"])
-        parent, span = spans[at]
-        spans = [(parent, range(last["index"] + 1, span.stop)), *spans[at + 1 :]]
-    has_added = False
-    for parent, span in spans:
-        files = products.DoneProducts(next(sweep for sweep in theirs if sweep.id == parent.id))
-        for page in done_items.pages(span):
-            if has_added and time.monotonic() > deadline:
-                return False
-            done = files.within(store, page)
-            draft.add(manifests.entry(parent.name, item.number, item.row, its) for item, its in done)
-            has_added |= bool(done)
-    draft.finish()
-    return True

@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import htcondor2
 
-from orchestrator.condor.language import fatal_calls, macros, quoting, words
+from orchestrator.condor.language import fatal_calls, lists, macros, paths, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
-from orchestrator.core.sweeps.description import Description, Recipe, Row
+from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Recipe, Row
 from orchestrator.errors import InputError
 
 # Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.
@@ -23,6 +24,8 @@ _MORE_THAN_A_NAME = re.compile(r"\$(?!\([\w.]+\))|\x0f")
 _JOB_ID = re.compile(r'"(?:[^"\\]|\\.)*"|\$\w*\([^()]*\)|(?<![\w.])(?:MY\.)?(ProcId|ClusterId)\b', re.I)
 _FULL_PATH = re.compile(r"(?<!\$)\$F([pnxdqabwu]*)f([pnxdqabwu]*)\(([^()$]*)\)")
 _MATCH_TIME = re.compile(r"\$\$\((?:(?:MY\.)?(ProcId|ClusterId)|\[(.*?)\])\)", re.I)
+
+Literals = Mapping[str, str | list[str]]
 
 
 def block_commands(description: Description, block: int, first_cluster: int | None) -> Commands:
@@ -45,8 +48,21 @@ def _renumber(name: str, text: str) -> str:
     return in_expression(text) if is_expression(name) else text
 
 
-def literals(description: Description, row: Row) -> Mapping[str, str]:
-    """Those of an item's macros that are plain text, such as a table's values."""
+def literals(description: Description, row: Row) -> Literals:
+    """Those of an item's macros that are plain text, such as a table's values, or lists of files."""
+    plain = _plain_params(description, row)
+    listed = description.blocks[row.block].lists
+    if not listed and PARENT_OUTPUTS not in row.macros:
+        return plain
+    found: dict[str, str | list[str]] = {
+        name: text.split(lists.SEPARATOR) if name.lower() in listed else text for name, text in plain.items()
+    }
+    if PARENT_OUTPUTS in row.macros:
+        found[PARENT_OUTPUTS] = lists.of_macro(row.macros[PARENT_OUTPUTS])
+    return found
+
+
+def _plain_params(description: Description, row: Row) -> Mapping[str, str]:
     if description.map_folder:
         return {words.macro_for(name): words.carriable(value) for name, value in row.params.items()}
     return row.params if description.blocks[row.block].literal else {}
@@ -61,7 +77,7 @@ def item_macros(description: Description, index: int, row: Row) -> dict[str, str
     for name in block.commands:  # a file may use these names for macros of its own
         values.pop(name.lower(), None)
     values |= row.macros
-    for name, value in (literals(description, row) or row.params).items():
+    for name, value in (_plain_params(description, row) or row.params).items():
         if macros.NAME.fullmatch(name):
             key = name if "." in name else name.lower()  # MY.Attr keeps its case in the job's ad
             values[key] = macros.escape(value) if block.literal else value
@@ -114,7 +130,7 @@ class Expander:
         self._fatal_calls = fatal_calls.take(self._commands)
         self._submit: htcondor2.Submit = None
         self._values: Mapping[str, str] = {}
-        self._literals: Mapping[str, str] = {}
+        self._literals: Literals = {}
         self._items_seen = 0
 
     def _defer_cluster(self) -> None:
@@ -140,7 +156,7 @@ class Expander:
         self._commands.update({name: _FULL_PATH.sub(take, text) for name, text in self._commands.items()})
         return spares
 
-    def select(self, values: Mapping[str, str], literals: Mapping[str, str]) -> None:
+    def select(self, values: Mapping[str, str], literals: Literals) -> None:
         """Move to an item: its macros, and those among them that came from a table, as they came."""
         if self._items_seen % _ITEMS_PER_SUBMIT == 0 or values.keys() != self._values.keys():
             self._submit = htcondor2.Submit()
@@ -162,10 +178,10 @@ class Expander:
         if not self._literals or not quoting.has_syntax(name):
             return None
         hidden = {
-            column: quoting.hide(value, delimited=column not in self._in_functions)
+            column: self._hidden(column, value)
             for key, value in self._literals.items()
             if (column := key.lower()) in self._values
-            and not (quoting.is_harmless(value) or is_command(column))
+            and not ((isinstance(value, str) and quoting.is_harmless(value)) or is_command(column))
             and (value or column not in self._with_default)
         }
         if not hidden:
@@ -173,12 +189,31 @@ class Expander:
         self._submit.update(hidden)
         text = self._expand(name)
         self._submit.update({column: self._values[column] for column in hidden})
-        if not text or not quoting.holds_hidden(text):
+        # A single file needs no quotes, and yet may go by another name.
+        has_lists = any(isinstance(value, list) for value in self._literals.values())
+        if not text or not (quoting.holds_hidden(text) or (has_lists and text != self._expand(name))):
             return None
-        restored = quoting.restore(name, text.strip())
+        restored = quoting.restore(name, text.strip(), self._command("executable"))
         if restored.count("$$(") > text.count("$$("):
             raise InputError(f"Values join into `$$(` in {name} = {restored}, which HTCondor cannot carry.")
         return restored
+
+    def _hidden(self, column: str, value: str | list[str]) -> str:
+        """Files that are certain to be transferred go by the names that they arrive under."""
+        delimited = column not in self._in_functions
+        if isinstance(value, str):
+            return quoting.hide(value, delimited=delimited)
+        if column in self._sent and self._command("should_transfer_files").lower() in ("yes", "true"):
+            keeps_paths = not paths.is_false(self._command("preserve_relative_paths") or "false")
+            value = [lists.on_arrival(path, keeps_paths=keeps_paths) for path in value]
+        return quoting.hide_list(value, delimited=delimited)
+
+    @cached_property
+    def _sent(self) -> set[str]:
+        return self._commands.reach([self._commands.text("transfer_input_files") or ""])
+
+    def _command(self, command: str) -> str:
+        return (self._lookup(self._commands.spelling(command)) or "").strip()
 
     def _expand(self, name: str) -> str | None:
         for argument, spare in self._full_paths.items():
@@ -226,7 +261,9 @@ class Expansion:
             if kind not in self._prepared:
                 if len(self._prepared) >= _MOST_PREPARED:
                     self._prepared.clear()
-                self._prepared[kind] = self._prepare(row.block, values, with_templates=True)
+                has_lists = description.blocks[row.block].lists or PARENT_OUTPUTS in row.macros
+                is_plain = not (has_lists and any(map(quoting.has_syntax, self._commands)))
+                self._prepared[kind] = self._prepare(row.block, values, with_templates=is_plain)
             prepared = self._prepared[kind]
             # An empty value of a table has to be quoted.
             if prepared.templates is not None and _PLAIN_VALUES.fullmatch(joined) and all(values.values()):

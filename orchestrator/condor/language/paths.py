@@ -1,12 +1,14 @@
 """Where on this machine a job's files are, given its expanded commands."""
 
 import os
+import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.condor.language import remaps
+from orchestrator.core.sweeps.description import HIDDEN
 
-MANIFEST_SUFFIX = ".manifest.jsonl"
 WRITTEN = ("output", "error", "log")
 PATH_COMMANDS = (
     *(*WRITTEN, "initialdir", "output_destination", "transfer_output", "transfer_error"),
@@ -17,6 +19,11 @@ _IN_SANDBOX = {"output": "_condor_stdout", "error": "_condor_stderr"}
 
 def is_false(text: str | None) -> bool:
     return (text or "").strip().lower() in ("false", "f", "0", "no")
+
+
+def is_hidden(path: str) -> bool:
+    """Whether htco keeps this file or folder for itself."""
+    return f"/{HIDDEN}/" in f"{path}/" or f"/{HIDDEN}-" in path
 
 
 def sends_executable(transfer_executable: str | None) -> bool:
@@ -44,6 +51,14 @@ def make_folder(path: str | Path, start: str | Path) -> None:
     elif not path.is_dir():
         make_folder(path.parent, start)
         path.mkdir(exist_ok=True)
+
+
+def make_hidden(path: str | Path) -> None:
+    """Make a folder for htco's own files. Whoever may write the one above it may write this one."""
+    with suppress(FileExistsError):
+        os.mkdir(path)
+        with suppress(PermissionError):  # some file systems have no modes
+            shutil.copymode(os.path.dirname(path), path)
 
 
 def input_files(job: Mapping[str, str], folder: str) -> list[str]:

@@ -6,17 +6,24 @@ hold. HTCondor expands the command, and `restore` swaps them back, quoted for wh
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
+from orchestrator.condor.language.lists import SEPARATOR
 from orchestrator.condor.language.vocabulary import is_expression, main_spelling
+from orchestrator.errors import InputError
 
 _SPECIAL = " \t'\"\\;$"
 _STAND_INS = "\x01\x02\x03\x04\x05\x06\x07"
 # These two mark the ends of a value, which may be empty.
 _START = "\x10"
 _END = "\x11"
+# A list of files starts with the first of these, and has the second between two names.
+_LIST = "\x12"
+_NEXT = "\x13"
+_WHOLE_LIST = re.compile(f"{_LIST}([^{_END}]*){_END}")
 _HIDE = str.maketrans(_SPECIAL, _STAND_INS)
-_SHOW = str.maketrans(_STAND_INS, _SPECIAL, _START + _END)
+_SHOW = str.maketrans(_STAND_INS, _SPECIAL, _START + _END + _LIST) | {ord(_NEXT): SEPARATOR}
+_A_SHELL = re.compile(r"(?:.*/)?(?:ba|da|k|z)?sh")
 _HIDDEN = re.compile(f"[{_STAND_INS}{_START}{_END}]")
 _HARMLESS = re.compile(r"[\w@%+=:,./-]+")
 
@@ -41,22 +48,55 @@ def hide(value: str, *, delimited: bool) -> str:
     return f"{_START}{hidden}{_END}" if delimited else hidden
 
 
+def hide_list(names: Sequence[str], *, delimited: bool) -> str:
+    if len(names) == 1 and not delimited:
+        return hide(names[0], delimited=False)
+    return f"{_LIST}{_NEXT.join(name.translate(_HIDE) for name in names)}{_END}"
+
+
 def holds_hidden(text: str) -> bool:
     return bool(_HIDDEN.search(text))
 
 
-def restore(command: str, text: str) -> str:
+def restore(command: str, text: str, executable: str = "") -> str:
     """Turn an expanded command with hidden values into one with quoted values."""
+    if text.count(_START) + text.count(_LIST) != text.count(_END):
+        raise InputError(f"In {command}, a macro function is given a list of files. It takes only one.")
     match main_spelling(command):
         case "arguments":
-            return _rejoin(text, split_arguments(text))
+            return _rejoin(text, list(_spread(split_arguments(text), executable)))
         case "environment":
             old_style = [entry.lstrip() for entry in text.split(";") if entry.strip()]
             return _rejoin(text, split_arguments(text) if text.startswith('"') else old_style)
         case "shell":
-            return _SHELL_PART.sub(lambda part: _for_shell(part[0]), text).translate(_SHOW)
+            return _as_shell_line(text)
     # Outside a string, as in `+Mass = $(mass)`, the file asks for the value to be an expression.
     return CLASSAD_STRING.sub(_for_classad, text).translate(_SHOW)
+
+
+def _spread(words: list[str], executable: str) -> Iterator[str]:
+    """A list gives a word for each file, also in the line of `sh -c`. Within another word it stays a list."""
+    for at, word in enumerate(words):
+        if whole := _WHOLE_LIST.fullmatch(word):
+            yield from whole[1].split(_NEXT) if whole[1] else ()
+        elif (
+            _LIST in word
+            and re.fullmatch(r"-[a-z]*c", words[at - 1] if at else "")
+            and any(map(_A_SHELL.fullmatch, [executable, *words[:at]]))
+        ):
+            # The other values in such a line are passed on as they are.
+            pieces = re.split(f"({_LIST}[^{_END}]*{_END})", word)
+            yield _as_shell_line("".join(one if _LIST in one else one.translate(_SHOW) for one in pieces))
+        else:
+            yield word
+
+
+def _as_shell_line(text: str) -> str:
+    def as_values(found: re.Match[str]) -> str:
+        return _NEXT.join(f"{_START}{name}{_END}" for name in found[1].split(_NEXT) if name)
+
+    quoted = _SHELL_PART.sub(lambda part: _for_shell(part[0]), _WHOLE_LIST.sub(as_values, text))
+    return quoted.replace(_NEXT, " ").translate(_SHOW)
 
 
 def split_arguments(text: str) -> list[str]:
@@ -95,12 +135,12 @@ def _for_classad(string: re.Match[str]) -> str:
 
 def _for_shell(part: str) -> str:
     if part.startswith("'"):
-        return part.replace("\x03", "'\\''")
+        return part.replace("\x03", "'\\''").replace(_NEXT, "' '")
     if part.startswith('"'):
         return re.sub(
             f"{_START}[^{_END}]*{_END}|[{_STAND_INS}]",
             lambda value: re.sub(r'(["\\$`])', r"\\\1", value[0].translate(_SHOW)),
-            part,
+            part.replace(_NEXT, '" "'),
         )
     return part if part.startswith("\\") else shlex.quote(part.translate(_SHOW))
 

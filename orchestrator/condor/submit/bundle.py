@@ -6,6 +6,7 @@ perhaps not the state folder. With file transfer, HTCondor carries the inbox and
 
 import json
 import os
+import re
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,7 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     jobs = []
     try:
         items.create_folders()
+        paths.make_hidden(root.parent)
         root.mkdir(mode=0o700, exist_ok=True)
         script = launcher.install(root, batch.description.folder)
         shell = wrap.own_shell(batch, root)
@@ -84,9 +86,8 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         config = wrap.probe_config(submission, key=key, **probe) if batch.probe else ""
         words = [*wrap.first_arguments(shell), f"./{script.name}" if is_carried else str(script)]
         folder = root / job.token
-        places.append(
-            _place(folder, script, [*words, f"there:{config}", BUNDLE], common, starts_above=starts_above)
-        )
+        start = Path(batch.description.folder) if starts_above else folder
+        places.append(_place(folder, start, script, [*words, f"there:{config}", BUNDLE], common))
     for command in places[0]:
         if transfers or is_carried or not command.startswith("transfer_"):
             submission.set_each(command, [place[command] for place in places])
@@ -94,14 +95,11 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     return Launch.CARRIED if is_carried else Launch.BESIDE
 
 
-def _place(
-    folder: Path, script: Path, words: list[str], common: list[str], *, starts_above: bool
-) -> dict[str, str]:
+def _place(folder: Path, start: Path, script: Path, words: list[str], common: list[str]) -> dict[str, str]:
     """Return the submit commands that lead a job to its bundle's folder.
 
-    A container that sees only its initialdir `starts_above`, in the sweep's folder, and steps down itself.
+    A container that sees only its initialdir has the sweep's folder as its `start`, and steps down itself.
     """
-    start = folder.parents[1] if starts_above else folder
     own = {name: os.path.relpath(folder / name, start) for name in (INBOX, OUTBOX, COMPLAINTS)}
     commands = {
         "initialdir": str(start),
@@ -110,7 +108,7 @@ def _place(
         "transfer_input_files": ",".join([os.path.relpath(script, start), own[INBOX], own[OUTBOX], *common]),
         "transfer_output_files": OUTBOX,
     }
-    if starts_above:
+    if start != folder:
         commands["transfer_output_remaps"] = f'"{OUTBOX} = {own[OUTBOX]}"'
     return commands
 
@@ -139,6 +137,12 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         name if "://" in name else os.path.join(folder, name) for name in _listed(job["transfer_input_files"])
     ]
     inputs += [path for path in (program if sent else os.devnull, streams["input"]) if path != os.devnull]
+    keeps_paths = not paths.is_false(job["preserve_relative_paths"] or "false")
+    nested = {
+        os.path.join(folder, name): os.path.normpath(name)
+        for name in _listed(job["transfer_input_files"])
+        if keeps_paths and "/" in os.path.normpath(name) and not re.match(r"/|.*\.\.|.*://", name)
+    }
     rules = remaps.parse(job["transfer_output_remaps"])
     remapped = {
         name: os.path.join(folder, paths.remapped(job, name))
@@ -154,6 +158,8 @@ def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
         "folder": folder,
         **streams,
         "inputs": list(dict.fromkeys(inputs)),
+        "nested": nested,  # the inputs that arrive in a folder, with their paths there
+        "keeps_paths": keeps_paths,
         "missing": None,
         "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
         **({"remapped": remapped} if remapped else {}),
@@ -188,7 +194,8 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
         made.mkdir(exist_ok=True)
     (folder / RESULTS).touch()  # made now, since NFS caches a file's absence for a while
     inputs = [plan.pop("inputs") for plan in plans]
-    shared = set(inputs[0]).intersection(*inputs) if transfers else set()
+    nested = {path: name for plan in plans for path, name in plan.pop("nested").items()}
+    shared = set(inputs[0]).intersection(*inputs) - nested.keys() if transfers else set()
     common = [
         path
         for path in inputs[0]
@@ -200,8 +207,9 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
             if path in common:
                 continue
             if os.path.exists(path):
-                (box := folder / INBOX / str(plan["index"])).mkdir(exist_ok=True)
-                _stage(path, box / os.path.basename(path))
+                target = folder / INBOX / str(plan["index"]) / nested.get(path, os.path.basename(path))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                _stage(path, target)
             else:
                 plan["missing"] = path
     names = [name for path in common for name in _arrivals(path)]

@@ -16,6 +16,7 @@ from orchestrator.errors import InputError
 OF_ITEM = (
     *("executable", "transfer_executable", "arguments", "environment", "initialdir", "input", "output"),
     *("error", "transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
+    "preserve_relative_paths",
 )
 # These may differ between items too. A program cannot see them, so a bundle uses its first item's.
 _OF_FIRST_ITEM = ("log", "description")
@@ -26,7 +27,7 @@ _UNSERVED = {
     **dict.fromkeys(("on_exit_remove", "on_exit_hold", "MY.OnExitRemove", "MY.OnExitHold"), _EXIT_POLICY),
     **dict.fromkeys(("checkpoint_exit_code", "MY.SuccessCheckpointExitCode"), "a bundle keeps no checkpoint"),
     **dict.fromkeys(("output_destination", "output_directory", "remote_initialdir"), _PLACING),
-    **dict.fromkeys(("preserve_relative_paths", "stream_input", "stream_output", "stream_error"), _PLACING),
+    **dict.fromkeys(("stream_input", "stream_output", "stream_error"), _PLACING),
     **dict.fromkeys(
         ("skip_if_dataflow", "public_input_files", "transfer_common_input", "manifest"), _PLACING
     ),
@@ -37,7 +38,7 @@ _UNSERVED = {
     ),
     **dict.fromkeys(("MY.TransferOutput", "MY.TransferOutputRemaps"), _PLACING),
 }
-_SWITCHES = ("stream_", "preserve_", "skip_", "manifest", "on_exit_hold")  # harmless when false
+_SWITCHES = ("stream_", "skip_", "manifest", "on_exit_hold")  # harmless when false
 _URL = re.compile(r"[^,\s\"]*://[^,\"]*")
 
 

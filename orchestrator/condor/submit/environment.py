@@ -79,6 +79,10 @@ def changed_variables(then: Description, now: Description) -> list[str]:
     )
 
 
+def passed_on(getenv: str, environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if _getenv_matches(getenv, name)}
+
+
 def _visibility_test(blocks: Sequence[Block]) -> Callable[[str], bool]:
     """A test for whether `getenv` or `$ENV()` can see a variable."""
     named = named_variables(blocks)

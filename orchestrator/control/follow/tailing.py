@@ -78,9 +78,8 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
             job = attempts.last_jobs(session, sweep.id, [index]).get(index)
             run = streams.run_of(session, sweep, item, job) if job else None
         if job and run and (item.state.is_final or item.state is ItemState.RUNNING or following):
-            if run.recipe.description.function and item.state.is_final:
-                yield from _rest_of_call(run, attempts.stamp(job.id, job.submitted_at), readers)
-                return
+            if run.recipe.description.packs_streams and item.state.is_final:
+                yield from _rest_of_packed(run, attempts.stamp(job.id, job.submitted_at), readers)
             if following != (job.id, job.starts):
                 following = (job.id, job.starts)
                 readers = {stream: _Reader(run.path(stream)) for stream in _STREAMS}
@@ -99,8 +98,8 @@ def follow(store: Store, name: str, index: int) -> Iterator[tuple[Stream, str]]:
         time.sleep(_LOOK_SECONDS)
 
 
-def _rest_of_call(run: Run, stamp: str, readers: dict[Stream, _Reader]) -> Iterator[tuple[Stream, str]]:
-    """An ended call's output is read from its pack, since its own files are gone by now."""
+def _rest_of_packed(run: Run, stamp: str, readers: dict[Stream, _Reader]) -> Iterator[tuple[Stream, str]]:
+    """An ended item's output is read from its pack, since its own files are gone by now."""
     records = Packs(run.recipe.description)
     for stream in _STREAMS:
         with records.opened(run.index, stamp, stream) as found:

@@ -1,6 +1,7 @@
 """Which sweep a command means, and which sweeps are its parents."""
 
 import logging
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from orchestrator.control.intake import moved_projects
 from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError
-from orchestrator.options import Options
+from orchestrator.options import OF_PARENTS, Options
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import edits, large_updates, parents, sweeps, updates
 from orchestrator.store.tables.sweeps import Sweep
@@ -66,6 +67,26 @@ def with_own_parents(
     return {**options, **owned}
 
 
+def parents_meant(store: Store, given: Mapping[str, Any]) -> tuple[Options, list[Sweep]]:
+    """Read only the options about parents, and find those as seen from the current folder."""
+    options = Options().updated({name: given[name] for name in OF_PARENTS if name in given})
+    names = [meant(store, name, os.getcwd()) for name in options.parents]
+    with store.read() as session:
+        return options, [sweeps.get(session, name) for name in names]
+
+
+def parents_so_far(store: Store, stem: str, folder: str) -> tuple[Options, list[Sweep]]:
+    """The parents of this folder's sweep for a submit file, if it has one."""
+    with store.read() as session:
+        name = naming.own_name(naming.made_safe(stem), folder, sweeps.names(session))
+        sweep = sweeps.find(session, name) if name else None
+        found = parents.linked_or_remade(session, sweep) if sweep and not sweep.description.map_folder else []
+    if not (sweep and found and all(found)):
+        return Options(), []
+    log.info("As the sweep %s does, it comes after %s.", sweep.name, ", ".join(sweep.options.parents))
+    return sweep.options, parents.all_of(sweep, found)
+
+
 def parents_for(
     store: Store, name: str, options: Options, keeps: Sweep | None, clock: Callable[[], float]
 ) -> list[Sweep]:
@@ -92,6 +113,6 @@ def renew(store: Store, known: Sweep, now: float) -> Sweep:
         if all(found) and not all(parents.linked(session, sweep)) and not sweep.replaced_at:
             edits.set_parents(sweep, parents.all_of(sweep, found))
             edits.note_edit(sweep, now)
-            if sweep.options.after_each:
-                updates.follow_parent(session, sweep, now)
+            updates.follow_new_parents(session, sweep, now)
+        updates.catch_up(session, sweep, now)
         return sweep

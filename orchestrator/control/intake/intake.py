@@ -1,5 +1,6 @@
 """Take a description in: as a new sweep, in place of an old one, as an update, or as a sweep that we have."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,14 +9,14 @@ from typing import Any
 from orchestrator.condor.connection import default_name
 from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_variables
 from orchestrator.condor.submit.wrap import why_not
-from orchestrator.control.intake import expecting, identity, moved_projects, ordering
+from orchestrator.control.intake import expecting, identity, moved_projects, ordering, stages
 from orchestrator.control.intake.admission import Admission
 from orchestrator.control.steer import settings, steering
 from orchestrator.control.update import changes_since, planning, updating
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.sweeps import naming
-from orchestrator.core.sweeps.description import Description
+from orchestrator.core.sweeps.description import Description, Row, split_files
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.host.home import Home
@@ -83,7 +84,10 @@ def take_in(
             f"There is a sweep named {name} already, made from {_kind(keeps.description)}. {_AFRESH}"
         )
     its_parents = identity.parents_for(store, name, chosen, keeps, admission.clock)
-    source = ordering.with_parents(store, source, name, chosen, its_parents)
+    source = source.in_parts(_parts_so_far(store, keeps, source.description))
+    source = stages.with_parents(store, source, name, chosen, its_parents)
+    if keeps is None or request.update:
+        source = stages.refuse_too_many_outputs(store, source, chosen, its_parents)
     source = replace(source, rows=expecting.distinct(source.description, chosen.expect, source.rows))
     if request.on_plan:
         request.on_plan(
@@ -104,6 +108,16 @@ def take_in(
     else:
         request.on_match(_attach(store, keeps, source, request, admission.clock))
     return name
+
+
+def _parts_so_far(store: Store, sweep: Sweep | None, wanted: Description) -> list[tuple[str, ...]]:
+    """Another number of parts is a request to split anew."""
+    if sweep is None or not wanted.parts or wanted.parts != sweep.description.parts:
+        return []
+    with store.read() as session:
+        total = items.total(session, sweep.id)
+    stored = (one.text for one in updates.stored_rows(store, sweep.id, total) if not one.dropped)
+    return list({tuple(split_files(sweep.description, Row(**json.loads(text)))): None for text in stored})
 
 
 def _kind(description: Description) -> str:
@@ -210,11 +224,13 @@ class _Loader:
         kept = False
         try:
             loading.add_items(store, sweep, self.admission.checked(source, sweep.schedd, options))
+            if options.group_by:
+                stages.sort_into_groups(store, sweep, its_parents)
             self._prepare(sweep, name, replaces)
             with store.write() as session:
                 twin = sweeps.find(session, name)
                 if twin is None or (replaces and twin.id == replaces.id):
-                    self._bring_in(session, sweeps.by_id(session, sweep.id), name, twin)
+                    self._bring_in(session, sweeps.by_id(session, sweep.id), name, twin, its_parents)
                     kept = True
             if twin and not kept:  # the same command, started twice at once
                 rows = (row for page in items.rows(store, sweep.id) for _, row in page)
@@ -257,7 +273,9 @@ class _Loader:
         else:
             expecting.warn_of_overwriting(self.store, sweep, but=name)
 
-    def _bring_in(self, session: Session, sweep: Sweep, name: str, old: Sweep | None) -> None:
+    def _bring_in(
+        self, session: Session, sweep: Sweep, name: str, old: Sweep | None, its_parents: Sequence[Sweep]
+    ) -> None:
         now = self.admission.clock()
         if old:
             _refuse_if_at_work(session, old)
@@ -272,9 +290,10 @@ class _Loader:
         if self.admission.must_spool:
             edits.set_options(sweep, sweep.options.updated({"spool": True}))
         loading.reveal(session, sweep, name, now)
-        if sweep.options.after_each:
-            updates.follow_parent(session, sweep, now)
-        updates.pass_on(session, sweep, now)
+        has_changed = any(sweeps.by_id(session, one.id).edition != one.edition for one in its_parents)
+        (updates.follow_new_parents if has_changed else updates.follow_parents)(session, sweep, now)
+        for child in parents.children(session, sweep):
+            updates.follow_new_parents(session, child, now)
         if sweep.options.skip_existing:
             sweeps.take_up(session, sweep, now)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from orchestrator.condor import slots
@@ -13,7 +14,7 @@ from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.condor.submit import bundle_rules, containers, wrap
-from orchestrator.control.intake import identity, intake
+from orchestrator.control.intake import identity, intake, stages
 from orchestrator.control.intake.admission import PoolAdmission
 from orchestrator.core.sweeps.description import LOGIN, Row
 from orchestrator.errors import InputError, UnavailableError
@@ -21,21 +22,19 @@ from orchestrator.files import call_packs
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.inputs import Input
-from orchestrator.inputs.mapped import commands
+from orchestrator.inputs.mapped import commands, folder
 from orchestrator.inputs.mapped.commands import Command, Typed
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.options import Options
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import edits, items, sweeps
+from orchestrator.store.sweeps import edits, loading, sweeps
 from orchestrator.store.tables import Sweep
 
 
-def read_command(store: Store, settings: Settings, typed: Typed, options: Mapping[str, Any]) -> Command:
-    names = None
-    if parent := options.get("after_each"):
-        own = identity.meant(store, parent, os.getcwd())
-        with store.read() as session:
-            names = list(inherited(items.at(session, sweeps.get(session, own).id, 0).row.params))
+def read_command(store: Store, settings: Settings, typed: Typed, given: Mapping[str, Any]) -> Command:
+    options, found = identity.parents_meant(store, given)
+    columns = stages.inherited_columns(store, options, found)
+    names = list(inherited(dict.fromkeys(columns, ""))) if found else None
     return commands.read(typed, settings.defaults.assignments, names)
 
 
@@ -50,10 +49,22 @@ def take_in(
 ) -> str:
     """`describe` gets the sweep's name. `to_transfer` is for advice, should the pool share no files."""
     named = identity.name_for(store, stem, os.getcwd(), request.name)
-    name = named.name
+    with folder.claimed(Path(folder.relative(named.name)).absolute(), home.id, loading.author_name()):
+        _take_in(home, settings, store, describe(named.name), replace(request, named=named), to_transfer)
+    return named.name
+
+
+def _take_in(
+    home: Home,
+    settings: Settings,
+    store: Store,
+    mapped: Mapped,
+    request: intake.Request,
+    to_transfer: Sequence[str],
+) -> None:
+    name = str(mapped.source.name)
     with store.read() as session:
         earlier = sweeps.find(session, name)
-    mapped = describe(name)
     first = next(mapped.source.rows)
     source = replace(mapped.source, rows=chain([first], mapped.source.rows))
     if earlier and earlier.description.map_folder and not request.on_plan:
@@ -67,7 +78,7 @@ def take_in(
         options[option] = [mapped.template.fill(str(pattern)) for pattern in patterns]
     order: list[Sequence[int]] = []
     on_match = request.on_match
-    request = replace(request, named=named, options=options, on_match=order.append)
+    request = replace(request, options=options, on_match=order.append)
     admission = _Admission(mapped, to_transfer)
     intake.take_in(
         home, settings.model_copy(update={"defaults": defaults}), store, source, request, admission
@@ -77,7 +88,6 @@ def take_in(
             sweep = sweeps.get(session, name)
         call_packs.remember_order(sweep, order[0])
         on_match(order[0])
-    return name
 
 
 def _renew_start(store: Store, known: Sweep, mapped: Mapped) -> None:

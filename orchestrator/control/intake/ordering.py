@@ -1,69 +1,21 @@
-"""The options that shape a sweep as it is taken in: its parents, its order and its placement."""
+"""The options that shape a sweep as it is taken in: its order and its placement."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import islice, repeat
+from collections.abc import Callable
 
 from orchestrator.condor import slots
-from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
-from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.submitting import placement
 from orchestrator.core.sweeps import naming
-from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Row
+from orchestrator.core.sweeps.description import Description
 from orchestrator.errors import InputError
-from orchestrator.files import manifests
-from orchestrator.inputs import Input
-from orchestrator.inputs.blocks import make_block
 from orchestrator.options import Options
 from orchestrator.store.database import Store
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import items, parents, sweeps
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Sweep
 
 Cost = Callable[[int, dict[str, str]], float]
-
-
-def with_parents(store: Store, source: Input, name: str, options: Options, found: Sequence[Sweep]) -> Input:
-    if not found:
-        return source
-    with store.read() as session:
-        its_parents = parents.with_counts(session, found)
-    if options.after_each:
-        return _one_for_each(store, source, found[0], its_parents[0].total)
-    description = manifests.with_manifest(source.description, name, one_each=options.fan_in is not None)
-    if options.fan_in is None:
-        return replace(source, description=description)
-    count = math.ceil(sum(parent.total for parent in its_parents) / options.fan_in)
-    return replace(source, description=description, rows=repeat(_only_row(source, "--fan-in"), count))
-
-
-def _only_row(source: Input, flag: str) -> Row:
-    first, *more = islice(source.rows, 2)
-    if more:
-        raise InputError(
-            f"{flag} makes the items itself. End the file with a plain `queue`, and give no table or grid."
-        )
-    return first
-
-
-def _one_for_each(store: Store, source: Input, parent: Sweep, total: int) -> Input:
-    """The parent's parameters become this sweep's, and are as literal as they were there."""
-    if _only_row(source, "--after-each").params:
-        raise InputError("--after-each gives each item its parent's parameters. Give it none of its own.")
-    theirs = parent.description.blocks
-    with store.read() as session:
-        names = {name for index in (0, total - 1) for name in items.at(session, parent.id, index).row.params}
-    commands = Commands(source.description.blocks[0].commands)
-    if any("manifest" in macros.references(text) for text in commands.values()):
-        raise InputError(
-            "--after-each writes no $(Manifest). Use $(ParentOutputs) and the parent's parameters."
-        )
-    commands.setdefault(PARENT_OUTPUTS, "")
-    block = make_block(commands, names, literal=theirs[0].literal or bool(source.description.map_folder))
-    rows = (Row(params=inherited(row.params)) for page in items.rows(store, parent.id) for _, row in page)
-    return replace(source, description=replace(source.description, blocks=(block,)), rows=rows)
 
 
 def check_placement(description: Description, options: Options) -> None:

@@ -102,6 +102,7 @@ def refresh(session: Session, last: Sweep, now: float) -> list[Sweep]:
         if sweep.state is SweepState.HALTED:
             resume(session, sweep)
         edits.ask_for_refresh(sweep, now)
+    updates.catch_up(session, last, now)
     return stages
 
 

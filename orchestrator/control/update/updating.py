@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from array import array
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,7 @@ from orchestrator.control.intake import expecting, ordering
 from orchestrator.control.steer import settings, steering
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import SweepState
-from orchestrator.core.sweeps.description import LOGIN, NUMBERING, Description, Row
+from orchestrator.core.sweeps.description import LOGIN, NUMBERING, Description, Row, without_parents
 from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Match, Matcher, as_text, changed_commands
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.inputs.limits import refuse_too_many
@@ -112,12 +113,20 @@ def compared(
             new=_Rows(new),
             rewritten=_Rows(rewritten),
         )
-        if sweep.options.after_each:  # its items follow its parent's by themselves
-            for _ in rows:
-                pass  # reading them runs the checks
+        if sweep.options.follows_parents:
+            _compare_shared_row(store, found, rows)
         else:
             _match(store, found, rows, adding=adding)
         yield found
+
+
+def _compare_shared_row(store: Store, found: Difference, rows: Iterable[Row]) -> None:
+    """Such items follow their parents' by themselves. Only those of `--fan-in` have a row from the file."""
+    last = deque(rows, maxlen=1)  # reading them runs the checks
+    for page in items.rows(store, found.sweep.id) if found.sweep.options.fan_in else ():
+        for index, row in page:
+            if without_parents(row) != last[0]:
+                found.rewritten.add(index, as_text(last[0]))
 
 
 def _spool() -> "tempfile.SpooledTemporaryFile[str]":
@@ -220,8 +229,7 @@ def apply(
             if found.in_words or has_other_environment or first:
                 updates.apply(session, sweep, first, now)
             settings.set_options(session, sweep, options, {})
-            if sweep.options.after_each:
-                updates.follow_parent(session, sweep, now)
+            updates.follow_parents(session, sweep, now)
             # An update follows the repair of a halted sweep. More points for it are no repair.
             if not (adding and sweep.state is SweepState.HALTED):
                 sweeps.take_up(session, sweep, now)
@@ -261,8 +269,10 @@ def add(
         if sweep.update_id is not None:
             large_updates.finish(store, sweep.id, clock)
             continue
-        if sweep.options.share or not model.params:
-            why = "come from its parents" if sweep.options.share else "have no parameters"
+        if sweep.description.parts:
+            raise InputError(f"{name} splits files. To take in new ones, run its command with --update.")
+        if sweep.options.follows_parents or not model.params:
+            why = "come from its parents" if sweep.options.follows_parents else "have no parameters"
             raise InputError(f"Nothing can be added to {name}, since its items {why}.")
         rows = rows_of(items_given) if rows_of else _like(model, sweep.description, items_given)
         with compared(store, sweep, sweep.description, rows, adding=True) as found:

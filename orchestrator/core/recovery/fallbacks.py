@@ -14,7 +14,8 @@ REPEATS = 3  # jobs that must have needed a fallback, where HTCondor's message d
 RESET = "`htco doctor --reset-fallbacks` has htco try that again."
 # These names show in HTCondor's messages, and tell our files from the user's.
 LAUNCHER_NAME = r"\.htco-(?:[0-9a-f]{10}|sh)\b"
-OWN_FOLDER_PREFIX = ".htco-bundles-"
+OWN_FOLDER_PREFIX = ".htco/bundles-"
+OLD_FOLDER_PREFIX = ".htco-bundles-"  # bundles that release 0.2.0 has queued
 _NO_EVENT_LOG = 22  # a hold code
 # These hold codes concern a job's program, its streams, a transfer and its initialdir.
 _FILE_HOLDS = (6, 7, 8, 12, 13, 14)
@@ -190,7 +191,7 @@ def _certain_fault(job: JobTrouble) -> Fallback | None:
         return Fallback(Omission.BUNDLES, job.image)
     if job.cause not in _CANNOT_START:
         return None
-    is_beside = OWN_FOLDER_PREFIX in job.reason
+    is_beside = OWN_FOLDER_PREFIX in job.reason or OLD_FOLDER_PREFIX in job.reason
     if job.bundled:
         is_locked_out = is_beside and "Permission denied" in job.reason and job.launch is not Launch.CARRIED
         return Fallback(Omission.SHARED_BUNDLES) if is_locked_out else None

@@ -1,12 +1,16 @@
 """What a sweep runs, resolved at submit time. Descriptions and rows are stored as JSON."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+HIDDEN = ".htco"  # the one folder of a project that holds htco's own files
+TRIALS = f"{HIDDEN}/tried"  # it holds a folder for each trial of an item
+FILES = "files"  # the parameter that --split makes of a pattern
 PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents are ready
 # `map` keeps each login's environment in a start script of its own, whose name ends in this macro.
 START = "htco-start"
 LOGIN = "htco_login"
+LOGS = "logs"  # the folder in which a mapped command writes its streams
 SEARCH_PATH = "_htco_path"  # that script's variable with the folders from which a function's modules come
 INPUT_PLACE = ("htco_inputs", "htco_offset")  # the macros that say where a call's input is stored
 NUMBERING = frozenset({"row", "itemindex", "step"})  # macros that follow from an item's place in its block
@@ -21,6 +25,7 @@ class Block:
     repeat: int = 1  # items made from each row: the statement's count
     literal: bool = False  # its params come from a table or grid, and are not submit language
     may_empty: Sequence[str] = ()  # the macros, in lower case, whose being empty leaves a command empty
+    lists: tuple[str, ...] = ()  # the parameters whose values are lists of files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +50,7 @@ class Description:
     # The user's modules that travel in that file, each with its fingerprint's content and syntax. Paths
     # within `folder` are relative.
     modules: dict[str, list[str]] = field(default_factory=dict)
+    parts: int | None = None  # the number that --split was given, if it has split files
 
     @property
     def private_folder(self) -> str:
@@ -53,6 +59,15 @@ class Description:
     @property
     def start_script(self) -> str:
         return f"{self.private_folder}/{START}{self.macros.get(LOGIN, '')}"
+
+    @property
+    def packs_streams(self) -> bool:
+        """A command that release 0.2.0 took in has its folder elsewhere, and keeps its streams as files."""
+        return bool(self.function) or (self.map_folder or "").startswith(f"{HIDDEN}/")
+
+    def packs(self, path: str | None) -> bool:
+        """Whether a stream that is written there goes into a pack once its job has ended."""
+        return self.packs_streams and (path or "").startswith(f"{self.private_folder}/")
 
     def cluster_key(self, row: Row) -> Hashable:
         """Return a key that is equal for items that can share a cluster.
@@ -72,6 +87,15 @@ class Recipe:
     changes: dict[str, str]  # submit commands that replace the file's
     first_cluster: int | None
     expect: Sequence[str] = ()  # patterns for the files that an item must leave
+
+
+def split_files(description: Description, row: Row) -> list[str]:
+    """The files that --split has given an item."""
+    return row.params[FILES].split(", ") if description.parts else []
+
+
+def without_parents(row: Row) -> Row:
+    return replace(row, macros={name: text for name, text in row.macros.items() if name != PARENT_OUTPUTS})
 
 
 def checkpoints(description: Description, changes: Mapping[str, str]) -> bool:

@@ -1,6 +1,6 @@
 """Sweeps that wait for others. The parents' items, one sweep after another, form a single numbered list."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,27 +34,19 @@ def blocking_states(*, allow_partial: bool) -> tuple[ItemState, ...]:
 
 
 def to_look_at(
-    parents: Sequence[Parent], share: int | None, blocking: Sequence[ItemState]
+    parents: Sequence[Parent], blocking: Sequence[ItemState], *, has_shares: bool
 ) -> list[Parent] | None:
     """Return the parents that hold some of the child's items back, or None if every item must wait."""
     behind = [parent for parent in parents if any(parent.counts[state] for state in blocking)]
-    return None if (behind and share is None) or any(parent.is_changing for parent in parents) else behind
+    return None if (behind and not has_shares) or any(parent.is_changing for parent in parents) else behind
 
 
-def shares(parents: Sequence[Parent], share: int | None, index: int) -> Iterator[tuple[Parent, range]]:
-    """The parent items that belong to one item of the child."""
-    for parent in parents:
-        if (
-            span := range(parent.total)
-            if share is None
-            else parent.indexes_for(range(index, index + 1), share)
-        ):
-            yield parent, span
-
-
-def follows(state: SweepState, *, is_pipeline: bool) -> bool:
-    """Whether a child gains and drops items as its parent does."""
-    return is_pipeline and state not in (SweepState.CANCELLING, SweepState.CANCELLED)
+def group_key(params: Mapping[str, str], columns: Sequence[str]) -> tuple[str, ...]:
+    """Names ignore case. An update of the parent may have taken a column away, which is then empty."""
+    if not all(column in params for column in columns):
+        lowered = {name.lower(): text for name, text in params.items()}
+        return tuple(lowered.get(column.lower(), "") for column in columns)
+    return tuple(params[column] for column in columns)
 
 
 class Stage(NamedTuple):

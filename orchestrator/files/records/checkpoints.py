@@ -8,7 +8,6 @@ from orchestrator.core.records import staleness
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.record import Dependencies
 from orchestrator.core.submitting.batches import Resumption
-from orchestrator.core.sweeps.parents import shares
 from orchestrator.errors import InputError
 from orchestrator.files.records.present import Now
 from orchestrator.store.database import Session, Store
@@ -16,7 +15,8 @@ from orchestrator.store.polling import jobs
 from orchestrator.store.records import records, results
 from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import parents, revisions
+from orchestrator.store.sweeps import revisions
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Item, Job, Sweep
 from orchestrator.system.patience import patiently
 
@@ -33,9 +33,7 @@ def why_afresh(session: Session, sweep: Sweep, item: Item, job: Job) -> str | No
     """A checkpoint is of no use to other work. After a file's edit it is used, and the result is stale."""
     from orchestrator.files.records.commands import CommandChanges  # the bindings are slow to import
 
-    theirs = parents.with_counts(session, list(filter(None, parents.linked(session, sweep))))
-    its = shares(theirs, sweep.options.share, item.index)
-    if any(results.has_run_since(session, parent, span, job.id) for parent, span in its):
+    if results.has_run_since(session, Shares.of_sweep(session, sweep).of(session, item.index), job.id):
         return "its parents have run again"
     kept = resumption(session, sweep, item, job)
     with suppress(InputError):  # the submit will say what is wrong

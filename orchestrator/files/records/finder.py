@@ -15,7 +15,7 @@ from orchestrator.core.records.mentions import UNKNOWN, Access, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Patterns
 from orchestrator.core.records.record import SENT, Dependencies, Dependency, Fingerprint, Use
-from orchestrator.core.sweeps.description import NUMBERING, SEARCH_PATH, Description, Recipe, Row
+from orchestrator.core.sweeps.description import NUMBERING, SEARCH_PATH, Description, Recipe, Row, split_files
 from orchestrator.errors import InputError
 from orchestrator.files import products
 from orchestrator.files.records import logins
@@ -157,7 +157,7 @@ class Finder:
         for name, value in quoting.split_variables(job.get("environment", "").strip()).items():
             around.variables[name] = patterns.escape(value)
             walk.variable(name, around.variables[name], around)
-        self._declare(walk, job, around)
+        self._declare(walk, job, row, around)
         arguments = quoting.split_arguments(job.get("arguments", "").strip())
         if description.map_folder:  # its own executable only starts the command
             arguments = list(map(words.restored, arguments))
@@ -175,18 +175,18 @@ class Finder:
             walk.run(list(map(patterns.escape, [program, *arguments])), around)
         return walk
 
-    def _declare(self, walk: Walk, job: Mapping[str, str], around: Surroundings) -> None:
+    def _declare(self, walk: Walk, job: Mapping[str, str], row: Row, around: Surroundings) -> None:
         images = (
             os.path.join(around.folders[0], name)
             for command in _IMAGES
             if paths.is_local(name := job.get(command, "").strip('" ')) and name
         )
         sent = paths.input_files(dict(job, transfer_input="true"), self._folder)
-        private = self._recipe.description.map_folder and self._recipe.description.private_folder
+        sent += (os.path.join(self._folder, name) for name in split_files(self._recipe.description, row))
         files = [
             os.path.normpath(path)
             for path in (*sent, *filter(self._disk.is_file, images))
-            if not path.endswith(paths.MANIFEST_SUFFIX) and os.path.dirname(os.path.normpath(path)) != private
+            if not self._is_ours(path)
         ]
         given = [patterns.within(self._folder, job[name].strip()) for name in self._depends if name in job]
         walk.reach.declared.update(map(patterns.escape, files), given)
@@ -195,6 +195,9 @@ class Finder:
         around.folders = tuple(dict.fromkeys([*around.folders, *sources]))[:4]
         for path in map(patterns.unescape, given):
             walk.follow_if_telling(path, around)
+
+    def _is_ours(self, path: str) -> bool:
+        return paths.is_hidden(path.removeprefix(self._folder))
 
     def _call(self, walk: Walk, python: str, row: Row, around: Surroundings) -> None:
         description = self._recipe.description
@@ -281,7 +284,7 @@ class Finder:
                 self._ignored.match(path)
                 or its_own.match(path)
                 or self._written.covers(path, use, is_listed=is_listed)
-                or "/.htco-" in path
+                or self._is_ours(path)
             ):
                 kept.files[path] = (use, is_listed)
         for pattern, place in found.places.items():

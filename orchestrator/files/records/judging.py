@@ -11,6 +11,7 @@ from orchestrator.core.records import staleness
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.staleness import ItemFacts, Reason
 from orchestrator.core.sweeps.description import Description
+from orchestrator.core.sweeps.parents import Parent
 from orchestrator.core.sweeps.selection import as_ranges
 from orchestrator.files.records import repeated_numbers
 from orchestrator.files.records.present import Now
@@ -18,6 +19,7 @@ from orchestrator.store.database import Store
 from orchestrator.store.records import records, results
 from orchestrator.store.records.results import GoodResult, ResultKind
 from orchestrator.store.sweeps import done_items, items, parents, revisions
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Revision, Sweep
 from orchestrator.system.patience import patiently
 
@@ -71,7 +73,7 @@ class Judge:
         self._revisions: dict[int, Revision] = {}
         self._commands: dict[tuple[int, str | None], CommandChanges | None] = {}
         self._by_times: dict[int, ByTimes] = {}
-        self._of_all_parents: list[Reason] | None = None
+        self._from_parents: dict[int, dict[bool, Reason]] | None = None
         with store.read() as session:
             self._written = records.written(session, sweep.id)
             self._downstream = OwnOutput()
@@ -80,7 +82,8 @@ class Judge:
             found = parents.linked_or_remade(session, sweep)
             # Without its parent, nothing says that a merge is out of date.
             self._their_sweeps = list(filter(None, found)) if all(found) else []
-            self._parents = parents.with_counts(session, self._their_sweeps)
+            self._shares = Shares.of_sweep(session, sweep, found)
+            self._parents = self._shares.parents
 
     @cached_property
     def _upstream(self) -> list["Judge"]:
@@ -291,38 +294,43 @@ class Judge:
     def _bases(self, span: range) -> dict[int, str]:
         if not self._parents:
             return {}
-        if self._sweep.options.share is None:
+        if not self._sweep.options.follows_parents:
             return dict.fromkeys(span, self._basis_of_all)
         with self._store.read() as session:
-            return parents.bases(session, self._parents, self._sweep.options, span)
+            return self._shares.bases(session, span)
 
     @cached_property
     def _basis_of_all(self) -> str:
         with self._store.read() as session:
-            return parents.bases(session, self._parents, self._sweep.options, range(1))[0]
+            return self._shares.bases(session, range(1))[0]
 
     def _of_parents(self, span: range) -> Generator[Ruling, None, Callable[[int], list[Reason]]]:
-        """An item has at most one certain reason from its parents, and one that is not."""
-        share = self._sweep.options.share
-        found: dict[int, dict[bool, Reason]] = defaultdict(dict)
-        if share or self._of_all_parents is None:
+        """An item has at most one certain reason from its parents, and one that is not.
+
+        A group's items may lie anywhere, so its parents are judged whole, and once.
+        """
+        share, has_shares = self._sweep.options.share, self._sweep.options.follows_parents
+        if share or self._from_parents is None:
+            found: dict[int, dict[bool, Reason]] = defaultdict(dict)
             for parent, judge in zip(self._parents, self._upstream, strict=True):
                 for indexes, reason in judge.rulings(parent.indexes_for(span, share) if share else None):
-                    for whose in (
-                        {(index + parent.offset) // share for index in indexes}
-                        if share
-                        else [0][: len(indexes)]
-                    ):
+                    for whose in self._owners(parent, indexes) if indexes else ():
                         found[whose].setdefault(
                             reason.is_certain, staleness.from_upstream(reason, parent.name)
                         )
-                    if not share and True in found[0]:
+                    if not has_shares and True in found[0]:
                         break
                     yield Ruling()
                 self.not_followed |= judge.not_followed
-            self._of_all_parents = list(found[0].values())
-        of_all = self._of_all_parents
-        return (lambda index: list(found[index].values())) if share else (lambda _: of_all)
+            self._from_parents = found
+        known = self._from_parents
+        return lambda index: list(known[index if has_shares else 0].values())
+
+    def _owners(self, parent: Parent, indexes: Sequence[int]) -> Iterable[int]:
+        if not self._sweep.options.follows_parents:
+            return [0]
+        with self._store.read() as session:
+            return self._shares.owners(session, parent, indexes)
 
 
 def _among(hashes: frozenset[int]) -> Callable[[str], bool]:

@@ -30,6 +30,7 @@ from orchestrator.files.records.finder import Finder, ItemDependencies, Scope
 from orchestrator.store.database import Session, Store
 from orchestrator.store.records import records
 from orchestrator.store.sweeps import items, parents, revisions, selection
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Sweep
 from orchestrator.system.patience import patiently
 
@@ -41,7 +42,7 @@ def scope_of(session: Session, sweep: Sweep) -> Scope:
     total = items.total(session, sweep.id)
     examples = selection.load(session, sweep, sorted({0, total // 2, total - 1}))
     theirs = OwnOutput()
-    for other in parents.upstream(session, sweep)[:-1] if sweep.options.share else ():
+    for other in parents.upstream(session, sweep)[:-1] if sweep.options.follows_parents else ():
         theirs |= records.written(session, other.id)
     return Scope(
         options=sweep.options,
@@ -150,14 +151,8 @@ def entries(
         return {}
     with store.read() as session:
         scope = scope_of(session, sweep)
-        its_parents = parents.with_counts(
-            session, list(filter(None, parents.linked_or_remade(session, sweep)))
-        )
-        bases = (
-            parents.bases(session, its_parents, sweep.options, range(rows[0][0], rows[-1][0] + 1))
-            if its_parents
-            else {}
-        )
+        shares = Shares.of_sweep(session, sweep, parents.linked_or_remade(session, sweep))
+        bases = shares.bases(session, range(rows[0][0], rows[-1][0] + 1))
     look = at(
         replace(recipe, description=replace(recipe.description, modules={})), scope, rows, 16 * READ_BYTES
     )

@@ -11,7 +11,6 @@ from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.record import Dependencies, ItemEntry
 from orchestrator.core.records.staleness import shown
 from orchestrator.core.sweeps.description import Row
-from orchestrator.core.sweeps.parents import shares
 from orchestrator.core.units import counted
 from orchestrator.errors import InputError
 from orchestrator.files import keeping, products
@@ -27,6 +26,7 @@ from orchestrator.store.database import Store
 from orchestrator.store.records import results
 from orchestrator.store.records.results import Kept
 from orchestrator.store.sweeps import done_items, edits, items, parents, revisions, selection, sweeps, updates
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Sweep
 from orchestrator.system.patience import patiently
 
@@ -141,13 +141,14 @@ def _accept_done(store: Store, sweep: Sweep, chosen: Collection[int] | None, clo
     """The results that they were made from are taken too, since an item is stale while those are."""
     with store.read() as session:
         theirs = list(filter(None, parents.linked_or_remade(session, sweep)))
-        its_parents = parents.with_counts(session, theirs)
+        shares = Shares.of_sweep(session, sweep, theirs)
     at_first = sum(len(despite) for _, despite in _to_accept(store, sweep, chosen)) if theirs else 0
-    share = sweep.options.share
-    for other, parent in zip(theirs, its_parents, strict=True) if at_first else ():
+    for other in theirs if at_first else ():
         upstream = None
-        if share and chosen is not None:
-            upstream = {one for index in chosen for _, span in shares([parent], share, index) for one in span}
+        if sweep.options.follows_parents and chosen is not None:
+            with store.read() as session:
+                found = (pair for index in chosen for pair in shares.of(session, index))
+                upstream = {one for parent, indexes in found if parent.id == other.id for one in indexes}
         if count := _accept_done(store, other, upstream, clock):
             log.warning(
                 "That includes %s of %s, which %s comes after.",

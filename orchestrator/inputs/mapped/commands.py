@@ -12,7 +12,7 @@ from pathlib import Path
 
 from orchestrator.condor.language import macros, words
 from orchestrator.condor.language.macros import Commands
-from orchestrator.core.sweeps.description import Row
+from orchestrator.core.sweeps.description import LOGS, Row
 from orchestrator.errors import InputError
 from orchestrator.inputs.encodings import UNSAID, TableForm, decode
 from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ROW_BYTES, refuse_too_many, row_too_long
@@ -23,6 +23,7 @@ from orchestrator.inputs.statements import Assignments
 from orchestrator.inputs.tables.delimited import tidy_name
 from orchestrator.inputs.tables.formats import Table, read_table, snapshot
 from orchestrator.inputs.tables.grid import product, read_grid
+from orchestrator.inputs.tables.split import Split, read_split
 
 _TRANSFERS = (
     "should_transfer_files",
@@ -41,6 +42,8 @@ class Typed:
     table: str | None = None
     reading: TableForm = UNSAID
     grid: Sequence[str] = ()
+    split: str | None = None
+    parts: str | None = None
     assignments: Assignments = ()
     patterns: Sequence[str] = ()  # of files, which may use columns that the command does not
 
@@ -52,6 +55,7 @@ class Command:
     template: Template
     assigned: Commands
     params: Iterator[dict[str, str]]
+    split: Split | None = None
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -60,16 +64,17 @@ class Command:
 
 
 def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | None) -> Command:
-    """`inherited` has the parameters that the items will get from a parent, if they do."""
+    """`inherited` has the parameters that the items will get from their parents, and is None without any."""
     warnings: list[str] = []
+    split = read_split(typed.split, typed.parts, warnings)
     if bool(typed.words) == bool(typed.lines):
         raise InputError(
             "Give either a command after --, as in `htco map --grid seed=1..9 -- ./sim {seed}`, "
             "or --commands FILE."
         )
     if typed.lines:
-        if typed.table or typed.grid:
-            raise InputError("--commands gives the items itself. Leave out --table and --grid.")
+        if typed.table or typed.grid or split:
+            raise InputError("--commands gives the items itself. Leave out --table, --grid and --split.")
         command: Sequence[str] = [words.SHELL_LINE, "{command}"]
         stem = "commands" if typed.lines == "-" else Path(typed.lines).stem
         names = ["command"]
@@ -79,6 +84,7 @@ def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | No
         scripts = (word for word in command if "{" not in word and "." in word and os.path.isfile(word))
         stem = Path(next(scripts, command[0]) if "/" not in command[0] else command[0]).stem
         names, params = _table_and_grid(typed, warnings)
+        names = split.beside(names) if split else names
     template = Template(names or inherited or (), has_parents=inherited is not None)
     assigned = description.assigned(site, typed.assignments, template)
     description.refuse_assigned(assigned)
@@ -86,7 +92,13 @@ def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | No
     if names and not used & {words.macro_for(name).lower() for name in names}:
         warnings.append(f"The command uses none of {', '.join(f'{{{name}}}' for name in names[:5])}.")
     found = Command(
-        words=command, stem=stem, template=template, assigned=assigned, params=params, warnings=warnings
+        words=command,
+        stem=stem,
+        template=template,
+        assigned=assigned,
+        params=params,
+        split=split,
+        warnings=warnings,
     )
     if typed.words and not found.transfers and not assigned.text("initialdir"):
         _refuse_unless_found(command[0])
@@ -95,9 +107,9 @@ def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | No
 
 def describe(name: str, command: Command) -> Mapped:
     private = folder.relative(name)
-    folder.make(Path(os.getcwd(), private))
+    folder.make(Path(os.getcwd(), private), "results")
     commands = Commands(command.assigned)
-    logs = f"{private}/logs"
+    logs = f"{private}/{LOGS}"
     if commands.text("initialdir"):
         logs = macros.escape(os.path.abspath(logs))
     for stream, suffix in (("output", "out"), ("error", "err")):
@@ -107,9 +119,17 @@ def describe(name: str, command: Command) -> Mapped:
     commands["arguments"] = command.template.arguments(command.words)
     if variables := _named_variables(command.words):
         commands["htco_variables"] = " ".join(f"$ENV({variable})" for variable in variables)
+    if command.split:
+        command.split.send_files(commands)
     rows = (Row(params=params) for params in command.params)
     return description.describe(
-        name, commands, command.template, rows, command.warnings, ending=folder.RUN_COMMAND
+        name,
+        commands,
+        command.template,
+        rows,
+        command.warnings,
+        ending=folder.RUN_COMMAND,
+        split=command.split,
     )
 
 

@@ -17,6 +17,7 @@ from orchestrator.inputs import Input, blocks, built_in_macros, rehearsal
 from orchestrator.inputs.mapped import folder
 from orchestrator.inputs.mapped.templates import Template
 from orchestrator.inputs.statements import Assignments, assign, pairs
+from orchestrator.inputs.tables.split import Split
 from orchestrator.system import atomic
 
 
@@ -58,13 +59,16 @@ def describe(
     ending: str,
     function: str | None = None,
     modules: dict[str, list[str]] | None = None,
+    split: Split | None = None,
 ) -> Mapped:
     private = folder.relative(name)
     commands["executable"] = f"{private}/{START}$({LOGIN})"
     commands.setdefault("description", name)  # what condor_q shows
     max_queued = blocks.take_limit(commands, "max_materialize")
     max_idle = blocks.take_limit(commands, "max_idle")
-    block = blocks.make_block(commands, map(words.macro_for, template.names), literal=True)
+    block = blocks.make_block(
+        commands, map(words.macro_for, template.names), literal=True, lists=split.lists if split else ()
+    )
     own = re.findall(r"(\w+)=", commands.text("environment") or "")
     script = folder.start_script(os.environ, ending, without=own, in_image=in_image(commands))
     # Each environment has a script of its own, so that a command which is refused changes no sweep's.
@@ -79,6 +83,7 @@ def describe(
         map_folder=private,
         function=function,
         modules=modules or {},
+        parts=split.parts if split and split.sizes else None,
     )
 
     def write_start() -> None:
@@ -86,7 +91,13 @@ def describe(
             file.write(script.replace(folder.LOGIN_PLACE.encode(), login.encode()))
 
     return Mapped(
-        Input(description=description, rows=rehearsal.first(description, rows), name=name, warnings=warnings),
+        Input(
+            description=description,
+            rows=rehearsal.first(description, rows),
+            name=name,
+            warnings=warnings,
+            split=split,
+        ),
         template,
         write_start,
     )

@@ -7,12 +7,18 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.condor.language import paths
 from orchestrator.condor.language.words import MARK, SHELL_LINE
+from orchestrator.core.sweeps.description import HIDDEN
 from orchestrator.errors import InputError
 
+PLACE = f"{HIDDEN}/map"
+OLD_PLACE = ".htco-map"
+OWNER = "owner-"
 LOGIN_PLACE = "\0"  # in the ending of a start script, this stands for the end of its own name
 # These variables describe the login or its machine, or HTCondor sets them for each job.
 _OF_THE_LOGIN = re.compile(
@@ -37,18 +43,33 @@ fi
 
 
 def relative(name: str) -> str:
-    return f".htco-map/{name}"
+    """A sweep that release 0.2.0 has taken in keeps its folder, which has its results."""
+    return f"{OLD_PLACE}/{name}" if os.path.isdir(f"{OLD_PLACE}/{name}") else f"{PLACE}/{name}"
 
 
 def make(folder: Path, *inner: str) -> None:
     try:
-        folder.parent.mkdir(exist_ok=True)
+        for above in (folder.parents[1], folder.parent):
+            paths.make_hidden(above)
         folder.mkdir(mode=0o700, exist_ok=True)
         refuse_unless_private(folder, folder.lstat())
         for name in inner:
             (folder / name).mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be made: {error.strerror}. Use a folder of your own.") from None
+
+
+@contextmanager
+def claimed(folder: Path, state_id: str, author: str) -> Iterator[None]:
+    """Tell `clean` which state folder knows this one's sweeps, and which process is still filling it."""
+    make(folder)
+    mark = folder / f"{OWNER}{state_id}"
+    mark.write_text(author)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            mark.write_text("")
 
 
 def refuse_unless_private(path: Path | str, status: os.stat_result) -> None:

@@ -1,5 +1,6 @@
 """The submit file that does what a mapped command does, for condor_submit and `htco run` alike."""
 
+import os
 import shutil
 from collections.abc import Iterator
 
@@ -24,10 +25,15 @@ def submit_file(name: str, command: Command) -> Iterator[str]:
     own |= {"getenv": "true", "output": f"{name}.$(Process).out", "error": f"{name}.$(Process).err"}
     commands = Commands(own | dict(command.assigned))
     rows = [Row(params=params) for params in command.params]
+    listed = command.split.lists if command.split else ()
+    if command.split:
+        command.split.send_files(commands)
+        unsplit = Description(folder=os.getcwd(), environment={}, blocks=(Block(commands=dict(commands)),))
+        rows = list(command.split.rows(unsplit, iter(rows), ()))
     columns = {column: words.macro_for(column) for column in rows[0].params}
     values = [[row.params[column] for column in columns] for row in rows]
     if not all(map(_is_one_word, (value for row in values for value in row))):
-        values, columns = _with_whole_arguments(commands, rows, columns)
+        values, columns = _with_whole_arguments(commands, rows, columns, listed)
     if any(words.MARK in text for text in (*commands.values(), *(value for row in values for value in row))):
         raise InputError("No submit file can hold a line break or `$$` in an argument. Put it in a script.")
     yield "# Anyone can read a job's ad, and getenv = true copies your whole environment there."
@@ -43,10 +49,10 @@ def _is_one_word(value: str) -> bool:
 
 
 def _with_whole_arguments(
-    commands: Commands, rows: list[Row], columns: dict[str, str]
+    commands: Commands, rows: list[Row], columns: dict[str, str], listed: tuple[str, ...]
 ) -> tuple[list[list[str]], dict[str, str]]:
     """A queue statement cuts its rows at blanks and commas, all but the last column."""
-    block = Block(commands={"arguments": commands["arguments"]}, literal=True)
+    block = Block(commands={"arguments": commands["arguments"]}, literal=True, lists=listed)
     description = Description(folder="", environment={}, blocks=(block,), map_folder="none")
     expansion = Expansion(Recipe(description, {}, None), ["arguments"])
     commands["arguments"] = "$(item_arguments)"

@@ -13,7 +13,9 @@ _MACRO = "\0"  # no word of a command can hold a zero byte
 class Template:
     def __init__(self, names: Iterable[str], *, has_parents: bool = False) -> None:
         self.names = list(names)
-        self._macros = {"index": "Process"} | ({"parentoutputs": "ParentOutputs"} if has_parents else {})
+        self._macros = {"index": "Process"} | (
+            {"parentoutputs": "ParentOutputs", "manifest": "Manifest"} if has_parents else {}
+        )
         self._macros |= {name.lower(): words.macro_for(name) for name in self.names}
         self._braces = re.compile(rf"\{{({'|'.join(map(re.escape, self._macros))})\}}", re.IGNORECASE)
 

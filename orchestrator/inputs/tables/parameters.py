@@ -17,6 +17,7 @@ from orchestrator.inputs.limits import MAX_COLUMNS, MAX_ITEMS, refuse_too_many
 from orchestrator.inputs.tables import columns
 from orchestrator.inputs.tables.formats import Table, from_records, read_table
 from orchestrator.inputs.tables.grid import Axis, Grid, product, read_grid
+from orchestrator.inputs.tables.split import Split
 from orchestrator.inputs.tables.values import as_text, refuse_uncarriable
 
 ItemData = Iterable[Mapping[str, Any] | str | int | float | os.PathLike[str]]
@@ -29,13 +30,16 @@ def from_parameters(
     table: TableSource | None,
     reading: TableForm,
     grid: Grid,
+    split: Split | None,
     warnings: list[str],
 ) -> tuple[Block, Iterator[Row]]:
     commands, queue = parts[0]
     for _, unused in parts:
         unused.close()
-    if itemdata is not None and (table is not None or grid):
-        raise InputError("Item data cannot be combined with a table or grid. Pass its dicts as the table.")
+    if itemdata is not None and (table is not None or grid or split):
+        raise InputError(
+            "Item data cannot be combined with a table, grid or split. Pass its dicts as the table."
+        )
     if len(parts) > 1 or (queue.variables and itemdata is None) or not queue.count:
         raise InputError(
             "The submit file lists items of its own, so it is unclear which to run. End it with a single"
@@ -47,7 +51,12 @@ def from_parameters(
         names, rows = _table_and_grid(
             commands, table, reading, read_grid(grid, warnings), queue.count, warnings
         )
-    block = make_block(commands, names, repeat=queue.count, literal=itemdata is None)
+    if split:
+        names = split.beside(names)
+        split.send_files(commands)
+    block = make_block(
+        commands, names, repeat=queue.count, literal=itemdata is None, lists=split.lists if split else ()
+    )
     return block, _repeat(rows, queue.count)
 
 

@@ -11,11 +11,11 @@ from sqlmodel import Session, col
 from orchestrator.core.lifecycle.states import NOT_DONE, UNFINISHED, Demand, ItemState, JobState
 from orchestrator.core.records.record import Acceptance, Dependencies, ItemEntry
 from orchestrator.core.sweeps.description import Row
-from orchestrator.core.sweeps.parents import Parent
 from orchestrator.store import counters, moves
 from orchestrator.store.records import records
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items
+from orchestrator.store.sweeps.shares import Share
 from orchestrator.store.tables import Attempt, Item, Job, Sweep, Transition
 
 _SAMPLE = 900
@@ -238,10 +238,14 @@ def accept(
     return len(found)
 
 
-def has_run_since(session: Session, parent: Parent, span: range, job: int) -> bool:
-    """Whether any of these items of a parent is being run again, or was since its child's job was made."""
+def has_run_since(session: Session, share: Share, job: int) -> bool:
+    """Whether any of these parent items is being run again, or was since its child's job was made."""
     is_later = (col(Item.done_by) > job) | (_STATE.in_(UNFINISHED) & col(Item.revision).is_not(None))
-    return bool(session.scalar(select(exists().where(*_within(parent.id, span), is_later))))
+    return any(
+        session.scalar(select(exists().where(col(Item.sweep_id) == parent.id, among, is_later)))
+        for parent, indexes in share
+        for among in items.among(indexes)
+    )
 
 
 def core_hours_each(session: Session, sweep_id: int, indexes: Sequence[int]) -> float | None:

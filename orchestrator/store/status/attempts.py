@@ -75,6 +75,14 @@ def last_runs(
     return {index: LastRun(*facts) for some in found for index, *facts in some}
 
 
+def telling_stamps(session: Session, sweep_id: int, span: range) -> set[tuple[int, str]]:
+    """Each item's index, with the stamps of its last run and of the one that made its last good result."""
+    query = select(Item.index, Job.id, Job.submitted_at).join(Job, col(Job.id) == Item.done_by)
+    good = session.exec(query.where(Item.sweep_id == sweep_id, *items.among(span)))
+    last = ((index, run.stamp) for index, run in last_runs(session, sweep_id, span).items())
+    return {*last, *((index, stamp(job, submitted_at)) for index, job, submitted_at in good)}
+
+
 def last_jobs(session: Session, sweep_id: int, indexes: Sequence[int]) -> dict[int, Job]:
     """Return each item's last job that started by index, for the items that have one."""
     runs = last_runs(session, sweep_id, indexes)

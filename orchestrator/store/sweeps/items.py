@@ -1,11 +1,12 @@
 """Find and count a sweep's items."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, func, or_, update
+from sqlalchemy import ColumnElement, Text, and_, bindparam, cast, func, or_, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle import item_state
@@ -29,11 +30,24 @@ def at(session: Session, sweep_id: int, index: int) -> Item:
     return session.get_one(Item, (sweep_id, index))
 
 
-def among(indexes: Sequence[int]) -> Iterator[ColumnElement[bool]]:
+def among(indexes: Sequence[int], column: Any = None) -> Iterator[ColumnElement[bool]]:
     """Conditions that together choose these items, each short enough for one statement."""
+    column = col(Item.index) if column is None else column
     if isinstance(indexes, range) and indexes.step == 1:
-        return iter([col(Item.index).between(indexes.start, indexes.stop - 1)])
-    return map(col(Item.index).in_, bulk.of(indexes))
+        return iter([column.between(indexes.start, indexes.stop - 1)])
+    return map(column.in_, bulk.of(indexes))
+
+
+def params_of(
+    session: Session, sweep_id: int, indexes: Sequence[int]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The indexes must ascend. This is several times as fast as loading the rows."""
+    query = (
+        select(Item.index, cast(Item.row, Text)).where(Item.sweep_id == sweep_id).order_by(col(Item.index))
+    )
+    for where in among(indexes):
+        for index, text in session.connection().execute(query.where(where)).all():
+            yield index, json.loads(text).get("params", {})
 
 
 def by_index(session: Session, sweep_id: int, indexes: Iterable[int]) -> dict[int, Item]:

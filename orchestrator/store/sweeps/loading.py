@@ -27,6 +27,7 @@ from orchestrator.store.sweeps import items
 from orchestrator.store.tables import (
     AvoidedHost,
     Counter,
+    GroupMember,
     Item,
     ItemCount,
     Job,
@@ -113,7 +114,7 @@ def erase(store: Store, sweep_id: int) -> None:
                 ).first()
                 session.exec(delete(Item).where(mine, col(Item.index) < (beyond or 2**31 - 1)))
                 if beyond is None:
-                    for owned in (ItemCount, AvoidedHost, Revision, Record, WrittenFiles):
+                    for owned in (GroupMember, ItemCount, AvoidedHost, Revision, Record, WrittenFiles):
                         session.exec(delete(owned).where(col(owned.sweep_id) == sweep_id))
                     session.exec(delete(Sweep).where(col(Sweep.id) == sweep_id))
                     return

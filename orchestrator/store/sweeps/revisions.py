@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.sweeps.description import Recipe
 from orchestrator.store.sweeps import sweeps
-from orchestrator.store.tables import Revision, Sweep
+from orchestrator.store.tables import Item, Revision, Sweep
 
 
 def keep(session: Session, sweep: Sweep, recipe: Recipe, now: float) -> int:
@@ -45,6 +45,12 @@ def without_records(session: Session, sweep: Sweep) -> Sequence[int]:
 
 def of_sweep(session: Session, sweep: Sweep) -> Sequence[Revision]:
     return session.exec(select(Revision).where(Revision.sweep_id == sweep.id)).all()
+
+
+def of_results(session: Session, sweep: Sweep) -> Sequence[Revision]:
+    """The revisions that items' last good results were made with."""
+    used = select(Item.revision).where(Item.sweep_id == sweep.id).distinct()
+    return session.exec(select(Revision).where(col(Revision.id).in_(used))).all()
 
 
 def next_recipe(sweep: Sweep, own_changes: dict[str, str] | None = None) -> Recipe:

@@ -72,9 +72,9 @@ def not_done_within(
 
 
 def states_within(
-    session: Session, sweep: Sweep, span: range, states: Sequence[ItemState]
+    session: Session, sweep: Sweep, span: Sequence[int], states: Sequence[ItemState]
 ) -> dict[int, ItemState]:
-    """The items in these states that were not dropped."""
+    """The items in these states that were not dropped. `span` is a range, or has at most 900 indexes."""
     its: Any = (
         Item.sweep_id == sweep.id,
         *items.among(span),

@@ -46,6 +46,10 @@ def all_visible(session: Session) -> list[Sweep]:
     return list(session.exec(select(Sweep).where(VISIBLE).order_by(col(Sweep.id))))
 
 
+def all_with_hidden(session: Session) -> Sequence[Sweep]:
+    return session.exec(select(Sweep).order_by(col(Sweep.id))).all()
+
+
 def take_up(session: Session, sweep: Sweep, now: float) -> None:
     """Set a sweep going after a change to its items, or end it if that has left nothing to do."""
     has_work = any(count for state, count in items.counts(session, sweep.id).items() if not state.is_final)
@@ -119,8 +123,8 @@ def changes_with(sweep: Sweep, own: dict[str, str] | None) -> dict[str, str]:
         # HTCondor ignores allowed_execute_duration for a job that starts within its shadow's first second.
         limit = str(options.timeout)
         if checkpoints(sweep.description, changes):  # a shorter limit of its own only ends one of its runs
-            own = changes.get("allowed_job_duration", f"$(allowed_job_duration:{limit})")
-            limit = f"min({{{own}, {limit}}})"
+            its = changes.get("allowed_job_duration", f"$(allowed_job_duration:{limit})")
+            limit = f"min({{{its}, {limit}}})"
         changes["allowed_job_duration"] = limit
     if options.per_host or options.whole_machine:
         cpus = changes.get("request_cpus", "$(request_cpus:1)")

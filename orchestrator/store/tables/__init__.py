@@ -6,6 +6,7 @@ from orchestrator.store.tables.records import Record, WrittenFiles
 from orchestrator.store.tables.schedds import Counter, EventLog, Schedd
 from orchestrator.store.tables.sweeps import (
     AvoidedHost,
+    GroupMember,
     Item,
     ItemChange,
     ItemCount,
@@ -25,6 +26,7 @@ __all__ = [
     "Counter",
     "EventLog",
     "Feed",
+    "GroupMember",
     "HistoryState",
     "Item",
     "ItemChange",

@@ -43,6 +43,8 @@ class Sweep(SQLModel, table=True):
     relocated_at: float | None = None  # when it was taken up in the folder that its project had moved to
     landmarks: list[str] = Field(default_factory=list, sa_type=typed(list[str]))  # they identify its folder
     work_folder: WorkFolder = Field(default=WorkFolder.NONE, sa_type=by_value(WorkFolder))
+    # Release 0.2.0 had its work folder in use at the upgrade, and that lies outside the hidden folder.
+    has_old_bundles: bool = Field(default=False, sa_column_kwargs=FALSE)
     # The ids are in the order of its options. None is ever given twice, so a forgotten parent has no heir.
     parent_ids: list[int] = Field(default_factory=list, sa_type=typed(list[int]))
     parent_folders: list[str] = Field(
@@ -137,6 +139,21 @@ class Item(SQLModel, table=True):
     @property
     def dropped(self) -> bool:
         return self.demand is Demand.DROPPED
+
+
+class GroupMember(SQLModel, table=True):
+    """The item of a `--group-by` sweep that merges one item of a parent."""
+
+    __tablename__ = "group_member"
+    __table_args__ = (
+        Index("member_by_group", "sweep_id", "owner", "place", "index"),
+        {"sqlite_with_rowid": False},
+    )
+
+    sweep_id: int = Field(primary_key=True)
+    place: int = Field(primary_key=True)  # of the parent, among the sweep's parents
+    index: int = Field(primary_key=True)  # of the parent's item
+    owner: int  # the index of the sweep's own item
 
 
 class ItemCount(SQLModel, table=True):

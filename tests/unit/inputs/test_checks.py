@@ -110,7 +110,7 @@ def test_inputs_that_an_earlier_sweep_may_write_only_warn():
 
 
 def test_a_manifest_needs_a_parent_but_not_to_be_there_yet():
-    assert check({"transfer_input_files": "m.0.manifest.jsonl"}, waits=True).findings() == []
+    assert check({"transfer_input_files": ".htco/m.0.manifest.jsonl"}, waits=True).findings() == []
     [finding] = check({"arguments": "$(Manifest)"}).findings()
     assert "--after" in finding.message
 

@@ -1,4 +1,4 @@
-"""Pack what a job's calls of a function left. A call is done only once its result is in the pack."""
+"""Pack what the items of `map` left. A call is done only once its result is in the pack."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.calls import LOOSE, RESULT
 from orchestrator.core.lifecycle.states import Cause
 from orchestrator.core.recovery.results import Results
 from orchestrator.core.status import messages
@@ -15,13 +14,15 @@ from orchestrator.files import call_packs
 from orchestrator.files.call_packs import Packs, Piece
 from orchestrator.probe import packs
 from orchestrator.probe.resident import PACK
+from orchestrator.store.sweeps import done_items
 
 _LONGEST_WORDS = 400
+_OPEN_AT_ONCE = 250  # items
 
 
 def pack(description: Description, stamp: str, bundle: Path | None, indexes: Sequence[int]) -> set[int]:
     """Return the indexes whose result has just been packed."""
-    return _pack_bundle(description, stamp, bundle) if bundle else _pack_loose(description, stamp, indexes[0])
+    return _pack_bundle(description, stamp, bundle) if bundle else pack_loose(description, stamp, indexes)
 
 
 def _pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]:
@@ -38,19 +39,22 @@ def _pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]
     return packed
 
 
-def _pack_loose(description: Description, stamp: str, index: int) -> set[int]:
-    """A call that had a job to itself leaves three files."""
-    loose = Path(description.private_folder, LOOSE)
-    names = (f"{index}.out", f"{index}.err", f"{RESULT}{index}")
-    paths = {
-        kind: path for kind, name in zip(packs.KINDS, names, strict=True) if (path := loose / name).is_file()
-    }
-    with ExitStack() as stack:
-        files = {kind: stack.enter_context(path.open("rb")).fileno() for kind, path in paths.items()}
-        pieces = {(index, kind): Piece(file, 0, os.fstat(file).st_size) for kind, file in files.items()}
-        packed = call_packs.store(description, stamp, pieces)
-    for path in paths.values():
-        path.unlink()
+def pack_loose(description: Description, stamp: str, indexes: Sequence[int]) -> set[int]:
+    """A command leaves two files, and a call that had a job to itself three."""
+    packed = set()
+    for some in done_items.pages(sorted(indexes), _OPEN_AT_ONCE):
+        found = (
+            ((index, kind), path)
+            for index in some
+            for kind, path in call_packs.loose(description, index).items()
+        )
+        paths = {key: path for key, path in found if os.path.isfile(path)}
+        with ExitStack() as stack:
+            files = {key: stack.enter_context(open(path, "rb")).fileno() for key, path in paths.items()}
+            pieces = {key: Piece(file, 0, os.fstat(file).st_size) for key, file in files.items()}
+            packed |= call_packs.store(description, stamp, pieces)
+        for path in paths.values():
+            os.unlink(path)
     return packed
 
 

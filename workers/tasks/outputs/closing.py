@@ -14,9 +14,8 @@ from orchestrator.core.records.record import UNREACHED, Checkout, Dependencies, 
 from orchestrator.core.records.sealing import JobRun, Sealed, Watch
 from orchestrator.core.recovery.results import Results
 from orchestrator.core.sweeps.description import Recipe, Row
-from orchestrator.core.sweeps.parents import shares
 from orchestrator.errors import InputError
-from orchestrator.files import keeping, products, result_folders
+from orchestrator.files import keeping, manifests, products, result_folders
 from orchestrator.files.call_packs import Packs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks, opened
@@ -27,6 +26,7 @@ from orchestrator.store.polling import jobs
 from orchestrator.store.records import records, results
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, parents, revisions
+from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Job, Record, Sweep
 from orchestrator.system.patience import patiently
 from workers.runtime.context import Context
@@ -94,9 +94,8 @@ class Closer:
             self._proven = records.proven_code(session, sweep.id)
             self._busy_since = jobs.first_start(session, sweep)
             theirs = list(filter(None, parents.linked(session, sweep)))
-            self._parents = (
-                parents.with_counts(session, theirs) if any(one.edited_at for one in theirs) else []
-            )
+            is_edited = any(one.edited_at for one in theirs)
+            self._shares = Shares.of_sweep(session, sweep, None if is_edited else ())
 
     def close(self, job: Job, found: Results) -> None:
         """This only reads, so it can be repeated."""
@@ -142,8 +141,7 @@ class Closer:
         return ended
 
     def _has_parent_run(self, session: Session, job: Job, one: _Ended) -> bool:
-        its = shares(self._parents, self._sweep.options.share, one.number)
-        return any(results.has_run_since(session, parent, span, job.id) for parent, span in its)
+        return results.has_run_since(session, self._shares.of(session, one.number), job.id)
 
     def _close(self, job: Job, one: _Ended, has_parent_run: bool) -> _Closed:
         recipe, its_products = self._recipes[job.revision]
@@ -311,11 +309,10 @@ class Closer:
     def after_successes(self, job: Job) -> None:
         """Call this once SQL has the results. It can be repeated."""
         recipe, files = self._recipes[job.revision]
-        for one in (
-            closed.ended
-            for closed in self._closed[job.id]
-            if closed.ended.is_done and (job.reruns or recipe.expect)
-        ):
+        done = [closed.ended for closed in self._closed[job.id] if closed.ended.is_done]
+        for one in done if self._sweep.options.fan_in or self._sweep.options.group_by else ():
+            manifests.delete(manifests.path_for(recipe.description, one.number, one.row, recipe.changes))
+        for one in done if job.reruns or recipe.expect else ():
             outputs, streams = files.with_streams(one.number, one.row)
             written = files.written_streams(one.number, one.row) if job.reruns else []
             for path in outputs:

@@ -5,11 +5,12 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
 from orchestrator.core.recovery.results import Results
-from orchestrator.files import products
+from orchestrator.files import bundle_folders, products
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
@@ -110,16 +111,18 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     with context.store.read() as session:
         its_attempts = attempts.live_in(session, job)
     indexes = [attempt.index for attempt in its_attempts]
-    folder = outbox.folder_of(context, sweep) / str(job.token) if job.bundled else None
+    folder = bundle_folders.of_sweep(context.home.id, sweep) / str(job.token) if job.bundled else None
     stamp = attempts.stamp(job.id, job.submitted_at)
     description = sweep.description
     try:
         packed = calls.pack(description, stamp, folder, indexes) if description.function else None
         found = (
-            outbox.collect(folder, job.state, reruns=job.reruns)
+            outbox.collect(folder, Path(description.folder), job.state, reruns=job.reruns)
             if folder
             else jobs.exit_results(job, indexes)
         )
+        if description.packs_streams and not description.function:
+            calls.pack_loose(description, stamp, list(found.outcomes) if found.complete else indexes)
         found = _with_expected_files(context, sweep, job, its_attempts, found)
         return found if packed is None else calls.judged(description, stamp, found, packed)
     except OSError as error:
@@ -137,9 +140,9 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
 
 
 def _tidy(context: Context, known: Sweep) -> None:
-    folder = outbox.folder_of(context, known)
+    folder = bundle_folders.of_sweep(context.home.id, known)
     # The listing comes first: a bundle is committed before it is packed, so each listed one has its job.
-    present = outbox.bundles_in(folder)
+    present = bundle_folders.bundles_in(folder)
     with context.store.write() as session:
         sweep = sweeps.by_id(session, known.id)
         # A plain job's launcher may lie there too.
@@ -149,8 +152,11 @@ def _tidy(context: Context, known: Sweep) -> None:
         moves.work_folder(session, sweep, WorkFolder.TIDYING if is_tidying else WorkFolder.IN_USE)
     usage.collect_note_files(context, folder)
     if is_tidying:
-        present = outbox.bundles_in(folder)
-    kept = [bundle for bundle in present if bundle.name not in tokens and not outbox.remove(bundle)]
+        present = bundle_folders.bundles_in(folder)
+    ended = [bundle for bundle in present if bundle.name not in tokens]
+    kept = list(filter(bundle_folders.may_hold_output, ended))
+    for bundle in set(ended) - set(kept):
+        shutil.rmtree(bundle, ignore_errors=True)
     if not is_tidying:
         return
     if kept:

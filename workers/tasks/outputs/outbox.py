@@ -20,13 +20,10 @@ from orchestrator.condor.submit.bundle import COMPLAINTS
 from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit
-from orchestrator.core.recovery.fallbacks import OWN_FOLDER_PREFIX
 from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.files import streams
 from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
-from orchestrator.store.tables import Sweep
-from workers.runtime.context import Context
 
 _MAX_RESULTS_BYTES = 2**25
 
@@ -47,13 +44,8 @@ class _Line(BaseModel):
     timed_out: bool = False
 
 
-def folder_of(context: Context, sweep: Sweep) -> Path:
-    """The folder holds one for each of the sweep's open bundles, named after the job's token."""
-    return Path(sweep.description.folder, f"{OWN_FOLDER_PREFIX}{context.home.id}-{sweep.id}")
-
-
-def collect(folder: Path, state: JobState, *, reruns: bool = False) -> Results:
-    """Raises OSError if the bundle's own files cannot be read, which is no evidence of anything."""
+def collect(folder: Path, start: Path, state: JobState, *, reruns: bool = False) -> Results:
+    """`start` is the sweep's folder. An OSError is raised for unreadable files, and proves nothing."""
     exited = state in (JobState.DONE, JobState.FAILED)  # HTCondor has then brought back all of the outbox.
     lines: dict[int, _Line] = {}
     complete = False
@@ -81,7 +73,7 @@ def collect(folder: Path, state: JobState, *, reruns: bool = False) -> Results:
                 shutil.rmtree(folder / OUTBOX / str(index), ignore_errors=True)
                 arrived.discard(str(index))
             if line.sandboxed:
-                _deliver(folder / OUTBOX / str(index), plans[index], arrived, folder.parents[1])
+                _deliver(folder / OUTBOX / str(index), plans[index], arrived, start)
         except OSError as error:
             os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
             if lacks_room(error):
@@ -161,19 +153,3 @@ def _move(source: Path, target: str) -> None:
         if os.path.isfile(target):
             shutil.copymode(source, target)
     source.unlink()
-
-
-def bundles_in(folder: Path) -> list[Path]:
-    return list(folder.glob("[0-9a-f]*.*"))
-
-
-def remove(bundle: Path) -> bool:
-    """Remove a bundle's folder unless it may hold undelivered output. Returns whether it was removed."""
-    errors: list[OSError] = []
-    walk = os.walk(bundle / OUTBOX, onerror=errors.append)
-    left = {Path(parent, name) for parent, _, names in walk for name in names} - {bundle / RESULTS}
-    was_never_packed = all(isinstance(error, FileNotFoundError) for error in errors) and bundle.is_dir()
-    if left or (errors and not was_never_packed):
-        return False
-    shutil.rmtree(bundle, ignore_errors=True)
-    return True

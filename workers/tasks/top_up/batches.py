@@ -12,7 +12,7 @@ from orchestrator.core.lifecycle.states import SweepState, WorkFolder
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.submitting.batches import Batch, NewJob
 from orchestrator.core.sweeps.description import Recipe, Row, logs_xml
-from orchestrator.files import streams
+from orchestrator.files import bundle_folders, streams
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
@@ -23,7 +23,6 @@ from orchestrator.store.sweeps import items, revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import left_out
 from workers.runtime.context import Context
-from workers.tasks.outputs import outbox
 from workers.tasks.top_up import bundling
 from workers.tasks.top_up.snapshots import Rerun
 
@@ -125,7 +124,7 @@ def of_loads(
         needs=sweep.needs,
         priority=options.priority,
         probe=options.probe,
-        bundle_folder=str(outbox.folder_of(context, sweep)) if new[0].bundled else None,
+        bundle_folder=str(bundle_folders.of_sweep(context.home.id, sweep)) if new[0].bundled else None,
         omitted=omitted,
         is_trial=bundling.is_on_trial(chosen[0]),
         spool=options.spool,
@@ -146,7 +145,9 @@ def with_launcher_folder(
     is_needed = is_plain and (is_out_of_reach or Omission.SHELL in batch.omitted)
     if is_needed:
         moves.work_folder(session, sweep, WorkFolder.IN_USE)
-    return replace(batch, launcher_folder=str(outbox.folder_of(context, sweep)) if is_needed else None)
+    return replace(
+        batch, launcher_folder=str(bundle_folders.of_sweep(context.home.id, sweep)) if is_needed else None
+    )
 
 
 def finish(context: Context, session: Session, begun: Begun, answer: Accepted | Refused | Rejected) -> None:

@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol
 
+from orchestrator.condor.language import paths
 from orchestrator.control.intake import intake
 from orchestrator.control.intake.admission import PoolAdmission
-from orchestrator.errors import HtcoError, UnavailableError
+from orchestrator.control.trials.subjects import TrialItem
+from orchestrator.core.sweeps.description import HIDDEN
+from orchestrator.errors import HtcoError, InputError, UnavailableError
 from orchestrator.files.streams import tail
 from orchestrator.host import service
 from orchestrator.host.home import Home
@@ -60,18 +63,24 @@ def try_out(
     home: Home,
     settings: Settings,
     store: Store,
-    source: Input,
+    subject: TrialItem,
     command: Sequence[str],
     schedd: str | None,
     handle: Callable[[str], Handle],
 ) -> Trial:
     """A trial runs as a one-item sweep, so that the cap holds. Nothing of it is left afterwards."""
     service.check_can_serve(home, settings)
+    source = subject.source
+    if command and source.description.map_folder:
+        raise InputError("An item of `map` runs only its own command on a node. --here takes another.")
+    options = _OPTIONS | ({} if subject.spool is None else {"spool": subject.spool})
     name = f"try-{secrets.token_hex(3)}"
     # The folder lies beside the user's files, where the schedd and a node without file transfer can reach it.
-    folder = os.path.join(source.description.folder, f".htco-{name}")
+    hidden = os.path.join(source.description.folder, HIDDEN)
+    folder = os.path.join(hidden, name)
+    paths.make_hidden(hidden)
     try:
-        request = intake.Request(name=name, schedd=schedd, options=_OPTIONS)
+        request = intake.Request(name=name, schedd=schedd, options=options)
         intake.take_in(home, settings, store, for_trial(source, command, folder), request, PoolAdmission())
         sweep = handle(name)
         try:
@@ -95,6 +104,8 @@ def try_out(
             _clear(sweep)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            os.rmdir(hidden)
 
 
 def _wait(sweep: Handle) -> None:

@@ -1,0 +1,91 @@
+"""Check a description, or try one item, apart from any sweep. `of_parents` has options such as `after`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.api.opening import meant, open_state
+from orchestrator.api.sweep import Sweep
+from orchestrator.errors import UnavailableError
+from orchestrator.host import logins
+from orchestrator.host.home import Home
+from orchestrator.host.settings import load_settings
+from orchestrator.options import Options
+from orchestrator.store import tables
+from orchestrator.views import Trial
+
+if TYPE_CHECKING:
+    from orchestrator.checks.preview import Preview
+    from orchestrator.control.trials.subjects import TrialItem
+    from orchestrator.inputs import Input
+
+
+def _parents(source: "Input", given: Mapping[str, Any]) -> tuple[Options, list[tables.Sweep]]:
+    """A file that is a later stage already keeps its parents. No database is made for the sake of a check."""
+    from orchestrator.control.intake import identity
+
+    if given:
+        return identity.parents_meant(open_state()[2], given)
+    if source.name and Home.locate().has_id:
+        with suppress(UnavailableError):
+            return identity.parents_so_far(open_state()[2], source.name, os.getcwd())
+    return Options(), []
+
+
+def check(source: "Input", of_parents: Mapping[str, Any], *, schedd: str | None, jobs: int) -> "Preview":
+    from orchestrator.checks.preview import preview
+    from orchestrator.control.intake import stages
+
+    logins.offer(Home.locate())
+    source = source.in_parts()
+    options, found = _parents(source, of_parents)
+    if found:
+        store = open_state()[2]
+        source = stages.with_parents(store, source, source.name or "", options, found)
+        source = stages.foreseen(store, source, options, found, max(1, jobs))
+    return preview(source, schedd or load_settings(Home.locate()).schedd, jobs, waits=bool(found))
+
+
+@contextmanager
+def first_item(source: "Input", of_parents: Mapping[str, Any]) -> Iterator["TrialItem"]:
+    from orchestrator.control.trials import subjects
+
+    logins.offer(Home.locate())
+    options, found = _parents(source, of_parents)
+    if not found:
+        yield subjects.TrialItem(source.in_parts())
+        return
+    with subjects.of_a_later_stage(open_state()[2], source.in_parts(), options, found) as item:
+        yield item
+
+
+@contextmanager
+def stored_item(text: str, *, debugs: bool) -> Iterator["TrialItem"]:
+    """`text` is NAME:INDEX."""
+    from orchestrator.control.trials import subjects
+
+    home, _, store = open_state()
+    name, _, index = meant(home, store, text).rpartition(":")
+    with subjects.of_a_sweep(store, name, int(index), debugs=debugs) as item:
+        yield item
+
+
+def on_a_node(item: "TrialItem", command: Sequence[str], *, schedd: str | None) -> Trial:
+    from orchestrator.control.trials import trial
+
+    return trial.try_out(*open_state(), item, command, schedd or item.schedd, Sweep)
+
+
+def here(item: "TrialItem", command: Sequence[str]) -> int:
+    """Run it in this terminal, and return its exit status."""
+    from orchestrator.control.trials import terminal
+
+    return terminal.run(item, command)
+
+
+def interactively(item: "TrialItem", *, schedd: str | None) -> int:
+    """Open a shell on an execute node, and return its exit status."""
+    from orchestrator.control.trials import trial
+
+    return trial.interactive(item.source, schedd or item.schedd or load_settings(Home.locate()).schedd)
