@@ -40,8 +40,9 @@ def _merge(rig: Rig, name: str, **options: str) -> None:
         slices.append(time.perf_counter() - start)
     manifests = rig.folder.glob(f".htco/{name}*.jsonl")
     assert sum(path.read_bytes().count(b"\n") for path in manifests) == ITEMS
+    whole = taken_in + sum(slices)
     print(
-        f"{name}: {taken_in + sum(slices):.1f} s, {taken_in:.1f} s of them in the command; the longest slice {max(slices):.1f} s"
+        f"{name}: {whole:.1f} s, {taken_in:.1f} s of them in the command; longest slice {max(slices):.1f} s"
     )
 
 

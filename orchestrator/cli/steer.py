@@ -103,10 +103,10 @@ def set_(name: str, changes: tuple[str, ...], **options: Any) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, required=True, metavar="NAME...")
-def forget(names: tuple[str, ...]) -> None:
+@click.argument("name", nargs=-1, required=True, metavar="NAME...")
+def forget(name: tuple[str, ...]) -> None:
     """Delete all that htco knows of sweeps. Their jobs' files stay."""
-    for sweep in api.latest_first(names):
+    for sweep in api.latest_first(name):
         sweep.forget()
         show(f"{sweep.name} is forgotten.")
 

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from orchestrator.condor.language import macros, paths
@@ -23,6 +24,7 @@ from orchestrator.files.products import Files
 NAME = "htco_manifest"
 SUFFIX = ".manifest.jsonl"
 BASIS_DIGITS = 12
+_encode = json.JSONEncoder(check_circular=False).encode
 _SENT = f".sent/{HIDDEN}"  # after a manifest's path, this names the folder that is transferred
 
 
@@ -82,6 +84,7 @@ def delete(path: str) -> None:
     shutil.rmtree(os.path.dirname(path + _SENT), ignore_errors=True)
     with suppress(OSError):
         os.unlink(path)
+    paths.drop_hidden(Path(path).parents[1])
 
 
 def is_newer(path: str, times: Iterable[float | None]) -> bool:
@@ -101,7 +104,7 @@ class Draft:
 
     def last_entry(self) -> dict[str, Any] | None:
         """Return the draft's last whole entry, and cut off what a kill has left of a further line."""
-        paths.make_hidden(os.path.dirname(self._path))
+        paths.add_to_hidden(Path(self._draft), Path.touch)
         with open(self._draft, "ab+") as file:
             if not file.tell():
                 return None
@@ -113,7 +116,7 @@ class Draft:
 
     def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
         with open(self._draft, "a") as file:
-            file.writelines(json.dumps(line) + "\n" for line in entries)
+            file.writelines(_encode(line) + "\n" for line in entries)
 
     def finish(self) -> None:
         os.replace(self._draft, self._path)

@@ -22,7 +22,7 @@ from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
 
 ALTERED = "was overwritten"
-_IS_A_PLAIN_PATH = re.compile(r"(?:\.?\w[\w.-]*/)*\w[\w.-]*", re.ASCII).fullmatch
+_IS_A_PLAIN_PATH = re.compile(r"(?:\.?\w[\w.-]*+/)*+\w[\w.-]*+", re.ASCII).fullmatch
 _COMMANDS = (
     *paths.PATH_COMMANDS,
     "transfer_output_files",
@@ -52,7 +52,7 @@ class Products:
         self._expected = list(expected)
         self._folder = recipe.description.folder
         self._description = recipe.description
-        self._simple = {"output", "error", "log", "should_transfer_files", *expected}
+        self._simple = {"output", "error", "log", "should_transfer_files", "transfer_output_files", *expected}
         self._expansion = Expansion(
             replace(recipe, changes=recipe.changes | expected), [*_COMMANDS, *expected]
         )
@@ -93,9 +93,13 @@ class Products:
 
     def _files(self, job: Mapping[str, str]) -> Files:
         # A million may be asked for, so the usual case takes a short cut.
-        if job.keys() <= self._simple and _IS_A_PLAIN_PATH(name := job.get("output", "")):
-            folder, outputs = self._folder, self._expected_in(job, self._folder)
-            stdout: str | None = f"{folder}/{name}"
+        names = [job[name] for name in self._expected if name in job]
+        if not names and "transfer_output_files" in job:
+            names = [name.strip().rpartition("/")[2] for name in job["transfer_output_files"].split(",")]
+        if job.keys() <= self._simple and all(map(_IS_A_PLAIN_PATH, (job.get("output", ""), *names))):
+            folder = self._folder
+            outputs = [f"{folder}/{name}" for name in names if not name.startswith(RESULT)]
+            stdout: str | None = f"{folder}/{job['output']}"
         else:
             folder = os.path.normpath(paths.working_folder(job, self._folder))
             outputs = self._expected_in(job, folder) or list(_outputs(job, folder))

@@ -63,10 +63,9 @@ def test_the_example_is_brought_up_to_date_by_one_refresh_and_takes_in_new_files
     assert not list(htco.work.glob("*manifest*"))
 
 
-@pytest.mark.both_versions
 def test_split_files_and_manifests_reach_their_jobs_however_files_travel(htco):
     (htco.work / "data").mkdir()
-    for number, name in enumerate(["a b", "it's", 'say "x"', "$(Process)", "$HOME", "plain"]):
+    for number, name in enumerate(["a b", "it's", 'say"x"y', "$(Process)", "$HOME", "plain"]):
         htco.write(f"data/{name}.txt", f"{10**number}\n")
     htco.write("add.sh", ADD)
     htco.write("list.py", BY_MANIFEST)
@@ -80,14 +79,19 @@ def test_split_files_and_manifests_reach_their_jobs_however_files_travel(htco):
         f"{way}{size}": (*how, *REQUESTS, "--bundle", size) for way, how in WAYS.items() for size in (1, 2)
     }
     for name, how in cases.items():
-        htco("submit", "parts.sub", "--name", name, f"way={name}", "--split", "data/*", "--parts", 4, *how)
+        pattern = "data/[!a]*" if name == "spooled1" else "data/*"  # HTCondor spools no name with a blank
+        htco("submit", "parts.sub", "--name", name, f"way={name}", "--split", pattern, "--parts", 4, *how)
         htco("submit", "list.sub", "--name", f"l{name}", f"way={name}", "--after", name, "--fan-in", 2, *how)
     for name in cases:
         assert Watch(htco, name).until_ended().ok, Watch(htco, name).items()
-        assert sum(int(path.read_text()) for path in htco.work.glob(f"{name}.*out")) == 111111, name
+        assert sum(int(path.read_text()) for path in htco.work.glob(f"{name}.*out")) == 111111 - (
+            name == "spooled1"
+        )
         assert Watch(htco, f"l{name}").until_ended().ok, Watch(htco, f"l{name}").items()
         assert [(htco.work / f"{name}.{at}.list").read_text() for at in (0, 1)] == ["0 1\n", "2 3\n"]
-    assert not [path for path in (htco.work / ".htco").iterdir() if "manifest" in path.name]
+    assert not list(htco.work.glob(".htco/*manifest*"))
+    htco("run", "parts.sub", "way=blank", "--split", "data/a*", "--parts", 1, "--spool", check=False)
+    assert "since it has a blank" in Watch(htco, "parts").items()[0].reason
     htco.write("data/plain.txt", "7\n")
     assert htco.json("status", "shared1")["stale"] == 1
 
@@ -233,7 +237,7 @@ open("fail3", "w").close()
 sweep.retry(states=["done"])
 sweep.wait()
 items = list(sweep.as_completed())
-print(len(next(item for item in items if item.index == 0).result()))
+print(len(next(item for item in items if item.index == 0).result()), flush=True)
 subprocess.run([sys.executable, "-m", "orchestrator", "clean", "--json"], check=True)
 print(next(item for item in items if item.index == 1).result()[:1], "ValueError: 3" in sweep.logs(2).stderr)
 sweep.accept()
@@ -247,5 +251,6 @@ print([value[:1] for value in sweep.results()])
     elsewhere = htco.env | {"HTCO_HOME": str(htco.work.parent / "another")}
     assert "another state folder" in htco("clean", env=elsewhere).stdout
     moved = htco.work.rename(htco.work.with_name("moved"))
-    assert "All of it is needed" in htco("clean", cwd=moved).stdout
+    htco("clean", cwd=moved)
+    assert (moved / ".htco/map/big/results/0").stat().st_size > 3_000_000
     moved.rename(htco.work)

@@ -48,7 +48,7 @@ def test_outputs_wait_for_a_folder_that_is_out_of_reach_however_long(rig, projec
     away.rename(project)
     rig.tick()
     assert rig.status().ok
-    assert {path.name: path.read_text() for path in project.iterdir()} == {
+    assert {path.name: path.read_text() for path in project.rglob("*") if path.name != ".htco"} == {
         f"{index}.out": f"result {index}" for index in range(10)
     }
 

@@ -328,8 +328,9 @@ def test_only_what_was_merged_from_a_rerun_or_replaced_item_turns_stale(rig):
     rig.add("s", [0, 2, 3], ARGUMENTS, update=True)
     assert list(rig.stale("pairs")) == [0]
     rig.retry("pairs", stale=True)
-    rig.run_out()
+    rig.tick()
     assert [line["index"] for line in manifest(rig, "pairs.0")] == [0]
+    rig.run_out()
     rig.steer("s", "hide")
     loading.erase(rig.store, 1)
     assert rig.stale("pairs") == {}

@@ -90,7 +90,7 @@ def test_each_merge_of_a_tree_starts_as_soon_as_its_own_share_is_done(rig):
     finish(rig, "m", [0, 1, 2])
     assert len(manifest(rig, "top.0")) == 3
     rig.run_out()
-    assert (rig.status("top").ok, list((rig.folder / ".htco").iterdir())) == (True, [])
+    assert (rig.status("top").ok, (rig.folder / ".htco").exists()) == (True, False)
 
 
 def test_what_cannot_be_merged_is_refused(rig):

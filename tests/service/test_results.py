@@ -436,7 +436,7 @@ def test_provenance_tells_what_went_in_and_what_has_changed(rig):
     write(rig, {"helper.py": "x = 1"})
     found = json.loads(json.dumps(provenance(rig.store, "s", 1)))
     assert (found["commit"], found["dirty"], found["host"]) == (git("rev-parse", "HEAD"), True, "a")
-    assert found["parents"] == [{"sweep": "p", "first": 2, "last": 2}]
+    assert found["parents"] == [{"sweep": "p", "first": 2, "last": 2, "count": 1}]
     assert found["dependencies"][1] == {
         "path": "helper.py",
         "fingerprint": "e3b0c44298fc1c149afbf4c8996fb924",

@@ -59,7 +59,9 @@ class Bundle:
         )
 
     def run(self):
-        return collect(self.folder, JobState.FAILED if self.start().wait() else JobState.DONE)
+        return collect(
+            self.folder, self.folder.parents[1], JobState.FAILED if self.start().wait() else JobState.DONE
+        )
 
 
 def causes(results):
@@ -94,7 +96,7 @@ def test_a_bundle_hands_the_rest_back_when_its_time_is_up(tmp_path):
 def test_a_bundle_gives_up_when_its_first_items_all_fail(tmp_path):
     bundle = Bundle(tmp_path, *["exit 9"] * 20)
     assert bundle.start().wait() == 9
-    assert causes(collect(bundle.folder, JobState.FAILED)) == ["exit_code"] * 5
+    assert causes(collect(bundle.folder, bundle.folder.parents[1], JobState.FAILED)) == ["exit_code"] * 5
 
 
 @pytest.mark.parametrize("sandboxed", [False, True])
@@ -105,7 +107,7 @@ def test_an_item_that_is_told_to_stop_is_not_done_whatever_it_exits_with(tmp_pat
     wait_for((tmp_path / "up").exists, every_seconds=0.02)
     process.terminate()
     assert process.wait() == -signal.SIGTERM
-    results = collect(bundle.folder, JobState.REMOVED)
+    results = collect(bundle.folder, bundle.folder.parents[1], JobState.REMOVED)
     assert (list(results.outcomes), results.interrupted) == ([] if sandboxed else [0], 1)
 
 
@@ -115,7 +117,7 @@ def test_delivery_can_be_repeated_and_fails_only_the_item_that_has_no_place(tmp_
     bundle = Bundle(tmp_path, "echo 0 > a; echo said", blocked, {"missing": "/in/put"}, sandboxed=True)
     results = bundle.run()
     assert causes(results) == [None, "transient_hold", "permanent_hold"]
-    assert collect(bundle.folder, JobState.DONE) == results
+    assert collect(bundle.folder, bundle.folder.parents[1], JobState.DONE) == results
     assert [(tmp_path / name).read_text() for name in ("a", "0.out")] == ["0\n", "said\n"]
 
 
@@ -137,5 +139,5 @@ def test_torn_and_forged_lines_prove_nothing(tmp_path):
     bundle = Bundle(tmp_path, "true", "true", "true")
     lines = ['{"item": 0, "code": 0}', '{"item": 1, "code": 0', '{"item": 2, "code": 0, "seconds": -1}', "[]"]
     (bundle.folder / RESULTS).write_text("\n".join([*lines, '{"item": 7, "code": 0}']))
-    results = collect(bundle.folder, JobState.DONE)
+    results = collect(bundle.folder, bundle.folder.parents[1], JobState.DONE)
     assert (list(results.outcomes), results.complete) == ([0], False)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import htcondor2
@@ -11,7 +11,7 @@ import htcondor2
 from orchestrator.condor.language import fatal_calls, lists, macros, paths, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import CLUSTER_MACROS, is_command, is_expression
-from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Recipe, Row
+from orchestrator.core.sweeps.description import NUMBERING, PARENT_OUTPUTS, Description, Recipe, Row
 from orchestrator.errors import InputError
 
 # Stands for the `$` of a macro that needs the cluster id, while the sweep has none yet.
@@ -72,16 +72,27 @@ def item_macros(description: Description, index: int, row: Row) -> dict[str, str
     """The macros that differ from item to item, in submit language."""
     block = description.blocks[row.block]
     row_number, step = map(str, divmod(index - block.first_index, block.repeat))
-    values = {"process": str(index), "procid": str(index), "row": row_number, "itemindex": row_number}
-    values["step"] = step
-    for name in block.commands:  # a file may use these names for macros of its own
-        values.pop(name.lower(), None)
+    number = str(index)
+    values = {"process": number, "procid": number, "row": row_number, "itemindex": row_number, "step": step}
+    for name in _own_numbers(tuple(block.commands)):
+        del values[name]
     values |= row.macros
     for name, value in (_plain_params(description, row) or row.params).items():
-        if macros.NAME.fullmatch(name):
-            key = name if "." in name else name.lower()  # MY.Attr keeps its case in the job's ad
+        if key := _as_macro(name):
             values[key] = macros.escape(value) if block.literal else value
     return values
+
+
+@lru_cache(256)
+def _own_numbers(commands: tuple[str, ...]) -> set[str]:
+    """A file may use these names for macros of its own."""
+    return set(map(str.lower, commands)) & {"process", "procid", *NUMBERING}
+
+
+@lru_cache(4096)
+def _as_macro(name: str) -> str | None:
+    """MY.Attr keeps its case in the job's ad."""
+    return (name if "." in name else name.lower()) if macros.NAME.fullmatch(name) else None
 
 
 def apply_change(commands: Commands, command: str, text: str) -> None:
@@ -233,7 +244,7 @@ class _Prepared(NamedTuple):
     expander: Expander
     macros: list[str]  # the item's own, unless a change replaces them
     spellings: dict[str, str]
-    templates: dict[str, str] | None = None  # for `str.format` with the values of `macros`, if that will do
+    templates: dict[str, str] | None = None  # for `str.format_map` with an item's macros, if that will do
 
 
 class Expansion:
@@ -267,8 +278,7 @@ class Expansion:
             prepared = self._prepared[kind]
             # An empty value of a table has to be quoted.
             if prepared.templates is not None and _PLAIN_VALUES.fullmatch(joined) and all(values.values()):
-                own = [values[name] for name in prepared.macros]
-                return {command: text.format(*own) for command, text in prepared.templates.items()}
+                return {command: text.format_map(values) for command, text in prepared.templates.items()}
         prepared.expander.select({name: values[name] for name in prepared.macros}, literals(description, row))
         expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
         return {command: text.replace(DEFERRED, "$") for command, text in expanded if text}
@@ -286,7 +296,8 @@ class Expansion:
         )
         texts = [written[name] for name in prepared.spellings.values()]
         texts += (written.get(name, "") for name in written.reach(texts))
-        is_plain = with_templates and not any(map(_MORE_THAN_A_NAME.search, texts))
+        is_plain = with_templates and all(map(str.isidentifier, values))
+        is_plain &= not any(map(_MORE_THAN_A_NAME.search, texts))
         return prepared._replace(templates=_templates(prepared, values)) if is_plain else prepared
 
 
@@ -297,7 +308,10 @@ def _templates(prepared: _Prepared, values: Mapping[str, str]) -> dict[str, str]
     expanded = ((command, prepared.expander.expand(name)) for command, name in prepared.spellings.items())
     escaped = ((command, text.replace("{", "{{").replace("}", "}}")) for command, text in expanded if text)
     return {
-        command: re.sub(r"\x0f(\d+)\x0f", r"{\1}", text).replace(DEFERRED, "$") for command, text in escaped
+        command: re.sub(r"\x0f(\d+)\x0f", lambda mark: f"{{{prepared.macros[int(mark[1])]}}}", text).replace(
+            DEFERRED, "$"
+        )
+        for command, text in escaped
     }
 
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,6 +59,26 @@ def make_hidden(path: str | Path) -> None:
         os.mkdir(path)
         with suppress(PermissionError):  # some file systems have no modes
             shutil.copymode(os.path.dirname(path), path)
+
+
+def add_to_hidden(entry: Path, create: Callable[[Path], object]) -> None:
+    """Another sweep may remove the hidden folder for being empty, just before the entry is in it."""
+    make_hidden(entry.parent)
+    try:
+        create(entry)
+    except FileNotFoundError:
+        make_hidden(entry.parent)
+        create(entry)
+
+
+def make_private(folder: Path) -> None:
+    add_to_hidden(folder, lambda path: path.mkdir(mode=0o700, exist_ok=True))
+
+
+def drop_hidden(folder: str | Path) -> None:
+    """Remove the hidden folder that lies in `folder`, if it is empty."""
+    with suppress(OSError):
+        os.rmdir(os.path.join(folder, HIDDEN))
 
 
 def input_files(job: Mapping[str, str], folder: str) -> list[str]:

@@ -49,8 +49,7 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     jobs = []
     try:
         items.create_folders()
-        paths.make_hidden(root.parent)
-        root.mkdir(mode=0o700, exist_ok=True)
+        paths.make_private(root)
         script = launcher.install(root, batch.description.folder)
         shell = wrap.own_shell(batch, root)
         for job in batch.jobs:

@@ -42,6 +42,9 @@ def check_inputs(submission: Submission) -> None:
     """One file that cannot be sent would take the whole batch down with it."""
     needed: dict[str, None] = {}
     for job in submission.expand_all(_INPUTS):
+        for name in job.get("transfer_input_files", "").split(","):
+            if len(name.split()) > 1:  # the upload would take it for two files
+                raise InputError(f"HTCondor cannot spool {name.strip()!r}, since it has a blank. Rename it.")
         needed |= dict.fromkeys(paths.input_files(job, os.getcwd()))
         if job.get("executable") and paths.sends_executable(job.get("transfer_executable")):
             needed[os.path.abspath(job["executable"])] = None

@@ -69,8 +69,7 @@ def wrap(
     is_beside = bool(batch.launcher_folder)
     try:
         if is_beside:
-            paths.make_hidden(folder.parent)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            paths.make_private(folder)
         script = launcher.install(folder, batch.description.folder)
         shell = own_shell(batch, folder)
     except OSError:

@@ -9,7 +9,7 @@ from orchestrator.condor.language import macros
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.sweeps.description import PARENT_OUTPUTS, Description, Row, without_parents
-from orchestrator.core.sweeps.parents import Parent, group_key
+from orchestrator.core.sweeps.parents import Parent
 from orchestrator.errors import InputError
 from orchestrator.files import call_packs, manifests, merging, products
 from orchestrator.inputs import Input
@@ -103,9 +103,20 @@ def _params(store: Store, parent: Parent) -> Iterator[tuple[int, dict[str, str]]
         yield from found
 
 
+def _keyed(store: Store, parent: Parent, columns: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    for page in done_items.pages(range(parent.total), items.AT_ONCE):
+        with store.read() as session:
+            found = groups.keys_of(session, parent.id, page, columns)
+        yield from found
+
+
 def _keys(store: Store, counted: Sequence[Parent], columns: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    found = (group_key(params, columns) for parent in counted for _, params in _params(store, parent))
-    yield from dict.fromkeys(found)
+    keys: dict[tuple[str, ...], None] = {}
+    for parent in counted:
+        for page in done_items.pages(range(parent.total), items.AT_ONCE):
+            with store.read() as session:
+                keys |= dict.fromkeys(groups.distinct_keys(session, parent.id, page, columns))
+    yield from keys
 
 
 def sort_into_groups(store: Store, sweep: Sweep, found: Sequence[Sweep]) -> None:
@@ -113,7 +124,7 @@ def sort_into_groups(store: Store, sweep: Sweep, found: Sequence[Sweep]) -> None
     with store.read() as session:
         known = groups.Groups(session, sweep)
     for place, parent in enumerate(_counted(store, found)):
-        for page in done_items.pages(range(parent.total), _PAGE):
+        for page in done_items.pages(range(parent.total), items.AT_ONCE):
             with store.write() as session:
                 known.sort(session, place, page)
             store.give_way()
@@ -127,7 +138,7 @@ def share_of(store: Store, options: Options, found: Sequence[Sweep], index: int,
             return Shares(0, options, counted).of(session, index)
     key = tuple(row.params.values())
     return [
-        (parent, [at for at, params in _params(store, parent) if group_key(params, options.group_by) == key])
+        (parent, [at for at, its in _keyed(store, parent, options.group_by) if its == key])
         for parent in counted
     ]
 

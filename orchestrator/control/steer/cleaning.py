@@ -99,7 +99,7 @@ def _free(store: Store, stock: _Stock) -> None:
 
 
 def _is_as_it_was(session: Session, known: Sweep) -> bool:
-    sweep = session.get(Sweep, known.id)
+    sweep = sweeps.if_present(session, known.id)
     is_same = sweep is not None and (sweep.edition, sweep.state) == (known.edition, known.state)
     return is_same and not jobs.open_jobs(session, known.schedd, sweep=known.id)
 

@@ -42,8 +42,7 @@ def for_item(store: Store, sweep: Sweep, item: Item, recipe: Recipe, left: list[
     found = look.found[item.index]
     inputs = {Path(file.path): file.use for part in (found.shared, found.own) if part for file in part.files}
     outputs, streams = products.Products(recipe).with_streams(item.index, item.row)
-    for place in (HIDDEN, TRIALS):
-        paths.make_hidden(project / place)
+    paths.add_to_hidden(project / TRIALS, paths.make_hidden)
     folder = project / TRIALS / f"{sweep.name}.{item.index}-{secrets.token_hex(3)}"
     (folder / HIDDEN).mkdir(parents=True)
     (folder / HIDDEN / OWNER).write_text(loading.author_name())

@@ -104,8 +104,7 @@ def try_out(
             _clear(sweep)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):
-            os.rmdir(hidden)
+        paths.drop_hidden(source.description.folder)
 
 
 def _wait(sweep: Handle) -> None:

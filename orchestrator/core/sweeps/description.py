@@ -67,7 +67,11 @@ class Description:
 
     def packs(self, path: str | None) -> bool:
         """Whether a stream that is written there goes into a pack once its job has ended."""
-        return self.packs_streams and (path or "").startswith(f"{self.private_folder}/")
+        return (
+            bool(self.map_folder)
+            and self.packs_streams
+            and (path or "").startswith(f"{self.private_folder}/")
+        )
 
     def cluster_key(self, row: Row) -> Hashable:
         """Return a key that is equal for items that can share a cluster.

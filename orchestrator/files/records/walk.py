@@ -223,7 +223,8 @@ class Walk:
         elif access is Access.ANY and word in (".", "./") and self._is_of_an_item:
             access = Access.READ
         self.mention(word.removeprefix("@"), access, around, may_appear=bool(suffix_of(word)[1:2].isalpha()))
-        if _SEVERAL_IN_ONE.search(word):  # such as a list with commas, or a line of another language
+        # It may be a list with commas, or a line of another language.
+        if _SEVERAL_IN_ONE.search(word) and not self._files(word, around):
             self._mention_each(mentions.in_text(patterns.unescape(word).replace("+", " "), ""), around, None)
 
     def _program(self, word: str, around: Surroundings) -> str | None:

@@ -49,8 +49,7 @@ def relative(name: str) -> str:
 
 def make(folder: Path, *inner: str) -> None:
     try:
-        for above in (folder.parents[1], folder.parent):
-            paths.make_hidden(above)
+        paths.add_to_hidden(folder.parent, paths.make_hidden)
         folder.mkdir(mode=0o700, exist_ok=True)
         refuse_unless_private(folder, folder.lstat())
         for name in inner:

@@ -1,9 +1,11 @@
 """Items that are done, each with what it was run with. There may be millions, so they come in pages."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import select
+from sqlalchemy import Text, select
+from sqlalchemy import cast as sql_cast
 from sqlmodel import Session, col
 
 from orchestrator.core.lifecycle.states import ItemState
@@ -13,6 +15,10 @@ from orchestrator.store.tables import Item
 
 PAGE = 2000
 _Sliced = TypeVar("_Sliced", bound=Sequence[Any])
+
+
+def _row(text: str) -> Row:
+    return Row(**json.loads(text))
 
 
 class DoneItem(NamedTuple):
@@ -29,7 +35,9 @@ class DoneItem(NamedTuple):
 
 def within(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[DoneItem]:
     """The indexes must ascend. Dropped items are left out."""
-    facts: Any = (Item.index, *(getattr(Item, name) for name in DoneItem._fields[1:]))
+    # The columns' own parsing would take twice as long.
+    row, earlier, outputs = (sql_cast(column, Text) for column in (Item.row, Item.earlier_row, Item.outputs))
+    facts: Any = (Item.index, row, earlier, Item.revision, outputs)
     # The concatenation hides the index by state, which would have every done item read for each page.
     is_done = col(Item.state).concat("") == ItemState.DONE
     query = (
@@ -37,8 +45,11 @@ def within(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[Done
         .where(col(Item.sweep_id) == sweep_id, is_done, ~items.DROPPED)
         .order_by(col(Item.index))
     )
-    found = (session.connection().execute(query.where(among)) for among in items.among(indexes))
-    return [DoneItem._make(row) for some in found for row in some]
+    return [
+        DoneItem(index, _row(text), before and _row(before), revision, prints and json.loads(prints))
+        for among in items.among(indexes)
+        for index, text, before, revision, prints in session.connection().execute(query.where(among)).all()
+    ]
 
 
 def pages(indexes: _Sliced, size: int | None = None) -> list[_Sliced]:

@@ -1,6 +1,7 @@
 """Sort parents' items into the groups of a `--group-by` sweep, which has an item for each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, delete, func
 from sqlmodel import Session, col, select
@@ -11,11 +12,45 @@ from orchestrator.core.sweeps.parents import group_key
 from orchestrator.core.sweeps.updating import as_text
 from orchestrator.store import bulk
 from orchestrator.store.sweeps import items, loading
-from orchestrator.store.tables import GroupMember, Sweep
+from orchestrator.store.tables import GroupMember, Item, Sweep
 
 
 def row_for(columns: Sequence[str], key: Sequence[str]) -> Row:
     return Row(params=inherited(dict(zip(columns, key, strict=True))))
+
+
+def _values(columns: Sequence[str]) -> list[Any]:
+    """The database reads these fast, but gives NULL unless a name is plain and spelt as it is stored."""
+    plain = (name if name.isascii() and name.isidentifier() else "-" for name in columns)
+    return [col(Item.row)["params", name].as_string() for name in plain]
+
+
+def keys_of(
+    session: Session, parent_id: int, indexes: Sequence[int], columns: Sequence[str]
+) -> list[tuple[int, tuple[str, ...]]]:
+    query = select(Item.index, *_values(columns)).where(Item.sweep_id == parent_id).order_by(col(Item.index))
+    pages = (session.connection().execute(query.where(among)).all() for among in items.among(indexes))
+    found = [(row[0], row[1:]) for page in pages for row in page]
+    if not any(None in key for _, key in found):
+        return found
+    return [
+        (index, group_key(params, columns)) for index, params in items.params_of(session, parent_id, indexes)
+    ]
+
+
+def distinct_keys(
+    session: Session, parent_id: int, span: range, columns: Sequence[str]
+) -> list[tuple[str, ...]]:
+    """They come in the order of their first items."""
+    values = (value.label(f"key{at}") for at, value in enumerate(_values(columns)))
+    rows = select(Item.index, *values).where(Item.sweep_id == parent_id, *items.among(span)).subquery()
+    index, *key = rows.c
+    found = list(
+        map(tuple, session.connection().execute(select(*key).group_by(*key).order_by(func.min(index))))
+    )
+    if not any(None in one for one in found):
+        return found
+    return list({one: None for _, one in keys_of(session, parent_id, span, columns)})
 
 
 class Groups:
@@ -36,8 +71,8 @@ class Groups:
         sweep, columns = self._sweep, self._sweep.options.group_by
         members = []
         new = []
-        for index, params in items.params_of(session, sweep.parent_ids[place], indexes):
-            if (key := group_key(params, columns)) not in self._owners:
+        for index, key in keys_of(session, sweep.parent_ids[place], indexes, columns):
+            if key not in self._owners:
                 number = self._owners[key] = len(self._owners)
                 new.append((number, float(number), as_text(row_for(columns, key))))
             members.append((sweep.id, place, index, self._owners[key]))

@@ -66,6 +66,10 @@ def by_id(session: Session, sweep_id: int | None) -> Sweep:
     return session.get_one(Sweep, sweep_id)
 
 
+def if_present(session: Session, sweep_id: int) -> Sweep | None:
+    return session.get(Sweep, sweep_id)
+
+
 def if_unfinished(session: Session, sweep_id: int) -> Sweep | None:
     """A command may have ended or forgotten the sweep since a task last looked."""
     return session.exec(select(Sweep).where(Sweep.id == sweep_id, UNFINISHED)).first()

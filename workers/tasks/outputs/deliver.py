@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.condor.language import paths
 from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
 from orchestrator.core.recovery.results import Results
@@ -163,6 +164,7 @@ def _tidy(context: Context, known: Sweep) -> None:
         log.warning("sweep=%s %s is kept, since it holds files that were not delivered.", sweep.name, folder)
     else:
         shutil.rmtree(folder, ignore_errors=True)
+        paths.drop_hidden(known.description.folder)
     with context.store.write() as session:
         _leave_folder(context, session, sweeps.by_id(session, known.id))
 
