@@ -52,10 +52,11 @@ def main() -> None:
     for _ in range(ROUNDS):
         for name, times in runs.items():
             times.append(race(name))
-    print("\n| Run | Times | Against work ÷ slots |\n|---|---|---|")
+    *_, dask = map(median, runs.values())
+    print("\n| Run | Times | Against dask-jobqueue | Against work ÷ slots |\n|---|---|---|---|")
     for name, times in runs.items():
         listed = ", ".join(f"{seconds:.1f}" for seconds in times)
-        print(f"| {name} | {listed} s | {median(times) / IDEAL_SECONDS:.2f}× |")
+        print(f"| {name} | {listed} s | {median(times) / dask:.2f}× | {median(times) / IDEAL_SECONDS:.2f}× |")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,17 @@
-"""What the cap costs: 1,500 one-second jobs under MAX_JOBS_PER_OWNER=500, against the same with no cap.
+"""1,500 one-second jobs under MAX_JOBS_PER_OWNER=500: `htco run` against `max_materialize = 250`.
+
+    python -m benchmarks.cap [shared] [transfer] [plain]
 
 Each run gets a fresh pool of 32 slots with the schedd's default timers, and is timed from its first command
-to the last job's end, or until `htco run` returns, which first has to start its service. A contender is
-stopped past twice the uncapped time, once no job has ended for a minute. One that comes within half as much
-again runs three times, in turns, and its median counts.
+to the last job's end, or until `htco run` returns, which first has to start its service. `transfer` sends an
+input of 1 MB with each job, and `plain` has `--bundle 1`, like a file that cannot be bundled.
+
+A contender is stopped past twice the first one's time, once no job has ended for a minute. One that comes
+within half as much again runs three times, in turns, and its median counts.
 """
 
+import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -25,14 +31,16 @@ JOBS = 1500
 ROUNDS = 3
 JOB = f"executable = /bin/sleep\narguments = 1\nlog = user.log\n{SMALL}"
 
+TRANSFER = "should_transfer_files = YES\ntransfer_input_files = {folder}/input\n"
+
 # Prepares in a folder, and gives the call that starts the work.
 Contender = Callable[[Pool, Path], AbstractContextManager[Callable[[], object]]]
 
 
 @contextmanager
-def pool_with(**knobs: object) -> Iterator[tuple[Pool, Path]]:
+def pool_with(*features: str, **knobs: object) -> Iterator[tuple[Pool, Path]]:
     with tempfile.TemporaryDirectory() as folder:
-        pool = Pool(Path(folder, "pool"), **knobs)
+        pool = Pool(Path(folder, "pool"), *features, **knobs)
         try:
             wait_for(lambda: pool.run("condor_status", "-af", "Name", check=False).stdout, "the startd")
             yield pool, Path(folder)
@@ -50,28 +58,35 @@ def service_on(pool: Pool, folder: Path, **settings: object) -> Iterator[Htco]:
 
 @contextmanager
 def condor_submit(extra: str, pool: Pool, folder: Path) -> Iterator[Callable[[], object]]:
-    yield partial(pool.submit, f"{JOB}{extra}\nqueue {JOBS}", cwd=folder)
+    yield partial(pool.submit, f"{JOB}{extra.format(folder=folder)}\nqueue {JOBS}", cwd=folder)
 
 
 @contextmanager
-def htco_run(options: str, pool: Pool, folder: Path) -> Iterator[Callable[[], object]]:
+def htco_run(extra: str, options: str, pool: Pool, folder: Path) -> Iterator[Callable[[], object]]:
     with closing(Htco(pool, folder)) as htco:
-        htco.write("sweep.sub", f"{JOB}log = {folder}/user.log\nqueue {JOBS}")
+        htco.write("sweep.sub", f"{JOB}{extra.format(folder=folder)}log = {folder}/user.log\nqueue {JOBS}")
         yield partial(htco.start, "run", "sweep.sub", *options.split())
 
 
-UNCAPPED = "`condor_submit`, no cap"
-CONTENDERS: dict[str, Contender] = {
-    "`htco run`": partial(htco_run, ""),
-    "`htco run --no-probe`": partial(htco_run, "--no-probe"),
-    "`htco run --bundle auto`": partial(htco_run, "--bundle auto"),
+FACTORY = "`max_materialize = 250`"
+_LIMITED = "max_materialize = 250"
+RACES: dict[str, dict[str, Contender]] = {
+    "shared": {FACTORY: partial(condor_submit, _LIMITED), "`htco run`": partial(htco_run, "", "")},
+    "transfer": {
+        FACTORY: partial(condor_submit, TRANSFER + _LIMITED),
+        "`htco run`": partial(htco_run, TRANSFER, ""),
+    },
+    "plain": {
+        FACTORY: partial(condor_submit, _LIMITED),
+        "`htco run --bundle 1`": partial(htco_run, "", "--bundle 1"),
+    },
 }
 
 
 def race(name: str, contender: Contender, limit_seconds: float) -> tuple[float, int]:
     """The time taken, and the items that ended."""
-    cap = {} if name == UNCAPPED else {"MAX_JOBS_PER_OWNER": CAP}
-    with pool_with(NUM_CPUS=32, **cap) as (pool, folder), contender(pool, folder) as begin:
+    with pool_with(NUM_CPUS=32, MAX_JOBS_PER_OWNER=CAP) as (pool, folder), contender(pool, folder) as begin:
+        (folder / "input").write_bytes(os.urandom(10**6))
         (log := folder / "user.log").touch()
         start = time.perf_counter()
         started = begin()
@@ -84,22 +99,21 @@ def race(name: str, contender: Contender, limit_seconds: float) -> tuple[float, 
                     break
                 time.sleep(0.2)
         seconds = time.perf_counter() - start
-        assert not cap or most_queued(log) <= CAP
+        assert most_queued(log) <= CAP
         assert log.read_bytes().count(b"Job submitted") <= JOBS
     print(f"{name}: {ended} items in {seconds:.1f} s", flush=True)
     return seconds, ended
 
 
 def compare(contenders: dict[str, Contender]) -> None:
-    everyone = {UNCAPPED: partial(condor_submit, ""), **contenders}
-    runs = {UNCAPPED: [race(UNCAPPED, everyone[UNCAPPED], 3600)]}
-    first = runs[UNCAPPED][0][0]
-    runs |= {name: [race(name, contender, 2 * first)] for name, contender in contenders.items()}
+    runs = {FACTORY: [race(FACTORY, contenders[FACTORY], 3600)]}
+    first = runs[FACTORY][0][0]
+    runs |= {name: [race(name, one, 2 * first)] for name, one in contenders.items() if name != FACTORY}
     for _ in range(ROUNDS - 1):
         for name in (name for name in runs if runs[name][0][0] < 1.5 * first):
-            runs[name].append(race(name, everyone[name], 2 * first))
-    baseline = median(seconds for seconds, _ in runs[UNCAPPED])
-    print("\n| Run | Times | Against no cap |\n|---|---|---|")
+            runs[name].append(race(name, contenders[name], 2 * first))
+    baseline = median(seconds for seconds, _ in runs[FACTORY])
+    print("\n| Run | Times | Ratio |\n|---|---|---|")
     for name, results in runs.items():
         seconds, ended = sorted(results)[len(results) // 2]
         ratio = f"{seconds / baseline:.2f}×" if ended == JOBS else f"stopped with {ended:,} jobs done"
@@ -107,4 +121,6 @@ def compare(contenders: dict[str, Contender]) -> None:
 
 
 if __name__ == "__main__":
-    compare(CONTENDERS)
+    for kind in sys.argv[1:] or RACES:
+        print(f"\n{kind}:", flush=True)
+        compare(RACES[kind])

@@ -38,7 +38,7 @@ def polling_loop(throttle: int, pool: Pool, folder: Path) -> Iterator[Callable[[
 
 
 RIVALS: dict[str, Contender] = {
-    **{f"`max_materialize = {n}`": partial(condor_submit, f"max_materialize = {n}") for n in (CAP, 250)},
+    **{f"`max_materialize = {n}`": partial(condor_submit, f"max_materialize = {n}") for n in (250, CAP)},
     **{f"DAGMan, `-maxjobs {n}`": partial(dagman, n) for n in (CAP - 1, 250)},
     **{f"A 30 s loop that fills up to {n}": partial(polling_loop, n) for n in (CAP, 250)},
 }

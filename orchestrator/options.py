@@ -18,6 +18,7 @@ from orchestrator.core.sweeps import notices
 from orchestrator.errors import InputError
 
 _BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+MAX_PARALLEL = 128  # each item takes several file descriptors of its job
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -59,8 +60,10 @@ def _seconds(value: object) -> int:
     return math.ceil(float(span[1]) * _SECONDS[(span[2] or "s")[0]])
 
 
-def _bundle(value: object) -> int | str:
-    word = "1" if value is None else str(value).strip().lower()
+def _bundle(value: object) -> int | str | None:
+    if value is None:
+        return None
+    word = str(value).strip().lower()
     if word != "auto" and not (word.isdecimal() and 1 <= int(word) <= MAX_ITEMS):
         raise ValueError(f"give auto, or a number of items from 1 to {MAX_ITEMS}")
     return word if word == "auto" else int(word)
@@ -168,10 +171,18 @@ class Options(BaseModel):
         default=False, description="Send inputs and fetch outputs through the schedd's spool."
     )
 
-    bundle: Annotated[int | Literal["auto"], BeforeValidator(_bundle), Flag("N|auto")] = Field(
-        default=1, description="Run this many items in one job, or as many as their run time suggests."
+    bundle: Annotated[int | Literal["auto"] | None, BeforeValidator(_bundle), Flag("N|auto")] = Field(
+        default=None, description="Run this many items in one job. Without it, only short ones are bundled."
     )
-    bundle_seconds: Duration = Field(default=300, description="The job length that --bundle auto aims at.")
+    parallel: int = Field(
+        default=1,
+        ge=1,
+        le=MAX_PARALLEL,
+        description="Run this many items at once in each job, which asks for as much more.",
+    )
+    bundle_seconds: Duration = Field(
+        default=300, description="The job length that bundles without a number aim at."
+    )
     timeout: Annotated[Duration | None, Flag("TIME")] = Field(
         default=None, description="The longest that one attempt may run, such as 90, 20m or 12h."
     )
@@ -235,7 +246,15 @@ class Options(BaseModel):
             raise ValueError("skip_existing needs the files to look for, from --expect")
         if self.per_host and self.whole_machine:
             raise ValueError("give either per_host or whole_machine")
+        if self.parallel > 1 and (self.per_host or self.whole_machine):
+            raise ValueError("parallel sets how many cores a job takes, and so do per_host and whole_machine")
+        if isinstance(self.bundle, int) and self.bundle < self.parallel:
+            raise ValueError(f"a bundle of {self.bundle} cannot run {self.parallel} items at once")
         return self
+
+    @property
+    def asks_for_bundles(self) -> bool:
+        return self.bundle not in (None, 1) or self.parallel > 1
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -261,8 +280,8 @@ class Options(BaseModel):
 
     @property
     def intended_job_seconds(self) -> int:
-        """A bundle that runs this long is no straggler, however short the trials before it were."""
-        return self.bundle_seconds if self.bundle == "auto" else 0
+        """A bundle that runs this long is no straggler, however short the jobs before it were."""
+        return 0 if isinstance(self.bundle, int) else self.bundle_seconds
 
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         try:

@@ -1,6 +1,7 @@
 """Start sweeps."""
 
 import os
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -177,8 +178,20 @@ def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep"
     given: list[Description] = []
     sweep = Sweep(take_in(replace(request, on_attach=given.append)))
     sweep._wanted = (sweep._stored().edition, given[0]) if given else None
+    if _caller_adds():
+        sweep._expect_additions()
     sweep._start_service()
     return sweep
+
+
+def _caller_adds() -> bool:
+    """Whether the calling code has an `add` in it. Its first job must then keep its slot already."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    ours = ("orchestrator", "contextlib")
+    caller = next(
+        (one for one in frames if one.f_globals.get("__name__", "").partition(".")[0] not in ours), None
+    )
+    return caller is not None and "add" in caller.f_code.co_names
 
 
 def load(

@@ -27,7 +27,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs, schedds
 from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import queries
-from orchestrator.store.sweeps import large_updates, loading, parents
+from orchestrator.store.sweeps import edits, large_updates, loading, parents
 from orchestrator.store.sweeps import sweeps as stored
 from orchestrator.views import Call, Event, Failure, Item, Logs, Status
 from orchestrator.wording import in_pythons_words
@@ -163,8 +163,14 @@ class Sweep:
 
             rows_of = partial(call_inputs.rows_of, Path(description.private_folder))
         indexes = updating.add(self._store, self.name, items, time.time, rows_of)
+        self._expect_additions()
         self._start_service()
         return indexes
+
+    def _expect_additions(self) -> None:
+        if not self._stored().is_added_to and self._home.is_served_here:
+            with self._store.write() as session:
+                edits.expect_additions(stored.get(session, self.name))
 
     def to_dataframe(self, read: Callable[[str], Any] | None = None, *, with_stale: bool = False) -> Any:
         """The table of `htco collect`, for pandas. `read` makes fields of each output file's path.

@@ -216,6 +216,7 @@ class RealSchedd:
             "RequestMemory": edit.memory_mib,
             "RequestDisk": edit.disk_kib,
             "JobPrio": edit.priority,
+            "KeepClaimIdle": edit.keep_claim_seconds,
             HOST_ALLOWED: None if edit.avoid is None else expressions.host_allowed(edit.avoid),
         }
         constraint = self._ours(job_ids)

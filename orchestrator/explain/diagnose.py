@@ -62,7 +62,7 @@ def diagnose(
     seconds = mine.measures.get("run_seconds")
     times = [record.run_seconds for record in siblings if record.run_seconds is not None]
     usual = median(times) if len(times) >= MIN_SIBLINGS else None
-    intended = subject.sweep.options.intended_job_seconds if subject.sweep else 0
+    intended = subject.sweep.options.intended_job_seconds if subject.sweep and subject.job.bundled else 0
     straggler = seconds is not None and is_straggler(seconds, usual, settings.period_seconds, intended)
     if straggler:
         evidence.append(

@@ -105,7 +105,7 @@ def _could_bundle(sweep: Sweep, items: Sequence[Item]) -> bool:
         deque(bundle_rules.checked(sweep.description, rows, sweep.changes), maxlen=0)
     except InputError:
         return False
-    return sweep.options.bundle == 1
+    return not sweep.options.asks_for_bundles and not sweep.bundles_unasked
 
 
 def _finished(record: UsageRecord, items: Sequence[tuple[bool, float]] | None) -> analysis.Finished:
@@ -120,6 +120,7 @@ def _finished(record: UsageRecord, items: Sequence[tuple[bool, float]] | None) -
         memory_bytes=record.memory_limit_bytes,
         summary=record.summary,
         items=items,
+        parallel=job.parallel,
     )
 
 

@@ -4,14 +4,24 @@ import os
 from pathlib import Path
 
 from orchestrator.core.recovery.fallbacks import OLD_FOLDER_PREFIX, OWN_FOLDER_PREFIX
-from orchestrator.probe.runner import RESULTS
+from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
-from orchestrator.store.tables import Sweep
+from orchestrator.store.tables import Job, Sweep
 
 
 def of_sweep(state_id: str, sweep: Sweep) -> Path:
     prefix = OLD_FOLDER_PREFIX if sweep.has_old_bundles else OWN_FOLDER_PREFIX
     return Path(sweep.description.folder, f"{prefix}{state_id}-{sweep.id}")
+
+
+def of_job(state_id: str, sweep: Sweep, job: Job) -> Path:
+    return of_sweep(state_id, sweep) / str(job.token)
+
+
+def tell(bundle: Path, line: str) -> None:
+    """Append a line to the bundle's plan. The runner passes over one that a kill has torn."""
+    with open(os.open(bundle / PLAN, os.O_WRONLY | os.O_APPEND), "w") as plan:
+        plan.write(f"\n{line}\n")
 
 
 def bundles_in(folder: Path) -> list[Path]:

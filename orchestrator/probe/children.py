@@ -1,13 +1,9 @@
-"""Start an item's program, and wait for its end."""
+"""Start an item's program, and collect it."""
 
 import _signal as signal  # type: ignore[import-not-found]
 import os
-import time
 
 from .inherited_state import CANNOT_EXECUTE
-from .launcher import CATCHABLE, end_like
-
-HARMLESS = (signal.SIGCHLD, signal.SIGCONT, signal.SIGWINCH, signal.SIGURG)
 
 
 def spawn(
@@ -44,27 +40,10 @@ def spawn(
     return child
 
 
-def wait_for(child: int, deadline: float) -> "tuple[int, bool]":
-    """The item's wait status, and whether it ran out of time. Does not return if the job is told to stop."""
-    stopped_by = 0
-    timed_out = False
-    while True:
-        left = float("inf") if timed_out else deadline - time.monotonic()
-        # The caller may have taken its SIGCHLD already.
-        caught = signal.sigtimedwait(CATCHABLE, 0 if has_ended(child) else max(0, min(left, 3600)))
-        if caught and caught.si_signo not in HARMLESS:
-            stopped_by = caught.si_signo
-            send(child, stopped_by)
-        if has_ended(child):
-            # Clear up as HTCondor does after a job, and only then reap: that frees the group's id for others.
-            send(-child, signal.SIGKILL)
-            _, status = os.waitpid(child, 0)
-            if stopped_by:
-                end_like(stopped_by)  # the item may have exited with 0 without having finished
-            return status, timed_out
-        if left <= 0:
-            timed_out = True
-            send(-child, signal.SIGKILL)
+def reap(child: int) -> int:
+    """Clear up as HTCondor does after a job, and only then reap: that frees the group's id for others."""
+    send(-child, signal.SIGKILL)
+    return os.waitpid(child, 0)[1]
 
 
 def has_ended(child: int) -> bool:

@@ -14,11 +14,11 @@ _LONGEST_LINE = 300
 _BYTES_AT_ONCE = 2**20
 
 
-def scan(pack: "IO[bytes]") -> "dict[str, tuple[int, int]]":
-    """Each key's offset and length. The file is left after its last whole record."""
+def scan(pack: "IO[bytes]", start: int = 0) -> "dict[str, tuple[int, int]]":
+    """Each key's offset and length, from `start` on. The file is left after its last whole record."""
     size = os.fstat(pack.fileno()).st_size
     records: dict[str, tuple[int, int]] = {}
-    end = pack.seek(0)
+    end = pack.seek(start)
     while True:
         line = pack.readline(_LONGEST_LINE)
         key, _, digits = line[:-1].rpartition(b" ")

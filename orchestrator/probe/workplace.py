@@ -16,8 +16,11 @@ WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 class Workplace:
     """An item's place on shared storage. Methods that can fail return why, and otherwise ""."""
 
-    def __init__(self, item: "dict[str, Any]", scratch: str) -> None:
+    def __init__(self, item: "dict[str, Any]", scratch: str, *, has_scratch: bool = True) -> None:
+        """Calls share their interpreter's temporary folder, so they need none of their own."""
         self.item = item
+        self.has_scratch = has_scratch
+        self.output_bytes = 0  # that wait in the sandbox for the job's end
         self.job_scratch = scratch
         self.scratch = os.path.join(scratch, INBOX, str(item["index"]))
         self.folder: str = item["folder"]
@@ -27,7 +30,8 @@ class Workplace:
         self.spoilt = False  # it has changed what later items need
 
     def prepare(self) -> str:
-        os.makedirs(self.scratch, exist_ok=True)
+        if self.has_scratch:
+            os.makedirs(self.scratch, exist_ok=True)
         return ""
 
     def enter(self) -> str:
@@ -59,7 +63,8 @@ class Workplace:
         os.chdir(self.job_scratch)
         for descriptor in self.descriptors:
             os.close(descriptor)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        if self.has_scratch:
+            shutil.rmtree(self.scratch, ignore_errors=True)
         return ""
 
 
@@ -133,6 +138,9 @@ class Sandbox(Workplace):
                 take(path, os.path.join(self.outbox, name if is_kept else os.path.basename(name)))
             else:
                 missing = f"The output file {name!a} is missing."
+        taken = (os.path.join(top, name) for top, _, names in os.walk(self.outbox) for name in names)
+        self.output_bytes = sum(map(os.path.getsize, taken))
+        self.output_bytes += sum(os.fstat(stream).st_size for stream in self.descriptors[1:])
         return super().leave() or missing
 
 

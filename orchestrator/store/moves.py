@@ -15,6 +15,7 @@ from orchestrator.core.lifecycle.states import (
     ItemState,
     JobState,
     NextStep,
+    PlanState,
     SweepState,
     WorkFolder,
 )
@@ -29,7 +30,7 @@ from orchestrator.store.sweeps.items import IS_LIVE
 from orchestrator.store.tables import Attempt, Item, Job, Sweep, Transition
 
 NOTICE_POSTED = "sweep:notice"
-_COLUMNS: dict[type, str] = {NextStep: "next_step", WorkFolder: "work_folder"}
+_COLUMNS: dict[type, str] = {NextStep: "next_step", WorkFolder: "work_folder", PlanState: "plan"}
 
 
 def _apply(session: Session, row: Sweep | Item | Job | None, old: State, new: State) -> None:
@@ -73,6 +74,10 @@ def sweep(session: Session, sweep: Sweep, explained: ExplainedState, now: float)
 
 def work_folder(session: Session, sweep: Sweep, state: WorkFolder) -> None:
     _apply(session, sweep, sweep.work_folder, state)
+
+
+def plan(session: Session, job: Job, state: PlanState) -> None:
+    _apply(session, job, job.plan, state)
 
 
 def item(session: Session, item: Item, fate: Fate, *, is_cancelled: bool = False) -> None:
@@ -133,8 +138,8 @@ def _expire(session: Session, table: type) -> None:
         session.expire(loaded)
 
 
-def end_attempts(session: Session, job: Job, outcomes: Mapping[int, Outcome]) -> None:
-    """`outcomes` is keyed by index. An attempt that has ended already keeps its outcome."""
+def end_attempts(session: Session, sweep_id: int, outcomes: Mapping[int, Outcome]) -> None:
+    """End these items' live attempts. `outcomes` is keyed by index."""
     rows = [
         {
             "item": index,
@@ -148,7 +153,7 @@ def end_attempts(session: Session, job: Job, outcomes: Mapping[int, Outcome]) ->
         for index, outcome in outcomes.items()
     ]
     if rows:
-        its = (col(Attempt.sweep_id) == job.sweep_id, col(Attempt.job) == job.id, IS_LIVE)
+        its = (col(Attempt.sweep_id) == sweep_id, IS_LIVE)
         session.connection().execute(
             update(Attempt).where(*its, col(Attempt.index) == bindparam("item")), rows
         )

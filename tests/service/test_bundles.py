@@ -12,7 +12,7 @@ from orchestrator.errors import InputError
 from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.report import report
-from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
 from orchestrator.store.status import trend
 from orchestrator.store.sweeps import sweeps

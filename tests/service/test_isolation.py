@@ -15,7 +15,7 @@ from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.core.recovery import settling
 from orchestrator.explain import collect, failures
 from orchestrator.explain.resources import resources
-from orchestrator.probe.runner import PLAN
+from orchestrator.probe.exchange import PLAN
 from orchestrator.store import moves, stream
 from orchestrator.store.database import NewerSchemaError
 from orchestrator.store.polling import jobs

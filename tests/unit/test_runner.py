@@ -11,8 +11,8 @@ from orchestrator.condor.submit import launcher
 from orchestrator.condor.submit.launcher import BOOTSTRAP
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.polling.evidence import Exit
+from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.inherited_state import BUNDLE
-from orchestrator.probe.runner import PLAN, RESULTS
 from tests.waiting import wait_for
 from workers.tasks.outputs.outbox import collect
 

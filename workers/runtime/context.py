@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import Popen
+from typing import Any
 
 from redis import Redis
 
@@ -57,6 +58,7 @@ class Memory:
     # Work on a large sweep goes on from one run of a task to the next. It starts over if this is lost.
     under_way: dict[tuple[str, int], Iterator[object]] = field(default_factory=dict)  # by task and sweep
     senders: dict[int, tuple[Popen[bytes], float]] = field(default_factory=dict)  # by notice, with a deadline
+    bundles: dict[int, Any] = field(default_factory=dict)  # by job, what was read of its growing files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +94,10 @@ class Context:
     def wake(self) -> None:
         """Ask for an early poll."""
         (self.folder / wakeups.AGAIN).touch()
+
+    def later(self, task: str, seconds: float) -> None:
+        """Ask for a task after a while. It replaces an earlier such wish."""
+        wakeups.set_alarm(self.folder, task, seconds)
 
 
 def task_seconds(settings: Settings) -> float:

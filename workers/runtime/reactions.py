@@ -13,6 +13,7 @@ from orchestrator.store.tables import Schedd
 # Tasks are sent in this order. Those of the first line take turns at the schedd, under its lock.
 AT_THE_SCHEDD = ("poll", "recover", "top_up")
 BESIDE_IT = (
+    "feed_bundles",
     "fetch",
     "deliver",
     "watch",
@@ -28,7 +29,7 @@ FOR_THE_GROUP = ("publish_feed", "read_feeds", "follow_history", "review_group")
 
 REACTIONS: Mapping[str, tuple[str, ...]] = {
     "job:idle": ("top_up",),  # a submit whose outcome was not known is confirmed
-    "job:running": ("top_up", "watch"),  # one job fewer is idle, which max_idle counts
+    "job:running": ("top_up", "watch", "feed_bundles"),  # one job fewer is idle, which max_idle counts
     "step:undecided": ("recover",),
     "step:fetching": ("fetch",),
     "step:delivering": ("deliver", "top_up"),
@@ -38,6 +39,8 @@ REACTIONS: Mapping[str, tuple[str, ...]] = {
     "item:cancelled": ("merge",),
     "item:unknown": ("merge",),
     "demand:ready": ("top_up",),
+    "plan:closed": ("top_up",),  # another job has to take over from it
+    "plan:deaf": ("recover",),
     "folder:none": ("top_up",),
     moves.NOTICE_POSTED: ("notify",),
     "sweep:active": ("top_up",),
@@ -75,6 +78,7 @@ def outstanding(session: Session, schedd: Schedd, now: float, *, is_tick: bool) 
         or (is_tick and unfinished)
         or SweepState.CANCELLING in states,
         "top_up": states & {SweepState.ACTIVE, SweepState.WAITING},
+        "feed_bundles": any(sweep.work_folder is WorkFolder.IN_USE for sweep in unfinished),
         "fetch": NextStep.FETCHING in steps,
         "deliver": NextStep.DELIVERING in steps
         or any(sweep.work_folder is not WorkFolder.NONE for sweep in unfinished),

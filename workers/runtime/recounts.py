@@ -3,7 +3,7 @@
 import logging
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.core.submitting import recounts
+from orchestrator.core.submitting import claims, recounts
 from orchestrator.store.submitting import pace, room
 from orchestrator.store.sweeps import sweeps
 from workers.runtime import isolation
@@ -13,26 +13,43 @@ log = logging.getLogger(__name__)
 
 
 def tend(context: Context) -> None:
-    """Send the recount that a poll has found wanted, and remove a placeholder that is not needed any more."""
+    """Send the recount that a poll or a kept slot wants, and remove a placeholder that has no use left."""
+    now = context.clock()
     with context.store.read() as session:
         schedd = context.row(session)
-        is_needed = pace.has_work(session, schedd.name) and room.of(session, schedd).spares_a_place
+        since = max(schedd.recounted_at, now - recounts.COUNT_SECONDS) - claims.GIVE_BACK_SECONDS
+        ends = pace.ends_with_kept_claims(session, schedd.name, since)
+        waits = [end + claims.GIVE_BACK_SECONDS - now for end in ends]
+        next_wait = next((seconds for seconds in waits if seconds > 0), None)
+        has_use = next_wait is not None or pace.has_work(session, schedd.name)
+        is_needed = has_use and room.of(session, schedd).spares_a_place
+    if next_wait is not None:
+        context.later("recover", next_wait)
     if schedd.has_placeholder and not is_needed:
         context.schedd.remove_placeholder()
         with context.store.write() as session:
             schedd = context.row(session)
             room.note_placeholder(schedd, is_queued=False, next_try_at=0)
+            room.note_recount(schedd, now)
             room.give_back(schedd, 1)
+    elif waits and waits[0] <= 0:
+        prompt(context)
     elif schedd.wants_recount:
         ask(context)
 
 
 def ask(context: Context) -> None:
-    now = context.clock()
     with context.store.read() as session:
-        if now - context.row(session).recounted_at < recounts.MIN_GAP_SECONDS:
-            context.wake()  # No event may come to make us ask again.
-            return
+        is_early = context.clock() - context.row(session).recounted_at < recounts.MIN_GAP_SECONDS
+    if is_early:
+        context.wake()  # No event may come to make us ask again.
+    else:
+        prompt(context)
+
+
+def prompt(context: Context) -> None:
+    """The schedd puts off a recount that comes too soon, but looks at its kept slots at once."""
+    now = context.clock()
     ensure_placeholder(context)
     with context.store.write() as session:
         schedd = context.row(session)
@@ -41,15 +58,17 @@ def ask(context: Context) -> None:
         context.schedd.recount()
 
 
-def prepare_for(context: Context, submitting: int) -> Accepted | Refused | Rejected | None:
-    """Queue the placeholder ahead of jobs that might leave no room for it."""
+def prepare_for(
+    context: Context, submitting: int, *, keeps_claims: bool
+) -> Accepted | Refused | Rejected | None:
+    """Queue the placeholder ahead of jobs that might leave no room for it, or that keep their slots."""
     with context.store.read() as session:
         schedd = context.row(session)
         if schedd.has_placeholder or not schedd.needs_placeholder:
             return None
         ended = sum(pace.ended_since(session, schedd.name, context.clock() - recounts.COUNT_SECONDS).values())
         goes_first = recounts.placeholder_goes_first(room.of(session, schedd), submitting, ended)
-    return ensure_placeholder(context) if goes_first else None
+    return ensure_placeholder(context) if goes_first or keeps_claims else None
 
 
 def ensure_placeholder(context: Context) -> Accepted | Refused | Rejected | None:

@@ -1,4 +1,7 @@
-"""Turn growth of our event logs, and commands' wake-up calls, into early polls at a gentle pace."""
+"""Turn growth of our event logs, and commands' wake-up calls, into early polls at a gentle pace.
+
+Tasks also set alarms here, for what is due before the next tick.
+"""
 
 import os
 import re
@@ -11,6 +14,7 @@ from redis import Redis, RedisError
 from orchestrator.host.home import Home
 
 AGAIN = "again"  # the file that a task touches, as a command touches "wake"
+_ALARM = "due-"  # with a task's name, this is a file whose time says when that is to run
 MIN_GAP_SECONDS = 1
 _GAP_PER_QUERY_SECOND = 5  # a slow schedd spends at most a fifth of its time on us
 _IN_FLIGHT_SECONDS = 10
@@ -33,6 +37,13 @@ def let_news_wait(redis: Redis, home: Home, schedd: str, seconds: float) -> None
         redis.set(_key(home, schedd, "unhurried"), 1, px=int(seconds * 1000))
 
 
+def set_alarm(folder: Path, task: str, seconds: float) -> None:
+    path = folder / f"{_ALARM}{task}"
+    with suppress(OSError):  # the next tick stands in
+        path.open("a").close()
+        os.utime(path, (time.time() + seconds,) * 2)
+
+
 def _key(home: Home, schedd: str, kind: str) -> str:
     return f"htco:{home.id}:{kind}:{schedd}"
 
@@ -48,6 +59,8 @@ class Watcher:
         self._touched_at = dict.fromkeys(("wake", AGAIN), 0)
         self._reasons = {"wake"}  # beat's first tick is a whole interval away
         self._news_at = 0.0
+        self._alarms: dict[str, float] = {}
+        self._rung: dict[str, float] = {}
 
     @property
     def look_seconds(self) -> float:
@@ -66,6 +79,15 @@ class Watcher:
             self._reasons = set()
         return not self._reasons
 
+    def due_tasks(self) -> list[str]:
+        """Call after `should_poll`, which reads the alarms."""
+        now = time.time()
+        due = {task: at for task, at in self._alarms.items() if self._rung.get(task) != at <= now}
+        if due:
+            self._rung |= due
+            self._news_at = time.monotonic()
+        return list(due)
+
     def _news(self) -> set[str]:
         """Return the names of the files that have news."""
         news = set()
@@ -77,6 +99,8 @@ class Watcher:
                     if name in self._touched_at and self._touched_at[name] != entry.stat().st_mtime_ns:
                         self._touched_at[name] = entry.stat().st_mtime_ns
                         news.add(name)
+                    elif name.startswith(_ALARM):
+                        self._alarms[name.removeprefix(_ALARM)] = entry.stat().st_mtime
                     elif name.endswith(".log"):
                         sizes[name] = entry.stat().st_size
                         if _grew(Path(entry.path), self._sizes.get(name, 0), sizes[name]):

@@ -165,7 +165,9 @@ def run_beat(home: Home, settings: Settings, store: Store, schedds: Sequence[str
     }
     redis = stream.connect(redis_url)
     sender = _Sender(app, redis, home, settings)
-    threading.Thread(target=_send_early_polls, args=(app, home, schedds, redis_url), daemon=True).start()
+    threading.Thread(
+        target=_send_early_polls, args=(app, sender, home, schedds, redis_url), daemon=True
+    ).start()
     threading.Thread(target=_react, args=(sender, redis, home, store, schedds, settings), daemon=True).start()
     if settings.group_folder and schedds:
         threading.Thread(target=_send_feed_tasks, args=(sender, schedds[0], settings), daemon=True).start()
@@ -200,7 +202,9 @@ def _react(
             time.sleep(1)
 
 
-def _send_early_polls(app: Celery, home: Home, schedds: Sequence[str], redis_url: str) -> None:
+def _send_early_polls(
+    app: Celery, sender: _Sender, home: Home, schedds: Sequence[str], redis_url: str
+) -> None:
     redis = stream.connect(redis_url)
     watchers = {schedd: wakeups.Watcher(redis, home, schedd) for schedd in schedds}
     has_polled = set()
@@ -214,6 +218,7 @@ def _send_early_polls(app: Celery, home: Home, schedds: Sequence[str], redis_url
                         "poll", kwargs=arguments, queue=_queue(home, schedd, Lane.SCHEDD), expires=10
                     )
                     has_polled.add(schedd)
+                sender.send(schedd, (task for task in watcher.due_tasks() if task in TASKS))
             except Exception as error:
                 log.debug("No early poll: %s", error)  # the ticks go on
                 time.sleep(1)

@@ -14,6 +14,7 @@ from orchestrator.store import stream
 from orchestrator.store.database import DatabaseError
 from workers.runtime import logins, reactions
 from workers.runtime.context import Context
+from workers.tasks.feed_bundles.task import feed_bundles
 from workers.tasks.finish_updates import finish_updates
 from workers.tasks.group.feeds import publish_feed, read_feeds
 from workers.tasks.group.follow_history import follow_history
@@ -35,7 +36,7 @@ TASKS: dict[str, Callable[..., list[str] | None]] = {
     task.__name__: task
     for task in (
         *(poll, recover, top_up, fetch, deliver, finish_updates, merge, notify, look_at_pool, record_usage),
-        *(watch, judge, publish_feed, read_feeds, follow_history, review_group),
+        *(feed_bundles, watch, judge, publish_feed, read_feeds, follow_history, review_group),
     )
 }
 _ERROR_SECONDS = 900

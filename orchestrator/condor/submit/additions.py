@@ -17,6 +17,7 @@ from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import wrap
 from orchestrator.core.polling.causes import HELD_FOR_RETRY
 from orchestrator.core.recovery.fallbacks import Launch, Omission
+from orchestrator.core.submitting import claims
 from orchestrator.core.submitting.batches import Batch
 from orchestrator.core.sweeps.description import Description, Row, checkpoints
 from orchestrator.errors import InputError
@@ -43,6 +44,8 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
         _request_at_least(submission, resource, least)
     if batch.priority is not None:
         submission.set("priority", str(batch.priority))
+    if batch.keeps_claims and not claims.has_own_setting(batch.description, batch.changes):
+        submission.set("keep_claim_idle", str(claims.KEEP_SECONDS))
     _hold_on_failure(submission, batch)
     _spare_unnamed_outputs(submission, batch)
     return submission, _launch(submission, batch, schedd, probe)

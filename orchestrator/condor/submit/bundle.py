@@ -6,23 +6,26 @@ perhaps not the state folder. With file transfer, HTCondor carries the inbox and
 
 import json
 import os
-import re
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from orchestrator.calls import RESULT
-from orchestrator.condor.language import paths, quoting, remaps
-from orchestrator.condor.submit import bundle_rules, containers, launcher, wrap
+import htcondor2
+
+from orchestrator.condor.language import paths, quoting
+from orchestrator.condor.submit import bundle_rules, containers, item_plans, launcher, wrap
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import UNSAFE_IN_FILE_LIST
 from orchestrator.core.recovery.fallbacks import Launch, Omission
 from orchestrator.core.submitting.batches import Batch
+from orchestrator.core.units import KIB
 from orchestrator.errors import InputError
+from orchestrator.options import size_in
+from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.inherited_state import BUNDLE
-from orchestrator.probe.runner import PLAN, RESULTS
 from orchestrator.probe.workplace import INBOX, OUTBOX
 
 COMPLAINTS = "htco-stderr"  # the job's own stderr
@@ -53,22 +56,38 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         script = launcher.install(root, batch.description.folder)
         shell = wrap.own_shell(batch, root)
         for job in batch.jobs:
-            plans = [_plan(next(expanded), index) for index, _ in job.items]
-            own = _share_calls(plans, batch.description.private_folder) if batch.description.function else []
-            limits = {"seconds": job.seconds, "item_seconds": item_seconds, "shared_domain": domain}
-            common = _pack(root / job.token, plans, limits | {"calls": bool(own)}, transfers=transfers)
+            plans = [item_plans.of_item(next(expanded), index, os.getcwd()) for index, _ in job.items]
+            own = (
+                item_plans.share_calls(plans, batch.description.private_folder)
+                if batch.description.function
+                else []
+            )
+            terms = {
+                "seconds": job.cut.seconds,
+                "open_seconds": job.cut.open_seconds,
+                "item_seconds": item_seconds,
+                "parallel": job.parallel,
+                "shared_domain": domain,
+                "may_be_heard": not is_carried,
+                "spares_disk": batch.is_unasked,
+                "calls": bool(own),
+            }
+            common = _pack(root / job.token, plans, terms, transfers=transfers)
             jobs.append((plans[0], common + [os.path.relpath(path, root / job.token) for path in own]))
     except OSError as error:
         raise InputError(f"A bundle cannot be prepared: {error}.") from error
 
+    staged = [
+        _kib_in(root / job.token / INBOX) if transfers and batch.is_unasked else 0 for job in batch.jobs
+    ]
+    _enlarge_requests(submission, [job.parallel for job in batch.jobs], staged)
     firsts = [first for first, _ in jobs]
     for command in filter(submission.get, _RELATIVE_TO_INITIALDIR):
         if path := submission.expand(0, command):
             submission.set_each(command, [os.path.join(first["folder"], path) for first in firsts])
     if not submission.get("description"):  # what condor_q shows instead of the command
         names = [os.path.basename(first["program"]) for first in firsts]
-        shown = [f"{name}, {len(job.items)} items" for name, job in zip(names, batch.jobs, strict=True)]
-        submission.set_each("description", shown)
+        submission.set_each("description", [f"{name}, bundled" for name in names])
     for command in bundle_rules.OF_ITEM:
         submission.set(command, "")
     if batch.probe:
@@ -118,76 +137,37 @@ def _limit_each_item(submission: Submission, batch: Batch) -> int | None:
     for command in ("allowed_job_duration", "allowed_execute_duration"):
         if (text := (submission.expand(0, command) or "").strip()).isdecimal():
             limits.append(int(text))
-            sums = (len(job.items) * (int(text) + 1) + _SET_UP_SECONDS for job in batch.jobs)
+            each = int(text) + 1
+            runs = (max(len(job.items) * each, int(job.cut.open_seconds or 0) + each) for job in batch.jobs)
+            sums = (seconds + _SET_UP_SECONDS for seconds in runs)
             submission.set_each(command, [str(min(total, 2**31 - 1)) for total in sums])
     return min(limits, default=None)
 
 
-def _plan(commands: dict[str, str], index: int) -> dict[str, Any]:
-    job = {name: commands.get(name, "").strip() for name in bundle_rules.OF_ITEM}
-    for name in ("arguments", "environment"):
-        if (name == "arguments" or job[name].startswith('"')) and not quoting.has_valid_quotes(job[name]):
-            raise InputError(f"Item {index} has a stray quote in {name}.")
-    folder = paths.working_folder(job, os.getcwd()).rstrip("/") or "/"
-    sent = paths.sends_executable(job["transfer_executable"])
-    program = os.path.join(os.getcwd(), job["executable"]) if sent else job["executable"]
-    streams = {name: os.path.join(folder, job[name] or os.devnull) for name in ("input", "output", "error")}
-    inputs = [
-        name if "://" in name else os.path.join(folder, name) for name in _listed(job["transfer_input_files"])
-    ]
-    inputs += [path for path in (program if sent else os.devnull, streams["input"]) if path != os.devnull]
-    keeps_paths = not paths.is_false(job["preserve_relative_paths"] or "false")
-    nested = {
-        os.path.join(folder, name): os.path.normpath(name)
-        for name in _listed(job["transfer_input_files"])
-        if keeps_paths and "/" in os.path.normpath(name) and not re.match(r"/|.*\.\.|.*://", name)
-    }
-    rules = remaps.parse(job["transfer_output_remaps"])
-    remapped = {
-        name: os.path.join(folder, paths.remapped(job, name))
-        for name in ("output", "error")
-        if rules and streams[name] != os.devnull
-    }
-    return {
-        "index": index,
-        "program": program,
-        "sent": sent,
-        "arguments": quoting.split_arguments(job["arguments"]),
-        "environment": quoting.split_variables(job["environment"]),
-        "folder": folder,
-        **streams,
-        "inputs": list(dict.fromkeys(inputs)),
-        "nested": nested,  # the inputs that arrive in a folder, with their paths there
-        "keeps_paths": keeps_paths,
-        "missing": None,
-        "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
-        **({"remapped": remapped} if remapped else {}),
-        "remaps": {name: remaps.apply(rules, name) for name in rules},
-    }
+def _enlarge_requests(submission: Submission, parallel: Sequence[int], staged_kib: Sequence[int]) -> None:
+    """The file asks for what one item needs. `staged_kib` is for the inputs that each job has to hold."""
+    for resource, unit in (("cpus", ""), ("memory", "m"), ("disk", "k")):
+        given = submission.expand(0, f"MY.Request{resource}") or submission.expand(0, f"request_{resource}")
+        usual = str(htcondor2.param.get(f"JOB_DEFAULT_REQUEST{resource}", ""))
+        if not (own := given or usual) or (not given and "usage" in usual.lower()):
+            continue  # it follows what the whole job uses
+        size = size_in(unit or "k", own)
+        # A job that asks for more cannot take over the slot of one before it, so a trifle is not added.
+        more = [kib if resource == "disk" and given and kib > (size or 0) / 10 else 0 for kib in staged_kib]
+        if max(parallel) > 1 or any(more):
+            texts = [
+                f"({own}) * {count} + {kib}" if size is None else f"{size * count + kib}{unit.upper()}"
+                for count, kib in zip(parallel, more, strict=True)
+            ]
+            submission.set_each(f"request_{resource}", texts)
 
 
-def _share_calls(plans: list[dict[str, Any]], private_folder: str) -> list[str]:
-    """Take the files of `map` out of the items' plans, and return them: one interpreter reads them for all.
-
-    The runner packs what each call writes, so it needs no files of its own either.
-    """
-    own: dict[str, None] = {}
-    for plan in plans:
-        own |= {path: None for path in plan["inputs"] if os.path.dirname(path) == private_folder}
-        plan["inputs"] = [path for path in plan["inputs"] if path not in own]
-        plan["outputs"] = plan["outputs"] and [
-            name for name in plan["outputs"] if not name.startswith(RESULT)
-        ]
-        plan |= {"output": os.devnull, "error": os.devnull}
-        plan.pop("remapped", None)
-    return list(own)
+def _kib_in(inbox: Path) -> int:
+    staged = (path for path in inbox.glob("*/**/*") if path.is_file())
+    return sum(path.stat().st_size for path in staged) // KIB
 
 
-def _listed(text: str) -> list[str]:
-    return [name.strip() for name in text.strip('"').split(",") if name.strip()]
-
-
-def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, transfers: bool) -> list[str]:
+def _pack(folder: Path, plans: list[dict[str, Any]], terms: dict[str, Any], *, transfers: bool) -> list[str]:
     """Fill the bundle's folder. Returns the inputs that all its items share, which travel once."""
     for made in (folder, folder / INBOX, folder / OUTBOX):
         made.mkdir(exist_ok=True)
@@ -212,7 +192,7 @@ def _pack(folder: Path, plans: list[dict[str, Any]], limits: dict[str, Any], *, 
             else:
                 plan["missing"] = path
     names = [name for path in common for name in _arrivals(path)]
-    (folder / PLAN).write_text(json.dumps({**limits, "common": names, "items": plans}))
+    (folder / PLAN).write_text(json.dumps({**terms, "common": names, "items": plans}))
     return common
 
 

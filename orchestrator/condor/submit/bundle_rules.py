@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from orchestrator.condor.language import paths
 from orchestrator.condor.language.expansion import Expander, changed_commands, item_macros
@@ -39,6 +40,17 @@ _UNSERVED = {
     **dict.fromkeys(("MY.TransferOutput", "MY.TransferOutputRemaps"), _PLACING),
 }
 _SWITCHES = ("stream_", "skip_", "manifest", "on_exit_hold")  # harmless when false
+# A job does the same for each of its items under these commands, or they only serve HTCondor's bookkeeping.
+_UNNOTICED = re.compile(
+    r"(request|require|gpus|container|docker|stream|submit|accounting|concurrency|job_machine|allowed)_.*"
+    r"|.*_oauth_.*|(use_)?x509userproxy|use_scitokens|scitokens_file|send_credential|universe|requirements"
+    r"|append_requirements|rank|priority|nice_user|project_name|getenv|cuda_version|log_xml|batch_name|batch_id"
+    r"|(should|when_to)_transfer_.*|transfer_(container|input|output|error)|max_idle|max_materialize|notify_user"
+    r"|keep_claim_idle|periodic_release|job_lease_duration|job_max_vacate_time|max_job_retirement_time|kill_sig"
+    r"|want_graceful_removal|job_ad_information_attrs|my\..*"
+)
+# Sites have attributes of their own for a job's time limit, and HTCondor some that run a program beside it.
+_BY_THE_JOB = re.compile(r"my\..*(time|duration|flavou?r|wall|periodic|onexit|precmd|postcmd|ioproxy|notif)")
 _URL = re.compile(r"[^,\s\"]*://[^,\"]*")
 
 
@@ -61,6 +73,24 @@ def checked(
             comparers[key] = _Comparer(description, index, row, changes)
         comparers[key].see(index, row)
         yield row
+
+
+def would_go_unnoticed(description: Description, index: int, row: Row, changes: Mapping[str, str]) -> bool:
+    """Whether this item and its like would fare in a bundle just as in jobs of their own."""
+    try:
+        next(checked(description, [(index, row)], changes))
+    except InputError:
+        return False
+    if _Comparer(description, index, row, changes).may_differ:
+        return False
+    return all(
+        name in (*OF_ITEM, *_OF_FIRST_ITEM)
+        or not is_command(name)
+        or (name, text.strip().lower()) == ("notification", "never")
+        or (_UNNOTICED.fullmatch(name) and not _BY_THE_JOB.match(name))
+        for spelt, text in changed_commands(description, row.block, changes, 1).items()
+        if text and (name := main_spelling(spelt))
+    )
 
 
 def _refusal(why: str, remedy: str = "Change that") -> InputError:
@@ -109,8 +139,16 @@ class _Comparer:
         self._expander = Expander(commands, description)
         self._first = (index, self._expand(index, row))
 
+    @cached_property
+    def may_differ(self) -> bool:
+        """Whether a command for the whole job depends on the item. Local files to send may."""
+        named = zip(self._names, self._first[1], strict=True)
+        return any(text or main_spelling(name) != "transfer_input_files" for name, text in named)
+
     def see(self, index: int, row: Row) -> None:
         first, expected = self._first
+        if not self.may_differ and "://" not in "".join([*row.params.values(), *row.macros.values()]):
+            return
         for name, one, other in zip(self._names, expected, self._expand(index, row), strict=True):
             if one != other:
                 raise _refusal(

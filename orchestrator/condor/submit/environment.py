@@ -49,10 +49,10 @@ def adopt(description: Description) -> None:
     own = tickets.with_live_cache(description.environment)
     os.environ.clear()
     os.environ.update(kept | own)
-    _reseed()
+    reseed()
 
 
-def _reseed() -> None:
+def reseed() -> None:
     """$RANDOM_INTEGER draws from lrand48, whose state every child would inherit from the same parent."""
     # HTCondor seeds it at its first draw, which would undo our seed. So draw once before.
     htcondor2.Submit("draw = $RANDOM_INTEGER(0,1)").expand("draw")

@@ -86,7 +86,7 @@ def looks(
                 sweep = sweeps.get(session, name)
                 status = queries.status(session, sweep, time.time())
                 is_over = _is_over(session, sweep)
-                notes = [note for note in _fallbacks_since(session, sweep, began_at) if note not in logged]
+                notes = [note for note in _notes_since(session, sweep, began_at) if note not in logged]
         except UnavailableError as error:  # a locked database delays the sweep, and so the wait
             log.warning("%s", error)
             time.sleep(5)
@@ -149,12 +149,15 @@ def as_completed(
             return
 
 
-def _fallbacks_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
-    """Return notes on the fallbacks that the service has just learnt. Later, `status` lists them."""
+def _notes_since(session: Session, sweep: Sweep, moment: float) -> list[str]:
+    """Return notes on what the service has just learnt. Later, `status` lists the fallbacks among them."""
     schedd = schedds.get(session, sweep.schedd)
     # `run` starts the service before it follows the sweep, and a quick service may have learnt it by then.
     since = max(sweep.created_at, moment - _START_SECONDS)
-    return [one.note for one, learnt_at in fallbacks.in_force(schedd, moment).items() if learnt_at >= since]
+    notes = [one.note for one, learnt_at in fallbacks.in_force(schedd, moment).items() if learnt_at >= since]
+    if sweep.bundles_unasked and sweep.shortness and sweep.shortness.since >= since:
+        notes.append(sweep.shortness.note(sweep.name))
+    return notes
 
 
 def _has_work(home: Home, store: Store, status: Status) -> bool:

@@ -50,7 +50,7 @@ class PoolAdmission:
         checker = Checker(source.description, schedd=schedd, waits=bool(options.parents), spool=options.spool)
         # A function's calls differ in little but the names that we gave their files.
         rows: Iterator[Row] = islice(source.rows, _CHECKED_CALLS if source.description.function else None)
-        if options.bundle != 1:
+        if options.asks_for_bundles:
             rows = bundle_rules.checked(source.description, enumerate(rows), {})
         for index, row in enumerate(rows):
             checker.see(index, row)

@@ -40,7 +40,7 @@ def set_options(
     _forget_earlier(session, sweep, changes, range(items.AT_ONCE))
     edits.drop_changes(sweep, _is_among(changes))
     edits.add_changes(sweep, changes)
-    if new.bundle != 1 and (old.bundle == 1 or changes):
+    if new.asks_for_bundles and (changes or not old.asks_for_bundles):
         _check_bundles(session, sweep)
 
 

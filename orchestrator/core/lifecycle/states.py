@@ -59,7 +59,7 @@ class AttemptState(StrEnum):
 
     LIVE = "live"
     OUTDATED = "outdated"  # an update has changed it, so its job is taken back unless it has started
-    CANCELLING = "cancelling"  # a person has cancelled the item, so its job is removed
+    CANCELLING = "cancelling"  # a person has cancelled the item, so it is stopped
     DONE = "done"
     FAILED = "failed"
     STOPPED = "stopped"  # its job has gone without an outcome of the item's own
@@ -94,6 +94,16 @@ class NextStep(StrEnum):
     CLOSED = "closed"  # its items' fate is settled, so they may have another job
 
 
+class PlanState(StrEnum):
+    """Whether the service and a running bundle can reach each other through the bundle's folder."""
+
+    UNHEARD = "unheard"  # its plan is as it was submitted, and its results come at its end
+    OPEN = "open"  # it takes more items
+    CLOSED = "closed"  # it takes no more, but tells of its items and gives them back
+    DEAF = "deaf"  # it has stopped answering
+
+
+HEARD = (PlanState.OPEN, PlanState.CLOSED)
 QUEUED_JOB_STATES = (JobState.IDLE, JobState.RUNNING, JobState.HELD)
 LIVE_JOB_STATES = (JobState.SUBMITTING, *QUEUED_JOB_STATES)
 

@@ -8,11 +8,12 @@ from orchestrator.core.lifecycle.states import (
     ItemState,
     JobState,
     NextStep,
+    PlanState,
     SweepState,
     WorkFolder,
 )
 
-State = SweepState | WorkFolder | ItemState | Demand | AttemptState | JobState | NextStep
+State = SweepState | WorkFolder | ItemState | Demand | AttemptState | JobState | NextStep | PlanState
 
 # From each state, the states that it may move to. Staying, with another cause or reason, is always allowed.
 _SWEEP = {
@@ -73,6 +74,12 @@ _NEXT_STEP = {
     "delivering": "undecided",
     "closed": "",
 }
+_PLAN = {
+    "unheard": "open closed",
+    "open": "closed deaf",
+    "closed": "deaf",
+    "deaf": "",
+}
 _TABLES: Mapping[type, tuple[str, Mapping[str, str]]] = {
     SweepState: ("sweep", _SWEEP),
     WorkFolder: ("folder", _WORK_FOLDER),
@@ -81,6 +88,7 @@ _TABLES: Mapping[type, tuple[str, Mapping[str, str]]] = {
     AttemptState: ("attempt", _ATTEMPT),
     JobState: ("job", _JOB),
     NextStep: ("step", _NEXT_STEP),
+    PlanState: ("plan", _PLAN),
 }
 _ALLOWED = {
     (kind, kind(old), kind(new))

@@ -39,6 +39,11 @@ class Policy:
     backoff_seconds: float = 15
     timeout_seconds: float | None = None
 
+    def for_items(self, count: int) -> "Policy":
+        """The maxima are for one item, and a job may run several at once."""
+        memory, disk = self.max_memory_mib, self.max_disk_kib
+        return replace(self, max_memory_mib=memory and memory * count, max_disk_kib=disk and disk * count)
+
     def allowance(self, budget: Budget) -> float:
         unbounded = float("inf")
         return {

@@ -59,6 +59,7 @@ class Edit:
     memory_mib: int | None = None
     disk_kib: int | None = None
     priority: int | None = None
+    keep_claim_seconds: int | None = None
     avoid: tuple[tuple[str, int], ...] | None = None  # hosts, each with the time until which it is avoided
 
 
@@ -70,6 +71,7 @@ MAKE_ROOM = Order(
     guard=Guard.NEVER_STARTED,
 )
 NOTHING_LEFT = Order(action=Action.CANCEL, cause=Cause.WITHDRAWN, reason="All of its items have ended.")
+SPARE = replace(MAKE_ROOM, reason="The bundles that are running will take its items.")
 START_OVER = replace(MAKE_ROOM, reason="It has an addition of htco's that has just failed another job.")
 
 

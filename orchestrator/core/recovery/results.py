@@ -25,7 +25,9 @@ class Results:
 
     outcomes: dict[int, Outcome]
     complete: bool = False  # the job ended of its own accord, and never started the items without an outcome
-    interrupted: int | None = None  # the item that was running when the job was stopped
+    begun: tuple[int, ...] = ()  # these were started, and have no outcome
+    handed_back: tuple[int, ...] = ()  # the job will never run these, even if it is started again
+    room: int | None = None  # how many items it could run, if its disk or its inputs allowed no more
     complaint: str = ""  # the launcher's own last words
     missing_since: float | None = None  # its files could not be read, which proves nothing yet
     lacks_room: bool = False  # that is for a full disk or quota, so its files are intact
@@ -36,6 +38,11 @@ class Results:
     @property
     def done(self) -> list[int]:
         return [index for index, outcome in self.outcomes.items() if outcome.cause is None]
+
+    @property
+    def settled(self) -> list[int]:
+        """The items whose fate is not that of a job which goes on."""
+        return [*self.outcomes, *self.handed_back]
 
 
 def of_exit(job: JobRecord, indexes: Collection[int]) -> Results:

@@ -66,6 +66,7 @@ class UndecidedJob:
     requests: Requests = Requests()  # noqa: RUF009 (a tuple)
     order: Order | None = None
     bundled: bool = False
+    parallel: int = 1
     releases_itself: bool = False
 
 
@@ -107,10 +108,16 @@ class Settlement:
     resubmissions: int = 0
     needs: dict[str, int] = field(default_factory=dict)  # raised requests with which an item got done
     unstarted: list[int] = field(default_factory=list)  # items that a bundle handed back
+    stopped: list[int] = field(default_factory=list)  # and those that it had begun
 
 
 def settle(case: UndecidedJob, terms: Terms) -> Settlement:
     return _Settler(case, terms).settle()
+
+
+def settle_items(case: UndecidedJob, terms: Terms) -> Settlement:
+    """Settle what a running bundle has told of its items. Its job goes on as it is."""
+    return _Settler(case, terms).settle_items()
 
 
 def write_off(case: UndecidedJob) -> Settlement:
@@ -146,9 +153,15 @@ class _Settler:
             self._end(rest, self._give_up())
         elif case.state is JobState.REMOVED and order and order.action.ends_job and order.cause is case.cause:
             self._end(rest, order)
+            if case.bundled and order.guard is Guard.NEVER_STARTED:
+                self._out.unstarted += [item.index for item in rest]
             self._out.keeps_checkpoint = order.action is Action.KEEP
         else:
             self._end(rest, self._decide(rest))
+        return self._out
+
+    def settle_items(self) -> Settlement:
+        self._settle_each()
         return self._out
 
     def _keep_queued(self, items: list[ItemRecord]) -> None:
@@ -164,6 +177,7 @@ class _Settler:
     def _settle_each(self) -> list[ItemRecord]:
         """Settle the items that have an outcome of their own. Returns those that share the job's fate."""
         results = self._case.results
+        begun, handed_back = set(results.begun), set(results.handed_back)
         rest = []
         for item in self._out.items:
             if outcome := results.outcomes.get(item.index):
@@ -172,8 +186,8 @@ class _Settler:
                     self._succeed(item)
                 else:
                     self._fail_on_its_own(item, outcome)
-            elif results.complete:
-                self._out.unstarted.append(item.index)
+            elif results.complete or item.index in handed_back:
+                (self._out.stopped if item.index in begun else self._out.unstarted).append(item.index)
                 item.end(ItemState.PENDING)
             else:
                 rest.append(item)
@@ -184,7 +198,7 @@ class _Settler:
         requests = self._case.requests
         for budget, amount in ((Budget.MEMORY, requests.memory_mib), (Budget.DISK, requests.disk_kib)):
             if item.used(budget) and amount:
-                self._out.needs[budget.value] = amount
+                self._out.needs[budget.value] = amount // self._case.parallel
 
     def _fail_on_its_own(self, item: ItemRecord, outcome: Outcome) -> None:
         assert outcome.cause is not None
@@ -226,10 +240,9 @@ class _Settler:
 
     def _split(self, items: list[ItemRecord]) -> None:
         """The bundle's troubles say nothing of any one item, so each starts afresh."""
-        culprit = self._case.results.interrupted
         for item in items:
             item.spent = None
-        for item in [item for item in items if item.index == culprit] or items:
+        for item in [item for item in items if item.index in self._case.results.begun] or items:
             item.alone = True
 
     def _incident(self, first: ItemRecord) -> Incident:
@@ -264,7 +277,7 @@ class _Settler:
     def _decide(self, items: list[ItemRecord]) -> Order:
         case = self._case
         incident = self._incident(items[0])
-        decision = decide(incident, self._terms.policy)
+        decision = decide(incident, self._terms.policy.for_items(case.parallel))
         if case.cause is Cause.SITE_POLICY and decision.action is not Action.LEAVE:
             for item in items:
                 item.struck_after = case.trace.struck_after
@@ -302,7 +315,10 @@ class _Settler:
             return
         self._out.retries.append(decision.cause)
         raised = {"request_memory": (decision.memory_mib, "M"), "request_disk": (decision.disk_kib, "K")}
-        changes = {command: f"{amount}{unit}" for command, (amount, unit) in raised.items() if amount}
+        lanes = self._case.parallel
+        changes = {
+            command: f"{amount // lanes}{unit}" for command, (amount, unit) in raised.items() if amount
+        }
         if self._case.bundled and decision.action is Action.RELEASE:
             changes = {}  # only the job gets more: it may be one item that needs it
         for item in items:

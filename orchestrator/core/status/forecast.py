@@ -33,6 +33,13 @@ def seconds_left(
     return max(at_this_pace, last_start + median(runs) - now)
 
 
+def of_running_bundles(done_and_seconds: Sequence[tuple[int, float]], items_left: int) -> float | None:
+    """Bundles that are fed may not end for minutes, but each shows how many items it has got through."""
+    if sum(done for done, _ in done_and_seconds) < _MIN_JOBS:
+        return None
+    return items_left / sum(done / max(1, seconds) for done, seconds in done_and_seconds)
+
+
 def _covered(spans: Sequence[tuple[float, float]], since: float) -> float:
     seconds = 0.0
     for start, end in sorted(spans):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.fallbacks import Omission
+from orchestrator.core.submitting.bundles import Cut
 from orchestrator.core.sweeps.description import Description, Recipe, Row
 
 
@@ -16,7 +17,8 @@ class NewJob:
     key: int = 0  # its id in the database
     avoid: tuple[tuple[str, int], ...] = ()
     further: Sequence[tuple[int, Row]] = ()  # a bundle's other items
-    seconds: float | None = None  # after this long, a bundle starts no further item
+    cut: Cut = Cut(1)  # noqa: RUF009 (frozen)
+    parallel: int = 1
     reruns: bool = False  # it may overwrite a good result
 
     @property
@@ -51,6 +53,8 @@ class Batch:
     omitted: frozenset[Omission] = frozenset()
     is_trial: bool = False  # the jobs run without the launcher, to see whether their items do better
     spool: bool = False
+    keeps_claims: bool = False
+    is_unasked: bool = False  # nobody has asked for its bundles, so the file's requests are for one item
 
     @property
     def is_launched(self) -> bool:

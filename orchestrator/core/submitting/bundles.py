@@ -1,4 +1,4 @@
-"""How many items to put in each job, and how an item of a bundle ended."""
+"""How many jobs a sweep's items need, and how many items each job gets at its submit."""
 
 import math
 from collections.abc import Sequence
@@ -6,31 +6,59 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
+from orchestrator.core.submitting.feeding import LEAD_SECONDS
+
 T = TypeVar("T")
 
 MAX_ITEMS = 1000
 MIN_SLOTS = 8  # guessing too many slots costs a few job starts; too few leaves some of them idle
-MIN_SECONDS = 2  # a shorter round costs more to start than it evens out
+MIN_SECONDS = 2  # a shorter job costs more to start than it evens out
 SHARE = 0.5  # a round takes this much of what is left, so two on one slot still end in time
-TRIAL_ITEMS = 50
-TRIAL_SECONDS = 10
+_FIRST_ITEMS = 100  # in a bundle, before any item has been timed
+_FIRST_SECONDS = 10
+_SPARE_JOBS = 8  # these wait, in case the pool has more slots to give
+_WORTH_SECONDS = 15  # of work for each job, without which we ask for no slot that we have not had
+_ENDGAME_SECONDS = 8  # of work for each running bundle, at which idle ones are taken back
 
 
 @dataclass(frozen=True)
 class Cut:
     items: int
     seconds: float | None = None  # after this long, the job starts no further item, and hands the rest back
+    open_seconds: float | None = None  # where it can be fed, it takes more items for this long instead
+
+    def is_bundle(self, items: int) -> bool:
+        return items > 1 or self.open_seconds is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
     """What a sweep's jobs show of its items and of the pool."""
 
-    item_seconds: float | None = None  # None until some are done
+    item_seconds: float | None = None  # None until some are done, and infinite if they are only known to last
     most_running: int = 0  # the most jobs that have lately run at once
+    running_jobs: int = 0
+    open_bundles: int = 0  # they are running, and take more items
     idle_jobs: int = 0
-    idle_items: int = 0
+    idle_bundles: int = 0
+    idle_items: int = 0  # those that wait in a running bundle too
     unsettled_jobs: int = 0  # they have ended, and their items' times are about to be known
+    are_heard: bool = True  # most of the last bundles could be read while they ran
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    job_seconds: float
+    longest_item_seconds: float  # longer items get no further ones behind them
+    ahead_seconds: float  # of work to keep queued for each slot, where bundles cannot be fed
+    most_jobs: int
+    most_items: int = MAX_ITEMS
+    parallel: int = 1
+    may_feed: bool = True
+
+    @property
+    def open_seconds(self) -> float | None:
+        return self.job_seconds if self.may_feed else None
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:
@@ -47,40 +75,93 @@ def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequenc
     return loads
 
 
-def cut_evenly(pending: int, size: int, limit: int) -> list[Cut]:
-    return [Cut(min(size, pending - first)) for first in range(0, min(pending, size * limit), size)]
-
-
-def cut_to_pace(
-    pending: int, pace: Pace, limit: int, *, job_seconds: float, ahead_seconds: float
+def cut_evenly(
+    pending: int, size: int, limit: int, seconds: float | None = None, open_seconds: float | None = None
 ) -> list[Cut]:
+    firsts = range(0, min(pending, size * limit), size)
+    return [Cut(min(size, pending - first), seconds, open_seconds) for first in firsts]
+
+
+def cut_to_pace(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]:
+    if pace.item_seconds is None:
+        return [] if pace.unsettled_jobs else _by_guess(pending, pace, sizing, limit)
+    if pace.item_seconds > sizing.longest_item_seconds:
+        return cut_evenly(pending, sizing.parallel, limit)
+    if sizing.may_feed and pace.are_heard:
+        return _to_be_fed(pending, pace, sizing, limit)
+    return _in_rounds(pending, pace, sizing, limit)
+
+
+def are_idle_bundles_spare(pending: int, pace: Pace, sizing: Sizing) -> bool:
+    """Whether the running bundles would be through with those items before new jobs could be."""
+    if pace.item_seconds is None or not pace.idle_bundles:
+        return False
+    is_little = _work_seconds(pending, pace, sizing) < pace.open_bundles * _ENDGAME_SECONDS
+    return is_little and _jobs_wanted(pending, pace, sizing) <= pace.open_bundles
+
+
+def _slots(pace: Pace, sizing: Sizing) -> int:
+    """With no job waiting, the pool may have more to give."""
+    return min(sizing.most_jobs, max(MIN_SLOTS, pace.most_running * (1 if pace.idle_jobs else 2)))
+
+
+def _seconds_each(pace: Pace, sizing: Sizing) -> float:
+    return max(pace.item_seconds or 0, 0.001) / sizing.parallel
+
+
+def _work_seconds(pending: int, pace: Pace, sizing: Sizing) -> float:
+    return (pending + pace.idle_items) * _seconds_each(pace, sizing)
+
+
+def _by_guess(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]:
+    """Few enough items are given away that it does no harm if they prove long."""
+    slots = _slots(pace, sizing)
+    turns = min(_FIRST_ITEMS, sizing.most_items, pending // (8 * slots)) // sizing.parallel
+    size = max(1, turns) * sizing.parallel
+    wanted = min(limit, 2 * slots - pace.idle_jobs if 2 * pace.idle_jobs < slots else 0)
+    return cut_evenly(pending, size, wanted, _FIRST_SECONDS, sizing.open_seconds if size > 1 else None)
+
+
+def _jobs_wanted(pending: int, pace: Pace, sizing: Sizing) -> int:
+    work, slots = _work_seconds(pending, pace, sizing), _slots(pace, sizing)
+    known = min(max(MIN_SLOTS, pace.most_running), math.ceil(work / MIN_SECONDS))
+    hoped = min(slots + _SPARE_JOBS, int(work / _WORTH_SECONDS))
+    return min(sizing.most_jobs, max(known, hoped, int(work / sizing.job_seconds)))
+
+
+def _to_be_fed(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]:
+    """Each job gets enough to last until the service has heard from it."""
+    count = min(limit, _jobs_wanted(pending, pace, sizing) - pace.open_bundles - pace.idle_bundles)
+    if count <= 0:
+        return []
+    if pending <= count * sizing.parallel:
+        return cut_evenly(pending, sizing.parallel, count)
+    lead = math.ceil(LEAD_SECONDS / _seconds_each(pace, sizing))
+    size = max(sizing.parallel, min(sizing.most_items, lead, math.ceil(pending / count)))
+    return cut_evenly(pending, size, count, sizing.job_seconds, sizing.job_seconds)
+
+
+def _in_rounds(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]:
     """Cut rounds of one bundle a slot. Each takes a share of what is left, so the last ones are short.
 
-    Only enough is cut to keep every slot fed for `ahead_seconds`. Later cuts will know more.
+    Only enough is cut to keep every slot busy for a while. Later cuts will know more.
     """
-    # With no job waiting, the pool may have more to give.
-    slots = max(MIN_SLOTS, pace.most_running * (1 if pace.idle_jobs else 2))
-    if pace.item_seconds is None and pace.unsettled_jobs:
-        return []
-    if pace.item_seconds is None:
-        size = max(1, min(TRIAL_ITEMS, pending // (8 * slots)))
-        wanted = 2 * slots - pace.idle_jobs if 2 * pace.idle_jobs < slots else 0
-        return [Cut(trial.items, TRIAL_SECONDS) for trial in cut_evenly(pending, size, min(limit, wanted))]
-    each = max(pace.item_seconds, 0.001)
-    largest = max(1, min(MAX_ITEMS, int(job_seconds / each)))
-    if largest == 1:
-        return cut_evenly(pending, 1, limit)
+    slots, each, lanes = _slots(pace, sizing), _seconds_each(pace, sizing), sizing.parallel
+    largest = min(sizing.most_items, int(sizing.job_seconds / each))
+    if largest <= lanes:
+        return cut_evenly(pending, lanes, limit)
     cuts: list[Cut] = []
     waiting = pace.idle_items
     while pending and len(cuts) < limit:
-        if pace.idle_jobs + len(cuts) >= 2 * slots and waiting * each >= slots * ahead_seconds:
+        if pace.idle_jobs + len(cuts) >= 2 * slots and waiting * each >= slots * sizing.ahead_seconds:
             break
         if len(cuts) % slots == 0:
             even = pending / slots
             is_last = (1 - SHARE) * even * each < MIN_SECONDS
-            size = min(largest, math.ceil(even if is_last else SHARE * even))
+            turns = math.ceil((even if is_last else SHARE * even) / lanes)
+            size = lanes * min(largest // lanes, turns)
             # A slow machine gives up when the others will have ended, or after twice the time.
             seconds = min(even, 2 * size) * each + MIN_SECONDS
-        cuts.append(Cut(min(size, pending), seconds))
+        cuts.append(Cut(min(size, pending), seconds, sizing.open_seconds if min(size, pending) > 1 else None))
         pending, waiting = pending - cuts[-1].items, waiting + cuts[-1].items
     return cuts

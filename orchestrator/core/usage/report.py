@@ -38,6 +38,7 @@ class Finished:
     summary: Summary
     # A bundle has an entry for each item: whether it succeeded, and its seconds.
     items: Sequence[tuple[bool, float]] | None = None
+    parallel: int = 1
 
     @property
     def seconds(self) -> float:
@@ -178,13 +179,16 @@ def _by_host(jobs: Sequence[Finished]) -> dict[str, list[Finished]]:
 
 
 def next_requests(jobs: Sequence[Finished]) -> dict[str, str]:
-    """Enough memory and disk for the largest job, and the cores that nine in ten kept busy."""
+    """Enough memory and disk for the largest job, and the cores that nine in ten kept busy.
+
+    They are for one item. Of a job that ran several at once, each has an even share.
+    """
     requests = {}
-    spans = [span for job in jobs if job.succeeded and (span := job.summary.cpu) and span.seconds > 0]
-    if cores := distribution([demand_cores(span) for span in spans]):
+    spans = [(span, job) for job in jobs if job.succeeded and (span := job.summary.cpu) and span.seconds > 0]
+    if cores := distribution([demand_cores(span) / job.parallel for span, job in spans]):
         requests["request_cpus"] = str(max(1, math.ceil(cores["p90"] - 0.3)))
     for command, name in (("request_memory", "peak_memory_bytes"), ("request_disk", "peak_disk_bytes")):
-        if peaks := [peak for peak in figure(jobs, name) if peak]:
+        if peaks := [peak / job.parallel for job in jobs if (peak := job.summary.get(name))]:
             requests[command] = memory_request(max(peaks))
     # Only a GPU that no job ever touched is surely not needed.
     if efficiency(jobs).get("gpu", 1) < GPU_IDLE_SHARE and max(figure(jobs, "max_gpus_busy"), default=1) == 0:

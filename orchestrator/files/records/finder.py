@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from orchestrator.condor.language import macros, paths, quoting, words
 from orchestrator.condor.language.expansion import Expansion
+from orchestrator.condor.language.vocabulary import main_spelling
 from orchestrator.core.records import outputs, patterns
 from orchestrator.core.records.mentions import UNKNOWN, Access, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
@@ -30,6 +31,7 @@ _COMMANDS = (
     *("executable", "transfer_executable", "arguments", "shell", "environment", "initialdir"),
     *("input", "transfer_input", "transfer_input_files", *_IMAGES),
 )
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e-\d+)?")
 _MOST_OWN_FILES = 16  # an item's share of a program's files is stored apart only while it is this small
 # These stand in for an item's values, to see what becomes of them in a path. Any macro function takes them.
 _A_NUMBER, _A_WORD = "739160482", "739160483"
@@ -88,9 +90,46 @@ class Finder:
         self._sent = {file.path: file for file in sent_modules(recipe.description)}
         self._writes: set[str] = set()
         self._of_inputs: dict[str, bool] = {}
+        self._of_calls: dict[object, ItemDependencies] = {}
 
     def of(self, index: int, row: Row) -> ItemDependencies:
         """If its commands cannot be expanded it has none, and its submit says what is wrong."""
+        if (kind := self._kind_of_call(index, row)) is None:
+            return self._found(index, row)
+        if kind not in self._of_calls:
+            self._of_calls[kind] = self._found(index, row)
+        return self._of_calls[kind]
+
+    def _kind_of_call(self, index: int, row: Row) -> object:
+        """Calls come by the thousand each second, and most differ only in numbers that name no file."""
+        if not self._has_plain_calls:
+            return None
+        with suppress(InputError, OSError):
+            job = self._expansion.of(index, row) | {"arguments": ""}
+            values = (
+                one for one in row.params.values() if not _NUMBER.fullmatch(one) or self._names_a_file(one)
+            )
+            return row.block, *job.values(), *values
+        return None
+
+    def _names_a_file(self, word: str) -> bool:
+        return self._disk.status(f"{self._folder}/{word}") is not None
+
+    @cached_property
+    def _has_plain_calls(self) -> bool:
+        """Such calls have no files of their own that the description knows of."""
+        recipe = self._recipe
+        names = [
+            name
+            for commands in (recipe.changes, *(one.commands for one in recipe.description.blocks))
+            for name in commands
+        ]
+        has_files = recipe.expect or self._depends or self._scope.of_others
+        return bool(recipe.description.function) and not (
+            has_files or "transfer_output_files" in map(main_spelling, names)
+        )
+
+    def _found(self, index: int, row: Row) -> ItemDependencies:
         try:
             walk = self._walk(index, row)
             its_outputs = set(self._products.all_of(index, row))

@@ -18,10 +18,12 @@ from orchestrator.core.lifecycle.states import (
     AttemptState,
     JobState,
     NextStep,
+    PlanState,
 )
 from orchestrator.core.polling.diff import JobRecord, Trace
 from orchestrator.core.polling.evidence import Ad, Exit, JobId, Requests
 from orchestrator.core.recovery import results
+from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.core.recovery.results import Results
 from orchestrator.store import bulk
 from orchestrator.store.tables import IS_OPEN, Attempt, Job, Transition
@@ -85,10 +87,34 @@ def recalled(session: Session, sweep_id: int) -> list[tuple[Job, set[AttemptStat
     return [(job, states[job.id]) for job in by_ids(session, list(states)) if job.state in QUEUED_JOB_STATES]
 
 
+def with_recalled_items(session: Session, sweep_id: int) -> set[int]:
+    """The ids of the jobs that have an item which is cancelled or outdated."""
+    its = select(Attempt.job).where(text(f"attempt.{IS_RECALLED}"), col(Attempt.sweep_id) + 0 == sweep_id)
+    return set(session.exec(its.distinct()))
+
+
 def _recalled() -> Any:
     can_be_taken_back = (col(Attempt.state) == AttemptState.CANCELLING) | (col(Job.starts) == 0)
     asking = core_select(col(Attempt.job)).join(Job, col(Job.id) == Attempt.job)
     return asking.where(text(f"attempt.{IS_RECALLED}"), can_be_taken_back).correlate(None)
+
+
+def started_bundles(session: Session, schedd: str) -> list[Job]:
+    """The queued bundles that have started, and whose folder their node may share."""
+    is_apart = col(Job.spooled) | col(Job.launch).is_not_distinct_from(Launch.CARRIED)
+    may_be_heard: Any = (col(Job.bundled), col(Job.starts) > 0, col(Job.plan) != PlanState.DEAF, ~is_apart)
+    return open_jobs(session, schedd, *may_be_heard, states=QUEUED_JOB_STATES)
+
+
+def any_bundle_never_started(session: Session, sweep: Sweep) -> bool:
+    its = select(Job.id).where(Job.schedd == sweep.schedd, OPEN, Job.sweep_id == sweep.id)
+    return session.exec(its.where(col(Job.bundled), Job.starts == 0).limit(1)).first() is not None
+
+
+def newest_after(session: Session, sweep_ids: Sequence[int], key: int) -> int:
+    """The id of these sweeps' newest job, if that is above `key`."""
+    later = select(func.max(Job.id)).where(Job.id > key, (col(Job.sweep_id) + 0).in_(sweep_ids))
+    return session.exec(later).one() or key
 
 
 def first_start(session: Session, sweep: Sweep) -> float | None:

@@ -1,6 +1,7 @@
 """Store what attempts depend on, and hand it on to the items that they get done."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -92,14 +93,14 @@ def _of_open_jobs(sweep: Sweep) -> Any:
 
 def in_use(session: Session, sweep: Sweep) -> Sequence[Record]:
     """The records of the sweep's open jobs."""
-    keys = select(Attempt.record).where(col(Attempt.job).in_(_of_open_jobs(sweep))).distinct()
+    keys = select(Attempt.record).where(col(Attempt.job).in_(_of_open_jobs(sweep)), items.IS_LIVE).distinct()
     return session.exec(select(Record).where(col(Record.id).in_(keys))).all()
 
 
 def delete_spent(session: Session, sweep: Sweep) -> None:
     session.flush()
     keys = select(Attempt.record).where(
-        col(Attempt.job).in_(_of_open_jobs(sweep)), col(Attempt.record).is_not(None)
+        col(Attempt.job).in_(_of_open_jobs(sweep)), items.IS_LIVE, col(Attempt.record).is_not(None)
     )
     spent = (col(Record.sweep_id) == sweep.id, ~col(Record.is_lasting), col(Record.id).not_in(keys))
     session.connection().execute(delete(Record).where(*spent))
@@ -124,10 +125,20 @@ def hand_over(session: Session, job_keys: Collection[int], old: Record, new: Rec
 
 def note_attempts(session: Session, sweep_id: int, values: Mapping[int, Mapping[str, Any]]) -> None:
     """Set the same columns of each of these items' live attempts."""
-    live = (col(Attempt.sweep_id) == sweep_id, col(Attempt.index) == bindparam("item"), items.IS_LIVE)
-    if values:
+    live = (col(Attempt.sweep_id) == sweep_id, items.IS_LIVE)
+    alike: dict[int | None, list[int]] = defaultdict(list)
+    rows = []
+    for index, its in values.items():
+        if any(value for name, value in its.items() if name != "record"):
+            rows.append({"item": index, **its})
+        else:
+            alike[its["record"]].append(index)
+    for indexes in alike.values():
+        for among in items.among(indexes, col(Attempt.index)):
+            session.connection().execute(update(Attempt).where(*live, among).values(dict(values[indexes[0]])))
+    if rows:
         session.connection().execute(
-            update(Attempt).where(*live), [{"item": index, **its} for index, its in values.items()]
+            update(Attempt).where(*live, col(Attempt.index) == bindparam("item")), rows
         )
 
 

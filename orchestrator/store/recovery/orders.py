@@ -10,6 +10,7 @@ from orchestrator.core.lifecycle.states import NextStep
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.orders import Edit, Errand, Order, ScheddCalls
 from orchestrator.core.recovery.settling import Note
+from orchestrator.core.submitting import claims
 from orchestrator.store import moves
 from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import settlements
@@ -36,7 +37,10 @@ def errands(
         if job.id in outdated:
             own = next((item.avoid for item in items_of[job.id]), None)
             edit = Edit(
-                avoid=sweeps.hosts_to_avoid(avoided[sweep.id], own, now), priority=sweep.options.priority
+                avoid=sweeps.hosts_to_avoid(avoided[sweep.id], own, now),
+                priority=sweep.options.priority,
+                # The schedd reads it as the job starts.
+                keep_claim_seconds=claims.KEEP_SECONDS if sweep.is_awaited and not job.starts else None,
             )
         found.append(
             Errand(

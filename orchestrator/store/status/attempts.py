@@ -1,6 +1,6 @@
 """An attempt is one item in one job. Read how items' attempts have gone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import case, func
@@ -108,6 +108,50 @@ def own_facts(attempt: Attempt, job: Job) -> dict[str, Any]:
 
 def live_in(session: Session, job: Job) -> Sequence[Attempt]:
     return session.exec(select(Attempt).where(Attempt.job == job.id, items.IS_LIVE)).all()
+
+
+def to_close(
+    session: Session, sweep_id: int, job_keys: Collection[int], indexes: Sequence[int] | None
+) -> list[Any]:
+    """Read what closing these live attempts' records needs. This is several times as fast as loading them."""
+    of_attempt: Any = (
+        Attempt.job,
+        Attempt.index,
+        Attempt.row,
+        Attempt.record,
+        Attempt.own,
+        Attempt.leftovers,
+    )
+    of_item: Any = (col(Item.row).label("item_row"), Item.done_by, Item.next_basis, Item.harvests)
+    query = core_select(*of_attempt, *of_item).join_from(Attempt, Item, items.OF_ATTEMPT).where(items.IS_LIVE)
+    if indexes is None:
+        return list(session.connection().execute(query.where(col(Attempt.job).in_(job_keys))))
+    query = query.where(col(Attempt.sweep_id) == sweep_id)
+    found = (
+        session.connection().execute(query.where(some)) for some in items.among(indexes, col(Attempt.index))
+    )
+    return [row for some in found for row in some if row.job in job_keys]
+
+
+def live_states(session: Session, job_keys: Sequence[int]) -> dict[int, dict[int, AttemptState]]:
+    """By job, and then by index."""
+    found: dict[int, dict[int, AttemptState]] = {key: {} for key in job_keys}
+    query = select(Attempt.job, Attempt.index, Attempt.state).where(
+        col(Attempt.job).in_(job_keys), items.IS_LIVE
+    )
+    for key, index, state in session.connection().execute(query):
+        found[key][index] = AttemptState(state)
+    return found
+
+
+def any_of(session: Session, job: Job) -> Attempt | None:
+    return session.exec(select(Attempt).where(Attempt.job == job.id).limit(1)).first()
+
+
+def ended_in(session: Session, job_keys: Sequence[int]) -> dict[int, int]:
+    """How many items have ended in each of these jobs."""
+    counted = select(Attempt.job, func.count()).where(col(Attempt.job).in_(job_keys), HAS_OUTCOME)
+    return dict(session.exec(counted.group_by(col(Attempt.job))).all())
 
 
 def cancelling(session: Session, job_keys: Sequence[int]) -> set[int]:

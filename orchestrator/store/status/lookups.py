@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.recovery.orders import Order
 from orchestrator.store.polling.jobs import OPEN
+from orchestrator.store.status import attempts
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 from orchestrator.store.usage.upkeep import KEPT_RUN_TIMES
 
@@ -23,7 +24,7 @@ def sweep_of(session: Session, job: Job) -> Sweep | None:
 
 def item_of(session: Session, job: Job) -> Item | None:
     """For a bundle, return any one of its items. A watched job has none."""
-    attempt = session.exec(select(Attempt).where(Attempt.job == job.id)).first()
+    attempt = attempts.any_of(session, job)
     return session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
 
 

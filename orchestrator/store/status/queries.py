@@ -9,7 +9,7 @@ from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from orchestrator import views
-from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.lifecycle.states import HEARD, ItemState, JobState, SweepState
 from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status import forecast
 from orchestrator.store.polling import jobs
@@ -97,6 +97,16 @@ def with_tally(status: views.Status, tally: Standing, *, is_complete: bool = Tru
 def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], now: float) -> float | None:
     if sweep.state is not SweepState.ACTIVE:
         return None
+    left = sum(count for state, count in counts.items() if not state.is_final)
+    its = (Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)
+    heard = select(Job.id, Job.started_at).where(
+        *its, col(Job.plan).in_(HEARD), Job.state == JobState.RUNNING
+    )
+    if starts := dict(session.exec(heard).all()):
+        ended = attempts.ended_in(session, list(starts))
+        paces = [(count, now - (starts[key] or now)) for key, count in ended.items()]
+        if (seconds := forecast.of_running_bundles(paces, left)) is not None:
+            return seconds
     facts: Any = (Job.id, Job.state, Job.submitted_at, Job.started_at, Job.ended_at)
     recent = session.exec(
         select(*facts)
@@ -112,13 +122,11 @@ def _seconds_left(session: Session, sweep: Sweep, counts: dict[ItemState, int], 
             session, sweep.schedd, col(Job.sweep_id) == sweep.id, col(Job.state) == JobState.RUNNING
         )
         last_start = max((job.started_at or now for job in running), default=None)
-    oldest = select(func.min(Job.submitted_at)).where(
-        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id
-    )
+    oldest = select(func.min(Job.submitted_at)).where(*its)
     return forecast.seconds_left(
         [(start or end or now, end or now) for _, _, _, start, end in ran],
         items_ran,
-        sum(count for state, count in counts.items() if not state.is_final),
+        left,
         last_start,
         now,
         queued=[*((row[2], row[4]) for row in recent), (session.exec(oldest).one() or now, now)],

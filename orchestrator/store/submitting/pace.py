@@ -1,10 +1,16 @@
 """How full a schedd's queue is, and how fast our jobs leave it."""
 
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
 from sqlalchemy import case, func, or_
 from sqlmodel import Session, col, select
 
-from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.lifecycle.states import HEARD, ItemState, JobState, PlanState, SweepState
 from orchestrator.core.submitting.bundles import Pace
+from orchestrator.core.submitting.shortness import SHORT_SECONDS
 from orchestrator.core.usage.report import most_at_once
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import attempts
@@ -13,7 +19,9 @@ from orchestrator.store.tables import Attempt, ItemCount, Job, Sweep
 
 _RECENT_JOBS = 200
 _JOBS_TIMED = 16
+_ITEMS_TIMED = 1000
 _ITEMS_TO_LEARN = 3
+_HEARING_SECONDS = 10  # a bundle that shares its folder is heard by then
 
 
 def ended_since(session: Session, schedd: str, since: float) -> dict[int, int]:
@@ -49,32 +57,66 @@ def has_pending_items(session: Session, schedd: str) -> bool:
     return any(session.exec(counts.where(ItemCount.state == ItemState.PENDING)))
 
 
-def of_bundles(session: Session, sweep: Sweep, now: float) -> Pace:
-    recent = session.exec(
-        select(Job.id, Job.state, Job.started_at, Job.ended_at)
-        .where(Job.sweep_id == sweep.id, col(Job.ended_at).is_not(None))
-        .order_by(col(Job.ended_at).desc())
-        .limit(_RECENT_JOBS)
-    ).all()
-    queued = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id)
+def of_sweep(session: Session, sweep: Sweep, now: float) -> Pace:
+    facts: Any = (Job.id, Job.state, Job.started_at, Job.ended_at, Job.bundled, Job.plan)
+    its = select(*facts).where(Job.sweep_id == sweep.id)
+    ended = its.where(col(Job.ended_at).is_not(None)).order_by(col(Job.ended_at).desc()).limit(_RECENT_JOBS)
+    recent = session.connection().execute(ended).all()
+    queued = session.connection().execute(its.where(Job.schedd == sweep.schedd, jobs.OPEN)).all()
     running = [job for job in queued if job.state is JobState.RUNNING]
-    spans = [(start, end or now) for _, _, start, end in recent if start]
+    idle = [job for job in queued if job.state is JobState.IDLE]
+    spans = [(job.started_at, job.ended_at) for job in recent if job.started_at]
     spans += [(job.started_at or now, now + 1) for job in running]
-    done = [key for key, state, _, _ in recent if state is JobState.DONE][:_JOBS_TIMED]
-    # A job's own times are whole seconds, so one that ran a single item counts for a second more.
-    seconds = attempts.SECONDS + case((col(Job.bundled), 0), else_=1)
-    timed, mean = session.exec(
-        select(func.count(seconds), func.avg(seconds))
-        .join_from(Attempt, Job, col(Job.id) == Attempt.job)
-        .where(col(Job.id).in_(done), attempts.SUCCEEDED)
-    ).one()
+    heard = [job for job in running if job.plan in HEARD]
+    done = [job for job in recent if job.state is JobState.DONE]
+    telling = [*heard, *(job for job in done if job.bundled)][:_JOBS_TIMED]
+    each = _item_seconds(session, [job.id for job in (*heard, *done)][:_JOBS_TIMED])
+    # The first items to end are the shortest. Those that are still running may show that most are not.
+    lasting = [now - (job.started_at or now) if each is None or not job.bundled else 0 for job in running]
+    if lasting and median(lasting) > SHORT_SECONDS:
+        each = math.inf if each is None else max(each, median(lasting))
+    is_new = {job.id: now - (job.started_at or now) < _HEARING_SECONDS for job in running if job.bundled}
     return Pace(
-        item_seconds=mean if timed >= _ITEMS_TO_LEARN else None,
+        item_seconds=each,
         most_running=max(len(running), most_at_once(spans)),
-        idle_jobs=sum(job.state is JobState.IDLE for job in queued),
+        running_jobs=len(running),
+        open_bundles=sum(
+            job.plan is PlanState.OPEN or (job.plan is PlanState.UNHEARD and is_new.get(job.id, False))
+            for job in running
+        ),
+        idle_jobs=len(idle),
+        idle_bundles=sum(job.bundled for job in idle),
         unsettled_jobs=sum(job.state.is_final for job in queued),
         idle_items=items.counts(session, sweep.id)[ItemState.IDLE],
+        are_heard=2 * sum(job.plan in HEARD for job in telling) >= len(telling),
     )
+
+
+def _item_seconds(session: Session, job_keys: Sequence[int]) -> float | None:
+    # A job's own times are whole seconds, so one that ran a single item may show none.
+    seconds = (attempts.SECONDS + case((col(Job.bundled), 0), else_=0.5)).label("seconds")
+    some = (
+        select(seconds)
+        .join_from(Attempt, Job, col(Job.id) == Attempt.job)
+        .where(col(Attempt.job).in_(job_keys), attempts.SUCCEEDED)
+        .limit(_ITEMS_TIMED)
+        .subquery()
+    )
+    timed, mean = session.exec(select(func.count(some.c.seconds), func.avg(some.c.seconds))).one()
+    return float(mean) if timed >= _ITEMS_TO_LEARN else None
+
+
+def ends_with_kept_claims(session: Session, schedd: str, since: float) -> Sequence[float]:
+    """When jobs ended that may have left a slot idle, since their sweep had no idle job to take it."""
+    is_idle = (Job.schedd == schedd, jobs.OPEN, Job.sweep_id == Sweep.id, Job.state == JobState.IDLE)
+    keeping = select(Sweep.id).where(
+        Sweep.schedd == schedd,
+        col(Sweep.keeps_claims),
+        or_(col(Sweep.finished_at).is_(None), col(Sweep.finished_at) >= since),
+        ~select(Job.id).where(*is_idle).correlate(Sweep).exists(),
+    )
+    ran = (col(Job.sweep_id).in_(keeping), col(Job.ended_at) > since, col(Job.starts) > 0)
+    return sorted(filter(None, session.exec(select(Job.ended_at).where(*ran).distinct())))
 
 
 def idle_since_and_last_start(session: Session, schedd: str) -> tuple[float | None, float | None]:

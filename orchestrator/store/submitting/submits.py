@@ -1,6 +1,7 @@
 """The commits around a submit. Between them a job is `submitting`, and only evidence can say more."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import delete
 from sqlmodel import Session, col
@@ -11,6 +12,7 @@ from orchestrator.core.lifecycle.states import ItemState, JobState, WorkFolder
 from orchestrator.core.polling import absence
 from orchestrator.core.polling.diff import Change, Diff, Trace
 from orchestrator.core.recovery.fallbacks import Launch
+from orchestrator.core.submitting.bundles import Cut
 from orchestrator.store import counters, moves
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import attempts
@@ -18,10 +20,21 @@ from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Attempt, Item, Job, Sweep
 
 
+class Load(NamedTuple):
+    """One job's items."""
+
+    items: Sequence[Item]
+    cut: Cut = Cut(1)
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.cut.is_bundle(len(self.items))
+
+
 def begin(
     session: Session,
     sweep: Sweep,
-    loads: Sequence[Sequence[Item]],
+    loads: Sequence[Load],
     *,
     token: str,
     revision: int,
@@ -38,8 +51,9 @@ def begin(
             token=f"{token}.{proc}",
             revision=revision,
             event_log_id=event_log_id,
-            bundled=len(load) > 1,
-            reruns=sweep.replaces is not None or any(item.revision is not None for item in load),
+            bundled=load.is_bundle,
+            parallel=min(sweep.options.parallel, len(load.items)),
+            reruns=sweep.replaces is not None,
             ad_edition=sweep.ad_edition,
             spooled=sweep.options.spool,
             state=JobState.SUBMITTING,
@@ -50,14 +64,31 @@ def begin(
     ]
     session.add_all(new)
     session.flush()
-    for load, job in zip(loads, new, strict=True):
-        for item in load:
-            counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id)
-            item.earlier_row = None
-            moves.item(session, item, Fate(ItemState.IDLE, item.cause, item.reason))
+    assign(session, sweep, [(job, load.items) for job, load in zip(new, loads, strict=True)])
     if new[0].bundled:
         moves.work_folder(session, sweep, WorkFolder.IN_USE)
     return new
+
+
+def assign(session: Session, sweep: Sweep, loads: Sequence[tuple[Job, Sequence[Item]]]) -> None:
+    """The items are moved in SQL alone, so these objects go on showing them as they were."""
+    for job, its_items in loads:
+        job.reruns |= any(item.revision is not None for item in its_items)
+        for item in its_items:
+            counters.append(session, Attempt, sweep_id=sweep.id, index=item.index, job=job.id)
+            session.expunge(item)
+    kept = {"cause": Item.cause, "reason": Item.reason, "earlier_row": None}
+    for among in items.among([item.index for _, its_items in loads for item in its_items]):
+        moves.items(session, sweep.id, ItemState.PENDING, ItemState.IDLE, among, **kept)
+
+
+def unassign(session: Session, job: Job, indexes: Sequence[int]) -> None:
+    """These items have certainly not been added to the bundle's plan."""
+    cancelled = attempts.cancelling(session, [job.id])
+    for item in items.by_index(session, job.sweep_id or 0, indexes).values():
+        fate = Fate(ItemState.PENDING, item.cause, item.reason)
+        moves.item(session, item, fate, is_cancelled=item.index in cancelled)
+    session.exec(delete(Attempt).where(col(Attempt.job) == job.id, col(Attempt.index).in_(indexes)))
 
 
 def rearrange(job: Job, *, event_log_id: int | None, spooled: bool) -> None:
@@ -112,3 +143,13 @@ def take_back(session: Session, batch: Sequence[Job]) -> None:
             moves.item(session, item, fate, is_cancelled=item.index in cancelled)
     session.exec(delete(Attempt).where(col(Attempt.job).in_(ids)))
     session.exec(delete(Job).where(col(Job.id).in_(ids)))
+
+
+def show_progress(session: Session, sweep_id: int, running: Sequence[int], waiting: Sequence[int]) -> None:
+    """A poll takes all of a running bundle's items for running. One that is heard tells which are."""
+    for indexes, old, new in (
+        (waiting, ItemState.RUNNING, ItemState.IDLE),
+        (running, ItemState.IDLE, ItemState.RUNNING),
+    ):
+        for among in items.among(indexes):
+            moves.items(session, sweep_id, old, new, among)

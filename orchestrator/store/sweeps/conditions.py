@@ -5,6 +5,7 @@ from dataclasses import replace
 from orchestrator.core.lifecycle.sweep_state import Fault
 from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status.standstill import PoolLook
+from orchestrator.core.submitting.shortness import Shortness
 from orchestrator.store.tables.sweeps import Sweep
 
 
@@ -48,3 +49,24 @@ def note_tally(sweep: Sweep, tally: Standing) -> None:
 def start_quiet_clock(sweep: Sweep, now: float) -> None:
     """A sweep's quiet time counts from when the service has taken it up, and not from a command."""
     sweep.moved_at = sweep.moved_at or now
+
+
+def note_progress(sweep: Sweep, now: float) -> None:
+    sweep.moved_at = now
+
+
+def note_shortness(sweep: Sweep, shortness: Shortness) -> None:
+    sweep.shortness = shortness
+
+
+def note_room(sweep: Sweep, items: int) -> None:
+    """A bundle's disk or its inputs have allowed no more than so many items."""
+    if sweep.shortness:
+        sweep.shortness = replace(sweep.shortness, most_items=items)
+
+
+def note_claims(sweep: Sweep, *, keeps: bool, is_awaited: bool) -> None:
+    """Jobs that were queued before a stage came to wait for them are told too."""
+    sweep.keeps_claims |= keeps
+    sweep.ad_edition += is_awaited > sweep.is_awaited
+    sweep.is_awaited = is_awaited

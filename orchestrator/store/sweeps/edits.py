@@ -68,3 +68,7 @@ def drop_changes(sweep: Sweep, is_dropped: Callable[[str], bool]) -> None:
     """Requests that items proved to need are dropped too, since they would outrank a newer value."""
     sweep.changes = {name: text for name, text in sweep.changes.items() if not is_dropped(name)}
     sweep.needs = {name: need for name, need in sweep.needs.items() if not is_dropped(f"request_{name}")}
+
+
+def expect_additions(sweep: Sweep) -> None:
+    sweep.is_added_to = True

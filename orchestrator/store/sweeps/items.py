@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, and_, bindparam, cast, func, or_, update
+from sqlalchemy import ColumnElement, Text, and_, bindparam, cast, exists, func, or_, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle import item_state
@@ -107,6 +107,15 @@ def next_ready(
     return session.exec(query if alone is None else query.where(col(Item.alone) == alone)).all()
 
 
+def next_to_feed(session: Session, sweep_id: int, now: float, limit: int, oldest_job: int) -> Sequence[Item]:
+    """An item's last job is the one with the highest id, so it can go only to a newer job."""
+    has_had_one = exists().where(OF_ATTEMPT, col(Attempt.job) >= oldest_job)
+    fit = (~col(Item.alone), col(Item.avoid).is_(None), ~has_had_one)
+    return session.exec(
+        select(Item).where(ready(sweep_id, now), *fit).order_by(col(Item.rank)).limit(limit)
+    ).all()
+
+
 def next_alone_flags(session: Session, sweep_id: int, now: float, limit: int) -> Sequence[bool]:
     return session.exec(
         select(Item.alone).where(ready(sweep_id, now)).order_by(col(Item.rank)).limit(limit)
@@ -123,6 +132,12 @@ def any_can_go(session: Session, sweep_id: int) -> bool:
     return (
         session.exec(select(Item.index).where(pending(sweep_id, Demand.READY)).limit(1)).first() is not None
     )
+
+
+def any_waits(session: Session, sweep_id: int) -> bool:
+    """Whether an item waits for its parents."""
+    waiting = select(Item.index).where(pending(sweep_id, Demand.WAITING))
+    return session.exec(waiting.limit(1)).first() is not None
 
 
 def rows(store: Store, sweep_id: int) -> Iterator[list[tuple[int, Row]]]:
@@ -180,7 +195,9 @@ def of_first_jobs(session: Session, jobs: Sequence[int], enough: int) -> list[li
     sizes: dict[int, int] = {}
     for some in bulk.of(jobs):
         counted = (
-            select(Attempt.job, func.count()).where(col(Attempt.job).in_(some)).group_by(col(Attempt.job))
+            select(Attempt.job, func.count())
+            .where(col(Attempt.job).in_(some), IS_LIVE)
+            .group_by(col(Attempt.job))
         )
         sizes |= dict(session.exec(counted).all())
     before = accumulate((sizes.get(job, 0) for job in jobs), initial=0)

@@ -142,7 +142,7 @@ def rerun(session: Session, sweep: Sweep, choice: Choice, changes: Mapping[str, 
 
 
 def cancel(session: Session, sweep: Sweep, choice: Choice) -> int:
-    """An item that has a job is cancelled only when `recover` has removed that job."""
+    """An item that has a job is cancelled only when that job has been removed, or has stopped it."""
     states = choice.states_to_cancel
     queued = col(Item.state).in_([state for state in states if state is not ItemState.PENDING])
     its_jobs = select(Job.id).where(Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id)

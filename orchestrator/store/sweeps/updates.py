@@ -11,7 +11,15 @@ from sqlmodel import Session, col, select
 
 from orchestrator.condor.language.vocabulary import inherited
 from orchestrator.core.lifecycle import item_state
-from orchestrator.core.lifecycle.states import UNFINISHED, AttemptState, Cause, Demand, ItemState, SweepState
+from orchestrator.core.lifecycle.states import (
+    HEARD,
+    UNFINISHED,
+    AttemptState,
+    Cause,
+    Demand,
+    ItemState,
+    SweepState,
+)
 from orchestrator.core.records.record import ItemEntry, result_number
 from orchestrator.core.records.staleness import is_same_basis
 from orchestrator.core.sweeps.description import Row, without_parents
@@ -144,8 +152,10 @@ def skip(session: Session, sweep: Sweep, entries: Mapping[int, ItemEntry]) -> No
 
 
 def recall_unstarted(session: Session, sweep: Sweep, *where: ColumnElement[bool]) -> None:
+    """A running bundle that is heard gives back those of its items that it has not begun."""
+    may_give_back = (col(Job.starts) == 0) | col(Job.plan).in_(HEARD)
     unstarted = select(Job.id).where(
-        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id, Job.starts == 0
+        Job.schedd == sweep.schedd, jobs.OPEN, Job.sweep_id == sweep.id, may_give_back
     )
     moves.attempts(session, AttemptState.OUTDATED, col(Attempt.job).in_(unstarted), *where)
 

@@ -3,7 +3,7 @@
 from sqlalchemy import Index, false
 from sqlmodel import Field, SQLModel
 
-from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState, NextStep
+from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState, NextStep, PlanState
 from orchestrator.core.polling.diff import Trace
 from orchestrator.core.records.record import Dependencies
 from orchestrator.core.recovery.fallbacks import Launch
@@ -36,6 +36,10 @@ class Job(SQLModel, table=True):
     cluster: int | None = None
     proc: int | None = None
     bundled: bool = False  # it runs several items
+    parallel: int = Field(default=1, sa_column_kwargs={"server_default": "1"})  # this many of them at once
+    plan: PlanState = Field(
+        default=PlanState.UNHEARD, sa_type=by_value(PlanState), sa_column_kwargs={"server_default": "unheard"}
+    )
     spooled: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     reruns: bool = Field(
         default=False, sa_column_kwargs={"server_default": false()}
@@ -88,7 +92,7 @@ class Attempt(SQLModel, table=True):
         # The last line of defence for "at most one live job per item".
         partial("one_live_attempt", "sweep_id", "index", where=_IS_LIVE, unique=True),
         partial("attempt_recalled", "job", "state", where=IS_RECALLED),
-        Index("attempt_by_job", "job"),
+        Index("attempt_by_job", "job", "state"),
         {"sqlite_with_rowid": False},
     )
 

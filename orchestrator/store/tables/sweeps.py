@@ -8,6 +8,7 @@ from orchestrator.core.lifecycle.sweep_state import ExplainedState, Fault
 from orchestrator.core.records.record import Acceptance, Dependencies, Harvest
 from orchestrator.core.records.staleness import Standing
 from orchestrator.core.status.standstill import PoolLook
+from orchestrator.core.submitting.shortness import Shortness
 from orchestrator.core.sweeps.description import Description, Row
 from orchestrator.core.sweeps.notices import NoticeText
 from orchestrator.options import Options
@@ -62,6 +63,15 @@ class Sweep(SQLModel, table=True):
     )  # of the last look at all its records
     refresh_asked_at: float | None = None  # until the service has set its outdated items going
     notice_failure: str | None = None  # how its last --on-finish command or message went wrong
+    shortness: Shortness | None = Field(default=None, sa_type=typed(Shortness))  # once its items proved short
+    is_added_to: bool = Field(default=False, sa_column_kwargs=FALSE)  # a program adds items as others end
+    is_awaited: bool = Field(default=False, sa_column_kwargs=FALSE)  # its jobs keep their slots for a stage
+    keeps_claims: bool = Field(default=False, sa_column_kwargs=FALSE)  # some of its jobs keep their slots
+
+    @property
+    def bundles_unasked(self) -> bool:
+        is_left_to_us = self.options.bundle is None and not self.options.asks_for_bundles
+        return is_left_to_us and self.shortness is not None and self.shortness.obstacle is None
 
     @property
     def explained_state(self) -> ExplainedState:

@@ -20,23 +20,33 @@ _LONGEST_WORDS = 400
 _OPEN_AT_ONCE = 250  # items
 
 
-def pack(description: Description, stamp: str, bundle: Path | None, indexes: Sequence[int]) -> set[int]:
-    """Return the indexes whose result has just been packed."""
-    return _pack_bundle(description, stamp, bundle) if bundle else pack_loose(description, stamp, indexes)
+class BundlePack:
+    """What a bundle's calls have left. It may grow from one look to the next."""
 
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / PACK
+        self._end = 0
+        self._places: dict[tuple[int, str], tuple[int, int]] = {}
 
-def _pack_bundle(description: Description, stamp: str, folder: Path) -> set[int]:
-    if not (path := folder / PACK).is_file():
-        return set()
-    with path.open("rb") as file:
-        pieces = {}
-        for key, place in packs.scan(file).items():
-            index, _, kind = key.partition(" ")
-            if index.isdecimal() and kind in packs.KINDS:
-                pieces[int(index), kind] = Piece(file.fileno(), *place)
-        packed = call_packs.store(description, stamp, pieces)
-    path.unlink()
-    return packed
+    def store(self, description: Description, stamp: str, indexes: Sequence[int]) -> set[int]:
+        """Return those of the indexes whose result has just been packed."""
+        if not self.path.is_file():
+            return set()
+        with self.path.open("rb") as file:
+            for key, place in packs.scan(file, self._end).items():
+                index, _, kind = key.partition(" ")
+                if index.isdecimal():
+                    self._places[int(index), kind] = place
+            self._end = file.tell()
+            keys = [
+                (index, kind) for index in indexes for kind in packs.KINDS if (index, kind) in self._places
+            ]
+            packed = call_packs.store(
+                description, stamp, {key: Piece(file.fileno(), *self._places[key]) for key in keys}
+            )
+        for key_stored in keys:
+            del self._places[key_stored]
+        return packed
 
 
 def pack_loose(description: Description, stamp: str, indexes: Sequence[int]) -> set[int]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator.core.records import sealing
 from orchestrator.core.records.mentions import LISTING_SUFFIXES, suffix_of
@@ -25,7 +25,7 @@ from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.records import records, results
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import items, parents, revisions
+from orchestrator.store.sweeps import parents, revisions
 from orchestrator.store.sweeps.shares import Shares
 from orchestrator.store.tables import Job, Record, Sweep
 from orchestrator.system.patience import patiently
@@ -71,7 +71,7 @@ def circumstances(job: Job, busy_since: float | None = None) -> JobRun:
 
 
 class Closer:
-    """Serves some jobs of one sweep that have all ended, so that one look at a file does for all."""
+    """Serves some attempts of one sweep that have all ended, so that one look at a file does for all."""
 
     def __init__(self, context: Context, sweep: Sweep) -> None:
         self._context = context
@@ -85,6 +85,7 @@ class Closer:
         self._again: dict[int, Dependencies] = {}
         self._has_other_code: dict[int, bool] = {}
         self._sealed: dict[object, Sealed] = {}
+        self._with_nothing_else: dict[tuple[int, int], Dependencies] = {}  # by job and record
         self._checkouts: dict[int, Checkout] = {}
         self._learnt = OwnOutput()
         self._packs = Packs(sweep.description)
@@ -97,51 +98,62 @@ class Closer:
             is_edited = any(one.edited_at for one in theirs)
             self._shares = Shares.of_sweep(session, sweep, None if is_edited else ())
 
-    def close(self, job: Job, found: Results) -> None:
-        """This only reads, so it can be repeated."""
-        with self._context.store.read() as session:
-            ended = self._ended(session, job, found)
-            rerun = {one.number for one in ended if one.is_done and self._has_parent_run(session, job, one)}
-        self._closed[job.id] = patiently(
-            lambda: [self._close(job, one, one.number in rerun) for one in ended]
+    def close(self, told: Sequence[tuple[Job, Results]]) -> None:
+        """The jobs must all have ended, or none. This only reads, so it can be repeated."""
+        settled = (
+            None if told[0][0].state.is_final else [index for _, found in told for index in found.settled]
         )
-        for record in {one.before.id: one.before for one in self._closed[job.id] if one.before}.values():
+        live: dict[int, list[Any]] = {job.id: [] for job, _ in told}
+        with self._context.store.read() as session:
+            for attempt in attempts.to_close(session, self._sweep.id, list(live), settled):
+                live[attempt.job].append(attempt)
+            ended = [
+                (job, one) for job, found in told for one in self._ended(session, job, found, live[job.id])
+            ]
+            rerun = {
+                one.number for job, one in ended if one.is_done and self._has_parent_run(session, job, one)
+            }
+        closed = patiently(lambda: [self._close(job, one, one.number in rerun) for job, one in ended])
+        self._closed |= {key: [] for key in live}
+        for (job, _), its in zip(ended, closed, strict=True):
+            self._closed[job.id].append(its)
+        for record in {one.before.id: one.before for one in closed if one.before}.values():
             if record.id not in self._checkouts:
                 folder = self._sweep.description.folder
                 known = record.checkout or next(iter(self._checkouts.values()), None)
                 self._checkouts[record.id] = known or looks.checkout(folder, record.dependencies)
 
-    def _ended(self, session: Session, job: Job, found: Results) -> list[_Ended]:
+    def _ended(self, session: Session, job: Job, found: Results, live: Sequence[Any]) -> list[_Ended]:
         if job.revision not in self._recipes:
             recipe = revisions.recipe_at(session, self._sweep, job.revision)
             self._recipes[job.revision] = (recipe, products.Products(recipe))
-        its_items = {item.index: item for item in items.of_jobs(session, [job.id])[job.id]}
-        done = set(found.done)
+        done, begun, handed_back = set(found.done), {*found.outcomes, *found.begun}, set(found.handed_back)
         ended = []
-        for attempt in attempts.live_in(session, job):
-            item = its_items[attempt.index]
+        for attempt in live:
             if attempt.record not in self._records:
                 self._records[attempt.record] = records.find(session, attempt.record)
-            has_run = item.index in found.outcomes or (job.starts > 0 and not found.complete)
-            shelf = Shelf(self._sweep.id, item.done_by)
+            is_untold = job.starts > 0 and not found.complete and attempt.index not in handed_back
+            has_run = attempt.index in begun or is_untold
+            shelf = Shelf(self._sweep.id, attempt.done_by)
             ended.append(
                 _Ended(
-                    item.index,
-                    attempt.row or item.row,
+                    attempt.index,
+                    attempt.row or attempt.item_row,
                     attempt.record,
                     attempt.own,
                     attempt.leftovers or {},
-                    item.next_basis,
+                    attempt.next_basis,
                     shelf,
-                    item.harvests or (),
-                    item.index in done,
+                    attempt.harvests or (),
+                    attempt.index in done,
                     has_run,
                 )
             )
         return ended
 
     def _has_parent_run(self, session: Session, job: Job, one: _Ended) -> bool:
-        return results.has_run_since(session, self._shares.of(session, one.number), job.id)
+        share = self._shares.of(session, one.number)
+        return bool(share) and results.has_run_since(session, share, job.id)
 
     def _close(self, job: Job, one: _Ended, has_parent_run: bool) -> _Closed:
         recipe, its_products = self._recipes[job.revision]
@@ -164,6 +176,8 @@ class Closer:
 
     def _seal(self, job: Job, one: _Ended, record: Record) -> tuple[Dependencies, Dependencies]:
         shared, own = record.dependencies, one.own or Dependencies()
+        if not own and (job.id, record.id) in self._with_nothing_else:
+            return self._with_nothing_else[job.id, record.id], own
         run = replace(
             circumstances(job, self._busy_since),
             has_precedent=record.code in self._proven,
@@ -198,6 +212,8 @@ class Closer:
             self._learnt |= looks.learnt(
                 sealed, self._scope, self._sweep.description.folder, one.row, is_shared=False
             )
+        if not own and anew is None:
+            self._with_nothing_else[job.id, record.id] = self._sealed[key].dependencies
         return self._sealed[key].dependencies, sealed.dependencies
 
     def _with_opened(self, job: Job, one: _Ended, shared: Dependencies, own: Dependencies) -> Dependencies:
@@ -264,7 +280,9 @@ class Closer:
                     self._checkouts[before.id],
                     has_succeeded=one.is_done,
                 )
-                of_attempts[one.number] = {"record": key, "own": None if one.is_done else closed.own}
+                own = None if one.is_done else closed.own
+                if (key, own) != (one.record, one.own):
+                    of_attempts[one.number] = {"record": key, "own": own}
             if one.is_done:
                 entries[one.number] = ItemEntry(
                     record=key,

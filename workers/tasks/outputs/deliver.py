@@ -8,23 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.condor.language import paths
-from orchestrator.core.lifecycle.states import Cause, ItemState, NextStep, SweepState, WorkFolder
+from orchestrator.core.lifecycle.states import ItemState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
 from orchestrator.core.recovery.results import Results
-from orchestrator.files import bundle_folders, products
+from orchestrator.files import bundle_folders
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.records import records
 from orchestrator.store.recovery import settlements
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import items, revisions, sweeps
+from orchestrator.store.sweeps import conditions, items, revisions, sweeps
 from orchestrator.store.tables import Job, Sweep
-from orchestrator.store.tables.jobs import Attempt
 from workers.runtime import isolation
 from workers.runtime.context import Context
 from workers.tasks import usage
-from workers.tasks.outputs import calls, outbox
+from workers.tasks.outputs import calls, checking, outbox
 from workers.tasks.outputs.closing import Closer
 
 log = logging.getLogger(__name__)
@@ -75,7 +74,7 @@ def _collect(context: Context, sweep: Sweep, *, is_patient: bool) -> bool:
             is_patient and results.may_yet_appear(its, job.ended_at or 0, grace, context.clock())
         ):
             its = replace(its, is_final=True)
-            closer.close(job, its)
+            closer.close([(job, its)])
         found[job.id] = its
         room -= len(its.outcomes) or 1
         if room <= 0 or time.monotonic() > deadline:
@@ -93,6 +92,8 @@ def _hand_over(context: Context, closer: Closer, ended: Sequence[Job], found: Ma
     with context.store.write() as session:
         closer.store(session, [job for job in final if not (job.results and job.results.is_final)])
         for job in jobs.by_ids(session, list(found)):
+            if room := found[job.id].room:
+                conditions.note_room(sweeps.by_id(session, job.sweep_id), room)
             is_ready = found[job.id].is_final and job.id not in unsettled
             settlements.note_results(
                 session, job, found[job.id], NextStep.UNDECIDED if is_ready else NextStep.DELIVERING
@@ -110,22 +111,21 @@ def _hand_over(context: Context, closer: Closer, ended: Sequence[Job], found: Ma
 def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     """Each look at the job's files can only turn a success into a failure."""
     with context.store.read() as session:
-        its_attempts = attempts.live_in(session, job)
-    indexes = [attempt.index for attempt in its_attempts]
-    folder = bundle_folders.of_sweep(context.home.id, sweep) / str(job.token) if job.bundled else None
-    stamp = attempts.stamp(job.id, job.submitted_at)
-    description = sweep.description
+        indexes = sorted(attempts.live_states(session, [job.id])[job.id])
+        recipe = revisions.recipe_at(session, sweep, job.revision)
     try:
-        packed = calls.pack(description, stamp, folder, indexes) if description.function else None
-        found = (
-            outbox.collect(folder, Path(description.folder), job.state, reruns=job.reruns)
-            if folder
-            else jobs.exit_results(job, indexes)
-        )
-        if description.packs_streams and not description.function:
-            calls.pack_loose(description, stamp, list(found.outcomes) if found.complete else indexes)
-        found = _with_expected_files(context, sweep, job, its_attempts, found)
-        return found if packed is None else calls.judged(description, stamp, found, packed)
+        if not job.bundled:
+            return checking.with_files(
+                context, sweep, recipe, job, jobs.exit_results(job, indexes), indexes, None
+            )
+        folder = bundle_folders.of_job(context.home.id, sweep, job)
+        start = Path(sweep.description.folder)
+        found = outbox.collect(folder, start, job.state, set(indexes), reruns=job.reruns)
+        pack = calls.BundlePack(folder)
+        ran = [*found.outcomes, *found.begun] if found.complete else indexes
+        found = checking.with_files(context, sweep, recipe, job, found, ran, pack)
+        pack.path.unlink(missing_ok=True)
+        return found
     except OSError as error:
         since = (job.results.missing_since if job.results else None) or context.clock()
         lacks_room = outbox.lacks_room(error)
@@ -199,22 +199,3 @@ def _leave_folder(context: Context, session: Session, sweep: Sweep) -> None:
     moves.work_folder(session, sweep, WorkFolder.NONE)
     if sweeps.if_unfinished(session, sweep.id):
         sweeps.conclude(session, sweep, context.clock())
-
-
-def _with_expected_files(
-    context: Context, sweep: Sweep, job: Job, its_attempts: Sequence[Attempt], found: Results
-) -> Results:
-    """An item that exits with 0 is done only if it has left the files that --expect names."""
-    with context.store.read() as session:
-        recipe = revisions.recipe_at(session, sweep, job.revision)
-        if not recipe.expect:
-            return found
-        rows = {item.index: item.row for item in items.of_jobs(session, [job.id])[job.id]}
-    files = products.Products(recipe)
-    done = set(found.done)
-    complaints = {}
-    for attempt in (attempt for attempt in its_attempts if attempt.index in done):
-        its = files.of(attempt.index, attempt.row or rows[attempt.index])
-        if complaint := products.complaint(its, attempt.leftovers or {}):
-            complaints[attempt.index] = complaint
-    return results.with_failures(found, Cause.MISSING_OUTPUT, complaints)

@@ -1,4 +1,4 @@
-"""Read what a bundle that has left the queue did, and put the files that came back where they belong.
+"""Read what a bundle has done, and put the files that came back where they belong.
 
 An item is done only once its files are in place. Doing all this again, after a crash, is harmless.
 """
@@ -8,8 +8,10 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +24,25 @@ from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit
 from orchestrator.core.recovery.results import Outcome, Results
 from orchestrator.files import streams
-from orchestrator.probe.runner import PLAN, RESULTS
+from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
 
 _MAX_RESULTS_BYTES = 2**25
+_SYNC = b'\n{"sync": true}'
+_ITEMS_TIMED = 50
 
 
 class _Line(BaseModel):
     """The execute node wrote this line, so nothing in it is taken on trust."""
 
     run: int | None = None
+    open: bool = False  # this run takes more items
     began: int | None = None
+    back: int | None = None
+    sync: bool = False
     end: bool = False
+    cramped: bool = False
+    sure: bool = False  # the runner has outlived this failure
     item: int | None = None
     sandboxed: bool = False
     started_at: float = Field(default=0, ge=0, lt=2**33)
@@ -44,31 +53,100 @@ class _Line(BaseModel):
     timed_out: bool = False
 
 
-def collect(folder: Path, start: Path, state: JobState, *, reruns: bool = False) -> Results:
+class Account:
+    """What a bundle's results say so far."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.is_heard = False
+        self.is_open = False
+        self.has_ended = False
+        self.is_cramped = False
+        self.has_told = False  # of any item's fate
+        self.taken = 0
+        self.ends = 0
+        self.begun: set[int] = set()  # in any run
+        self.running: set[int] = set()
+        self.handed_back: set[int] = set()
+        self.lines: dict[int, _Line] = {}
+        self.seconds: deque[float] = deque(maxlen=_ITEMS_TIMED)
+
+    def read_on(self, folder: Path, *, to_its_end: bool = False) -> bool:
+        """Returns whether there was news."""
+        with (folder / RESULTS).open("rb") as file:
+            file.seek(self.offset)
+            data = file.read(_MAX_RESULTS_BYTES)
+        if not to_its_end:  # zeros stand for what has yet to arrive
+            data = b"".join(data.partition(b"\0")[0].rpartition(_SYNC)[:2])
+        self.offset += len(data)
+        for text in data.splitlines():
+            with suppress(ValidationError):  # a kill may have torn the line
+                self._take(_Line.model_validate_json(text))
+        return bool(data)
+
+    def _take(self, line: _Line) -> None:
+        if line.sync:
+            self.is_heard = True
+            return
+        self.has_ended = line.end
+        self.is_cramped = line.cramped
+        self.has_told |= line.item is not None or line.back is not None
+        if line.run is not None:
+            self.is_open = line.open
+            self.running = set()
+        elif line.began is not None:
+            self.lines.pop(line.began, None)  # This run has overwritten the files of the item's earlier one.
+            self.begun.add(line.began)
+            self.running.add(line.began)
+            self.taken += 1
+        elif line.back is not None:
+            self.lines.pop(line.back, None)
+            self.handed_back.add(line.back)
+            self.running.discard(line.back)
+        elif line.item is not None:
+            self.lines[line.item] = line
+            self.running.discard(line.item)
+            self.seconds.append(line.seconds)
+            self.ends += 1
+
+    def keep_only(self, live: Collection[int]) -> None:
+        """The other items are settled, and may have another job by now."""
+        self.lines = {index: line for index, line in self.lines.items() if index in live}
+        for indexes in (self.begun, self.running, self.handed_back):
+            indexes.intersection_update([index for index in indexes if index in live])
+
+    def certain(self) -> dict[int, Outcome]:
+        """Whatever stops a job may kill its item first, so not every failure counts before the job's end."""
+        found = ((index, line, _outcome(line)) for index, line in self.lines.items() if not line.sandboxed)
+        return {index: outcome for index, line, outcome in found if line.sure or not outcome.cause}
+
+    def results(self, outcomes: dict[int, Outcome], **more: Any) -> Results:
+        begun = tuple(sorted(self.begun - outcomes.keys()))
+        return Results(outcomes=outcomes, begun=begun, handed_back=tuple(sorted(self.handed_back)), **more)
+
+
+def collect(
+    folder: Path, start: Path, state: JobState, live: Collection[int], *, reruns: bool = False
+) -> Results:
     """`start` is the sweep's folder. An OSError is raised for unreadable files, and proves nothing."""
     exited = state in (JobState.DONE, JobState.FAILED)  # HTCondor has then brought back all of the outbox.
-    lines: dict[int, _Line] = {}
-    complete = False
-    running = None
+    account = Account()
     try:
-        plans = {plan["index"]: plan for plan in json.loads((folder / PLAN).read_text())["items"]}
-        for line in _read(folder / RESULTS):
-            complete = line.end and exited
-            running = line.began
-            if line.began is not None:
-                lines.pop(line.began, None)  # This run has overwritten the files of the item's earlier one.
-            if line.item is not None and line.item in plans and (exited or not line.sandboxed):
-                lines[line.item] = line
+        with (folder / PLAN).open("rb") as file:
+            plans = {plan["index"]: plan for plan in json.loads(file.readline())["items"]}
     except (ValueError, LookupError, TypeError) as error:
         return Results(outcomes={}, complaint=f"Its results cannot be read: {error}.")
+    account.read_on(folder, to_its_end=True)
+    account.keep_only(live)
+    complete = account.has_ended and exited
     arrived = set(os.listdir(folder / OUTBOX))
-    outcomes = {}
-    for index, line in lines.items():
-        cause, reason = _judge(line)
-        if cause and not complete:
-            continue  # whatever stopped the job may have killed the item first
+    outcomes = account.certain()
+    for index, line in account.lines.items():
+        outcome = _outcome(line)
+        if not (complete or (exited and not outcome.cause)) or (line.sandboxed and index not in plans):
+            continue
         try:
-            if line.sandboxed and cause and reruns and plans[index]["outputs"] is None:
+            if line.sandboxed and outcome.cause and reruns and plans[index]["outputs"] is None:
                 # These files would overwrite good ones, which nothing has named and so nothing has kept.
                 shutil.rmtree(folder / OUTBOX / str(index), ignore_errors=True)
                 arrived.discard(str(index))
@@ -78,20 +156,14 @@ def collect(folder: Path, start: Path, state: JobState, *, reruns: bool = False)
             os.stat(folder / PLAN)  # raises if it is the whole folder that has gone
             if lacks_room(error):
                 raise
-            if not cause:
-                cause, reason = Cause.TRANSIENT_HOLD, f"Its output could not be put in place: {error}"
-        has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
-        outcomes[index] = Outcome(
-            cause=cause,
-            reason=reason,
-            exit=Exit(line.code, line.signal) if has_exited else None,
-            started_at=line.started_at,
-            ended_at=line.started_at + line.seconds,
-        )
-    return Results(
-        outcomes=outcomes,
-        complete=complete and bool(outcomes),
-        interrupted=running,
+            if not outcome.cause:
+                reason = f"Its output could not be put in place: {error}"
+                outcome = replace(outcome, cause=Cause.TRANSIENT_HOLD, reason=reason)
+        outcomes[index] = outcome
+    return account.results(
+        dict(sorted(outcomes.items())),
+        complete=complete and account.has_told,
+        room=account.ends if account.is_cramped else None,
         complaint="" if complete else (streams.tail(str(folder / COMPLAINTS), 1) or "").strip()[-300:],
     )
 
@@ -100,11 +172,16 @@ def lacks_room(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _read(path: Path) -> Iterator[_Line]:
-    with path.open("rb") as file:
-        for text in file.read(_MAX_RESULTS_BYTES).splitlines():
-            with suppress(ValidationError):  # a kill may have torn the line
-                yield _Line.model_validate_json(text)
+def _outcome(line: _Line) -> Outcome:
+    cause, reason = _judge(line)
+    has_exited = not line.timed_out and (line.code is not None or line.signal is not None)
+    return Outcome(
+        cause=cause,
+        reason=reason,
+        exit=Exit(line.code, line.signal) if has_exited else None,
+        started_at=line.started_at,
+        ended_at=line.started_at + line.seconds,
+    )
 
 
 def _judge(line: _Line) -> tuple[Cause | None, str | None]:

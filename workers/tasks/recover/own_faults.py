@@ -15,6 +15,7 @@ from orchestrator.store.polling import event_logs, jobs
 from orchestrator.store.recovery import fallbacks as stored
 from orchestrator.store.recovery import orders as stored_orders
 from orchestrator.store.recovery import settlements
+from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import conditions, items, sweeps
 from orchestrator.store.tables import Job, Sweep
 from orchestrator.store.tables.schedds import EventLog
@@ -31,10 +32,11 @@ _IN_THE_STATE_FOLDER = (Omission.EVENT_LOG, Omission.PROBE_FOLDER)
 def excuse(context: Context, known: Sweep, *, reads_files: bool) -> None:
     with context.store.read() as session:
         undecided = jobs.open_jobs(session, context.name, sweep=known.id, step=NextStep.UNDECIDED)
+        live = attempts.live_states(session, [job.id for job in undecided])
         logs = event_logs.of_schedd(session, context.name)
         known = sweeps.by_id(session, known.id)  # the other worker may have seen its folder return
     blames = {}
-    for job in undecided:
+    for job in (job for job in undecided if live[job.id]):  # a bundle's items may all be settled
         facts = _facts(known, job, context.clock(), logs.get(job.event_log_id or 0))
         if (
             job.launch is Launch.TRIAL

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, Cause, JobState, NextStep, SweepState
+from orchestrator.core.lifecycle.states import HEARD, QUEUED_JOB_STATES, Cause, JobState, NextStep, SweepState
 from orchestrator.core.polling.evidence import JobId, Requests
 from orchestrator.core.recovery import orders, settling
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
@@ -144,6 +144,8 @@ def _act_on_state(session: Session, sweep: Sweep, now: float) -> None:
 def _recall(session: Session, sweep: Sweep, now: float) -> None:
     """Commands only mark the attempts: without the lock, an order of theirs could cross a poll's news."""
     for job, states in jobs.recalled(session, sweep.id):
+        if job.state is JobState.RUNNING and job.plan in HEARD and not sweep.unreachable:
+            continue  # it stops the item itself
         order = orders.for_recall(states)
         if order.guard.admits(job.state, job.starts, job.cause) and not (
             job.order and job.order.action.ends_job

@@ -17,13 +17,13 @@ from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import event_logs, jobs
 from orchestrator.store.recovery import kept_jobs
-from orchestrator.store.status import attempts
 from orchestrator.store.submitting import room, submits
-from orchestrator.store.sweeps import items, revisions, sweeps
+from orchestrator.store.submitting.submits import Load
+from orchestrator.store.sweeps import revisions, sweeps
 from orchestrator.store.tables import EventLog, Item, Sweep
 from workers.runtime import left_out
 from workers.runtime.context import Context
-from workers.tasks.top_up import bundling
+from workers.tasks.top_up import bundling, snapshots
 from workers.tasks.top_up.snapshots import Rerun
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def may_submit(sweep: Sweep, now: float) -> bool:
     return sweep.state is SweepState.ACTIVE and is_settled and not sweep.unreachable and not is_resting
 
 
-def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun | None:
+def begin(context: Context, session: Session, sweep: Sweep, size: int, *, keeps_claims: bool) -> Begun | None:
     now = context.clock()
     # `retry` may just have brought back an item that has a kept job. It must not get a new one.
     if kept_jobs.next_to_resume(session, sweep.id, now):
@@ -60,29 +60,17 @@ def begin(context: Context, session: Session, sweep: Sweep, size: int) -> Begun 
     if not loads:
         return None
     room.take(context.row(session), len(loads))
-    return of_loads(context, session, sweep, loads)
+    begun = of_loads(context, session, sweep, loads)
+    return replace(begun, batch=replace(begun.batch, keeps_claims=keeps_claims))
 
 
 def of_loads(
-    context: Context, session: Session, sweep: Sweep, loads: Sequence[bundling.Load], first_proc: int = 0
+    context: Context, session: Session, sweep: Sweep, loads: Sequence[Load], first_proc: int = 0
 ) -> Begun:
     now = context.clock()
     chosen = [item for load, _ in loads for item in load]
     options, description = sweep.options, sweep.description
-    started = attempts.last_jobs(session, sweep.id, [item.index for item in chosen])
-    last = {index: job.id for index, job in started.items()}
-    replaced = (
-        items.by_index(session, sweep.replaces, [item.index for item in chosen]) if sweep.replaces else {}
-    )
-    reruns = {
-        item.index: rerun
-        for item in chosen
-        if (rerun := Rerun.of(sweep, item, replaced.get(item.index), last.get(item.index)))
-    }
-    retried = [
-        streams.run_of(session, sweep, item, started[item.index]) for item in chosen if item.index in started
-    ]
-
+    reruns, retried = snapshots.earlier_runs(session, sweep, chosen)
     recipe = revisions.next_recipe(sweep, chosen[0].changes)
     changes = recipe.changes
     omitted = left_out.omitted_for(context, session, sweep, chosen[0])
@@ -93,7 +81,7 @@ def of_loads(
     new = submits.begin(
         session,
         sweep,
-        [load for load, _ in loads],
+        loads,
         token=context.home.id + secrets.token_hex(6),
         revision=revision,
         event_log_id=event_log.id if event_log else None,
@@ -113,10 +101,11 @@ def of_loads(
                 key=job.id,
                 avoid=sweeps.hosts_to_avoid(avoided, item.avoid, now),
                 further=[(other.index, other.row) for other in further],
-                seconds=seconds,
+                cut=cut,
+                parallel=job.parallel,
                 reruns=job.reruns,
             )
-            for ((item, *further), seconds), job in zip(loads, new, strict=True)
+            for ((item, *further), cut), job in zip(loads, new, strict=True)
         ],
         changes=changes,
         first_cluster=sweep.first_cluster,
@@ -128,6 +117,7 @@ def of_loads(
         omitted=omitted,
         is_trial=bundling.is_on_trial(chosen[0]),
         spool=options.spool,
+        is_unasked=sweep.bundles_unasked,
     )
     batch = with_launcher_folder(context, session, sweep, chosen[0], batch)
     return Begun(batch, recipe, [job.id for job in new], revision, retried, reruns)

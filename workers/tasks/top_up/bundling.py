@@ -1,25 +1,24 @@
 """Decide which of a sweep's ready items go in which job."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate, takewhile
 
-from orchestrator.condor.submit.bundle_rules import needs_cluster
+from orchestrator.condor.submit import bundle_rules, containers
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.recovery import fallbacks
+from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.recovery.rules import Budget
 from orchestrator.core.submitting import bundles
-from orchestrator.core.submitting.bundles import Cut
-from orchestrator.options import Options
+from orchestrator.core.submitting.bundles import MAX_ITEMS, Cut, Sizing
 from orchestrator.store.database import Session
 from orchestrator.store.submitting import pace
+from orchestrator.store.submitting.submits import Load
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime import left_out
 from workers.runtime.context import Context
 
-_BATCH_ITEMS = 3000  # bounds one transaction
-
-Load = tuple[Sequence[Item], float | None]  # a job's items, and for how long it may start more of them
+BATCH_ITEMS = 3000  # bounds one transaction
 
 
 def jobs_ready(context: Context, session: Session, sweep: Sweep, limit: int) -> int:
@@ -39,42 +38,79 @@ def next_loads(context: Context, session: Session, sweep: Sweep, limit: int) -> 
     alone, cuts = _survey(context, session, sweep, limit)
     if alone:
         return _singly(sweep, items.next_ready(session, sweep.id, now, alone, alone=True))
-    wanted = max((end for end in accumulate(cut.items for cut in cuts) if end <= _BATCH_ITEMS), default=0)
-    found = _alike(sweep, items.next_ready(session, sweep.id, now, wanted, alone=False))
+    wanted = max((end for end in accumulate(cut.items for cut in cuts) if end <= BATCH_ITEMS), default=0)
+    found = like_the_first(sweep, items.next_ready(session, sweep.id, now, wanted, alone=False))
     if found and sweep.first_cluster is None:
         block, changes = found[0].row.block, sweeps.changes_of(sweep, found[0])
-        if needs_cluster(sweep.description, block, changes):
-            return [(found[:1], None)]
-    loads = bundles.fill(cuts, found, deal=options.longest_first is not None)
-    alike = takewhile(lambda load: (len(load) > 1) == (len(loads[0]) > 1), loads)
-    return [(load, cut.seconds) for load, cut in zip(alike, cuts, strict=False)]
+        if bundle_rules.needs_cluster(sweep.description, block, changes):
+            return [Load(found[:1])]
+    loads = list(map(Load, bundles.fill(cuts, found, deal=options.longest_first is not None), cuts))
+    return list(takewhile(lambda load: load.is_bundle == loads[0].is_bundle, loads))
+
+
+def has_spare_bundles(context: Context, session: Session, sweep: Sweep) -> bool:
+    """Whether its idle bundles had better leave their items to those that are running."""
+    if not is_paced(sweep) or not (found := pace.of_sweep(session, sweep, context.clock())).idle_bundles:
+        return False
+    pending = items.counts(session, sweep.id)[ItemState.PENDING]
+    return found.are_heard and bundles.are_idle_bundles_spare(
+        pending, found, _sizing(context, session, sweep)
+    )
+
+
+def is_paced(sweep: Sweep) -> bool:
+    """Whether it runs in bundles whose size is left to us."""
+    options = sweep.options
+    return (options.asks_for_bundles and not isinstance(options.bundle, int)) or sweep.bundles_unasked
+
+
+def longest_item_seconds(sweep: Sweep) -> float:
+    """Items that have proved short must get twice as long before they go singly again."""
+    most = sweep.options.bundle_seconds / 2
+    return (
+        min(most, 2 * sweep.shortness.longest_seconds) if sweep.bundles_unasked and sweep.shortness else most
+    )
+
+
+def may_bundle_unasked(context: Context, session: Session, sweep: Sweep) -> Item | None:
+    """Return the next item, if nothing in its commands or at its site stands against that."""
+    for item in items.next_ready(session, sweep.id, context.clock(), 1, alone=False):
+        changes = sweeps.changes_of(sweep, item)
+        if (
+            sweep.options.probe
+            and fallbacks.allows_bundles(left_out.omitted_for(context, session, sweep, item))
+            and bundle_rules.would_go_unnoticed(sweep.description, item.index, item.row, changes)
+        ):
+            return item
+    return None
 
 
 def is_on_trial(item: Item) -> bool:
     return Budget.TRIALS in (item.spent or {})
 
 
+def like_the_first(sweep: Sweep, ready: Sequence[Item]) -> list[Item]:
+    def kind(item: Item) -> tuple[Hashable, dict[str, str] | None, bool]:
+        return sweep.description.cluster_key(item.row), item.changes, is_on_trial(item)
+
+    first = kind(ready[0]) if ready else None
+    return [item for item in ready if kind(item) == first]
+
+
 def _bundles(context: Context, session: Session, sweep: Sweep) -> bool:
-    if sweep.options.bundle == 1:
-        return False
-    return fallbacks.allows_bundles(
+    if sweep.bundles_unasked:
+        return may_bundle_unasked(context, session, sweep) is not None
+    return sweep.options.asks_for_bundles and fallbacks.allows_bundles(
         left_out.omitted_for(context, session, sweep, items.at(session, sweep.id, 0))
     )
 
 
 def _singly(sweep: Sweep, ready: Sequence[Item]) -> list[Load]:
-    return [([item], None) for item in _alike(sweep, ready)]
-
-
-def _alike(sweep: Sweep, ready: Sequence[Item]) -> list[Item]:
-    description = sweep.description
-    kinds = [(description.cluster_key(item.row), item.changes, is_on_trial(item)) for item in ready]
-    return [item for item, kind in zip(ready, kinds, strict=True) if kind == kinds[0]]
+    return [Load([item]) for item in like_the_first(sweep, ready)]
 
 
 def _survey(context: Context, session: Session, sweep: Sweep, limit: int) -> tuple[int, list[Cut]]:
     """How many of the next items need a job to themselves, and how to cut up the others."""
-    options = sweep.options
     flags = items.next_alone_flags(session, sweep.id, context.clock(), limit)
     if all(flags):
         return len(flags), []
@@ -82,18 +118,27 @@ def _survey(context: Context, session: Session, sweep: Sweep, limit: int) -> tup
     pending = (
         items.counts(session, sweep.id)[ItemState.PENDING] if len(flags) == limit else len(flags)
     ) - sum(flags)
-    return sum(flags), _cuts(context, session, sweep, options, pending, limit)
+    if isinstance(size := sweep.options.bundle, int):
+        return sum(flags), bundles.cut_evenly(pending, size, limit)
+    found = pace.of_sweep(session, sweep, context.clock())
+    return sum(flags), bundles.cut_to_pace(pending, found, _sizing(context, session, sweep), limit)
 
 
-def _cuts(
-    context: Context, session: Session, sweep: Sweep, options: Options, pending: int, limit: int
-) -> list[Cut]:
-    if options.bundle != "auto":
-        return bundles.cut_evenly(pending, options.bundle, limit)
-    return bundles.cut_to_pace(
-        pending,
-        pace.of_bundles(session, sweep, context.clock()),
-        limit,
+def _sizing(context: Context, session: Session, sweep: Sweep) -> Sizing:
+    options, schedd = sweep.options, context.row(session)
+    first = items.at(session, sweep.id, 0)
+    is_carried = (
+        options.spool
+        or containers.transfer_mode(left_out.commands_of(sweep, first)) == "yes"
+        or Omission.SHARED_BUNDLES in left_out.omitted_for(context, session, sweep, first)
+    )
+    limits = (options.most_queued, sweep.description.max_queued, max(1, (schedd.cap or 0) - schedd.reserve))
+    return Sizing(
         job_seconds=options.bundle_seconds,
+        longest_item_seconds=longest_item_seconds(sweep),
         ahead_seconds=2 * context.settings.poll_seconds,
+        most_jobs=min(filter(None, limits)),
+        most_items=sweep.shortness.most_items if sweep.bundles_unasked and sweep.shortness else MAX_ITEMS,
+        parallel=options.parallel,
+        may_feed=not is_carried,
     )

@@ -43,7 +43,7 @@ def _resume_next(context: Context, known: Sweep) -> bool:
             settlements.note(session, job, Note(Action.RESUBMIT, Cause.WITHDRAWN, reason), now)
             kept_jobs.let_go(session, sweep.id, item.index)
             return True
-        begun = batches.of_loads(context, session, sweep, [([item], None)], kept.job_id.proc)
+        begun = batches.of_loads(context, session, sweep, [submits.Load([item])], kept.job_id.proc)
     if not submitter.prepare(context, sweep, begun):
         return False
     with context.store.write() as session:

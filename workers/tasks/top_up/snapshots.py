@@ -14,7 +14,12 @@ from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.finder import ItemDependencies
+from orchestrator.files.records.looks import BatchLook
+from orchestrator.files.streams import Run, run_of
+from orchestrator.store.database import Session
 from orchestrator.store.records import records
+from orchestrator.store.status import attempts
+from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
 
@@ -44,6 +49,24 @@ class Rerun:
         )
 
 
+def earlier_runs(
+    session: Session, sweep: Sweep, chosen: Sequence[Item]
+) -> tuple[dict[int, Rerun], list[Run]]:
+    """Return the items whose files hold a good result, and the runs whose stderr would be overwritten."""
+    indexes = [item.index for item in chosen]
+    started = attempts.last_jobs(session, sweep.id, indexes)
+    last = {index: job.id for index, job in started.items()}
+    replaced = items.by_index(session, sweep.replaces, indexes) if sweep.replaces else {}
+    reruns = {
+        item.index: rerun
+        for item in chosen
+        if (rerun := Rerun.of(sweep, item, replaced.get(item.index), last.get(item.index)))
+    }
+    return reruns, [
+        run_of(session, sweep, item, started[item.index]) for item in chosen if item.index in started
+    ]
+
+
 def take(
     context: Context,
     sweep: Sweep,
@@ -51,7 +74,7 @@ def take(
     revision: int,
     rows: Sequence[tuple[int, Row]],
     reruns: Mapping[int, Rerun],
-) -> None:
+) -> BatchLook:
     """Raises OSError if a good result cannot be set aside."""
     with context.store.read() as session:
         scope = looks.scope_of(session, sweep)
@@ -77,6 +100,7 @@ def take(
         }
         records.note_attempts(session, sweep.id, values)
         records.learn(session, sweep.id, look.written)
+    return look
 
 
 def _set_aside(

@@ -28,7 +28,9 @@ from workers.tasks.top_up.batches import Begun
 log = logging.getLogger(__name__)
 
 
-def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_dry: bool) -> bool:
+def submit(
+    context: Context, sweep: Sweep, count: int, deadline: float, *, runs_dry: bool, keeps_claims: bool
+) -> bool:
     """Return whether the schedd would take more. However slow it is, one batch gets through."""
     stride = Stride(count)
     while stride.left > 0:
@@ -43,7 +45,9 @@ def submit(context: Context, sweep: Sweep, count: int, deadline: float, *, runs_
             if size <= 0:
                 return False
             current = sweeps.if_unfinished(session, sweep.id)
-            begun = batches.begin(context, session, current, size) if current else None
+            begun = (
+                batches.begin(context, session, current, size, keeps_claims=keeps_claims) if current else None
+            )
         if current is None or begun is None or not prepare(context, current, begun):
             return True
         answer = _send(context, begun)

@@ -17,7 +17,7 @@ from orchestrator.store.tables import Schedd, Sweep
 from workers.runtime import dispatch, isolation
 from workers.runtime import recounts as recounting
 from workers.runtime.context import Context
-from workers.tasks.top_up import batches, bundling, resuming, submitter
+from workers.tasks.top_up import batches, bundling, claiming, resuming, short_items, submitter
 
 log = logging.getLogger(__name__)
 
@@ -41,28 +41,44 @@ def top_up(context: Context) -> None:
             others = [replace(claim, ready=0) if claim in resuming_now else claim for claim in claims]
             plan, hungry, is_crowded = _plan(context, session, schedd, others)
             is_pausing = _is_pausing(context, schedd)
+            has_withdrawn = _withdraw_spare(context, session, unfinished, claims) or plan.withdraw
+            foreseen = claiming.foreseen(session, schedd, unfinished, others, plan.submit)
+            has_kept_slot = bool(plan.submit) and claiming.has_kept_slot(session, schedd, context.clock())
         for claim in resuming_now:
             with isolation.alone(context, unfinished[claim.sweep]):
                 resuming.resume(context, unfinished[claim.sweep], claim.headroom, deadline)
             context.wake()
-        if plan.withdraw:
+        if has_withdrawn:
             dispatch.send_orders(context)
         if is_crowded and schedd.lingering:
             context.schedd.let_ended_jobs_leave()
-        if is_pausing or not plan.submit:
+        if is_pausing or not (plan.submit or foreseen):
             return
-        if isinstance(answer := recounting.prepare_for(context, sum(plan.submit.values())), Refused):
+        answer = recounting.prepare_for(context, sum(plan.submit.values()), keeps_claims=bool(foreseen))
+        if isinstance(answer, Refused):
             with context.store.write() as session:
                 room.note_refusal(context.row(session), answer.reason, context.clock())
             return
+        keeping = claiming.settle(context, unfinished, foreseen)
+        if any(foreseen[key] > unfinished[key].is_awaited for key in keeping):
+            dispatch.send_orders(context)
         for sweep_id, count in plan.submit.items():
             sweep = unfinished[sweep_id]
             with isolation.alone(context, sweep):
-                if not submitter.submit(context, sweep, count, deadline, runs_dry=sweep_id in hungry):
+                if not submitter.submit(
+                    context,
+                    sweep,
+                    count,
+                    deadline,
+                    runs_dry=sweep_id in hungry,
+                    keeps_claims=sweep_id in keeping,
+                ):
                     break
             if context.clock() > deadline:
                 context.wake()
                 break
+        if has_kept_slot and schedd.needs_placeholder:  # an older schedd takes the submit for a prompt
+            recounting.prompt(context)
 
 
 def _jobs_ready(context: Context, sweep: Sweep) -> int:
@@ -72,9 +88,28 @@ def _jobs_ready(context: Context, sweep: Sweep) -> int:
             and isolation.can_reach_folder(context, sweep)
             and batches.may_submit(sweep, context.clock())
         ):
+            most = short_items.review(context, sweep)
             with context.store.read() as session:
-                return bundling.jobs_ready(context, session, sweep, context.row(session).cap or 1)
+                ready = bundling.jobs_ready(context, session, sweep, context.row(session).cap or 1)
+            return ready if most is None else min(ready, most)
     return 0
+
+
+def _withdraw_spare(
+    context: Context, session: Session, unfinished: dict[int, Sweep], claims: list[Claim]
+) -> bool:
+    spare = [
+        job
+        for claim in claims
+        if claim.withdrawable and bundling.has_spare_bundles(context, session, unfinished[claim.sweep])
+        for job in jobs.open_jobs(
+            session, context.name, sweep=claim.sweep, step=NextStep.FOLLOWED, states=[JobState.IDLE]
+        )
+        if job.bundled and not job.starts
+    ]
+    for job in spare:
+        stored_orders.give(session, job, orders.SPARE, context.clock())
+    return bool(spare)
 
 
 def _is_fresh(context: Context, schedd: Schedd) -> bool:
