@@ -67,6 +67,7 @@ class FakeJob:
     log: str | None = None
     avoid: tuple = ()
     priority: int = 0
+    keeps_claim: bool = False
     releases_itself: bool = False
     stays: bool = False
     awaits_fetch: bool = False
@@ -185,6 +186,7 @@ class FakeSchedd:
                 batch.priority or 0,
                 commands.get("periodic_release") == "true",
             )
+            job.keeps_claim = batch.keeps_claims
             job.stays = commands.get("leave_in_queue") == "true"
             job.awaits_fetch, job.group = batch.spool, commands.get("accounting_group")
             job.ad = replace(job.ad, lacks_input=batch.spool)
@@ -336,6 +338,7 @@ class FakeSchedd:
             )
             job.ad = replace(job.ad, requests=new)
             job.avoid = job.avoid if edit.avoid is None else edit.avoid
+            job.keeps_claim |= edit.keep_claim_seconds is not None
             job.priority = job.priority if edit.priority is None else edit.priority
         return True
 

@@ -64,7 +64,7 @@ def _judge(sweep, item, jobs, ended_at, damage, *, has_log):
         return "ran in two jobs"
     if item.state == "done":
         # A bundle's own results show what it ran, even if all that told its job's id was destroyed.
-        is_nameless = item.attempts[-1].job_id is None and sweep.status().options["bundle"] != 1
+        is_nameless = item.attempts[-1].job_id is None and sweep.status().options["bundle"] is not None
         ran_it = bool(jobs) if is_nameless else jobs == {item.attempts[-1].job_id}
         return None if ran_it else "is done, but that job did not run it"
     if item.state != "unknown":

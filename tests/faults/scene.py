@@ -19,6 +19,7 @@ SWEEPS = {
     "plain": [],  # it is updated
     "heavy": ["--weight", "2", "--no-probe"],
     "bundled": ["--bundle", "3"],
+    "fed": ["--bundle", "auto"],
     "spooled": ["--spool"],
     "shipped": ["--bundle", "3"],  # it transfers its files, and its folder vanishes
 }

@@ -299,6 +299,12 @@ class Study(RuleBasedStateMachine):
         if job_id := self._pick(JobPhase.RUNNING, job):
             self.nodes.finish(job_id, fails=fails)
 
+    @rule(job=some, fails=st.booleans())
+    def finish_a_bundles_first_item(self, job, fails):
+        if job_id := self._pick(JobPhase.RUNNING, job):
+            self.nodes.finish_first(job_id, fails=fails)
+            self.rig.tick(seconds=1)
+
     @rule(job=some)
     def evict(self, job):
         if job_id := self._pick(JobPhase.RUNNING, job):

@@ -36,6 +36,7 @@ class Nodes:
         self._on_success = on_success
         self._running = {}
         self._spool = {}
+        self._told = {}
         rig.schedd.after_submit = self._upload
 
     def _upload(self):
@@ -61,7 +62,9 @@ class Nodes:
     def start(self, job_id):
         token = self._rig.schedd.jobs[job_id].ad.token
         folder = self._spool.get(token, self._rig.folder)
-        self._running[job_id] = tasks = list(self._tasks(token))
+        told = self._told.setdefault(job_id, [])
+        ended = {line.get("item") for line in told}
+        self._running[job_id] = tasks = [task for task in self._tasks(token) if task.index not in ended]
         for task in tasks:
             self._on_start(task)
             printed = project.run(
@@ -74,9 +77,23 @@ class Nodes:
                 task.result = printed.encode()
         if token not in self._spool and tasks[0].stage != "f":
             tasks[0].output.write_text(TORN)
-        if tasks[1:]:
-            pack(self._rig, job_id, [{"began": tasks[0].index}])
+        if tasks[1:] or told:
+            pack(self._rig, job_id, [*told, {"began": tasks[0].index}])
         self._rig.schedd.start(job_id)
+
+    def finish_first(self, job_id, *, fails):
+        """The first item of a bundle ends, and the service may hear of that while the second runs."""
+        first, *others = self._running[job_id]
+        if others and first.stage != "f" and self._rig.schedd.jobs[job_id].ad.token not in self._spool:
+            self._running[job_id] = others
+            code = int(first.result is None or fails)
+            first.output.write_bytes(TORN.encode() if code else first.result)
+            if not code:
+                self._on_success(first)
+            others[0].output.write_text(TORN)
+            line = {"item": first.index, "code": code, "started_at": self._rig.clock(), "sure": True}
+            self._told[job_id] = [{"began": first.index}, line, {"began": others[0].index}, {"sync": True}]
+            pack(self._rig, job_id, self._told[job_id])
 
     def finish(self, job_id, *, fails=False):
         """If it `fails`, its first item does."""
@@ -88,10 +105,10 @@ class Nodes:
                 self._on_success(task)
             elif task.stage != "f":
                 task.output.write_text(TORN)
-        if tasks[1:]:
+        if tasks[1:] or self._told[job_id]:
             lines = [
                 {"item": task.index, "code": code, "started_at": self._rig.clock()}
                 for task, code in zip(tasks, codes, strict=True)
             ]
-            pack(self._rig, job_id, [*lines, {"end": True}])
+            pack(self._rig, job_id, [*self._told[job_id], *lines, {"end": True}])
         self._rig.schedd.finish(job_id, Exit(min(codes)))

@@ -45,8 +45,8 @@ def start_pool(tmp_path_factory, version):
     """start_pool(second_startd=False, second_schedd=False, **knobs); stopped when the test file ends."""
     with ExitStack() as stack:
 
-        def start(**options):
-            pool = Pool(tmp_path_factory.mktemp("pool"), **{"version": version} | options)
+        def start(features=(), **options):
+            pool = Pool(tmp_path_factory.mktemp("pool"), *features, **{"version": version} | options)
             stack.callback(pool.stop)
             return pool
 

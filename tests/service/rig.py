@@ -72,12 +72,26 @@ class Unchecked:
 
 
 class Rig:
-    def __init__(self, folder, *, store=None, limit=None, version="23.9", records_usage=False, **settings):
+    def __init__(
+        self,
+        folder,
+        *,
+        store=None,
+        limit=None,
+        version="23.9",
+        records_usage=False,
+        bundles_unasked=False,
+        **settings,
+    ):
         self.records_usage = records_usage
         self.may_fail = False
         self._reacted_to = "0"
         self.folder, self.clock = folder, Clock()
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
+        if not bundles_unasked:  # most tests' jobs take no time at all, and only some of them play a runner
+            self.settings = self.settings.model_copy(
+                update={"defaults": self.settings.defaults.updated({"bundle": 1})}
+            )
         self.home.prepare()
         if store is None:
             (self.home.path / "state.db").write_bytes(_empty_database())

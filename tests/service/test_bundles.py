@@ -208,7 +208,7 @@ def test_a_pass_that_runs_out_of_room_leaves_bundles_to_the_next(rig, monkeypatc
     assert rig.status().ok
 
 
-def test_auto_sizes_bundles_by_the_first_items_run_times(make_rig):
+def test_bundles_that_cannot_be_fed_are_sized_by_the_first_items_run_times(make_rig):
     rig = make_rig(cap=50)
     rig.add("s", 5000, bundle="auto", bundle_seconds="1m")
     rig.tick()
@@ -220,7 +220,7 @@ def test_auto_sizes_bundles_by_the_first_items_run_times(make_rig):
     assert {len(load) for load in queued(rig)} == {30}
 
 
-def test_a_bundle_of_the_intended_length_is_no_straggler_beside_its_trials(make_rig):
+def test_a_bundle_of_the_intended_length_is_no_straggler_beside_the_first_ones(make_rig):
     rig = make_rig(cap=20, records_usage=True)
     rig.add("s", 50_000, bundle="auto", bundle_seconds="1h")
     rig.tick()

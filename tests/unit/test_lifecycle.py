@@ -13,6 +13,7 @@ from orchestrator.core.lifecycle.states import (
     ItemState,
     JobState,
     NextStep,
+    PlanState,
     SweepState,
     WorkFolder,
 )
@@ -27,6 +28,7 @@ KINDS = {
     NextStep: "followed",
     WorkFolder: "none",
     Demand: "ready",
+    PlanState: "unheard",
     AttemptState: "live",
 }
 

@@ -30,6 +30,7 @@ from orchestrator.wording import worded
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
+_FEW_ITEMS = 10
 _START_SECONDS = 10
 _COMMAND_SECONDS = 5
 _REPEAT_SECONDS = 1800
@@ -73,13 +74,14 @@ def _after_its_command(store: Store, name: str) -> Status:
 def looks(
     home: Home, settings: Settings, store: Store, name: str, timeout: float | None
 ) -> Iterator[tuple[Status, bool]]:
-    """Yield the sweep's status twice a second, and whether the wait is over. The service is kept up."""
+    """Yield the sweep's status a few times a second, and whether the wait is over. The service is kept up."""
     started = time.monotonic()
     began_at = time.time()
     stopped_at = service.stopped_at(home)
     logged: set[str] = set()
     if not home.is_served_here and not home.shows_a_live_service:
         log.warning("The service belongs to %s. %s", home.host, home.way_on())
+    is_nearly_over = False
     while True:
         try:
             with store.read() as session:
@@ -92,6 +94,9 @@ def looks(
             time.sleep(5)
         else:
             logged.update(notes)
+            is_nearly_over = (
+                status.total - status.finished <= _FEW_ITEMS and not status.counts[ItemState.IDLE]
+            )
             for note in notes:
                 log.info("Note: %s", note)
             yield status, is_over
@@ -101,7 +106,8 @@ def looks(
                 service.ensure(home, settings)
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError(f"{name} has not ended after {timeout:g} s. It goes on in the background.")
-        time.sleep(_LOOK_SECONDS)
+        # With little left, the caller is about to go on, or to add the item that a kept slot waits for.
+        time.sleep(_LOOK_SECONDS / 4 if is_nearly_over else _LOOK_SECONDS)
 
 
 def telling(seen: Iterator[tuple[Status, bool]]) -> Iterator[tuple[Status, bool]]:

@@ -124,7 +124,8 @@ def _by_guess(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]
 
 def _jobs_wanted(pending: int, pace: Pace, sizing: Sizing) -> int:
     work, slots = _work_seconds(pending, pace, sizing), _slots(pace, sizing)
-    known = min(max(MIN_SLOTS, pace.most_running), math.ceil(work / MIN_SECONDS))
+    had = pace.most_running if pace.open_bundles else max(MIN_SLOTS, pace.most_running)
+    known = min(had, math.ceil(work / MIN_SECONDS))
     hoped = min(slots + _SPARE_JOBS, int(work / _WORTH_SECONDS))
     return min(sizing.most_jobs, max(known, hoped, int(work / sizing.job_seconds)))
 

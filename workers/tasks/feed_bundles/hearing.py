@@ -72,7 +72,7 @@ def settle(context: Context, known: Sweep, heard: Sequence[RunningBundle]) -> bo
             for index in found[bundle.job.id].settled:
                 del bundle.live[index]
             bundle.account.keep_only(bundle.live)
-        bundle.job = current[bundle.job.id]
+        bundle.follow(current[bundle.job.id])
         bundle.shown_since = bundle.job.changed_at
     return any(is_pending)
 

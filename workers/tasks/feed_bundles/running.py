@@ -39,8 +39,11 @@ class RunningBundle:
     lacking_since: dict[int, float] = field(default_factory=dict)  # by index, for items that lack a file
     asked_at: dict[tuple[str, int], float] = field(default_factory=dict)  # to recall or stop an item
 
+    def follow(self, job: Job) -> None:
+        self.job = job
+
     def look(self, now: float) -> None:
-        account = self.account
+        account, self.has_news = self.account, False
         ends, was_heard = account.ends, account.is_heard
         self.has_news = account.read_on(self.folder)
         self.ended_at = now if account.ends > ends or not was_heard else self.ended_at

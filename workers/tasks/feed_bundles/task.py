@@ -73,7 +73,7 @@ def _look_at(context: Context, sweep: Sweep, job: Job) -> RunningBundle:
         folder = bundle_folders.of_job(context.home.id, sweep, job)
         known[job.id] = RunningBundle(job, folder, BundlePack(folder), now, now)
     bundle = known[job.id]
-    bundle.job, bundle.has_news = job, False
+    bundle.follow(job)
     with suppress(OSError):  # `deliver` says what is wrong, if it lasts
         bundle.look(now)
     return bundle
