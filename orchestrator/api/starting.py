@@ -1,6 +1,7 @@
 """Start sweeps."""
 
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -41,6 +42,9 @@ def submit(
     split: "Whole | None" = None,
     parts: int | None = None,
     assignments: "Assignments" = (),
+    stage: "Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None" = None,
+    env: bool | None = None,
+    env_from: "str | os.PathLike[str] | None" = None,
     schedd: str | None = None,
     update: bool = False,
     again: bool = False,
@@ -50,11 +54,13 @@ def submit(
 
     `description` is a submit file's path, a dict or an `htcondor2.Submit`. `options` are those of
     `htco submit`, such as `retries=2` or `max_memory="16G"`. `update` brings an earlier sweep in line with
-    what is given now, and `again` starts afresh.
+    what is given now, and `again` starts afresh. `stage` names read-only inputs, and `env` or `env_from` an
+    environment, that are sent once to each node.
     """
     from orchestrator import inputs
     from orchestrator.control.intake import intake
     from orchestrator.control.intake.admission import PoolAdmission
+    from orchestrator.control.shipping.loading import Wish
 
     home, settings, store = _open_to_submit()
     reading = _reading({"encoding": encoding, "decimal_comma": decimal_comma, "as_typed": as_typed})
@@ -68,7 +74,8 @@ def submit(
         split=split,
         parts=parts,
     )
-    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
+    wish = Wish.taken_from({"stage": stage, "env": env, "env_from": env_from})
+    request = intake.Request(name=name, schedd=schedd, options=options, wish=wish, update=update, again=again)
     return _started(lambda its: intake.take_in(home, settings, store, source, its, PoolAdmission()), request)
 
 
@@ -78,10 +85,12 @@ def plan_submit(
     """What `submit` would run. The pool is not asked whether it would take the jobs."""
     from orchestrator.control.intake import intake
     from orchestrator.control.intake.admission import PoolAdmission
+    from orchestrator.control.shipping.loading import Wish
 
     plans: list[RunPlan] = []
+    wish = Wish.taken_from(options)
     request = intake.Request(
-        name=name, schedd=schedd, options=options, update=update, again=again, on_plan=plans.append
+        name=name, schedd=schedd, options=options, wish=wish, update=update, again=again, on_plan=plans.append
     )
     intake.take_in(*open_state(), source, request, PoolAdmission())
     return plans[0]
@@ -95,6 +104,9 @@ def map(
     name: str | None = None,
     assignments: "Assignments" = (),
     python: str | None = None,
+    stage: "Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None" = None,
+    env: bool | None = None,
+    env_from: "str | os.PathLike[str] | None" = None,
     schedd: str | None = None,
     update: bool = False,
     again: bool = False,
@@ -105,6 +117,7 @@ def map(
     `assignments` are submit commands, and `python` names the nodes' interpreter if it is not this one.
     """
     from orchestrator.control.intake import calling, intake
+    from orchestrator.control.shipping.loading import Wish
 
     if unfit := _NOT_FOR_CALLS & {key for key, value in options.items() if value}:
         raise InputError(
@@ -112,8 +125,18 @@ def map(
         )
     home, settings, store = _open_to_submit()
     order: list[Sequence[int]] = []
+    # A notebook's kernel need not be in the environment that its shell has activated.
+    wish = Wish.taken_from({"stage": stage, "env": env, "env_from": env_from}, lambda: sys.prefix)
+    if wish.prefix and wish.prefix != sys.prefix:
+        python = python or f"{wish.prefix}/bin/python"
     request = intake.Request(
-        name=name, schedd=schedd, options=options, update=update, again=again, on_match=order.append
+        name=name,
+        schedd=schedd,
+        options=options,
+        wish=wish,
+        update=update,
+        again=again,
+        on_match=order.append,
     )
     take_in = partial(
         calling.take_in, home, settings, store, function, inputs, python and os.fspath(python), assignments
@@ -137,21 +160,14 @@ def map_command(
 ) -> "Sweep | RunPlan":
     """`typed` has the fields of `commands.Typed`, with those of its `reading` among them."""
     from orchestrator.control.intake import intake, mapping
-    from orchestrator.inputs.mapped import commands
+    from orchestrator.control.shipping.loading import Wish
 
     home, settings, store = _open_to_submit()
-    command = mapping.read_command(store, settings, _typed(typed), options)
-    request = intake.Request(name=name, schedd=schedd, options=options, update=update, again=again)
-    describe = partial(commands.describe, command=command)
-    take_in = partial(
-        mapping.take_in,
-        home,
-        settings,
-        store,
-        command.stem,
-        describe,
-        to_transfer=mapping.files_named_in(command),
-    )
+    wish = Wish.taken_from(options)
+    command = mapping.read_command(store, settings, replace(_typed(typed), prefix=wish.prefix), options)
+    request = intake.Request(name=name, schedd=schedd, options=options, wish=wish, update=update, again=again)
+    describe = partial(mapping.describe_command, store, settings, command, request)
+    take_in = partial(mapping.take_in, home, settings, store, command.stem, describe)
     if not dry_run:
         return _started(take_in, request)
     plans: list[RunPlan] = []

@@ -157,6 +157,7 @@ class Sweep:
         from orchestrator.control.update import updating
 
         self._home.claim()
+        self._renew_environment(if_missing=True)
         rows_of = None
         if (description := self._stored().description).function:
             from orchestrator.inputs.mapped import call_inputs
@@ -166,6 +167,16 @@ class Sweep:
         self._expect_additions()
         self._start_service()
         return indexes
+
+    def _renew_environment(self, *, with_upstream: bool = False, if_missing: bool = False) -> None:
+        with self._store.read() as session:
+            own = stored.get(session, self.name)
+            stages = parents.upstream(session, own) if with_upstream else [own]
+        for sweep in (one for one in stages if one.description.cargo.environment and not one.replaced_at):
+            from orchestrator.control.shipping import loading  # the bindings are slow to import
+
+            self._home.claim()
+            loading.renew(self._store, sweep, time.time(), if_missing=if_missing)
 
     def _expect_additions(self) -> None:
         if not self._stored().is_added_to and self._home.is_served_here:
@@ -277,6 +288,7 @@ class Sweep:
         if dry_run:
             return planning.of_refresh(self._store, self._stored())
         self._refuse_old_functions(with_upstream=True)
+        self._renew_environment(with_upstream=True)
         with self._steer() as (session, sweep):
             stages = steering.refresh(session, sweep, time.time())
         self._wanted = None
@@ -334,6 +346,7 @@ class Sweep:
 
     def resume(self) -> int:
         """Go on after a pause or a halt. A halted sweep's failed items are run again; returns how many."""
+        self._renew_environment()
         with self._steer() as (session, sweep):
             rerun = steering.resume(session, sweep)
         self._start_service()
@@ -403,6 +416,7 @@ class Sweep:
         if narrowed is None:
             return 0
         self._refuse_old_functions()
+        self._renew_environment()
         checkpoints.warn_of_lost(self._store, self._stored())
         moved = 0
         for part in steering.in_slices(self._store, self.name, narrowed):

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
@@ -33,25 +35,48 @@ def _parents(source: "Input", given: Mapping[str, Any]) -> tuple[Options, list[t
     return Options(), []
 
 
-def check(source: "Input", of_parents: Mapping[str, Any], *, schedd: str | None, jobs: int) -> "Preview":
+def _with_cargo(source: "Input", given: Mapping[str, Any]) -> "Input":
+    from orchestrator.control.shipping import loading
+
+    wish = loading.Wish.taken_from(dict(given))
+    return replace(source, description=loading.asked(source.description, wish, source.description.cargo))
+
+
+def check(
+    source: "Input",
+    of_parents: Mapping[str, Any],
+    shipping: Mapping[str, Any],
+    *,
+    schedd: str | None,
+    jobs: int,
+) -> "Preview":
     from orchestrator.checks.preview import preview
     from orchestrator.control.intake import stages
+    from orchestrator.control.shipping import unsent
 
     logins.offer(Home.locate())
-    source = source.in_parts()
+    source = _with_cargo(source.in_parts(), shipping)
     options, found = _parents(source, of_parents)
     if found:
         store = open_state()[2]
         source = stages.with_parents(store, source, source.name or "", options, found)
         source = stages.foreseen(store, source, options, found, max(1, jobs))
-    return preview(source, schedd or load_settings(Home.locate()).schedd, jobs, waits=bool(found))
+    schedd = schedd or load_settings(Home.locate()).schedd
+    first = list(islice(source.rows, 1))
+    seen = preview(replace(source, rows=chain(first, source.rows)), schedd, jobs, waits=bool(found))
+    for finding in unsent.foreseen(source.description, first[0], schedd, waits=bool(found)) if first else ():
+        (seen.errors if finding.is_error else seen.warnings).append(finding.message)
+    return seen
 
 
 @contextmanager
-def first_item(source: "Input", of_parents: Mapping[str, Any]) -> Iterator["TrialItem"]:
+def first_item(
+    source: "Input", of_parents: Mapping[str, Any], shipping: Mapping[str, Any]
+) -> Iterator["TrialItem"]:
     from orchestrator.control.trials import subjects
 
     logins.offer(Home.locate())
+    source = _with_cargo(source, shipping)
     options, found = _parents(source, of_parents)
     if not found:
         yield subjects.TrialItem(source.in_parts())

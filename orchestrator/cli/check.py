@@ -17,6 +17,7 @@ from orchestrator.core.text import harmless, one_line
 @click.command()
 @flags.description_arguments
 @flags.parent_options
+@flags.shipping
 @click.option(
     "--jobs",
     type=flags.whole_number,
@@ -32,8 +33,8 @@ def check(file: str, jobs: int, schedd: str | None, as_json: bool, **items: Any)
 
     Submits nothing. Exits with 2 if something is certain to fail.
     """
-    of_parents = flags.take_parents(items)
-    found = api.trying.check(api.load(file, **items), of_parents, schedd=schedd, jobs=jobs)
+    of_parents, shipping = flags.take_parents(items), flags.take_shipping(items)
+    found = api.trying.check(api.load(file, **items), of_parents, shipping, schedd=schedd, jobs=jobs)
     if as_json:
         print_json(found)
         sys.exit(2 if found.errors else 0)

@@ -16,6 +16,7 @@ from orchestrator.options import FLAGS, OF_PARENTS, Options
 F = TypeVar("F", bound=Callable[..., Any])
 
 ITEMS = ("assignments", "table", "encoding", "decimal_comma", "as_typed", "grid", "split", "parts")
+SHIPPING = ("stage", "env", "env_from")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -63,6 +64,28 @@ def _moment(text: str) -> float:
         return max(0, datetime.fromisoformat(text.strip()).timestamp())
     except (ValueError, OverflowError):
         raise InputError(f"--since {text!r} is no time. Write it as 12h, 30d or 2026-09-01.") from None
+
+
+def shipping(command: F) -> F:
+    """These arrive under the names in SHIPPING."""
+    for decorator in (
+        click.option("--env-from", metavar="PREFIX", help="The same for the environment in this folder."),
+        click.option(
+            "--env/--no-env", default=None, help="Send the active conda or virtual environment along."
+        ),
+        click.option(
+            "--stage",
+            multiple=True,
+            metavar="PATH",
+            help="A read-only file or folder to send once to each node. May be repeated.",
+        ),
+    ):
+        command = decorator(command)
+    return command
+
+
+def take_shipping(arguments: dict[str, Any]) -> dict[str, Any]:
+    return given({name: arguments.pop(name) for name in SHIPPING})
 
 
 def parent_options(command: F) -> F:

@@ -1,5 +1,7 @@
 """`report`."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from typing import cast
 
@@ -92,6 +94,6 @@ def _crowded(host: CrowdedHost) -> str:
 
 
 def _repeated(file: RepeatedInput) -> str:
-    return (
-        f"{file['path']}: {size(file['bytes'])} × {file['times']:,} = {size(file['bytes'] * file['times'])}"
-    )
+    total = size(file["bytes"] * file["times"])
+    flag = f"--stage {shlex.quote(os.path.relpath(file['path']))}"
+    return f"{file['path']}: {size(file['bytes'])} × {file['times']:,} = {total}. Add {flag}"

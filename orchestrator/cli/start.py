@@ -22,6 +22,7 @@ def _starts_a_sweep(command: flags.F) -> flags.F:
         flags.as_json,
         flags.dry_run,
         flags.sweep_options,
+        flags.shipping,
         click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one."),
         click.option(
             "--again", is_flag=True, help="Start afresh, and keep the old record under another name."
@@ -80,6 +81,10 @@ def map_command(prints: bool, as_json: bool, name: str | None, schedd: str | Non
     if stray := next((word for word in typed["assignments"] if "=" not in word), None):
         raise InputError(f"{stray!r} is no NAME=VALUE. Put -- before the command.")
     typed["patterns"] = [*options["expect"], *options["depends"]]
+    if prints and flags.take_shipping(options):
+        raise InputError(
+            "No submit file does what --stage and --env do. Leave them out, and give them to `htco run`."
+        )
     if prints:
         for line in api.submit_file_for(typed, name):
             print(line)

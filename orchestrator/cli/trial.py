@@ -32,6 +32,7 @@ _USAGE = (
 @click.argument("file", metavar="FILE|NAME:INDEX")
 @flags.item_arguments
 @flags.parent_options
+@flags.shipping
 @click.option("--here", is_flag=True, help="Run it in this terminal. A function stops in the debugger.")
 @click.option("--interactive", is_flag=True, help="Open a shell on a node instead, with condor_submit -i.")
 @click.option("--schedd", metavar="NAME", help="The schedd to submit to, if not the usual one.")
@@ -83,8 +84,8 @@ def _item(file: str, items: dict[str, Any], *, debugs: bool) -> AbstractContextM
         return api.trying.stored_item(file, debugs=debugs)
     if stray := next((word for word in items["assignments"] if "=" not in word), None):
         raise InputError(f"{stray!r} is not NAME=VALUE. Put `--` before a command.")
-    of_parents = flags.take_parents(items)
-    return api.trying.first_item(api.load(file, **items), of_parents)
+    of_parents, shipping = flags.take_parents(items), flags.take_shipping(items)
+    return api.trying.first_item(api.load(file, **items), of_parents, shipping)
 
 
 def _lines(result: Trial) -> list[Text | str]:

@@ -36,6 +36,11 @@ def bindings_version() -> Version:
     return parse_version(htcondor2.version())
 
 
+def own_system() -> str:
+    """This machine's OpSysAndVer, such as AlmaLinux9."""
+    return str(htcondor2.param.get("OPSYSANDVER"))
+
+
 def checks_channel_binding() -> bool:
     return str(htcondor2.param.get(CHANNEL_BINDING, True)).lower() != "false"
 

@@ -1,6 +1,7 @@
 """Questions to the pool beyond the poll: claimed slots' usage, matching machines, transfers under way."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from orchestrator.core.status.matching import Matches
 from orchestrator.core.submitting.placement import Slot
 from orchestrator.core.units import KIB
 from orchestrator.core.usage.samples import Sample, Source
+from orchestrator.errors import UnavailableError
 from orchestrator.system.processes import call_in_child
 
 SLOT_FIGURES = (("CPUsUsage", "cpu_cores", 1), ("ResidentSetSize", "peak_memory_bytes", KIB))
@@ -63,6 +65,38 @@ def layout(seconds: float) -> list[Slot]:
         ]
 
     return call_in_child(query, seconds=seconds, what="The collector")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    jobs: int  # of one size, that the pool could run at once
+    shares_files: bool  # all machines that could run them take common files
+
+
+def capacity(requests: Mapping[str, int], requirements: str, seconds: float) -> Capacity:
+    """`requests` are by resource, such as Cpus. `requirements` may speak only of the machine."""
+    sizes = {f"TotalSlot{name}": size for name, size in requests.items() if size > 0}
+
+    def query() -> Capacity:
+        suits = f"{pools.WHOLE_SLOTS} && {requirements.replace('TARGET.', '')}"
+        machines = _slots(suits, [*sizes, "HasCommonFilesTransfer", "PartitionableSlot"])
+        jobs, shares = 0, True
+        for slot in machines:
+            fit = min((ads.number(slot, name) or 0) // size for name, size in sizes.items())
+            can_be_cut = slot.get("PartitionableSlot") is True
+            jobs += fit if can_be_cut else min(1, fit)
+            shares &= not fit or (can_be_cut and (ads.number(slot, "HasCommonFilesTransfer") or 0) >= 2)
+        return Capacity(int(jobs), shares)
+
+    return call_in_child(query, seconds=seconds, what="The collector")
+
+
+def is_unmet(requirements: str, seconds: float, schedd: str | None = None) -> bool:
+    """Whether the pool has machines, and none meets these requirements. One that does not answer has some."""
+    with suppress(UnavailableError):
+        (found,) = matches_for([{"Requirements": requirements}], seconds, schedd)
+        return bool(found.machines) and not found.suitable and not found.unanswered
+    return False
 
 
 def matches(schedd: str, cluster: int, proc: int, seconds: float) -> Matches | None:

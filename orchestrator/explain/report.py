@@ -138,7 +138,7 @@ def _shared_inputs(sweep: Sweep, items: Sequence[Item]) -> list[tuple[str, int]]
         own = {os.path.join(start, name.strip()) for name in names if name.strip() and paths.is_local(name)}
         own |= {os.path.join(folder, job["executable"])} if "executable" in job else set()
         shared = own if shared is None else shared & own
-    sizes = [(path, _size(Path(path))) for path in shared or ()]
+    sizes = [(path, _size(Path(path))) for path in shared or () if path not in sweep.description.copied]
     return sorted((pair for pair in sizes if pair[1] >= NOTABLE_INPUT_BYTES), key=lambda pair: -pair[1])
 
 

@@ -10,6 +10,8 @@ def spawn(
     command: "list[str]", environment: "dict[bytes, bytes]", streams: "list[int]", blocked: "set[int]"
 ) -> int:
     """Start a program in a session of its own. Forking Python would cost three times as much."""
+    if b"_HTCO_ENTER" in environment:  # the job has been sent an environment or staged inputs
+        command = [os.fsdecode(environment[b"_HTCO_ENTER"]), "--item", *command]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, []) - blocked
     try:
         actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]

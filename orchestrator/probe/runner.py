@@ -171,7 +171,7 @@ class Runner:
     def _start(self, lane: Lane, item: "dict[str, Any]") -> None:
         self.journal.write(began=item["index"])
         if self.sandboxed:
-            place: Workplace = Sandbox(item, self.scratch, self.terms["common"])
+            place: Workplace = Sandbox(item, self.scratch, self.terms["common"], self.terms["staged"])
         else:
             place = Workplace(item, self.scratch, has_scratch=not lane.resident)
             if item["index"] in self.begun:

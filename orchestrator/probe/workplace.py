@@ -71,10 +71,14 @@ class Workplace:
 class Sandbox(Workplace):
     """An item's place in a job that transfers files."""
 
-    def __init__(self, item: "dict[str, Any]", scratch: str, common: "list[str]") -> None:
+    def __init__(
+        self, item: "dict[str, Any]", scratch: str, common: "list[str]", staged: "dict[str, str]"
+    ) -> None:
+        """`staged` has the place of each staged input, with the name that it has arrived under."""
         super().__init__(item, scratch)
         self.folder = self.scratch
         self.common = common
+        self.staged = staged
         self.outbox = os.path.join(scratch, OUTBOX, str(item["index"]))
         program = os.path.basename(item["program"]) if item["sent"] else item["program"]
         self.command[0] = os.path.join(self.folder, program)
@@ -93,16 +97,25 @@ class Sandbox(Workplace):
         super().prepare()
         if self.item["missing"]:
             return f"The input file {self.item['missing']!a} is missing."
-        for name in (*self.common, ".job.ad", ".machine.ad"):
-            source = os.path.join(self.job_scratch, name)
-            if name in self.common:
-                self._share(source, os.path.join(self.folder, name))
-            elif not os.path.lexists(os.path.join(self.folder, name)):
-                os.symlink(source, os.path.join(self.folder, name))
+        for name in self.common:
+            self._share(os.path.join(self.job_scratch, name), os.path.join(self.folder, name))
+        for name in (".job.ad", ".machine.ad"):
+            self._link(name, name)
+        for place, name in self.staged.items():
+            self._link(name, name)
+            self._link(name, place)
         if os.path.dirname(self.command[0]) == self.folder and os.path.isfile(self.command[0]):
             os.chmod(self.command[0], 0o755)
         self.before = self._files()
         return ""
+
+    def _link(self, name: str, place: str) -> None:
+        source, target = os.path.join(self.job_scratch, name), os.path.join(self.folder, place)
+        if name in self.staged.values() and os.path.isfile(source):
+            self.linked[source] = stamp(source)
+        if not os.path.lexists(target):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.symlink(source, target)
 
     def _share(self, source: str, target: str) -> None:
         if os.path.isdir(source):

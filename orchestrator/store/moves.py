@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, func, update
+from sqlalchemy import ColumnElement, Text, bindparam, cast, func, update
 from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle import item_state, transitions
@@ -97,11 +97,36 @@ def items(
     **values: Any,
 ) -> int:
     """Move items without loading them; there may be millions. Returns how many."""
+    return _move_items(session, sweep_id, old, new, [col(Item.state) == old, *where], values)
+
+
+def listed_items(
+    session: Session,
+    sweep_id: int,
+    old: ItemState,
+    new: ItemState,
+    *where: ColumnElement[bool],
+    **values: Any,
+) -> int:
+    """The same where a condition lists the items. SQLite would look through all in that state instead."""
+    return _move_items(
+        session, sweep_id, old, new, [cast(Item.state, Text).concat("") == old.value, *where], values
+    )
+
+
+def _move_items(
+    session: Session,
+    sweep_id: int,
+    old: ItemState,
+    new: ItemState,
+    where: list[ColumnElement[bool]],
+    values: dict[str, Any],
+) -> int:
     transitions.check(old, new)
     session.flush()
     statement = (
         update(Item)
-        .where(col(Item.sweep_id) == sweep_id, col(Item.state) == old, *where)
+        .where(col(Item.sweep_id) == sweep_id, *where)
         .values({"state": new, "cause": None, "reason": None, **values})
     )
     moved = session.connection().execute(statement).rowcount

@@ -134,7 +134,9 @@ def test_after_an_eviction_an_item_is_done_only_once_its_outputs_are_back(htco, 
         pool.run("condor_vacate_job", sweep.until(0, "running").attempts[0].job_id)
     for mode, sweep in sweeps.items():
         wait_for(lambda sweep=sweep: ledger(htco.work / f"{sweep.name}.ran")["gated"] == 2)
-        assert "done" not in sweep.counts()
+        if mode == "NO":
+            sweep.until(0, "done")
+        assert sweep.counts().get("done", 0) == (mode == "NO")
         (htco.work / f"{sweep.name}.go").touch()
         assert sweep.until_ended().ok
         # On shared storage, the first item's files were back before the eviction.

@@ -61,7 +61,9 @@ def test_a_job_that_waits_for_a_resource_in_use_is_told_that_the_pool_is_busy(sm
     first = small.submit(f'{SLEEP}+Project = "open"\n{taken}\nqueue')
     wait_for(lambda: runs(small, first))
     second = small.submit(f'{SLEEP}+Project = "open"\n{asked}\nqueue')
-    has_heard = ("condor_status", "-constraint", "NumDynamicSlots == 1", "-af", "Name")
+    # The ad may still be that of the test before, which also had one job.
+    resource = taken.split()[0].removeprefix("request_")
+    has_heard = ("condor_status", "-constraint", f"NumDynamicSlots == 1 && {resource} == 0", "-af", "Name")
     wait_for(lambda: small.run(*has_heard).stdout, "the collector to hear of the first job")
     if small.version == NEW:  # the analysis of 23.9 counts the claimed slot as able
         wait_for(lambda: able_by_htcondor(small, second) == 0)

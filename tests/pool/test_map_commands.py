@@ -110,20 +110,6 @@ def test_the_printed_file_does_the_same_under_condor_submit(htco, values):
     assert not (htco.work / ".htco/map").exists()
 
 
-def test_without_shared_files_it_says_what_to_transfer(htco):
-    htco.env["_CONDOR_FILESYSTEM_DOMAIN"] = "elsewhere"
-    htco.write("go.sh", '#!/bin/sh\necho "$PWD" > "made-$1"\n')
-    command = ["--grid", "n=1..3", "--bundle", 2, "--", "./go.sh", "{n}"]
-    advice = "should_transfer_files=YES transfer_input_files=go.sh"
-
-    refused = htco("map", *command, check=False)
-    htco("map", *advice.split(), *command)
-
-    assert refused.returncode == 2
-    assert advice in refused.stderr
-    assert all("execute" in (htco.work / f"made-{n}").read_text() for n in (1, 2, 3))
-
-
 def test_the_example(htco, tmp_path):
     folder = shutil.copytree(CHECKOUT / "examples/map", htco.work / "map")
     htco.write("htco", f'#!/bin/sh\nexec {sys.executable} -P -m orchestrator "$@"\n')

@@ -60,4 +60,7 @@ def test_a_small_sweep_gets_its_share_behind_one_whose_jobs_are_all_idle(htco):
     )
     assert Watch(htco, "stuck").status().state == "paused"
     assert "1,000 items cancelled" in htco("cancel", "stuck").stdout
-    assert not htco.pool.queue()
+    assert not htco.pool.queue(constraint='JobBatchName != "htco-placeholder"')
+    wait_for(
+        lambda: not htco.pool.queue(), "the placeholder, which stays until the kept slots are given back"
+    )

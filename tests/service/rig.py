@@ -70,6 +70,12 @@ class Unchecked:
     def checked(self, source, schedd, options):
         return source.rows
 
+    def loaded(self, description, schedd, options):
+        return description
+
+    def check_sending(self, recipe, index, row, found, schedd, options):
+        pass
+
 
 class Rig:
     def __init__(
@@ -90,7 +96,7 @@ class Rig:
         self.home, self.settings = Home(folder / "home"), Settings(**settings)
         if not bundles_unasked:  # most tests' jobs take no time at all, and only some of them play a runner
             self.settings = self.settings.model_copy(
-                update={"defaults": self.settings.defaults.updated({"bundle": 1})}
+                update={"defaults": self.settings.defaults.model_copy(update={"bundle": 1})}
             )
         self.home.prepare()
         if store is None:

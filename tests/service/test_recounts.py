@@ -32,6 +32,7 @@ def test_slots_stay_fed_under_the_schedds_limit_with_few_recounts(make_rig, vers
     seconds = work_through(rig, slots=2)
     assert (rig.counts(), seconds < 104) == ({"done": 200}, True)
     assert 0 < len(rig.schedd.recounts) < 10
+    rig.tick(20, seconds=1)  # the slots that were kept are given back
     assert all(later - earlier >= 5 for earlier, later in pairwise(rig.schedd.recounts))
     assert (rig.schedd.calls["placeholder"], rig.schedd.placeholder) == (version == "25.14", None)
 

@@ -17,10 +17,12 @@ def tend(context: Context) -> None:
     now = context.clock()
     with context.store.read() as session:
         schedd = context.row(session)
-        since = max(schedd.recounted_at, now - recounts.COUNT_SECONDS) - claims.GIVE_BACK_SECONDS
+        since = max(schedd.recounted_at, now - recounts.COUNT_SECONDS) - claims.FREED_SECONDS
         ends = pace.ends_with_kept_claims(session, schedd.name, since)
-        waits = [end + claims.GIVE_BACK_SECONDS - now for end in ends]
-        next_wait = next((seconds for seconds in waits if seconds > 0), None)
+        is_due = bool(ends) and claims.seconds_to_give_back(ends[0], schedd.recounted_at, now) <= 0
+        left = [end for end in ends if end > now - claims.FREED_SECONDS] if is_due else ends
+        last = now if is_due else schedd.recounted_at
+        next_wait = claims.seconds_to_give_back(left[0], last, now) if left else None
         has_use = next_wait is not None or pace.has_work(session, schedd.name)
         is_needed = has_use and room.of(session, schedd).spares_a_place
     if next_wait is not None:
@@ -32,7 +34,7 @@ def tend(context: Context) -> None:
             room.note_placeholder(schedd, is_queued=False, next_try_at=0)
             room.note_recount(schedd, now)
             room.give_back(schedd, 1)
-    elif waits and waits[0] <= 0:
+    elif is_due:
         prompt(context)
     elif schedd.wants_recount:
         ask(context)

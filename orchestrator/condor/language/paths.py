@@ -81,8 +81,13 @@ def drop_hidden(folder: str | Path) -> None:
         os.rmdir(os.path.join(folder, HIDDEN))
 
 
+def listed(text: str) -> list[str]:
+    """The names in a list such as transfer_input_files."""
+    return [name.strip() for name in text.strip().strip('"').split(",") if name.strip()]
+
+
 def input_files(job: Mapping[str, str], folder: str) -> list[str]:
-    names = job.get("transfer_input_files", "").strip().strip('"').split(",")
+    names = listed(job.get("transfer_input_files", ""))
     if not is_false(job.get("transfer_input")):
         names.append(job.get("input", ""))
     start = working_folder(job, folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import htcondor2
@@ -11,6 +12,7 @@ from orchestrator.condor.eventlog import TOKEN_NOTE
 from orchestrator.condor.expressions import HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.language import macros
 from orchestrator.condor.language.vocabulary import is_command, main_spelling
+from orchestrator.condor.submit import cargo, containers
 from orchestrator.condor.submit.bundle import bundle
 from orchestrator.condor.submit.environment import adopt
 from orchestrator.condor.submit.submission import Submission
@@ -48,7 +50,12 @@ def prepare(batch: Batch, schedd: str, service: str, probe: Probe) -> tuple[Subm
         submission.set("keep_claim_idle", str(claims.KEEP_SECONDS))
     _hold_on_failure(submission, batch)
     _spare_unnamed_outputs(submission, batch)
-    return submission, _launch(submission, batch, schedd, probe)
+    if not batch.bundle_folder:
+        cargo.for_items(submission, batch, [job.index for job in batch.jobs])
+    mode = "yes" if batch.spool else containers.transfer_mode(partial(submission.expand, 0))
+    launch = _launch(submission, batch, schedd, probe)
+    cargo.for_jobs(submission, batch, schedd, mode)
+    return submission, launch
 
 
 def _hold_on_failure(submission: Submission, batch: Batch) -> None:
@@ -76,6 +83,7 @@ def _spare_unnamed_outputs(submission: Submission, batch: Batch) -> None:
 def _launch(submission: Submission, batch: Batch, schedd: str, probe: Probe) -> Launch:
     if batch.bundle_folder:
         items = _submission_of(batch, schedd, [item for job in batch.jobs for item in job.items])
+        cargo.for_items(items, batch, [index for job in batch.jobs for index, _ in job.items])
         return bundle(submission, items, batch, **vars(probe))
     if not batch.probe:
         return Launch.OFF

@@ -16,7 +16,15 @@ from urllib.parse import urlsplit
 import htcondor2
 
 from orchestrator.condor.language import paths, quoting
-from orchestrator.condor.submit import bundle_rules, containers, item_plans, launcher, wrap
+from orchestrator.condor.submit import (
+    bundle_rules,
+    cargo,
+    containers,
+    found_files,
+    item_plans,
+    launcher,
+    wrap,
+)
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.condor.submit.wrap import UNSAFE_IN_FILE_LIST
 from orchestrator.core.recovery.fallbacks import Launch, Omission
@@ -71,6 +79,7 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
                 "may_be_heard": not is_carried,
                 "spares_disk": batch.is_unasked,
                 "calls": bool(own),
+                "staged": {one.place: one.name for one in cargo.staged(batch.description)},
             }
             common = _pack(root / job.token, plans, terms, transfers=transfers)
             jobs.append((plans[0], common + [os.path.relpath(path, root / job.token) for path in own]))
@@ -78,7 +87,8 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
         raise InputError(f"A bundle cannot be prepared: {error}.") from error
 
     staged = [
-        _kib_in(root / job.token / INBOX) if transfers and batch.is_unasked else 0 for job in batch.jobs
+        _kib_in(root / job.token / INBOX) if transfers and (batch.is_unasked or batch.sent) else 0
+        for job in batch.jobs
     ]
     _enlarge_requests(submission, [job.parallel for job in batch.jobs], staged)
     firsts = [first for first, _ in jobs]
@@ -188,7 +198,7 @@ def _pack(folder: Path, plans: list[dict[str, Any]], terms: dict[str, Any], *, t
             if os.path.exists(path):
                 target = folder / INBOX / str(plan["index"]) / nested.get(path, os.path.basename(path))
                 target.parent.mkdir(parents=True, exist_ok=True)
-                _stage(path, target)
+                found_files.link(path, target)
             else:
                 plan["missing"] = path
     names = [name for path in common for name in _arrivals(path)]
@@ -201,15 +211,3 @@ def _arrivals(path: str) -> list[str]:
     if "://" in path:
         return [os.path.basename(urlsplit(path).path)]
     return os.listdir(path) if path.endswith("/") else [os.path.basename(path)]
-
-
-def _stage(source: str, target: Path) -> None:
-    """A folder is rebuilt from links to its files, since HTCondor follows no link to a folder."""
-    if os.path.isdir(source):
-        target.mkdir(exist_ok=True)
-        for entry in os.scandir(source):
-            if not (entry.is_symlink() and entry.is_dir()):
-                _stage(entry.path, target / entry.name)
-    else:
-        target.unlink(missing_ok=True)
-        target.symlink_to(source)

@@ -60,7 +60,8 @@ def of_item(commands: dict[str, str], index: int, start: str) -> dict[str, Any]:
     plan = _on_shared_files(job, index, start)
     folder = plan["folder"]
     inputs = [
-        name if "://" in name else os.path.join(folder, name) for name in _listed(job["transfer_input_files"])
+        name if "://" in name else os.path.join(folder, name)
+        for name in paths.listed(job["transfer_input_files"])
     ]
     inputs += [
         path
@@ -70,7 +71,7 @@ def of_item(commands: dict[str, str], index: int, start: str) -> dict[str, Any]:
     keeps_paths = not paths.is_false(job["preserve_relative_paths"] or "false")
     nested = {
         os.path.join(folder, name): os.path.normpath(name)
-        for name in _listed(job["transfer_input_files"])
+        for name in paths.listed(job["transfer_input_files"])
         if keeps_paths and "/" in os.path.normpath(name) and not re.match(r"/|.*\.\.|.*://", name)
     }
     rules = remaps.parse(job["transfer_output_remaps"])
@@ -84,7 +85,7 @@ def of_item(commands: dict[str, str], index: int, start: str) -> dict[str, Any]:
         "nested": nested,  # the inputs that arrive in a folder, with their paths there
         "keeps_paths": keeps_paths,
         "missing": None,
-        "outputs": _listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
+        "outputs": paths.listed(job["transfer_output_files"]) if job["transfer_output_files"] else None,
         **({"remapped": remapped} if remapped else {}),
         "remaps": {name: remaps.apply(rules, name) for name in rules},
     }
@@ -105,7 +106,3 @@ def share_calls(plans: list[dict[str, Any]], private_folder: str) -> list[str]:
         plan |= {"output": os.devnull, "error": os.devnull}
         plan.pop("remapped", None)
     return list(own)
-
-
-def _listed(text: str) -> list[str]:
-    return [name.strip() for name in text.strip('"').split(",") if name.strip()]

@@ -51,16 +51,16 @@ def install(folder: Path, start: str = "/") -> Path:
     """The file is named after its content and never replaced, so queued jobs keep theirs in an upgrade."""
     text = launcher_text()
     paths.make_folder(folder / NOTES, start)
-    return _write_once(folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}", text, 0o644)
+    return write_once(folder / f".htco-{hashlib.sha256(text.encode()).hexdigest()[:10]}", text, 0o644)
 
 
 def install_shell(folder: Path) -> Path:
     """This script replaces `/bin/sh -c BOOTSTRAP` where a schedd takes executables from few folders."""
-    return _write_once(folder / SHELL, f"#!/bin/sh\n_htco_home=$1;shift;{_FIND_AND_START}\n", 0o755)
+    return write_once(folder / SHELL, f"#!/bin/sh\n_htco_home=$1;shift;{_FIND_AND_START}\n", 0o755)
 
 
-def _write_once(path: Path, text: str, mode: int) -> Path:
+def write_once(path: Path, text: str, mode: int) -> Path:
     if not path.exists():
         with atomic.writing(path, mode) as file:
-            file.write(text.encode())
+            file.write(text.encode(errors="surrogateescape"))
     return path

@@ -8,15 +8,16 @@ import htcondor2
 from orchestrator.condor import ads, site, transfers
 from orchestrator.condor.expressions import AWAITS_FETCH, HOST_ALLOWED, KEPT, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Rejected
-from orchestrator.condor.submit import dry_run
+from orchestrator.condor.submit import cargo, dry_run
 from orchestrator.condor.submit.environment import adopt
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.submitting.batches import Batch, Resumption
 from orchestrator.core.sweeps.description import Recipe, Row
-from orchestrator.errors import UnavailableError
+from orchestrator.errors import InputError, UnavailableError
 
 # These differ between any two submits, or name files that the launcher or the spool has put elsewhere.
 _LEFT_AS_THEY_ARE = {"qdate", "enteredcurrentstatus", "cmd", "executablesize", "imagesize", "diskusage"}
+_OF_CARGO = ("Cmd", "TransferInput", "ShouldTransferFiles", cargo.COMMON)
 
 
 def keep(schedd: Any, constraint: str, reason: str) -> bool:
@@ -35,7 +36,7 @@ def resume(
 ) -> Accepted | Rejected | None:
     """Make the kept job into the batch's only one. Returns None if it has left the queue."""
     constraint = f"{ours} && {KEPT} isnt undefined && member(JobStatus, {{1, 5}})"
-    if not (found := schedd.query(constraint, [KEPT, TOKEN, "SUBMIT_UserLog"])):
+    if not (found := schedd.query(constraint, [KEPT, TOKEN, "SUBMIT_UserLog", *_OF_CARGO])):
         return None
     (job,) = batch.jobs
     recipe = Recipe(batch.description, dict(batch.changes), batch.first_cluster)
@@ -48,6 +49,13 @@ def resume(
             return Rejected(f"Its kept job cannot be given the new commands. {error}", "submitter")
         changed = (key for key in after | before if before.get(key) != after.get(key))
         values = {key: after.get(key, "undefined") for key in changed if key.lower() not in _LEFT_AS_THEY_ARE}
+    try:
+        adopt(batch.description)
+        values |= cargo.for_kept_job(
+            batch, {key: text for key in _OF_CARGO if (text := ads.text(found[0], key))}
+        )
+    except InputError as error:
+        return Rejected(str(error), "submitter")
     if "Requirements" in values:
         values["Requirements"] = f"({values['Requirements']}) && MY.{HOST_ALLOWED}"
     if batch.event_log:

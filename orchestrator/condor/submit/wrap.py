@@ -6,6 +6,7 @@ The user's executable travels as an input file.
 
 import os
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def why_not(description: Description) -> str | None:
     """Why jobs of this sweep run without the probe, as far as its commands tell."""
     reasons = (_obstacle(Commands(block.commands).text) for block in description.blocks)
     return next(filter(None, reasons), None)
+
+
+def why_not_preceded(description: Description) -> str | None:
+    """Why not even a script can be started in the executable's place, which Docker would allow."""
+
+    def obstacle(get: Lookup) -> str | None:
+        is_docker = (get("universe") or "").lower() == "docker"
+        passed = {"universe": "vanilla"} if is_docker else {}
+        passed |= {"docker_image": "", "docker_override_entrypoint": "true", "coresize": ""}
+        found = _obstacle(lambda name: passed.get(name, get(name)))
+        return found or (None if get("executable") else "it names no executable")
+
+    return next(filter(None, (obstacle(Commands(block.commands).text) for block in description.blocks)), None)
 
 
 def _obstacle(get: Lookup) -> str | None:
@@ -162,8 +176,7 @@ def _wrapped(
         f"{'sent' if sent else 'there'}{config}",
         f"./{os.path.basename(program)}" if is_at_hand and sent else program,
     ]
-    prefix = join_arguments([*first_arguments(shell), *words])
-    commands = {"arguments": f'{prefix[:-1]} {_new_style(arguments)}"'}
+    commands = {"arguments": preceded([*first_arguments(shell), *words], arguments)}
     if not get("description"):  # what condor_q shows instead of the command
         commands["description"] = os.path.basename(executable)
     if transfer == "no" and is_spooled:  # only a job that may transfer files can have input files
@@ -177,6 +190,11 @@ def _wrapped(
             filter(None, [inputs, str(script), program if sent else ""])
         )
     return commands
+
+
+def preceded(words: Sequence[str], arguments: str) -> str:
+    """The value of `arguments` with some words before it."""
+    return f'{join_arguments(words)[:-1]} {_new_style(arguments)}"'
 
 
 def _new_style(arguments: str) -> str:

@@ -2,16 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Protocol
 
 from orchestrator.checks.checker import Checker
+from orchestrator.checks.findings import Finding, warning
 from orchestrator.checks.site_checks import SpoolingNeeded
 from orchestrator.condor import site
 from orchestrator.condor.submit import bundle_rules
-from orchestrator.core.sweeps.description import Row
+from orchestrator.control.shipping import loading, unsent
+from orchestrator.core.sweeps.description import Description, Recipe, Row
 from orchestrator.errors import InputError, UnavailableError
+from orchestrator.files.records.finder import ItemDependencies
 from orchestrator.host import service
 from orchestrator.inputs import Input
 from orchestrator.options import Options
@@ -30,6 +33,14 @@ class Admission(Protocol):
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
         """Yield the rows. After the last, an InputError says what is wrong with any."""
+
+    def loaded(self, description: Description, schedd: str | None, options: Options) -> Description:
+        """Check and pack what is to be sent along with the jobs."""
+
+    def check_sending(
+        self, recipe: Recipe, index: int, row: Row, found: ItemDependencies, schedd: str, options: Options
+    ) -> None:
+        """Say which of an item's dependencies would not reach its sandbox."""
 
 
 class PoolAdmission:
@@ -58,9 +69,22 @@ class PoolAdmission:
         yield from source.rows
         findings = checker.findings()
         self.must_spool = any(isinstance(finding, SpoolingNeeded) for finding in findings)
-        for message in (*source.warnings, *(finding.message for finding in findings if not finding.is_error)):
-            log.warning("%s", message)
-        if errors := [finding.message for finding in findings if finding.is_error]:
-            raise InputError("\n".join([*errors, "Nothing was submitted."]))
+        _tell([*map(warning, source.warnings), *findings])
         checker.send_credentials()
         checker.create_folders()
+
+    def loaded(self, description: Description, schedd: str | None, options: Options) -> Description:
+        return loading.loaded(description, schedd, waits=bool(options.parents), spool=options.spool)
+
+    def check_sending(
+        self, recipe: Recipe, index: int, row: Row, found: ItemDependencies, schedd: str, options: Options
+    ) -> None:
+        _tell(unsent.findings(recipe, index, row, found, schedd, spool=options.spool or self.must_spool))
+
+
+def _tell(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        if not finding.is_error:
+            log.warning("%s", finding.message)
+    if errors := [finding.message for finding in findings if finding.is_error]:
+        raise InputError("\n".join([*errors, "Nothing was submitted."]))

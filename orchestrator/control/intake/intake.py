@@ -11,6 +11,9 @@ from orchestrator.condor.submit.environment import CREDENTIAL_VARIABLES, named_v
 from orchestrator.condor.submit.wrap import why_not
 from orchestrator.control.intake import expecting, identity, moved_projects, ordering, stages
 from orchestrator.control.intake.admission import Admission
+from orchestrator.control.shipping import loading as shipping
+from orchestrator.control.shipping import unsent
+from orchestrator.control.shipping.loading import Wish
 from orchestrator.control.steer import settings, steering
 from orchestrator.control.update import changes_since, planning, updating
 from orchestrator.core import units
@@ -19,6 +22,7 @@ from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import Description, Row, split_files
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError, UnavailableError
+from orchestrator.files.records import looks
 from orchestrator.host.home import Home
 from orchestrator.host.messaging import check_urls
 from orchestrator.host.settings import Settings
@@ -50,6 +54,7 @@ class Request:
     named: Named | None = None  # set if the caller has had to settle the name already
     schedd: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    wish: Wish = Wish()  # noqa: RUF009 (frozen)
     update: bool = False
     again: bool = False
     # If the sweep was there before, this is called with each given item's index.
@@ -86,6 +91,11 @@ def take_in(
     its_parents = identity.parents_for(store, name, chosen, keeps, admission.clock)
     source = source.in_parts(_parts_so_far(store, keeps, source.description))
     source = stages.with_parents(store, source, name, chosen, its_parents)
+    description = shipping.asked(source.description, request.wish, (keeps or source).description.cargo)
+    if (keeps is None or request.update) and not request.on_plan:
+        schedd = keeps.schedd if keeps else request.schedd or settings.schedd
+        description = admission.loaded(description, schedd, chosen)
+    source = replace(source, description=description)
     if keeps is None or request.update:
         source = stages.refuse_too_many_outputs(store, source, chosen, its_parents)
     source = replace(source, rows=expecting.distinct(source.description, chosen.expect, source.rows))
@@ -262,7 +272,7 @@ class _Loader:
             last = items.at(session, sweep.id, items.total(session, sweep.id) - 1)
         expecting.check_patterns(revisions.next_recipe(sweep), sweep.options, last.index, last.row)
         ordering.arrange(self.store, sweep)
-        changes_since.warn_of_what_is_not_followed(self.store, sweep, name, last.index, last.row)
+        self._look_at_dependencies(sweep, name, last.index, last.row)
         if sweep.options.skip_existing:
             count = expecting.skip_existing(self.store, sweep, replaces, self.admission.clock())
             log.info(
@@ -272,6 +282,20 @@ class _Loader:
             )
         else:
             expecting.warn_of_overwriting(self.store, sweep, but=name)
+
+    def _look_at_dependencies(self, sweep: Sweep, name: str, index: int, row: Row) -> None:
+        with self.store.read() as session:
+            scope = looks.scope_of(session, sweep)
+        recipe = revisions.next_recipe(sweep)
+        found = looks.at(recipe, scope, [(index, row)], 0).found[index]
+        changes_since.warn_of_what_is_not_followed(sweep, name, found.shared)
+        self.admission.check_sending(recipe, index, row, found, sweep.schedd, sweep.options)
+        if sweep.description.cargo.has_dependencies:
+            cargo = replace(sweep.description.cargo, own_bytes=unsent.own_bytes(recipe, index, row, found))
+            with self.store.write() as session:
+                edits.set_description(
+                    sweeps.by_id(session, sweep.id), replace(sweep.description, cargo=cargo)
+                )
 
     def _bring_in(
         self, session: Session, sweep: Sweep, name: str, old: Sweep | None, its_parents: Sequence[Sweep]

@@ -1,23 +1,24 @@
 """Take in a command or a function as an ordinary sweep."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from orchestrator.condor import slots
+from orchestrator.checks import site_checks
+from orchestrator.checks.site_checks import SpoolingNeeded
+from orchestrator.condor.connection import default_name
 from orchestrator.condor.language import words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.language.vocabulary import inherited
-from orchestrator.condor.submit import bundle_rules, containers, wrap
+from orchestrator.condor.submit import bundle_rules, containers
 from orchestrator.control.intake import identity, intake, stages
 from orchestrator.control.intake.admission import PoolAdmission
-from orchestrator.core.sweeps.description import LOGIN, Row
-from orchestrator.errors import InputError, UnavailableError
+from orchestrator.control.shipping.loading import shares_no_files
+from orchestrator.core.sweeps.description import AS_AT_HOME, LOGIN, Block, Description, Row
+from orchestrator.errors import InputError
 from orchestrator.files import call_packs
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
@@ -29,6 +30,8 @@ from orchestrator.options import Options
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import edits, loading, sweeps
 from orchestrator.store.tables import Sweep
+
+_TRANSFER = "Give should_transfer_files=YES."
 
 
 def read_command(store: Store, settings: Settings, typed: Typed, given: Mapping[str, Any]) -> Command:
@@ -45,12 +48,11 @@ def take_in(
     stem: str,
     describe: Callable[[str], Mapped],
     request: intake.Request,
-    to_transfer: Sequence[str] = (),
 ) -> str:
-    """`describe` gets the sweep's name. `to_transfer` is for advice, should the pool share no files."""
+    """`describe` gets the sweep's name."""
     named = identity.name_for(store, stem, os.getcwd(), request.name)
     with folder.claimed(Path(folder.relative(named.name)).absolute(), home.id, loading.author_name()):
-        _take_in(home, settings, store, describe(named.name), replace(request, named=named), to_transfer)
+        _take_in(home, settings, store, describe(named.name), replace(request, named=named))
     return named.name
 
 
@@ -60,7 +62,6 @@ def _take_in(
     store: Store,
     mapped: Mapped,
     request: intake.Request,
-    to_transfer: Sequence[str],
 ) -> None:
     name = str(mapped.source.name)
     with store.read() as session:
@@ -79,7 +80,7 @@ def _take_in(
     order: list[Sequence[int]] = []
     on_match = request.on_match
     request = replace(request, options=options, on_match=order.append)
-    admission = _Admission(mapped, to_transfer)
+    admission = _Admission(mapped)
     intake.take_in(
         home, settings.model_copy(update={"defaults": defaults}), store, source, request, admission
     )
@@ -101,9 +102,42 @@ def _renew_start(store: Store, known: Sweep, mapped: Mapped) -> None:
             edits.set_description(sweep, replace(sweep.description, macros=sweep.description.macros | login))
 
 
-def files_named_in(command: Command) -> list[str]:
-    named = [word for word in command.words if not word.startswith("/") and os.path.isfile(word)]
-    return [os.path.normpath(word) for word in named]
+def describe_command(
+    store: Store, settings: Settings, command: Command, request: intake.Request, name: str
+) -> Mapped:
+    """A command runs in its folder, unless no job could get there. A sweep keeps the way that it has."""
+    with store.read() as session:
+        earlier = None if request.again else sweeps.find(session, name)
+    if command.transfers:
+        is_sent = False
+    elif earlier and (earlier.description.is_as_at_home or not request.update):
+        is_sent = earlier.description.is_as_at_home
+    else:
+        schedd = request.schedd or (earlier.schedd if earlier else settings.schedd) or default_name()
+        spool = (
+            (earlier.options if earlier else settings.defaults)
+            .updated({"spool": request.options["spool"]} if "spool" in request.options else {})
+            .spool
+        )
+        is_sent = spool or shares_no_files(schedd) or _demands_spooling(command, schedd)
+    if is_sent:
+        command = replace(
+            command,
+            assigned=Commands({**command.assigned, "should_transfer_files": "YES", AS_AT_HOME: "true"}),
+        )
+    return commands.describe(name, command)
+
+
+def _demands_spooling(command: Command, schedd: str) -> bool:
+    if not (policy := site_checks.policy_of(schedd)).rules:
+        return False
+    job = {"executable": "htco-start", "transfer_executable": "false", "should_transfer_files": "NO"}
+    block = Block(commands={name: text for name, text in command.assigned.items() if "$" not in text} | job)
+    description = Description(folder=os.getcwd(), environment={}, blocks=(block,))
+    return any(
+        isinstance(one, SpoolingNeeded)
+        for one in site_checks.check_job(description, 0, Row(), schedd, policy)
+    )
 
 
 def _can_bundle(mapped: Mapped, first: Row) -> bool:
@@ -122,30 +156,16 @@ def _can_bundle(mapped: Mapped, first: Row) -> bool:
 class _Admission(PoolAdmission):
     """Only a new sweep and an update are checked, so only they take on this login's environment."""
 
-    def __init__(self, mapped: Mapped, to_transfer: Sequence[str]) -> None:
+    def __init__(self, mapped: Mapped) -> None:
         super().__init__()
         self._mapped = mapped
-        self._to_transfer = to_transfer
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
         self._mapped.write_start()
         yield from super().checked(source, schedd, options)
-        stays_here = containers.transfer_mode(Commands(source.description.blocks[0].commands).text) == "no"
-        if stays_here and (why := self._why_not_shared(options)):
-            if source.description.function:
-                raise InputError(f"{why}. Leave out should_transfer_files.")
-            inputs = shlex.quote(",".join(self._to_transfer) or "FILE,...")
-            raise InputError(
-                f"{why}, so the command cannot run in this folder. Before the command, add "
-                f"should_transfer_files=YES transfer_input_files={inputs}, with all else that it reads, "
-                "as in 'data,{path}'. They land in the job's folder, and new files there come back."
-            )
-
-    def _why_not_shared(self, options: Options) -> str | None:
+        if containers.transfer_mode(Commands(source.description.blocks[0].commands).text) != "no":
+            return
         if self.must_spool or options.spool:
-            return "Spooled jobs get only the files that are sent along"
-        with suppress(UnavailableError):
-            (found,) = slots.matches_for([{"Requirements": wrap.on_shared_files(lambda _: None)}], 10)
-            if found.machines and not found.suitable:
-                return "No machine of the pool shares this one's file system"
-        return None
+            raise InputError(f"Spooled jobs get only the files that are sent along. {_TRANSFER}")
+        if shares_no_files(schedd):
+            raise InputError(f"No machine of the pool shares this one's file system. {_TRANSFER}")

@@ -3,26 +3,30 @@
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.control.shipping.packing import DRAFT
 from orchestrator.core.lifecycle.states import WorkFolder
 from orchestrator.core.recovery.fallbacks import OLD_FOLDER_PREFIX, OWN_FOLDER_PREFIX
-from orchestrator.core.sweeps.description import HIDDEN, LOGIN, TRIALS
+from orchestrator.core.sweeps.description import CARGO, HIDDEN, LOGIN, TRIALS, Cargo, Description
 from orchestrator.files import bundle_folders, call_packs, manifests
 from orchestrator.host.home import Home
 from orchestrator.inputs.mapped.folder import OLD_PLACE, OWNER, PLACE
 from orchestrator.results import Holding
 from orchestrator.store.database import Session, Store
 from orchestrator.store.polling import jobs
+from orchestrator.store.recovery import kept_jobs
 from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, loading, parents, revisions, sweeps
 from orchestrator.store.tables import Sweep
 
 _OF_A_PROGRAM = re.compile(r"(function-[0-9a-f]+)(?:\.py)?|htco-(?:start|call)(-[0-9a-f]{12})(?:\.pyz)?")
 _AT_WORK = "it is at work"
+_DRAFT_SECONDS = 3600  # a command may still be packing into a younger one
 
 
 @dataclass
@@ -50,6 +54,7 @@ def clean(home: Home, store: Store, folder: Path, name: str | None, *, dry_run: 
         *_of_manifests(folder, here),
         *_of_bundles(home, folder, known),
         *_of_trials(folder),
+        *_of_cargo(store, folder, here),
     ]
     return [_settle(store, one, dry_run=dry_run) for one in found if name in (None, one.name)]
 
@@ -212,6 +217,35 @@ def _of_bundles(home: Home, folder: Path, known: Sequence[Sweep]) -> Iterator[_S
         else:
             stock.needless = [path]
         yield stock
+
+
+def _of_cargo(store: Store, folder: Path, here: Sequence[Sweep]) -> Iterator[_Stock]:
+    """All of it is made anew when it is needed. A job that is kept for its checkpoint needs it as it is."""
+    with store.read() as session:
+        at_work = [sweep for sweep in here if _is_at_work(sweep) or kept_jobs.of_sweep(session, sweep.id)]
+        theirs = [one.description for sweep in at_work for one in revisions.of_sweep(session, sweep)]
+    theirs += (sweep.description for sweep in at_work)
+    needed = {path for one in theirs for path in _files_of(one)}
+    has_jobs = any(one.cargo != Cargo() for one in theirs)
+    stocks: dict[str, _Stock] = {}
+    for path in _own((folder / CARGO).glob("*")):
+        user = next((sweep for sweep in reversed(here) if path.name in _files_of(sweep.description)), None)
+        name = user.name if user else os.path.basename(CARGO)
+        stock = stocks.setdefault(
+            name, _Stock(name, "what jobs are sent", [], [one for one in here if one not in at_work])
+        )
+        stock.paths.append(path)
+        is_draft = path.name.startswith(DRAFT) and time.time() - path.lstat().st_mtime < _DRAFT_SECONDS
+        if is_draft or (path.name in needed if path.name.startswith("env-") else has_jobs):
+            stock.kept_because = _AT_WORK
+        else:
+            stock.needless.append(path)
+    yield from stocks.values()
+
+
+def _files_of(description: Description) -> list[str]:
+    packed = description.cargo.environment
+    return [os.path.basename(path) for path in (*packed.archives, packed.inventory)] if packed else []
 
 
 def _of_trials(folder: Path) -> Iterator[_Stock]:

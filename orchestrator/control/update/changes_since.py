@@ -9,14 +9,15 @@ from datetime import datetime
 from orchestrator.condor.language.macros import Commands
 from orchestrator.core import units
 from orchestrator.core.records import staleness
+from orchestrator.core.records.record import Dependencies
 from orchestrator.core.records.staleness import Standing
-from orchestrator.core.sweeps.description import Description, Row
+from orchestrator.core.sweeps.description import Description
 from orchestrator.files import products
-from orchestrator.files.records import census, looks, refreshing
+from orchestrator.files.records import census, refreshing
 from orchestrator.files.records.judging import Judge
 from orchestrator.store.database import Store
 from orchestrator.store.status import queries
-from orchestrator.store.sweeps import done_items, items, revisions, sweeps
+from orchestrator.store.sweeps import done_items, items, sweeps
 from orchestrator.store.tables import Sweep
 from orchestrator.wording import worded
 
@@ -77,11 +78,8 @@ def after_update(store: Store, sweep: Sweep, new: int, gone: int, clock: Callabl
     )
 
 
-def warn_of_what_is_not_followed(store: Store, sweep: Sweep, name: str, index: int, row: Row) -> None:
+def warn_of_what_is_not_followed(sweep: Sweep, name: str, shared: Dependencies) -> None:
     """A sweep that is only submitted should not learn of this when it has ended."""
-    with store.read() as session:
-        scope = looks.scope_of(session, sweep)
-    shared = looks.at(revisions.next_recipe(sweep), scope, [(index, row)], 0).found[index].shared
     words = [
         f"{staleness.shown(path, sweep.description.folder)} {why}" for path, why in shared.unchecked.items()
     ]

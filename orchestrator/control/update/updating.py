@@ -108,7 +108,9 @@ def compared(
         found = Difference(
             sweep=sweep,
             description=description,
-            commands=changed_commands(old, description) + ["the source of its items"] * is_other_kind,
+            commands=changed_commands(old, description)
+            + ["the source of its items"] * is_other_kind
+            + ["--stage or --env"] * (old.cargo.asked != description.cargo.asked),
             variables=changed_variables(old, description),
             new=_Rows(new),
             rewritten=_Rows(rewritten),
@@ -223,7 +225,8 @@ def apply(
             edits.set_description(sweep, found.description)
             settings.forget_changes(session, sweep, found.commands)
             large_updates.commit(session, sweep, staged, earlier, now)
-            has_other_environment = found.variables or earlier.macros != found.description.macros
+            has_other_environment = bool(found.variables) or earlier.macros != found.description.macros
+            has_other_environment |= earlier.cargo.environment != found.description.cargo.environment
             if found.commands or has_other_environment:
                 updates.recall_unstarted(session, sweep)
             if found.in_words or has_other_environment or first:

@@ -1,6 +1,6 @@
 """From the looks before an attempt and after it, say what the job has seen of each file."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,9 +22,13 @@ class JobRun:
     started_at: float  # of its first run
     busy_since: float  # when the first of the sweep's open jobs started
     is_spooled: bool = False  # it runs copies, which were made soon after its submit
+    copied: Sequence[str] = ()  # it may have got these files and folders from a copy that a node had kept
     has_precedent: bool = False  # see outputs.judge
     is_shared: bool = True  # whether the dependencies to be sealed are those that it shares
     written: OwnOutput = OwnOutput()  # noqa: RUF009 (frozen)
+
+    def reads_a_copy(self, path: str) -> bool:
+        return self.is_spooled or any(path == one or path.startswith(f"{one}/") for one in self.copied)
 
 
 class Watch(NamedTuple):
@@ -84,7 +88,9 @@ def seal(
         elif writer is Writer.EITHER:
             kept.append(new)
             suspected[path] = new.fingerprint.content
-        elif (is_same and watch.vouches) or (_came_before(when, run.started_at, run) and not run.is_spooled):
+        elif (is_same and watch.vouches) or (
+            _came_before(when, run.started_at, run) and not run.reads_a_copy(path)
+        ):
             kept.append(new)
         elif old.fingerprint.content != ABSENT or not old.is_listed:  # a new file in a place shows by itself
             kept.append(old)

@@ -27,6 +27,14 @@ class NewJob:
 
 
 @dataclass(frozen=True)
+class Sent:
+    """The dependencies that an item is sent, with absolute paths."""
+
+    shared: tuple[str, ...] = ()
+    own: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Resumption:
     """A kept job, with what it was submitted from."""
 
@@ -54,6 +62,9 @@ class Batch:
     is_trial: bool = False  # the jobs run without the launcher, to see whether their items do better
     spool: bool = False
     keeps_claims: bool = False
+    expect: Sequence[str] = ()
+    sent: Mapping[int, Sent] = field(default_factory=dict)  # by index, where dependencies are sent along
+    work_folder: str | None = None  # set if the jobs keep the lists of those there
     is_unasked: bool = False  # nobody has asked for its bundles, so the file's requests are for one item
 
     @property

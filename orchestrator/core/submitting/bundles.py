@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
+from orchestrator.core.submitting.cargo import HEAVY_SECONDS
 from orchestrator.core.submitting.feeding import LEAD_SECONDS
 
 T = TypeVar("T")
@@ -18,6 +19,8 @@ _FIRST_ITEMS = 100  # in a bundle, before any item has been timed
 _FIRST_SECONDS = 10
 _SPARE_JOBS = 8  # these wait, in case the pool has more slots to give
 _WORTH_SECONDS = 15  # of work for each job, without which we ask for no slot that we have not had
+_SETUP_FACTOR = 4  # a job works this many times as long as it takes to set up, where there is enough to do
+_SMALL_POOL = 64  # slots
 _ENDGAME_SECONDS = 8  # of work for each running bundle, at which idle ones are taken back
 
 
@@ -55,10 +58,20 @@ class Sizing:
     most_items: int = MAX_ITEMS
     parallel: int = 1
     may_feed: bool = True
+    setup_seconds: float = 0  # for its staged inputs and its environment
+    pool_slots: int | None = None
+
+    @property
+    def least_seconds(self) -> float:
+        return max(MIN_SECONDS, _SETUP_FACTOR * self.setup_seconds)
 
     @property
     def open_seconds(self) -> float | None:
         return self.job_seconds if self.may_feed else None
+
+
+def job_seconds(asked: float, setup_seconds: float) -> float:
+    return max(asked, 2 * _SETUP_FACTOR * setup_seconds)
 
 
 def fill(cuts: Sequence[Cut], items: Sequence[T], *, deal: bool) -> list[Sequence[T]]:
@@ -115,6 +128,12 @@ def _work_seconds(pending: int, pace: Pace, sizing: Sizing) -> float:
 
 def _by_guess(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]:
     """Few enough items are given away that it does no harm if they prove long."""
+    slots = min(sizing.most_jobs, sizing.pool_slots or sizing.most_jobs)
+    if sizing.setup_seconds >= HEAVY_SECONDS and slots <= _SMALL_POOL and not sizing.may_feed:
+        # Every slot is going to be set up anyway, and this way only once. Long items are handed back.
+        count = min(limit, slots - pace.running_jobs - pace.idle_jobs)
+        size = max(sizing.parallel, min(sizing.most_items, math.ceil(pending / max(1, count))))
+        return cut_evenly(pending, size, count, sizing.job_seconds)
     slots = _slots(pace, sizing)
     turns = min(_FIRST_ITEMS, sizing.most_items, pending // (8 * slots)) // sizing.parallel
     size = max(1, turns) * sizing.parallel
@@ -125,8 +144,8 @@ def _by_guess(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut]
 def _jobs_wanted(pending: int, pace: Pace, sizing: Sizing) -> int:
     work, slots = _work_seconds(pending, pace, sizing), _slots(pace, sizing)
     had = pace.most_running if pace.open_bundles else max(MIN_SLOTS, pace.most_running)
-    known = min(had, math.ceil(work / MIN_SECONDS))
-    hoped = min(slots + _SPARE_JOBS, int(work / _WORTH_SECONDS))
+    known = min(had, math.ceil(work / sizing.least_seconds))
+    hoped = min(slots + _SPARE_JOBS, int(work / max(_WORTH_SECONDS, sizing.least_seconds)))
     return min(sizing.most_jobs, max(known, hoped, int(work / sizing.job_seconds)))
 
 
@@ -151,6 +170,8 @@ def _in_rounds(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut
     largest = min(sizing.most_items, int(sizing.job_seconds / each))
     if largest <= lanes:
         return cut_evenly(pending, lanes, limit)
+    if sizing.setup_seconds >= HEAVY_SECONDS:
+        slots = max(1, min(slots, sizing.pool_slots or slots, int(pending * each / sizing.least_seconds)))
     cuts: list[Cut] = []
     waiting = pace.idle_items
     while pending and len(cuts) < limit:
@@ -158,11 +179,11 @@ def _in_rounds(pending: int, pace: Pace, sizing: Sizing, limit: int) -> list[Cut
             break
         if len(cuts) % slots == 0:
             even = pending / slots
-            is_last = (1 - SHARE) * even * each < MIN_SECONDS
+            is_last = (1 - SHARE) * even * each < sizing.least_seconds
             turns = math.ceil((even if is_last else SHARE * even) / lanes)
             size = lanes * min(largest // lanes, turns)
             # A slow machine gives up when the others will have ended, or after twice the time.
-            seconds = min(even, 2 * size) * each + MIN_SECONDS
+            seconds = min(even, 2 * size) * each + sizing.least_seconds
         cuts.append(Cut(min(size, pending), seconds, sizing.open_seconds if min(size, pending) > 1 else None))
         pending, waiting = pending - cuts[-1].items, waiting + cuts[-1].items
     return cuts

@@ -6,10 +6,19 @@ both a submit, to start the job there, and the end of the time, to give the slot
 
 from collections.abc import Mapping
 
+from orchestrator.core.submitting.recounts import MIN_GAP_SECONDS
 from orchestrator.core.sweeps.description import Description
 
-KEEP_SECONDS = 17
-GIVE_BACK_SECONDS = KEEP_SECONDS + 2  # the schedd counts in whole seconds
+KEEP_SECONDS = 13
+FREED_SECONDS = (
+    KEEP_SECONDS + 2
+)  # a recount gives back a slot this old, since the schedd counts whole seconds
+GIVE_BACK_SECONDS = 19  # waiting this long lets one recount serve the slots of several seconds
+
+
+def seconds_to_give_back(first_end: float, recounted_at: float, now: float) -> float:
+    """`first_end` is that of the first job whose slot the last recount has left."""
+    return max(first_end + GIVE_BACK_SECONDS, recounted_at + MIN_GAP_SECONDS) - now
 
 
 def has_own_setting(description: Description, changes: Mapping[str, str]) -> bool:

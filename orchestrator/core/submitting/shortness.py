@@ -18,17 +18,17 @@ class Shortness:
 
     since: float
     edition: int  # of the sweep, whose programs are looked at again after an update
-    item_seconds: float
+    item_seconds: float | None  # None if it is the set-up of each job that has decided
     longest_seconds: float  # items that come to last longer get jobs of their own again
     most_items: int = MAX_ITEMS
     obstacle: str | None = None
 
     def note(self, sweep: str) -> str:
-        each = units.duration(self.item_seconds)
-        return (
-            f"Each job has taken about {each}, so the other items run in bundles. "
-            f"`htco set {sweep} --bundle 1` gives each a job of its own."
-        )
+        why = "Each job has much to set up, so the items run in bundles while they are short."
+        if self.item_seconds is not None:
+            each = units.duration(self.item_seconds)
+            why = f"Each job has taken about {each}, so the other items run in bundles."
+        return f"{why} `htco set {sweep} --bundle 1` gives each a job of its own."
 
 
 def longest_short(transfer_seconds: float, job_seconds: float) -> float:

@@ -1,10 +1,14 @@
 """What a sweep runs, resolved at submit time. Descriptions and rows are stored as JSON."""
 
+import posixpath
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 HIDDEN = ".htco"  # the one folder of a project that holds htco's own files
 TRIALS = f"{HIDDEN}/tried"  # it holds a folder for each trial of an item
+CARGO = f"{HIDDEN}/cargo"  # it holds packed environments, and what else is sent along with jobs
+GATHERED = ".htco-out/"  # a command's new files come back as the content of this folder
+AS_AT_HOME = "htco_as_at_home"  # a macro that is set where `map`, and not its user, has chosen file transfer
 FILES = "files"  # the parameter that --split makes of a pattern
 PARENT_OUTPUTS = "parentoutputs"  # the macro that a row gets when its parents are ready
 # `map` keeps each login's environment in a start script of its own, whose name ends in this macro.
@@ -38,6 +42,39 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PackedEnvironment:
+    prefix: str
+    is_conda: bool
+    archives: tuple[str, ...]  # they are unpacked over one another, and are named after their content
+    inventory: str  # a file that lists its packages, and the fingerprints of its editable installs
+    editable: tuple[str, ...] = ()  # the files and folders of those
+    python: str = ""  # where its interpreter really lies, if it has one
+    unpacked_bytes: int = 0
+    requirements: str = "true"  # that a machine must meet to run it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cargo:
+    """What htco sends along with a sweep's jobs, beyond what their commands name."""
+
+    staged: tuple[str, ...] = ()  # paths within the sweep's folder are relative
+    environment: PackedEnvironment | None = None
+    images: tuple[str, ...] = ()  # container images that HTCondor transfers
+    has_dependencies: bool = False  # each item is sent the files that its record names
+    setup_seconds: float = 0  # a guess at what each job spends on all of it
+    slots: int | None = None  # how many of its jobs the pool could run at once
+    own_bytes: int = 0  # that an item is sent for itself alone
+
+    @property
+    def asked(self) -> tuple[tuple[str, ...], str | None]:
+        return self.staged, self.environment.prefix if self.environment else None
+
+    @property
+    def is_asked_for(self) -> bool:
+        return any(self.asked)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Description:
     folder: str
     environment: dict[str, str]  # the variables that the commands use, and those that locate credentials
@@ -51,6 +88,19 @@ class Description:
     # within `folder` are relative.
     modules: dict[str, list[str]] = field(default_factory=dict)
     parts: int | None = None  # the number that --split was given, if it has split files
+    cargo: Cargo = Cargo()
+
+    @property
+    def is_as_at_home(self) -> bool:
+        """Its commands run in sandboxes, and are to fare as they would in its folder."""
+        return AS_AT_HOME in self.blocks[0].commands
+
+    @property
+    def copied(self) -> list[str]:
+        """A job may get these files and folders from a copy that was made before it started."""
+        cargo = self.cargo
+        names = (*cargo.staged, *cargo.images, *(cargo.environment.editable if cargo.environment else ()))
+        return [posixpath.join(self.folder, name) for name in names]
 
     @property
     def private_folder(self) -> str:

@@ -83,8 +83,7 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             ]
         case Verdict.TRANSFER_BOUND:
             return [
-                "Give each job more work, compress its files, or stage large inputs once on storage that "
-                "the nodes can read."
+                "Give each job more work, compress its files, or send large inputs only once with --stage."
             ]
         case Verdict.GPU_IDLE:
             return [

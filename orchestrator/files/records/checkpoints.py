@@ -64,7 +64,8 @@ def outdated_in_spool(store: Store, sweep: Sweep, index: int, job: Job) -> str |
         return None
     now = Now(sweep, sweep.description, written, OwnOutput(), is_for_the_caller=True)
     for then in filter(None, (record.dependencies, attempt.own)):
-        files = Dependencies(files=tuple(file for file in then.files if file.use.is_certain))
+        packed = then.packages if sweep.description.cargo.environment else ()
+        files = Dependencies(files=tuple(file for file in then.files if file.use.is_certain), packages=packed)
         for reason in patiently(partial(staleness.changes, files, now)):
             return (
                 f"Its kept job would run with the files that were spooled at first, but {reason.text}. "

@@ -15,11 +15,11 @@ from orchestrator.core.records import outputs, patterns
 from orchestrator.core.records.mentions import UNKNOWN, Access, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Patterns
-from orchestrator.core.records.record import SENT, Dependencies, Dependency, Fingerprint, Use
+from orchestrator.core.records.record import SENT, Dependencies, Dependency, Fingerprint, Package, Use
 from orchestrator.core.sweeps.description import NUMBERING, SEARCH_PATH, Description, Recipe, Row, split_files
 from orchestrator.errors import InputError
 from orchestrator.files import products
-from orchestrator.files.records import logins
+from orchestrator.files.records import installations, logins
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.imports import Sites
 from orchestrator.files.records.reach import Reach, Resolved, Surroundings, resolve
@@ -88,6 +88,7 @@ class Finder:
         self._parts: dict[int, _Part] = {}
         self._shared: dict[object, Dependencies] = {}
         self._sent = {file.path: file for file in sent_modules(recipe.description)}
+        self._packed = installations.inventory_of(recipe.description.cargo.environment, disk)
         self._writes: set[str] = set()
         self._of_inputs: dict[str, bool] = {}
         self._of_calls: dict[object, ItemDependencies] = {}
@@ -222,6 +223,7 @@ class Finder:
         )
         sent = paths.input_files(dict(job, transfer_input="true"), self._folder)
         sent += (os.path.join(self._folder, name) for name in split_files(self._recipe.description, row))
+        sent += (os.path.join(self._folder, name) for name in self._recipe.description.cargo.staged)
         files = [
             os.path.normpath(path)
             for path in (*sent, *filter(self._disk.is_file, images))
@@ -347,18 +349,31 @@ class Finder:
         files = sorted(pair for pair in found.files.items() if pair[0] not in outputs)
         return Dependencies(
             files=tuple(
-                self._sent.get(path) or self._disk.dependency(path, use, is_listed=is_listed)
+                self._sent.get(path) or self._as_packed(self._disk.dependency(path, use, is_listed=is_listed))
                 for path, (use, is_listed) in files
             ),
             places=tuple(sorted(found.places.values())),
             unchecked=dict(sorted(found.unchecked.items())[:20]),
         )
 
+    def _as_packed(self, file: Dependency) -> Dependency:
+        """A job runs an editable install as it was packed, whatever has been edited since."""
+        packed = self._packed.editable.get(file.path)
+        if packed is None or packed.means_the_same(file.fingerprint):
+            return file
+        return file._replace(fingerprint=packed._replace(signature=SENT))
+
+    def _packages(self, reaches: Sequence[Reach]) -> tuple[Package, ...]:
+        """A packed environment counts whole, and as it was packed."""
+        sites = {package.site for package in self._packed.packages}
+        imported = (package for reach in reaches for package in reach.packages if package.site not in sites)
+        return tuple(sorted({*imported, *self._packed.packages}))
+
     def _with_the_rest(self, files: Dependencies, reaches: Sequence[Reach]) -> Dependencies:
         names = sorted({name for reach in reaches for name in reach.variables if logins.is_a_setting(name)})
         return replace(
             files,
-            packages=tuple(sorted({package for reach in reaches for package in reach.packages})),
+            packages=self._packages(reaches),
             variables={name: logins.value_of(name, self._search.environment, self._folder) for name in names},
             programs=dict(sorted(pair for reach in reaches for pair in reach.programs.items())),
             declared=self._scope.options.depends,

@@ -29,11 +29,12 @@ def is_a_setting(name: str) -> bool:
 
 def environment_of(description: Description, disk: Disk) -> Mapping[str, str]:
     """What the jobs get of the submitter's environment. `map` keeps that in its private start script."""
-    if not description.map_folder:
-        return description.environment
+    found = {} if description.map_folder else description.environment
     with suppress(OSError, ValueError):
-        return disk.read(description.start_script, _exported)
-    return {}
+        found = disk.read(description.start_script, _exported) if description.map_folder else found
+    if packed := description.cargo.environment:
+        return found | {"PATH": f"{packed.prefix}/bin:{found.get('PATH', DEFAULT_PATH)}"}
+    return found
 
 
 def _exported(content: bytes, _path: str) -> dict[str, str]:

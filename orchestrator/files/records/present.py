@@ -11,7 +11,7 @@ from orchestrator.core.records.record import ABSENT, SENT, Dependency, Fingerpri
 from orchestrator.core.sweeps.description import LOGIN, Description
 from orchestrator.files.records import logins
 from orchestrator.files.records.disk import Disk
-from orchestrator.files.records.installations import Site
+from orchestrator.files.records.imports import Sites
 from orchestrator.store.tables import Sweep
 from orchestrator.system.patience import ask
 
@@ -31,6 +31,7 @@ class Now:
         """What `downstream` sweeps write is no input, or the stages would make each other stale for ever."""
         self.folder = sweep.description.folder
         self.disk = Disk()
+        self._sites = Sites(self.disk)
         self._stored = sweep.description
         self._wanted = wanted
         self._is_for_the_caller = is_for_the_caller
@@ -68,7 +69,7 @@ class Now:
     def version(self, package: Package) -> str | None:
         if self.disk.status(package.site) is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        return Site(self.disk, package.site).version(package.name)
+        return self._sites.at(package.site).version(package.name)
 
     def variable(self, name: str) -> str:
         # Another login's search paths take effect only with an update.

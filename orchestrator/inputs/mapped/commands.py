@@ -46,6 +46,7 @@ class Typed:
     parts: str | None = None
     assignments: Assignments = ()
     patterns: Sequence[str] = ()  # of files, which may use columns that the command does not
+    prefix: str | None = None  # of the environment that is sent along
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ def read(typed: Typed, site: Mapping[str, object], inherited: Sequence[str] | No
         warnings=warnings,
     )
     if typed.words and not found.transfers and not assigned.text("initialdir"):
-        _refuse_unless_found(command[0])
+        _refuse_unless_found(command[0], typed.prefix)
     return found
 
 
@@ -139,8 +140,8 @@ def _named_variables(command: Sequence[str]) -> list[str]:
     return sorted(name for name in names if folder.travels(name) and os.environ.get(name, "\n").isprintable())
 
 
-def _refuse_unless_found(program: str) -> None:
-    if "{" in program or shutil.which(program):
+def _refuse_unless_found(program: str, prefix: str | None) -> None:
+    if "{" in program or shutil.which(program) or (prefix and shutil.which(program, path=f"{prefix}/bin")):
         return
     if os.path.isfile(program):
         remedy = f"Run `chmod +x {shlex.quote(program)}`." if "/" in program else f"Write ./{program}."

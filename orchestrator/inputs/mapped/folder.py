@@ -24,7 +24,7 @@ LOGIN_PLACE = "\0"  # in the ending of a start script, this stands for the end o
 _OF_THE_LOGIN = re.compile(
     r"_|(OLD)?PWD|SHLVL|SHELLOPTS|BASHOPTS|E?UID|PPID|HOST(NAME)?|DISPLAY|TE?MP|TMPDIR|SSH_\w+|DBUS_\w+"
     r"|XDG_(RUNTIME_DIR|SESSION_\w+)|KRB5CCNAME|X509_USER_PROXY|BEARER_TOKEN_FILE|_CONDOR_.*|_condor_.*"
-    r"|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+    r"|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|_HTCO_\w+"
 )
 _OF_THE_IMAGE = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME")
 _UNMARK = rf"""case "$*" in *{MARK}*)
@@ -36,6 +36,8 @@ _UNMARK = rf"""case "$*" in *{MARK}*)
   done
 esac
 """
+# The exported variables lead to the login's folders. This redirects them to the copies on the node.
+_ENTER = '${_HTCO_ENTER:+"$_HTCO_ENTER"} ${_HTCO_ENTER:+--command}'
 RUN_COMMAND = f"""if test "$1" = {SHELL_LINE}; then
   if command -v bash >/dev/null; then set -- bash "$@"; else set -- /bin/sh "$@"; fi
 fi
@@ -98,5 +100,5 @@ def start_script(
     # sh cannot export these names. Among them are bash's exported functions, such as `module`.
     others = [f"{name}={value}" for name, value in kept.items() if name not in plain]
     through = shlex.join(["/usr/bin/env", "--", *others]) + " " if others else ""
-    text = f'#!/bin/sh\n{_UNMARK}{exports}{ending}exec {through}"$@"\n'
+    text = f'#!/bin/sh\n{_UNMARK}{exports}{ending}exec {_ENTER} {through}"$@"\n'
     return text.encode(errors="surrogateescape")

@@ -179,7 +179,7 @@ def reinstate(session: Session, sweep: Sweep, found: Sequence[GoodResult]) -> in
     """Make items done again, with the results that they had. Returns how many still could be."""
     values = {"reason": "It has its earlier result again.", "demand": Demand.READY, "earlier_row": None}
     count = sum(
-        moves.items(session, sweep.id, state, ItemState.DONE, among, ~items.DROPPED, **values)
+        moves.listed_items(session, sweep.id, state, ItemState.DONE, among, ~items.DROPPED, **values)
         for among in items.among([result.number for result in found])
         for state in NOT_DONE
     )

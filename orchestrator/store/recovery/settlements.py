@@ -104,7 +104,7 @@ def succeed(session: Session, sweep: Sweep, outcomes: Mapping[int, Outcome]) -> 
     }
     for among in items.among(sorted(plain)):
         for state in (ItemState.IDLE, ItemState.RUNNING, ItemState.HELD):
-            moves.items(session, sweep.id, state, ItemState.DONE, among, **made_by)
+            moves.listed_items(session, sweep.id, state, ItemState.DONE, among, **made_by)
     moves.end_attempts(session, sweep.id, {index: outcomes[index] for index in plain})
     return plain
 

@@ -79,7 +79,7 @@ def assign(session: Session, sweep: Sweep, loads: Sequence[tuple[Job, Sequence[I
             session.expunge(item)
     kept = {"cause": Item.cause, "reason": Item.reason, "earlier_row": None}
     for among in items.among([item.index for _, its_items in loads for item in its_items]):
-        moves.items(session, sweep.id, ItemState.PENDING, ItemState.IDLE, among, **kept)
+        moves.listed_items(session, sweep.id, ItemState.PENDING, ItemState.IDLE, among, **kept)
 
 
 def unassign(session: Session, job: Job, indexes: Sequence[int]) -> None:
@@ -152,4 +152,4 @@ def show_progress(session: Session, sweep_id: int, running: Sequence[int], waiti
         (running, ItemState.IDLE, ItemState.RUNNING),
     ):
         for among in items.among(indexes):
-            moves.items(session, sweep_id, old, new, among)
+            moves.listed_items(session, sweep_id, old, new, among)

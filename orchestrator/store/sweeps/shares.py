@@ -50,7 +50,7 @@ class Shares:
         """The sweep's items that have some of these items of a parent. The sweep must follow its parents."""
         if share := self.options.share:
             return {(index + parent.offset) // share for index in indexes}
-        query = select(GroupMember.owner).where(*self._members(parent)).distinct()
+        query = select(GroupMember.owner).where(*self._members(parent))
         among = (col(GroupMember.index).in_(some) for some in bulk.of(indexes))
         return {owner for where in among for owner in session.exec(query.where(where))}
 

@@ -143,7 +143,7 @@ def skipped(index: int, entry: ItemEntry) -> ItemEdit:
 def skip(session: Session, sweep: Sweep, entries: Mapping[int, ItemEntry]) -> None:
     values = {"reason": "Its files were there already.", "demand": Demand.READY}
     for among in items.among(sorted(entries)):
-        moves.items(session, sweep.id, ItemState.PENDING, ItemState.DONE, among, **values)
+        moves.listed_items(session, sweep.id, ItemState.PENDING, ItemState.DONE, among, **values)
     of_record = {
         key: session.get_one(Record, key).revision for key in {one.record for one in entries.values()}
     }

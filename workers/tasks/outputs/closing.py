@@ -182,6 +182,7 @@ class Closer:
             circumstances(job, self._busy_since),
             has_precedent=record.code in self._proven,
             written=self._scope.written,
+            copied=self._recipes[job.revision][0].description.copied,
         )
         if record.id not in self._again:
             self._again[record.id] = looks.again(shared, self._disk, self._ignored)

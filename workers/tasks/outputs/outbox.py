@@ -23,6 +23,7 @@ from orchestrator.core.lifecycle.states import Cause, JobState
 from orchestrator.core.polling import causes
 from orchestrator.core.polling.evidence import Exit
 from orchestrator.core.recovery.results import Outcome, Results
+from orchestrator.core.sweeps.description import GATHERED
 from orchestrator.files import streams
 from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.workplace import OUTBOX
@@ -146,7 +147,7 @@ def collect(
         if not (complete or (exited and not outcome.cause)) or (line.sandboxed and index not in plans):
             continue
         try:
-            if line.sandboxed and outcome.cause and reruns and plans[index]["outputs"] is None:
+            if line.sandboxed and outcome.cause and reruns and plans[index]["outputs"] in (None, [GATHERED]):
                 # These files would overwrite good ones, which nothing has named and so nothing has kept.
                 shutil.rmtree(folder / OUTBOX / str(index), ignore_errors=True)
                 arrived.discard(str(index))

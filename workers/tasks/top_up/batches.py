@@ -11,7 +11,7 @@ from orchestrator.condor.submit import containers
 from orchestrator.core.lifecycle.states import SweepState, WorkFolder
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.submitting.batches import Batch, NewJob
-from orchestrator.core.sweeps.description import Recipe, Row, logs_xml
+from orchestrator.core.sweeps.description import Recipe, Row, checkpoints, logs_xml
 from orchestrator.files import bundle_folders, streams
 from orchestrator.store import moves
 from orchestrator.store.database import Session
@@ -117,8 +117,12 @@ def of_loads(
         omitted=omitted,
         is_trial=bundling.is_on_trial(chosen[0]),
         spool=options.spool,
+        expect=recipe.expect,
         is_unasked=sweep.bundles_unasked,
     )
+    if description.cargo.has_dependencies and not checkpoints(description, changes):  # a kept job outlasts it
+        moves.work_folder(session, sweep, WorkFolder.IN_USE)
+        batch = replace(batch, work_folder=str(bundle_folders.of_sweep(context.home.id, sweep)))
     batch = with_launcher_folder(context, session, sweep, chosen[0], batch)
     return Begun(batch, recipe, [job.id for job in new], revision, retried, reruns)
 

@@ -8,7 +8,7 @@ from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.recovery import fallbacks
 from orchestrator.core.recovery.fallbacks import Omission
 from orchestrator.core.recovery.rules import Budget
-from orchestrator.core.submitting import bundles
+from orchestrator.core.submitting import bundles, shortness
 from orchestrator.core.submitting.bundles import MAX_ITEMS, Cut, Sizing
 from orchestrator.store.database import Session
 from orchestrator.store.submitting import pace
@@ -64,9 +64,13 @@ def is_paced(sweep: Sweep) -> bool:
     return (options.asks_for_bundles and not isinstance(options.bundle, int)) or sweep.bundles_unasked
 
 
+def job_seconds(sweep: Sweep) -> float:
+    return bundles.job_seconds(sweep.options.bundle_seconds, sweep.description.cargo.setup_seconds)
+
+
 def longest_item_seconds(sweep: Sweep) -> float:
     """Items that have proved short must get twice as long before they go singly again."""
-    most = sweep.options.bundle_seconds / 2
+    most = job_seconds(sweep) / 2
     return (
         min(most, 2 * sweep.shortness.longest_seconds) if sweep.bundles_unasked and sweep.shortness else most
     )
@@ -133,12 +137,16 @@ def _sizing(context: Context, session: Session, sweep: Sweep) -> Sizing:
         or Omission.SHARED_BUNDLES in left_out.omitted_for(context, session, sweep, first)
     )
     limits = (options.most_queued, sweep.description.max_queued, max(1, (schedd.cap or 0) - schedd.reserve))
+    cargo = sweep.description.cargo
+    learnt = sweep.shortness.most_items if sweep.bundles_unasked and sweep.shortness else MAX_ITEMS
     return Sizing(
-        job_seconds=options.bundle_seconds,
+        job_seconds=job_seconds(sweep),
         longest_item_seconds=longest_item_seconds(sweep),
         ahead_seconds=2 * context.settings.poll_seconds,
         most_jobs=min(filter(None, limits)),
-        most_items=sweep.shortness.most_items if sweep.bundles_unasked and sweep.shortness else MAX_ITEMS,
+        most_items=min(learnt, shortness.most_items(cargo.own_bytes)),
         parallel=options.parallel,
         may_feed=not is_carried,
+        setup_seconds=cargo.setup_seconds if is_carried or cargo.environment else 0,
+        pool_slots=cargo.slots and max(1, cargo.slots // options.parallel),
     )

@@ -15,6 +15,7 @@ from orchestrator.condor.usage import sample_from_note
 from orchestrator.core.lifecycle.states import ItemState
 from orchestrator.core.records.record import Use
 from orchestrator.core.submitting import shortness
+from orchestrator.core.submitting.cargo import HEAVY_SECONDS
 from orchestrator.core.submitting.shortness import Shortness
 from orchestrator.files.records import looks
 from orchestrator.store.database import Session
@@ -43,11 +44,18 @@ def review(context: Context, sweep: Sweep) -> int | None:
         return None
     if known and known.edition == sweep.edition:
         return None
+    cargo = sweep.description.cargo
+    is_heavy = cargo.is_asked_for and cargo.setup_seconds >= HEAVY_SECONDS
     with context.store.read() as session:
-        is_worth_it = known or items.counts(session, sweep.id)[ItemState.PENDING] >= shortness.FEWEST_ITEMS
+        pending = items.counts(session, sweep.id)[ItemState.PENDING]
+        is_worth_it = known or pending >= (2 if is_heavy else shortness.FEWEST_ITEMS)
         if not is_worth_it or not (item := bundling.may_bundle_unasked(context, session, sweep)):
             return None
-        if known is None:
+        if known is None and is_heavy:
+            known = Shortness(
+                since=now, edition=0, item_seconds=None, longest_seconds=bundling.job_seconds(sweep) / 2
+            )
+        elif known is None:
             found = pace.of_sweep(session, sweep, now)
             if found.item_seconds is None:
                 return shortness.jobs_before_timing(found)

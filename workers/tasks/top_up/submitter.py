@@ -1,6 +1,7 @@
 """Submit one sweep's share, batch by batch: commit attempts, send them, confirm them."""
 
 import logging
+from dataclasses import replace
 
 from orchestrator.condor.interface import Accepted, Refused, Rejected
 from orchestrator.core.lifecycle import sweep_state
@@ -12,6 +13,7 @@ from orchestrator.core.submitting.strides import Remedy, Stride
 from orchestrator.core.text import one_line
 from orchestrator.errors import UnavailableError
 from orchestrator.files import streams
+from orchestrator.files.records import sending
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
@@ -48,7 +50,7 @@ def submit(
             begun = (
                 batches.begin(context, session, current, size, keeps_claims=keeps_claims) if current else None
             )
-        if current is None or begun is None or not prepare(context, current, begun):
+        if current is None or begun is None or not (begun := prepare(context, current, begun)):
             return True
         answer = _send(context, begun)
         if isinstance(answer, Refused | Rejected):
@@ -82,9 +84,10 @@ def submit(
     return not stride.was_refused
 
 
-def prepare(context: Context, known: Sweep, begun: Begun) -> bool:
+def prepare(context: Context, known: Sweep, begun: Begun) -> Begun | None:
+    """Returns None if the batch has had to be taken back."""
     try:
-        snapshots.take(context, known, begun.recipe, begun.revision, begun.rows, begun.reruns)
+        look = snapshots.take(context, known, begun.recipe, begun.revision, begun.rows, begun.reruns)
     except OSError as error:
         snapshots.put_back(begun.recipe, begun.rows, begun.reruns)
         reason = (
@@ -99,8 +102,10 @@ def prepare(context: Context, known: Sweep, begun: Begun) -> bool:
                     sweep_state.halted(sweep.explained_state, one_line(reason)),
                     context.clock(),
                 )
-        return False
-    return True
+        return None
+    if not begun.recipe.description.cargo.has_dependencies:
+        return begun
+    return replace(begun, batch=replace(begun.batch, sent=sending.of_batch(begun.recipe, begun.rows, look)))
 
 
 def _send(context: Context, begun: Begun) -> Accepted | Refused | Rejected | None:
