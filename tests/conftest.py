@@ -14,6 +14,7 @@ for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_",
     del os.environ[name]
 os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
 
+OLD = "23.9"
 ROOT_TESTS = Path(__file__).with_name("root")
 # What --fast leaves out: the real pool, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
@@ -39,11 +40,15 @@ NOT_FAST = (
     "tests/unit/inputs/test_fuzz.py",
 )
 # These simulate hours of decisions, with statements that other files run on both databases.
-ONLY_ON_SQLITE = ("test_budgets.py", "test_recounts.py")
+ONLY_ON_SQLITE = (
+    *("test_budgets.py", "test_cap.py", "test_dependencies.py", "test_faults.py", "test_isolation.py"),
+    *("test_recounts.py", "test_sites.py", "test_standstill.py"),
+)
 
 
 def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="only quick tests that need nothing but Python")
+    parser.addoption("--thorough", action="store_true", help="every case on both databases and HTCondors")
     parser.addoption("--only-root", action="store_true", help="only the tests that need root")
 
 
@@ -60,15 +65,33 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(config, item)])
-    items[:] = [item for item in items if _is_wanted(config, item)]
+    wanted = [item for item in items if _is_wanted(config, item)]
+    wanted = wanted if config.getoption("thorough") else list(_usual(wanted))
+    config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
+    items[:] = wanted
+
+
+def _usual(items):
+    """Of a test's cases, only the first is repeated on PostgreSQL and on the older HTCondor."""
+    repeated = set()
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        is_on_postgresql = parameters.get("_database") == "postgresql"
+        if item.get_closest_marker("thorough") or (is_on_postgresql and item.path.name in ONLY_ON_SQLITE):
+            continue
+        if is_on_postgresql or (
+            item.get_closest_marker("both_versions") and parameters.get("version") == OLD
+        ):
+            if (item.path, item.originalname) in repeated:
+                continue
+            repeated.add((item.path, item.originalname))
+        yield item
 
 
 def _is_wanted(config, item):
     if item.path.is_relative_to(ROOT_TESTS):
         return os.geteuid() == 0
-    on_sqlite_only = config.getoption("fast") or item.path.name in ONLY_ON_SQLITE
-    return not config.getoption("only_root") and not (on_sqlite_only and _uses_postgresql(item))
+    return not config.getoption("only_root") and not (config.getoption("fast") and _uses_postgresql(item))
 
 
 def _uses_postgresql(item):

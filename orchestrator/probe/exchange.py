@@ -25,7 +25,7 @@ _SYNC_SECONDS = 0.2
 _SURE_SECONDS = 2  # whatever ends a job may make its item fail first
 
 
-class Plan:
+class GrowingPlan:
     def __init__(self) -> None:
         """Call in the bundle's folder."""
         self.path = os.path.abspath(PLAN)

@@ -39,7 +39,7 @@ def with_own_cores(environment: "dict[bytes, bytes]", lanes: int) -> "dict[bytes
     return {**environment, **own}
 
 
-class Lane:
+class ItemLane:
     def __init__(
         self, environment: "dict[bytes, bytes]", blocked: "set[int]", resident: "Resident | None"
     ) -> None:

@@ -10,9 +10,9 @@ import select
 import time
 
 from . import packs
-from .exchange import PLAN, Journal, Plan
+from .exchange import PLAN, GrowingPlan, Journal
 from .inherited_state import inherited, restore_dispositions
-from .lanes import NEVER, Lane, provisioned, with_own_cores
+from .lanes import NEVER, ItemLane, provisioned, with_own_cores
 from .launcher import CATCHABLE, end_like
 from .notes import Channel
 from .procfs import read
@@ -44,7 +44,7 @@ def main(blocked: "set[int]", folder: str = ".") -> None:
 
 class Runner:
     def __init__(self, blocked: "set[int]") -> None:
-        self.plan = Plan()
+        self.plan = GrowingPlan()
         self.terms = terms = self.plan.terms
         self.scratch = find_scratch()
         is_copy = os.path.samefile(".", self.scratch)
@@ -73,15 +73,15 @@ class Runner:
         self.is_cramped = False
         self.stopped_by = 0
 
-    def _lanes(self, blocked: "set[int]") -> "list[Lane]":
+    def _lanes(self, blocked: "set[int]") -> "list[ItemLane]":
         count = self.terms["parallel"]
         environment = with_own_cores(inherited()[1], count) if count > 1 else inherited()[1]
         if not self.terms["calls"]:
-            return [Lane(environment, blocked, None) for _ in range(count)]
+            return [ItemLane(environment, blocked, None) for _ in range(count)]
         pack = packs.open_to_add(PACK)[0]
         self.journal.ahead.append(pack.fileno())
         residents = (Resident(pack, self.scratch, at, sandboxed=self.sandboxed) for at in range(count))
-        return [Lane(environment, blocked, resident) for resident in residents]
+        return [ItemLane(environment, blocked, resident) for resident in residents]
 
     def run(self) -> int:
         """Returns the job's exit code."""
@@ -101,7 +101,7 @@ class Runner:
             return 0
         return self.failures[0].get("code") or 1  # a failed job counts against its host
 
-    def _busy(self) -> "list[Lane]":
+    def _busy(self) -> "list[ItemLane]":
         return [lane for lane in self.lanes if lane.index is not None]
 
     def _step(self) -> bool:
@@ -168,7 +168,7 @@ class Runner:
         self.settled.add(index)
         self.journal.write(back=index)
 
-    def _start(self, lane: Lane, item: "dict[str, Any]") -> None:
+    def _start(self, lane: ItemLane, item: "dict[str, Any]") -> None:
         self.journal.write(began=item["index"])
         if self.sandboxed:
             place: Workplace = Sandbox(item, self.scratch, self.terms["common"], self.terms["staged"])
@@ -178,7 +178,7 @@ class Runner:
                 keep(item["error"], f"{Channel(False, '').job_id}-{self.runs}")
         lane.start(place, self.terms["item_seconds"])
 
-    def _collect(self, lane: Lane) -> None:
+    def _collect(self, lane: ItemLane) -> None:
         index = lane.place.item["index"]
         line = dict(lane.finish(), item=index, sandboxed=self.sandboxed)
         self.idle_since = time.monotonic()

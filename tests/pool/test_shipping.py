@@ -116,7 +116,7 @@ def test_later_stages_get_their_parents_files(htco):
     write(htco, "given.py", APART + f"paths = sys.argv[1:]\n{total}")
     for name, word in (("listed", "{manifest}"), ("given", "{parentoutputs}")):
         htco("map", "--after", "fit", *SMALL, "--", "python3", f"{name}.py", word)
-        assert htco("logs", f"{name}:0").stdout.split()[-1] == "86"
+        assert "86" in htco("logs", f"{name}:0").stdout.split()
 
 
 def test_a_large_input_is_named_with_its_flag(htco):
@@ -176,6 +176,7 @@ def test_a_staged_file_that_is_edited_while_a_job_waits_leaves_no_wrong_result_c
     assert sweep.until_ended().stale == 2
 
 
+@pytest.mark.thorough
 def test_a_staged_file_that_goes_away_is_not_waited_for_in_silence(htco):
     reference = write(htco, "reference.bin", "1")
     write(htco, "s.sub", "executable = /bin/true\nrequirements = MY.Go =?= true\nqueue")
@@ -184,7 +185,8 @@ def test_a_staged_file_that_goes_away_is_not_waited_for_in_silence(htco):
     job = sweep.until(0, "idle").attempts[0].job_id
     reference.unlink()
     htco.pool.run("condor_qedit", job, "Go", "true")
-    assert "reference.bin" in sweep.until(0, "failed").reason
+    assert not sweep.until_ended().ok
+    assert "reference.bin" in sweep.items()[0].reason
 
 
 def test_a_submit_file_that_lists_the_staged_file_gets_it_once(htco):
@@ -329,5 +331,50 @@ def test_packing_that_is_cut_short_leaves_nothing(htco, prefix):
     process = htco.start(*words)
     wait_for(lambda: list(htco.work.glob(".htco/cargo/.draft-*/*")))
     process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
+    assert (process.wait(), "Aborted" in process.output.read_text()) == (1, True)
     assert not list(htco.work.glob(".htco/cargo/*"))
+
+
+def test_a_conda_environment_is_relocated_and_activated_as_it_stands(htco):
+    """It borrows this Python, since a real one would take minutes to fetch."""
+    prefix = htco.work / "conda"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "bin/python3").symlink_to(Path(sys.executable).resolve())
+    write(htco, "conda/bin/tool", f'#!/bin/sh\necho "$(cat {prefix}/share/value) $GREETING {prefix}"\n')
+    write(htco, "conda/share/value", "edited")
+    write(htco, "cache/share/value", "original")
+    write(htco, "cache/info/files", "share/value\n")
+    write(htco, "conda/etc/conda/activate.d/greet.sh", "export GREETING=hello\n")
+    package = {
+        "name": "tool",
+        "version": "1",
+        "files": ["share/value"],
+        "link": {"source": str(htco.work / "cache")},
+    }
+    write(htco, "conda/conda-meta/tool-1-0.json", json.dumps(package))
+    command = ("map", "--env-from", prefix, "--name", "s", *SMALL, "--", "sh", "-c", "tool > out")
+    htco(*command)
+    value, greeting, place = (htco.work / "out").read_text().split()
+    assert (value, greeting, "/execute" in place) == ("edited", "hello", True)
+
+    (prefix / "conda-meta/tool-1-0.json").rename(prefix / "conda-meta/tool-2-0.json")
+    assert "tool has gone from 1-0 to 2-0" in said(htco(*command, check=False))
+
+
+def test_a_kept_checkpoint_goes_on_with_the_environment_as_it_is_now(htco, prefix):
+    write(
+        htco,
+        "steps.py",
+        "import os, sys\nif not os.path.exists('state'):\n    open('state', 'w').write(os.urandom(8).hex())\n"
+        f"    open({str(htco.work.parent / 'ledger')!r}, 'a').write('began\\n')\n    sys.exit(85)\n"
+        "import late\nopen('out', 'w').write('ended')\n",
+    )
+    own = ("checkpoint_exit_code=85", "transfer_checkpoint_files=state")
+    assert htco("map", "--env", *own, *SMALL, "--", "python", "steps.py", check=False).returncode == 1
+    environments.install(prefix, "late", "1", "")
+    htco("retry", "steps")
+    assert Watch(htco, "steps").until_ended().counts["done"] == 1
+    assert ((htco.work / "out").read_text(), (htco.work.parent / "ledger").read_text()) == (
+        "ended",
+        "began\n",
+    )

@@ -244,7 +244,7 @@ class Storm(RuleBasedStateMachine):
                 self.paused.discard(name)
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("number", [3, *(pytest.param(more, marks=pytest.mark.thorough) for more in (1, 2))])
 def test_the_guarantees_hold_through_a_storm(number):
     limits = settings(
         max_examples=4,

@@ -7,6 +7,8 @@ from unittest import mock
 import pytest
 
 from orchestrator.core.polling.evidence import Exit
+from orchestrator.core.sweeps.description import Cargo
+from orchestrator.store.sweeps import edits, sweeps
 from tests.fake_schedd import FREE, PERSONS_HOLD
 from tests.service.test_page import browser, text
 from workers.web.exporter import scrape
@@ -129,3 +131,19 @@ def test_a_schedd_that_is_down(rig):
     rig.schedd.is_down = True
     rig.tick()
     assert told(rig) == "schedd_error"
+
+
+def test_jobs_that_stay_idle_beside_free_slots_stop_sharing_their_staged_files(rig):
+    rig.schedd.match = lambda job: FREE
+    for name in ("plain", "staging"):
+        rig.add(name, 1)
+    with rig.store.write() as session:
+        sweep = sweeps.get(session, "staging")
+        edits.set_description(sweep, replace(sweep.description, cargo=Cargo(staged=("reference",))))
+    rig.tick(3, seconds=15)
+    assert not any(job.has_left_scope for job in rig.schedd.jobs.values())
+    rig.tick(12, seconds=15)
+    assert {job.ad.sweep: job.has_left_scope for job in rig.schedd.jobs.values()} == {
+        "plain": False,
+        "staging": True,
+    }

@@ -16,7 +16,7 @@ from orchestrator.probe import runner
 from orchestrator.probe.exchange import PLAN, RESULTS
 from orchestrator.probe.inherited_state import BUNDLE
 from tests.waiting import wait_for
-from workers.tasks.outputs.outbox import Account, collect
+from workers.tasks.outputs.outbox import BundleAccount, collect
 
 
 class Bundle:
@@ -32,7 +32,7 @@ class Bundle:
             ("seconds", "open_seconds", "item_seconds", "shared_domain", "spares_disk", "calls")
         )
         plan |= {"parallel": 1, "may_be_heard": True, "common": []} | limits
-        self.account = Account()
+        self.account = BundleAccount()
         (self.folder / PLAN).write_text(
             json.dumps(plan | {"items": [self._plan(*i) for i in enumerate(items)]})
         )

@@ -120,7 +120,9 @@ def start_with(submission: Submission, shell: Path | None) -> None:
         submission.set_each("executable", [str(shell)] * len(submission))
     else:
         submission.set("executable", "/bin/sh")
-    submission.set("transfer_executable", "true" if shell else "false")
+    # Without file transfer, HTCondor refuses an explicit true.
+    transfers = containers.transfer_mode(partial(submission.expand, 0)) != "no"
+    submission.set("transfer_executable", "true" * transfers if shell else "false")
 
 
 def first_arguments(shell: Path | None) -> list[str]:

@@ -11,7 +11,7 @@ from orchestrator.core.submitting.feeding import OpenBundle
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store.tables import Job
 from workers.tasks.outputs.calls import BundlePack
-from workers.tasks.outputs.outbox import Account
+from workers.tasks.outputs.outbox import BundleAccount
 
 
 class FirstItem(NamedTuple):
@@ -29,7 +29,7 @@ class RunningBundle:
     pack: BundlePack
     looked_at: float
     ended_at: float  # when an item was last heard to end, or the bundle to start
-    account: Account = field(default_factory=Account)
+    account: BundleAccount = field(default_factory=BundleAccount)
     live: dict[int, AttemptState] = field(default_factory=dict)  # by index
     model: FirstItem | None = None
     cycle_seconds: float = 0

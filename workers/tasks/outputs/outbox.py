@@ -54,7 +54,7 @@ class _Line(BaseModel):
     timed_out: bool = False
 
 
-class Account:
+class BundleAccount:
     """What a bundle's results say so far."""
 
     def __init__(self) -> None:
@@ -131,7 +131,7 @@ def collect(
 ) -> Results:
     """`start` is the sweep's folder. An OSError is raised for unreadable files, and proves nothing."""
     exited = state in (JobState.DONE, JobState.FAILED)  # HTCondor has then brought back all of the outbox.
-    account = Account()
+    account = BundleAccount()
     try:
         with (folder / PLAN).open("rb") as file:
             plans = {plan["index"]: plan for plan in json.loads(file.readline())["items"]}

@@ -5,6 +5,7 @@ from itertools import chain, zip_longest
 
 from orchestrator.core.lifecycle.states import JobState, SweepState
 from orchestrator.core.polling.evidence import JobId
+from orchestrator.core.recovery.orders import Edit
 from orchestrator.core.status import matching, standstill
 from orchestrator.core.status.matching import Matches, Wait
 from orchestrator.core.status.standstill import PoolLook, Why
@@ -20,7 +21,7 @@ _MOST_JOBS = 1000
 
 
 def look_at_pool(context: Context) -> None:
-    """This task changes no job, so it needs no lock."""
+    """Its one edit decides nothing about a job, so this task needs no lock."""
     now = context.clock()
     waiting = _due(context, now)
     if not waiting:
@@ -33,6 +34,7 @@ def look_at_pool(context: Context) -> None:
         found = context.schedd.matches(job_ids)
     except UnavailableError as error:
         unknown = f"Whether any machine matches is not known. {error}"
+    looping = []
     with context.store.write() as session:
         for sweep in sweeps.unfinished(session, context.name):
             if sweep.id in waiting:
@@ -41,7 +43,23 @@ def look_at_pool(context: Context) -> None:
                     for job_id, key in waiting[sweep.id].items()
                     if job_id in found
                 }
+                last = sweep.look
                 _note(sweep, findings, unknown, now)
+                looping += list(waiting[sweep.id]) if _may_fail_to_stage(sweep, last) else []
+    if looping:
+        context.schedd.edit(looping, Edit(leaves_scope=True))
+
+
+def _may_fail_to_stage(sweep: Sweep, last: PoolLook | None) -> bool:
+    """A schedd notes on a scope's cluster that common files have failed, and then sends them with each job.
+
+    Our scope is no cluster, so it tries for ever. All that shows is jobs that stay idle beside free slots.
+    """
+    cargo = sweep.description.cargo
+    is_still_idle = (
+        last is not None and sweep.look is not None and last.why is sweep.look.why is Why.NEGOTIATOR
+    )
+    return is_still_idle and bool(cargo.is_asked_for or cargo.images)
 
 
 def _due(context: Context, now: float) -> dict[int, dict[JobId, int]]:
