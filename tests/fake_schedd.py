@@ -68,7 +68,7 @@ class FakeJob:
     avoid: tuple = ()
     priority: int = 0
     keeps_claim: bool = False
-    has_left_scope: bool = False
+    stops_sharing: bool = False
     releases_itself: bool = False
     stays: bool = False
     awaits_fetch: bool = False
@@ -339,7 +339,7 @@ class FakeSchedd:
             )
             job.ad = replace(job.ad, requests=new)
             job.avoid = job.avoid if edit.avoid is None else edit.avoid
-            job.has_left_scope |= edit.leaves_scope
+            job.stops_sharing |= edit.stops_sharing
             job.keeps_claim |= edit.keep_claim_seconds is not None
             job.priority = job.priority if edit.priority is None else edit.priority
         return True

@@ -53,6 +53,13 @@ class _LazyGroup(click.Group):
                 raise InputError(f"{word[:100]!a} is not UTF-8 text. Check your terminal's encoding.")
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, like a sweep that has failed
+            print("\nAborted!", file=sys.stderr)
+            sys.exit(130)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
             commands = filter(None, (self.get_command(ctx, name) for name in names))

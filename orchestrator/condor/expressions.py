@@ -15,6 +15,7 @@ SWEEP = "HtcoSweep"
 PLACEHOLDER = "HtcoPlaceholder"
 AWAITS_FETCH = "HtcoAwaitsFetch"  # only spooled jobs have it; it turns false once their outputs are back
 KEPT = "HtcoKept"  # a job that stays only for its checkpoint has the reason for its removal here
+SHARES = "HtcoSharesFiles"  # while it is true, the job gets its staged files as common files
 HOST_ALLOWED = "HtcoHostAllowed"  # part of every job's requirements, so that steering edits only this
 
 GUARDS = {

@@ -14,7 +14,7 @@ from orchestrator.condor import accounting, ads, eventlog, expressions, history,
 from orchestrator.condor.connection import asking_collector, asking_schedd, locate, version_of
 from orchestrator.condor.expressions import AWAITS_FETCH, GUARDS, HOST_ALLOWED, SERVICE, TOKEN, quote
 from orchestrator.condor.interface import Accepted, Refused, Rejected
-from orchestrator.condor.submit import cargo, placeholder, resuming, sending
+from orchestrator.condor.submit import placeholder, resuming, sending
 from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.transfers import Transfers
 from orchestrator.core.group.history import HistoryCursor, Page
@@ -217,7 +217,7 @@ class RealSchedd:
             "RequestDisk": edit.disk_kib,
             "JobPrio": edit.priority,
             "KeepClaimIdle": edit.keep_claim_seconds,
-            cargo.SCOPE: "undefined" if edit.leaves_scope else None,
+            expressions.SHARES: "false" if edit.stops_sharing else None,
             HOST_ALLOWED: None if edit.avoid is None else expressions.host_allowed(edit.avoid),
         }
         constraint = self._ours(job_ids)

@@ -56,6 +56,8 @@ _htco_place() {
   for at in "${!_htco_staged[@]}"; do
     name=${_htco_names[at]} place=${_htco_places[at]}
     [[ -e $name ]] || _htco_fail "The staged input ${_htco_staged[at]} has not reached $HOSTNAME."
+    # A job that writes to this name by mistake must fail, and not spoil the input.
+    _htco_tool find "./$name" -type f -writable -exec chmod a-w {} + 2>/dev/null
     [[ $place != */* ]] || _htco_tool mkdir -p -- "${place%/*}"
     [[ -e $place ]] || _htco_tool ln -s -- "$_HTCO_ARRIVED$name" "$place" || exit 1
   done
@@ -74,48 +76,55 @@ _htco_redirect() {
     tail=
     while [[ $_htco_text == *"${_htco_from[at]}"* &&
       $_htco_text =~ ^(|.*[^[:alnum:]_./-])"${_htco_from[at]}"(|[^[:alnum:]_.@%+-].*)$ ]]; do
-      tail=${_htco_to[at]}${BASH_REMATCH[2]}$tail _htco_text=${BASH_REMATCH[1]}
+      _htco_text=${BASH_REMATCH[1]} tail=${BASH_REMATCH[2]}$tail
+      if [[ $tail == /..* ]]; then tail=${_htco_from[at]}$tail; else tail=${_htco_to[at]}$tail; fi
     done
     _htco_text+=$tail
   done
 }
 
 _htco_files() {
-  _htco_tool find . \( -path './.*' -o -path './_condor_*' -o -name __pycache__ -o -samefile /tmp \
-    -o -samefile /var/tmp \) -prune -o \( ! -path './*/*' "${_htco_wanted[@]}" \) -xtype f -printf '%s %T@ %i/%P\0'
+  local name left_out=(-path './.*' -type d -o -name __pycache__)
+  for name in '.htco*' '.*.ad' .chirp.config '.condor*' '.docker*' '_condor_*'; do left_out+=(-o -path "./$name"); done
+  for name in tmp var/tmp; do # HTCondor may have mounted these
+    [[ ! $name -ef /$name || -n $_htco_has_tmp ]] || left_out+=(-o -path ./$name)
+  done
+  _htco_tool find . \( "${left_out[@]}" \) -prune -o \( ! -path './*/*' "${_htco_wanted[@]}" \) \
+    -xtype f -printf '%s %T@ %i/%P\0'
 }
 
 # HTCondor brings back no new file below the top of a sandbox, so they are linked into one that it is told of.
 _htco_run_and_gather() {
-  local -A before=()
-  local line child status signal
-  while IFS= read -r -d '' line; do before[$line]=1; done < <(_htco_files)
+  local -A _htco_before=()
+  # The command inherits any variable that is exported under one of these names.
+  local _htco_line _htco_child _htco_status _htco_signal
+  while IFS= read -r -d '' _htco_line; do _htco_before[$_htco_line]=1; done < <(_htco_files)
   (
     trap - INT QUIT
     exec "$@"
   ) <&0 &
-  child=$!
-  for signal in HUP INT QUIT TERM USR1 USR2; do
+  _htco_child=$!
+  for _htco_signal in HUP INT QUIT TERM USR1 USR2; do
     # shellcheck disable=SC2064
-    trap "kill -$signal $child 2>/dev/null; line=again" $signal
+    trap "kill -$_htco_signal $_htco_child 2>/dev/null; _htco_line=again" $_htco_signal
   done
-  line=again
-  while [[ $line == again ]]; do
-    line=
-    wait $child 2>/dev/null
-    status=$?
+  _htco_line=again
+  while [[ $_htco_line == again ]]; do
+    _htco_line=
+    wait $_htco_child 2>/dev/null
+    _htco_status=$?
   done
   trap - HUP INT QUIT TERM USR1 USR2
   set -o pipefail
-  _htco_files | while IFS= read -r -d '' line; do
-    [[ -n ${before[$line]} ]] || printf '%s\0' "${line#*/}"
+  _htco_files | while IFS= read -r -d '' _htco_line; do
+    [[ -n ${_htco_before[$_htco_line]} ]] || printf '%s\0' "${_htco_line#*/}"
   done | _htco_tool xargs -0r cp -fLl --parents -t .htco-out -- || _htco_fail "Its outputs cannot be gathered."
-  case $status in 132 | 134 | 135 | 136 | 137 | 139 | 143) # it was probably killed, so this ends the same way
+  case $_htco_status in 132 | 134 | 135 | 136 | 137 | 139 | 143) # it was probably killed, so this ends the same way
     ulimit -c 0
-    kill -$((status - 128)) $$
+    kill -$((_htco_status - 128)) $$
     ;;
   esac
-  exit $status
+  exit $_htco_status
 }
 
 _htco_step=$1
@@ -145,6 +154,8 @@ _htco_from=() _htco_to=() _htco_words=()
 if _htco_is_in_sandbox; then
   for _htco_at in "${!_htco_staged[@]}"; do
     _htco_from+=("${_htco_staged[_htco_at]}") _htco_to+=("$_HTCO_ARRIVED${_htco_names[_htco_at]}")
+    [[ ${_htco_relative[_htco_at]} != ../* ]] ||
+      _htco_from+=("${_htco_relative[_htco_at]}") _htco_to+=("$_HTCO_ARRIVED${_htco_names[_htco_at]}")
   done
   if [[ $_htco_step == --command && -n $_htco_project ]]; then
     _htco_from+=("$_htco_project") _htco_to+=("$PWD")
@@ -152,8 +163,12 @@ if _htco_is_in_sandbox; then
     _htco_tool mkdir -p "$TMPDIR"
     for _htco_name in .htco/*.manifest.jsonl; do
       [[ -e $_htco_name ]] || continue
-      while IFS= read -r _htco_text; do printf '%s\n' "${_htco_text//"\"$_htco_in_json"/"\"."}"; done \
-        <"$_htco_name" >.htco-manifest && _htco_tool mv -f .htco-manifest "$_htco_name"
+      _htco_old=\"$_htco_in_json _htco_new=\".
+      while IFS= read -r _htco_text; do
+        _htco_text=${_htco_text//"$_htco_old"\//$_htco_new/}
+        _htco_text=${_htco_text//"$_htco_old"\"/$_htco_new\"}
+        printf '%s\n' "$_htco_text"
+      done <"$_htco_name" >.htco-manifest && _htco_tool mv -f .htco-manifest "$_htco_name"
     done
   fi
 fi

@@ -331,7 +331,7 @@ def test_packing_that_is_cut_short_leaves_nothing(htco, prefix):
     process = htco.start(*words)
     wait_for(lambda: list(htco.work.glob(".htco/cargo/.draft-*/*")))
     process.send_signal(signal.SIGINT)
-    assert (process.wait(), "Aborted" in process.output.read_text()) == (1, True)
+    assert process.wait() == 130
     assert not list(htco.work.glob(".htco/cargo/*"))
 
 
@@ -341,6 +341,7 @@ def test_a_conda_environment_is_relocated_and_activated_as_it_stands(htco):
     (prefix / "bin").mkdir(parents=True)
     (prefix / "bin/python3").symlink_to(Path(sys.executable).resolve())
     write(htco, "conda/bin/tool", f'#!/bin/sh\necho "$(cat {prefix}/share/value) $GREETING {prefix}"\n')
+    write(htco, "conda/conda-meta/history", "")
     write(htco, "conda/share/value", "edited")
     write(htco, "cache/share/value", "original")
     write(htco, "cache/info/files", "share/value\n")
@@ -378,3 +379,44 @@ def test_a_kept_checkpoint_goes_on_with_the_environment_as_it_is_now(htco, prefi
         "ended",
         "began\n",
     )
+
+
+def test_a_job_that_is_evicted_to_another_node_gets_its_staged_file(htco):
+    write(htco, "reference.bin", "data")
+    write(htco, "job.sh", "#!/bin/sh\ngrep -q '^Moved = true' .job.ad || exec sleep 600\ncat reference.bin\n")
+    write(
+        htco,
+        "s.sub",
+        'executable = job.sh\noutput = out\nrequirements = (Machine == "hostb") =?= (MY.Moved ?: false)\nqueue',
+    )
+    htco("submit", "s.sub", "--stage", "reference.bin", *SMALL)
+    sweep = Watch(htco, "s")
+    job = sweep.until(0, "running").attempts[0].job_id
+    wait_for(lambda: htco.pool.queue("NumJobStarts", constraint="NumJobStarts == 1"))
+    htco.pool.run("condor_qedit", job, "Moved", "true")
+    htco.pool.run("condor_vacate_job", job)
+    assert sweep.until_ended().ok
+    assert (htco.work / "out").read_text() == "data"
+
+
+def test_a_sandbox_alters_no_result_in_silence(htco):
+    for name in ("input.txt", "cases/1/input.txt"):
+        write(htco, name, name)
+    write(htco, "job.sh", "#!/bin/sh\nmkdir -p res; cat input.txt > res/out; echo $line > .hidden\n")
+    htco.env["line"] = "kept"
+    htco("map", "transfer_input_files=cases/1/input.txt", "--expect", "res/out", *SMALL, "--", "./job.sh")
+    assert [(htco.work / name).read_text() for name in ("res/out", ".hidden")] == [
+        "cases/1/input.txt",
+        "kept\n",
+    ]
+
+    write(htco, "raw/t.csv", "rows")
+    over = htco(
+        "map", "--stage", "raw/t.csv", *SMALL, "--", "sh", "-c", "sort raw/t.csv > t.csv", check=False
+    )
+    assert (over.returncode, (htco.work / "t.csv").exists()) == (1, False)
+
+    appends = htco(
+        "map", "--name", "a", "--grid", "n=1,2", "--", "sh", "-c", "echo {n} >> all.txt", check=False
+    )
+    assert (appends.returncode, "appends to all.txt" in said(appends)) == (2, True)

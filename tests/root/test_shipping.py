@@ -33,8 +33,20 @@ def test_an_environment_and_staged_programs_serve_another_user(htco, bundle):
     )
     run(["chown", "-R", f"{ONE}:", htco.work])
     before = [os.stat(htco.work / name).st_mtime_ns for name in ("tool", "reference.bin")]
-    flags = f"--name s{bundle} --env-from {prefix} --stage tool --stage reference.bin --bundle {bundle} --grid n=1..4"
-    htco("map", *flags.split(), "--expect", "res/{n}.txt", *SMALL, "--", "python", "fit.py", "{n}")
+    flags = f"--env-from {prefix} --stage tool --stage reference.bin --bundle {bundle} --grid n=1..4"
+    htco(
+        "map",
+        "--name",
+        f"s{bundle}",
+        *flags.split(),
+        "--expect",
+        "res/{n}.txt",
+        *SMALL,
+        "--",
+        "python",
+        "fit.py",
+        "{n}",
+    )
     assert [path.read_text() for path in htco.work.glob("res/*")] == ["7 nobody data\n"] * 4
     assert [os.stat(htco.work / name).st_mtime_ns for name in ("tool", "reference.bin")] == before
     shutil.rmtree(htco.work / "res")

@@ -299,7 +299,8 @@ def test_top_up_does_no_more_work_for_a_larger_sweep(tmp_path, bundle):
 
     event.listen(rig.store.engine, "checkout", count)
     costs = []
-    for name, size in (("small", 4000), ("large", 40_000)):
+    # From 6,400 items on, the first bundles have their largest size.
+    for name, size in (("small", 8000), ("large", 40_000)):
         rig.add(name, size, bundle=bundle)
         rig.run("poll")
         steps.clear()

@@ -141,9 +141,9 @@ def test_jobs_that_stay_idle_beside_free_slots_stop_sharing_their_staged_files(r
         sweep = sweeps.get(session, "staging")
         edits.set_description(sweep, replace(sweep.description, cargo=Cargo(staged=("reference",))))
     rig.tick(3, seconds=15)
-    assert not any(job.has_left_scope for job in rig.schedd.jobs.values())
+    assert not any(job.stops_sharing for job in rig.schedd.jobs.values())
     rig.tick(12, seconds=15)
-    assert {job.ad.sweep: job.has_left_scope for job in rig.schedd.jobs.values()} == {
+    assert {job.ad.sweep: job.stops_sharing for job in rig.schedd.jobs.values()} == {
         "plain": False,
         "staging": True,
     }

@@ -31,7 +31,7 @@ class Bundle:
         plan = dict.fromkeys(
             ("seconds", "open_seconds", "item_seconds", "shared_domain", "spares_disk", "calls")
         )
-        plan |= {"parallel": 1, "may_be_heard": True, "common": []} | limits
+        plan |= {"parallel": 1, "may_be_heard": True, "common": [], "staged": {}} | limits
         self.account = BundleAccount()
         (self.folder / PLAN).write_text(
             json.dumps(plan | {"items": [self._plan(*i) for i in enumerate(items)]})

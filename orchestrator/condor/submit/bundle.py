@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import htcondor2
 
@@ -95,6 +94,10 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
     for command in filter(submission.get, _RELATIVE_TO_INITIALDIR):
         if path := submission.expand(0, command):
             submission.set_each(command, [os.path.join(first["folder"], path) for first in firsts])
+    image = (submission.expand(0, "container_image") or "").strip('" ')
+    is_image_sent = image and not paths.is_false(submission.expand(0, "transfer_container"))
+    if is_image_sent and os.path.exists(path := os.path.join(firsts[0]["folder"], image)):
+        submission.set_each("container_image", [path] * len(firsts))
     if not submission.get("description"):  # what condor_q shows instead of the command
         names = [os.path.basename(first["program"]) for first in firsts]
         submission.set_each("description", [f"{name}, bundled" for name in names])
@@ -201,13 +204,6 @@ def _pack(folder: Path, plans: list[dict[str, Any]], terms: dict[str, Any], *, t
                 found_files.link(path, target)
             else:
                 plan["missing"] = path
-    names = [name for path in common for name in _arrivals(path)]
+    names = [name for path in common for name in found_files.arrivals(path)]
     (folder / PLAN).write_text(json.dumps({**terms, "common": names, "items": plans}))
     return common
-
-
-def _arrivals(path: str) -> list[str]:
-    """Return the names that an input has in the sandbox."""
-    if "://" in path:
-        return [os.path.basename(urlsplit(path).path)]
-    return os.listdir(path) if path.endswith("/") else [os.path.basename(path)]

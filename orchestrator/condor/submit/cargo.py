@@ -15,8 +15,9 @@ from typing import NamedTuple
 import htcondor2
 
 from orchestrator.condor import site
-from orchestrator.condor.expressions import quote
+from orchestrator.condor.expressions import SHARES, quote
 from orchestrator.condor.language import paths, quoting
+from orchestrator.condor.language.macros import Commands
 from orchestrator.condor.submit import containers, found_files, launcher, wrap
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.submitting import cargo
@@ -188,12 +189,16 @@ class _Load:
         description, environment = self.batch.description, self.environment
         wanted = found_files.gathered(self.batch)
         is_at_home = description.is_as_at_home and wanted is not None
+        is_at_home &= not Commands(description.blocks[0].commands).text("initialdir")
         values: dict[str, str | Sequence[str]] = {
             "prefix": environment.prefix if environment else "",
             "python": environment.python if environment else "",
             "variable": "CONDA_PREFIX" if environment and environment.is_conda else "VIRTUAL_ENV",
             "archives": environment.archives if environment else (),
             "staged": [one.path for one in self.staged],
+            "relative": [os.path.relpath(one.path, description.folder) for one in self.staged],
+            "has_tmp": "yes"
+            * (os.path.isdir("tmp") or any(one.startswith("tmp/") for one in self.batch.expect)),
             "names": [one.name for one in self.staged],
             "places": [one.place for one in self.staged],
             "programs": [
@@ -253,16 +258,29 @@ def _start_with(submission: Submission, script: Path, inputs: Sequence[str]) -> 
 
 
 def _make_common(submission: Submission, load: _Load) -> None:
-    """Each submit is a cluster of its own. Only the clusters of one DAG share their files."""
+    """Each submit is a cluster of its own. Only the clusters of one DAG share their files.
+
+    A job that starts again is sent them by itself. HTCondor 25.14 would leave it blocked if it had the files
+    staged a second time while its first copy is still kept.
+    """
     own = submission.expand(0, "transfer_common_input") or submission.expand(0, f"MY.{COMMON}") or ""
     start = paths.working_folder(next(submission.expand_all(["initialdir"])), os.getcwd())
     theirs = [name if "://" in name else os.path.join(start, name) for name in paths.listed(own)]
-    count = len(submission)
+    names = list(dict.fromkeys([*theirs, *load.sources, *load.images]))
+    inputs = [
+        paths.listed(job.get("transfer_input_files", ""))
+        for job in submission.expand_all(["transfer_input_files"])
+    ]
     submission.set("transfer_common_input", "")
-    if names := list(dict.fromkeys([*theirs, *load.sources])):
-        submission.set_each(f"MY.{COMMON}", [quote(",".join(names))] * count)
-    if load.images and not submission.get("container_is_common"):
-        submission.set("MY.ContainerIsCommon", "true")
+    submission.set(
+        f"MY.{SHARES}", "LastVacateTime is undefined && (NumHolds ?: 0) + (NumJobCompletions ?: 0) == 0"
+    )
+    submission.set_each(f"MY.{COMMON}", [f"{SHARES} ? {quote(','.join(names))} : undefined"] * len(inputs))
+    both = (f"{SHARES} ? {quote(','.join(its))} : {quote(','.join([*its, *names]))}" for its in inputs)
+    submission.set_each("MY.TransferInput", list(both))
+    for image in load.images:
+        submission.set_each("container_image", [os.path.basename(image)] * len(inputs))
+        submission.set("transfer_container", "false")
     inner = (path for name in theirs if os.path.exists(name) for path in statuses(name))
     submission.set(f"MY.{SCOPE}", str(load.scope(inner)))
 
@@ -292,10 +310,11 @@ def for_kept_job(batch: Batch, ad: Mapping[str, str]) -> dict[str, str]:
     """Return the attributes that give a kept job the present environment and the present staged files."""
     if f"/{_SCRIPT}" not in ad.get("Cmd", "") or batch.spool:
         return {}
-    load = _Load(batch, ad.get("ShouldTransferFiles", "").lower(), is_common=COMMON in ad)
-    attribute = COMMON if load.is_common else "TransferInput"
-    others = [name for name in paths.listed(ad.get(attribute, "")) if f"/{CARGO}/env-" not in name]
-    values = {"Cmd": quote(str(load.script()))}
-    if load.sources:
-        values[attribute] = quote(",".join(dict.fromkeys([*others, *load.sources])))
-    return values | ({SCOPE: str(load.scope(others))} if load.is_common else {})
+    load = _Load(batch, ad.get("ShouldTransferFiles", "").lower(), is_common=False)
+    others = [name for name in paths.listed(ad.get("TransferInput", "")) if f"/{CARGO}/env-" not in name]
+    values = {"Cmd": quote(str(load.script())), SHARES: "false"}
+    return (
+        values | {"TransferInput": quote(",".join(dict.fromkeys([*others, *load.sources])))}
+        if load.sources
+        else values
+    )

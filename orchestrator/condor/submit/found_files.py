@@ -11,9 +11,11 @@ import secrets
 import shutil
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from orchestrator.condor.language import macros, paths
 from orchestrator.condor.language.macros import Commands
+from orchestrator.condor.submit import containers, wrap
 from orchestrator.condor.submit.submission import Submission
 from orchestrator.core.submitting.batches import Batch, Sent
 from orchestrator.core.submitting.cargo import is_within
@@ -35,10 +37,16 @@ def gathered(batch: Batch) -> list[str] | None:
         return None
     if checkpoints(description, batch.changes):  # HTCondor would take the list of outputs for its checkpoint
         return None
+    if wrap.why_not_preceded(description):
+        return None
     if description.is_as_at_home:
         return ["*"]
     names = (os.path.normpath(name).removeprefix(f"{description.folder}/") for name in batch.expect)
-    may_be_nested = (name for name in names if "/" in name or not os.path.splitext(name)[1][1:2].isalpha())
+    # A name without a suffix may be a folder's. An image, which may lack bash, is not burdened on a guess.
+    guesses = not (containers.image(commands.text) or commands.text("docker_image"))
+    may_be_nested = (
+        name for name in names if "/" in name or (guesses and not re.search(r"\.[A-Za-z]\w*$", name))
+    )
     return [re.sub(r"\$\w*\([^)]*\)|[][\\?]", "*", name) for name in may_be_nested if name[0] != "/"] or None
 
 
@@ -61,6 +69,10 @@ def add(submission: Submission, batch: Batch, indexes: Sequence[int]) -> None:
         names = [name for name in names if name not in kept]
         given = [os.path.normpath(os.path.join(start, name)) for name in names]
         sent = batch.sent.get(index, Sent())
+        # What the user sends keeps its place in the sandbox, even if another file lies there at home.
+        given += (
+            os.path.join(start, arrival) for name in names for arrival in arrivals(os.path.join(start, name))
+        )
         shared, own = (
             [path for path in some if not is_within(path, given)] for some in (sent.shared, sent.own)
         )
@@ -71,13 +83,26 @@ def add(submission: Submission, batch: Batch, indexes: Sequence[int]) -> None:
         homes = {home for home in homes if gathers and home.startswith(f"{start}/")}
         of_job = Path(batch.work_folder, tokens[index]) if batch.work_folder else lasting
         trees = [_tree(lasting, start, shared, ()), _tree(of_job, start, own, homes)]
-        lists.append(",".join([*names, *(f"{os.path.relpath(tree, start)}/" for tree in trees if tree)]))
+        lists.append(",".join([*names, *(_spelt(tree, start) for tree in trees if tree)]))
     if any(lists):  # a job without a value would inherit the first job's
-        nothing = os.path.join(_tree(lasting, folder, (), [folder]) or "", "")
+        nothing = f"{_tree(lasting, folder, (), [folder])}/"
         submission.set_each("transfer_input_files", [text or nothing for text in lists])
     if gathers:
         submission.set("preserve_relative_paths", "false")
         submission.set("transfer_output_files", macros.escape(GATHERED))
+
+
+def arrivals(path: str) -> list[str]:
+    """Return the names that an input has in the sandbox."""
+    if "://" in path:
+        return [os.path.basename(urlsplit(path).path)]
+    return os.listdir(path) if path.endswith("/") and os.path.isdir(path) else [os.path.basename(path)]
+
+
+def _spelt(tree: Path, start: str) -> str:
+    """preserve_relative_paths leaves an absolute path alone, but a list cannot hold every path."""
+    is_plain = not re.search(r'[\s,"$]', str(tree))
+    return f"{tree if is_plain else os.path.relpath(os.path.realpath(tree), os.path.realpath(start))}/"
 
 
 def _tree(place: Path, start: str, files: Collection[str], folders: Iterable[str]) -> Path | None:

@@ -17,7 +17,7 @@ from orchestrator.errors import InputError, UnavailableError
 
 # These differ between any two submits, or name files that the launcher or the spool has put elsewhere.
 _LEFT_AS_THEY_ARE = {"qdate", "enteredcurrentstatus", "cmd", "executablesize", "imagesize", "diskusage"}
-_OF_CARGO = ("Cmd", "TransferInput", "ShouldTransferFiles", cargo.COMMON)
+_OF_CARGO = ("Cmd", "TransferInput", "ShouldTransferFiles")
 
 
 def keep(schedd: Any, constraint: str, reason: str) -> bool:

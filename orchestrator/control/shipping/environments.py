@@ -33,7 +33,7 @@ class Need:
 
 
 def is_one(prefix: str) -> bool:
-    return os.path.isdir(f"{prefix}/{CONDA_META}") or os.path.isfile(f"{prefix}/pyvenv.cfg")
+    return os.path.isfile(f"{prefix}/{CONDA_META}/history") or os.path.isfile(f"{prefix}/pyvenv.cfg")
 
 
 def active(variables: Mapping[str, str]) -> str:
@@ -51,11 +51,11 @@ class Environment:
     def __init__(self, prefix: str) -> None:
         if not is_one(prefix):
             raise InputError(
-                f"{prefix} is no conda or virtual environment: it has neither {CONDA_META} nor pyvenv.cfg. "
-                "Give the folder that holds its bin; `conda env list` shows those."
+                f"{prefix} is no conda or virtual environment: it has neither pyvenv.cfg nor "
+                f"{CONDA_META}/history. Give the folder that holds its bin; `conda env list` shows those."
             )
         self.prefix = prefix
-        self.is_conda = os.path.isdir(f"{prefix}/{CONDA_META}")
+        self.is_conda = not os.path.isfile(f"{prefix}/pyvenv.cfg")
         self._disk = Disk()
         folders = {
             path.resolve(): path

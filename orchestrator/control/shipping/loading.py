@@ -133,6 +133,16 @@ def _staged_bytes(description: Description, *, waits: bool) -> int:
         raise InputError(
             f"Two staged inputs are named {twice}, and HTCondor puts them side by side. Rename one."
         )
+    for one in staged:
+        other = os.path.join(description.folder, one.name)
+        if (
+            description.map_folder
+            and os.path.exists(other)
+            and os.path.realpath(other) != os.path.realpath(one.source)
+        ):
+            raise InputError(
+                f"{one.path} arrives as {one.name}, which is another file's name. Rename one, or stage its folder."
+            )
     return sum(
         _UNMADE_BYTES
         if waits and not os.path.exists(one.source)

@@ -1,8 +1,10 @@
 """Name the dependencies that would not reach a job's sandbox, each with the way to send it."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from orchestrator.checks.findings import Finding, error, warning
@@ -18,13 +20,20 @@ from orchestrator.core.submitting import cargo
 from orchestrator.core.sweeps.description import Description, Recipe, Row, checkpoints
 from orchestrator.errors import InputError
 from orchestrator.files.records import looks, sending
-from orchestrator.files.records.disk import Disk
+from orchestrator.files.records.disk import PARSED_BYTES, Disk, as_text, language_of
 from orchestrator.files.records.finder import ItemDependencies, Scope
 from orchestrator.files.records.reach import is_of_the_system
 from orchestrator.options import Options
 from orchestrator.system.patience import patiently
 
 _NAMED = 5
+_SHELL_APPENDS = re.compile(r"""(?m)^[^#\n]*(?:>>|\btee -a) *["']?([A-Za-z][\w./-]*)(?:["';\s]|$)""")
+_APPENDS = {
+    "shell": _SHELL_APPENDS,
+    "python": re.compile(
+        r"""(?m)^[^#\n]*(?:open|to_csv)\(["'](\w[\w./-]*)["'], *(?:.*mode *= *)?["']a[bt+]*["']"""
+    ),
+}
 _SENDING = (
     "executable",
     "transfer_executable",
@@ -109,10 +118,26 @@ def _of_map(recipe: Recipe, index: int, row: Row, found: ItemDependencies) -> It
             f"Files outside the job's folder are not sent: {_names(outside, folder)}. If the nodes lack "
             f"them, add {_flags(outside, folder)}, or stage their folder."
         )
+    if description.is_as_at_home and (name := _appended_to(description, found.shared)):
+        yield error(
+            f"The command appends to {name}. Each job has a folder of its own here, so each would replace that file. "
+            "Give each item a file of its own, or print the lines and use `htco collect`."
+        )
     if description.is_as_at_home and checkpoints(description, recipe.changes):
         yield warning(
             "Its jobs checkpoint, so files in subfolders come back only if transfer_output_files names them."
         )
+
+
+def _appended_to(description: Description, found: Dependencies) -> str | None:
+    """A file with a fixed name, to which all items would add their lines."""
+    texts = [(_SHELL_APPENDS, description.blocks[0].commands.get("arguments", ""))]
+    for file in (file for file in found.files if file.use is Use.CODE and not _is_software(file.path)):
+        with suppress(OSError), open(file.path, "rb") as code:
+            content = code.read(PARSED_BYTES)
+            if pattern := _APPENDS.get(language_of(file.path, content[:512])):
+                texts.append((pattern, as_text(content)))
+    return next((match[1] for pattern, text in texts if (match := pattern.search(text))), None)
 
 
 def _of_file(recipe: Recipe, index: int, row: Row, found: ItemDependencies) -> Iterator[Finding]:

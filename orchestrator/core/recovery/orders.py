@@ -60,7 +60,7 @@ class Edit:
     disk_kib: int | None = None
     priority: int | None = None
     keep_claim_seconds: int | None = None
-    leaves_scope: bool = False  # it then shares common files only with its own cluster
+    stops_sharing: bool = False  # it is then sent its common files by itself
     avoid: tuple[tuple[str, int], ...] | None = None  # hosts, each with the time until which it is avoided
 
 

@@ -11,6 +11,7 @@ from orchestrator.core.status.matching import Matches, Wait
 from orchestrator.core.status.standstill import PoolLook, Why
 from orchestrator.errors import UnavailableError
 from orchestrator.store.status import standstill as stored
+from orchestrator.store.submitting import room
 from orchestrator.store.sweeps import conditions, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
@@ -47,7 +48,9 @@ def look_at_pool(context: Context) -> None:
                 _note(sweep, findings, unknown, now)
                 looping += list(waiting[sweep.id]) if _may_fail_to_stage(sweep, last) else []
     if looping:
-        context.schedd.edit(looping, Edit(leaves_scope=True))
+        context.schedd.edit(looping, Edit(stops_sharing=True))
+        with context.store.write() as session:
+            room.want_recount(context.row(session))  # the schedd may have stopped offering them
 
 
 def _may_fail_to_stage(sweep: Sweep, last: PoolLook | None) -> bool:
