@@ -96,7 +96,6 @@ _htco_files() {
 # HTCondor brings back no new file below the top of a sandbox, so they are linked into one that it is told of.
 _htco_run_and_gather() {
   local -A _htco_before=()
-  # The command inherits any variable that is exported under one of these names.
   local _htco_line _htco_child _htco_status _htco_signal
   while IFS= read -r -d '' _htco_line; do _htco_before[$_htco_line]=1; done < <(_htco_files)
   (
@@ -119,7 +118,7 @@ _htco_run_and_gather() {
   _htco_files | while IFS= read -r -d '' _htco_line; do
     [[ -n ${_htco_before[$_htco_line]} ]] || printf '%s\0' "${_htco_line#*/}"
   done | _htco_tool xargs -0r cp -fLl --parents -t .htco-out -- || _htco_fail "Its outputs cannot be gathered."
-  case $_htco_status in 132 | 134 | 135 | 136 | 137 | 139 | 143) # it was probably killed, so this ends the same way
+  case $_htco_status in 132 | 134 | 135 | 136 | 137 | 139 | 143) # it was probably killed
     ulimit -c 0
     kill -$((_htco_status - 128)) $$
     ;;

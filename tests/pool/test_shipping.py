@@ -387,7 +387,7 @@ def test_a_job_that_is_evicted_to_another_node_gets_its_staged_file(htco):
     write(
         htco,
         "s.sub",
-        'executable = job.sh\noutput = out\nrequirements = (Machine == "hostb") =?= (MY.Moved ?: false)\nqueue',
+        'executable = job.sh\noutput = out\nrequirements = (Machine == "hostb") == (MY.Moved ?: 0)\nqueue',
     )
     htco("submit", "s.sub", "--stage", "reference.bin", *SMALL)
     sweep = Watch(htco, "s")

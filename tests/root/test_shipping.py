@@ -14,8 +14,16 @@ SMALL = ("request_memory=200", "request_disk=10M")
 
 
 @pytest.fixture(scope="module")
-def htco(start_site, htco_of):
-    htco = htco_of(start_site("--nobody", "--apptainer"), ONE)
+def htco(start_site, htco_of, open_folder):
+    # Without FUSE, Apptainer has to unpack an image, which HTCondor's own test of it does not try.
+    program = shutil.which("apptainer")
+    (runtime := open_folder / "apptainer").write_text(
+        f'#!/bin/sh\nPATH=$PATH:{os.path.dirname(program)} exec {program} "$@"\n'
+    )
+    runtime.chmod(0o755)
+    knobs = {"SINGULARITY": runtime, "SINGULARITY_EXTRA_ARGUMENTS": "--unsquash"}
+    knobs |= {"STARTD_ATTRS": "HasSIF", "HasSIF": "true"}
+    htco = htco_of(start_site("--nobody", "--apptainer", **knobs), ONE)
     htco.work.chmod(0o700)
     return htco
 
@@ -58,7 +66,7 @@ def test_an_image_is_shared_among_submits_until_it_is_rebuilt(htco, open_folder,
     image = build_image(folder, "python")
     htco.write("read.py", "#!/usr/bin/python3\nprint(open('/version').read())\n")
     commands = "container_image = image.sif\nexecutable = read.py\nshould_transfer_files = YES\n"
-    htco.write(f"i{bundle}.sub", f"{commands}output = i.$(Process).out\nqueue 4")
+    htco.write(f"i{bundle}.sub", f"{commands}output = i.$(Process).out\nqueue {2 * bundle}")
     for version, command in (
         ("1", ("run", f"i{bundle}.sub", "--max-queued", "1", "--bundle", bundle, *SMALL)),
         ("2", ("refresh", f"i{bundle}")),
@@ -66,8 +74,8 @@ def test_an_image_is_shared_among_submits_until_it_is_rebuilt(htco, open_folder,
         (image / "version").write_text(version)
         run(["apptainer", "build", "--force", htco.work / "image.sif", image])
         htco(*command)
-        assert [path.read_text() for path in htco.work.glob("i.*.out")] == [f"{version}\n"] * 4
+        assert [path.read_text() for path in htco.work.glob("i.*.out")] == [f"{version}\n"] * 2 * bundle
     scopes = htco.pool.run(
         "condor_history", "-constraint", f'JobBatchName == "i{bundle}"', "-af", "DAGManJobId"
     ).stdout.split()
-    assert (len(scopes), len(set(scopes))) == (8 // bundle, 2)
+    assert (len(scopes), len(set(scopes))) == (4, 2)

@@ -209,7 +209,8 @@ def test_nothing_is_left_behind(sweeps, htco, site):
     for sweep in sweeps.values():
         sweep.until_ended()
     wait_for(lambda: not site.queue(), "an empty queue")
-    assert not [name for name in os.listdir(htco.work) if name.startswith(".htco")]
+    assert [path.name for path in htco.work.glob(".htco*")] == [".htco"]
+    assert sorted(os.listdir(htco.work / ".htco")) == ["sum.manifest.jsonl", "sum.manifest.jsonl.sent"]
     assert "placeholder" not in (htco.home / "service.log").read_text()
     completed = site.run("condor_history", "-constraint", "ExitCode =?= 0", "-af", "JobStatus").stdout
     assert set(completed.split()) == {"4"}

@@ -141,7 +141,7 @@ def _staged_bytes(description: Description, *, waits: bool) -> int:
             and os.path.realpath(other) != os.path.realpath(one.source)
         ):
             raise InputError(
-                f"{one.path} arrives as {one.name}, which is another file's name. Rename one, or stage its folder."
+                f"{one.path} arrives as {one.name}, which another file is called. Stage its folder instead."
             )
     return sum(
         _UNMADE_BYTES

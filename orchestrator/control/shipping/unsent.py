@@ -120,7 +120,7 @@ def _of_map(recipe: Recipe, index: int, row: Row, found: ItemDependencies) -> It
         )
     if description.is_as_at_home and (name := _appended_to(description, found.shared)):
         yield error(
-            f"The command appends to {name}. Each job has a folder of its own here, so each would replace that file. "
+            f"The command appends to {name}. Each job has its own folder here, and would replace that file. "
             "Give each item a file of its own, or print the lines and use `htco collect`."
         )
     if description.is_as_at_home and checkpoints(description, recipe.changes):
