@@ -96,8 +96,8 @@ def bundle(submission: Submission, items: Submission, batch: Batch, **probe: Any
             submission.set_each(command, [os.path.join(first["folder"], path) for first in firsts])
     image = (submission.expand(0, "container_image") or "").strip('" ')
     is_image_sent = image and not paths.is_false(submission.expand(0, "transfer_container"))
-    if is_image_sent and os.path.exists(path := os.path.join(firsts[0]["folder"], image)):
-        submission.set_each("container_image", [path] * len(firsts))
+    if is_image_sent and os.path.exists(image := os.path.join(firsts[0]["folder"], image)):
+        submission.set_each("container_image", [image] * len(firsts))
     if not submission.get("description"):  # what condor_q shows instead of the command
         names = [os.path.basename(first["program"]) for first in firsts]
         submission.set_each("description", [f"{name}, bundled" for name in names])
