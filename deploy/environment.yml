@@ -12,8 +12,10 @@ dependencies:
   - pip
   - python-htcondor >=25.3
   - valkey-server
+  - bcrypt >=4
   - cryptography
   - markupsafe
   - psutil >=6
   - pydantic >=2.8
+  - setproctitle
   - sqlalchemy >=2

@@ -136,6 +136,9 @@ class Options(BaseModel):
     max_queued: Positive | None = Field(
         default=None, description="The most jobs that it may have in the queue."
     )
+    accounting_group: Annotated[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}$")] | None, Flag("NAME")
+    ] = Field(default=None, description="Charge its jobs to this group, unless its file names one.")
     retries: Count = Field(default=0, description="Reruns of an item after a failed exit.")
     retry_on: Exits = Field(
         default=(), description="Retry only these exit codes and signals, such as 75,SIGKILL."

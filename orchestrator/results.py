@@ -154,15 +154,16 @@ class Provenance(TypedDict):
     changes: list[str]
 
 
-UsageKey = Literal["user", "group", "sweep", "host"]
+UsageKey = Literal["user", "group", "sweep", "batch", "host"]
 
 
 class Usage(TypedDict):
-    """A row of `htco usage`. It has the key that was asked for; a sweep comes with its user."""
+    """A row of `htco usage`. It has the key that was asked for; a sweep or batch comes with its user."""
 
     user: NotRequired[str]
     group: NotRequired[str | None]
     sweep: NotRequired[str | None]
+    batch: NotRequired[str | None]
     host: NotRequired[str | None]
     jobs: int  # jobs that ended in the period, or are running
     failed: int
@@ -174,6 +175,8 @@ class Usage(TypedDict):
     gb_hours: float
     used_gb_hours: float
     complete: bool  # false if history lacks some of the period's jobs
+    wasted_core_hours: float  # requested and not used
+    previous_core_hours: float | None  # in the period before; None if history lacks some of that
 
 
 class Host(TypedDict):

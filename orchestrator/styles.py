@@ -16,13 +16,14 @@ STYLES = {
     "waiting": "yellow",
     "failed": "red",
     "halted": "red",
+    "silent": "red",
     "stale": "yellow",
     "unchecked": "magenta",
     "unknown": "magenta",
 }
 
 
-def counts_text(status: Status) -> Text:
+def counts_text(status: Status | MemberSweep) -> Text:
     parts = [
         Text(f"{count:,} {state}", STYLES.get(state, "")) for state, count in shown_counts(status).items()
     ]

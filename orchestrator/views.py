@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from orchestrator.core.group.quotas import Quota
+from orchestrator.core.group.quotas import Holder, Quota
 from orchestrator.core.lifecycle.states import Cause, ItemState, JobState, SweepState
+
+KINDS = {"sweep": "sweep", "dag": "DAG", "factory": "factory", "batch": "batch"}  # as they are written
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +141,7 @@ class Message:
 
     text: str  # their last error line, with numbers and paths masked; empty if they said nothing
     count: int
+    is_estimate: bool = False  # the count is scaled up from a sample
     shared: list[str]  # sentences on what they have in common
     index: int  # the index of the first item
     stderr: str | None  # the end of the first item's stderr
@@ -158,7 +161,7 @@ class Failure:
     stderr: str | None  # the end of the first example's stderr
     command: str  # the command that reruns them
     shared: list[str] = field(default_factory=list)  # sentences on what they have in common
-    messages: list[Message] = field(default_factory=list)  # the commonest, among the first 10,000 items
+    messages: list[Message] = field(default_factory=list)  # the commonest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +192,16 @@ class Trouble:
         return f"{self.job_id}@{self.schedd}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Unmatchable:
+    """A watched job that no machine would take. Others like it may wait too."""
+
+    user: str
+    schedd: str
+    job_id: str
+    reason: str
+
+
 @dataclass(kw_only=True)
 class WatchedUser:
     user: str
@@ -198,27 +211,31 @@ class WatchedUser:
     queued: int = 0  # this and `cap` are for the schedd where the user is nearest to the cap
     cap: int | None = None
     fair_share: float | None = None  # of their accounting group's slots, or of the pool's
+    has_autostart: bool | None = None  # None without a feed
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemberSweep:
-    """A sweep of another service, as its feed tells it."""
+    """A sweep of another service, as its feed tells it; or work that was submitted by hand."""
 
     user: str
     name: str
+    kind: Literal["sweep", "dag", "factory", "batch"] = "sweep"
     state: SweepState
     counts: dict[ItemState, int]
     reason: str | None
     schedd: str
     created_at: float
     finished_at: float | None
-    seconds_left: float | None
+    seconds_left: float | None = None
     evictions: int
-    resubmissions: int
-    avoided_hosts: list[str]
-    credential_expires_at: float | None
+    resubmissions: int = 0
+    avoided_hosts: list[str] = field(default_factory=list)
+    credential_expires_at: float | None = None
     heard_at: float
-    is_silent: bool
+    is_silent: bool = False
+    has_stopped: bool = False  # a DAG or factory has, with work left and at nobody's wish
+    causes: dict[Cause, int] = field(default_factory=dict)  # of a sweep's items that ended badly
     dropped: dict[ItemState, int] = field(default_factory=dict)
     stale: int = 0
     unchecked: int = 0
@@ -241,7 +258,10 @@ class Overview:
     schedds: list[Schedd]
     url: str | None  # of the service, while it runs
     member_sweeps: list[MemberSweep] = field(default_factory=list)
+    batches: list[MemberSweep] = field(default_factory=list)
     quotas: list[Quota] = field(default_factory=list)
+    holders: list[Holder] = field(default_factory=list)  # of the pool, the largest first
+    unmatchable: list[Unmatchable] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -280,6 +300,28 @@ def shown_state(thing: Status | MemberSweep | Item) -> str:
             if thing.dropped
             else {True: "stale", None: "unchecked", False: thing.state}[thing.stale]
         )
+    if isinstance(thing, MemberSweep) and thing.is_silent:
+        return "silent"
     if thing.state is SweepState.DONE and (thing.stale or thing.unchecked):
         return "stale" if thing.stale else "unchecked"
     return thing.state
+
+
+def told_reason(sweep: MemberSweep) -> str | None:
+    """A member's own reason, with the causes that their feed counts."""
+    causes = ", ".join(
+        f"{count:,} {cause}" for cause, count in sorted(sweep.causes.items(), key=lambda pair: -pair[1])
+    )
+    return " ".join(filter(None, (sweep.reason, causes and f"Failed items by cause: {causes}."))) or None
+
+
+def shown_job_state(state: JobState, cause: Cause | None) -> JobState:
+    """A job that htco or a policy has removed for a fault has failed, whatever the queue calls it."""
+    is_a_fault = cause is not None and cause not in (
+        Cause.PERSON,
+        Cause.WITHDRAWN,
+        Cause.CANCELLED,
+        Cause.DROPPED,
+        Cause.STRAGGLER,
+    )
+    return JobState.FAILED if is_a_fault and state in (JobState.REMOVED, JobState.DONE) else state

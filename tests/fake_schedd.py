@@ -152,7 +152,11 @@ class FakeSchedd:
             phases = Counter(job.ad.phase for job in self.jobs.values() if job.group == group)
             used = phases[Phase.RUNNING]
             quotas.append(Quota(group=group, quota=quota, used=used, requested=used + phases[Phase.IDLE]))
-        shares = [Share(user=USER, group=one.group, share=1, priority=500) for one in quotas if one.used]
+        shares = [
+            Share(user=USER, group=one.group, share=None, priority=500, used=one.used)
+            for one in quotas
+            if one.used
+        ]
         return Accounting(quotas, shares)
 
     def owner_limit(self):
@@ -313,9 +317,9 @@ class FakeSchedd:
         for job_id in self._admitted(job_ids, guard):
             self.take_out(job_id, f"{OUR_REMOVAL}{cause} (by user {USER})")
 
-    def release(self, job_ids):
+    def release(self, job_ids, *, by_hand_of=None):
         self._call("act")
-        held = self._admitted(job_ids, Guard.HELD)
+        held = self._admitted(job_ids, Guard.HELD, by_hand_of)
         most = float("inf") if self.max_releases is None else self.max_releases
         refused = {job_id for job_id in held if self.jobs[job_id].ad.holds > most}
         for job_id in held:
@@ -328,11 +332,11 @@ class FakeSchedd:
         for job_id in set(self._admitted(job_ids, Guard.ANY)) & set(self.in_phase(Phase.RUNNING)):
             self.evict(job_id)
 
-    def edit(self, job_ids, edit):
+    def edit(self, job_ids, edit, *, by_hand_of=None):
         self._call("edit")
         if not self.allows_edits:
             return False
-        for job in (self.jobs[job_id] for job_id in self._admitted(job_ids, Guard.ANY)):
+        for job in (self.jobs[job_id] for job_id in self._admitted(job_ids, Guard.ANY, by_hand_of)):
             old = job.ad.requests
             new = old._replace(
                 memory_mib=edit.memory_mib or old.memory_mib, disk_kib=edit.disk_kib or old.disk_kib
@@ -356,13 +360,21 @@ class FakeSchedd:
 
     def matches(self, job_ids):
         self.machines()
-        return {job_id: self.match(self.jobs[job_id]) for job_id in self._admitted(job_ids, Guard.IDLE)}
+        idle = set(self.in_phase(Phase.IDLE))
+        return {
+            job_id: self.match(self.jobs[job_id])
+            for job_id in job_ids
+            if job_id in idle and not self.jobs[job_id].ad.lacks_input
+        }
 
     # What the pool and its people do
 
-    def submit_by_hand(self, count, owner=USER):
+    def submit_by_hand(self, count, owner=USER, **fields):
         self._cluster += 1
-        return [self._add(proc, owner=owner, watched=owner != USER).ad.job_id for proc in range(count)]
+        return [
+            self._add(proc, owner=owner, **{"watched": owner != USER} | fields).ad.job_id
+            for proc in range(count)
+        ]
 
     def in_phase(self, phase, sweep=None):
         return [
@@ -487,7 +499,7 @@ class FakeSchedd:
         self._counted += owner == USER
         return self.jobs[job_id]
 
-    def _admitted(self, job_ids, guard):
+    def _admitted(self, job_ids, guard, by_hand_of=None):
         def admits(ad):
             return {
                 Guard.ANY: ad.phase not in _ENDED or ad.is_kept,
@@ -499,7 +511,8 @@ class FakeSchedd:
             }[guard]
 
         ours = (self.jobs[job_id].ad for job_id in job_ids if job_id in self.jobs)
-        return [ad.job_id for ad in ours if ad.token and admits(ad)]
+        chosen = (ad for ad in ours if (ad.owner == by_hand_of and not ad.token if by_hand_of else ad.token))
+        return [ad.job_id for ad in chosen if admits(ad)]
 
     def _enter(self, job_id, phase, **fields):
         job = self.jobs[job_id]

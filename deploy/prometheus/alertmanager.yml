@@ -1,8 +1,8 @@
-# An example: the admin hears of everything, and each member of their own jobs. Replace the addresses.
+# The admin hears of everything, and each member of their own jobs. `htco monitoring` fills in the addresses.
 global:
   smtp_smarthost: 127.0.0.1:25
-  smtp_from: htco@example.org
-  smtp_require_tls: false # the machine's own relay
+  smtp_from: admin@example.org
+  smtp_require_tls: false
 
 route:
   receiver: admin
@@ -13,9 +13,9 @@ route:
   routes:
     - receiver: admin
       continue: true
-    # Members hear later, so that the admin knows first. Narrow the matcher to those who want mail.
+    # Members hear later, so that the admin knows first.
     - receiver: member
-      matchers: ['user=~"[A-Za-z0-9._-]+"']
+      matchers: ['user=~"ada|bob"']
       group_by: [alertname, cause, user]
       group_wait: 15m
       repeat_interval: 24h
@@ -28,22 +28,38 @@ receivers:
         headers: &headers
           Subject: "htco, {{ .Status }}: {{ or .CommonAnnotations.summary .GroupLabels.alertname }}"
         html: ""
-        text: &text |
+        text: |
           {{ range .Alerts }}{{ .Annotations.summary }}{{ if eq .Status "resolved" }}: resolved{{ else }}
-          {{ .Annotations.description }}
-          {{ with .Annotations.page_url }}Page: {{ . }}
-          {{ end }}Runbook: {{ .Annotations.runbook_url }}{{ end }}
+          {{ or .Annotations.admin .Annotations.description }}{{ end }}
 
-          {{ end }}
+          {{ end }}{{ with .CommonAnnotations.page_url }}Page: {{ . }}
+          Runbook: {{ $.CommonAnnotations.runbook_url }}
+          {{ end }}Run the commands on ap.example.org.
   - name: member
     email_configs:
       - to: "{{ .GroupLabels.user }}@example.org"
         headers: *headers
         html: ""
-        text: *text
+        text: |
+          {{ range .Alerts.Firing }}{{ .Annotations.summary }}
+          {{ .Annotations.description }}
+
+          {{ end }}{{ with .CommonAnnotations.page_url }}Page: {{ . }} (`htco status` prints it with your token)
+          Runbook: {{ $.CommonAnnotations.runbook_url }}
+          {{ end }}Run the commands on ap.example.org.
 
 inhibit_rules:
-  # While polls fail, what htco says of jobs is old.
-  - source_matchers: ['alertname="HtcoNotPolling"']
-    target_matchers: ['user=~".+"']
+  # While htco has no news, what it says of jobs is old.
+  - source_matchers: ['alertname=~"HtcoNotPolling|HtcoServiceDown|HtcoWrongService"']
+    target_matchers: ['alertname!~"HtcoNotPolling|HtcoServiceDown|HtcoWrongService|HtcoScheddUnreachable"']
     equal: [instance]
+  # Waiting is no second trouble where its reason has been told.
+  - source_matchers: ['alertname="HtcoJobsUnmatchable"']
+    target_matchers: ['alertname=~"HtcoJobsWaitingTooLong|HtcoSweepNoProgress"']
+    equal: [instance, user, sweep]
+  - source_matchers: ['alertname=~"HtcoFeedSilent|HtcoJobsHeld"']
+    target_matchers: ['alertname="HtcoSweepNoProgress"']
+    equal: [instance, user]
+  - source_matchers: ['alertname="HtcoSweepNoProgress"']
+    target_matchers: ['alertname="HtcoJobsWaitingTooLong"']
+    equal: [instance, user, sweep]

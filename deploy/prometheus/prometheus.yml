@@ -10,6 +10,9 @@ alerting:
   alertmanagers:
     - static_configs:
         - targets: ["127.0.0.1:9093"]
+      basic_auth:
+        username: admin
+        password_file: password
 
 scrape_configs:
   - job_name: htco # HtcoServiceDown looks for this name

@@ -22,6 +22,9 @@ from orchestrator.api.looking import (
     remarks,
     resources,
     usage,
+    watched_failures,
+    watched_report,
+    watched_status,
     why_none,
 )
 from orchestrator.api.opening import open_state
@@ -67,5 +70,8 @@ __all__ = [
     "sweeps",
     "trying",
     "usage",
+    "watched_failures",
+    "watched_report",
+    "watched_status",
     "why_none",
 ]

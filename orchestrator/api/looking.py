@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
 from orchestrator.api.sweep import Sweep
-from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.group.ledger import ReportPeriod
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.records import staleness
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.files.records import census
 from orchestrator.host import service
-from orchestrator.results import Diagnosis, Host, Resources, RunPlan, Usage, UsageKey
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
+from orchestrator.results import Diagnosis, Host, Report, Resources, RunPlan, Usage, UsageKey
 from orchestrator.store import tables
+from orchestrator.store.database import Store
 from orchestrator.store.records import results
 from orchestrator.store.status import queries, story
 from orchestrator.store.sweeps import sweeps
-from orchestrator.views import Event, Item, Overview, Status
+from orchestrator.views import Event, Failure, Item, MemberSweep, Overview, Status
 
 if TYPE_CHECKING:
     from orchestrator.files.publishing import GroupPage
@@ -28,7 +32,7 @@ def resources(job: str) -> Resources:
     from orchestrator.explain import resources
 
     home, settings, store = open_state()
-    return resources.resources(store, settings, meant(home, store, job))
+    return resources.resources(store, settings, _job_meant(home, settings, store, job))
 
 
 def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
@@ -37,11 +41,39 @@ def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
 
     home, settings, store = open_state()
     against = against and meant(home, store, against)
-    return diagnose.diagnose(store, settings, meant(home, store, job), against=against)
+    return diagnose.diagnose(store, settings, _job_meant(home, settings, store, job), against=against)
+
+
+def _job_meant(home: Home, settings: Settings, store: Store, text: str) -> str:
+    from orchestrator.explain import members
+
+    return members.job_of(store, settings, text, time.time()) if "/" in text else meant(home, store, text)
+
+
+def watched_status(text: str) -> MemberSweep:
+    """`text` is USER/NAME, here and in the next two."""
+    from orchestrator.explain import members
+
+    _, settings, store = open_state()
+    return members.status(store, settings, text, time.time())
+
+
+def watched_failures(text: str) -> list[Failure]:
+    from orchestrator.explain import members
+
+    _, settings, store = open_state()
+    return members.failures(store, settings, text, time.time())
+
+
+def watched_report(text: str) -> Report:
+    from orchestrator.explain import members
+
+    _, settings, store = open_state()
+    return members.report(store, settings, text, time.time())
 
 
 def overview() -> Overview:
-    from orchestrator.store.group import review, snapshot, watched
+    from orchestrator.store.group import batches, review, snapshot, watched
 
     home, settings, store = open_state()
     now = time.time()
@@ -51,13 +83,17 @@ def overview() -> Overview:
     statuses = census.at_a_glance(store, ours, now)
     with store.read() as session:
         seen = snapshot.take_snapshot(session, now=now, settings=settings)
+        accounting = review.current(session).accounting
         return Overview(
             sweeps=statuses,
             users=watched.users_of(session, seen, now),
             schedds=queries.schedds(session),
             url=announcement.url if announcement and announcement.url else None,
             member_sweeps=watched.member_sweeps(seen),
-            quotas=review.current(session).accounting.quotas,
+            batches=batches.shown(session, now),
+            quotas=accounting.quotas,
+            holders=accounting.holders,
+            unmatchable=review.unmatchable(session),
         )
 
 
@@ -70,11 +106,11 @@ def group_page() -> "GroupPage | None":
     return publishing.group_page(home, settings)
 
 
-def usage(since: float, by: UsageKey) -> list[Usage]:
+def usage(period: ReportPeriod, by: UsageKey) -> list[Usage]:
     from orchestrator.explain import usage
 
     _, settings, store = open_state()
-    return usage.usage(store, settings, since, by, time.time())
+    return usage.usage(store, settings, period, by, time.time())
 
 
 def hosts(since: float) -> list[Host]:
@@ -108,6 +144,10 @@ def remarks(status: Status) -> list[str]:
         sweep = sweeps.get(session, status.name)
         has_failures = status.counts[ItemState.DONE] < status.finished
         has_kept = has_failures and results.first_kept(session, sweep.id) is not None
+    if status.state is SweepState.HALTED:
+        from orchestrator.explain import failures
+
+        found[:0] = filter(None, [failures.shared_message(store, status.name, follow_link=True)])
     if has_kept or (has_failures and sweep.replaces):
         found.append(_what_is_kept(sweep, can_accept=has_kept))
     return found
@@ -160,6 +200,13 @@ def events(
     """Return events as `Sweep.events` does, or all jobs' without a name. `only` makes an `EventFilter`."""
     from orchestrator.control.follow import following
 
+    home, settings, store = open_state()
+    if name and "/" in name:
+        from orchestrator.explain import members
+
+        with store.read() as session:
+            only["jobs"] = members.find(session, settings, name, time.time()).jobs._replace(item=index)
+        name, index = None, None
     return following.events(
-        *open_state(), name and Sweep(name).name, index, last, follow, story.EventFilter(**only)
+        home, settings, store, name and Sweep(name).name, index, last, follow, story.EventFilter(**only)
     )

@@ -1,8 +1,8 @@
 """Move the service, and set up what watches it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
 from orchestrator.host import service
@@ -30,11 +30,11 @@ def adopt(schedd: str | None) -> str | None:
         return previous if schedd is None else schedds.take_over(session, schedd, home)
 
 
-def monitoring(folder: Path, url: str | None, *, force: bool) -> "Written":
+def monitoring(folder: Path, given: Mapping[str, Any], *, force: bool) -> "Written":
     from orchestrator.host import monitoring
 
     home = Home.locate()
-    return monitoring.write(home, load_settings(home), folder, url, force=force)
+    return monitoring.write(home, load_settings(home), folder, given, force=force)
 
 
 def doctor(schedd: str | None) -> "Iterator[Result]":

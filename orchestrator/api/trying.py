@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
 from orchestrator.api.sweep import Sweep
+from orchestrator.core.sweeps.description import in_group
 from orchestrator.errors import UnavailableError
 from orchestrator.host import logins
 from orchestrator.host.home import Home
@@ -61,7 +62,9 @@ def check(
         store = open_state()[2]
         source = stages.with_parents(store, source, source.name or "", options, found)
         source = stages.foreseen(store, source, options, found, max(1, jobs))
-    schedd = schedd or load_settings(Home.locate()).schedd
+    settings = load_settings(Home.locate())
+    schedd = schedd or settings.schedd
+    source = replace(source, description=in_group(source.description, settings.defaults.accounting_group))
     first = list(islice(source.rows, 1))
     seen = preview(replace(source, rows=chain(first, source.rows)), schedd, jobs, waits=bool(found))
     for finding in unsent.foreseen(source.description, first[0], schedd, waits=bool(found)) if first else ():
@@ -113,4 +116,8 @@ def interactively(item: "TrialItem", *, schedd: str | None) -> int:
     """Open a shell on an execute node, and return its exit status."""
     from orchestrator.control.trials import trial
 
-    return trial.interactive(item.source, schedd or item.schedd or load_settings(Home.locate()).schedd)
+    settings = load_settings(Home.locate())
+    description = in_group(item.source.description, settings.defaults.accounting_group)
+    return trial.interactive(
+        replace(item.source, description=description), schedd or item.schedd or settings.schedd
+    )

@@ -24,7 +24,7 @@ _SECTIONS = {
     "Explain": {name: name for name in ("resources", "diagnose", "report")},
     "Find trouble early": {"check": "check", "try": "trial", "doctor": "check"},
     "The group": dict.fromkeys(("usage", "hosts", "monitoring"), "usage"),
-    "The service": dict.fromkeys(("serve", "stop", "adopt"), "serve"),
+    "The service": dict.fromkeys(("serve", "stop", "autostart", "adopt"), "serve"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
@@ -83,8 +83,21 @@ class _StderrHandler(logging.Handler):
         print(prefix + harmless(record.getMessage()), file=sys.stderr)
 
 
+def _hide_secrets() -> None:
+    """Anybody can see a command line for as long as it runs, and a URL to notify holds a secret."""
+    if any(word.startswith("--notify") for word in sys.argv):
+        os.environ["SPT_NOENV"] = "1"  # The library would otherwise overwrite /proc/PID/environ.
+        from setproctitle import setproctitle
+
+        setproctitle(
+            " ".join(["htco", *(re.sub(r"(?s)://.*", "://...", harmless(word)) for word in sys.argv[1:])])
+        )
+        del os.environ["SPT_NOENV"]
+
+
 def main() -> None:
     errors.is_a_command = True
+    _hide_secrets()
     logger = logging.getLogger("orchestrator")
     logger.addHandler(_StderrHandler())
     logger.setLevel(logging.INFO)

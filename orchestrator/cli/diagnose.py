@@ -24,7 +24,8 @@ _REQUESTS = {"memory_bytes": " of memory", "disk_bytes": " of disk"}
 def diagnose(job: str, against: str | None, as_json: bool) -> None:
     """Say why a job is slow or has failed, and what to do about it.
 
-    JOB is CLUSTER.PROC, CLUSTER.PROC@SCHEDD or NAME:INDEX.
+    JOB is CLUSTER.PROC, CLUSTER.PROC@SCHEDD or NAME:INDEX. USER/NAME is the job of a watched user's
+    sweep or batch that is worst off.
     """
     found = api.diagnose(job, against=against)
     if as_json:

@@ -16,8 +16,11 @@ from orchestrator.views import Failure, Message
 @click.argument("name")
 @flags.as_json
 def failures(name: str, as_json: bool) -> None:
-    """Show what went wrong, grouped by cause and by what the program said."""
-    groups = api.Sweep(name).failures()
+    """Show what went wrong, grouped by cause and by what the program said.
+
+    USER/NAME is a watched user's sweep or batch, whose output stays theirs.
+    """
+    groups = api.watched_failures(name) if "/" in name else api.Sweep(name).failures()
     if as_json:
         print_json(groups)
         return
@@ -39,19 +42,24 @@ def _show(group: Failure) -> None:
         for message in group.messages:
             _show_message(message)
         rest = group.count - sum(message.count for message in group.messages)
-        show(*[f"\n  {rest:,} more said something rarer, or were not read."] * bool(rest), "")
+        rounding = len(group.messages) * group.messages[0].is_estimate
+        show(*[f"\n  {rest:,} more said something rarer."] * (rest > rounding), "")
     elif group.stderr:
         show(f"  Item {group.examples[0].index}'s stderr ends with:", *program_output(group.stderr, 4))
+    if not group.examples:
+        show(f"  To see more: {one_line(group.command)}", "")
+        return
     if group.state is ItemState.UNKNOWN:
         show("  These may have run. Look at their output before you run them again.")
     show(f"  Run them {'all ' * (len(group.messages) > 1)}again: {group.command}", "")
 
 
 def _show_message(message: Message) -> None:
+    count = f"{'About ' * message.is_estimate}{message.count:,}"
     show(
         "",
         Text(
-            one_line(f"  {message.count:,} said{f': {message.text}' if message.text else ' nothing.'}"),
+            one_line(f"  {count} said{f': {message.text}' if message.text else ' nothing.'}"),
             "bold",
         ),
     )

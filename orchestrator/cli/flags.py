@@ -57,13 +57,21 @@ def since(default: str | None) -> Callable[[F], F]:
     )
 
 
-def _moment(text: str) -> float:
+until = click.option(
+    "--until",
+    metavar="WHEN",
+    callback=lambda _context, _option, text: text if text is None else _moment(text, "--until"),
+    help="The same for the end, which is left out.",
+)
+
+
+def _moment(text: str, flag: str = "--since") -> float:
     if span := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)", text.strip().lower()):
         return max(0, time.time() - float(span[1]) * _SECONDS[span[2][0]])
     try:
         return max(0, datetime.fromisoformat(text.strip()).timestamp())
     except (ValueError, OverflowError):
-        raise InputError(f"--since {text!r} is no time. Write it as 12h, 30d or 2026-09-01.") from None
+        raise InputError(f"{flag} {text!r} is no time. Write it as 12h, 30d or 2026-09-01.") from None
 
 
 def shipping(command: F) -> F:

@@ -189,7 +189,10 @@ def _follow(name: str, index: int) -> None:
 def events(
     name: str | None, index: int | None, last: int | None, follow: bool, as_json: bool, **only: Any
 ) -> None:
-    """Show transitions and decisions, of one sweep or of all jobs."""
+    """Show transitions and decisions, of one sweep or of all jobs.
+
+    USER/NAME is a watched user's sweep or batch.
+    """
     if name is None and index is not None:
         raise InputError("--index needs the name of a sweep.")
     found = api.events(

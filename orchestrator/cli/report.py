@@ -25,8 +25,11 @@ _LINES = 10
 @click.argument("name")
 @flags.as_json
 def report(name: str, as_json: bool) -> None:
-    """Sum up what a sweep used and wasted, and what to request next time."""
-    found = api.Sweep(name).report()
+    """Sum up what a sweep used and wasted, and what to request next time.
+
+    USER/NAME is a watched user's sweep or batch.
+    """
+    found = api.watched_report(name) if "/" in name else api.Sweep(name).report()
     if as_json:
         print_json(found)
         return

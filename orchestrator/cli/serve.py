@@ -1,12 +1,13 @@
-"""`serve`, `stop` and `adopt`."""
+"""`serve`, `stop`, `autostart` and `adopt`."""
 
 import os
 
 import click
 
 from orchestrator import api
-from orchestrator.host import service
+from orchestrator.host import autostart, service
 from orchestrator.host.home import Home
+from orchestrator.host.settings import load_settings
 
 
 @click.command()
@@ -29,6 +30,24 @@ def stop() -> None:
         )
     else:
         click.echo("The service is not running.")
+
+
+@click.command("autostart")
+@click.argument("wish", type=click.Choice(("on", "off")))
+def autostart_command(wish: str) -> None:
+    """Bring the service back after a reboot or a kill, while it has work.
+
+    It uses a timer of your own systemd, or else your crontab, and the settings of this login.
+    """
+    home = Home.locate()
+    if wish == "on":
+        by = autostart.turn_on(home, load_settings(home))
+        click.echo(
+            f"Every {autostart.MINUTES} minutes, {by} now starts the service if it has work and is down."
+        )
+    else:
+        home.claim()
+        click.echo("Autostart is off now." if autostart.turn_off(home) else "Autostart was off already.")
 
 
 @click.command()

@@ -12,9 +12,11 @@ from orchestrator.cli.endings import follow, show_plans
 from orchestrator.cli.output import print_json, show
 from orchestrator.core import units
 from orchestrator.errors import InputError
-from orchestrator.host import access, service
+from orchestrator.host import access, autostart, service
 from orchestrator.host.home import Home
 from orchestrator.results import RunPlan
+
+_LONG_ITEMS = 500  # more than most schedds take at once, so the service has to stay
 
 
 def _starts_a_sweep(command: flags.F) -> flags.F:
@@ -126,4 +128,14 @@ def _announced(sweep: api.Sweep, began: float) -> api.Sweep:
         click.echo(
             access.addresses(home, announcement.url, sweep.name, on_terminal=sys.stderr.isatty()), err=True
         )
+    if status.created_at >= began and count > _LONG_ITEMS:
+        _mention_autostart(Home.locate())
     return sweep
+
+
+def _mention_autostart(home: Home) -> None:
+    if not autostart.is_on(home) and not (told := home.path / "told-of-autostart").exists():
+        told.touch()
+        click.echo(
+            "This may take a while. With `htco autostart on`, it goes on by itself after a reboot.", err=True
+        )

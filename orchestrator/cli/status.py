@@ -9,7 +9,7 @@ from rich.text import Text
 
 from orchestrator import api
 from orchestrator.cli import flags
-from orchestrator.cli.group import show_group, show_group_page
+from orchestrator.cli.group import show_group, show_group_page, show_watched
 from orchestrator.cli.output import moment, print_json, show, table
 from orchestrator.core import units
 from orchestrator.core.lifecycle.states import ItemState
@@ -32,9 +32,14 @@ _FRESH_SECONDS = 5
 @click.option("--all", "shows_all", is_flag=True, help="Also sweeps that ended long ago.")
 @flags.as_json
 def status(name: str | None, shows_all: bool, as_json: bool) -> None:
-    """Show one sweep, or all of them, the watched users and the cap."""
+    """Show one sweep, or all of them, the watched users and the cap.
+
+    USER/NAME is a watched user's sweep, DAG or batch.
+    """
     if name is None:
         _overview(as_json, shows_all)
+    elif "/" in name:
+        (print_json if as_json else show_watched)(api.watched_status(name))
     elif as_json:
         print_json(api.glance(name))
     else:

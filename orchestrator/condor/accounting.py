@@ -11,7 +11,7 @@ from orchestrator.core.group.quotas import Accounting, Quota, Share
 
 _NO_GROUP = "<none>"
 _ATTRIBUTES = [
-    *("Name", "IsAccountingGroup", "AccountingGroup", "Priority", "SubmitterShare"),
+    *("Name", "IsAccountingGroup", "AccountingGroup", "Priority"),
     *("SubtreeQuota", "WeightedResourcesUsed", "Requested"),
 ]
 
@@ -50,4 +50,10 @@ def _share(name: str, ad: Any) -> Share:
     user = name.partition("@")[0]
     if group and user.lower().startswith(f"{group.lower()}."):
         user = user[len(group) + 1 :]
-    return Share(user=user, group=group, share=number(ad, "SubmitterShare"), priority=number(ad, "Priority"))
+    return Share(
+        user=user,
+        group=group,
+        share=None,
+        priority=number(ad, "Priority"),
+        used=number(ad, "WeightedResourcesUsed") or 0,
+    )

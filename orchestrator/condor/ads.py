@@ -8,7 +8,19 @@ import classad2
 
 from orchestrator.condor import usage
 from orchestrator.condor.expressions import AWAITS_FETCH, KEPT, PLACEHOLDER, SWEEP, TOKEN
-from orchestrator.core.polling.evidence import Ad, Checkpoint, Exit, Hold, JobId, Phase, Requests, Spent
+from orchestrator.core.polling.evidence import (
+    Ad,
+    Checkpoint,
+    DagProgress,
+    Exit,
+    Factory,
+    Hold,
+    JobId,
+    Phase,
+    Requests,
+    Role,
+    Spent,
+)
 from orchestrator.core.sweeps import naming
 from orchestrator.core.units import KIB, MIB
 
@@ -23,6 +35,10 @@ _PHASES = {
 }
 _RUNNING = 2
 _HELD = 5
+_SUSPENDED = 7
+_ROLES = {7: Role.MANAGER, 12: Role.LOCAL}  # by universe
+_PARALLEL = 11
+_PAUSES = (-1, 1)  # the modes of a factory that is broken, or on hold
 _SPOOLING = 16  # a hold code
 # A vacate code below 1000 is that of the hold that it replaces. _ERROR_CODES are errors too.
 _FIRST_VACATE_CODE = 1000
@@ -46,6 +62,14 @@ ATTRIBUTES = [
     *("RoutedFromJobId", "RoutedToJobId", "CompletionDate", "AllowedJobDuration"),
     *usage.ATTRIBUTES,
 ]
+IS_FACTORY = "JobMaterializeNextProcId"
+# A poll asks for these only where it watches jobs.
+OF_OTHERS = [
+    *("JobUniverse", "MinHosts", "DAGManJobId", "DAG_Status"),
+    *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile"),
+    *("TotalSubmitProcs", "JobMaterializeDate"),
+]
+OF_FACTORIES = [IS_FACTORY, "JobMaterializePaused", "JobMaterializePauseReason"]
 
 
 def parse(ad: Any, *, watched: bool = False) -> Ad:
@@ -55,10 +79,12 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
     if is_spooled and phase is Phase.HELD and number(ad, "HoldReasonCode") == _SPOOLING:
         phase = Phase.IDLE  # that hold is a step of our submit, and no trouble
     tries = number(ad, "NumShadowStarts") or 0
+    role = _role(ad)
+    takes_slot = not (role and role.takes_no_slot)
     host = started_at = None
     if tries or phase is not Phase.IDLE:  # most ads of a large queue are of jobs that never ran
         slot = text(ad, "RemoteHost") or text(ad, "LastRemoteHost")
-        host = slot and slot.rpartition("@")[2]
+        host = slot and slot.rpartition("@")[2] if takes_slot else None
         times = number(ad, "JobCurrentStartDate"), number(ad, "JobCurrentStartExecutingDate")
         started_at = max(filter(None, times), default=None)
     at_rest = phase in (Phase.IDLE, Phase.RUNNING)
@@ -67,7 +93,8 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
     kept_for = text(ad, KEPT) if tries and not watched and phase in (Phase.IDLE, Phase.HELD) else None
     original = _JOB_ID.fullmatch(text(ad, "RoutedFromJobId") or "")
     token = None if original else text(ad, TOKEN)  # a router copies our stamp too
-    asked = requests(ad)
+    asked = _requests_of_all_nodes(ad) if takes_slot else Requests()
+    factory = _factory(ad)
     return Ad(
         job_id=job_id(ad),
         owner=text(ad, "Owner") or "",
@@ -102,19 +129,73 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         awaits_fetch=has_ended and awaits_fetch is True and number(ad, "JobFinishedHookDone") is not None,
         placeholder_of=text(ad, PLACEHOLDER),
         requests=asked,
-        batch_name=text(ad, "JobBatchName") if watched else None,
-        command=text(ad, "Cmd") if watched else None,
-        sample=usage.sample_from_ad(ad) if phase in (Phase.RUNNING, Phase.FINISHED) else None,
+        batch_name=_batch_name(ad, factory) if watched else None,
+        command=text(ad, "Cmd") if watched and not token else None,  # that of htco's jobs is a launcher
+        sample=usage.sample_from_ad(ad) if takes_slot and phase in (Phase.RUNNING, Phase.FINISHED) else None,
         success_code=0 if at_rest else number(ad, "JobSuccessExitCode") or 0,
         group=_group(ad) if tries or phase is not Phase.IDLE else None,
         sweep=_sweep(ad) if token else None,
         item=number(ad, "HtcoItem") if token and watched else None,
-        spent=_spent(ad, phase, asked) if started_at else None,
+        spent=_spent(ad, phase, asked) if started_at and takes_slot else None,
+        role=role,
+        is_suspended=phase is Phase.RUNNING and number(ad, "JobStatus") == _SUSPENDED,
+        dag=_dag(ad) if role is Role.MANAGER else None,
+        factory=factory,
     )
 
 
 def job_id(ad: Any) -> JobId:
-    return JobId(ad["ClusterId"], ad["ProcId"])
+    return JobId(ad["ClusterId"], ad.get("ProcId", -1))
+
+
+def _role(ad: Any) -> Role | None:
+    """Jobs of htco that share files have a DAGManJobId too."""
+    if "JobUniverse" not in ad or TOKEN in ad:
+        return None
+    return _ROLES.get(number(ad, "JobUniverse") or 0) or (Role.NODE if "DAGManJobId" in ad else None)
+
+
+def _dag(ad: Any) -> DagProgress | None:
+    if "DAGManJobId" in ad or not (text(ad, "Cmd") or "").endswith("condor_dagman"):
+        return None
+    names = ("NodesDone", "NodesFailed", "NodesFutile", "Status")
+    return DagProgress(
+        number(ad, "DAG_NodesTotal"), *(max(0, number(ad, f"DAG_{name}") or 0) for name in names)
+    )
+
+
+def _factory(ad: Any) -> Factory | None:
+    """A job tells only that it was made itself. The rest is up to the cluster's own ad."""
+    if "ProcId" in ad:
+        is_made = "JobMaterializeDate" in ad and "DAGManJobId" not in ad
+        return Factory(number(ad, "TotalSubmitProcs") or 0, ad["ProcId"] + 1) if is_made else None
+    reason = " ".join((text(ad, "JobMaterializePauseReason") or "HTCondor gives no reason").split())
+    return Factory(
+        number(ad, "TotalSubmitProcs") or 0,
+        number(ad, IS_FACTORY) or 0,
+        reason if number(ad, "JobMaterializePaused") in _PAUSES else None,
+    )
+
+
+def _batch_name(ad: Any, factory: Factory | None) -> str | None:
+    """A factory without a name is called as condor_submit_dag would call it."""
+    name = text(ad, "JobBatchName")
+    if factory and not name:
+        name = f"{(text(ad, 'Cmd') or '').rpartition('/')[2][:80]}+{ad['ClusterId']}"
+    return name and name[:200]
+
+
+def _nodes(ad: Any) -> int:
+    return min(max(1, number(ad, "MinHosts") or 1), 10**6) if number(ad, "JobUniverse") == _PARALLEL else 1
+
+
+def _requests_of_all_nodes(ad: Any) -> Requests:
+    """Memory and disk stay those of one node, since a parallel job's ad has the peak of one."""
+    asked = requests(ad)
+    if (nodes := _nodes(ad)) == 1:
+        return asked
+    cpus, gpus = (amount and min(amount * nodes, 2**62) for amount in (asked.cpus or 1, asked.gpus))
+    return asked._replace(cpus=cpus, gpus=gpus)
 
 
 def _checkpoint(ad: Any) -> Checkpoint | None:
@@ -151,12 +232,12 @@ def _spent(ad: Any, phase: Phase, asked: Requests) -> Spent:
         evictions=_evictions(ad, phase),
         cpus=max(0, asked.cpus or 0) or amount("CpusProvisioned") or 1,
         gpus=max(0, asked.gpus or 0),
-        memory_bytes=memory_mib * MIB,
+        memory_bytes=memory_mib * MIB * _nodes(ad),
         cpu_seconds=max(
             amount("CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
             amount("RemoteUserCpu", "RemoteSysCpu"),
         ),
-        peak_memory_bytes=amount("ResidentSetSize_RAW") * KIB,
+        peak_memory_bytes=amount("ResidentSetSize_RAW") * KIB * _nodes(ad),
         gpus_busy=usage.number(ad, "GPUsAverageUsage") if asked.gpus else None,
     )
 

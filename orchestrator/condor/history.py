@@ -30,7 +30,9 @@ def search(
     """Return the matching records, newest first, or None if history is disabled."""
     since = stop and classad2.ExprTree(stop)
     try:
-        return list(schedd.history(constraint, [*ads.ATTRIBUTES, *more], match=match, since=since))
+        return list(
+            schedd.history(constraint, [*ads.ATTRIBUTES, *ads.OF_OTHERS, *more], match=match, since=since)
+        )
     except htcondor2.HTCondorException as error:
         if _NO_HISTORY.search(str(error)):
             return None

@@ -46,7 +46,7 @@ class Schedd(Protocol):
     """Each call raises UnavailableError if it fails. After `submit` does, its outcome is unknown."""
 
     def queue(self, *, owner: str, watch: bool) -> list[Ad]:
-        """The account's jobs and, with `watch`, the watched ones, from one query."""
+        """The account's jobs and, with `watch`, the watched ones and their factories, from one query."""
 
     def read_log(self, cursor: LogCursor) -> Tail:
         """What the schedd and its shadows have added to one of our event logs."""
@@ -115,13 +115,16 @@ class Schedd(Protocol):
 
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None: ...
 
-    def release(self, job_ids: Collection[JobId]) -> set[JobId]:
+    def release(self, job_ids: Collection[JobId], *, by_hand_of: str | None = None) -> set[JobId]:
         """Release jobs, except those that a person holds. Returns those that the schedd will not release."""
 
     def vacate(self, job_ids: Collection[JobId]) -> None: ...
 
-    def edit(self, job_ids: Collection[JobId], edit: Edit) -> bool:
-        """Return False if the schedd refuses, as it does where a site has made an attribute immutable."""
+    def edit(self, job_ids: Collection[JobId], edit: Edit, *, by_hand_of: str | None = None) -> bool:
+        """Return False if the schedd refuses, as it does where a site has made an attribute immutable.
+
+        With `by_hand_of`, this and `release` act instead on that user's jobs that no htco has submitted.
+        """
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         """Return the jobs that their own periodic_release has released, or will if it is given time."""

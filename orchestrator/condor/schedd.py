@@ -1,6 +1,7 @@
 """The real schedd. Every call runs in a child that a deadline can kill, on a fresh connection."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -58,7 +59,16 @@ class RealSchedd:
                 is_watched = watch and (ads.text(ad, "Owner") != owner or ads.meets(ad, watched))
                 return ads.parse(ad, watched=is_watched)
 
-            found = schedd.query(f"{own} || ({self.watched})" if watch else own, projection)
+            if watch:
+                # A factory that is paused may have no job in the queue, so its own ad comes along.
+                is_factory = f"{ads.IS_FACTORY} isnt undefined && DAGManJobId is undefined"
+                found = schedd.query(
+                    f"ProcId is undefined ? {is_factory} && ({self.watched}) : {own} || ({self.watched})",
+                    [*projection, *ads.OF_OTHERS, *ads.OF_FACTORIES],
+                    opts=htcondor2.QueryOpts.IncludeClusterAd,
+                )
+            else:
+                found = schedd.query(own, projection)
             digests = zip(map(ads.digest, found), found, strict=True)
             return [(digest, None if digest in known else parse(ad)) for digest, ad in digests]
 
@@ -99,7 +109,7 @@ class RealSchedd:
             found = (
                 history.search(schedd, constraint, most)
                 if ended
-                else schedd.query(constraint, ads.ATTRIBUTES)
+                else schedd.query(constraint, [*ads.ATTRIBUTES, *ads.OF_OTHERS])
             )
             return [ads.parse(ad, watched=True) for ad in found or []]
 
@@ -190,8 +200,8 @@ class RealSchedd:
     def remove(self, job_ids: Collection[JobId], guard: Guard, cause: Cause) -> None:
         self._act(htcondor2.JobAction.Remove, job_ids, guard, f"{OUR_REMOVAL}{cause}")
 
-    def release(self, job_ids: Collection[JobId]) -> set[JobId]:
-        held = f"{self._ours(job_ids)} && {GUARDS[Guard.HELD]}"
+    def release(self, job_ids: Collection[JobId], *, by_hand_of: str | None = None) -> set[JobId]:
+        held = f"{self._ours(job_ids, by_hand_of)} && {GUARDS[Guard.HELD]}"
 
         def act(schedd: Any) -> set[JobId]:
             totals = schedd.act(htcondor2.JobAction.Release, held, ("htco: retry", 1))
@@ -211,7 +221,7 @@ class RealSchedd:
         # The bindings drop a reason that comes without a code.
         self._call(lambda schedd: schedd.act(action, constraint, (reason, 1)) and None)
 
-    def edit(self, job_ids: Collection[JobId], edit: Edit) -> bool:
+    def edit(self, job_ids: Collection[JobId], edit: Edit, *, by_hand_of: str | None = None) -> bool:
         values = {
             "RequestMemory": edit.memory_mib,
             "RequestDisk": edit.disk_kib,
@@ -220,9 +230,9 @@ class RealSchedd:
             expressions.SHARES: "false" if edit.stops_sharing else None,
             HOST_ALLOWED: None if edit.avoid is None else expressions.host_allowed(edit.avoid),
         }
-        constraint = self._ours(job_ids)
+        chosen = self._ours(job_ids, by_hand_of)
 
-        def send(schedd: Any, name: str, value: str) -> bool:
+        def send(schedd: Any, name: str, value: str, constraint: str = chosen) -> bool:
             # One error stands for a refusal, a dropped connection and jobs that have all left.
             for _ in range(2):
                 try:
@@ -234,7 +244,22 @@ class RealSchedd:
             return False
 
         wanted = {name: str(value) for name, value in values.items() if value is not None}
-        return all(self._call(lambda schedd: [send(schedd, *change) for change in wanted.items()]))
+
+        def make_steerable(schedd: Any) -> list[bool]:
+            """Our own jobs have this clause from the start."""
+            alike = defaultdict(list)
+            for ad in schedd.query(chosen, ["ClusterId", "ProcId", "Requirements"]):
+                if HOST_ALLOWED not in (own := repr(ad.lookup("Requirements"))):
+                    alike[f"({own}) && MY.{HOST_ALLOWED} =!= false"].append(ads.job_id(ad))
+            return [
+                send(schedd, "Requirements", text, self._ours(its, by_hand_of)) for text, its in alike.items()
+            ]
+
+        def send_all(schedd: Any) -> list[bool]:
+            sent = [send(schedd, *change) for change in wanted.items()]
+            return sent + make_steerable(schedd) if by_hand_of and edit.avoid else sent
+
+        return all(self._call(send_all))
 
     def releasing_themselves(self, job_ids: Collection[JobId]) -> set[JobId]:
         def query(schedd: Any) -> set[JobId]:
@@ -261,7 +286,7 @@ class RealSchedd:
     def matches(self, job_ids: Sequence[JobId]) -> dict[JobId, Matches]:
         def query(schedd: Any) -> dict[JobId, Matches]:
             # Jobs of the scheduler, grid and local universes wait for no machine.
-            idle = f"{self._ours(job_ids)} && JobStatus == 1 && !member(JobUniverse, {{7, 9, 12}})"
+            idle = f"({expressions.jobs(job_ids)}) && JobStatus == 1 && !member(JobUniverse, {{7, 9, 12}})"
             found = {ads.job_id(ad): ad for ad in schedd.query(idle)}
             flocks = pools.flocked_to(self.name)
             with asking_collector():
@@ -269,9 +294,12 @@ class RealSchedd:
 
         return self._call(query)
 
-    def _ours(self, job_ids: Collection[JobId]) -> str:
+    def _ours(self, job_ids: Collection[JobId], by_hand_of: str | None = None) -> str:
         """Ids start over when a schedd loses its spool, so an id alone does not make a job ours."""
-        return f"{SERVICE} =?= {quote(self.service)} && ({expressions.jobs(job_ids)})"
+        whose = f"{SERVICE} =?= {quote(self.service)}"
+        if by_hand_of:
+            whose = f"Owner =?= {quote(by_hand_of)} && {SERVICE} is undefined"
+        return f"{whose} && ({expressions.jobs(job_ids)})"
 
     def _call(self, function: Callable[[Any], T]) -> T:
         what = f"The schedd {self.name}"

@@ -1,5 +1,7 @@
 """Why one job is slow: a verdict with its evidence and remedy, and how it differs from others."""
 
+import getpass
+import re
 import shlex
 import time
 from statistics import median
@@ -11,7 +13,7 @@ from orchestrator.core.lifecycle.states import NOT_DONE, Cause, JobState
 from orchestrator.core.status import matching, messages
 from orchestrator.core.units import counted, duration
 from orchestrator.core.usage import explanation
-from orchestrator.core.usage.advice import advise
+from orchestrator.core.usage.advice import advise, after_memory_hold
 from orchestrator.core.usage.comparison import Profile, compare, profile
 from orchestrator.core.usage.diagnosis import MIN_SIBLINGS, Verdict, early_case, is_straggler, judge
 from orchestrator.errors import InputError, UnavailableError
@@ -20,13 +22,15 @@ from orchestrator.explain.subject import Subject, find_anywhere, names_a_job, re
 from orchestrator.host.settings import Settings
 from orchestrator.results import Diagnosis, HowItFailed
 from orchestrator.store.database import Store
-from orchestrator.store.polling import jobs
+from orchestrator.store.polling import jobs, schedds
 from orchestrator.store.status import attempts, lookups, queries
 from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Job
 from orchestrator.store.usage.records import UsageRecord
+from orchestrator.views import shown_job_state
 
 EARLIER_ATTEMPTS = 3
+_OWNERS_ONLY = re.compile(r"condor_(qedit|release|continue|vacate_job|ssh_to_job)")
 _FAILED = (JobState.FAILED, JobState.REMOVED, JobState.UNKNOWN)
 # Only these verdicts can explain a failure. Advice on the others would lead away from the cause.
 _CAN_KILL = (Verdict.MEMORY_PRESSURE, Verdict.SWAPPING, Verdict.STALLED)
@@ -63,13 +67,19 @@ def diagnose(
     times = [record.run_seconds for record in siblings if record.run_seconds is not None]
     usual = median(times) if len(times) >= MIN_SIBLINGS else None
     intended = subject.sweep.options.intended_job_seconds if subject.sweep and subject.job.bundled else 0
-    straggler = seconds is not None and is_straggler(seconds, usual, settings.period_seconds, intended)
+    straggler = (
+        seconds is not None
+        and not subject.job.is_suspended
+        and is_straggler(seconds, usual, settings.period_seconds, intended)
+    )
     if straggler:
         evidence.append(
             f"It is a straggler: {duration(seconds or 0)}, where its siblings take {duration(usual or 0)}."
         )
         if verdict is Verdict.HEALTHY and not failure:
             advice = ["It computes, so it has more work than its siblings or it loops. Look at its output."]
+    if subject.job.user != _account(store, subject.job) and any(_OWNERS_ONLY.search(line) for line in advice):
+        advice.append(f"The job belongs to {subject.job.user}, and HTCondor lets nobody else change it.")
     return {
         "job": subject.describe(),
         "failure": failure,
@@ -86,9 +96,18 @@ def diagnose(
     }
 
 
+def _account(store: Store, job: Job) -> str:
+    """A site may know this account by another name."""
+    with store.read() as session:
+        known = schedds.get(session, job.schedd).owner if job.id else None
+    return known or getpass.getuser()
+
+
 def _how_it_failed(store: Store, subject: Subject, *, follow_link: bool) -> HowItFailed | None:
     job, sweep, item = subject.job, subject.sweep, subject.item
     state, reason, stderr = job.state, job.reason or job.cause, None
+    if job.stamped_sweep and state is JobState.DONE and job.cause:
+        state = JobState.FAILED
     if sweep and item:
         with store.read() as session:
             tried = queries.jobs_of(session, sweep, [item.index])
@@ -109,6 +128,7 @@ def _how_it_failed(store: Store, subject: Subject, *, follow_link: bool) -> HowI
     if state not in _FAILED or job.cause in (Cause.WITHDRAWN, Cause.CANCELLED):
         return None
     message = messages.last_error_line(stderr or "")
+    state = shown_job_state(state, job.cause)
     return {"state": state, "reason": reason or "No reason was given.", "message": message, "stderr": stderr}
 
 
@@ -143,12 +163,14 @@ def _verdict(
     subject: Subject, settings: Settings, now: float, *, ask_pool: bool
 ) -> tuple[Verdict, list[str], list[str]]:
     job = subject.job
-    case = subject.record.case(now)
+    case = subject.case(now)
     about = _circumstances(subject, now)
     since = duration(max(0, now - job.changed_at))
     if job.state is JobState.HELD:
         evidence = [f"Held for {since}: {job.reason or 'HTCondor gives no reason'}"]
         if job.cause is Cause.MEMORY:
+            if job.sweep_id is None and not job.stamped_sweep:
+                return Verdict.HELD, evidence, after_memory_hold(case, about, job.reason or "")
             return Verdict.HELD, evidence, advise(Verdict.MEMORY_PRESSURE, case, about)
         if subject.sweep and job.cause is not Cause.PERSON:
             name = shlex.quote(subject.sweep.name)
@@ -167,11 +189,26 @@ def _verdict(
         if job.cause is Cause.START_FAILED:
             evidence.append(f"It could not start: {job.reason}")
         found, advice = _matches(job, settings) if ask_pool else ([], [])
+        if not ask_pool and (look := subject.sweep and subject.sweep.look) and job.id in look.unmatchable:
+            found = [look.reason]
         analyze = f"HTCondor's own analysis: `condor_q -better-analyze {about.condor_id}`"
         return Verdict.WAITING, evidence + found, [*advice, analyze]
-    if subject.told and subject.told.verdict not in (judge(case), Verdict.NOT_ENOUGH_DATA):
+    if job.is_suspended:
+        return (
+            Verdict.SUSPENDED,
+            ["It is suspended, by a person or by its machine."],
+            advise(Verdict.SUSPENDED, case, about),
+        )
+    if job.role and job.role.takes_no_slot:
+        return (
+            Verdict.NOT_ENOUGH_DATA,
+            ["It runs on the access point, and takes no slot."],
+            ["Nothing measures it."],
+        )
+    if subject.told and subject.record.settled:
         told = subject.told
-        return told.verdict, [_evidence_from_feed(job, told, now)], advise(told.verdict, case, about)
+        evidence = [_evidence_from_feed(job, told, now), *explanation.evidence(told.verdict, case, about)]
+        return told.verdict, evidence, advise(told.verdict, case, about)
     verdict = judge(case)
     evidence = explanation.evidence(verdict, case, about)
     if verdict is Verdict.LOW_CPU and not case.is_probed and subject.awaits_probe():

@@ -19,12 +19,13 @@ from orchestrator.store.tables import Sweep
 
 _STDERR_LINES = 8
 _MESSAGES = 10
+_GLANCED_AT = 30
 
 
 def failures(
     store: Store, name: str, *, follow_link: bool = True, most_items: int = 10_000
 ) -> list[views.Failure]:
-    """Return the groups of failures, largest first, from at most `most_items` of each.
+    """Return the groups of failures, largest first, from about `most_items` of each.
 
     Items that `cancel` ended are no failures.
     """
@@ -36,6 +37,15 @@ def failures(
         )
     details = _FailureDetails(store, sweep, follow_link, ended, sum(failure.count for failure in found))
     return [details.completed(failure, most_items) for failure in sorted(found, key=lambda one: -one.count)]
+
+
+def shared_message(store: Store, name: str, *, follow_link: bool) -> str | None:
+    """Return a sentence on what most of a sweep's failed items have said, if they agree."""
+    for failure in failures(store, name, follow_link=follow_link, most_items=_GLANCED_AT)[:1]:
+        for said in failure.messages[:1]:
+            if said.text and 2 * said.count > failure.count:
+                return f"{'They' if len(failure.messages) == 1 else 'Most of them'} said: {said.text}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,8 @@ class _FailureDetails:
             is_part = is_whole and len(alike) > 1 and failure.state is ItemState.FAILED
             yield views.Message(
                 text=text,
-                count=len(its),
+                count=round(len(its) * failure.count / len(members)),
+                is_estimate=not is_whole,
                 shared=self._shared(its) if is_part and not shared else [],
                 index=its[0].number,
                 stderr=self._stderr(its[0].number),

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -46,6 +46,33 @@ def report(store: Store, settings: Settings, name: str) -> Report:
             found += records(session, settings, by_ids(session, ids[first : first + JOBS_PER_READ]))
     bundled = _bundled_runs(store, [record.job for record in found if record.job.bundled])
     found = [record for record in found if not record.job.bundled or record.job.id in bundled]
+    no_probe = why_not(sweep.description) if sweep.options.probe else "the sweep runs with --no-probe"
+    summary = summed_up(
+        sweep.name, found, bundled, is_complete=len(ids) <= min(len(found), LATEST_JOBS), no_probe=no_probe
+    )
+    sent = [
+        size
+        for record in found
+        if record.run_seconds is not None and (size := record.summary.get("transfer_in_bytes"))
+    ]
+    summary["repeated_inputs"] = [
+        {"path": path, "bytes": size, "times": times}
+        for path, size in _shared_inputs(sweep, items if len(sent) > 1 else [])
+        if (times := sum(total >= size for total in sent)) > 1
+    ]
+    summary["should_bundle"] = summary["should_bundle"] and _could_bundle(sweep, items)
+    return summary
+
+
+def summed_up(
+    name: str,
+    found: Sequence[UsageRecord],
+    bundled: Mapping[int, list[tuple[bool, float]]],
+    *,
+    is_complete: bool,
+    no_probe: str | None,
+) -> Report:
+    """Return what the jobs tell by themselves, without their description."""
     ran = [record for record in found if record.run_seconds is not None]
     jobs = [_finished(record, bundled.get(record.job.id)) for record in ran]
     useful = [seconds for job in jobs for seconds in job.run_times()]
@@ -61,13 +88,11 @@ def report(store: Store, settings: Settings, name: str) -> Report:
     }
     if transfers := analysis.figure(jobs, "transfer_seconds"):
         lost["transfer"] = sum(transfers)
-    sent = [size for size in analysis.figure(jobs, "transfer_in_bytes") if size]
-    probe = sweep.options.probe
     return {
-        "name": sweep.name,
+        "name": name,
         "jobs": len(jobs),
-        "complete": len(ids) <= min(len(found), LATEST_JOBS),
-        "no_probe": why_not(sweep.description) if probe else "the sweep runs with --no-probe",
+        "complete": is_complete,
+        "no_probe": no_probe,
         "run_seconds": run_times,
         "peak_memory_bytes": memory,
         "efficiency": analysis.efficiency(jobs),
@@ -76,13 +101,9 @@ def report(store: Store, settings: Settings, name: str) -> Report:
         "lost_seconds": lost,
         "slow_hosts": analysis.slow_hosts(jobs),
         "crowded_hosts": analysis.crowded_hosts(jobs),
-        "repeated_inputs": [
-            {"path": path, "bytes": size, "times": times}
-            for path, size in _shared_inputs(sweep, items if len(sent) > 1 else [])
-            if (times := sum(total >= size for total in sent)) > 1
-        ],
+        "repeated_inputs": [],
         "requests": analysis.next_requests(jobs),
-        "should_bundle": analysis.would_gain_from_bundles(jobs) and _could_bundle(sweep, items),
+        "should_bundle": analysis.would_gain_from_bundles(jobs),
     }
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.condor.submit import containers
 from orchestrator.condor.submit.wrap import why_not
@@ -15,6 +15,7 @@ from orchestrator.core.recovery import fallbacks
 from orchestrator.core.recovery.fallbacks import WITHOUT_LAUNCHER, Launch
 from orchestrator.core.units import KIB, MIB
 from orchestrator.core.usage import brevity
+from orchestrator.core.usage.diagnosis import Case
 from orchestrator.core.usage.figures import NAMES
 from orchestrator.core.usage.folding import without_overlaps
 from orchestrator.core.usage.samples import Source, Span, Summary
@@ -31,7 +32,7 @@ from orchestrator.store.sweeps import sweeps
 from orchestrator.store.tables import Item, Job, Sweep
 from orchestrator.store.usage.records import UsageRecord, load_records
 
-_JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+))?", re.ASCII)
+_JOB_ID = re.compile(r"(\d{1,9})(?:\.(\d{1,9}))?(?:@([^:\0]+)(?::(\d{1,9}))?)?", re.ASCII)
 _ITEM = re.compile(r"(.+):(\d{1,9})", re.ASCII)
 
 
@@ -57,6 +58,11 @@ class Subject:
     @property
     def job(self) -> Job:
         return self.record.job
+
+    def case(self, now: float) -> Case:
+        """A feed's figures are those of the whole run so far."""
+        case = self.record.case(now)
+        return replace(case, window=self.periods[0]) if self.told and self.record.settled else case
 
     def no_probe(self) -> str | None:
         """Why the probe has not reported, if it has not."""
@@ -137,11 +143,11 @@ def names_a_job(text: str) -> bool:
 
 
 def find_subject(session: Session, settings: Settings, text: str) -> Subject:
-    """`text` is CLUSTER.PROC[@SCHEDD], or NAME:INDEX for that item's latest job."""
+    """`text` is CLUSTER.PROC[@SCHEDD[:INDEX]], or NAME:INDEX for that item's latest job."""
     item: Item | None
     if match := _JOB_ID.fullmatch(text):
         job = _by_id(session, int(match[1]), int(match[2] or 0), match[3])
-        item = lookups.item_of(session, job)
+        item = lookups.item_of(session, job, int(match[4]) if match[4] else None)
         attempts = lookups.submitted_jobs(session, item) if item else [job]
     elif match := _ITEM.fullmatch(text):
         item = lookups.item_at(session, sweeps.get(session, match[1]), int(match[2]))
@@ -165,9 +171,8 @@ def find_subject(session: Session, settings: Settings, text: str) -> Subject:
     if fed and fed.source and fed.sampled_at and job.started_at:
         figures = {name: value for name in NAMES if (value := fed.figures.get(name)) is not None}
         seconds = max(0, fed.sampled_at - job.started_at)
-        record.settled = Summary(
-            (Span(source=Source(fed.source), end=fed.sampled_at, seconds=seconds, figures=figures),)
-        )
+        periods = [Span(source=Source(fed.source), end=fed.sampled_at, seconds=seconds, figures=figures)]
+        record = UsageRecord(job=job, period_seconds=settings.period_seconds, settled=Summary(tuple(periods)))
     return Subject(
         record=record,
         periods=periods,

@@ -5,7 +5,7 @@ A service that watches keeps a ledger. Without one, the schedd's queue and histo
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import cast
@@ -13,7 +13,7 @@ from typing import cast
 from orchestrator.condor import expressions
 from orchestrator.core.group import history, ledger, review
 from orchestrator.core.group.history import Mark
-from orchestrator.core.group.ledger import HOUR, Account, Amounts, Meter, Reading
+from orchestrator.core.group.ledger import HOUR, Account, Amounts, Meter, Reading, ReportPeriod
 from orchestrator.core.group.review import Siblings
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.core.polling.evidence import Ad
@@ -34,12 +34,14 @@ _MOST_RUNS = 50_000
 
 @dataclass
 class _Books:
-    since: float
+    period: ReportPeriod
     now: float
     of_hosts: bool
     totals: dict[tuple[Account, str], Amounts] = field(default_factory=lambda: defaultdict(Amounts))
+    earlier: dict[tuple[Account, str], Amounts] = field(default_factory=lambda: defaultdict(Amounts))
     runs: list[HostRun] = field(default_factory=list)
     is_complete: bool = True
+    has_earlier: bool = True  # the period before is complete too
 
     def add(self, readings: Iterable[tuple[Meter | None, Reading]], until: float) -> None:
         """Add what has not been charged yet. A running job counts as one job."""
@@ -49,60 +51,77 @@ class _Books:
             if reading.spent.running_since:
                 charges.append(ledger.Charge(reading.account, reading.host, until, Amounts(jobs=1)))
         for line, amounts in ledger.lines(charges, self.now).items():
-            if line.start >= self.since and self.of_hosts == (not line.account.user):
-                self.totals[line.account, line.host] = self.totals[line.account, line.host].plus(amounts)
+            if self.period.before <= line.start < self.period.until and self.of_hosts == (
+                not line.account.user
+            ):
+                totals = self.totals if line.start >= self.period.since else self.earlier
+                totals[line.account, line.host] = totals[line.account, line.host].plus(amounts)
 
     def lacks(self, schedd: str, why: str) -> None:
-        self.is_complete = False
+        self.is_complete = self.has_earlier = False
         log.warning("These figures are incomplete for %s: %s", schedd, why)
 
     def check(self, schedd: str, complete_since: float, *, is_disabled: bool) -> None:
+        self.has_earlier &= complete_since <= self.period.before
         if is_disabled:
             self.lacks(schedd, "its history is turned off.")
-        elif complete_since > self.since:
+        elif complete_since > self.period.since:
             self.lacks(schedd, f"its history may have lost jobs that ended before {_moment(complete_since)}.")
 
 
-def usage(store: Store, settings: Settings, since: float, by: UsageKey, now: float) -> list[Usage]:
-    books = _books(store, settings, since, now, of_hosts=by == "host", with_runs=False)
-    names = ("sweep", "user") if by == "sweep" else (by,)
-    totals: dict[tuple[str, ...], Amounts] = defaultdict(Amounts)
-    for (account, host), amounts in books.totals.items():
-        key = tuple(host if name == "host" else getattr(account, name) for name in names)
-        totals[key] = totals[key].plus(amounts)
-    ranked = sorted(totals.items(), key=lambda pair: (-pair[1].core_seconds, pair[0]))
+def usage(store: Store, settings: Settings, period: ReportPeriod, by: UsageKey, now: float) -> list[Usage]:
+    """Whoever ran only in the period before has a row too, so that the two totals are whole."""
+    books = _books(store, settings, period, now, of_hosts=by == "host", with_runs=False)
+    names = (by, "user") if by in ("sweep", "batch") else (by,)
+
+    def summed(lines: Mapping[tuple[Account, str], Amounts]) -> dict[tuple[str, ...], Amounts]:
+        totals: dict[tuple[str, ...], Amounts] = defaultdict(Amounts)
+        for (account, host), amounts in lines.items():
+            key = tuple(host if name == "host" else getattr(account, name) for name in names)
+            if by == "batch" and account.sweep:  # condor_q shows a sweep as a batch
+                key = (account.sweep, account.user)
+            totals[key] = totals[key].plus(amounts)
+        return totals
+
+    totals, earlier = summed(books.totals), summed(books.earlier) if books.has_earlier else {}
+    ranked = sorted({*totals, *earlier}, key=lambda key: (-totals[key].core_seconds, key))
     return [
         cast(
             Usage,
             {name: value or None for name, value in zip(names, key, strict=True)}
-            | _figures(amounts)
-            | {"complete": books.is_complete},
+            | _figures(totals[key])
+            | {
+                "complete": books.is_complete,
+                "wasted_core_hours": _hours(totals[key].core_seconds - totals[key].used_core_seconds),
+                "previous_core_hours": _hours(earlier[key].core_seconds) if books.has_earlier else None,
+            },
         )
-        for key, amounts in ranked
+        for key in ranked
     ]
 
 
-def _figures(amounts: Amounts) -> dict[str, float | None]:
-    def hours(seconds: float) -> float:
-        return round(max(0, seconds) / HOUR, 6)
+def _hours(seconds: float) -> float:
+    return round(max(0, seconds) / HOUR, 6)
 
+
+def _figures(amounts: Amounts) -> dict[str, float | None]:
     is_unmeasured = amounts.gpu_seconds > 0 and amounts.measured_gpu_seconds <= 0
     return {
         "jobs": round(amounts.jobs),
         "failed": round(amounts.failed),
         "evictions": round(amounts.evictions),
-        "core_hours": hours(amounts.core_seconds),
-        "used_core_hours": hours(amounts.used_core_seconds),
-        "gpu_hours": hours(amounts.gpu_seconds),
-        "used_gpu_hours": None if is_unmeasured else hours(amounts.used_gpu_seconds),
-        "gb_hours": hours(amounts.gb_seconds),
-        "used_gb_hours": hours(amounts.used_gb_seconds),
+        "core_hours": _hours(amounts.core_seconds),
+        "used_core_hours": _hours(amounts.used_core_seconds),
+        "gpu_hours": _hours(amounts.gpu_seconds),
+        "used_gpu_hours": None if is_unmeasured else _hours(amounts.used_gpu_seconds),
+        "gb_hours": _hours(amounts.gb_seconds),
+        "used_gb_hours": _hours(amounts.used_gb_seconds),
     }
 
 
 def hosts(store: Store, settings: Settings, since: float, now: float) -> list[Host]:
     """Return the hosts, the most troubled first."""
-    books = _books(store, settings, since, now, of_hosts=True, with_runs=True)
+    books = _books(store, settings, ReportPeriod.of(since, None, now), now, of_hosts=True, with_runs=True)
     speeds = review.speeds(books.runs)
     bad = host_runs.bad_hosts(books.runs, (), now)
     found: list[Host] = [
@@ -124,15 +143,18 @@ def hosts(store: Store, settings: Settings, since: float, now: float) -> list[Ho
 
 
 def _books(
-    store: Store, settings: Settings, since: float, now: float, *, of_hosts: bool, with_runs: bool
+    store: Store, settings: Settings, period: ReportPeriod, now: float, *, of_hosts: bool, with_runs: bool
 ) -> _Books:
-    books = _Books(ledger.bucket_of(since, now).start, now, of_hosts)
+    books = _Books(period, now, of_hosts)
     with store.read() as session:
         followed = stored_history.followed(session)
         if followed:
-            books.totals.update(stored_ledger.totals(session, books.since, of_hosts=of_hosts))
+            books.totals.update(stored_ledger.totals(session, period.since, period.until, of_hosts=of_hosts))
+            books.earlier.update(
+                stored_ledger.totals(session, period.before, period.since, of_hosts=of_hosts)
+            )
             running = {state.schedd: stored_ledger.running(session, state.schedd) for state, _ in followed}
-            books.runs = stored_review.runs(session, books.since, _MOST_RUNS) if with_runs else []
+            books.runs = stored_review.runs(session, period.since, _MOST_RUNS) if with_runs else []
     for state, polled_at in followed:
         is_current = now - polled_at <= 2 * settings.poll_seconds + 5
         books.add(
@@ -143,7 +165,7 @@ def _books(
             books.lacks(state.schedd, state.error or "its history is still being read.")
             continue
         books.check(state.schedd, state.complete_since, is_disabled=state.is_disabled)
-        if now - state.read_at > settings.overdue_seconds and not state.is_disabled:
+        if min(now, period.until) - state.read_at > settings.overdue_seconds and not state.is_disabled:
             remedy = state.error or "`htco serve` catches up."
             books.lacks(state.schedd, f"its history was last read at {_moment(state.read_at)}. {remedy}")
     if not followed:
@@ -165,7 +187,7 @@ def _ask_schedds(books: _Books, settings: Settings) -> None:
         ads |= {record.mark: record.ad for record in page.records if record.ad}
         readings = [(ad, reading) for ad in ads.values() if (reading := ledger.read(ad, is_record=True))]
         books.add(((None, reading) for _, reading in readings), books.now)
-        books.runs += filter(None, (_run(ad, reading, books.since) for ad, reading in readings))
+        books.runs += filter(None, (_run(ad, reading, books.period.since) for ad, reading in readings))
     books.runs.sort(key=lambda run: run.ended_at or books.now)
 
 

@@ -193,9 +193,7 @@ def _command(expansion: Expansion, index: int, row: Row) -> str | None:
         return None
 
 
-def why_none(store: Store, sweep: Sweep, choice: Choice, verb: str) -> str:
-    """`verb` is what was to be done to the chosen items, such as `retry`."""
-    name = sweep.name
+def unknown_parameter(store: Store, sweep: Sweep, choice: Choice) -> str | None:
     with store.read() as session:
         columns = list(sweeps.item(session, sweep, items.total(session, sweep.id) - 1).row.params)
     for condition in choice.where:
@@ -203,7 +201,15 @@ def why_none(store: Store, sweep: Sweep, choice: Choice, verb: str) -> str:
             known = (
                 f"Its parameters are {', '.join(columns)}." if columns else "Its items have no parameters."
             )
-            return f"No item of {name} has a parameter {condition.name}. {known}"
+            return f"No item of {sweep.name} has a parameter {condition.name}. {known}"
+    return None
+
+
+def why_none(store: Store, sweep: Sweep, choice: Choice, verb: str) -> str:
+    """`verb` is what was to be done to the chosen items, such as `retry`."""
+    name = sweep.name
+    if unknown := unknown_parameter(store, sweep, choice):
+        return unknown
     for part, lack in _parts(choice):
         if not any(pages(store, sweep, part)):
             return f"No item of {name} {lack}."

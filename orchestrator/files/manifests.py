@@ -98,13 +98,14 @@ class Draft:
     `basis` stands for the parents as they are. A draft that was begun on another basis is left to `clean`.
     """
 
-    def __init__(self, path: str, basis: str) -> None:
+    def __init__(self, path: str, basis: str, *, is_private: bool) -> None:
         self._path = path
+        self._mode = 0o600 if is_private else 0o666  # it has every parameter of the parents' items
         self._draft = f"{path}.{basis}.part"
 
     def last_entry(self) -> dict[str, Any] | None:
         """Return the draft's last whole entry, and cut off what a kill has left of a further line."""
-        paths.add_to_hidden(Path(self._draft), Path.touch)
+        paths.add_to_hidden(Path(self._draft), lambda path: path.touch(self._mode))
         with open(self._draft, "ab+") as file:
             if not file.tell():
                 return None

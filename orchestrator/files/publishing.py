@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, cast
 
 from orchestrator.core.group import feed
 from orchestrator.core.group.feed_overlay import JobRow
-from orchestrator.core.lifecycle.states import JobState, SweepState
+from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
 from orchestrator.errors import HtcoError
-from orchestrator.host import access, group_folder, service
+from orchestrator.host import autostart, group_folder, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Session, Store
 from orchestrator.store.group.snapshot import Snapshot, SweepRow, take_snapshot
-from orchestrator.store.status import queries, standstill
+from orchestrator.store.status import failure_groups, queries, standstill
 from orchestrator.store.sweeps import sweeps
 
 log = logging.getLogger(__name__)
@@ -26,15 +26,13 @@ class GroupPage(NamedTuple):
     user: str  # the user who runs the group's service
 
 
-def publish(
-    home: Home, settings: Settings, store: Store, user: str, now: float, *, is_alive: bool = True
-) -> None:
+def publish(home: Home, settings: Settings, store: Store, now: float, *, is_alive: bool = True) -> None:
     """Unless the service `is_alive`, a feed with work to do keeps its age, so that its silence shows."""
     folder = settings.group_folder
     if folder is None:
         return
     with store.read() as session:
-        ours = gather(session, home, settings, user, now)
+        ours = gather(session, home, settings, now)
     modified_at = None
     if ours.is_busy and not is_alive:
         own = group_folder.own_name(home, group_folder.FEED)
@@ -51,7 +49,7 @@ def publish_unless_served(home: Home, settings: Settings, store: Store, now: flo
     """A halted sweep's service has left, so only the command that ends the sweep can tell the group."""
     if settings.group_folder and home.is_served_here and not service.running(home):
         try:
-            publish(home, settings, store, service.account(), now, is_alive=False)
+            publish(home, settings, store, now, is_alive=False)
         except HtcoError as error:
             log.warning("%s", error)
 
@@ -65,7 +63,7 @@ def group_page(home: Home, settings: Settings) -> GroupPage | None:
     return None
 
 
-def gather(session: Session, home: Home, settings: Settings, user: str, now: float) -> feed.Feed:
+def gather(session: Session, home: Home, settings: Settings, now: float) -> feed.Feed:
     snapshot = take_snapshot(session, now=now, settings=settings, only_ours=True)
     # With a shared database, each service speaks for its own schedds.
     served = [schedd for schedd in snapshot.schedds if schedd.home == home.id]
@@ -81,7 +79,7 @@ def gather(session: Session, home: Home, settings: Settings, user: str, now: flo
         host=home.host,
         poll_seconds=min(settings.poll_seconds, 3600),
         is_busy=bool(sweeps.busy_schedds(session, home.id)),
-        token_hash=feed.token_hash(user, access.token(home, "group")),
+        has_autostart=autostart.is_on(home),
         caps={schedd.name: schedd.cap for schedd in served if schedd.cap is not None},
         sweeps=[_sweep(session, snapshot, row, counters[row.name], now) for row in ours],
         figures=figures,
@@ -107,6 +105,8 @@ def _sweep(
     stuck = standstill.of_sweep(session, sweep, now) if row.state is SweepState.ACTIVE else None
     idle = next((idle for idle in snapshot.idle if idle.sweep_id == row.id), None)
     sums = next((sums for sums in snapshot.efficiency if sums.is_ours and sums.sweep == row.name), None)
+    has_failures = status.counts[ItemState.FAILED] or status.counts[ItemState.UNKNOWN]
+    causes = failure_groups.causes(session, sweep) if has_failures else {}
     return feed.Sweep(
         name=row.name,
         schedd=row.schedd,
@@ -126,6 +126,10 @@ def _sweep(
         idle_since=idle.oldest_since if idle else None,
         cpu_efficiency=sums.cpu_ratio if sums else None,
         memory_efficiency=sums.memory_ratio if sums else None,
+        causes=causes,
+        failed_jobs=failure_groups.jobs_that_exited_well(session, sweep, feed.MOST_FAILED_JOBS)
+        if causes
+        else [],
         counters=counters,
     )
 

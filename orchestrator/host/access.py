@@ -8,7 +8,7 @@ from urllib.parse import quote
 from orchestrator.errors import UnavailableError
 from orchestrator.host.home import Home
 
-Purpose = Literal["page", "metrics", "group"]
+Purpose = Literal["page", "metrics"]
 
 _SHORTEST = 16
 

@@ -1,8 +1,9 @@
-"""The files in `group_folder`: members' feeds, and the notice in which the group's service names itself.
+"""The files in `group_folder`: members' feeds and tokens, and the notice of the group's service.
 
 Any member can put anything there. A file's Unix owner is the only thing about it that is believed.
 """
 
+import hashlib
 import os
 import pwd
 import re
@@ -25,6 +26,7 @@ from orchestrator.system import atomic, folders
 
 FEED = ".json"
 NOTICE = ".notice"
+_TOKEN = ".token"
 MOST_FEEDS = 10  # this limit and the next hold for each user
 _MOST_BYTES = 2 * feed.MOST_BYTES
 _STALE_SECONDS = 7 * 86400
@@ -184,3 +186,43 @@ def notices(home: Home, folder: Path) -> list[tuple[str, PageNotice]]:
         with suppress(BadFeedError, ValidationError):
             valid.append((entry.user, PageNotice.model_validate_json(read(folder, entry))))
     return valid
+
+
+class MemberToken(NamedTuple):
+    """A file that only its owner can read, named after the hash of the token in it.
+
+    So the group's service can check a token that it cannot read, and deleting the file revokes it at once.
+    """
+
+    user: str
+    name: str
+
+
+def _token_name(user: str, token: str) -> str:
+    return hashlib.sha256(f"{user}\n{token}".encode(errors="replace")).hexdigest() + _TOKEN
+
+
+def tokens(folder: Path) -> list[MemberToken]:
+    private = stat.S_IFREG | 0o600
+    found = (
+        one for one in entries(folder, _TOKEN) if (one.status.st_mode, one.status.st_nlink) == (private, 1)
+    )
+    return [MemberToken(entry.user, entry.name) for entry in found]
+
+
+def holder_of(folder: Path, token: str) -> MemberToken | None:
+    return next((one for one in tokens(folder) if one.name == _token_name(one.user, token)), None)
+
+
+def own_token(folder: Path) -> tuple[str, Path]:
+    """Return this account's token and its file, which is made on first use."""
+    user = _user(os.geteuid())
+    for one in tokens(folder):
+        if one.user == user:
+            token = (folder / one.name).read_text(errors="replace").strip()
+            if one.name == _token_name(user, token):
+                return token, folder / one.name
+    token = secrets.token_hex(24)
+    with atomic.writing(path := folder / _token_name(user, token)) as file:
+        file.write(f"{token}\n".encode())
+    return token, path

@@ -32,6 +32,11 @@ class Home:
     def log(self) -> Path:
         return self.path / "service.log"
 
+    @property
+    def has_work(self) -> Path:
+        """This file is there while the service is wanted, also after a kill or a reboot."""
+        return self.path / "has-work"
+
     @cached_property
     def id(self) -> str:
         """The id tells this service's jobs and Redis keys from those of any other."""

@@ -1,5 +1,6 @@
 """Whether the service outlives its user's login, and how the user's own systemd can see to that."""
 
+import json
 import os
 import pwd
 import subprocess
@@ -86,3 +87,8 @@ def _output(*command: str) -> str | None:
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_SECONDS, check=True
         ).stdout
     return None
+
+
+def unit_word(text: str) -> str:
+    """systemd reads the escapes of C within quotes, and expands a percent sign everywhere."""
+    return json.dumps(text, ensure_ascii=False).replace("%", "%%")

@@ -1,35 +1,25 @@
-"""Write the files for Prometheus, Alertmanager, Grafana and systemd, with this service's addresses."""
+"""Write the files for Prometheus, Alertmanager, Grafana and systemd, and keep those that were edited."""
 
 import hashlib
 import json
-import os
-import re
-import sys
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import bcrypt
 
 from orchestrator.errors import InputError
-from orchestrator.host import access, service, shipped
+from orchestrator.host import autostart, monitoring_texts
 from orchestrator.host.home import Home
+from orchestrator.host.monitoring_texts import Wishes
 from orchestrator.host.settings import Settings
+from orchestrator.system import atomic
 
-MANIFEST = ".written.json"  # the digest of each file as it was written, which tells edits from upgrades
-
-# The shipped files have these texts, so that they also work unchanged in a checkout.
-_TARGET = "127.0.0.1:19618"
-_OWN_RUNBOOKS = "docs/runbooks.md#"  # for alerts that fire while the service cannot serve its own
-_ANY_WATCHER = 'htco_service_info{watching="true"}'
-_IF_IT_WATCHED = f"\n          and on (job, instance) last_over_time({_ANY_WATCHER}[7d])"
-_SOURCES = {
-    "deploy/prometheus": "prometheus",
-    "deploy/systemd": "systemd",
-    "grafana/dashboards": "grafana/dashboards",
-    "grafana/provisioning": "grafana/provisioning",
-}
-# A unit reads no profile. Settings that hold a password stay out of it.
-_CARRIED = re.compile(r"CONDOR_CONFIG|PATH|HTCO_(?!HOME$|REDIS_URL$|DATABASE_URL$)\w+")
-_URL = re.compile(r"https?://[A-Za-z0-9_.:\[\]-]+")
+# It has the digest of each file as it was written, which tells edits from upgrades, and the options.
+MANIFEST = ".written.json"
+PASSWORD = "prometheus/password"
+_LOGIN = "prometheus/web.yml"
 
 Outcome = Literal["written", "unchanged", "kept"]
 
@@ -37,24 +27,28 @@ Outcome = Literal["written", "unchanged", "kept"]
 class Written(NamedTuple):
     url: str
     files: dict[str, Outcome]
+    admin: str
+    members: list[str]
+    left_out: list[str]  # the variables that may hold a secret, and so are not in the units
 
 
-def write(home: Home, settings: Settings, folder: Path, url: str | None, *, force: bool) -> Written:
-    """`url` is where people reach the page. A file that was edited is kept, and ours goes beside it."""
+def write(home: Home, settings: Settings, folder: Path, given: Mapping[str, Any], *, force: bool) -> Written:
+    """Options that are not `given` stay as they were. An edited file is kept, with ours beside it."""
     home.prepare()
     folder = folder.absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder, which need not exist yet.")
     manifest = _manifest(folder)
-    target = _target(home, settings)
-    url = url or manifest.get("--url")
-    if url and not _URL.fullmatch(url := url.rstrip("/")):
-        raise InputError(
-            f"{url!r} is no address of a page. Write it without a path: https://htco.example.org"
-        )
-    page = url or f"http://{target}"
+    options = {
+        name: manifest[flag] for name in Wishes.model_fields if (flag := _flag(name)) in manifest
+    } | dict(given)
+    wishes = Wishes.of(options)
+    texts = monitoring_texts.render(home, settings, wishes)
+    for private in ("data", "prometheus"):
+        (folder / private).mkdir(parents=True, exist_ok=True)
+        (folder / private).chmod(0o700)
     outcomes: dict[str, Outcome] = {}
-    for name, text in sorted(_files(home, settings, folder, target, page).items()):
+    for name, text in sorted(texts.files.items()):
         path = folder / name
         content = text.encode()
         present = _digest(path.read_bytes()) if path.exists() else None
@@ -66,12 +60,31 @@ def write(home: Home, settings: Settings, folder: Path, url: str | None, *, forc
             _put(path, content)
         else:
             outcomes[name] = "kept"
+            path.chmod(path.stat().st_mode & 0o700)  # an earlier release may have written a secret into it
             _put(beside, content)
             continue
         manifest[name] = _digest(content)
         beside.unlink(missing_ok=True)
-    _put(folder / MANIFEST, json.dumps(manifest | ({"--url": url} if url else {}), indent=1).encode())
-    return Written(page, outcomes)
+    _write_login(folder)
+    manifest |= {_flag(name): str(value) for name, value in options.items()}
+    _put(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
+    home.replace(autostart.MONITORING, str(folder))
+    return Written(texts.page, outcomes, texts.admin, texts.members, texts.left_out)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _write_login(folder: Path) -> None:
+    """The password is made once. Whoever edits or deletes its file gets a login to match."""
+    path = folder / PASSWORD
+    password = (path.read_bytes().strip() if path.exists() else b"") or secrets.token_hex(16).encode()
+    if len(password) > 72:
+        raise InputError(f"The password in {path} is longer than 72 bytes. Shorten it, or delete the file.")
+    _put(path, password)
+    hashed = bcrypt.hashpw(password, bcrypt.gensalt(10)).decode()
+    _put(folder / _LOGIN, f"basic_auth_users:\n  admin: {json.dumps(hashed)}\n".encode())
 
 
 def _manifest(folder: Path) -> dict[str, str]:
@@ -87,68 +100,5 @@ def _digest(content: bytes) -> str:
 
 def _put(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-
-
-def _target(home: Home, settings: Settings) -> str:
-    host, port = settings.address
-    if not port:
-        running = service.running(home)
-        if running is None or not running.url:
-            raise InputError('Prometheus needs a fixed port. Set one, as in listen = "127.0.0.1:19618".')
-        port = int(running.url.rpartition(":")[2])
-    host = home.host if host in ("0.0.0.0", "::") else host
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _files(home: Home, settings: Settings, folder: Path, target: str, page: str) -> dict[str, str]:
-    files = {
-        f"{place}/{path.relative_to(shipped.ROOT / source)}": path.read_text("utf-8")
-        for source, place in _SOURCES.items()
-        for path in (shipped.ROOT / source).rglob("*.*")
-    }
-    files["runbooks.html"] = shipped.runbooks_page()
-    files["compose.yml"] = (shipped.ROOT / "deploy/compose.yml").read_text("utf-8")
-
-    def fill(name: str, *pairs: tuple[str, str]) -> None:
-        for old, new in pairs:
-            assert old in files[name], f"{name} no longer has {old!r}"
-            files[name] = files[name].replace(old, new)
-
-    fill("compose.yml", ("../grafana/", "./grafana/"), ("-f deploy/compose.yml ", ""))
-    fill("prometheus/prometheus.yml", (_TARGET, target))
-    if settings.metrics_need_token:
-        access.token(home, "metrics")
-        path = json.dumps(str(access.token_path(home, "metrics")))
-        files["prometheus/prometheus.yml"] += f"    authorization:\n      credentials_file: {path}\n"
-    fill(
-        "prometheus/alerts.yml",
-        (f"http://{_TARGET}", page),
-        (_OWN_RUNBOOKS, f"{(folder / 'runbooks.html').as_uri()}#"),
-        (_IF_IT_WATCHED, ""),
-        (_ANY_WATCHER, f'htco_service_info{{service="{home.id}"}}'),
-    )
-    start = _start_lines(home, os.environ)
-    fill(
-        "systemd/htco-user.service",
-        ("ConditionHost=%H", f"ConditionHost={home.host}"),
-        ("ExecStart=%h/.local/share/htco/bin/htco serve", start),
-    )
-    fill(
-        "systemd/htco.service",
-        ("User=htco\n", f"User={service.account()}\n"),
-        ("ExecStart=/opt/htco/bin/htco serve", start),
-    )
-    return files
-
-
-def _start_lines(home: Home, environment: Mapping[str, str]) -> str:
-    variables = {name: value for name, value in sorted(environment.items()) if _CARRIED.fullmatch(name)}
-    lines = [f"Environment={_word(f'{name}={value}')}" for name, value in variables.items()]
-    lines.append(f"Environment={_word(f'HTCO_HOME={home.path}')}")
-    return "\n".join([*lines, f"ExecStart={_word(sys.executable)} -P -m orchestrator serve"])
-
-
-def _word(text: str) -> str:
-    """systemd reads the escapes of C within quotes, and expands a percent sign everywhere."""
-    return json.dumps(text, ensure_ascii=False).replace("%", "%%")
+    with atomic.writing(path, 0o700 if content.startswith(b"#!") else 0o600, sync=False) as file:
+        file.write(content)

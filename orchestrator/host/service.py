@@ -150,9 +150,13 @@ def command(
 
 
 def spawn(
-    home: Home, *flags: str, inherited: Mapping[str, str] = os.environ, in_a_scope: bool = False
+    home: Home,
+    *flags: str,
+    inherited: Mapping[str, str] = os.environ,
+    in_a_scope: bool = False,
+    on_demand: bool = True,
 ) -> subprocess.Popen[bytes]:
-    arguments, environment = command(home, "--on-demand", *flags, inherited=inherited)
+    arguments, environment = command(home, *["--on-demand"] * on_demand, *flags, inherited=inherited)
     with home.log.open("ab") as output:
         started = subprocess.Popen(
             [*logout.IN_A_SCOPE, *arguments] if in_a_scope else arguments,
@@ -211,6 +215,8 @@ def stop(home: Home, *, for_good: bool = True) -> bool:
                 if time.monotonic() > deadline:
                     process.kill()
                 time.sleep(0.05)
+    if for_good:
+        home.has_work.unlink(missing_ok=True)
     return process is not None
 
 

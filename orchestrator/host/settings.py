@@ -1,9 +1,12 @@
-"""Settings: `config.toml` in the state folder, overridden by `HTCO_<NAME>`."""
+"""Settings: the group's `defaults.toml`, below `config.toml` in the state folder, below `HTCO_<NAME>`."""
 
 import json
+import logging
 import os
 import re
+import stat
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -29,8 +32,25 @@ from orchestrator.core.recovery.rules import HoldRule
 from orchestrator.errors import InputError
 from orchestrator.host.home import Home
 from orchestrator.options import Count, Options, Positive, describe
+from orchestrator.system import folders
+
+log = logging.getLogger(__name__)
 
 _PREFIX = "HTCO_"
+GROUP_DEFAULTS = "defaults.toml"
+# These are all that the group's file may set. None of them runs a command or sends data.
+_OF_THE_GROUP = (
+    *("cap", "hold_rules", "defaults.accounting_group", "defaults.retries", "defaults.retry_on"),
+    *(
+        "defaults.no_retry_on",
+        "defaults.eviction_retries",
+        "defaults.hold_retries",
+        "defaults.backoff_seconds",
+    ),
+    *("defaults.max_memory", "defaults.max_disk", "defaults.max_failures", "defaults.halt_after"),
+    *("defaults.max_queued", "defaults.max_running", "defaults.timeout"),
+)
+_MOST_BYTES = 2**16
 
 
 def _names(value: Any) -> Any:
@@ -97,6 +117,7 @@ class Settings(BaseSettings):
     use_systemd: bool = True
     metrics_job_limit: Count = 1000
     metrics_need_token: bool = False
+    repair_my_jobs: bool = False
     watch_users: Names = ()
     watch_groups: Names = ()
     watch_constraint: str | None = None
@@ -144,6 +165,9 @@ class Settings(BaseSettings):
     def watches(self) -> bool:
         return bool(self.watch_users or self.watch_groups or self.watch_constraint)
 
+    def users_followed(self, account: str) -> tuple[str, ...]:
+        return (*self.watch_users, *[account] * self.repair_my_jobs)
+
     @property
     def reads_feeds(self) -> bool:
         return self.watches and self.group_folder is not None
@@ -159,32 +183,120 @@ class Settings(BaseSettings):
 
 
 def load_settings(home: Home) -> Settings:
+    own = _read(home.config)
+    settings = _validated(own, f"{home.config} and from {_PREFIX}* variables")
+    try:
+        return _validated(_below(own, shared), "") if (shared := group_defaults(settings)) else settings
+    except InputError as error:  # the admin's mistake must not stop every member
+        _warn_once(f"The group's defaults are not used. {error}")
+        return settings
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _validated(values: dict[str, Any], source: str) -> Settings:
     known = [*Settings.model_fields, *Defaults.model_fields, *SiteRule.model_fields]
     # pydantic passes over a misspelt variable; handing it in makes it the same error as a misspelt key.
-    names = {
-        name.removeprefix(_PREFIX).lower().partition("__")[0]
-        for name in os.environ
-        if name.startswith(_PREFIX)
-    }
+    names = {name.partition(".")[0] for name in _variables()}
     strays: dict[str, Any] = dict.fromkeys(names - {"home", *Settings.model_fields}, "")
     try:
-        return Settings(**_read(home.config) | strays)
+        return Settings(**values | strays)
     except ValidationError as error:
         problem = describe(error, "setting", known)
     except SettingsError as error:
         problem = f"{error}; give it as JSON."
-    raise InputError(f"{problem} Settings come from {home.config} and from {_PREFIX}* variables.")
+    raise InputError(f"{problem} Settings come from {source or GROUP_DEFAULTS}.")
+
+
+def _variables() -> dict[str, str]:
+    """Return our variables' names, by the dotted name of their setting."""
+    ours = (name for name in os.environ if name.startswith(_PREFIX))
+    return {name.removeprefix(_PREFIX).lower().replace("__", "."): name for name in ours}
+
+
+def _dotted(values: dict[str, Any]) -> list[str]:
+    inner = values.get("defaults")
+    if not isinstance(inner, dict):
+        return list(values)
+    return [*(name for name in values if name != "defaults"), *(f"defaults.{name}" for name in inner)]
+
+
+def _below(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    """The first hold rule that matches wins."""
+    rules = shared.get("hold_rules", [])
+    return (
+        shared
+        | own
+        | {
+            "defaults": shared.get("defaults", {}) | own.get("defaults", {}),
+            "hold_rules": own.get("hold_rules", []) + rules if isinstance(rules, list) else rules,
+        }
+    )
+
+
+def group_defaults(settings: Settings) -> dict[str, Any]:
+    """Any member can put a file into the group's folder, so only one of the folder's owner is believed."""
+    folder = settings.group_folder
+    if folder is None or folders.why_unreachable(str(folder)):  # the feed's task reports that
+        return {}
+    path = folder / GROUP_DEFAULTS
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            status = os.fstat(file.fileno())
+            if (
+                status.st_uid != folder.stat().st_uid
+                or status.st_nlink > 1
+                or not stat.S_ISREG(status.st_mode)
+            ):
+                raise InputError(f"{path} is no plain file of the folder's owner, who should replace it.")
+            if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                raise InputError(f"Others can write {path}. Its owner should run `chmod go-w` on it.")
+            if status.st_size > _MOST_BYTES:
+                raise InputError(f"{path} is larger than {_MOST_BYTES:,} bytes.")
+            values = _parse(path, file.read(_MOST_BYTES))
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. It must be a plain file.") from None
+    if others := [name for name in _dotted(values) if name not in _OF_THE_GROUP]:
+        raise InputError(f"{path} may not set {others[0][:100]!r}. docs/admin.md lists what it may.")
+    return values
+
+
+def origins(home: Home, settings: Settings) -> dict[str, str]:
+    """Where each value that is not a default comes from. Raises if the group's file cannot be used."""
+    own, shared = _read(home.config), group_defaults(settings)
+    _validated(_below(own, shared), "")
+    found = dict.fromkeys(_dotted(shared), f"{settings.group_folder}/{GROUP_DEFAULTS}")
+    for name in _dotted(own):
+        found[name] = (
+            f"{home.config}, and then {found[name]}"
+            if name == "hold_rules" and name in found
+            else str(home.config)
+        )
+    return found | {
+        name: "the environment"
+        for name, variable in _variables().items()
+        if name != "home" and os.environ[variable]
+    }
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        # Notepad and PowerShell write byte order marks. Comments may be in any encoding.
-        return tomllib.loads(data.decode(json.detect_encoding(data), errors="replace"))
+        return _parse(path, path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _parse(path: Path, data: bytes) -> dict[str, Any]:
+    try:
+        # Notepad and PowerShell write byte order marks. Comments may be in any encoding.
+        return tomllib.loads(data.decode(json.detect_encoding(data), errors="replace"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path} is not valid TOML: {error}. Lines look like `cap = 200` or `schedd = "a"`.'

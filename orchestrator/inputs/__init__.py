@@ -1,6 +1,7 @@
 """Whatever users describe a sweep with, resolved into a description and a stream of rows."""
 
 import os
+import stat
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -89,6 +90,14 @@ def load(
     return Input(description=resolved, rows=rows, name=name, warnings=warnings, split=cut)
 
 
+def _is_private(source: object) -> bool:
+    return (
+        isinstance(source, str | os.PathLike)
+        and os.path.isfile(source)
+        and not os.stat(source).st_mode & stat.S_IROTH
+    )
+
+
 def _without_items(statement: Statement) -> Statement:
     return replace(statement, queue=statement.queue and replace(statement.queue, spool=None))
 
@@ -133,6 +142,7 @@ def _resolve(
         macros=built_in,
         max_queued=max_queued[0],
         max_idle=max_idle[0],
+        is_private=_is_private(path) or _is_private(table),
         parts=split.parts if split and split.sizes else None,
     )
     return resolved, rows

@@ -326,3 +326,54 @@ tests:
     promql_expr_test:
       - { eval_time: 5m, expr: 'sum(user:htco_used_cores:sum{user="ada"})', exp_samples: [value: 4] }
       - { eval_time: 5m, expr: 'sum(sweep:htco_used_cores:ratio{sweep="scan"})', exp_samples: [value: 0.25] }
+
+  - name: HtcoBatchStopped
+    interval: 1m
+    input_series:
+      - { series: 'htco_batch_stopped{user="ada",batch="a.dag+1",kind="dag",reason="why"}', values: _x10 1x59 stale }
+      - { series: 'htco_batch_ended_jobs{user="ada",batch="a.dag+1",outcome="failed"}', values: _x10 9x59 stale }
+      - { series: 'htco_batch_ended_jobs{user="ada",batch="a.dag+1",outcome="done"}', values: _x10 0x59 stale }
+    promql_expr_test:
+      - { eval_time: 10m, expr: &HtcoBatchStopped 'count(ALERTS{alertstate="firing",user="ada"})', exp_samples: [] }
+      - { eval_time: 65m, expr: *HtcoBatchStopped, exp_samples: [value: 1] }
+      - { eval_time: 75m, expr: *HtcoBatchStopped, exp_samples: [] }
+
+  - name: work that ends with a large share of failures is one alert
+    interval: 1m
+    input_series:
+      - { series: 'htco_batch_ended_jobs{user="ada",sweep="scan",outcome="failed"}', values: 12x9 }
+      - { series: 'htco_batch_ended_jobs{user="ada",sweep="scan",outcome="done"}', values: 18x9 }
+      - { series: 'htco_batch_ended_jobs{user="bob",batch="fit",outcome="failed"}', values: 25x9 }
+      - { series: 'htco_batch_ended_jobs{user="bob",batch="fit",outcome="done"}', values: 5x9 }
+      - { series: 'htco_batch_latest_jobs{user="bob",batch="fit",outcome="failed"}', values: 20x9 }
+      - { series: 'htco_batch_latest_jobs{user="bob",batch="fit",outcome="done"}', values: 0x9 }
+      - { series: 'htco_batch_ended_jobs{user="eve",sweep="big",outcome="failed"}', values: 12x9 }
+      - { series: 'htco_batch_ended_jobs{user="eve",sweep="big",outcome="done"}', values: 988x9 }
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (user) (ALERTS{alertname="HtcoBatchFailing",alertstate="firing"})
+        exp_samples: [{ labels: '{user="ada"}', value: 1 }, { labels: '{user="bob"}', value: 1 }]
+
+  - name: an outage resolves nothing and restarts no timer
+    interval: 1m
+    input_series:
+      - { series: 'up{job="htco",instance="a"}', values: 1x9 0x59 1x19 }
+      - { series: 'htco_up_to_date{job="htco",instance="a"}', values: 1x9 stale _x59 1x19 }
+      - { series: 'htco_held_jobs{job="htco",instance="a",user="ada",cause="memory"}', values: 3x9 stale _x59 3x9 0x9 }
+      - { series: 'htco_running_jobs{job="htco",instance="a",user="ada",verdict="gpu_idle"}', values: 1x9 stale _x59 1x9 0x9 }
+    promql_expr_test:
+      - { eval_time: 11m, expr: &outage 'count(ALERTS{user="ada",alertstate="firing"})', exp_samples: [value: 1] }
+      - { eval_time: 69m, expr: *outage, exp_samples: [value: 2] }
+      - { eval_time: 71m, expr: *outage, exp_samples: [value: 2] }
+      - { eval_time: 85m, expr: *outage, exp_samples: [] }
+
+  - name: a hung job is one alert, and a deliberate hold is none
+    interval: 1m
+    input_series:
+      - { series: 'htco_held_jobs{user="ada",cause="person"}', values: 110x59 }
+      - { series: 'htco_slow_jobs{user="ada",sweep="scan"}', values: 1x59 }
+      - { series: 'htco_running_jobs{user="ada",sweep="scan",verdict="stalled"}', values: 1x59 }
+    promql_expr_test:
+      - eval_time: 50m
+        expr: count by (alertname) (ALERTS{user="ada"})
+        exp_samples: [{ labels: '{alertname="HtcoJobsStalled"}', value: 1 }]

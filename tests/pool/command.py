@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
@@ -101,6 +101,11 @@ class Htco:
 
     def get(self, path):
         return get(self.service["url"].rstrip("/") + path)
+
+    def page(self, path):
+        self("status")  # It makes the token.
+        headers = {"Authorization": f"Bearer {(self.home / 'page-token').read_text().strip()}"}
+        return get(Request(self.service["url"].rstrip("/") + path, headers=headers))
 
     def service_processes(self):
         """The supervisor and all below it; none if service.json has outlived it."""

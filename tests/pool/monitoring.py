@@ -70,14 +70,14 @@ class Monitoring:
         self.notifications = []
         hook = Flask(__name__)
         hook.post("/")(lambda: self.notifications.append(request.json) or "")
-        alertmanager = self._start_alertmanager(stack, folder, stack.enter_context(serving(hook)))
+        alertmanager = self._start_alertmanager(stack, folder, source, stack.enter_context(serving(hook)))
 
         rules = re.sub(r"(?m)^( +for): .*", r"\1: 1s", (source / "alerts.yml").read_text())
-        (folder / "alerts.yml").write_text(rules)
+        (folder / "alerts.yml").write_text(re.sub(r"(keep_firing_for): .*", r"\1: 1s", rules))
         shutil.copy(source / "recording.yml", folder)
         config = yaml.safe_load((source / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": interval, "evaluation_interval": interval}
-        config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
+        config["alerting"]["alertmanagers"] = [{"static_configs": [{"targets": [alertmanager]}]}]
         if targets:
             config["scrape_configs"][0]["static_configs"][0]["targets"] = targets
         (folder / "prometheus.yml").write_text(yaml.dump(config))
@@ -86,9 +86,9 @@ class Monitoring:
         wait_for(lambda: "ready to receive" in (folder / "prometheus.log").read_text(), "Prometheus")
 
     @staticmethod
-    def _start_alertmanager(stack, folder, hook):
+    def _start_alertmanager(stack, folder, source, hook):
         text = re.sub(
-            r"(group_wait|group_interval): .*", r"\1: 1s", (SHIPPED / "alertmanager.yml").read_text()
+            r"(group_wait|group_interval): .*", r"\1: 1s", (source / "alertmanager.yml").read_text()
         )
         config = yaml.safe_load(text)
         del config["global"]

@@ -29,15 +29,35 @@ def test_an_alert_says_who_and_which_command_and_has_a_runbook(name):
     annotations = ALERTS[name]["annotations"]
     assert re.search(r"\$labels\.(user|instance|host)", annotations["summary"])
     assert re.search(r"[Rr]un:.*(htco|condor_q|systemctl) ", annotations["description"])
-    page, anchor = annotations["runbook_url"].split("#")
-    assert f'<h2 id="{anchor}">{name}</h2>' in shipped.runbooks_page()
-    if name in ("HtcoServiceDown", "HtcoWrongService"):
-        assert (CHECKOUT / page).is_file()
+    assert f'<h2 id="{name.lower()}">{name}</h2>' in shipped.runbooks_page()
+    if name in ("HtcoServiceDown", "HtcoWrongService"):  # no link would open
+        assert annotations.keys() == {"summary", "description"}
     else:
-        assert page == annotations["page_url"] + "runbooks"
+        assert annotations["runbook_url"] == f"{annotations['page_url']}runbooks#{name.lower()}"
 
 
-@pytest.mark.parametrize(("labels", "receivers"), [(["user=ada"], "admin,member"), ([], "admin")])
+@pytest.mark.parametrize("name", ALERTS)
+def test_an_admin_is_told_no_command_that_only_the_owner_can_run(name):
+    annotations = ALERTS[name]["annotations"]
+    told = annotations.get("admin", annotations["description"]).rpartition("un:")[2]
+    assert not re.search(
+        r"htco (wait|resume|retry)|condor_(release|qedit)|htco \w+ \{\{ (\$labels.sweep|\.) ", told
+    )
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ALERTS if name not in {rule["alert"] for rule in GROUPS[-1]["rules"]}]
+)
+def test_an_alert_is_kept_through_an_outage(name):
+    assert ALERTS[name]["expr"].endswith(
+        f'(ALERTS{{alertname="{name}"}}) and on (job, instance) up '
+        "unless on (job, instance) htco_up_to_date == 1"
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "receivers"), [(["user=ada"], "admin,member"), (["user=adam"], "admin"), ([], "admin")]
+)
 def test_alertmanager_routes_by_user(labels, receivers):
     config = f"--config.file={PROMETHEUS / 'alertmanager.yml'}"
     assert (
@@ -66,6 +86,6 @@ def test_compose_has_no_default_password_and_nothing_public():
         services["alertmanager"]["command"]
     )
     assert services["grafana"]["environment"]["GF_SERVER_HTTP_ADDR"] == "127.0.0.1"
-    assert re.fullmatch(r"\$\{\w+:\?.+\}", services["grafana"]["environment"]["GF_SECURITY_ADMIN_PASSWORD"])
-    sources = [volume.split(":")[0] for service in services.values() for volume in service["volumes"]]
-    assert all((CHECKOUT / "deploy" / source).is_dir() for source in sources if source.startswith("."))
+    assert "GF_SECURITY_ADMIN_PASSWORD__FILE" in services["grafana"]["environment"]
+    for name in ("prometheus", "alertmanager"):
+        assert f"--web.config.file=/etc/{name}/web.yml" in services[name]["command"]

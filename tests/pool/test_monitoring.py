@@ -134,7 +134,7 @@ def test_no_rule_fails_and_no_other_alert_fires(scene):
     assert {rule["health"] for rule in rules} == {"ok"}
     alerts = scene.monitoring.query(f'ALERTS{{instance="{scene.instance}"}}')
     firing = {labels["alertname"] for labels, _ in alerts}
-    assert firing - {"HtcoJobsSlow"} == {"HtcoJobsHeld", "HtcoJobsStalled"}
+    assert firing - {"HtcoJobsUnmatchable"} == {"HtcoJobsHeld", "HtcoJobsStalled"}
 
 
 def test_every_panel_and_variable_has_the_expected_data(scene):

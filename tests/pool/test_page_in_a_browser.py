@@ -96,6 +96,23 @@ def test_the_form_filters_items(link, browser):
     wait_for(lambda: "kind=pass" not in (items := shown(browser, "#items")) and "kind=wait" in items)
 
 
+def test_an_ended_job_says_how_it_ended_and_what_made_its_result(link, browser):
+    browser.get(link.replace("/?", "/jobs/scan:0?"))
+    assert "It ended well" in shown(browser, "#ending")
+    assert browser.find_elements("css selector", "#verdict .big") == []
+    assert "Files read: job.sh" in shown(browser, "#provenance")
+
+
+def test_a_pipelines_stages_are_shown_in_order(htco, link, browser):
+    htco("submit", htco.write("total.sub", "executable = /bin/true\nqueue").name, "--after", "scan")
+    browser.get(link.replace("/?", "/sweeps/total?"))
+    assert re.findall(r"(?m)^(scan|total) (\w+)", shown(browser, "#stages")) == [
+        ("scan", "active"),
+        ("total", "waiting"),
+    ]
+    htco("cancel", "total")
+
+
 def test_a_running_job_gets_its_verdict_and_plots(link, browser):
     browser.get(link.replace("/?", "/jobs/scan:2?"))
     wait_for(lambda: "written" in shown(browser, "#usage"))
@@ -104,7 +121,7 @@ def test_a_running_job_gets_its_verdict_and_plots(link, browser):
     assert "Not measured" not in shown(browser, "#usage")
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
+@pytest.mark.parametrize(("width", "scheme"), [(320, "dark"), (1280, "light")])
 def test_pages_fit_the_screen_follow_the_theme_and_load_nothing_else(link, browser, width, scheme):
     size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)

@@ -5,12 +5,14 @@ The tests share one scene and run in order. Prometheus runs on the files that `h
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import Request
@@ -136,6 +138,7 @@ TROUBLES = [
     ("HtcoHostFailing", SECOND_HOST),
     ("HtcoJobsHeld", THREE),
     ("HtcoJobsStalled", ONE),
+    ("HtcoJobsUnmatchable", THREE),
     ("HtcoSweepHalted", TWO),
 ]
 
@@ -185,11 +188,13 @@ def test_a_members_mail_has_the_reason_a_command_that_works_and_links_that_open(
 
 
 def test_a_member_sees_only_their_own_jobs_on_the_groups_page(scene):
+    told = scene.one("status").stdout
+
     def page(path):
-        token = (scene.one.home / "group-token").read_text().strip()
+        token = Path(re.search(r"your token is in (\S+)\)", told)[1]).read_text().strip()
         return get(Request(scene.admin.service["url"] + path, headers={"Authorization": f"Bearer {token}"}))
 
-    assert scene.admin.service["url"] in scene.one("status").stdout
+    assert scene.admin.service["url"] in told
     home = page("/")
     assert "2 of 3" in home
     assert TWO not in home
@@ -280,7 +285,8 @@ def test_no_member_takes_the_port_unnoticed_while_the_admin_restarts(scene, htco
 
     stranger = htco_of(scene.site, THREE, listen=scene.shared["listen"])
     stranger.serve()
-    until(lambda: firing(scene), [("HtcoWrongService", "")], "the alert")
+    wait_for(lambda: ("HtcoWrongService", "") in firing(scene), "the alert")
+    assert ("HtcoSweepHalted", TWO) in firing(scene)
     stranger("stop")
     scene.service = scene.admin.serve()
     until(lambda: outcomes(scene), before, "the same counters")

@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator.api import choice
 from orchestrator.core.polling.evidence import Exit, Hold, Phase
+from orchestrator.core.recovery.orders import Edit
 from orchestrator.core.submitting.feeding import DEAF_SECONDS
 from orchestrator.files import bundle_folders
 from orchestrator.probe.exchange import PLAN, RESULTS
@@ -265,7 +266,7 @@ def test_a_bundle_that_is_evicted_after_its_last_item_is_not_run_again(rig):
 def test_a_job_that_ran_four_at_once_raises_one_items_request_by_a_quarter_of_its_own(rig):
     rig.add("s", 8, bundle=4, parallel=4, max_running=1, max_memory="256M")
     rig.tick()
-    rig.schedd.edit([rig.only_job()], mock.Mock(memory_mib=512, disk_kib=None, avoid=None, priority=None))
+    rig.schedd.edit([rig.only_job()], Edit(memory_mib=512))
     runner = Runner(rig, rig.only_job(), is_open=False)
     rig.schedd.hold(runner.job_id, Hold(34, 102, "out of memory"))
     rig.tick(2, seconds=20)

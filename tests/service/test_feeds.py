@@ -3,18 +3,21 @@
 import getpass
 import json
 import os
+import re
 from dataclasses import replace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.core.group import feed
-from orchestrator.core.polling.evidence import Exit, Phase
+from orchestrator.core.polling.evidence import Exit, Hold, Phase
+from orchestrator.errors import UnavailableError
+from orchestrator.explain import members
 from orchestrator.explain.diagnose import diagnose
 from orchestrator.explain.doctor import group_checks
 from orchestrator.files.publishing import publish
 from orchestrator.host import access, group_folder, service
-from tests.fake_schedd import FakeSchedd
+from tests.fake_schedd import PERSONS_HOLD, FakeSchedd, probes_note
 from tests.service.rig import SCHEDD, Rig
 from workers.web.exporter import scrape
 from workers.web.http import create_app
@@ -41,12 +44,12 @@ class SeenByTheAdmin(FakeSchedd):
 
 
 class Group:
-    def __init__(self, make_rig, folder):
+    def __init__(self, make_rig, folder, watched="*"):
         self.folder = folder / "group"
         self.folder.mkdir()
         self.folder.chmod(0o1770)
         self.member = Rig(folder / "member", cap=10, group_folder=self.folder)
-        self.admin = make_rig(watch_users=("*",), group_folder=self.folder)
+        self.admin = make_rig(watch_users=(watched,), group_folder=self.folder)
         self.admin.clock = self.member.clock
         self.admin.schedd = SeenByTheAdmin(self.member.schedd)
         self.admin.context = replace(self.admin.context, schedd=self.admin.schedd, clock=self.member.clock)
@@ -58,7 +61,7 @@ class Group:
     def tick(self, *, member=True, seconds=5):
         if member:
             self.member.tick()
-            publish(self.member.home, self.member.settings, self.member.store, ME, self.member.clock())
+            publish(self.member.home, self.member.settings, self.member.store, self.member.clock())
         self.admin.tick(seconds=seconds)
         self.admin.run("read_feeds")
 
@@ -105,7 +108,6 @@ def test_a_members_sweep_shows_with_each_job_once_and_nothing_private(group):
     assert group.values("htco_jobs", "user", "sweep", "state") == {f"{ME} s running": 10}
     assert group.values("htco_user_cap_jobs", "user") == {ME: 10}
     assert "secret" not in group.path.read_text()
-    assert access.token(group.member.home, "group") not in group.path.read_text()
     assert group.path.stat().st_mode & 0o777 == 0o640
 
 
@@ -264,12 +266,17 @@ def test_a_members_token_opens_only_their_own_jobs(group):
     admin = group.admin
     client = create_app(admin.home, admin.settings, admin.store).test_client()
     assert client.get("/", query_string={"token": access.token(group.member.home, "page")}).status_code == 401
-    token = access.token(group.member.home, "group")
+    token, path = group_folder.own_token(group.folder)
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert group_folder.own_token(group.folder) == (token, path)
     home = client.get("/", query_string={"token": token}, follow_redirects=True)
     assert "0 of 12" in home.text
     assert "bea" not in home.text.partition("<main>")[2]
     assert client.get("/jobs/1.0").status_code == 200
     assert {client.get(path).status_code for path in ("/users/bea", f"/jobs/{other}", "/sweeps/s")} == {403}
+    path.unlink()
+    assert client.get("/jobs/1.0").status_code == 401
+    assert client.get("/", query_string={"token": token}).status_code == 401
     everything = client.get(
         "/", query_string={"token": access.token(admin.home, "page")}, follow_redirects=True
     )
@@ -286,3 +293,95 @@ def test_a_members_token_opens_only_their_own_jobs(group):
 )
 def test_a_reason_loses_what_may_quote_a_parameter(reason, told):
     assert feed.public_reason(reason) == told
+
+
+def page(group, path, token=None):
+    admin = group.admin
+    client = create_app(admin.home, admin.settings, admin.store).test_client()
+    headers = {"Authorization": f"Bearer {token or access.token(admin.home, 'page')}"}
+    answer = client.get(path, headers=headers, follow_redirects=True)
+    assert answer.status_code == 200
+    return answer.text.partition("<main>")[2]
+
+
+def test_items_that_fail_despite_their_exit_have_a_cause_and_count_as_failed(make_rig, tmp_path):
+    group = Group(make_rig, tmp_path)
+    group.member.add("s", [f"secret{n}" for n in range(6)], expect="$(n).json")
+    group.tick()
+    group.member.run_out()
+    group.tick()
+    group.tick()
+    admin = group.admin
+    assert "secret" not in group.path.read_text()
+    assert group.values("htco_batch_ended_jobs", "sweep", "outcome") == {"s failed": 6}
+    (failure,) = members.failures(admin.store, admin.settings, f"{ME}/s", admin.clock())
+    assert (failure.cause, failure.count, failure.hosts) == ("missing_output", 6, {"a": 6})
+    overview = page(group, "/")
+    assert "sweep s has ended with 6 of 6 failed" in overview
+    assert "6 missing_output" in overview
+    assert 'href="/runbooks#htcobatchfailing"' in overview
+    assert "Failed <b>6</b>" in (theirs := page(group, f"/users/{ME}"))
+    assert "Done <b>" not in theirs
+
+
+def test_the_jobs_from_before_again_are_not_listed_under_the_new_sweep(group):
+    group.member.run_out()
+    group.tick(seconds=60)
+    group.member.add("s", ["x"], again=True)
+    group.tick()
+    group.tick()
+    assert page(group, f"/users/{ME}?sweep=s").count('href="/jobs/') == 1
+    assert page(group, f"/users/{ME}?sweep=s.1").count('href="/jobs/') == 12
+
+
+def test_a_member_who_is_not_watched_has_links_that_lead_somewhere(make_rig, tmp_path):
+    group = Group(make_rig, tmp_path, watched="bea")
+    group.admin.schedd._ads = list
+    token, _ = group_folder.own_token(group.folder)
+    assert "No job is queued" in page(group, "/", token)  # no poll has come yet
+    group.member.add("s", 1, {"periodic_release": "true"})
+    group.tick()
+    group.member.schedd.hold(job_id := group.member.only_job(), Hold(21, 0, "Not now"))
+    group.tick()
+    (link,) = re.findall(r'href="(/jobs/[^"]+)"', page(group, "/"))
+    for key in (None, token):
+        assert f"<td>{job_id}" in page(group, link, key)
+
+
+def test_a_members_page_says_that_the_schedd_or_their_service_is_silent(group):
+    group.tick(member=False, seconds=600)
+    assert '<span class="badge silent">' in page(group, f"/users/{ME}")
+
+    def fail(name):
+        raise UnavailableError("The schedd is down.")
+
+    group.admin.schedd._call = fail
+    group.admin.tick_as_the_worker()
+    assert "cannot be polled" in page(group, f"/users/{ME}")
+
+
+def test_deliberate_holds_come_last_and_fill_no_overview(group):
+    schedd = group.member.schedd
+    *held, failed = schedd.submit_by_hand(4, owner="bea")
+    for job_id in held:
+        schedd.hold(job_id, PERSONS_HOLD)
+    schedd.start(failed)
+    group.tick()
+    schedd.finish(failed, Exit(1))
+    group.tick()
+    assert "by a person" not in page(group, "/")
+    assert re.search(r'href="/jobs/([0-9.]+)', page(group, "/users/bea"))[1] == str(failed)
+
+
+def test_a_members_job_shows_what_their_probe_has_measured(group):
+    job_id = group.member.schedd.in_phase(Phase.RUNNING)[0]
+    started_at = group.member.schedd.jobs[job_id].ad.started_at
+    group.tick(seconds=600)
+    group.member.schedd.note(job_id, probes_note(started_at, group.member.clock(), final=False))
+    group.tick()
+    group.member.run("record_usage")
+    group.tick()
+    shown = page(group, f"/jobs/{job_id}")
+    assert "Not measured" not in shown
+    assert "IO: " in shown
+    assert "0 B on average" not in shown

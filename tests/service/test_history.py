@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.core.group.ledger import DAY, HOUR
+from orchestrator.core.group.ledger import DAY, HOUR, ReportPeriod
 from orchestrator.core.polling.evidence import Exit
 from orchestrator.explain import usage as explained
 from orchestrator.store.group import review
@@ -25,7 +25,8 @@ def run_unseen(rig, count, *, host="a", seconds=1, code=0):
 
 
 def usage(rig, *names, days=30):
-    (row,) = explained.usage(rig.store, rig.settings, rig.clock() - days * DAY, "user", rig.clock())
+    period = ReportPeriod.of(rig.clock() - days * DAY, None, rig.clock())
+    (row,) = explained.usage(rig.store, rig.settings, period, "user", rig.clock())
     return tuple(row[name] for name in names)
 
 

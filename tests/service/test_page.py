@@ -23,6 +23,7 @@ from orchestrator.store.tables import Item
 from tests.service.metrics_data import add_jobs
 from tests.service.rig import SCHEDD, Rig
 from workers.web.http import create_app
+from workers.web.page import sweep as sweep_page
 from workers.web.page import user
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
@@ -345,3 +346,81 @@ def test_many_run_times_are_sampled_from_the_whole_sweep(tmp_path, monkeypatch):
         found = trend.run_times(session, sweeps.get(session, "s"))
     assert (found.is_sample, len(found.seconds[JobState.DONE])) == (True, 20)
     assert set(found.seconds[JobState.DONE]) == {100, 900}
+
+
+@pytest.mark.parametrize(
+    ("search", "found"),
+    [
+        ("n>=9, n<12", [9, 10, 11]),
+        ("n>=9 failed", [10, 11]),
+        ("11", [11]),
+        ("ALERT", [10]),
+        ("failed alert(2)", [10]),
+    ],
+)
+def test_a_search_finds_what_people_type(client, search, found):
+    assert listed(client.get("/sweeps/s", query_string={"q": search})) == found
+
+
+def test_a_search_takes_a_jobs_id_and_names_a_parameter_that_it_does_not_know(busy, client):
+    job_id = busy.items()[5].attempts[0].job_id
+    assert listed(client.get("/sweeps/s", query_string={"q": job_id})) == [5]
+    assert "has a parameter m. Its parameters are n." in text(client.get("/sweeps/s?q=m%3D20"))
+
+
+def test_messages_are_counted_from_the_whole_range(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_page, "_FAILURES_READ", 30)
+    rig = Rig(tmp_path)
+    rig.add("s", 90, {"error": "err.$(n)"}, halt_after=0)
+    rig.tick(2)
+    for n in range(90):
+        (rig.folder / f"err.{n}").write_text("Error: early" if n < 60 else "Error: late")
+    rig.run_out(lambda job: Exit(1))
+    said = dict(
+        map(reversed, re.findall(r"About (\d+) items said Error: (\w+)", text(browser(rig).get("/sweeps/s"))))
+    )
+    assert {word: int(count) for word, count in said.items()} == {
+        "early": pytest.approx(60, abs=4),
+        "late": pytest.approx(30, abs=4),
+    }
+
+
+def test_a_halted_sweep_shows_what_its_items_said_and_a_retried_item_why_it_waits(tmp_path):
+    rig = Rig(tmp_path, cap=4)
+    rig.add("s", 12, {"error": "err.$(n)"}, halt_after=3)
+    rig.add("next", [None], after_each="s")
+    rig.tick(2)
+    for n in range(12):
+        (rig.folder / f"err.{n}").write_text("ImportError: No module named scipy")
+    for job_id in rig.start_all():
+        rig.schedd.finish(job_id, Exit(1))
+    rig.tick(3)
+    client = browser(rig)
+    assert "They said: ImportError: No module named scipy" in text(client.get("/"))
+    assert re.search(r"Stages s halted .* next waiting", text(client.get("/sweeps/next")))
+    assert "next is waiting." in text(client.get("/jobs/next:11"))
+    rig.retry("s", 0)
+    rig.steer("s", "pause", rig.clock())
+    assert "It will run again. s is paused." in text(client.get("/jobs/s:0"))
+    rig.schedd.is_down = True
+    rig.tick_as_the_worker()
+    assert "cannot be polled" in text(client.get("/sweeps/s"))
+
+
+def test_a_job_that_was_removed_for_its_time_is_shown_as_failed(tmp_path):
+    rig = Rig(tmp_path)
+    rig.add("s", 1, timeout=60)
+    rig.tick(2)
+    (job_id,) = rig.start_all()
+    rig.tick(seconds=61)
+    rig.schedd.hold(job_id, Hold(46, 0, "The job exceeded allowed job duration"))
+    rig.tick(4)
+    page = browser(rig).get("/jobs/s:0")
+    assert text(page).startswith(f"Job {job_id} failed")
+    assert "badge removed" not in page.text
+
+
+def test_items_of_under_a_second_fill_several_bars():
+    times = trend.RunTimes({JobState.DONE: [0.2 + n / 200 for n in range(100)]}, is_sample=False)
+    ((_, path),) = sweep_page._histogram(times, 0.2, 0.695).paths
+    assert path.count("Z") == 24

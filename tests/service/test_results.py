@@ -481,7 +481,7 @@ def test_stale_and_dropped_items_show_as_such_everywhere(rig):
     rig.tick(seconds=61)
     assert f'htco_stale_items{{sweep="s",user="{USER}"}} 1' in client.get("/metrics").text
     with rig.store.read() as session:
-        (told,) = gather(session, rig.home, rig.settings, USER, rig.clock()).sweeps
+        (told,) = gather(session, rig.home, rig.settings, rig.clock()).sweeps
     assert (told.stale, told.dropped, "in1" in told.model_dump_json()) == (1, {"done": 1}, False)
 
 

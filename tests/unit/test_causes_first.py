@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core.status import messages
 from orchestrator.core.status.forecast import seconds_left
-from orchestrator.core.sweeps.selection import Condition
+from orchestrator.core.sweeps.selection import readings
 from orchestrator.core.text import abridged, as_last_shown, first_difference, harmless
 from orchestrator.core.units import MIB
 from orchestrator.core.usage import folding
@@ -122,7 +122,9 @@ def test_long_values_keep_the_place_where_they_differ():
     ("test", "value"), [("n=1000", "1e3"), ("n=0.50", ".5"), ("n=12.5", "1.25e1"), ('n=é "a"', 'é "a"')]
 )
 def test_the_search_does_not_narrow_a_match_away(test, value):
-    (condition,) = Condition.all_in(test)
+    (condition,) = next(
+        choice for choice in readings(test, ()) if choice.where and not (choice.text or choice.message)
+    ).where
 
     assert condition.holds({"N": value})
     assert condition.telltale in value.replace(".", "")

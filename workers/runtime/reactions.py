@@ -11,7 +11,7 @@ from orchestrator.store.sweeps import large_updates, notices, sweeps
 from orchestrator.store.tables import Schedd
 
 # Tasks are sent in this order. Those of the first line take turns at the schedd, under its lock.
-AT_THE_SCHEDD = ("poll", "recover", "top_up")
+AT_THE_SCHEDD = ("poll", "recover", "top_up", "repair")
 BESIDE_IT = (
     "feed_bundles",
     "fetch",

@@ -21,7 +21,7 @@ from orchestrator.condor.submit.additions import Probe
 from orchestrator.condor.submit.launcher import launcher_text
 from orchestrator.errors import HtcoError, UnavailableError
 from orchestrator.files import publishing
-from orchestrator.host import service, succession
+from orchestrator.host import autostart, service, succession
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store import stream
@@ -51,7 +51,7 @@ class Supervisor:
         self._home = home
         self._settings = settings
         self._on_demand = on_demand
-        self._stays = stays
+        self._stays = stays or settings.repair_my_jobs
         self.installation = succession.Installation()
         # The launcher is read now, so that an upgrade cannot give jobs a probe that this code does not know.
         launcher_text()
@@ -59,7 +59,7 @@ class Supervisor:
         call_in_child(lambda: Store.open(home, settings).is_shared, seconds=86400, what="The migration")
         self._store = Store.open(home, settings)
         self._watched = expressions.watched(
-            settings.watch_users, settings.watch_groups, settings.watch_constraint
+            settings.users_followed(service.account()), settings.watch_groups, settings.watch_constraint
         )
         # The supervisor's own reads must not wait for a database that a stopped child holds.
         self._impatient = Store(self._store.engine.url, busy_seconds=1)
@@ -121,7 +121,9 @@ class Supervisor:
             while not stopping.is_set() and not has_new_settings():
                 if time.monotonic() - checked_at >= _CHECK_SECONDS:
                     checked_at = time.monotonic()
-                    if self._follow_work():
+                    has_work = self._follow_work()
+                    autostart.note_work(self._home, has_work or autostart.is_always_wanted(self._settings))
+                    if has_work:
                         busy_at = checked_at
                     elif not self._stays and checked_at - busy_at > IDLE_SECONDS:
                         log.info("No work for a minute")
@@ -261,4 +263,4 @@ class Supervisor:
             self._redis.stop(2)
             private_redis.remove_folder(self._private.socket)
         with suppress(HtcoError):  # the tasks have said why
-            publishing.publish(self._home, self._settings, self._impatient, service.account(), time.time())
+            publishing.publish(self._home, self._settings, self._impatient, time.time())

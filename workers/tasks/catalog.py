@@ -27,6 +27,7 @@ from workers.tasks.poll.look_at_pool import look_at_pool
 from workers.tasks.poll.task import poll
 from workers.tasks.records import judge, watch
 from workers.tasks.recover.task import recover
+from workers.tasks.repair import repair
 from workers.tasks.top_up.task import top_up
 from workers.tasks.usage import record_usage
 
@@ -35,8 +36,8 @@ log = logging.getLogger(__name__)
 TASKS: dict[str, Callable[..., list[str] | None]] = {
     task.__name__: task
     for task in (
-        *(poll, recover, top_up, fetch, deliver, finish_updates, merge, notify, look_at_pool, record_usage),
-        *(feed_bundles, watch, judge, publish_feed, read_feeds, follow_history, review_group),
+        *(poll, recover, top_up, repair, fetch, deliver, finish_updates, merge, notify, look_at_pool),
+        *(record_usage, feed_bundles, watch, judge, publish_feed, read_feeds, follow_history, review_group),
     )
 }
 _ERROR_SECONDS = 900

@@ -131,7 +131,8 @@ def _from_manifests(
             if not manifests.is_newer(path, changed_at):
                 with store.read() as session:
                     share = shares.of(session, item.index)
-                if not results.write(manifests.Draft(path, _editions(child, theirs)), share, deadline):
+                draft = manifests.Draft(path, _editions(child, theirs), is_private=description.is_private)
+                if not results.write(draft, share, deadline):
                     return
             manifests.make_sendable(path, description)
             listed = manifests.listed_outputs(path)

@@ -221,13 +221,13 @@ def events(
     seen = max(seen, newest)
     while follow:
         fresh = _from_stream(home, settings, store, seen)
-        if fresh is None or (fresh and fresh[-1].id - seen > len(fresh)):
+        if fresh is None or (fresh and (only.jobs or fresh[-1].id - seen > len(fresh))):
             for event in stored(seen):
                 yield event
                 seen = event.id
         for event in fresh or []:
             is_chosen = name in (None, event.sweep) and (index is None or index in event.indexes)
-            if event.id > seen and is_chosen and only.admits(event):
+            if event.id > seen and is_chosen and not only.jobs and only.admits(event):
                 yield event
             seen = max(seen, event.id)
 

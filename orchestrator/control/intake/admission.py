@@ -12,7 +12,7 @@ from orchestrator.checks.site_checks import SpoolingNeeded
 from orchestrator.condor import site
 from orchestrator.condor.submit import bundle_rules
 from orchestrator.control.shipping import loading, unsent
-from orchestrator.core.sweeps.description import Description, Recipe, Row
+from orchestrator.core.sweeps.description import Description, Recipe, Row, in_group
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.files.records.finder import ItemDependencies
 from orchestrator.host import service
@@ -58,7 +58,12 @@ class PoolAdmission:
             log.warning("%s The sweep will start when it is back.", error)
 
     def checked(self, source: Input, schedd: str, options: Options) -> Iterator[Row]:
-        checker = Checker(source.description, schedd=schedd, waits=bool(options.parents), spool=options.spool)
+        checker = Checker(
+            in_group(source.description, options.accounting_group),
+            schedd=schedd,
+            waits=bool(options.parents),
+            spool=options.spool,
+        )
         # A function's calls differ in little but the names that we gave their files.
         rows: Iterator[Row] = islice(source.rows, _CHECKED_CALLS if source.description.function else None)
         if options.asks_for_bundles:

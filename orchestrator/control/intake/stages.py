@@ -46,7 +46,10 @@ def _columns(store: Store, parent: Sweep) -> list[str]:
 def with_parents(store: Store, source: Input, name: str, options: Options, found: Sequence[Sweep]) -> Input:
     if not found:
         return source
-    description = source.description
+    is_private = any(
+        one.is_private for one in (source.description, *(parent.description for parent in found))
+    )
+    description = replace(source.description, is_private=is_private)
     if options.after_each:
         description = _without_manifest(description)
     else:

@@ -115,7 +115,7 @@ def _with_parents(
         outputs = iter([path for its in results.outputs(share).values() for path in its])
     else:
         path = manifests.path_for(description, 0, row, {})
-        results.write(manifests.Draft(path, secrets.token_hex(6)), share)
+        results.write(manifests.Draft(path, secrets.token_hex(6), is_private=True), share)
         manifests.make_sendable(path, description)
         outputs = manifests.listed_outputs(path)
     if not manifests.uses_outputs(description):

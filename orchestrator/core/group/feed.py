@@ -4,7 +4,6 @@ Members run different releases. So a reader passes over fields, figures and word
 field that is added needs a default, and only a change that older readers would misread raises FORMAT.
 """
 
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -25,6 +24,7 @@ MOST_BYTES = 4 * MIB
 MOST_SWEEPS = 200
 MOST_JOBS = 5000
 MOST_HOSTS = 50
+MOST_FAILED_JOBS = 500  # for one sweep
 LONGEST_REASON = 1000
 LATEST = 2**33  # seconds, which is in the year 2242
 
@@ -119,6 +119,11 @@ class Sweep(_Model):
     idle_since: Moment | None = None
     cpu_efficiency: Amount | None = None
     memory_efficiency: Amount | None = None
+    causes: Annotated[dict[Cause, Count], _only(Cause)] = {}  # of the items that have ended badly
+    # These jobs exited well, and yet their items failed. Each is a cluster, a proc and a cause.
+    failed_jobs: Annotated[
+        list[tuple[Count, Count, Word]], Field(max_length=MOST_FAILED_JOBS, fail_fast=True)
+    ] = []
     counters: Annotated[dict[str, Amount], _only(COUNTERS)] = {}
 
 
@@ -130,7 +135,7 @@ class Head(_Model):
     host: Name
     poll_seconds: Annotated[float, Field(gt=0, le=3600)]
     is_busy: bool  # its service has work, and so must not fall silent
-    token_hash: Word | None = None
+    has_autostart: bool = False
     caps: Annotated[dict[Name, Count], Field(max_length=50)] = {}  # by schedd
     sweeps: Annotated[list[Sweep], Field(max_length=MOST_SWEEPS, fail_fast=True)]
     figures: Annotated[list[Word], Field(max_length=200, fail_fast=True)] = []
@@ -175,11 +180,6 @@ def public_reason(reason: str | None) -> str | None:
         return None
     found = _PRIVATE.search(reason)
     return harmless(reason[: found.start()].rstrip(".") + "." if found else reason)[:LONGEST_REASON]
-
-
-def token_hash(user: str, token: str) -> str:
-    """With the user in it, a hash that is copied into another's feed matches nobody's token."""
-    return hashlib.sha256(f"{user}\n{token.strip()}".encode(errors="replace")).hexdigest()
 
 
 Baseline = dict[str, tuple[float, dict[str, float]]]  # by sweep: when it was created, and its counters

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.core.group import feed
 from orchestrator.core.lifecycle.states import Cause, JobState, SweepState
+from orchestrator.core.polling.evidence import Role
 from orchestrator.core.status.standstill import Why
 from orchestrator.core.usage.diagnosis import Verdict
 from orchestrator.core.usage.samples import Source
@@ -39,6 +40,7 @@ class JobRow(NamedTuple):
     request_memory_mib: int | None
     stamped_sweep: str | None
     stamped_item: int | None
+    role: Role | None = None
 
     @property
     def job_id(self) -> str:

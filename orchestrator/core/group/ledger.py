@@ -3,12 +3,15 @@
 So reading an ad twice charges nothing, and the job's record in history corrects whatever went before.
 """
 
+import calendar
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from orchestrator.core.group.batches import family
 from orchestrator.core.lifecycle.states import JobState
-from orchestrator.core.polling.evidence import Ad, Phase, Spent
+from orchestrator.core.polling.evidence import Ad, Phase, Role, Spent
 from orchestrator.core.units import GIB
 
 HOUR = 3600
@@ -48,6 +51,7 @@ class Account(NamedTuple):
     user: str = ""
     group: str = ""
     sweep: str = ""
+    batch: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -101,12 +105,14 @@ def outcome_of(ad: Ad) -> JobState | None:
 
 
 def read(ad: Ad, *, is_record: bool) -> Reading | None:
-    """Returns None for a placeholder, and for a job that has neither run nor ended."""
+    """Returns None for a placeholder or a manager, and for a job that has neither run nor ended."""
     outcome = outcome_of(ad)
-    if ad.placeholder_of or (ad.spent is None and outcome is None):
+    if ad.placeholder_of or ad.role is Role.MANAGER or (ad.spent is None and outcome is None):
         return None
     return Reading(
-        account=Account(ad.owner, ad.group or "", ad.sweep or ""),
+        account=Account(
+            ad.owner, ad.group or "", ad.sweep or "", "" if ad.token else family(ad.batch_name or "")
+        ),
         host=ad.host or "",
         spent=ad.spent or Spent(),
         since=ad.since,
@@ -169,6 +175,27 @@ def bucket_of(time: float, now: float) -> range:
     length = HOUR if time >= hourly_since(now) else DAY
     start = int(time // length) * length
     return range(start, start + length)
+
+
+class ReportPeriod(NamedTuple):
+    """A stretch of whole buckets, and where the one that it is compared with begins."""
+
+    since: int
+    until: float  # infinite if it is still going on
+    before: int
+
+    @classmethod
+    def of(cls, since: float, until: float | None, now: float) -> "ReportPeriod":
+        start = bucket_of(since, now).start
+        end = bucket_of(until, now).start if until is not None and until < now else math.inf
+        return cls(start, end, bucket_of(max(0, start - (min(end, now) - start)), now).start)
+
+    @classmethod
+    def month(cls, year: int, month: int, now: float) -> "ReportPeriod":
+        """Months are those of UTC, like the days of the ledger."""
+        starts = (divmod(12 * year + month - 1 + step, 12) for step in (0, 1, -1))
+        since, until, before = (calendar.timegm((year, number + 1, 1, 0, 0, 0)) for year, number in starts)
+        return cls(since, until if until < now else math.inf, before)
 
 
 class LineKey(NamedTuple):

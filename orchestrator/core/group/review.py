@@ -12,6 +12,8 @@ RECENT_SECONDS = 3600
 LATEST_JOBS = 20  # a batch is judged by its latest jobs, to show how it does now
 _MOST_BATCHES = 20  # the most batches that are shown for one user
 _MIN_TIMED = 3
+_MOST_LOOKS = 50
+_LOOK_SECONDS = {False: 1800, True: 600}  # by whether no machine would take the job
 
 
 class Siblings(NamedTuple):
@@ -32,6 +34,22 @@ class Failures(NamedTuple):
     batch: Siblings
     failed: int
     done: int
+
+
+class JobLook(NamedTuple):
+    """What the pool has shown of an idle job, which stands for those like it."""
+
+    job: int  # its row
+    at: float
+    why_never: str | None = None  # set if no machine would take it
+
+
+def looks_due(waiting: Sequence[int], looks: Sequence[JobLook], now: float) -> list[int]:
+    """Those that were never looked at come first. A look costs the schedd a query, so it holds for long."""
+    until = {look.job: look.at + _LOOK_SECONDS[look.why_never is not None] for look in looks}
+    return sorted((job for job in waiting if until.get(job, 0) <= now), key=lambda job: job in until)[
+        :_MOST_LOOKS
+    ]
 
 
 @dataclass(frozen=True)

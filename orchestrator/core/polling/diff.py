@@ -19,6 +19,9 @@ from orchestrator.core.usage.samples import Source
 REMOVAL_SECONDS = 900
 # A container is started after the event that says "executing". An error this soon after it is a failed start.
 _START_SECONDS = 300
+# A watched job that is older than this when it is first seen would put its whole past into today's rates.
+_RECENT_SECONDS = 1800
+_MOST_UNSEEN_EVICTIONS = 100  # in one poll; a job's owner can write any number into its ad
 _EVICTIONS = (Cause.EVICTED, Cause.MACHINE_LOST)
 _REPORT = "htco1 "  # how the probe's notes begin
 
@@ -43,6 +46,7 @@ class Trace:
     allowed_seconds: int | None = None
     holds: int = 0
     tries: int = 0
+    setbacks: int = 0  # how often it has been sent back from a run, by an eviction or an error
     vacated_at: float | None = None
     vacating_at: float | None = None  # an eviction, unless a hold or a removal follows
     executing: bool = False  # the event log shows it running
@@ -83,6 +87,7 @@ class JobRecord:
     evicted_seconds: float = 0
     started_at: float | None = None
     ended_at: float | None = None
+    is_suspended: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -258,12 +263,16 @@ class Diff:
 
     def _absorb(self, ad: Ad) -> None:
         job, trace = self.job, self._trace
+        is_new = job.state is JobState.SUBMITTING
+        job.is_suspended = ad.is_suspended
         if not self._logged and ad.vacated_at and self._shows_eviction(ad):
             job.host = ad.host if ad.error else job.host
             ran_seconds = ad.vacated_at - (ad.started_at or 0)
             self._send_back(ad.vacated_at, ad.error, is_early=ran_seconds < _START_SECONDS)
         elif ad.phase is Phase.RUNNING and ad.starts == job.starts and ad.vacated_at != trace.vacated_at:
             ad = replace(ad, vacated_at=trace.vacated_at)  # it is on its way out: judge that next time
+        if ad.watched and not self._logged and not ad.checkpoint:  # a checkpoint counts as a start
+            self._add_unseen_evictions(ad, is_old=is_new and ad.submitted_at < self._now - _RECENT_SECONDS)
         trace.vacated_at, trace.has_release_policy = ad.vacated_at, ad.has_release_policy
         # An ad can be older than the last event, and would put the previous run's host back.
         if ad.is_routed or not (self._logged and trace.logged_starts >= max(ad.starts, 1)):
@@ -277,8 +286,23 @@ class Diff:
         trace.resumed_after = None
         trace.has_reported |= ad.sample is not None and ad.sample.source is Source.PROBE
 
+    def _add_unseen_evictions(self, ad: Ad, *, is_old: bool) -> None:
+        """Several evictions between two polls look like one, but the ad's starts tell of them all."""
+        job, trace = self.job, self._trace
+        seen = max(trace.setbacks, job.evictions)
+        unseen = min(ad.spent.evictions - seen, _MOST_UNSEEN_EVICTIONS) if ad.spent else 0
+        if unseen <= 0 or ad.vacated_at is None:
+            return
+        trace.setbacks = seen + unseen
+        job.evictions += unseen
+        host, job.host = job.host, None  # the ad names only the last one
+        for _ in range(0 if is_old else unseen):
+            self._enter(JobState.RUNNING, ad.vacated_at)
+            self._move(JobState.IDLE, ad.vacated_at, Cause.EVICTED)
+        job.host = host
+
     def _shows_eviction(self, ad: Ad) -> bool:
-        """Holds and removals set LastVacateTime too. Several evictions between two polls look like one."""
+        """Holds and removals set LastVacateTime too."""
         rerun = ad.phase in (Phase.RUNNING, Phase.FINISHED) and ad.starts > self.job.starts
         return (
             ad.vacated_at != self._trace.vacated_at
@@ -300,6 +324,7 @@ class Diff:
     def _evict(self, time: float, cause: Cause, reason: str | None = None) -> None:
         job = self.job
         self._enter(JobState.RUNNING, job.started_at or time)
+        self._trace.setbacks += 1
         if cause in _EVICTIONS:
             job.evictions += 1
             job.evicted_seconds += max(0, time - (job.started_at or time))
@@ -420,4 +445,4 @@ class Diff:
             self._trace.hold, job.exit_code, job.exit_signal = None, None, None
         job.state, job.changed_at, job.cause, job.reason = state, time, cause, reason
         if state.is_final:
-            job.ended_at = time
+            job.ended_at, job.is_suspended = time, False

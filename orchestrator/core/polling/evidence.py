@@ -1,7 +1,7 @@
 """What the queue, the event log and history say about a job, as typed values."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from signal import Signals
 from typing import NamedTuple
 
@@ -83,6 +83,36 @@ class Checkpoint(NamedTuple):
         return steps > 0 and (has_arrived or not self.is_spooled)
 
 
+class Role(StrEnum):
+    """What sets a watched job apart from a plain one."""
+
+    MANAGER = "manager"  # it runs beside the schedd and manages other jobs, as DAGMan does
+    LOCAL = "local"  # it does its work on the access point
+    NODE = "node"  # of a DAG
+
+    @property
+    def takes_no_slot(self) -> bool:
+        return self is not Role.NODE
+
+
+class DagProgress(NamedTuple):
+    """A DAG's nodes, as DAGMan last told the schedd."""
+
+    total: int | None = None
+    done: int = 0
+    failed: int = 0
+    futile: int = 0  # they cannot run, since an ancestor has failed
+    status: int = 0
+
+
+class Factory(NamedTuple):
+    """A cluster whose jobs the schedd makes a few at a time."""
+
+    total: int
+    made: int
+    pause: str | None = None  # why it makes no more
+
+
 @dataclass(frozen=True, kw_only=True)  # no slots, which would slow the pickling of a large queue
 class Ad:
     """A job as the queue or history shows it."""
@@ -124,6 +154,15 @@ class Ad:
     sweep: str | None = None  # the sweep and the item come from the stamp of whichever htco submitted it
     item: int | None = None
     spent: Spent | None = None  # None until it has run
+    role: Role | None = None
+    is_suspended: bool = False
+    dag: DagProgress | None = None  # set if it is the DAGMan of a DAG that is no part of another
+    factory: Factory | None = None  # set if a factory has made it
+
+    @property
+    def is_cluster(self) -> bool:
+        """Whether this is no job, but a factory's own ad."""
+        return self.job_id.proc < 0
 
     @property
     def mark(self) -> str:
@@ -133,6 +172,7 @@ class Ad:
             f"{self.sample and self.sample.time} {self.requests.memory_mib} {self.requests.disk_kib} "
             f"{self.spent and self.spent.seconds}{' in' * self.lacks_input}"
             f"{self.checkpoint.steps if self.checkpoint else ''}{self.host if self.is_routed else ''}"
+            f"{' suspended' * self.is_suspended}{list(self.dag) if self.dag else ''}"
         )
 
 

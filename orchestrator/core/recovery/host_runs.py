@@ -33,10 +33,10 @@ def bad_hosts(runs: Sequence[HostRun], avoided: Collection[str], now: float) -> 
     for host in avoided:
         witnesses.remove(host)
     bad = {}
-    for host, streak in sorted(_streaks(runs).items()):
+    for host, streak in _streaks(runs):
         # One item that keeps failing counts once.
         failures = {at if run.item is None else (run.item,): run for at, run in enumerate(streak)}.values()
-        if host in avoided or len(failures) < _MIN_STREAK:
+        if host in avoided or host in bad or len(failures) < _MIN_STREAK:
             continue
         # A black hole fails hundreds of jobs before the first good one ends, so outliving them counts too.
         outlived = 10 + 2 * max((run.ended_at or now) - run.started_at for run in streak)
@@ -48,16 +48,23 @@ def bad_hosts(runs: Sequence[HostRun], avoided: Collection[str], now: float) -> 
     return bad
 
 
-def _streaks(runs: Sequence[HostRun]) -> dict[str, list[HostRun]]:
-    """Return each host's failures since its last success."""
-    streaks: dict[str, list[HostRun]] = defaultdict(list)
+def _streaks(runs: Sequence[HostRun]) -> list[tuple[str, list[HostRun]]]:
+    """Return each host's failures since its last success, and each batch's since its own last one there.
+
+    A host that lacks what one batch needs may serve all others well.
+    """
+    of_hosts: dict[str, list[HostRun]] = defaultdict(list)
+    of_batches: dict[tuple[str, Hashable], list[HostRun]] = defaultdict(list)
     for run in runs:
         if run.host and run.ended_at is not None:
             if run.failure:
-                streaks[run.host].append(run)
+                of_hosts[run.host].append(run)
+                of_batches[run.host, run.siblings].append(run)
             else:
-                streaks.pop(run.host, None)
-    return streaks
+                of_hosts.pop(run.host, None)
+                of_batches.pop((run.host, run.siblings), None)
+    others = [(host, streak) for (host, _), streak in of_batches.items() if streak != of_hosts.get(host)]
+    return sorted([*of_hosts.items(), *others], key=lambda pair: (pair[0], -len(pair[1])))
 
 
 class _Witnesses:

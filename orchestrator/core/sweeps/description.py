@@ -89,6 +89,8 @@ class Description:
     modules: dict[str, list[str]] = field(default_factory=dict)
     parts: int | None = None  # the number that --split was given, if it has split files
     cargo: Cargo = Cargo()
+    # Others may not read the file that its parameters come from. A change of that is no change of the sweep.
+    is_private: bool = field(default=False, compare=False)
 
     @property
     def is_as_at_home(self) -> bool:
@@ -165,6 +167,26 @@ def checkpoints(description: Description, changes: Mapping[str, str]) -> bool:
         if commands.get("checkpointexitcode") or commands.get("successcheckpointexitcode"):
             return True
     return False
+
+
+def names_a_group(description: Description, changes: Mapping[str, str]) -> bool:
+    """Whether it says itself whom its jobs are charged to. HTCondor gives a nice user a group of its own."""
+    return any(
+        name.lower().replace("_", "").removeprefix("my.").lstrip("+")
+        in ("accountinggroup", "acctgroup", "niceuser")
+        for commands in (changes, *(block.commands for block in description.blocks))
+        for name in commands
+    )
+
+
+def in_group(description: Description, group: str | None) -> Description:
+    """The description as it is submitted under the option accounting_group."""
+    if not group or names_a_group(description, {}):
+        return description
+    blocks = (
+        replace(block, commands=block.commands | {"accounting_group": group}) for block in description.blocks
+    )
+    return replace(description, blocks=tuple(blocks))
 
 
 def logs_xml(description: Description, changes: Mapping[str, str]) -> bool:

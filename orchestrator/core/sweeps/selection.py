@@ -4,7 +4,7 @@ import operator
 import re
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -36,15 +36,6 @@ class Condition:
     def parse(cls, text: str) -> "Condition | None":
         match = _CONDITION.fullmatch(text)
         return cls(*match.groups()) if match else None
-
-    @classmethod
-    def all_in(cls, text: str) -> "list[Condition]":
-        """A search box takes `mass=20 seed<3`, or one test whose value has blanks. Other text has none."""
-        with suppress(ValueError):
-            several = list(map(cls.parse, shlex.split(re.sub(r"\s*([=!<>]+)\s*", r"\1", text))))
-            if all(several):
-                return list(filter(None, several))
-        return list(filter(None, [cls.parse(text)]))
 
     @property
     def telltale(self) -> str:
@@ -105,6 +96,33 @@ class Choice:
     @property
     def states_to_cancel(self) -> list[ItemState]:
         return [state for state in UNFINISHED if not self.states or state in self.states]
+
+
+def readings(text: str, states: Collection[str]) -> Iterator[Choice]:
+    """Yield what a search may mean, the likeliest first. `states` are the page's words for those."""
+    tests: list[Condition] = []
+    shown_as = None
+    rest = []
+    with suppress(ValueError):
+        for word in shlex.split(
+            re.sub(r",\s*(?=\w+\s*[=!<>])|,\s", " ", re.sub(r"\s*([=!<>]+)\s*", r"\1", text))
+        ):
+            if test := Condition.parse(word):
+                tests.append(test)
+            elif word.lower() in states and shown_as is None:
+                shown_as = word.lower()
+            else:
+                rest.append(word)
+    if re.fullmatch(r"#?[0-9]{1,9}", text):
+        yield Choice(indexes=[range(number := int(text.lstrip("#")), number + 1)])
+    if tests or shown_as:
+        yield Choice(where=tests, shown_as=shown_as, text=" ".join(rest))
+        if rest:
+            yield Choice(where=tests, shown_as=shown_as, message=" ".join(rest))
+    if (whole := Condition.parse(text)) and [whole] != tests:  # its value has blanks or commas
+        yield Choice(where=[whole])
+    yield Choice(text=text)
+    yield Choice(message=text)
 
 
 def as_ranges(indexes: Sequence[int], gap: int = 0) -> list[range]:

@@ -1,8 +1,9 @@
 """What to do about each verdict."""
 
+import re
 from typing import assert_never
 
-from orchestrator.core.units import counted, duration, size
+from orchestrator.core.units import MIB, counted, duration, size
 from orchestrator.core.usage.diagnosis import (
     Case,
     Verdict,
@@ -45,7 +46,9 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
         case Verdict.IO_BOUND:
             calls = (window and window.rate("read_ops", "write_ops")) or 0
             each = ((window and io_bytes_per_second(window)) or 0) / max(calls, 1)
-            small = [f"A call moves only {size(each)} on average: buffer reads and writes."] * (each < 16_384)
+            small = [f"A call moves only {size(each)} on average: buffer reads and writes."] * (
+                calls > 0 and each < 16_384
+            )
             return [
                 *small,
                 "If its files are on shared storage, work in the node's own $_CONDOR_SCRATCH_DIR instead.",
@@ -58,6 +61,8 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
                 f"It is blocked in the kernel, so a file system on {host} probably hangs. "
                 "Tell the pool's admin."
                 if hangs
+                else "It spent its time waiting, without CPU or IO. That is right for a job that only sleeps."
+                if case.finished
                 else "It waits for an event that may never come. Its output shows what it did last."
             )
             reasons = " ".join(reason for _, reason, _ in about.picture.waits) if about.picture else ""
@@ -95,6 +100,9 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             first = "It often waits, but not for files: look at timers, locks and the network."
             if forecast := memory_forecast(case, about):
                 first = f"{forecast} {first}"
+            elif case.growth_bytes_per_second:
+                rate = size(60 * case.growth_bytes_per_second)
+                first += f" Its memory grows by {rate} a minute, so it is not stuck."
             elif is_memory_changing(window):
                 first += " Its memory changes, so it is not stuck."
             return [first] if case.finished else [first, *_inspection_commands(about)]
@@ -102,9 +110,24 @@ def advise(verdict: Verdict, case: Case, about: Circumstances) -> list[str]:
             why = about.no_probe or "it has stopped reporting"
             first = f"Ads cannot tell IO from a stall. The probe could, but is silent: {why}."
             return [first] if case.finished else [first, *_inspection_commands(about)]
+        case Verdict.SUSPENDED:
+            return [f"It keeps its slot. To undo a condor_suspend: `condor_continue {about.condor_id}`"]
         case Verdict.NOT_ENOUGH_DATA | Verdict.HELD | Verdict.WAITING:  # `diagnose` advises on the last two
             return _without_data(case, about)
     assert_never(verdict)
+
+
+def after_memory_hold(case: Case, about: Circumstances, reason: str) -> list[str]:
+    """For a job that nothing repairs. The reason often has a later peak than its ad."""
+    told = re.search(r"(?i)(?:peak|last measured) usage: (\d{1,9}) ?m", reason)
+    request = memory_request(
+        1.25 * max(int(told[1]) * MIB if told else 0, case.memory_used_bytes or 0, case.memory_bytes or MIB)
+    )
+    job = about.condor_id
+    return [
+        f"Give it more memory: `condor_qedit {job} RequestMemory {request[:-1]} && condor_release {job}`",
+        f"For the next jobs, {about.change(f'request_memory={request}')}.",
+    ]
 
 
 def _without_data(case: Case, about: Circumstances) -> list[str]:

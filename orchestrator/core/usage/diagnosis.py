@@ -32,6 +32,7 @@ class Verdict(StrEnum):
     TRANSFER_BOUND = "transfer_bound", "transfer-bound", "mostly transferring files"
     GPU_IDLE = "gpu_idle", "GPU idle", "leaving GPUs idle"
     LOW_CPU = "low_cpu", "low CPU", "low on CPU"
+    SUSPENDED = "suspended", "suspended", "suspended"
     HELD = "held", "held", "held"
     WAITING = "waiting", "waiting", "waiting"
     NOT_ENOUGH_DATA = "not_enough_data", "not enough data"
@@ -168,7 +169,7 @@ def judge(case: Case) -> Verdict:
     if cores < normal and window.source is Source.PROBE:
         if _waits_for_io(window):
             return Verdict.IO_BOUND
-        if is_quiet(window):
+        if is_quiet(window) and not case.growth_bytes_per_second:
             return Verdict.STALLED
     if gpu_share is not None:
         return Verdict.GPU_IDLE

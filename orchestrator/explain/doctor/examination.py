@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +25,7 @@ from orchestrator.explain.doctor import group_checks, service_checks
 from orchestrator.explain.doctor.service_checks import Answer, Level
 from orchestrator.host import faults, logins, service
 from orchestrator.host.home import Home
-from orchestrator.host.settings import Settings, load_settings
+from orchestrator.host.settings import Settings, load_settings, origins
 from orchestrator.store import stream
 from orchestrator.store.database import Store
 from orchestrator.store.group import history
@@ -56,9 +57,7 @@ def examine(schedd: str | None) -> Iterator[Result]:
     yield _run("account", lambda: ("ok", service.account()))
     try:
         settings = load_settings(home)
-        yield Result(
-            check="settings", level="ok", message=str(home.config) if home.config.exists() else "defaults"
-        )
+        yield from _settings(home, settings)
     except HtcoError as error:
         yield Result(check="settings", level="error", message=str(error))
         settings = Settings.model_construct()
@@ -102,6 +101,21 @@ def _run(check: str, test: Callable[[], Answer]) -> Result:
     return Result(check=check, level=level, message=message)
 
 
+def _settings(home: Home, settings: Settings) -> Iterator[Result]:
+    try:
+        found = origins(home, settings)
+    except HtcoError as error:
+        yield Result(check="settings", level="warning", message=f"The group's defaults are not used. {error}")
+        return
+    by_origin: dict[str, list[str]] = defaultdict(list)
+    for name, origin in sorted(found.items()):
+        by_origin[origin].append(name)
+    for message in [f"{', '.join(names)} from {origin}" for origin, names in by_origin.items()] or [
+        "defaults"
+    ]:
+        yield Result(check="settings", level="ok", message=message)
+
+
 def _version(name: str) -> Answer:
     ours = site.bindings_version()
     theirs = site.schedd_version(name, _SECONDS)
@@ -140,7 +154,11 @@ def _watching(name: str, settings: Settings) -> Answer:
         return "warning", f"Nothing is watched on {name}. Set watch_users, watch_groups or watch_constraint."
     probe = Probe(Path(), 0, 0)
     schedd = RealSchedd(name=name, service="", probe=probe, timeout_seconds=_SECONDS, watched=choice)
-    owners = [ad.owner for ad in schedd.queue(owner=service.account(), watch=True) if ad.watched]
+    owners = [
+        ad.owner
+        for ad in schedd.queue(owner=service.account(), watch=True)
+        if ad.watched and not ad.is_cluster
+    ]
     if not owners:
         return "warning", f"No job on {name} matches now. Compare with `condor_q -allusers -name {name}`."
     return "ok", f"{units.counted(len(owners), 'job')} of {units.counted(len(set(owners)), 'user')} on {name}"

@@ -1,6 +1,5 @@
 """Members' feeds, as the group's service last read them."""
 
-import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.group import feed, feed_overlay
 from orchestrator.core.group.feed_overlay import CurrentUsage, JobRow, Member
-from orchestrator.core.lifecycle.states import ItemState, JobState
+from orchestrator.core.lifecycle.states import Cause, ItemState, JobState
 from orchestrator.core.status.standstill import Why
-from orchestrator.store import counters
+from orchestrator.store import bulk, counters
 from orchestrator.store.group import member_sweeps
 from orchestrator.store.tables import Feed, Schedd
 from orchestrator.store.tables.jobs import Job
@@ -63,6 +62,7 @@ def sweeps_of(member: Member) -> Iterator[MemberSweep]:
             dropped=sweep.dropped,
             stale=sweep.stale,
             unchecked=sweep.unchecked,
+            causes=sweep.causes,
         )
 
 
@@ -144,15 +144,30 @@ def usage_of(session: Session, job: Job, now: float) -> CurrentUsage | None:
     ).usage.get(job.id)
 
 
-def token_hashes(session: Session) -> list[tuple[str, str]]:
-    """Return each feed's user and the hash of that user's token."""
-    found = select(Feed.user, col(Feed.head)["token_hash"].as_string()).where(Feed.version != "")
-    return [(user, hashed) for user, hashed in session.exec(found) if hashed]
-
-
-def holder_of(session: Session, token: str) -> tuple[str, str] | None:
-    """The member whose token this is, and its hash."""
-    hashes = token_hashes(session)
-    return next(
-        (pair for pair in hashes if secrets.compare_digest(feed.token_hash(pair[0], token), pair[1])), None
+def failed_despite_their_exit(session: Session) -> dict[int, Cause]:
+    """Return, by row, the jobs that count as done although a feed tells that their items have failed."""
+    told = {
+        (member.user, sweep.schedd, cluster, proc): cause
+        for member in members(session)
+        for sweep in member.head.sweeps
+        for cluster, proc, word in sweep.failed_jobs
+        if (cause := feed.known(Cause, word))
+    }
+    columns = (col(Job.user), col(Job.schedd), col(Job.cluster), col(Job.proc))
+    done = (
+        select(*columns)
+        .add_columns(col(Job.id))
+        .where(col(Job.state) == JobState.DONE, col(Job.cause).is_(None), col(Job.stamped_sweep).is_not(None))
     )
+    return {
+        key: told[tuple(job)]
+        for clusters in bulk.of(list({cluster for _, _, cluster, _ in told}))
+        for *job, key in session.connection().execute(done.where(col(Job.cluster).in_(clusters)))
+        if tuple(job) in told
+    }
+
+
+def note_failures(session: Session, causes: Mapping[int, Cause]) -> None:
+    for key, cause in causes.items():
+        reason = f"It exited well, but an item that it ran has failed: {cause}"
+        session.exec(update(Job).where(col(Job.id) == key).values(cause=cause, reason=reason))

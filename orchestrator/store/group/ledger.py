@@ -112,12 +112,18 @@ def running(session: Session, schedd: str) -> dict[Mark, ledger.Meter]:
     return {Mark(*mark): meter for *mark, meter in found if meter.reading.spent.running_since}
 
 
-def totals(session: Session, since: float, *, of_hosts: bool) -> dict[tuple[Account, str], Amounts]:
+def totals(
+    session: Session, since: float, until: float, *, of_hosts: bool
+) -> dict[tuple[Account, str], Amounts]:
     keys: list[Any] = [getattr(LedgerLine, name) for name in _KEYS[1:]]
     sums = [func.sum(getattr(LedgerLine, name)) for name in Amounts._fields]
     kind = col(LedgerLine.user) == "" if of_hosts else col(LedgerLine.user) != ""
-    query = select(*keys, *sums).where(col(LedgerLine.start) >= int(since), kind).group_by(*keys)
-    return {(Account(*row[:3]), row[3]): Amounts(*row[4:]) for row in session.connection().execute(query)}
+    query = (
+        select(*keys, *sums)
+        .where(col(LedgerLine.start).between(int(since), int(min(until, 2**62)) - 1), kind)
+        .group_by(*keys)
+    )
+    return {(Account(*row[:4]), row[4]): Amounts(*row[5:]) for row in session.connection().execute(query)}
 
 
 def users_since(session: Session, since: float) -> Collection[str]:
@@ -131,10 +137,10 @@ def tidy(session: Session, schedd: str, history_read_at: float, now: float) -> N
     hours = (col(LedgerLine.start) < ledger.hourly_since(now), col(LedgerLine.start) % ledger.DAY != 0)
     columns = [getattr(LedgerLine, name) for name in (*_KEYS, *Amounts._fields)]
     days: dict[LineKey, Amounts] = defaultdict(Amounts)
-    for start, user, group, sweep, host, *amounts in session.connection().execute(
+    for start, user, group, sweep, batch, host, *amounts in session.connection().execute(
         select(*columns).where(*hours)
     ):
-        line = LineKey(ledger.bucket_of(start, now).start, Account(user, group, sweep), host)
+        line = LineKey(ledger.bucket_of(start, now).start, Account(user, group, sweep, batch), host)
         days[line] = days[line].plus(Amounts(*amounts))
     session.exec(delete(LedgerLine).where(*hours))
     _add(session, days)

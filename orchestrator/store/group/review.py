@@ -7,11 +7,13 @@ from sqlalchemy import ColumnElement, func, select
 from sqlmodel import Session, col
 
 from orchestrator.core.group.quotas import Accounting
-from orchestrator.core.group.review import Findings, Siblings
+from orchestrator.core.group.review import Findings, JobLook, Siblings
 from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import JobId, Role
 from orchestrator.core.recovery.host_runs import HostRun
-from orchestrator.store.polling.jobs import OPEN
+from orchestrator.store.polling.jobs import OPEN, OUTCOME, by_ids
 from orchestrator.store.tables import Job, Review, Sweep
+from orchestrator.views import Unmatchable
 
 
 def current(session: Session) -> Review:
@@ -58,9 +60,9 @@ def runs(session: Session, since: float, most: int) -> list[HostRun]:
 def _runs(session: Session, most: int, *where: ColumnElement[bool]) -> list[HostRun]:
     whose: list[Any] = [Job.user, func.coalesce(Sweep.name, Job.stamped_sweep), Job.batch_name, Job.command]
     query = (
-        select(*whose, col(Job.host), col(Job.started_at), col(Job.ended_at), col(Job.state))
+        select(*whose, col(Job.host), col(Job.started_at), col(Job.ended_at), OUTCOME)
         .outerjoin(Sweep, col(Sweep.id) == Job.sweep_id)
-        .where(*where)
+        .where(*where, col(Job.role).is_distinct_from(Role.MANAGER))
         .order_by(col(Job.ended_at).desc())
         .limit(most)
     )
@@ -73,6 +75,39 @@ def _runs(session: Session, most: int, *where: ColumnElement[bool]) -> list[Host
             siblings=Siblings.of(*batch),
         )
         for *batch, host, started_at, ended_at, state in session.connection().execute(query)
+    ]
+
+
+def waiting_by_hand(session: Session, schedd: str, since: float) -> dict[int, JobId]:
+    """Of each kind of watched job that has been idle since then, return the oldest, by its row."""
+    kind: Any = (
+        Job.user,
+        Job.batch_name,
+        Job.command,
+        Job.request_cpus,
+        Job.request_gpus,
+        Job.request_memory_mib,
+    )
+    idle = (OPEN, col(Job.schedd) == schedd, col(Job.state) == JobState.IDLE, col(Job.changed_at) <= since)
+    by_hand = ((col(Job.sweep_id) + 0).is_(None), col(Job.stamped_sweep).is_(None))
+    oldest = select(func.min(Job.id)).where(*idle, *by_hand).group_by(*kind).correlate(None)
+    found = select(col(Job.id), col(Job.cluster), col(Job.proc)).where(col(Job.id).in_(oldest))
+    return {key: JobId(cluster or 0, proc or 0) for key, cluster, proc in session.connection().execute(found)}
+
+
+def note_looks(session: Session, schedd: str, looks: list[JobLook]) -> None:
+    review = current(session)
+    review.looks = review.looks | {schedd: looks}
+
+
+def unmatchable(session: Session, user: str | None = None) -> list[Unmatchable]:
+    reasons = {
+        look.job: look.why_never for its in current(session).looks.values() for look in its if look.why_never
+    }
+    return [
+        Unmatchable(user=job.user, schedd=job.schedd, job_id=job.job_id or "", reason=reasons[job.id])
+        for job in by_ids(session, list(reasons))
+        if job.state is JobState.IDLE and user in (None, job.user)
     ]
 
 

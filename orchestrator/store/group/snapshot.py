@@ -31,6 +31,7 @@ class SweepRow(NamedTuple):
     user: str
     state: SweepState
     credential_expires_at: float | None
+    finished_at: float | None
     tally: Standing | None
 
 

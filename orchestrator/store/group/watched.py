@@ -9,15 +9,18 @@ from sqlmodel import Session, col
 
 from orchestrator.core.group.feed_overlay import JobRow
 from orchestrator.core.lifecycle.states import Cause, JobState
+from orchestrator.core.polling.evidence import Role
 from orchestrator.store.group import feeds, review
+from orchestrator.store.group.selection import TheirJobs
 from orchestrator.store.group.snapshot import Snapshot
-from orchestrator.store.polling.jobs import OPEN, erase
+from orchestrator.store.polling.jobs import OPEN, OUTCOME, erase
 from orchestrator.store.tables import Job, Schedd
 from orchestrator.views import MemberSweep, Trouble, WatchedUser
 
 _ENDED_SECONDS = 86400
 _ERASED_AT_ONCE = 2000
 _MOST_RANKED = 900  # values in one statement
+_IS_NO_MANAGER = col(Job.role).is_distinct_from(Role.MANAGER)
 _STATES = [state for state in JobState if state != JobState.SUBMITTING]
 
 
@@ -47,16 +50,16 @@ def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUs
 
     for idle in snapshot.idle:
         if idle.sweep_id is None:
-            user = add(idle.user, JobState.IDLE, idle.jobs)
-            user.idle_since = min(idle.oldest_since, user.idle_since or idle.oldest_since)
+            waiting = add(idle.user, JobState.IDLE, idle.jobs)
+            waiting.idle_since = min(idle.oldest_since, waiting.idle_since or idle.oldest_since)
     troubles = troubles_by_owner(snapshot)
     for job in snapshot.jobs:
         if job.sweep_id is None:
             add(job.user, job.state, 1).troubles = troubles[job.user]
     ended = (
-        select(col(Job.user), col(Job.state), func.count())
-        .where(col(Job.sweep_id).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS)
-        .group_by(col(Job.user), col(Job.state))
+        select(col(Job.user), OUTCOME.label("outcome"), func.count())
+        .where(col(Job.sweep_id).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS, _IS_NO_MANAGER)
+        .group_by(col(Job.user), "outcome")
     )
     for name, state, count in session.connection().execute(ended):
         add(name, state, count)
@@ -67,6 +70,9 @@ def users_of(session: Session, snapshot: Snapshot, now: float) -> list[WatchedUs
     for share in review.current(session).accounting.shares:
         if share.user in users and share.share is not None:
             users[share.user].fair_share = max(share.share, users[share.user].fair_share or 0)
+    for member in snapshot.members:
+        if user := users.get(member.user):
+            user.has_autostart = user.has_autostart or member.head.has_autostart
     return [users[name] for name in sorted(users)]
 
 
@@ -98,31 +104,32 @@ def jobs_of(
     user: str,
     state: JobState | None,
     *,
-    sweep: str | None,
+    of: TheirJobs | None,
     now: float,
     start: int,
     limit: int,
 ) -> list[Job]:
-    """The order is: troubled, running, idle, held by a person, and ended within the last day."""
+    """The order is: troubled, failed, running, idle, held by a person, and the others that have ended."""
     theirs = (job for job in reversed(snapshot.jobs) if job.sweep_id is None and job.user == user)
     troubled = [job.id for job in theirs if job.state is JobState.RUNNING and snapshot.troubles(job)]
     is_held = col(Job.state) == JobState.HELD
     rank = case(
-        (is_held & (col(Job.cause) == Cause.PERSON), 4),
+        (is_held & (col(Job.cause) == Cause.PERSON), 5),
         (is_held, 0),
         (col(Job.id).in_(troubled[:_MOST_RANKED]), 1),
-        (col(Job.state) == JobState.RUNNING, 2),
-        (col(Job.ended_at).is_(None), 3),
-        else_=5,
+        (OUTCOME.in_((JobState.FAILED, JobState.UNKNOWN)), 2),
+        (col(Job.state) == JobState.RUNNING, 3),
+        (col(Job.ended_at).is_(None), 4),
+        else_=6,
     )
     query = select(Job).where(
         col(Job.sweep_id).is_(None),
         col(Job.user) == user,
-        or_(col(Job.ended_at).is_(None), col(Job.ended_at) > now - _ENDED_SECONDS),
-        col(Job.state).in_([state] if state else _STATES),
+        or_(col(Job.ended_at).is_(None), (col(Job.ended_at) > now - _ENDED_SECONDS) & _IS_NO_MANAGER),
+        OUTCOME.in_([state] if state else _STATES),
     )
-    if sweep:
-        query = query.where(col(Job.stamped_sweep) == sweep)
+    if of:
+        query = query.where(*of.conditions)
     return list(session.scalars(query.order_by(rank, col(Job.id).desc()).offset(start).limit(limit)))
 
 

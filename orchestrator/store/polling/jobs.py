@@ -7,7 +7,18 @@ from itertools import chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Select, case, delete, func, insert, literal_column, or_, text
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    case,
+    delete,
+    func,
+    insert,
+    literal_column,
+    or_,
+    text,
+    type_coerce,
+)
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
@@ -33,6 +44,20 @@ from orchestrator.store.usage import inbox
 
 # This is spelt as in the partial index, which SQLite would not use for a bound parameter.
 OPEN: Any = text(IS_OPEN)
+
+# A member's job may exit well and still fail its item, which their feed then tells.
+OUTCOME: Any = type_coerce(
+    case(
+        (
+            (col(Job.state) == JobState.DONE)
+            & col(Job.stamped_sweep).is_not(None)
+            & col(Job.cause).is_not(None),
+            JobState.FAILED.value,
+        ),
+        else_=col(Job.state),
+    ),
+    col(Job.state).type,  # type: ignore[attr-defined]
+)
 
 _AD_IS_OUTDATED = col(Job.ad_edition).is_distinct_from(
     select(Sweep.ad_edition).where(Sweep.id == Job.sweep_id).scalar_subquery()
@@ -192,6 +217,7 @@ def draft_watched(schedd: str, ad: Ad) -> Job:
         "user": ad.owner,
         "batch_name": ad.batch_name,
         "command": ad.command,
+        "role": ad.role,
         "stamped_sweep": ad.sweep,
         "stamped_item": ad.item,
     }

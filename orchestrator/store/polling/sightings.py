@@ -9,10 +9,10 @@ from orchestrator.core.lifecycle import next_step
 from orchestrator.core.lifecycle.item_state import Fate
 from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep
 from orchestrator.core.polling.diff import Diff
-from orchestrator.core.polling.evidence import Ad, EventKind, LogEvent
+from orchestrator.core.polling.evidence import Ad, EventKind, LogEvent, Role
 from orchestrator.core.usage.samples import Sample
 from orchestrator.store import moves
-from orchestrator.store.group import member_sweeps
+from orchestrator.store.group import batches, member_sweeps
 from orchestrator.store.polling import jobs
 from orchestrator.store.sweeps import items
 from orchestrator.store.tables import Job, Sweep
@@ -52,8 +52,14 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
     jobs.number_drafts(session, drafts)
     stamps = {(seen.job.user, seen.job.stamped_sweep) for seen in sightings if seen.job.stamped_sweep}
     admitted = member_sweeps.admit(session, stamps, now)
+    by_hand = []
     for seen in sightings:
         job = seen.job
+        if job.sweep_id is None and seen.ad and seen.in_queue:  # release 0.2.0 stored less of it
+            job.role, job.batch_name = seen.ad.role, job.batch_name or seen.ad.batch_name
+        if job.batch_name and job.sweep_id is None and not job.stamped_sweep:
+            evictions = seen.diff.job.evictions - job.evictions
+            by_hand.append(batches.JobNews(job, seen.ad, evictions, seen.diff.job.state.is_final))
         if job.state is JobState.RUNNING and not seen.diff.changes and seen.diff.job.host != job.host:
             moves.name_host_of_start(session, job, seen.diff.job.host)
         _save_facts(seen)
@@ -62,7 +68,8 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
             whose = member_sweeps.counter_key(job.user, job.stamped_sweep)
         elif job.stamped_sweep:
             job.stamped_sweep = None
-        moves.job(session, job, seen.diff.changes, whose if (job.ended_at or now) >= counted_since else None)
+        is_counted = (job.ended_at or now) >= counted_since and job.role is not Role.MANAGER
+        moves.job(session, job, seen.diff.changes, whose if is_counted else None)
         if job.sweep_id is not None:
             news = (seen.diff.job, seen.diff.changes)
             at_end = NextStep.FETCHING
@@ -77,6 +84,7 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
             for item in items_of[job.id]:
                 moves.item(session, item, Fate(ItemState(job.state), job.cause, job.reason))
     jobs.insert_drafts(session, drafts)
+    batches.take_news(session, by_hand)
     for sweep in moved.values():
         sweep.moved_at = now
     samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]

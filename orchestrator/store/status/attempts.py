@@ -148,6 +148,18 @@ def any_of(session: Session, job: Job) -> Attempt | None:
     return session.exec(select(Attempt).where(Attempt.job == job.id).limit(1)).first()
 
 
+def most_telling(session: Session, job: Job) -> Attempt | None:
+    """Of a bundle's attempts, return the first that is under way, or else the one that it was stopped at."""
+    trouble = case(
+        (items.IS_LIVE, 0), (col(Attempt.state) == AttemptState.STOPPED, 1), (~SUCCEEDED, 2), else_=3
+    )
+    its = select(Attempt).where(Attempt.job == job.id).join(Item, items.OF_ATTEMPT)
+    is_running = col(Item.state) == ItemState.RUNNING
+    return session.exec(
+        its.order_by(trouble, is_running.desc(), col(Item.rank), col(Attempt.index)).limit(1)
+    ).first()
+
+
 def ended_in(session: Session, job_keys: Sequence[int]) -> dict[int, int]:
     """How many items have ended in each of these jobs."""
     counted = select(Attempt.job, func.count()).where(col(Attempt.job).in_(job_keys), HAS_OUTCOME)

@@ -5,16 +5,17 @@ import shlex
 from collections import Counter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, exists, func
+from sqlalchemy import ColumnElement, cast, exists, func
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from orchestrator import views
-from orchestrator.core.lifecycle.states import Cause, Demand, ItemState
+from orchestrator.core.lifecycle.states import Cause, Demand, ItemState, JobState
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store import bulk
 from orchestrator.store.status import attempts, queries
 from orchestrator.store.tables import Item, Job, Sweep
+from orchestrator.store.tables.columns import BIG
 
 _EXAMPLES = 3
 _SAMPLE = 2000
@@ -37,6 +38,22 @@ def of_sweep(session: Session, sweep: Sweep) -> list[views.Failure]:
         for state, cause, count in groups
         if cause and cause not in _INTENDED
     ]
+
+
+def causes(session: Session, sweep: Sweep) -> dict[Cause, int]:
+    ended_badly = col(Item.state).in_((ItemState.FAILED, ItemState.UNKNOWN))
+    counted = select(Item.cause, func.count()).where(Item.sweep_id == sweep.id, ended_badly)
+    return {Cause(cause): count for cause, count in session.exec(counted.group_by(col(Item.cause))) if cause}
+
+
+def jobs_that_exited_well(session: Session, sweep: Sweep, most: int) -> list[tuple[int, int, str]]:
+    """Return the cluster, proc and cause of failed items' last jobs, where the queue shows a success."""
+    failed = select(attempts.last_job(started=False), Item.cause).where(
+        Item.sweep_id == sweep.id, Item.state == ItemState.FAILED
+    )
+    by_job = {key: cause for key, cause in session.exec(failed.limit(most)) if key and cause}
+    done = select(Job.id, Job.cluster, Job.proc).where(col(Job.id).in_(by_job), Job.state == JobState.DONE)
+    return [(cluster or 0, proc or 0, str(by_job[key])) for key, cluster, proc in session.exec(done)]
 
 
 def _failure(session: Session, sweep: Sweep, state: ItemState, cause: Cause, count: int) -> views.Failure:
@@ -82,8 +99,13 @@ class Ended(NamedTuple):
 
 
 def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) -> list[Ended]:
-    alike = (col(Item.state) == failure.state, col(Item.cause) == failure.cause, _is_listed())
-    return _ended(session, sweep, *alike, limit=limit)
+    """Return all of them or, if they are more than `limit`, about so many from the whole range."""
+    alike = [col(Item.state) == failure.state, col(Item.cause) == failure.cause, _is_listed()]
+    if failure.count > limit:
+        # Multiples of the golden ratio spread evenly, and follow no grid's pattern.
+        scattered = cast(col(Item.index), BIG) * 2_654_435_761 % 2**32
+        alike.append(scattered < 2**32 * limit // failure.count)
+    return _ended(session, sweep, *alike, limit=2 * limit)
 
 
 def sample_of_ended(session: Session, sweep: Sweep, total: int) -> list[Ended]:

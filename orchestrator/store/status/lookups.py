@@ -22,9 +22,10 @@ def sweep_of(session: Session, job: Job) -> Sweep | None:
     return None if job.sweep_id is None else session.get(Sweep, job.sweep_id)
 
 
-def item_of(session: Session, job: Job) -> Item | None:
-    """For a bundle, return any one of its items. A watched job has none."""
-    attempt = attempts.any_of(session, job)
+def item_of(session: Session, job: Job, index: int | None = None) -> Item | None:
+    """For a bundle, return the item with that index, or else the most telling one. A watched job has none."""
+    chosen = attempts.at(session, job, index) if index is not None and job.sweep_id else None
+    attempt = chosen or attempts.most_telling(session, job)
     return session.get(Item, (attempt.sweep_id, attempt.index)) if attempt else None
 
 
@@ -48,7 +49,7 @@ def done_siblings(session: Session, job: Job) -> Sequence[Job]:
         return done_in_sweep(session, job.sweep_id, but=job)
     alike = (
         [col(Job.batch_name) == job.batch_name]
-        if job.batch_name
+        if job.batch_name and not job.role
         else [col(Job.cluster) == job.cluster, col(Job.schedd) == job.schedd]
     )
     return _latest_done(session, job, col(Job.sweep_id).is_(None), col(Job.user) == job.user, *alike)
@@ -71,3 +72,8 @@ def orders_under_way(session: Session, sweep: Sweep) -> list[Order]:
         Job.schedd == sweep.schedd, OPEN, Job.sweep_id == sweep.id, col(Job.order).is_not(None)
     )
     return [job.order for job in session.exec(query) if job.order]
+
+
+def indexes_in_job(session: Session, sweep: Sweep, cluster: int, proc: int) -> Sequence[int]:
+    its = select(Job.id).where(Job.cluster == cluster, Job.proc == proc, col(Job.sweep_id) + 0 == sweep.id)
+    return sorted(set(session.exec(select(Attempt.index).where(col(Attempt.job).in_(its)))))

@@ -7,6 +7,7 @@ from sqlalchemy import func
 from sqlalchemy import select as core_select
 from sqlmodel import Session, col, select
 
+from orchestrator.store.group.selection import TheirJobs
 from orchestrator.store.tables import Attempt, Job, Sweep, Transition
 from orchestrator.views import Event
 
@@ -18,6 +19,7 @@ class EventFilter(NamedTuple):
     user: str | None = None
     host: str | None = None  # the host of the transition, and not that of the job's last run
     since: float | None = None
+    jobs: TheirJobs | None = None  # only SQL can tell these
 
     def admits(self, event: Event) -> bool:
         is_theirs = self.user in (None, event.user) and self.host in (None, event.host)
@@ -63,6 +65,8 @@ def events(
         query = query.where(col(Job.id) == job)
     if only.user is not None:
         query = query.where(col(Job.user) == only.user)
+    if only.jobs is not None:
+        query = query.where(*only.jobs.conditions)
     if only.host is not None:
         query = query.where(col(Transition.host) == only.host)
     if only.since is not None:

@@ -100,3 +100,10 @@ def downstream_ids(session: Session, first: Sweep) -> set[int]:
 def hand_over(session: Session, old: Sweep, new: Sweep) -> None:
     for child in children(session, old):
         child.parent_ids = [new.id if key == old.id else key for key in child.parent_ids]
+
+
+def pipeline(session: Session, sweep: Sweep) -> list[Sweep]:
+    """Return all that the sweep comes after, itself, and all that come after it, each behind its parents."""
+    later = select(Sweep).where(col(Sweep.id).in_(downstream_ids(session, sweep)), sweeps.VISIBLE)
+    ends = [sweep, *(one for one in session.exec(later.order_by(col(Sweep.id))) if not one.replaced_at)]
+    return list({stage.id: stage for end in ends for stage in upstream(session, end)}.values())

@@ -1,6 +1,7 @@
 """Find a sweep, read what it stores as values, and conclude it."""
 
 import difflib
+import shlex
 from collections.abc import Sequence
 
 from sqlalchemy import or_
@@ -9,14 +10,14 @@ from sqlmodel import Session, col, select
 from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState, WorkFolder
 from orchestrator.core.submitting import placement
-from orchestrator.core.sweeps.description import checkpoints
+from orchestrator.core.sweeps.description import checkpoints, names_a_group
 from orchestrator.core.sweeps.naming import Named
 from orchestrator.errors import InputError
 from orchestrator.store import moves
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import trend
 from orchestrator.store.sweeps import items
-from orchestrator.store.tables import AvoidedHost, Item, Job, Notice, Schedd, Sweep
+from orchestrator.store.tables import AvoidedHost, HandBatch, Item, Job, MemberSweep, Notice, Schedd, Sweep
 
 VISIBLE = col(Sweep.state) != SweepState.LOADING
 UNFINISHED = col(Sweep.state).in_([state for state in SweepState if not state.is_final]) & VISIBLE
@@ -32,8 +33,24 @@ def get(session: Session, name: str) -> Sweep:
     if sweep is None:
         close = difflib.get_close_matches(name, session.exec(select(Sweep.name).where(VISIBLE)).all(), n=1)
         hint = f"Did you mean {close[0]}?" if close else "`htco status` lists them."
-        raise InputError(f"There is no sweep named {name!r}. {hint}")
+        raise InputError(_whose_it_is(session, name) or f"There is no sweep named {name!r}. {hint}")
     return sweep
+
+
+def _whose_it_is(session: Session, text: str) -> str | None:
+    """Return a message if that is the name of a watched user's sweep or batch."""
+    user, _, name = text.partition("/") if "/" in text else ("", "", text)
+    found = {
+        owner
+        for table in ((MemberSweep, HandBatch) if text.isprintable() else ())
+        for owner in session.exec(select(table.user).where(table.name == name))
+        if user in ("", owner)
+    }
+    if not found:
+        return None
+    owners = sorted(found)[:5]
+    ways = " or ".join(f"`htco status {shlex.quote(f'{owner}/{name}')}`" for owner in owners)
+    return f"{name} belongs to {' and to '.join(owners)}, and is only watched here. {ways} shows it."
 
 
 def names(session: Session) -> list[Named]:
@@ -130,6 +147,8 @@ def changes_with(sweep: Sweep, own: dict[str, str] | None) -> dict[str, str]:
             its = changes.get("allowed_job_duration", f"$(allowed_job_duration:{limit})")
             limit = f"min({{{its}, {limit}}})"
         changes["allowed_job_duration"] = limit
+    if options.accounting_group and not names_a_group(sweep.description, changes):
+        changes["accounting_group"] = options.accounting_group
     if options.per_host or options.whole_machine:
         cpus = changes.get("request_cpus", "$(request_cpus:1)")
         changes["request_cpus"] = placement.request_cpus(cpus, options.per_host)

@@ -1,6 +1,14 @@
 """The tables. Times are seconds since the epoch."""
 
-from orchestrator.store.tables.group import Feed, HistoryState, LedgerLine, MemberSweep, Meter, Review
+from orchestrator.store.tables.group import (
+    Feed,
+    HandBatch,
+    HistoryState,
+    LedgerLine,
+    MemberSweep,
+    Meter,
+    Review,
+)
 from orchestrator.store.tables.jobs import IS_OPEN, IS_RECALLED, Attempt, Job, KeptJob, Transition
 from orchestrator.store.tables.records import Record, WrittenFiles
 from orchestrator.store.tables.schedds import Counter, EventLog, Schedd
@@ -27,6 +35,7 @@ __all__ = [
     "EventLog",
     "Feed",
     "GroupMember",
+    "HandBatch",
     "HistoryState",
     "Item",
     "ItemChange",

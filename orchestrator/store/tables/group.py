@@ -3,9 +3,10 @@
 from sqlmodel import Field, SQLModel
 
 from orchestrator.core.group import feed, ledger
+from orchestrator.core.group.batches import BatchTally
 from orchestrator.core.group.history import MOST_RECORDS, HistoryCursor
 from orchestrator.core.group.quotas import Accounting
-from orchestrator.core.group.review import Findings
+from orchestrator.core.group.review import Findings, JobLook
 from orchestrator.store.tables.columns import BIG, typed
 
 
@@ -32,6 +33,19 @@ class MemberSweep(SQLModel, table=True):
     user: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
     seen_at: float
+
+
+class HandBatch(SQLModel, table=True):
+    """A DAG, a factory, or jobs with one batch name. Its queued jobs are counted from their own rows."""
+
+    __tablename__ = "hand_batch"
+
+    user: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    schedd: str
+    moved_at: float  # when one of its jobs was last submitted, or ended
+    is_managed: bool = False  # by DAGMan or a factory
+    tally: BatchTally = Field(sa_type=typed(BatchTally))
 
 
 class HistoryState(SQLModel, table=True):
@@ -69,6 +83,7 @@ class LedgerLine(SQLModel, table=True):
     user: str = Field(primary_key=True)
     group: str = Field(primary_key=True)
     sweep: str = Field(primary_key=True)
+    batch: str = Field(primary_key=True)
     host: str = Field(primary_key=True)
     jobs: float
     failed: float
@@ -89,6 +104,12 @@ class Review(SQLModel, table=True):
     id: int = Field(default=1, primary_key=True)
     findings: Findings = Field(default=Findings(), sa_type=typed(Findings))
     accounting: Accounting = Field(default=Accounting(), sa_type=typed(Accounting))
+    # What the pool has shown of watched jobs that wait, by schedd.
+    looks: dict[str, list[JobLook]] = Field(
+        default_factory=dict,
+        sa_type=typed(dict[str, list[JobLook]]),
+        sa_column_kwargs={"server_default": "{}"},
+    )
     folder_error: str | None = None
     # Each refused feed's owner, and a sentence about it.
     refusals: list[tuple[str, str]] = Field(default_factory=list, sa_type=typed(list[tuple[str, str]]))

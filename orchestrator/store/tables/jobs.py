@@ -5,9 +5,11 @@ from sqlmodel import Field, SQLModel
 
 from orchestrator.core.lifecycle.states import AttemptState, Cause, JobState, NextStep, PlanState
 from orchestrator.core.polling.diff import Trace
+from orchestrator.core.polling.evidence import Role
 from orchestrator.core.records.record import Dependencies
 from orchestrator.core.recovery.fallbacks import Launch
 from orchestrator.core.recovery.orders import Order
+from orchestrator.core.recovery.repairs import Repair
 from orchestrator.core.recovery.results import Results
 from orchestrator.core.sweeps.description import Row
 from orchestrator.store.tables.columns import BIG, SERIAL, TEXTS, by_value, partial, typed
@@ -67,6 +69,9 @@ class Job(SQLModel, table=True):
     user: str
     batch_name: str | None = None  # only a watched job has this and `command`
     command: str | None = None
+    role: Role | None = Field(default=None, sa_type=by_value(Role))
+    is_suspended: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    repair: Repair | None = Field(default=None, sa_type=typed(Repair, lean=True))  # see `repair_my_jobs`
     # This and `stamped_item` are set for a watched job that another htco submitted.
     stamped_sweep: str | None = None
     stamped_item: int | None = Field(default=None, sa_type=BIG)

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.group.feed_overlay import CurrentUsage
 from orchestrator.core.lifecycle.states import JobState
+from orchestrator.core.polling.evidence import Role
 from orchestrator.core.usage.diagnosis import Verdict, is_straggler
 from orchestrator.store.polling.jobs import OPEN
 from orchestrator.store.tables import Job, JobUsage, Sweep, UsageGroup
@@ -36,15 +37,21 @@ class Efficiency:
 
 
 def group_key(
-    sweep_id: int | None, schedd: str, user: str, batch_name: str | None, cluster: int | None
+    sweep_id: int | None,
+    schedd: str,
+    user: str,
+    batch_name: str | None,
+    cluster: int | None,
+    role: Role | None,
 ) -> str:
+    """A DAG's nodes share a batch name, and need have nothing else in common."""
     if sweep_id is not None:
         return str(sweep_id)
-    return f"{user} batch {batch_name}" if batch_name else f"{user} cluster {cluster} {schedd}"
+    return f"{user} batch {batch_name}" if batch_name and not role else f"{user} cluster {cluster} {schedd}"
 
 
 def group_of(job: Job) -> str:
-    return group_key(job.sweep_id, job.schedd, job.user, job.batch_name, job.cluster)
+    return group_key(job.sweep_id, job.schedd, job.user, job.batch_name, job.cluster, job.role)
 
 
 def current_usage(
@@ -57,15 +64,15 @@ def current_usage(
         sweep.id: sweep.options.intended_job_seconds
         for sweep in session.exec(select(Sweep).where(col(Sweep.id).in_(bundling)))
     }
-    columns = (Job.id, Job.started_at, JobUsage.verdict, cast(col(JobUsage.current), Text))
-    group = (Job.sweep_id, Job.schedd, Job.user, Job.batch_name, Job.cluster)
+    columns = (Job.id, Job.started_at, Job.is_suspended, JobUsage.verdict, cast(col(JobUsage.current), Text))
+    group = (Job.sweep_id, Job.schedd, Job.user, Job.batch_name, Job.cluster, Job.role)
     query = (
         select(*columns, *group)  # type: ignore[call-overload]
         .outerjoin(JobUsage, col(JobUsage.job) == Job.id)
         .where(OPEN, Job.state == JobState.RUNNING, *where)
     )
     found = {}
-    for job, started_at, verdict, text, *siblings in session.connection().execute(query):
+    for job, started_at, is_suspended, verdict, text, *siblings in session.connection().execute(query):
         if job in but:
             continue
         current = from_json(text) if text else None  # several times faster than the column's own decoding
@@ -76,12 +83,13 @@ def current_usage(
             verdict = Verdict.NOT_ENOUGH_DATA
         usual_seconds = usual.get(group_key(*siblings))
         found[job] = CurrentUsage(
-            verdict=verdict,
+            verdict=Verdict.SUSPENDED if is_suspended else verdict,
             source=current.get("source"),
             sampled_at=current.get("sampled_at"),
             trusted_until=current.get("trusted_until"),
             usual_seconds=usual_seconds,
-            straggler=is_straggler(
+            straggler=not is_suspended
+            and is_straggler(
                 now - (started_at or now), usual_seconds, period_seconds, intended.get(siblings[0], 0)
             ),
             figures=current.get("figures", {}),

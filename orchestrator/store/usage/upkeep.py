@@ -108,6 +108,7 @@ def unprobed(session: Session, schedd: str, started_before: float) -> list[Unpro
         .outerjoin(JobUsage, col(JobUsage.job) == Job.id)
         .where(col(Job.schedd) == schedd, OPEN, col(Job.state) == JobState.RUNNING)
         .where(col(Job.started_at) < started_before, or_(source.is_(None), source != Source.PROBE))
+        .where(col(Job.host).is_not(None) | col(Job.role).is_(None))
     )
     rows = session.connection().execute(query)
     return [Unprobed(job, f"{cluster}.{proc}", user, started) for job, user, started, cluster, proc in rows]

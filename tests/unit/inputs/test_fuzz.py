@@ -15,7 +15,7 @@ from orchestrator.checks.checker import Checker
 from orchestrator.cli.flags import index_ranges
 from orchestrator.condor.usage import launch_failure, sample_from_note
 from orchestrator.core.group import feed
-from orchestrator.core.sweeps.selection import Condition
+from orchestrator.core.sweeps.selection import readings
 from orchestrator.errors import InputError
 from orchestrator.inputs import load
 from orchestrator.inputs.tables import grid
@@ -76,7 +76,10 @@ def axis(text):
 
 
 def choice(text):
-    for condition in [*Condition.all_in(text), *api.choice(where=text).where]:
+    for condition in [
+        *(test for one in readings(text, ["done"]) for test in one.where),
+        *api.choice(where=text).where,
+    ]:
         for value in ("3", "007", "1e5", "a", condition.value):
             condition.holds({condition.name: value})
         assert isinstance(condition.telltale, str)

@@ -16,7 +16,7 @@ _MOST_REFUSALS = 1000
 
 
 def publish_feed(context: Context) -> None:
-    publishing.publish(context.home, context.settings, context.store, context.user, context.clock())
+    publishing.publish(context.home, context.settings, context.store, context.clock())
 
 
 def read_feeds(context: Context) -> None:

@@ -1,13 +1,17 @@
 """Look over everybody's jobs for failing batches and bad hosts, charge running jobs, and ask for quotas."""
 
 import logging
+import math
 
 from orchestrator.core.group import ledger, review
 from orchestrator.core.group.quotas import Accounting
-from orchestrator.core.group.review import Findings
+from orchestrator.core.group.review import Findings, JobLook
 from orchestrator.core.recovery import host_runs
+from orchestrator.core.status import matching
+from orchestrator.core.status.matching import Wait
+from orchestrator.core.status.standstill import FIRST_LOOK_SECONDS
 from orchestrator.errors import UnavailableError
-from orchestrator.store.group import history, member_sweeps
+from orchestrator.store.group import batches, feeds, history, member_sweeps
 from orchestrator.store.group import ledger as stored_ledger
 from orchestrator.store.group import review as stored
 from workers.runtime.context import Context
@@ -24,7 +28,7 @@ def review_group(context: Context) -> None:
     now = context.clock()
     with context.store.read() as session:
         runs = stored.runs(session, now - review.RECENT_SECONDS, _MOST_RUNS)
-        hosts = stored_ledger.totals(session, now - ledger.DAY, of_hosts=True)
+        hosts = stored_ledger.totals(session, now - ledger.DAY, math.inf, of_hosts=True)
         before = stored.current(session).findings
         accrued_at = history.state_of(session, context.name, now).accrued_at
     ranked = sorted(hosts.items(), key=lambda pair: -pair[1].failed - pair[1].evictions)
@@ -40,9 +44,15 @@ def review_group(context: Context) -> None:
     if findings != before:
         with context.store.write() as session:
             stored.note_findings(session, findings)
+    with context.store.read() as session:
+        uncorrected = feeds.failed_despite_their_exit(session)
+    if uncorrected:
+        with context.store.write() as session:
+            feeds.note_failures(session, uncorrected)
     if now - accrued_at >= min(_SLOW_SECONDS, context.settings.period_seconds):
         _accrue(context, now)
         _ask_for_quotas(context, now)
+        _look_at_waiting_jobs(context, now)
 
 
 def _accrue(context: Context, now: float) -> None:
@@ -52,6 +62,7 @@ def _accrue(context: Context, now: float) -> None:
         history.note_accrual(state, now)
         stored_ledger.tidy(session, context.name, state.read_at or 0, now)
         member_sweeps.expire(session, now)
+        batches.expire(session, now - context.settings.watched_days * ledger.DAY)
         # A job may have ended since the last tick, and a counter cannot take back what it was charged.
         until = (context.row(session).polled_at or 0) - 2 * context.settings.poll_seconds
     with context.store.read() as session:
@@ -72,5 +83,22 @@ def _ask_for_quotas(context: Context, now: float) -> None:
         log.info("No quotas or fair shares this time. %s", error)
         accounting = Accounting()
     with context.store.write() as session:
-        users = {*stored.queued_users(session), *stored_ledger.users_since(session, now - ledger.DAY)}
-        stored.note_accounting(session, accounting.of(users, context.settings.watch_groups))
+        queued = stored.queued_users(session)
+        users = {*queued, *stored_ledger.users_since(session, now - ledger.DAY)}
+        stored.note_accounting(session, accounting.of(users, context.settings.watch_groups, queued))
+
+
+def _look_at_waiting_jobs(context: Context, now: float) -> None:
+    """Find the jobs that were submitted by hand, and that no machine would take."""
+    with context.store.read() as session:
+        waiting = stored.waiting_by_hand(session, context.name, now - FIRST_LOOK_SECONDS)
+        before = stored.current(session).looks.get(context.name, [])
+    looks = {look.job: look for look in before if look.job in waiting}
+    if due := review.looks_due(list(waiting), before, now):
+        found = context.schedd.matches([waiting[key] for key in due])
+        for key in due:
+            why = matching.judge(found[waiting[key]]) if waiting[key] in found else None
+            looks[key] = JobLook(key, now, why.evidence if why and why.wait is Wait.UNMATCHABLE else None)
+    if list(looks.values()) != before:
+        with context.store.write() as session:
+            stored.note_looks(session, context.name, list(looks.values()))

@@ -1,8 +1,11 @@
 """Ask the pool why idle jobs do not start: one look for all sweeps, and ever more rarely."""
 
 import logging
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, zip_longest
 
+from orchestrator.core.group import quotas
 from orchestrator.core.lifecycle.states import JobState, SweepState
 from orchestrator.core.polling.evidence import JobId
 from orchestrator.core.recovery.orders import Edit
@@ -35,6 +38,10 @@ def look_at_pool(context: Context) -> None:
         found = context.schedd.matches(job_ids)
     except UnavailableError as error:
         unknown = f"Whether any machine matches is not known. {error}"
+    holders = None
+    if any(matching.judge(one).wait is Wait.BUSY_POOL for one in found.values()):
+        with suppress(UnavailableError):
+            holders = quotas.who_holds(context.schedd.accounting().largest_holders())
     looping = []
     with context.store.write() as session:
         for sweep in sweeps.unfinished(session, context.name):
@@ -45,7 +52,7 @@ def look_at_pool(context: Context) -> None:
                     if job_id in found
                 }
                 last = sweep.look
-                _note(sweep, findings, unknown, now)
+                _note(sweep, findings, unknown, holders, now)
                 looping += list(waiting[sweep.id]) if _may_fail_to_stage(sweep, last) else []
     if looping:
         context.schedd.edit(looping, Edit(stops_sharing=True))
@@ -81,10 +88,14 @@ def _due(context: Context, now: float) -> dict[int, dict[JobId, int]]:
     return waiting
 
 
-def _note(sweep: Sweep, findings: dict[int, matching.WhyIdle], unknown: str, now: float) -> None:
+def _note(
+    sweep: Sweep, findings: dict[int, matching.WhyIdle], unknown: str, holders: str | None, now: float
+) -> None:
     last = sweep.look
     worst = min(findings.values(), key=lambda finding: list(Wait).index(finding.wait), default=None)
     why = Why(worst.wait) if worst else Why.UNKNOWN
+    if worst and holders and worst.wait is Wait.BUSY_POOL:
+        worst = replace(worst, evidence=f"{worst.evidence} {holders}")
     look = PoolLook(
         at=now,
         gap_seconds=standstill.next_gap(last, why),

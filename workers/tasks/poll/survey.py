@@ -41,6 +41,7 @@ class Survey:
     sightings: list[Sighting]
     strays: list[Ad]
     kept: list[Ad]  # they stay only for their checkpoints
+    factories: list[Ad]
 
     @property
     def exhausted(self) -> bool:
@@ -59,9 +60,9 @@ class Surveyor:
             self._logs = event_logs.of_schedd(session, schedd.name)
             self._unconfirmed = jobs.open_jobs(session, schedd.name, states=[JobState.SUBMITTING])
         self._now = context.clock()
-        self._ads = {
-            ad.job_id: ad for ad in context.schedd.queue(owner=schedd.owner or context.user, watch=watch)
-        }
+        found = context.schedd.queue(owner=schedd.owner or context.user, watch=watch)
+        self._ads = {ad.job_id: ad for ad in found if not ad.is_cluster}
+        self._factories = [ad for ad in found if ad.is_cluster]
         self._copies = {(ad.owner, ad.routed_from): ad for ad in self._ads.values() if ad.routed_from}
         self._tails = {log.id: self._read(log) for log in self._logs.values()}
         self._events = list(chain.from_iterable(tail.events for tail in self._tails.values()))
@@ -154,7 +155,7 @@ class Surveyor:
         )
         strays = [ad for ad in unclaimed if ad.owner == account and (ad.token or "").startswith(stamp)]
         kept = [ad for ad in own if ad.is_kept and (ad.token or "").startswith(stamp)]
-        return Survey(self._now, count, self._tails, sightings, strays, kept)
+        return Survey(self._now, count, self._tails, sightings, strays, kept, self._factories)
 
     def _sight(self) -> tuple[list[Sighting], str | None, list[Ad]]:
         """Return the sightings, our account's name on the schedd, and the live jobs that were not known."""

@@ -12,7 +12,7 @@ from orchestrator.core.status.standstill import SLOW_POLL_SECONDS
 from orchestrator.core.submitting import recounts
 from orchestrator.errors import UnavailableError
 from orchestrator.store.database import Session
-from orchestrator.store.group import ledger
+from orchestrator.store.group import batches, ledger
 from orchestrator.store.polling import event_logs, jobs, schedds, sightings
 from orchestrator.store.polling.sightings import Sighting
 from orchestrator.store.submitting import pace, room
@@ -55,6 +55,8 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
             sightings.commit(session, survey.sightings, survey.now)
             if context.settings.watches:
                 ledger.take_sightings(session, context.name, survey.sightings, survey.now)
+                if not early:
+                    batches.take_factories(session, context.name, survey.factories, survey.now)
             schedd = context.row(session)
             schedds.note_queue(schedd, survey.count, stray, limit, context.settings)
             spent_logs = _commit_poll(context, session, schedd, survey)
@@ -75,7 +77,10 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         Path(path).unlink(missing_ok=True)
     if not survey.exhausted or any(_is_about_to_move(seen, survey.now) for seen in survey.sightings):
         context.wake()
-    return [*tasks, "follow_history", "review_group"] if context.settings.watches and not early else tasks
+    if not early:
+        tasks += ["repair"] * context.settings.repair_my_jobs
+        tasks += ["follow_history", "review_group"] * context.settings.watches
+    return tasks
 
 
 def _owner_limit(context: Context, schedd: Schedd) -> SiteLimit:

@@ -25,6 +25,7 @@ SERVICE = _metrics(
     {
         "htco_build_info version": "Always 1.",
         "htco_service_info service watching": "Always 1. It tells this service from another on its port.",
+        "htco_up_to_date service": "1 if a schedd was polled lately. Otherwise alerts stay as they were.",
         "htco_poll_interval_seconds": "The poll_seconds setting.",
         "htco_schedd_up schedd": "1 if the last poll of the schedd succeeded, else 0.",
         "htco_last_poll_timestamp_seconds schedd": "When the last good poll was made.",
@@ -91,7 +92,7 @@ USERS = _metrics(
         "htco_used_gpu_seconds_total": "Busy GPUs times run time, where the site monitors GPUs.",
         "htco_requested_memory_byte_seconds_total": "Requested memory times run time.",
         "htco_used_memory_byte_seconds_total": "Peak memory times run time.",
-        "htco_user_fair_share_ratio group": "The user's share of the group's slots, by the negotiator.",
+        "htco_user_fair_share_ratio group": "The user's share of the group's slots, by their priority.",
         "htco_user_priority group": "The user's effective priority. Lower is better.",
     },
 )
@@ -107,6 +108,13 @@ GROUP = _metrics(
         "htco_batch_latest_jobs user sweep batch outcome": (
             "How the last hour's latest 20 jobs of a batch ended, if any of them failed."
         ),
+        "htco_batch_ended_jobs user sweep batch outcome": (
+            "How the items or jobs of a sweep or batch ended, for a day after it has ended with failures."
+        ),
+        "htco_batch_state user batch kind state": "1 for the state of a DAG, factory or named batch.",
+        "htco_batch_jobs user batch kind state": "Its jobs, or a DAG's nodes. Those to come are pending.",
+        "htco_batch_stopped user batch kind reason": "1 if a DAG or factory has stopped with work left.",
+        "htco_unmatchable_job user schedd job_id": "1 for a watched job that no machine would take.",
         "htco_bad_host_failures host": "Failures in a row, of jobs whose siblings do well elsewhere.",
         "htco_host_jobs host": "Jobs that ended on the host in the last day.",
         "htco_host_failures host": "Those that failed.",

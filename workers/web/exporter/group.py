@@ -2,12 +2,15 @@
 
 from collections import Counter
 
-from orchestrator.core.lifecycle.states import ItemState
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.store.group import watched
 from orchestrator.store.group.snapshot import Snapshot
 from orchestrator.store.tables import HistoryState, Review
+from orchestrator.views import MemberSweep, Unmatchable
 from workers.web.exporter import totals
-from workers.web.exporter.series import Metrics
+from workers.web.exporter.series import LONGEST_LABEL, Metrics, label
+
+_ENDED_SECONDS = 86400
 
 
 def add_members(series: Metrics, snapshot: Snapshot) -> None:
@@ -44,7 +47,8 @@ def add_history(series: Metrics, states: list[tuple[HistoryState, float]]) -> No
 
 
 def add_review(series: Metrics, review: Review) -> None:
-    for batch, failed, done in review.findings.failing:
+    for (user, sweep, name), failed, done in review.findings.failing:
+        batch = (user, sweep, label(name, LONGEST_LABEL))
         series.set("htco_batch_latest_jobs", (*batch, "failed"), failed)
         series.set("htco_batch_latest_jobs", (*batch, "done"), done)
     for host, failures in review.findings.bad_hosts.items():
@@ -66,3 +70,34 @@ def add_review(series: Metrics, review: Review) -> None:
 def add_caps(series: Metrics, snapshot: Snapshot) -> None:
     for whose, (_, cap) in watched.against_caps(snapshot).items():
         series.set("htco_user_cap_jobs", whose, cap)
+
+
+def add_by_hand(series: Metrics, batches: list[MemberSweep], unmatchable: list[Unmatchable]) -> None:
+    for batch in batches:
+        whose = (batch.user, label(batch.name, LONGEST_LABEL), batch.kind)
+        series.set("htco_batch_state", (*whose, batch.state), 1)
+        for state, count in batch.counts.items():
+            if count:
+                series.add("htco_batch_jobs", (*whose, state), count)
+        if batch.has_stopped:
+            # The labels are the alert's identity, so they leave out numbers that may still change.
+            reason = (batch.reason or "").partition(" to come: ")[2] or batch.reason or ""
+            series.set("htco_batch_stopped", (*whose, label(reason)), 1)
+    for job in unmatchable:
+        series.set("htco_unmatchable_job", (job.user, job.schedd, job.job_id), 1)
+
+
+def add_endings(series: Metrics, snapshot: Snapshot, theirs: list[MemberSweep], now: float) -> None:
+    def add(whose: tuple[str, str, str], finished_at: float | None, failed: int, done: int) -> None:
+        if failed > 0 and finished_at and finished_at > now - _ENDED_SECONDS:
+            series.add("htco_batch_ended_jobs", (*whose, "failed"), failed)
+            series.add("htco_batch_ended_jobs", (*whose, "done"), done)
+
+    for ours in snapshot.sweeps.values():
+        if ours.state is SweepState.FAILED:
+            counts = (snapshot.items.get((ours.id, state), 0) for state in (ItemState.FAILED, ItemState.DONE))
+            add((ours.user, ours.name, ""), ours.finished_at, *counts)
+    for one in theirs:
+        if one.state is SweepState.FAILED:
+            names = (one.name, "") if one.kind == "sweep" else ("", label(one.name, LONGEST_LABEL))
+            add((one.user, *names), one.finished_at, one.counts[ItemState.FAILED], one.counts[ItemState.DONE])

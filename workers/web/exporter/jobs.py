@@ -1,20 +1,14 @@
 """The queue: counts of all jobs by user and sweep, and series of their own for a bounded choice."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 
 from orchestrator.core.group.feed_overlay import JobRow
 from orchestrator.core.lifecycle.states import JobState
-from orchestrator.core.text import one_line
 from orchestrator.core.units import MIB
 from orchestrator.store.group.snapshot import Snapshot
 from workers.web.exporter.catalog import METRIC_OF_FIGURE
-from workers.web.exporter.series import Labels, Metrics
-
-_LONGEST_LABEL = 100
-_LONGEST_REASON = 500
-_TAG = re.compile(r"<(?=[A-Za-z/!])")  # a reason goes into mail and chat, whose templates we do not know
+from workers.web.exporter.series import LONGEST_LABEL, Labels, Metrics, label
 
 
 def add_queue(series: Metrics, snapshot: Snapshot) -> None:
@@ -59,7 +53,7 @@ def longest_held(snapshot: Snapshot) -> list[JobRow]:
 def add_holds(series: Metrics, longest: list[JobRow], reasons: Mapping[int, str]) -> None:
     for job in longest:
         whose = (job.user, _hold_cause(job))
-        reason = _TAG.sub("< ", one_line(reasons.get(job.id, ""))[:_LONGEST_REASON])
+        reason = label(reasons.get(job.id, ""))
         series.set(
             "htco_oldest_hold_timestamp_seconds", (*whose, job.schedd, job.job_id, reason), job.changed_at
         )
@@ -76,7 +70,7 @@ def _add_job(series: Metrics, snapshot: Snapshot, job: JobRow) -> None:
     key: Labels = (job.schedd, job.job_id)
     whose = (*key, job.user, snapshot.sweep_of(job))
     item = snapshot.first_items.get(job.id, job.stamped_item)
-    texts = ((text or "")[:_LONGEST_LABEL] for text in (job.batch_name, job.host))
+    texts = ((text or "")[:LONGEST_LABEL] for text in (job.batch_name, job.host))
     series.set("htco_job_info", (*whose, "" if item is None else str(item), *texts), 1)
     series.set("htco_job_request_cpus", key, job.request_cpus)
     series.set("htco_job_request_gpus", key, job.request_gpus)

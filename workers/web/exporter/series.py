@@ -1,5 +1,6 @@
 """The values of one scrape, as a collector for prometheus_client."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
@@ -9,13 +10,21 @@ from prometheus_client.core import Metric, Sample
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from orchestrator.core.text import one_line
 from orchestrator.store.counters import BUCKETS
 from workers.web.exporter.catalog import CATALOG
 
 Labels = tuple[str, ...]  # values, in the catalog's order
 
+LONGEST_LABEL = 100
 _JOB_LABELS = ("schedd", "job_id")
+_TAG = re.compile(r"<(?=[A-Za-z/!])")
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+
+
+def label(text: str, longest: int = 500) -> str:
+    """Return a user's text as a label. It goes into mail and chat, whose templates we do not know."""
+    return _TAG.sub("< ", one_line(text)[:longest])
 
 
 class Metrics(Collector):

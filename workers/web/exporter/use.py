@@ -12,7 +12,7 @@ from workers.web.exporter.series import Labels, Metrics
 def add_use(series: Metrics, snapshot: Snapshot) -> None:
     running: dict[Labels, list[tuple[JobRow, dict[str, float]]]] = defaultdict(list)
     for job in snapshot.jobs:
-        if usage := snapshot.usage.get(job.id):
+        if (usage := snapshot.usage.get(job.id)) and not (job.role and job.role.takes_no_slot):
             running[job.user, snapshot.sweep_of(job)].append((job, usage.figures))
     for whose, jobs in running.items():
         cores = [

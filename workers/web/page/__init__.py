@@ -17,7 +17,7 @@ from orchestrator.errors import HtcoError, InputError
 from orchestrator.host.home import Home
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
-from orchestrator.views import shown_counts, shown_state
+from orchestrator.views import KINDS, shown_counts, shown_job_state, shown_state, told_reason
 from workers.web.page import gate, job, overview, sweep, user, wording
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _POLICY = (
 def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
     page = Blueprint("page", __name__, template_folder="templates")
     _set_up_templates(app, home)
-    gate.guard(app, home, store)
+    gate.guard(app, home, settings)
     _take_turns(page)
     page.before_request(lambda: _keep_to_own_jobs(store, settings))
 
@@ -48,7 +48,9 @@ def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
 
     @page.get("/users/<name>")
     def show_user(name: str) -> str:
-        return render_template("user.html", **user.gather(store, settings, name, request.args, g.now))
+        return render_template(
+            "user.html", **user.gather(store, settings, name, request.args, g.now, is_own=name == g.member)
+        )
 
     @page.get("/jobs/<name>")
     def show_job(name: str) -> str:
@@ -62,9 +64,13 @@ def add_page(app: Flask, home: Home, settings: Settings, store: Store) -> None:
 
 def _keep_to_own_jobs(store: Store, settings: Settings) -> ResponseReturnValue | None:
     """A member gets their own page and their own watched jobs. All else is refused, a new route included."""
+    name = (request.view_args or {}).get("name", "")
+    if request.endpoint == "page.show_job" and (
+        row := user.page_for_unwatched(store, settings, name, g.member, g.now)
+    ):
+        return redirect(row)
     if g.member is None:
         return None
-    name = (request.view_args or {}).get("name", "")
     if request.endpoint == "page.show_overview":
         return redirect(url_for(".show_user", name=g.member))
     if request.endpoint == "page.show_user" and name == g.member:
@@ -81,8 +87,18 @@ def _set_up_templates(app: Flask, home: Home) -> None:
     templates.undefined = StrictUndefined
     templates.finalize = wording.as_text
     templates.trim_blocks = templates.lstrip_blocks = True
-    templates.filters |= wording.FILTERS | {"shown_counts": shown_counts, "shown_state": shown_state}
-    templates.globals |= {"style": style, "script": script, "states": sweep.STATES}
+    templates.filters |= wording.FILTERS | {
+        "shown_counts": shown_counts,
+        "shown_state": shown_state,
+        "told_reason": told_reason,
+    }
+    templates.globals |= {
+        "style": style,
+        "script": script,
+        "states": sweep.STATES,
+        "kinds": KINDS,
+        "shown_job_state": shown_job_state,
+    }
 
     @app.before_request
     def begin() -> None:

@@ -29,6 +29,16 @@ _HOLDS: dict[Cause | None, str] = {
     Cause.TRANSIENT_HOLD: "for a fault that may pass",
     Cause.PERMANENT_HOLD: "for a fault that needs fixing",
 }
+_RUNBOOKS = {
+    "held": "JobsHeld",
+    "slow": "JobsSlow",
+    "stalled": "JobsStalled",
+    "swapping": "JobsSwapping",
+    "memory_pressure": "JobsNearMemoryLimit",
+    "gpu_idle": "GpusIdle",
+    **dict.fromkeys(("low_cpu", "starved", "unused_cpus"), "JobsLowCpu"),
+}
+_RECENT_SECONDS = 86400
 _FAILING_JOBS = 10  # as in the alert HtcoBatchFailing
 _ENDINGS = {
     ItemState.UNKNOWN: ("of unknown outcome", "Nothing tells how they ended. They may have run."),
@@ -43,14 +53,31 @@ class Concern(NamedTuple):
     headline: str
     detail: str | None = None
     link: str | None = None
+    runbook: str | None = None  # the name of its alert, without "Htco"
 
 
 def of_schedd(schedd: views.Schedd, settings: Settings, now: float) -> Iterator[Concern]:
     if schedd.error:
-        yield Concern(0, "failed", schedd.name, "cannot be polled", f"{schedd.error} Nothing is lost.")
+        yield Concern(
+            0,
+            "failed",
+            schedd.name,
+            "cannot be polled",
+            f"{schedd.error} Nothing is lost.",
+            None,
+            "ScheddUnreachable",
+        )
     elif schedd.polled_at and now - schedd.polled_at > settings.overdue_seconds:
         headline = f"was last polled {wording.span(now - schedd.polled_at)} ago"
-        yield Concern(0, "failed", schedd.name, headline, "This page is as old. `htco doctor` looks for why.")
+        yield Concern(
+            0,
+            "failed",
+            schedd.name,
+            headline,
+            "This page is as old. `htco doctor` looks for why.",
+            None,
+            "NotPolling",
+        )
 
 
 def of_named_schedd(session: Session, name: str, settings: Settings, now: float) -> list[Concern]:
@@ -73,7 +100,13 @@ def of_sweep(status: views.Status, cause: Cause | None, errors: tuple[str, ...])
         status.state in (SweepState.PAUSED, SweepState.WAITING) and cause
     ):
         yield Concern(
-            0, "failed", name, f"is {status.state}", status.reason, url_for(".show_sweep", name=name)
+            0,
+            "failed",
+            name,
+            f"is {status.state}",
+            status.reason,
+            url_for(".show_sweep", name=name),
+            "SweepHalted" if status.state is SweepState.HALTED else None,
         )
     elif status.state is SweepState.ACTIVE and status.reason and not status.reason.startswith(errors):
         headline = "is held up" if status.counts[ItemState.RUNNING] else "is not moving"
@@ -110,37 +143,68 @@ def of_results(status: views.Status) -> Iterator[Concern]:
 
 def of_member_sweep(sweep: views.MemberSweep, now: float) -> Iterator[Concern]:
     link = url_for(".show_user", name=sweep.user, sweep=sweep.name)
+    failed = sweep.counts[ItemState.FAILED]
+
+    def concern(rank: int, colour: str, what: str, runbook: str | None = None) -> Concern:
+        headline = f"{views.KINDS[sweep.kind]} {sweep.name} {what}"
+        return Concern(rank, colour, sweep.user, headline, views.told_reason(sweep), link, runbook)
+
     if sweep.is_silent:
-        silence = f"sweep {sweep.name} has not been heard of for {wording.span(now - sweep.heard_at)}"
-        yield Concern(0, "failed", sweep.user, silence, sweep.reason, link)
-    elif sweep.state is SweepState.HALTED:
-        yield Concern(0, "failed", sweep.user, f"sweep {sweep.name} is halted", sweep.reason, link)
-    elif sweep.state is SweepState.ACTIVE and sweep.reason:
-        headline = "is held up" if sweep.counts[ItemState.RUNNING] else "is not moving"
-        yield Concern(1, "held", sweep.user, f"sweep {sweep.name} {headline}", sweep.reason, link)
-    elif sweep.state is SweepState.DONE and sweep.stale:
-        yield Concern(
-            2, "stale", sweep.user, f"sweep {sweep.name} has {counted(sweep.stale, 'stale item')}", None, link
+        yield concern(
+            0, "failed", f"has not been heard of for {wording.span(now - sweep.heard_at)}", "FeedSilent"
         )
+    elif sweep.has_stopped:
+        yield concern(0, "failed", "has stopped", "BatchStopped")
+    elif sweep.state is SweepState.HALTED:
+        yield concern(0, "failed", "is halted", "SweepHalted")
+    elif sweep.state is SweepState.ACTIVE and sweep.reason:
+        yield concern(
+            1, "held", "is held up" if sweep.counts[ItemState.RUNNING] else "is not moving", "SweepNoProgress"
+        )
+    elif sweep.state is SweepState.FAILED and failed and (sweep.finished_at or now) > now - _RECENT_SECONDS:
+        yield concern(1, "failed", f"has ended with {failed:,} of {sweep.total:,} failed", "BatchFailing")
+    elif sweep.state is SweepState.DONE and sweep.stale:
+        yield concern(2, "stale", f"has {counted(sweep.stale, 'stale item')}")
     elif not sweep.state.is_final and (sweep.credential_expires_at or now) < now:
-        yield Concern(0, "failed", sweep.user, f"sweep {sweep.name} lacks its credential", sweep.reason, link)
+        yield concern(0, "failed", "lacks its credential", "CredentialExpiring")
+
+
+def of_unmatchable(job: views.Unmatchable) -> Concern:
+    link = url_for(".show_job", name=f"{job.job_id}@{job.schedd}")
+    return Concern(1, "held", job.user, f"job {job.job_id} cannot start", job.reason, link, "JobsUnmatchable")
 
 
 def of_review(review: Review, settings: Settings, sweeps: list[views.MemberSweep]) -> Iterator[Concern]:
     if settings.reads_feeds:
         if review.folder_error:
-            yield Concern(0, "failed", "group_folder", "cannot be read", review.folder_error)
+            yield Concern(
+                0,
+                "failed",
+                "group_folder",
+                "cannot be read",
+                review.folder_error,
+                None,
+                "GroupFolderUnreadable",
+            )
         for user, sentence in dict(review.refusals).items():
-            yield Concern(1, "held", user, "has a feed that is refused", sentence)
-    halted = {(sweep.user, sweep.name) for sweep in sweeps if sweep.state is SweepState.HALTED}
+            yield Concern(1, "held", user, "has a feed that is refused", sentence, None, "FeedRefused")
+    told = {
+        (sweep.user, sweep.name) for sweep in sweeps if sweep.state in (SweepState.HALTED, SweepState.FAILED)
+    }
     for batch, failed, done in review.findings.failing:
-        if failed >= _FAILING_JOBS and failed > 3 * done and (batch.user, batch.sweep) not in halted:
+        if (
+            failed >= _FAILING_JOBS
+            and failed > 3 * done
+            and (batch.user, batch.sweep or batch.name) not in told
+        ):
             headline = f"{failed} of the last {failed + done} jobs of {batch.sweep or batch.name} have failed"
             link = url_for(".show_user", name=batch.user, state="failed")
-            yield Concern(1, "failed", batch.user, headline, None, link)
+            yield Concern(1, "failed", batch.user, headline, None, link, "BatchFailing")
     for host, failures in review.findings.bad_hosts.items():
         detail = "Their siblings do well elsewhere. `htco hosts` compares it with the others."
-        yield Concern(1, "failed", host, f"has failed {counted(failures, 'job')} in a row", detail)
+        yield Concern(
+            1, "failed", host, f"has failed {counted(failures, 'job')} in a row", detail, None, "HostFailing"
+        )
 
 
 def of_history(state: HistoryState, now: float) -> Iterator[Concern]:
@@ -154,14 +218,25 @@ def of_history(state: HistoryState, now: float) -> Iterator[Concern]:
 
 
 def of_jobs(owner: str, troubles: list[Trouble], *, is_sweep: bool) -> list[Concern]:
+    """A watched job that a person has held or suspended needs nobody else."""
     found = []
     for trouble in troubles:
+        if not is_sweep and (trouble.cause is Cause.PERSON or trouble.kind == Verdict.SUSPENDED):
+            continue
         link = url_for(".show_job", name=trouble.job)
         what = _TROUBLES.get(trouble.kind, wording.name(trouble.kind))
         if trouble.cause:
             what += " " + _HOLDS.get(trouble.cause, f"({wording.name(trouble.cause)})")
             if is_sweep and trouble.count > 1:
                 link = url_for(".show_sweep", name=owner, state="held", cause=trouble.cause, _anchor="items")
+        if not is_sweep and trouble.count > 1:
+            link = url_for(
+                ".show_user",
+                name=owner,
+                state="held" if trouble.kind == "held" else "running",
+                _anchor="jobs",
+            )
         rank, colour = (1, "held") if trouble.kind in ("held", "stalled") else (2, "idle")
-        found.append(Concern(rank, colour, owner, f"{counted(trouble.count, 'job')} {what}", None, link))
+        headline = f"{counted(trouble.count, 'job')} {what}"
+        found.append(Concern(rank, colour, owner, headline, None, link, _RUNBOOKS.get(trouble.kind)))
     return sorted(found, key=lambda concern: concern.rank)

@@ -1,6 +1,6 @@
 """Let in those who have the token: in a link, a form, a header, or the cookie that the first two leave.
 
-The service's own token opens everything. A member's, whose hash is in their feed, opens only their jobs.
+The service's own token opens everything. A member's, which lies in the group's folder, opens only their jobs.
 """
 
 import hashlib
@@ -14,10 +14,9 @@ from flask import Flask, g, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
 
 from orchestrator.errors import HtcoError
-from orchestrator.host import access
+from orchestrator.host import access, group_folder
 from orchestrator.host.home import Home
-from orchestrator.store.database import Store
-from orchestrator.store.group import feeds
+from orchestrator.host.settings import Settings
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="htco"'}
 
@@ -37,7 +36,7 @@ def has_bearer(home: Home, purpose: access.Purpose) -> bool:
     return bool(_bearer()) and access.admits(home, purpose, _bearer())
 
 
-def guard(app: Flask, home: Home, store: Store) -> None:
+def guard(app: Flask, home: Home, settings: Settings) -> None:
     # A browser sends its cookie to whoever has the port next. So the cookie is not the token, and it
     # is worth nothing once this process has ended.
     app.secret_key = secrets.token_bytes(32)
@@ -50,18 +49,19 @@ def guard(app: Flask, home: Home, store: Store) -> None:
     def fingerprint() -> str:
         return hashlib.blake2s(access.token(home, "page").encode(), key=app.config["SECRET_KEY"]).hexdigest()
 
-    def member_with(token: str) -> tuple[str, str] | None:
-        with suppress(HtcoError), store.read() as database:  # a stranger learns nothing of the database
-            return feeds.holder_of(database, token)
+    folder = settings.group_folder if settings.reads_feeds else None
+
+    def member_with(token: str) -> group_folder.MemberToken | None:
+        with suppress(HtcoError):  # a stranger learns nothing of the folder
+            return group_folder.holder_of(folder, token) if folder else None
         return None
 
     def member_of_cookie() -> str | None:
-        """A new token, or a deleted feed, ends the cookie."""
-        if "member" not in session:
+        """Deleting the token's file ends the cookie."""
+        if "member" not in session or folder is None:
             return None
-        user, hashed = session["member"]
-        with store.read() as database:
-            return user if (user, hashed) in feeds.token_hashes(database) else None
+        member = group_folder.MemberToken(*session["member"])
+        return member.user if member in group_folder.tokens(folder) else None
 
     @app.before_request
     def admit() -> ResponseReturnValue | None:
@@ -71,7 +71,7 @@ def guard(app: Flask, home: Home, store: Store) -> None:
         if given and access.admits(home, "page", given):
             return _let_in("token", fingerprint())
         if given and (member := member_with(given)):
-            return _let_in("member", member)
+            return _let_in("member", list(member))
         g.member = None
         if session.get("token") != fingerprint() and not has_bearer(home, "page"):
             bearer = _bearer() and member_with(_bearer())

@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from orchestrator import views
-from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES
+from orchestrator.core.lifecycle.states import QUEUED_JOB_STATES, ItemState, SweepState
 from orchestrator.core.text import as_last_shown
 from orchestrator.core.units import KIB, MIB, size
 from orchestrator.errors import InputError
 from orchestrator.explain import failures
 from orchestrator.explain.diagnose import diagnose
+from orchestrator.explain.provenance import provenance
 from orchestrator.explain.resources import resources
 from orchestrator.explain.subject import find_subject
 from orchestrator.files import choosing
@@ -20,6 +21,7 @@ from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.status import queries, story
 from orchestrator.store.sweeps import sweeps
+from orchestrator.store.tables import Sweep
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Column, Series, Unit
 from workers.web.page.wording import moment, span
@@ -70,7 +72,7 @@ class TimelineRow(NamedTuple):
 
 
 def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str, Any]:
-    if waiting := _without_job(store, name):
+    if waiting := _without_job(store, name, now):
         return waiting
     with store.read() as session:
         subject = find_subject(session, settings, name)
@@ -91,6 +93,9 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
         "item": None,
         "bundled": None,
         "outputs": [],
+        "waits_for": None,
+        "provenance": None,
+        "state": views.shown_job_state(subject.job.state, subject.job.cause),
         # Asking the pool which machines match would let a browser's reloads reach the schedd.
         "diagnosis": diagnose(store, settings, name, ask_pool=False),
         "summary": used["summary"],
@@ -111,7 +116,9 @@ def gather(store: Store, settings: Settings, name: str, now: float) -> dict[str,
             for stream, path, text in streams
         ]
         (shown,) = choosing.judged([shown], lambda: Judge(store, sweep))
-        page |= {"item": shown, "outputs": outputs}
+        page |= {"item": shown, "outputs": outputs, "waits_for": _why_pending(store, sweep, shown, now)}
+        if item.revision is not None:
+            page["provenance"] = provenance(store, sweep.name, item.index)
         if subject.job.bundled:
             page["bundled"] = shown.attempts[attempt - 1]
     return page
@@ -126,7 +133,17 @@ def is_watched_job_of(store: Store, settings: Settings, name: str, user: str) ->
     return job.user == user and job.sweep_id is None
 
 
-def _without_job(store: Store, name: str) -> dict[str, Any] | None:
+def _why_pending(store: Store, sweep: Sweep, item: views.Item, now: float) -> str | None:
+    if item.state is not ItemState.PENDING:
+        return None
+    with store.read() as session:
+        status = queries.status(session, sweep, now)
+    if status.state is SweepState.ACTIVE:
+        return status.reason or "It waits for its turn to be submitted."
+    return f"{sweep.name} is {status.state}. {status.reason or ''}".strip()
+
+
+def _without_job(store: Store, name: str, now: float) -> dict[str, Any] | None:
     """An item that has had no job still has parameters, and perhaps a reason."""
     sweep_name, _, index = name.rpartition(":")
     if not (sweep_name and index.isdecimal() and len(index) < 10):
@@ -136,7 +153,14 @@ def _without_job(store: Store, name: str) -> dict[str, Any] | None:
         (item,) = queries.with_attempts(session, sweep, [sweeps.item(session, sweep, int(index))])
     (item,) = choosing.judged([item], lambda: Judge(store, sweep))
     has_job = any(attempt.job_id for attempt in item.attempts)
-    return None if has_job else {"job": None, "sweep": sweep_name, "item": item}
+    if has_job:
+        return None
+    return {
+        "job": None,
+        "sweep": sweep_name,
+        "item": item,
+        "waits_for": _why_pending(store, sweep, item, now),
+    }
 
 
 def _plots(

@@ -1,9 +1,11 @@
 """One sweep: its states over time, its run times, its failures and a page of its items."""
 
 import math
+import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any, TypeVar
 
@@ -12,7 +14,8 @@ from werkzeug.exceptions import BadRequest
 
 from orchestrator import views
 from orchestrator.core.lifecycle.states import Cause, ItemState
-from orchestrator.core.sweeps.selection import Choice, Condition
+from orchestrator.core.status.standstill import Why
+from orchestrator.core.sweeps.selection import Choice, as_ranges, readings
 from orchestrator.core.units import duration
 from orchestrator.explain import failures
 from orchestrator.files import choosing
@@ -21,8 +24,9 @@ from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.group import watched
 from orchestrator.store.group.snapshot import take_snapshot
-from orchestrator.store.status import trend
-from orchestrator.store.sweeps import sweeps
+from orchestrator.store.status import lookups, standstill, trend
+from orchestrator.store.sweeps import parents, sweeps
+from orchestrator.store.tables import Sweep
 from workers.web.page import charts, concerns
 from workers.web.page.charts import Chart, Column, Series
 from workers.web.page.wording import moment
@@ -48,6 +52,8 @@ _QUEUED = (ItemState.RUNNING, ItemState.HELD, ItemState.IDLE)
 _COLUMNS = 100
 _BINS = 24
 _TICKS = 4
+_STAGES = 20
+_FINE_SECONDS = 4
 _FAILURES_READ = 500  # the most items of each cause that a refresh reads
 _TEXT_CHARACTERS = 200
 
@@ -64,6 +70,9 @@ def gather(
     with store.read() as session:
         sweep = sweeps.get(session, name)
         schedd = concerns.of_named_schedd(session, sweep.schedd, settings, now)
+        stages = parents.pipeline(session, sweep)[:_STAGES]
+        stuck = standstill.of_sweep(session, sweep, now)
+        is_told = not sweep.reason and stuck is not None and stuck.why in (Why.SCHEDD_ERROR, Why.NOT_POLLED)
         points = trend.points(session, sweep)
         run_times = trend.run_times(session, sweep)
         queue = take_snapshot(session, sweep_id=sweep.id, now=now, settings=settings)
@@ -71,16 +80,19 @@ def gather(
     among = range(status.total)[max(0, start or 0) : None if before is None else max(0, before)]
     if state in _OF_ITEMS and not status.counts[ItemState(state)]:
         among = range(0)
-    tests = Condition.all_in(text)
-    choice = Choice(
-        states=[ItemState(state)] if state in _OF_ITEMS else [],
-        shown_as=state,
-        causes=[cause] if cause else [],
-        where=tests,
-        text="" if tests else text,
-        message=message or None,
-    )
-    found = choosing.one_page(store, sweep, choice, among, backwards=before is not None)
+    meanings = list(_meanings(store, sweep, text))
+    for meaning in meanings:
+        shown_as = meaning.shown_as or state
+        choice = replace(
+            meaning,
+            states=[ItemState(shown_as)] if shown_as in _OF_ITEMS else [],
+            shown_as=shown_as,
+            causes=[cause] if cause else [],
+            message=meaning.message or message or None,
+        )
+        found = choosing.one_page(store, sweep, choice, among, backwards=before is not None)
+        if found.items or found.gave_up:
+            break
 
     def link(**position: Any) -> str:
         chosen: dict[str, Any] = {"state": state, "cause": cause, "q": text or None}
@@ -93,7 +105,9 @@ def gather(
     seconds = sorted(time for times in run_times.seconds.values() for time in times)
     return {
         "sweep": status,
-        "concerns": schedd * (not status.state.is_final and not status.reason)
+        "stages": census.at_a_glance(store, stages, now) if stages[1:] else [],
+        "not_understood": None if found.items else choosing.unknown_parameter(store, sweep, meanings[0]),
+        "concerns": schedd * (not status.state.is_final and not is_told)
         + list(concerns.of_results(status))
         + concerns.of_jobs(name, watched.troubles_by_owner(queue)[sweep.id], is_sweep=True),
         "progress_chart": charts.draw(columns, _series(_OF_ITEMS), charts.COUNT, top=status.total),
@@ -118,6 +132,15 @@ def gather(
             "Last": has_later and link(before=status.total),
         },
     }
+
+
+def _meanings(store: Store, sweep: Sweep, text: str) -> Iterator[Choice]:
+    if job := re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,9})", text):
+        with store.read() as session:
+            indexes = lookups.indexes_in_job(session, sweep, int(job[1]), int(job[2]))
+        if indexes:
+            yield Choice(indexes=as_ranges(indexes))
+    yield from readings(text, STATES) if text else [Choice()]
 
 
 def argument(asked: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
@@ -148,10 +171,12 @@ def _over_time(status: views.Status, points: list[trend.Point], now: float) -> l
 
 def _histogram(run_times: trend.RunTimes, shortest: float, longest: float) -> Chart | None:
     """The axis is logarithmic where run times differ tenfold, so that no straggler flattens the rest."""
-    is_wide = longest > 10 * max(1, shortest)
+    is_exact = any(seconds % 1 for times in run_times.seconds.values() for seconds in times)  # as in bundles
+    low = max(0.01 if is_exact else 1, shortest)
     edges: Sequence[float]
-    if is_wide:
-        low = max(1, shortest)
+    if is_exact and longest <= 10 * low and longest - shortest < _FINE_SECONDS:
+        edges = [shortest + n * max(0.001, (longest - shortest) / _BINS) for n in range(_BINS + 1)]
+    elif longest > 10 * low:
         edges = [low * (longest / low) ** (n / _BINS) for n in range(_BINS + 1)]
     else:  # HTCondor's times are whole seconds, so bins of another width would fill unevenly
         width = math.ceil((math.floor(longest) - math.floor(shortest) + 1) / _BINS)

@@ -7,11 +7,11 @@ from flask import url_for
 from werkzeug.exceptions import BadRequest
 
 from orchestrator.core.lifecycle.states import JobState
-from orchestrator.core.sweeps import naming
 from orchestrator.errors import InputError
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
-from orchestrator.store.group import watched
+from orchestrator.store.group import batches, review, watched
+from orchestrator.store.group.selection import TheirJobs
 from orchestrator.store.group.snapshot import take_snapshot
 from orchestrator.views import WatchedUser
 from workers.web.page import concerns, sweep
@@ -20,24 +20,42 @@ _JOBS = 100
 
 
 def gather(
-    store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float
+    store: Store, settings: Settings, name: str, asked: Mapping[str, str], now: float, *, is_own: bool
 ) -> dict[str, Any]:
     state = sweep.argument(asked, "state", JobState)
     chosen = asked.get("sweep") or None
-    if chosen and not naming.NAME.fullmatch(chosen):
+    if chosen and not chosen.isprintable():
         raise BadRequest("That is no name of a sweep. Take `sweep` out of the address.")
     start = min(max(0, sweep.argument(asked, "from", int) or 0), 2**31)
     with store.read() as session:
         snapshot = take_snapshot(session, user=name, now=now, settings=settings)
         user = next((user for user in watched.users_of(session, snapshot, now) if user.user == name), None)
-        if user is None and not snapshot.members:
+        everything = watched.member_sweeps(snapshot) + batches.shown(session, now, name, chosen)
+        if user is None and not (snapshot.members or everything or is_own):
             raise InputError(f"No watched job of {name} is queued, and none has ended in the last day.")
         user = user or WatchedUser(user=name, counts={})
-        jobs = watched.jobs_of(
-            session, snapshot, name, state, sweep=chosen, now=now, start=start, limit=_JOBS + 1
+        sweeps = sorted(
+            (one for one in everything if chosen in (None, one.name)),
+            key=lambda one: -(one.finished_at or now),
         )
-    sweeps = [sweep for sweep in watched.member_sweeps(snapshot) if chosen in (None, sweep.name)]
-    wrong = [concern for sweep in sweeps for concern in concerns.of_member_sweep(sweep, now)]
+        its = chosen and (TheirJobs.of(sweeps[0]) if sweeps else TheirJobs(name, (chosen,)))
+        jobs = watched.jobs_of(
+            session, snapshot, name, state, of=its or None, now=now, start=start, limit=_JOBS + 1
+        )
+        schedds = {one.schedd for one in sweeps} | {job.schedd for job in jobs}
+        wrong = [
+            one
+            for schedd in sorted(schedds)
+            for one in concerns.of_named_schedd(session, schedd, settings, now)
+        ]
+        wrong += map(concerns.of_unmatchable, review.unmatchable(session, name))
+    wrong += (concern for sweep in sweeps for concern in concerns.of_member_sweep(sweep, now))
+    # This service does not watch these. Only their owner's feed tells of them.
+    told = [
+        job
+        for job in snapshot.most_telling_first()
+        if job.id < 0 and state in (None, job.state) and chosen in (None, job.stamped_sweep)
+    ]
 
     def link(position: int) -> str:
         query: dict[str, Any] = {"state": state, "sweep": chosen, "from": position or None}
@@ -49,7 +67,7 @@ def gather(
         "sweeps": sweeps,
         "chosen": chosen,
         "state": state,
-        "jobs": jobs[:_JOBS],
+        "jobs": ([] if start else told[:_JOBS]) + jobs[:_JOBS],
         "start": start,
         "pages": {
             "First": start and link(0),
@@ -59,3 +77,17 @@ def gather(
         "usage": snapshot.usage,
         "total": user.counts.get(state, 0) if state else sum(user.counts.values()),
     }
+
+
+def page_for_unwatched(
+    store: Store, settings: Settings, job: str, member: str | None, now: float
+) -> str | None:
+    """A job that only a feed tells of has no page of its own, but a row on its owner's."""
+    if not settings.reads_feeds or "*" in settings.watch_users:
+        return None
+    with store.read() as session:
+        snapshot = take_snapshot(session, user=member, now=now, settings=settings)
+    its = (one for one in snapshot.jobs if one.id < 0 and job in (one.job_id, f"{one.job_id}@{one.schedd}"))
+    return next(
+        (url_for(".show_user", name=one.user, sweep=one.stamped_sweep, _anchor="jobs") for one in its), None
+    )
