@@ -1,6 +1,7 @@
 """Keeps every test away from the site's HTCondor and from the user's own htco."""
 
 import os
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from tests.postgresql import Server
 for name in [name for name in os.environ if name.upper().startswith(("_CONDOR_", "HTCO_"))]:
     del os.environ[name]
 os.environ["CONDOR_CONFIG"] = str(Path(__file__).with_name("no_pool.conf"))
+
+# A script's background jobs start with SIGINT ignored, which every child would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OLD = "23.9"
 ROOT_TESTS = Path(__file__).with_name("root")

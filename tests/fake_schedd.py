@@ -469,7 +469,7 @@ class FakeSchedd:
             raise UnavailableError("The collector is down.")
 
     def _match_by_memory(self, job):
-        asked, most = job.ad.requests.memory_mib, self.offers.memory_mib
+        asked, most = job.ad.requests.memory_mib or 0, self.offers.memory_mib
         if asked <= most:
             return FREE
         words = f"request_memory is {size(asked * MIB)}, and the largest has {size(most * MIB)}"

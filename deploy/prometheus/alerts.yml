@@ -324,7 +324,7 @@ groups:
           htco_batch_ended_jobs{outcome="failed"} >= 5
           >= ignoring (outcome) htco_batch_ended_jobs{outcome="done"} / 3
           or htco_batch_latest_jobs{outcome="failed"} >= 10
-          > ignoring (outcome) 3 * htco_batch_latest_jobs{outcome="done"})
+          >= ignoring (outcome) 3 * htco_batch_latest_jobs{outcome="done"})
           unless on (job, instance, user, sweep) htco_sweep_state{state="halted"} == 1
           unless on (job, instance, user, batch) htco_batch_stopped)
           or max without (alertname, alertstate, severity) (ALERTS{alertname="HtcoBatchFailing"}) and on (job, instance) up
@@ -445,7 +445,9 @@ groups:
   - name: htco-service
     rules:
       - alert: HtcoScheddUnreachable
-        expr: htco_schedd_up == 0
+        expr: >-
+          htco_schedd_up == 0
+          or max without (alertname, alertstate, severity) (ALERTS{alertname="HtcoScheddUnreachable"}) and on (job, instance) up == 0
         for: 10m
         labels:
           severity: critical
@@ -486,6 +488,7 @@ groups:
         expr: >-
           time() - htco_last_poll_timestamp_seconds > ignoring (schedd) group_left () 300 + 3 * htco_poll_interval_seconds
           unless htco_schedd_up == 0
+          or max without (alertname, alertstate, severity) (ALERTS{alertname="HtcoNotPolling"}) and on (job, instance) up == 0
         for: 5m
         labels:
           severity: critical

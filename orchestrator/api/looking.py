@@ -47,7 +47,16 @@ def diagnose(job: str, *, against: str | None = None) -> Diagnosis:
 def _job_meant(home: Home, settings: Settings, store: Store, text: str) -> str:
     from orchestrator.explain import members
 
-    return members.job_of(store, settings, text, time.time()) if "/" in text else meant(home, store, text)
+    text = meant(home, store, text)
+    return members.job_of(store, settings, text, time.time()) if "/" in text else text
+
+
+def is_watched(text: str) -> bool:
+    """Whether it is USER/NAME, and no sweep of our own."""
+    if "/" not in text:
+        return False
+    home, _, store = open_state()
+    return "/" in meant(home, store, text)
 
 
 def watched_status(text: str) -> MemberSweep:
@@ -201,7 +210,7 @@ def events(
     from orchestrator.control.follow import following
 
     home, settings, store = open_state()
-    if name and "/" in name:
+    if name and is_watched(name):
         from orchestrator.explain import members
 
         with store.read() as session:

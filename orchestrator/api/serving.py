@@ -1,11 +1,12 @@
 """Move the service, and set up what watches it."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import meant, open_state
-from orchestrator.host import service
+from orchestrator.host import autostart, service
 from orchestrator.host.home import Home
 from orchestrator.host.settings import load_settings
 from orchestrator.results import Holding
@@ -17,13 +18,18 @@ if TYPE_CHECKING:
     from orchestrator.explain.doctor.examination import Result
     from orchestrator.host.monitoring import Written
 
+log = logging.getLogger(__name__)
+
 
 def adopt(schedd: str | None) -> str | None:
     """Serve the state folder, or else this schedd, from this host. Returns the host that did before."""
     home, _, store = open_state()
     previous = home.host
     if schedd is None:
+        is_moving = not home.is_served_here
         service.adopt(home)
+        if is_moving and autostart.turn_off(home):
+            log.warning("Autostart was for %s. Run `htco autostart on` here.", previous)
     home.claim()
     with store.write() as session:
         schedds.move_here(session, home)

@@ -20,7 +20,7 @@ def failures(name: str, as_json: bool) -> None:
 
     USER/NAME is a watched user's sweep or batch, whose output stays theirs.
     """
-    groups = api.watched_failures(name) if "/" in name else api.Sweep(name).failures()
+    groups = api.watched_failures(name) if api.is_watched(name) else api.Sweep(name).failures()
     if as_json:
         print_json(groups)
         return

@@ -29,7 +29,7 @@ def report(name: str, as_json: bool) -> None:
 
     USER/NAME is a watched user's sweep or batch.
     """
-    found = api.watched_report(name) if "/" in name else api.Sweep(name).report()
+    found = api.watched_report(name) if api.is_watched(name) else api.Sweep(name).report()
     if as_json:
         print_json(found)
         return

@@ -38,7 +38,7 @@ def status(name: str | None, shows_all: bool, as_json: bool) -> None:
     """
     if name is None:
         _overview(as_json, shows_all)
-    elif "/" in name:
+    elif api.is_watched(name):
         (print_json if as_json else show_watched)(api.watched_status(name))
     elif as_json:
         print_json(api.glance(name))

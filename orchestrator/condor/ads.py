@@ -66,7 +66,7 @@ IS_FACTORY = "JobMaterializeNextProcId"
 # A poll asks for these only where it watches jobs.
 OF_OTHERS = [
     *("JobUniverse", "MinHosts", "DAGManJobId", "DAG_Status"),
-    *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile"),
+    *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile", "DAG_NodesQueued"),
     *("TotalSubmitProcs", "JobMaterializeDate"),
 ]
 OF_FACTORIES = [IS_FACTORY, "JobMaterializePaused", "JobMaterializePauseReason"]
@@ -129,7 +129,7 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         awaits_fetch=has_ended and awaits_fetch is True and number(ad, "JobFinishedHookDone") is not None,
         placeholder_of=text(ad, PLACEHOLDER),
         requests=asked,
-        batch_name=_batch_name(ad, factory) if watched else None,
+        batch_name=None if token else _batch_name(ad, factory),
         command=text(ad, "Cmd") if watched and not token else None,  # that of htco's jobs is a launcher
         sample=usage.sample_from_ad(ad) if takes_slot and phase in (Phase.RUNNING, Phase.FINISHED) else None,
         success_code=0 if at_rest else number(ad, "JobSuccessExitCode") or 0,
@@ -158,7 +158,7 @@ def _role(ad: Any) -> Role | None:
 def _dag(ad: Any) -> DagProgress | None:
     if "DAGManJobId" in ad or not (text(ad, "Cmd") or "").endswith("condor_dagman"):
         return None
-    names = ("NodesDone", "NodesFailed", "NodesFutile", "Status")
+    names = ("NodesDone", "NodesFailed", "NodesFutile", "NodesQueued", "Status")
     return DagProgress(
         number(ad, "DAG_NodesTotal"), *(max(0, number(ad, f"DAG_{name}") or 0) for name in names)
     )

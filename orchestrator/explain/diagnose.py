@@ -205,7 +205,7 @@ def _verdict(
             ["It runs on the access point, and takes no slot."],
             ["Nothing measures it."],
         )
-    if subject.told and subject.record.settled:
+    if subject.told and (subject.record.settled or subject.told.verdict is not Verdict.NOT_ENOUGH_DATA):
         told = subject.told
         evidence = [_evidence_from_feed(job, told, now), *explanation.evidence(told.verdict, case, about)]
         return told.verdict, evidence, advise(told.verdict, case, about)

@@ -18,7 +18,7 @@ from orchestrator.host.settings import Settings, load_settings
 from orchestrator.system import atomic
 
 MINUTES = 5
-MONITORING = "monitoring"  # this file names the folder that `htco monitoring` has last written
+MONITORING = "monitoring"  # this file lists the folders that `htco monitoring` has written
 _SCRIPT = "autostart"
 _SECONDS = 30
 # A timer reads no profile. The script is as private as the rest of the state folder.
@@ -29,7 +29,9 @@ _TEXT = """#!/bin/sh
 # `htco autostart on` has written this, and writes it anew each time.
 cd {home} && [ "$(uname -n)" = "$(cat host)" ] || exit 0
 {variables}
-[ ! -e {monitoring} ] || [ ! -x "$(cat {monitoring})/run" ] || "$(cat {monitoring})/run" revive
+[ ! -e {monitoring} ] || while IFS= read -r folder; do
+  [ -O "$folder" ] && [ -O "$folder/run" ] && "$folder/run" revive </dev/null
+done <{monitoring}
 [ ! -e {has_work} ] || exec {python} -P -m orchestrator.host.autostart >>service.log 2>&1
 """
 _UNITS = {

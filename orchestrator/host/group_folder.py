@@ -3,6 +3,7 @@
 Any member can put anything there. A file's Unix owner is the only thing about it that is believed.
 """
 
+import errno
 import hashlib
 import os
 import pwd
@@ -27,6 +28,7 @@ from orchestrator.system import atomic, folders
 FEED = ".json"
 NOTICE = ".notice"
 _TOKEN = ".token"
+_TOKEN_BYTES = 24
 MOST_FEEDS = 10  # this limit and the next hold for each user
 _MOST_BYTES = 2 * feed.MOST_BYTES
 _STALE_SECONDS = 7 * 86400
@@ -203,11 +205,15 @@ def _token_name(user: str, token: str) -> str:
 
 
 def tokens(folder: Path) -> list[MemberToken]:
-    private = stat.S_IFREG | 0o600
+    """Without the folder's sticky bit, anybody could give another's private file the name of a token."""
+    private = (stat.S_IFREG | 0o600, 1, 2 * _TOKEN_BYTES + 1)
     found = (
-        one for one in entries(folder, _TOKEN) if (one.status.st_mode, one.status.st_nlink) == (private, 1)
+        one
+        for one in entries(folder, _TOKEN)
+        if (one.status.st_mode, one.status.st_nlink, one.status.st_size) == private
     )
-    return [MemberToken(entry.user, entry.name) for entry in found]
+    listed = [MemberToken(entry.user, entry.name) for entry in found]
+    return listed if not listed or folder.stat().st_mode & stat.S_ISVTX else []
 
 
 def holder_of(folder: Path, token: str) -> MemberToken | None:
@@ -217,12 +223,14 @@ def holder_of(folder: Path, token: str) -> MemberToken | None:
 def own_token(folder: Path) -> tuple[str, Path]:
     """Return this account's token and its file, which is made on first use."""
     user = _user(os.geteuid())
+    if not folder.stat().st_mode & stat.S_ISVTX:
+        raise PermissionError(errno.EPERM, "its owner should `chmod 3770` it")
     for one in tokens(folder):
         if one.user == user:
             token = (folder / one.name).read_text(errors="replace").strip()
             if one.name == _token_name(user, token):
                 return token, folder / one.name
-    token = secrets.token_hex(24)
+    token = secrets.token_hex(_TOKEN_BYTES)
     with atomic.writing(path := folder / _token_name(user, token)) as file:
         file.write(f"{token}\n".encode())
     return token, path

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import secrets
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -38,6 +40,8 @@ def write(home: Home, settings: Settings, folder: Path, given: Mapping[str, Any]
     folder = folder.absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder, which need not exist yet.")
+    if folder.exists() and folder.stat().st_uid != os.geteuid():
+        raise InputError(f"{folder} belongs to somebody else. Name a folder of your own, or a new one.")
     manifest = _manifest(folder)
     options = {
         name: manifest[flag] for name in Wishes.model_fields if (flag := _flag(name)) in manifest
@@ -47,6 +51,7 @@ def write(home: Home, settings: Settings, folder: Path, given: Mapping[str, Any]
     for private in ("data", "prometheus"):
         (folder / private).mkdir(parents=True, exist_ok=True)
         (folder / private).chmod(0o700)
+    folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~0o022)  # a timer runs the script in it
     outcomes: dict[str, Outcome] = {}
     for name, text in sorted(texts.files.items()):
         path = folder / name
@@ -68,7 +73,9 @@ def write(home: Home, settings: Settings, folder: Path, given: Mapping[str, Any]
     _write_login(folder)
     manifest |= {_flag(name): str(value) for name, value in options.items()}
     _put(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
-    home.replace(autostart.MONITORING, str(folder))
+    listed = home.path / autostart.MONITORING
+    others = os.fsdecode(listed.read_bytes()).splitlines() if listed.exists() else []
+    home.replace(listed.name, "\n".join(dict.fromkeys([*filter(os.path.isdir, others), str(folder)])))
     return Written(texts.page, outcomes, texts.admin, texts.members, texts.left_out)
 
 

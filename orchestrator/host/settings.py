@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import tomllib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -32,7 +33,7 @@ from orchestrator.core.recovery.rules import HoldRule
 from orchestrator.errors import InputError
 from orchestrator.host.home import Home
 from orchestrator.options import Count, Options, Positive, describe
-from orchestrator.system import folders
+from orchestrator.system import atomic, folders
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +187,7 @@ def load_settings(home: Home) -> Settings:
     own = _read(home.config)
     settings = _validated(own, f"{home.config} and from {_PREFIX}* variables")
     try:
-        return _validated(_below(own, shared), "") if (shared := group_defaults(settings)) else settings
+        return _validated(_below(own, shared), "") if (shared := group_defaults(home, settings)) else settings
     except InputError as error:  # the admin's mistake must not stop every member
         _warn_once(f"The group's defaults are not used. {error}")
         return settings
@@ -237,11 +238,14 @@ def _below(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def group_defaults(settings: Settings) -> dict[str, Any]:
+def group_defaults(home: Home, settings: Settings) -> dict[str, Any]:
     """Any member can put a file into the group's folder, so only one of the folder's owner is believed."""
     folder = settings.group_folder
-    if folder is None or folders.why_unreachable(str(folder)):  # the feed's task reports that
+    copy = home.path / "group-defaults.toml"  # It stands in while the folder is away, as it may be at boot.
+    if folder is None:
         return {}
+    if folders.why_unreachable(str(folder)):
+        return _read(copy)
     path = folder / GROUP_DEFAULTS
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -256,19 +260,24 @@ def group_defaults(settings: Settings) -> dict[str, Any]:
                 raise InputError(f"Others can write {path}. Its owner should run `chmod go-w` on it.")
             if status.st_size > _MOST_BYTES:
                 raise InputError(f"{path} is larger than {_MOST_BYTES:,} bytes.")
-            values = _parse(path, file.read(_MOST_BYTES))
+            data = file.read(_MOST_BYTES)
     except FileNotFoundError:
-        return {}
+        data = b""
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. It must be a plain file.") from None
+    values = _parse(path, data)
     if others := [name for name in _dotted(values) if name not in _OF_THE_GROUP]:
         raise InputError(f"{path} may not set {others[0][:100]!r}. docs/admin.md lists what it may.")
+    with suppress(OSError):
+        if data != (copy.read_bytes() if copy.exists() else b""):
+            with atomic.writing(copy, sync=False) as kept:
+                kept.write(data)
     return values
 
 
 def origins(home: Home, settings: Settings) -> dict[str, str]:
     """Where each value that is not a default comes from. Raises if the group's file cannot be used."""
-    own, shared = _read(home.config), group_defaults(settings)
+    own, shared = _read(home.config), group_defaults(home, settings)
     _validated(_below(own, shared), "")
     found = dict.fromkeys(_dotted(shared), f"{settings.group_folder}/{GROUP_DEFAULTS}")
     for name in _dotted(own):

@@ -38,7 +38,7 @@ __all__ = ["MIGRATIONS", "SCHEMA", "SERVICE_FAULT", "DatabaseError", "NewerSchem
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The newest migration's revision. Asking Alembic would add a third to the start-up of every command.
-SCHEMA = "0010"
+SCHEMA = "0011"
 
 SERVICE_FAULT = "service_fault"  # in a reading session's `info`, this asks why a running service is stuck
 

@@ -265,6 +265,9 @@ tests:
               description: >-
                 Held jobs do no work and count against the queue limit. The oldest hold: "Over 2 GB {{ x }}"
                 For the remedy, run: htco diagnose 12.10@ap1
+              admin: >-
+                Only ada can edit or release them. The oldest hold: "Over 2 GB {{ x }}"
+                For what to tell them, run: htco diagnose 12.10@ap1
               page_url: http://127.0.0.1:19618/
               runbook_url: http://127.0.0.1:19618/runbooks#htcojobsheld
 
@@ -282,6 +285,7 @@ tests:
             exp_annotations:
               summary: 1 job(s) of o"neil stalled
               description: "No CPU use and no IO: they are waiting for an event. Run: htco diagnose 4.0@ap2"
+              admin: 'Only o"neil can change them. For the evidence, run: htco diagnose 4.0@ap2'
               page_url: http://127.0.0.1:19618/
               runbook_url: http://127.0.0.1:19618/runbooks#htcojobsstalled
 

@@ -107,7 +107,8 @@ def test_a_merge_waits_for_a_repaired_parent_and_gets_its_manifest_with_and_with
         "pairs.sh", '#!/bin/sh\ntest "$PWD" = "$_CONDOR_SCRATCH_DIR" && wc -l < "$1" && shift && cat "$@"\n'
     )
     text = (
-        f"executable = pairs.sh\narguments = $(Manifest) $(ParentOutputs)\noutput = pairs.$(Process).out\n{SMALL}"
+        "executable = pairs.sh\narguments = $(Manifest) $(ParentOutputs)\n"
+        f"output = pairs.$(Process).out\n{SMALL}"
         "should_transfer_files = YES\ntransfer_input_files = $(ParentOutputs)\nqueue\n"
     )
     pairs = submit(htco, "pairs", text, "--after", "words", "--fan-in", "2")

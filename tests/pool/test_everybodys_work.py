@@ -20,7 +20,7 @@ KNOBS = {
     "NUM_CPUS": 24,
     "DAGMAN_USE_STRICT": 0,  # it would refuse a folder under /tmp
     "DAGMAN_USER_LOG_SCAN_INTERVAL": 1,
-    "DAGMAN_STARTUP_CYCLE_DETECT": "false",
+    "DAGMAN_QUEUE_UPDATE_INTERVAL": 2,
     "DedicatedScheduler": '"DedicatedScheduler@$(USERNAME)@localhost"',
     "STARTD_ATTRS": "DedicatedScheduler",
     "UNUSED_CLAIM_TIMEOUT": 1,
@@ -47,7 +47,8 @@ def scene(start_pool, make_htco):
         huge=pool.submit(f"{SLEEPER}request_memory = 500G\nqueue"),
         backlog=pool.submit(f"{SLEEPER}batch_name = backlog\nmax_materialize = 3\nqueue 2003"),
         broken=pool.submit(
-            f"{SLEEPER}request_memory = $(m)\nmax_materialize = 3\nqueue m from (\n32\n32\n1 +\n32\n32\n)"
+            f"{SLEEPER}arguments = $(s)\nrequest_memory = $(m)\nmax_materialize = 2\n"
+            "queue s,m from (\n1000 32\n1 32\n1 1 +\n1 32\n1 32\n)"
         ),
         parallel=pool.submit(
             "universe = parallel\nexecutable = /bin/sleep\narguments = 4\n"
@@ -85,7 +86,12 @@ def test_a_factory_shows_its_backlog_and_why_it_has_stopped(scene):
     assert "RequestMemory" in wait_for(lambda: stopped(scene).get(name), "the pause")
     told = scene.htco("status", f"{ME}/{name}").stdout
     assert "is paused" in told
-    assert "3 jobs to come" in told
+    assert "3 pending, 1 running, 1 done" in told
+    scene.pool.run("condor_rm", f"{scene.jobs.broken}.0")
+    wait_for(lambda: counts(scene, name).get("cancelled"), "its last job to leave")
+    assert name in stopped(scene)
+    scene.pool.run("condor_rm", scene.jobs.broken)
+    wait_for(lambda: name not in stopped(scene), "the factory to leave")
     scene.pool.run("condor_hold", scene.jobs.backlog)
     wait_for(lambda: scene.htco.json("status", f"{ME}/backlog")["state"] == "paused", "the hold")
     assert "backlog" not in stopped(scene)

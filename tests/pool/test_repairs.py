@@ -11,7 +11,7 @@ from tests.waiting import wait_for
 # The site holds a job that has less memory than it says it needs, and an evictable one in its first run.
 HOLDS = {
     "SYSTEM_PERIODIC_HOLD": (
-        "JobStatus == 2 && (RequestMemory < MY.Needs || (MY.Evictable && NumJobStarts == 1)) =?= true"
+        "JobStatus == 2 && (RequestMemory < MY.Needs || (MY.Evictable && (NumHolds ?: 0) == 0)) =?= true"
     ),
     "SYSTEM_PERIODIC_HOLD_REASON": 'MY.Evictable ?: false ? "Making room" : "It is over its memory request"',
     "DAGMAN_USE_STRICT": 0,

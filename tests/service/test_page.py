@@ -399,7 +399,7 @@ def test_a_halted_sweep_shows_what_its_items_said_and_a_retried_item_why_it_wait
     assert "They said: ImportError: No module named scipy" in text(client.get("/"))
     assert re.search(r"Stages s halted .* next waiting", text(client.get("/sweeps/next")))
     assert "next is waiting." in text(client.get("/jobs/next:11"))
-    rig.retry("s", 0)
+    rig.retry("s", [0])
     rig.steer("s", "pause", rig.clock())
     assert "It will run again. s is paused." in text(client.get("/jobs/s:0"))
     rig.schedd.is_down = True

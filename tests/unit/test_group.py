@@ -32,12 +32,12 @@ def judged(queued=(), **tally):
 
 def test_a_dag_counts_nodes_and_a_try_that_it_repeats_is_no_failure():
     running = {"dagman": JobState.RUNNING, "ended": {JobState.FAILED: 2, JobState.DONE: 1}}
-    assert judged({JobState.RUNNING: 1}, dag=DagProgress(5, 1), **running) == (
+    assert judged({JobState.RUNNING: 1}, dag=DagProgress(5, 1, queued=1), **running) == (
         "active",
         {"pending": 3, "running": 1, "done": 1},
         False,
     )
-    ended = DagProgress(5, 2, 1, 2, 2)
+    ended = DagProgress(5, 2, 1, 2, status=2)
     assert judged(dag=ended, dagman=JobState.FAILED) == (
         "failed",
         {"done": 2, "failed": 1, "cancelled": 2},
@@ -55,6 +55,7 @@ def test_a_factory_has_stopped_unless_a_person_has_stopped_it():
     )
     assert not judged(factories={7: Factory(10, 2, "via condor_hold (by user ada)")}, live=(7,), **done)[2]
     assert judged(factories={7: Factory(10, 2)}, **done) == ("failed", {"done": 2, "cancelled": 8}, True)
+    assert judged(factories={7: Factory(10, 2, "Parse error")}, **done)[::2] == ("cancelled", False)
     assert judged(factories={7: Factory(10, 2)}, ended={JobState.REMOVED: 2}) == (
         "cancelled",
         {"cancelled": 10},
@@ -209,3 +210,16 @@ def test_a_link_or_a_pipe_is_no_file_of_defaults(member, tmp_path):
     path.unlink()
     os.mkfifo(path)
     assert load_settings(member).cap == 500
+
+
+def test_the_last_good_defaults_hold_while_the_folder_is_away(tmp_path):
+    home = Home(tmp_path / "home")
+    home.prepare()
+    (folder := tmp_path / "group").mkdir()
+    home.config.write_text(f'group_folder = "{folder}"')
+    put_defaults(Home(folder / "x"), "cap = 50")
+    assert load_settings(home).cap == 50
+    folder.rename(tmp_path / "away")
+    assert load_settings(home).cap == 50
+    folder.mkdir()
+    assert load_settings(home).cap == 500

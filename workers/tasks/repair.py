@@ -1,8 +1,10 @@
 """With repair_my_jobs, mend the account's jobs that were submitted by hand. None is ever removed."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
+from typing import cast
 
 from orchestrator.core.group import review
 from orchestrator.core.group.review import Siblings
@@ -34,31 +36,38 @@ def repair(context: Context) -> None:
         now = context.clock()
         with context.store.read() as session:
             owner = context.row(session).owner or context.user
-            held = stored.candidates(session, context.name, owner, JobState.HELD)
+            held = stored.held(session, context.name, owner)
             runs = stored_review.runs(session, now - review.RECENT_SECONDS, _MOST_RUNS)
-        is_new = any(
-            stored.of(job).held_at != job.changed_at and job.cause is not Cause.PERSON for job in held
-        )
-        machines = _machines(context) if is_new else {}
-        own = [run for run in runs if isinstance(run.siblings, Siblings) and run.siblings.user == owner]
-        own += [_as_run(job) for job in held if job.cause in (Cause.TRANSIENT_HOLD, Cause.PERMANENT_HOLD)]
-        own.sort(key=lambda run: run.ended_at or now)
-        bad = host_runs.bad_hosts(own, (), now)
-        failing = {(run.siblings, run.host) for run in own if run.failure and run.host in bad}
-        if not held and not failing:
+        undecided = [job.id for job in held if stored.of(job).held_at != job.changed_at][:_JOBS_AT_ONCE]
+        bad = _bad_hosts(owner, runs, held, now)
+        if not (undecided or bad or any(map(_errand, held))):
             return
+        machines = _machines(context) if undecided else {}
         with context.store.write() as session:
-            found = stored.candidates(session, context.name, owner, JobState.HELD)
-            for job in [job for job in found if stored.of(job).held_at != job.changed_at][:_JOBS_AT_ONCE]:
-                _decide(context, session, job, machines, bad)
-            idle = stored.candidates(session, context.name, owner, JobState.IDLE) if failing else []
-            for job in idle:
-                if hosts := {host for host in bad if (_siblings(job), host) in failing}:
+            for job in jobs.by_ids(session, undecided):
+                _decide(context, session, job, machines, bad.get(_siblings(job).name, ()))
+            found = stored.held(session, context.name, owner)
+            for batch, hosts in bad.items():
+                for job in stored.next_to_start(session, context.name, owner, batch, _JOBS_AT_ONCE):
                     _avoid(context, session, job, hosts)
+                    found.append(job)
             polled_at = context.row(session).polled_at or 0
-            errands = [errand for job in (*found, *idle) if (errand := _errand(job))][:_JOBS_AT_ONCE]
-            keys = {jobs.job_id(job): job.id for job in (*found, *idle)}
+            errands = [errand for job in found if (errand := _errand(job))]
+            keys = {jobs.job_id(job): job.id for job in found}
         _send(context, owner, orders.plan(errands, polled_at, now), keys)
+
+
+def _bad_hosts(owner: str, runs: list[host_runs.HostRun], held: list[Job], now: float) -> dict[str, set[str]]:
+    """Return the bad hosts by the name of each batch that has failed there."""
+    own = [run for run in runs if isinstance(run.siblings, Siblings) and run.siblings[:2] == (owner, "")]
+    own += [_as_run(job) for job in held if job.cause in (Cause.TRANSIENT_HOLD, Cause.PERMANENT_HOLD)]
+    own.sort(key=lambda run: run.ended_at or now)
+    bad = host_runs.bad_hosts(own, (), now)
+    by_batch: dict[str, set[str]] = defaultdict(set)
+    for run in own:
+        if run.failure and run.host and run.host in bad:
+            by_batch[cast(Siblings, run.siblings).name].add(run.host)
+    return by_batch
 
 
 def _machines(context: Context) -> dict[str, Requests]:
@@ -107,14 +116,15 @@ def _decide(
         job,
         replace(repairs.after(before, decision, incident, job.changed_at, now), checkpoint=trace.checkpoint),
     )
-    if job.cause is not Cause.PERSON:
-        _tell(session, job, Note(decision.action, decision.cause, decision.reason), now)
+    _tell(session, job, Note(decision.action, decision.cause, decision.reason), now)
     hosts = {job.host} if decision.cause is Cause.BAD_HOST and job.host else set(trace.troubled_hosts)
     if decision.steer and machines.keys() - hosts:
-        _avoid(context, session, job, hosts)
+        _avoid(context, session, job, hosts, decision.cause)
 
 
-def _avoid(context: Context, session: Session, job: Job, hosts: set[str]) -> None:
+def _avoid(
+    context: Context, session: Session, job: Job, hosts: set[str], cause: Cause = Cause.BAD_HOST
+) -> None:
     now = context.clock()
     repair = repairs.avoiding(stored.of(job), hosts, int(now + context.settings.avoid_seconds), now)
     if repair != stored.of(job):
@@ -122,7 +132,7 @@ def _avoid(context: Context, session: Session, job: Job, hosts: set[str]) -> Non
         _tell(
             session,
             job,
-            Note(Action.RERUN, Cause.BAD_HOST, f"Keeping it off {', '.join(sorted(hosts))}."),
+            Note(Action.RERUN, cause, f"Keeping it off {', '.join(sorted(hosts))}."),
             now,
         )
 

@@ -54,7 +54,7 @@ class BatchTally:
         return replace(self, factories=self.factories | {cluster: merged})
 
     def with_live(self, live: Mapping[int, Factory]) -> "BatchTally":
-        """A factory that has gone keeps its last reason, which may be why it went."""
+        """A factory that has gone keeps its last pause."""
         tally = self
         for cluster, told in live.items():
             tally = tally.with_made(cluster, told)
@@ -87,20 +87,18 @@ def judge(tally: BatchTally, queued: Mapping[JobState, int]) -> BatchState:
     counts[ItemState.PENDING] = sum(unmade[cluster] for cluster in tally.live)
     for cluster in tally.live:
         if pause := tally.factories[cluster].pause:
-            reason = (
-                f"The factory {cluster} is paused, with {counted(unmade[cluster], 'job')} to come: {pause}"
-            )
+            reason = f"The factory {cluster} is paused: {pause}"
             return BatchState(SweepState.PAUSED, counts, reason, not _BY_A_PERSON.search(pause))
     if any(queued.values()) or counts[ItemState.PENDING]:
         return BatchState(SweepState.ACTIVE, counts)
-    is_removed = bool(counts[ItemState.CANCELLED])
+    # The schedd keeps a paused factory until somebody removes it.
+    is_removed = bool(counts[ItemState.CANCELLED]) or any(one.pause for one in tally.factories.values())
     if never := sum(unmade.values()):
         counts[ItemState.CANCELLED] += never
         if not is_removed:
-            why = next((one.pause for one in tally.factories.values() if one.pause), None)
-            usual = "It does that after a bad item, or at the cap. The jobs' `log` file may say which."
             reason = (
-                f"The schedd has dropped its factory with {counted(never, 'job')} never made. {why or usual}"
+                f"The schedd has dropped its factory with {counted(never, 'job')} never made, "
+                "as it may after a bad item or at the cap. The jobs' `log` file may say which."
             )
             return BatchState(SweepState.FAILED, counts, reason, has_stopped=True)
     if counts[ItemState.FAILED] or counts[ItemState.UNKNOWN]:
@@ -111,14 +109,10 @@ def judge(tally: BatchTally, queued: Mapping[JobState, int]) -> BatchState:
 def _of_dag(tally: BatchTally, dag: DagProgress, counts: dict[ItemState, int]) -> BatchState:
     """Nodes are counted, so a try that DAGMan repeats is no failure. Only the queue is counted in jobs."""
     is_over = tally.dagman is not None and tally.dagman.is_final
-    # DAGMan tells the schedd only every few minutes, and at its end.
-    done = (
-        dag.done if is_over else max(dag.done, min(tally.ended.get(JobState.DONE, 0), (dag.total or 1) - 1))
-    )
-    counts |= {ItemState.DONE: done, ItemState.FAILED: dag.failed}
-    left = max(0, (dag.total or 0) - sum(counts.values()))
-    counts[ItemState.CANCELLED] = left if is_over else min(left, dag.futile)
-    counts[ItemState.PENDING] = left - counts[ItemState.CANCELLED]
+    left = max(0, (dag.total or 0) - dag.done - dag.failed)
+    never = left if is_over else min(left, dag.futile)
+    counts |= {ItemState.DONE: dag.done, ItemState.FAILED: dag.failed, ItemState.CANCELLED: never}
+    counts[ItemState.PENDING] = max(0, left - never - dag.queued)
     match tally.dagman:
         case JobState.HELD:
             return BatchState(SweepState.PAUSED, counts, "Its DAGMan job is held.")

@@ -339,7 +339,12 @@ class Diff:
         trace, hold = self._trace, ad.hold or Hold(0)
         if self.job.state is JobState.HELD and trace.hold is not None:
             # One hold can raise NumHolds several times, so that alone does not show a second one.
-            again = ad.holds > trace.holds and (trace.released or ad.tries > trace.tries)
+            was_released = (
+                trace.released
+                or ad.tries > trace.tries
+                or (not self._logged and ad.watched and ad.since > self.job.changed_at)
+            )
+            again = ad.holds > trace.holds and was_released
             if not again and hold.code == trace.hold.code:
                 return
             self._enter(JobState.IDLE, ad.since)

@@ -102,6 +102,7 @@ class DagProgress(NamedTuple):
     done: int = 0
     failed: int = 0
     futile: int = 0  # they cannot run, since an ancestor has failed
+    queued: int = 0
     status: int = 0
 
 

@@ -1,5 +1,6 @@
 """Mend a job that was submitted by hand, by a sweep's rules and budgets. It is only edited and released."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from orchestrator.core.lifecycle.states import Cause
@@ -39,7 +40,10 @@ def decide(incident: Incident, policy: Policy, *, has_release_policy: bool) -> D
     found = decisions.decide(incident, replace(policy, retries=0, timeout_seconds=None))
     if found.action is Action.RELEASE or found.cause is Cause.BAD_HOST:
         return replace(found, action=Action.RELEASE, steer=found.steer or found.cause is Cause.BAD_HOST)
-    return leave(_NO_REMEDY if found.reason == incident.reason else f"It stays held. {found.reason}")
+    reason = re.sub(
+        r"aise --([a-z-]+)", lambda flag: f"aise {flag[1].replace('-', '_')} under [defaults]", found.reason
+    )
+    return leave(_NO_REMEDY if reason == incident.reason else f"It stays held. {reason}")
 
 
 def after(repair: Repair, decision: Decision, incident: Incident, held_at: float, now: float) -> Repair:

@@ -15,7 +15,7 @@ from orchestrator.core.polling.evidence import Ad, Factory, Role
 from orchestrator.core.text import one_line
 from orchestrator.store.polling.jobs import OPEN
 from orchestrator.store.tables import HandBatch, Job
-from orchestrator.views import MemberSweep
+from orchestrator.views import MemberSweep, shown_job_state
 
 _MOST = 200  # plain ones for each user, since some tools give every job a name of its own
 _KEPT = 100
@@ -78,11 +78,11 @@ def take_news(session: Session, news: Sequence[JobNews]) -> None:
             created_at = min(tally.created_at, job.submitted_at)
             tally = replace(tally, created_at=created_at, evictions=tally.evictions + evictions)
         if ad and ad.dag:
-            tally = replace(tally, dag=ad.dag, dagman=job.state)
+            tally = replace(tally, dag=ad.dag, dagman=shown_job_state(job.state, job.cause))
         elif job.role is Role.MANAGER and ad is None and tally.dag and job.state is JobState.UNKNOWN:
             tally = replace(tally, dagman=job.state)
         elif has_ended and job.role is not Role.MANAGER:
-            tally = tally.with_end(job.state)
+            tally = tally.with_end(shown_job_state(job.state, job.cause))
         if ad and ad.factory:
             tally = tally.with_made(ad.job_id.cluster, ad.factory)
         row.tally = tally

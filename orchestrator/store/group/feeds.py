@@ -151,7 +151,7 @@ def failed_despite_their_exit(session: Session) -> dict[int, Cause]:
         for member in members(session)
         for sweep in member.head.sweeps
         for cluster, proc, word in sweep.failed_jobs
-        if (cause := feed.known(Cause, word))
+        if (cause := feed.known(Cause, word)) and cluster < 2**31  # PostgreSQL would refuse a larger one
     }
     columns = (col(Job.user), col(Job.schedd), col(Job.cluster), col(Job.proc))
     done = (

@@ -39,7 +39,14 @@ class Sighting:
         return [event.text for event in self.events if event.kind is EventKind.NOTE and event.text]
 
 
-def commit(session: Session, sightings: Sequence[Sighting], now: float, *, counted_since: float = 0) -> None:
+def commit(
+    session: Session,
+    sightings: Sequence[Sighting],
+    now: float,
+    *,
+    counted_since: float = 0,
+    with_batches: bool = True,
+) -> None:
     """Jobs that ended before `counted_since` add to no counter."""
     names = dict(session.exec(select(Sweep.id, Sweep.name)).all())
     drafts = [seen.job for seen in sightings if seen.job.id is None]
@@ -84,7 +91,7 @@ def commit(session: Session, sightings: Sequence[Sighting], now: float, *, count
             for item in items_of[job.id]:
                 moves.item(session, item, Fate(ItemState(job.state), job.cause, job.reason))
     jobs.insert_drafts(session, drafts)
-    batches.take_news(session, by_hand)
+    batches.take_news(session, by_hand if with_batches else ())
     for sweep in moved.values():
         sweep.moved_at = now
     samples = [(seen.job.id, sample) for seen in sightings for sample in seen.samples]

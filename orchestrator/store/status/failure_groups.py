@@ -47,12 +47,17 @@ def causes(session: Session, sweep: Sweep) -> dict[Cause, int]:
 
 
 def jobs_that_exited_well(session: Session, sweep: Sweep, most: int) -> list[tuple[int, int, str]]:
-    """Return the cluster, proc and cause of failed items' last jobs, where the queue shows a success."""
+    """Return the cluster, proc and cause of failed items' last jobs, where the queue shows a success.
+
+    A bundle has not failed for one of its items.
+    """
     failed = select(attempts.last_job(started=False), Item.cause).where(
         Item.sweep_id == sweep.id, Item.state == ItemState.FAILED
     )
     by_job = {key: cause for key, cause in session.exec(failed.limit(most)) if key and cause}
-    done = select(Job.id, Job.cluster, Job.proc).where(col(Job.id).in_(by_job), Job.state == JobState.DONE)
+    done = select(Job.id, Job.cluster, Job.proc).where(
+        col(Job.id).in_(by_job), Job.state == JobState.DONE, ~col(Job.bundled)
+    )
     return [(cluster or 0, proc or 0, str(by_job[key])) for key, cluster, proc in session.exec(done)]
 
 
@@ -104,7 +109,10 @@ def members(session: Session, sweep: Sweep, failure: views.Failure, limit: int) 
     if failure.count > limit:
         # Multiples of the golden ratio spread evenly, and follow no grid's pattern.
         scattered = cast(col(Item.index), BIG) * 2_654_435_761 % 2**32
-        alike.append(scattered < 2**32 * limit // failure.count)
+        drawn = select(Item.index).where(
+            Item.sweep_id == sweep.id, *alike[:2], scattered < 2**32 * limit // failure.count
+        )
+        alike = [col(Item.index).in_(drawn.correlate(None)), _is_listed()]
     return _ended(session, sweep, *alike, limit=2 * limit)
 
 

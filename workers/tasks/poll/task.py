@@ -52,7 +52,7 @@ def poll(context: Context, *, early: bool = False, scan: bool = True) -> list[st
         stray = strays.clear(context, survey.strays)
         with context.store.write() as session:
             is_requeued = any(map(_is_requeued, survey.sightings))
-            sightings.commit(session, survey.sightings, survey.now)
+            sightings.commit(session, survey.sightings, survey.now, with_batches=context.settings.watches)
             if context.settings.watches:
                 ledger.take_sightings(session, context.name, survey.sightings, survey.now)
                 if not early:

@@ -80,9 +80,7 @@ def add_by_hand(series: Metrics, batches: list[MemberSweep], unmatchable: list[U
             if count:
                 series.add("htco_batch_jobs", (*whose, state), count)
         if batch.has_stopped:
-            # The labels are the alert's identity, so they leave out numbers that may still change.
-            reason = (batch.reason or "").partition(" to come: ")[2] or batch.reason or ""
-            series.set("htco_batch_stopped", (*whose, label(reason)), 1)
+            series.set("htco_batch_stopped", (*whose, label(batch.reason or "")), 1)
     for job in unmatchable:
         series.set("htco_unmatchable_job", (job.user, job.schedd, job.job_id), 1)
 

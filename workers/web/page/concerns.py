@@ -194,7 +194,7 @@ def of_review(review: Review, settings: Settings, sweeps: list[views.MemberSweep
     for batch, failed, done in review.findings.failing:
         if (
             failed >= _FAILING_JOBS
-            and failed > 3 * done
+            and failed >= 3 * done
             and (batch.user, batch.sweep or batch.name) not in told
         ):
             headline = f"{failed} of the last {failed + done} jobs of {batch.sweep or batch.name} have failed"

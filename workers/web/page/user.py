@@ -1,6 +1,7 @@
 """One watched user: their sweeps, and their jobs, the troubled ones first."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from flask import url_for
@@ -8,6 +9,7 @@ from werkzeug.exceptions import BadRequest
 
 from orchestrator.core.lifecycle.states import JobState
 from orchestrator.errors import InputError
+from orchestrator.explain.subject import find_subject
 from orchestrator.host.settings import Settings
 from orchestrator.store.database import Store
 from orchestrator.store.group import batches, review, watched
@@ -86,6 +88,9 @@ def page_for_unwatched(
     if not settings.reads_feeds or "*" in settings.watch_users:
         return None
     with store.read() as session:
+        with suppress(InputError):
+            find_subject(session, settings, job)
+            return None
         snapshot = take_snapshot(session, user=member, now=now, settings=settings)
     its = (one for one in snapshot.jobs if one.id < 0 and job in (one.job_id, f"{one.job_id}@{one.schedd}"))
     return next(
