@@ -48,6 +48,11 @@ ONLY_ON_SQLITE = (
     *("test_budgets.py", "test_cap.py", "test_dependencies.py", "test_faults.py", "test_isolation.py"),
     *("test_recounts.py", "test_sites.py", "test_standstill.py"),
 )
+# These cover where the two HTCondors differ most.
+ALSO_ON_THE_OLD_POOL = (
+    *("test_contract.py", "test_fed_bundles.py", "test_same_jobs.py", "test_same_refusals.py"),
+    *("test_shipping.py", "test_sweeps.py"),
+)
 
 
 def pytest_addoption(parser):
@@ -83,9 +88,10 @@ def _usual(items):
         is_on_postgresql = parameters.get("_database") == "postgresql"
         if item.get_closest_marker("thorough") or (is_on_postgresql and item.path.name in ONLY_ON_SQLITE):
             continue
-        if is_on_postgresql or (
-            item.get_closest_marker("both_versions") and parameters.get("version") == OLD
-        ):
+        is_old = item.get_closest_marker("both_versions") and parameters.get("version") == OLD
+        if is_old and item.path.name not in ALSO_ON_THE_OLD_POOL:
+            continue
+        if is_on_postgresql or is_old:
             if (item.path, item.originalname) in repeated:
                 continue
             repeated.add((item.path, item.originalname))

@@ -67,7 +67,7 @@ IS_FACTORY = "JobMaterializeNextProcId"
 OF_OTHERS = [
     *("JobUniverse", "MinHosts", "DAGManJobId", "DAG_Status"),
     *("DAG_NodesTotal", "DAG_NodesDone", "DAG_NodesFailed", "DAG_NodesFutile", "DAG_NodesQueued"),
-    *("TotalSubmitProcs", "JobMaterializeDate"),
+    *("TotalSubmitProcs", "JobMaterializeDigestFile"),
 ]
 OF_FACTORIES = [IS_FACTORY, "JobMaterializePaused", "JobMaterializePauseReason"]
 
@@ -167,7 +167,7 @@ def _dag(ad: Any) -> DagProgress | None:
 def _factory(ad: Any) -> Factory | None:
     """A job tells only that it was made itself. The rest is up to the cluster's own ad."""
     if "ProcId" in ad:
-        is_made = "JobMaterializeDate" in ad and "DAGManJobId" not in ad
+        is_made = "JobMaterializeDigestFile" in ad and "DAGManJobId" not in ad
         return Factory(number(ad, "TotalSubmitProcs") or 0, ad["ProcId"] + 1) if is_made else None
     reason = " ".join((text(ad, "JobMaterializePauseReason") or "HTCondor gives no reason").split())
     return Factory(

@@ -358,7 +358,7 @@ def test_a_disabled_history_says_so_and_is_not_whole(kind, start_pool, tmp_path,
 
 def test_accounting_tells_quotas_and_shares_while_the_collector_answers(roomy):
     def ours():
-        return roomy.schedd.accounting().of([roomy.owner], ["physics"])
+        return roomy.schedd.accounting().of([roomy.owner], ["physics"], [roomy.owner])
 
     running, _ = roomy.submit(2, accounting_group="physics")
     roomy.start(running)  # 23.9 tells of no user who has never had a slot
@@ -379,14 +379,15 @@ def test_credentials_fail_to_be_stored_as_they_would_in_a_submit(roomy):
     assert roomy.queue() == {}
 
 
-def test_only_our_idle_jobs_are_matched_and_a_request_can_be_too_large(roomy):
+def test_only_idle_jobs_are_matched_and_a_request_can_be_too_large(roomy):
     machines = wait_for(roomy.schedd.machines)
     most_mib = max(offer.memory_mib for offer in machines.values())
     # The negotiator passes over a job that needs more than a whole concurrency limit, so these stay idle.
     fitting, held = roomy.submit(2, requirements="true", concurrency_limits="licence:2")
     (huge,) = roomy.submit(1, requirements="true", request_memory=str(most_mib + 1))
     roomy.hold_as_a_person(held)
-    found = roomy.schedd.matches([huge, held, roomy.submit_by_hand(), JobId(9999, 0), fitting])
+    found = roomy.schedd.matches([huge, held, by_hand := roomy.submit_by_hand(), JobId(9999, 0), fitting])
+    assert found.pop(by_hand).machines == len(machines)
     count = len(machines)
     assert {job_id: (one.machines, one.suitable, one.willing, one.free) for job_id, one in found.items()} == {
         fitting: (count, count, count, count),

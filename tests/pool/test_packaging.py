@@ -26,4 +26,4 @@ def test_the_wheel_has_every_file_and_creates_its_database_outside_the_checkout(
     run([site / "bin/htco", "monitoring", "files"], env=env, cwd=tmp_path)
     run(["promtool", "check", "config", tmp_path / "files/prometheus/prometheus.yml"])
     written = {path.name for path in (tmp_path / "files").rglob("*")}
-    assert {"alerts.yml", "htco-group.json", "htco.service", "compose.yml", "runbooks.html"} <= written
+    assert {"alerts.yml", "htco-group.json", "htco.service", "compose.yml", "run"} <= written

@@ -105,6 +105,7 @@ def test_an_ended_job_says_how_it_ended_and_what_made_its_result(link, browser):
 
 def test_a_pipelines_stages_are_shown_in_order(htco, link, browser):
     htco("submit", htco.write("total.sub", "executable = /bin/true\nqueue").name, "--after", "scan")
+    wait_for(lambda: htco.json("status", "total")["state"] == "waiting")
     browser.get(link.replace("/?", "/sweeps/total?"))
     assert re.findall(r"(?m)^(scan|total) (\w+)", shown(browser, "#stages")) == [
         ("scan", "active"),

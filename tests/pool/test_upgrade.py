@@ -71,7 +71,10 @@ def write_sweeps(htco, release):
     ]
 
 
-@pytest.mark.parametrize(("release", "is_shared"), [(FIRST, False), (SECOND, False), (SECOND, True)])
+@pytest.mark.parametrize(
+    ("release", "is_shared"),
+    [(FIRST, False), pytest.param(SECOND, False, marks=pytest.mark.thorough), (SECOND, True)],
+)
 def test_sweeps_that_a_release_left_half_done_are_finished_and_attached_to(
     release, is_shared, start_pool, make_htco, postgresql, tmp_path
 ):
@@ -164,7 +167,9 @@ def test_results_whose_jobs_drew_the_same_numbers_are_stale_and_no_others(pool, 
     assert [htco.json("status", name)["stale"] for name in names] == [2, 2, 2, 2, 0, 0]
     assert "the same random numbers" in htco("refresh", "seeded", check=False).stderr
     assert run([sys.executable, "draws.py", "update"], env=htco.env, cwd=htco.work).stdout == "2 2 2 2 2 2\n"
-    assert [len(item["attempts"]) for name in ("own", "pdf") for item in htco.json("items", name)] == [1] * 4
+    # Release 0.2.0 named `pdf` after the state of SciPy's generator, so no later run matches it.
+    attempts = {name: [len(item["attempts"]) for item in htco.json("items", name)] for name in ("own", "pdf")}
+    assert attempts == {"own": [1, 1], "pdf": [2, 2]}
 
 
 def test_a_service_starts_again_by_itself_when_its_files_change(pool, make_htco, tmp_path):

@@ -75,7 +75,9 @@ def test_hours_cover_evicted_runs_and_running_jobs_and_outlive_the_job(rig):
     with rig.store.read() as session:
         assert story.events(session) == []
     assert usage(rig, "jobs", "evictions", "core_hours") == (1, 1, pytest.approx(3))
-    by_host = explained.usage(rig.store, rig.settings, 0, "host", rig.clock())
+    by_host = explained.usage(
+        rig.store, rig.settings, ReportPeriod.of(0, None, rig.clock()), "host", rig.clock()
+    )
     assert [(row["host"], row["core_hours"], row["evictions"]) for row in by_host] == [
         ("b", pytest.approx(2), 0),
         ("a", pytest.approx(1), 1),

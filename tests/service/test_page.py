@@ -313,8 +313,8 @@ def test_pages_and_scrapes_cost_the_database_no_more_for_a_larger_sweep(tmp_path
         return counted
 
     small, large = steps(1000), steps(20_000)
-    # Only the count of failed items may grow, and one item in ten has failed.
-    assert {path: (small[path], large[path]) for path in paths if large[path] > small[path] + 300} == {}
+    # Only two passes over the index of failed items may grow, to count them and to draw a sample.
+    assert {path: (small[path], large[path]) for path in paths if large[path] > small[path] + 450} == {}
 
 
 def test_a_month_of_changes_makes_few_points_and_the_last_is_kept(tmp_path):
@@ -354,7 +354,7 @@ def test_many_run_times_are_sampled_from_the_whole_sweep(tmp_path, monkeypatch):
         ("n>=9, n<12", [9, 10, 11]),
         ("n>=9 failed", [10, 11]),
         ("11", [11]),
-        ("ALERT", [10]),
+        ("onerror", [10, 12]),
         ("failed alert(2)", [10]),
     ],
 )
@@ -400,7 +400,7 @@ def test_a_halted_sweep_shows_what_its_items_said_and_a_retried_item_why_it_wait
     assert re.search(r"Stages s halted .* next waiting", text(client.get("/sweeps/next")))
     assert "next is waiting." in text(client.get("/jobs/next:11"))
     rig.retry("s", [0])
-    rig.steer("s", "pause", rig.clock())
+    rig.steer("s", "pause")
     assert "It will run again. s is paused." in text(client.get("/jobs/s:0"))
     rig.schedd.is_down = True
     rig.tick_as_the_worker()

@@ -25,7 +25,7 @@ def work_through(rig, slots):
     return rig.clock() - start
 
 
-@pytest.mark.parametrize("version", ["23.9", "25.14"])
+@pytest.mark.parametrize("version", [pytest.param("23.9", marks=pytest.mark.thorough), "25.14"])
 def test_slots_stay_fed_under_the_schedds_limit_with_few_recounts(make_rig, version):
     rig = make_rig(limit=60, cap=60, version=version)
     rig.add("s", 200)

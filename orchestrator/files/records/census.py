@@ -13,6 +13,7 @@ from orchestrator.store.tables import Sweep
 from orchestrator.views import Status
 
 GLANCE_SECONDS = 0.05  # for `htco status` and the page
+_ALWAYS_GLANCED_AT = 10
 _FEW_ITEMS = 200  # a look at so few is finished once it is begun
 
 
@@ -71,12 +72,19 @@ def status(store: Store, sweep: Sweep, now: float, seconds: float | None = None)
 
 
 def at_a_glance(store: Store, some: Sequence[Sweep], now: float) -> list[Status]:
-    """The sweeps share the time, and the newest have the first turn."""
-    deadline = time.monotonic() + 2 * GLANCE_SECONDS
+    """The newest few get a glance however slow the machine is. The others share the time that is left."""
+    deadline = time.monotonic() + _ALWAYS_GLANCED_AT * GLANCE_SECONDS
     by_age = sorted(some, key=lambda sweep: -(sweep.finished_at or now))
     found = {
-        sweep.id: status(store, sweep, now, min(GLANCE_SECONDS, deadline - time.monotonic()))
-        for sweep in by_age
+        sweep.id: status(
+            store,
+            sweep,
+            now,
+            GLANCE_SECONDS
+            if place < _ALWAYS_GLANCED_AT
+            else min(GLANCE_SECONDS, deadline - time.monotonic()),
+        )
+        for place, sweep in enumerate(by_age)
     }
     return [found[sweep.id] for sweep in some]
 
