@@ -11,6 +11,7 @@ import getpass
 import grp
 import os
 import re
+import signal
 import socket
 import socketserver
 import sys
@@ -232,11 +233,26 @@ def test_a_members_service_comes_back_only_while_it_has_work(scene):
     )
     secret = f"json://127.0.0.1:{scene.ports['prometheus']}/secret-word"  # the test has stopped it
     try:
+        (scene.home / "long.sub").write_text("executable = /bin/true\nhold = true\nqueue 501")
+        told = [
+            run(
+                ["htco", "submit", "long.sub", "--max-queued", "1", "--name", name], env=env, cwd=scene.home
+            ).stderr
+            for name in "ab"
+        ]
+        assert ["htco autostart on" in text for text in told] == [True, False]
+        for name in "ab":
+            run(["htco", "cancel", name], env=env)
+        wait_for(lambda: not (state / "has-work").exists(), "the end of its work")
+        os.kill(service(member).pid, signal.SIGTERM)
+        wait_for(lambda: not service(member))
+        log = (state / "service.log").read_text()
         run(["htco", "autostart", "on"], env=env)
         crontab = scene.home / "crontab"
         crontab.write_text(crontab.read_text().replace("\\%", "%"))  # as cron does
         tick(member)
-        assert not (state / "service.log").exists()
+        assert (state / "service.log").read_text() == log
+        assert not (state / "has-work").exists()
         following = psutil.Popen(["htco", "run", "wait.sub", "--notify", secret], env=env, cwd=scene.home)
         wait_for((state / "has-work").exists, "the sweep")
         assert "secret-word" not in " ".join(following.cmdline())

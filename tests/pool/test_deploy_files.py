@@ -1,12 +1,15 @@
 """The files under deploy/, checked by the programs that will read them."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 import yaml
 
-from orchestrator.host import shipped
+from orchestrator.host import autostart, shipped
+from orchestrator.host.home import Home
+from orchestrator.host.settings import Settings
 from tests.pool.private_pool import CHECKOUT, run
 
 PROMETHEUS = CHECKOUT / "deploy/prometheus"
@@ -89,3 +92,22 @@ def test_compose_has_no_default_password_and_nothing_public():
     assert "GF_SECURITY_ADMIN_PASSWORD__FILE" in services["grafana"]["environment"]
     for name in ("prometheus", "alertmanager"):
         assert f"--web.config.file=/etc/{name}/web.yml" in services[name]["command"]
+
+
+def test_systemd_accepts_the_timer_of_autostart(tmp_path, monkeypatch):
+    """No user's systemd runs here, so two scripts answer in its place."""
+    for name, text in (("loginctl", "echo Linger=yes"), ("systemctl", f'echo "$*" >>{tmp_path}/calls')):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "crontab").symlink_to("/bin/false")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    home = Home(tmp_path / "100% of $HOME")
+    assert autostart.turn_on(home, Settings()) == "your systemd"
+    assert f"--user enable --now htco-{home.id}.timer" in (tmp_path / "calls").read_text()
+    units = sorted((tmp_path / "systemd/user").iterdir())
+    result = run(["env", f"XDG_RUNTIME_DIR={tmp_path}", "systemd-analyze", "--user", "verify", *units])
+    assert (len(units), "htco-" in result.stdout + result.stderr) == (2, False)
+    assert "100%% of $$HOME/autostart" in units[0].read_text()
+    assert autostart.turn_off(home)
+    assert not any(unit.exists() for unit in units)

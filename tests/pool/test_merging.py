@@ -254,3 +254,20 @@ print([value[:1] for value in sweep.results()])
     htco("clean", cwd=moved)
     assert (moved / ".htco/map/big/results/0").stat().st_size > 3_000_000
     moved.rename(htco.work)
+
+
+def test_a_manifest_is_as_private_as_the_table_that_it_comes_from(htco):
+    htco.write("people.csv", "name\nada\n").chmod(0o600)
+    part = htco.write("part.sub", "executable = /bin/echo\narguments = $(name)\nqueue")
+    htco("submit", part, "--table", "people.csv")
+    htco("submit", htco.write("each.sub", "executable = /bin/true\nqueue"), "--after-each", "part")
+    htco(
+        "run",
+        htco.write("all.sub", "executable = /bin/cat\narguments = $(Manifest)\nqueue"),
+        "--after",
+        "each",
+    )
+    manifest = htco.work / ".htco/all.manifest.jsonl"
+    assert ("ada" in manifest.read_text(), manifest.stat().st_mode & 0o777) == (True, 0o600)
+    (htco.work / "people.csv").chmod(0o644)
+    htco("run", part, "--table", "people.csv")

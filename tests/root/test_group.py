@@ -241,6 +241,16 @@ def test_a_broken_feed_costs_only_its_owner_and_doctor_says_so(scene):
     (scene.folder / "pipe.json").unlink()
 
 
+def test_only_the_admins_file_of_defaults_counts(scene):
+    path = scene.folder / "defaults.toml"
+    path.write_text("cap = 77\n")
+    path.chmod(0o644)
+    for owner, told in ((TWO, "is no plain file of the folder's owner"), (ADMIN, f"cap from {path}")):
+        shutil.chown(path, owner)
+        assert any(told in one["message"] for one in scene.one.json("doctor"))
+    path.unlink()
+
+
 def test_a_member_who_stops_their_service_loses_nothing(scene):
     before = outcomes(scene)
     for member in (scene.one, scene.two):

@@ -9,9 +9,11 @@ from orchestrator.api import choice
 from orchestrator.core.polling.evidence import Exit, Hold, Phase
 from orchestrator.core.recovery.orders import Edit
 from orchestrator.core.submitting.feeding import DEAF_SECONDS
+from orchestrator.explain.subject import find_subject
 from orchestrator.files import bundle_folders
 from orchestrator.probe.exchange import PLAN, RESULTS
 from tests.fake_schedd import Crash
+from tests.service.rig import SCHEDD
 from tests.service.test_bundles import loads, pack, queued, states
 
 
@@ -316,3 +318,12 @@ def test_short_items_stay_jobs_of_their_own_where_a_bundle_could_be_told_from_th
         rig.tick(seconds=40)
     first_jobs_take(rig, 1)
     assert (has_bundles(rig), rig.queued()["s"]) == (False, 20)
+
+
+def test_a_bundle_stands_for_its_running_item_unless_another_is_named(rig, one):
+    one.work(4)
+    one.say(began=4)
+    rig.tick(seconds=1)
+    with rig.store.read() as session:
+        names = (f"{one.job_id}", f"{one.job_id}@{SCHEDD}:2")
+        assert [find_subject(session, rig.settings, name).item.index for name in names] == [4, 2]

@@ -258,3 +258,9 @@ def test_a_shared_card_gives_no_figure_and_that_is_said():
     about = Circumstances(job_id="1.0", host=None, schedd=None, sweep=None, no_probe=None, now=START)
     assert judge(case) == "healthy"
     assert any("GPU: not known, since it shares" in line for line in evidence(judge(case), case, about))
+
+
+def test_a_sleeping_job_whose_memory_grows_is_not_stalled():
+    sleeping = case_of(window(0))
+    assert judge(sleeping) == "stalled"
+    assert judge(replace(sleeping, growth_bytes_per_second=MIB)) == "low_cpu"
