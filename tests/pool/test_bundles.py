@@ -131,7 +131,7 @@ def test_after_an_eviction_an_item_is_done_only_once_its_outputs_are_back(htco, 
     sweeps = {mode: acting(htco, f"evicted{mode}", mode, "first gated last") for mode in MODES}
     for sweep in sweeps.values():
         wait_for(lambda sweep=sweep: ledger(htco.work / f"{sweep.name}.ran")["gated"])
-        pool.run("condor_vacate_job", sweep.until(0, "running").attempts[0].job_id)
+        pool.run("condor_vacate_job", sweep.until(1, "running").attempts[0].job_id)
     for mode, sweep in sweeps.items():
         wait_for(lambda sweep=sweep: ledger(htco.work / f"{sweep.name}.ran")["gated"] == 2)
         if mode == "NO":

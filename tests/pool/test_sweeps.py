@@ -157,6 +157,7 @@ def test_a_service_that_a_command_starts_has_no_endpoint_until_it_is_asked(htco)
     htco("submit", htco.write("s.sub", f"executable = /bin/true\nrequirements = false\n{SMALL}queue"))
     Watch(htco, "s").until(0, "idle")
     assert not has_endpoint()
+    assert {"htco-beat", "htco-worker"} < {child.name() for child in htco.service_processes()[0].children()}
     assert 'sweep="s"' in htco.get("/metrics")
     assert has_endpoint()
     htco("cancel", "s")

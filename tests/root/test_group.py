@@ -311,6 +311,7 @@ def test_sighup_takes_good_settings_and_keeps_the_old_ones_for_bad(scene):
     assert "\nhtco_jobs_left_out 0.0\n" in scene.admin.get("/metrics")
     config.write_text("metrics_job_limit = 0\n")
     process.send_signal(signal.SIGHUP)
+    wait_for(lambda: "The new settings are in force" in process.output.read_text())
     wait_for(lambda: "\nhtco_jobs_left_out 2.0\n" in scene.admin.get("/metrics"))
     assert process.poll() is None
 

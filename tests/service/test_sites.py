@@ -11,6 +11,7 @@ from orchestrator.core.status.standstill import QUIET_SECONDS
 from orchestrator.core.submitting import spooling
 from orchestrator.core.submitting.spooling import Transfer
 from orchestrator.store.recovery import fallbacks as stored_fallbacks
+from workers.tasks.recover import own_faults
 
 
 def ended_in_the_spool(rig):
@@ -176,6 +177,25 @@ def test_flaky_jobs_are_not_taken_for_a_fault_of_the_launcher(rig, items, flaky)
     fail_under_the_launcher(rig, lambda job_id: rig.schedd.finish(job_id, Exit(255)), flaky)
     assert sum(len(batch.jobs) for batch in rig.schedd.batches if batch.is_trial) == flaky
     assert (rig.counts(), rig.status().fallbacks) == ({"done": items}, [])
+
+
+def test_a_job_whose_files_arrive_in_mid_recovery_gets_its_trial_too(rig, monkeypatch):
+    rig.schedd.launch = launch_of
+    rig.add("s", 2)
+    rig.tick(2)
+    for job_id in rig.start_all():
+        rig.run("deliver")  # Only the first job has ended by now.
+        rig.schedd.finish(job_id, Exit(255))
+        rig.run("poll")
+
+    def excuse_and_deliver(*arguments, excuse=own_faults.excuse, **keywords):
+        excuse(*arguments, **keywords)
+        rig.run("deliver")
+
+    monkeypatch.setattr(own_faults, "excuse", excuse_and_deliver)
+    rig.run("recover")
+    rig.run_out()
+    assert rig.counts() == {"done": 2}
 
 
 def test_jobs_that_are_rejected_now_and_then_alone_go_without_the_event_log(rig):

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from celery import Celery, beat, signals
+from celery import Celery, beat, platforms, signals
 from redis import Redis, RedisError
 
 from orchestrator.host.home import Home
@@ -31,6 +31,9 @@ from workers.tasks.catalog import TASKS, run_task
 log = logging.getLogger(__name__)
 
 _WORKER_BYTES = 2**30
+
+# Celery would rename our processes, and overwrite the environment that /proc shows of them.
+platforms._setproctitle = None
 
 
 class Lane(StrEnum):

@@ -28,6 +28,7 @@ _ITEMS_AT_ONCE = 5000  # bounds one transaction
 
 @dataclass(frozen=True)
 class _Outlook:
+    undecided: set[int]  # the other worker may add to these, but only they have been looked into
     releasing: set[JobId]  # held jobs that their own policy will release
     machines: dict[str, Requests]
 
@@ -43,7 +44,7 @@ def recover(context: Context) -> None:
         for sweep in unfinished:
             if not _recover_sweep(context, sweep, outlook, has_news=sweep.id in with_news):
                 with isolation.alone(context, sweep):
-                    _wind_down(context, sweep)
+                    _wind_down(context, sweep, outlook)
         stragglers.restart_stragglers(context, unfinished)
         dispatch.send_orders(context)
         recounts.tend(context)
@@ -62,7 +63,7 @@ def _outlook(context: Context, undecided: list[Job]) -> _Outlook:
             machines = context.schedd.machines()
         except UnavailableError as error:
             log.info("Not steering jobs off hosts, since the pool's machines are not known. %s", error)
-    return _Outlook(releasing, machines)
+    return _Outlook(set(traces), releasing, machines)
 
 
 def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_news: bool) -> bool:
@@ -80,9 +81,7 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
                 if has_news:
                     sweep_health.avoid_bad_hosts(session, sweep, now, context.settings.avoid_seconds)
                     terms = sweep_health.terms_of(context, session, sweep, outlook.machines)
-                    _settle(
-                        context, session, sweep, lambda case: settling.settle(case, terms), outlook.releasing
-                    )
+                    _settle(context, session, sweep, lambda case: settling.settle(case, terms), outlook)
                     sweep_health.halt_if_broken(session, sweep, now)
                 sweep_health.reopen_long_holds(session, sweep, now)
                 if is_checked:
@@ -92,12 +91,12 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
     return False
 
 
-def _wind_down(context: Context, known: Sweep) -> None:
+def _wind_down(context: Context, known: Sweep, outlook: _Outlook) -> None:
     """Even a sweep on which recovery fails must have its jobs removed."""
     with context.store.write() as session:
         if sweep := sweeps.if_unfinished(session, known.id):
             if sweep.state is SweepState.CANCELLING:
-                _settle(context, session, sweep, settling.write_off, set())
+                _settle(context, session, sweep, settling.write_off, outlook)
             _act_on_state(session, sweep, context.clock())
 
 
@@ -106,14 +105,15 @@ def _settle(
     session: Session,
     sweep: Sweep,
     decide: Callable[[UndecidedJob], Settlement],
-    releasing: set[JobId],
+    outlook: _Outlook,
 ) -> None:
     undecided = jobs.open_jobs(session, sweep.schedd, sweep=sweep.id, step=NextStep.UNDECIDED)
-    chosen = items.of_first_jobs(session, [job.id for job in undecided], _ITEMS_AT_ONCE)
+    known = [job for job in undecided if job.id in outlook.undecided]
+    chosen = items.of_first_jobs(session, [job.id for job in known], _ITEMS_AT_ONCE)
     if len(chosen) < len(undecided):
         context.wake()
-    for job, its_items in zip(undecided, chosen, strict=False):
-        releases_itself = job.state is JobState.HELD and jobs.job_id(job) in releasing
+    for job, its_items in zip(known, chosen, strict=False):
+        releases_itself = job.state is JobState.HELD and jobs.job_id(job) in outlook.releasing
         settlement = decide(settlements.case_of(job, its_items, releases_itself=releases_itself))
         settlements.apply(session, sweep, job, its_items, settlement, context.clock())
         for note in settlement.notes:
