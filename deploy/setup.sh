@@ -33,18 +33,24 @@ leave_root() {
 # The same for a script that runs tests. Those in tests/root follow as root, with what the first run installed.
 leave_root_for_tests() {
   ((EUID == 0)) || return 0
-  local first=0 second=0 no_tests=5 home
+  local first=0 second=0 no_tests=5
   export ROOT_TESTS_FOLLOW=1
   run_unprivileged "$@" || first=$?
   [[ $first == [01$no_tests] && -x $COPY/.venv/bin/pytest ]] || exit "$first"
-  home=$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)
-  chmod a+rx "$COPY" "$home" "$home/.cache" # the pool's users run these programs too
   fetch_site_programs
   echo "Running tests/root as root." >&2
-  env -i -C "$COPY" PATH="/usr/bin:/bin:$SITE_PROGRAMS/bin:$SITE_PROGRAMS/sbin" LANG=C.UTF-8 HOME=/root XDG_CACHE_HOME="$home/.cache" \
-    ${POOL_HTCONDOR:+"POOL_HTCONDOR=$POOL_HTCONDOR"} deploy/test --only-root "$@" || second=$?
+  run_as_root_in_copy PATH="/usr/bin:/bin:$SITE_PROGRAMS/bin:$SITE_PROGRAMS/sbin" deploy/test --only-root "$@" || second=$?
   # The arguments may choose tests of one kind only.
   exit $((first == no_tests ? second : first == 0 && second != no_tests ? second : first))
+}
+
+# Follows run_unprivileged, since the users of root's pools can read what that has installed.
+run_as_root_in_copy() {
+  local home
+  home=$(getent passwd $UNPRIVILEGED_USER | cut -d: -f6)
+  chmod a+rx "$COPY" "$home" "$home/.cache"
+  env -i -C "$COPY" PATH=/usr/bin:/bin LANG=C.UTF-8 HOME=/root XDG_CACHE_HOME="$home/.cache" \
+    ${POOL_HTCONDOR:+"POOL_HTCONDOR=$POOL_HTCONDOR"} "$@"
 }
 
 # Apptainer and MIT Kerberos for tests/root, from conda-forge, whose Apptainer needs no setuid.
@@ -129,6 +135,7 @@ need() {
         PATH+=$(printf :%s /usr/lib/postgresql/*/bin)
         provide postgresql "initdb postgres" "postgresql-$([[ $(debian_release) == bookworm ]] && echo 15 || echo 17)"
         ;;
+      hosts) provide hosts "bindfs ip" "bindfs iproute2" ;;
       compiler) provide compiler tcc tcc ;;
       systemd) provide systemd systemd-analyze systemd ;;
       browser) provide browser "chromium chromedriver" "chromium chromium-driver fonts-dejavu-core" ;;
@@ -240,6 +247,7 @@ unpack() {
         LC_ALL=C sed -i 's|/usr/share/prometheus/alertmanager|usr//share/prometheus/alertmanager|g' "$path"
         environment=(-C "$root" "${environment[@]}")
         ;;
+      ip) [[ -e $path ]] || path=$root/bin/ip ;;
       initdb | postgres) path=$(echo "$root"/usr/lib/postgresql/*/bin/"$program") ;;
       systemd-analyze)
         environment+=(SYSTEMD_UNIT_PATH="$(printf %s: "$root"/{usr/,}lib/systemd/{system,user})")

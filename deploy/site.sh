@@ -118,7 +118,7 @@ run_as() {
   for name in $(compgen -e); do
     case $name in HTCO_* | CONDOR_CONFIG | PATH | PYTHONPATH | TERM | COLUMNS) kept+=("$name=${!name}") ;; esac
   done
-  exec setpriv --reuid "$user" --regid "$user" --init-groups env -i "${kept[@]}" LANG=C.UTF-8 \
+  exec "${ENTER[@]}" setpriv --reuid "$user" --regid "$user" --init-groups env -i "${kept[@]}" LANG=C.UTF-8 \
     HOME="$(getent passwd "$user" | cut -d: -f6)" USER="$user" LOGNAME="$user" "${@:2}"
 }
 

@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 
 import htcondor2
+from sqlmodel import select
 
+from orchestrator.store.sweeps import sweeps
+from orchestrator.store.tables import Attempt, Job
 from tests.faults.scene import BY_HAND
 from tests.pool.sweeps import most_queued
 
@@ -27,12 +30,17 @@ def audit(scene):
         if event.get("HoldReasonCode") == _OUTPUT_NOT_TRANSFERRED
         and "shipped-disk" in event.get("HoldReason", "")
     }
+    notes = {
+        f"{event.cluster}.{event.proc}": event.get("UserNotes", "")
+        for event in events
+        if event.type == htcondor2.JobEventType.SUBMIT
+    }
     ran_in = defaultdict(set)
     for item, job in scene.runs():
         ran_in[item].add(job)
 
     states = Counter()
-    violations = [f"{name} stood still without a reason." for name in scene.unexplained]
+    violations = sorted(scene.violations)
     for name, sweep in scene.sweeps.items():
         items = sweep.items()
         if len(items) != scene.sizes[name]:
@@ -45,7 +53,11 @@ def audit(scene):
             jobs -= excused
             if item.state == "done" and not _has_output(scene, name, item.index):
                 violations.append(f"{name}:{item.index} is done, but its output is not there. {item}")
-            if problem := _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled"):
+            if item.state == "done" and item.attempts[-1].job_id is None:
+                problem = _judge_nameless(sweep, item, jobs, notes, scene.damage)
+            else:
+                problem = _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled")
+            if problem:
                 violations.append(f"{name}:{item.index} {problem}. It ran in {sorted(jobs)}. {item}")
     scene.most_queued = max(scene.most_queued, most_queued(log) + BY_HAND)
     if scene.most_queued > scene.cap:
@@ -58,15 +70,28 @@ def _has_output(scene, name, index):
     return path.exists() and path.read_text() == f"{name}:{index}\n"
 
 
+def _was_spared(spans, since, until):
+    return not any(start <= until and since <= end + _SLACK_SECONDS for start, end in spans)
+
+
+def _judge_nameless(sweep, item, jobs, notes, damage):
+    """A bundle's own results show what it ran, even if all that told its job's id was destroyed."""
+    with sweep.store.read() as session:
+        its = (Attempt.sweep_id == sweeps.get(session, sweep.name).id, Attempt.index == item.index)
+        job = session.exec(select(Job).join(Attempt).where(*its).order_by(Job.id.desc())).first()
+    if not job.bundled or jobs != {job_id for job_id, note in notes.items() if job.token in note} or not jobs:
+        return "is done, but the bundle with its token did not run it"
+    if any(_was_spared(damage[one], job.submitted_at, job.changed_at) for one in ("log", "history")):
+        return "is done without its job's id, though evidence of that was spared"
+    return None
+
+
 def _judge(sweep, item, jobs, ended_at, damage, *, has_log):
     # No job here fails, so nothing but a mistake would give an item that has run another.
     if len(jobs) > 1:
         return "ran in two jobs"
     if item.state == "done":
-        # A bundle's own results show what it ran, even if all that told its job's id was destroyed.
-        is_nameless = item.attempts[-1].job_id is None and sweep.status().options["bundle"] is not None
-        ran_it = bool(jobs) if is_nameless else jobs == {item.attempts[-1].job_id}
-        return None if ran_it else "is done, but that job did not run it"
+        return None if jobs == {item.attempts[-1].job_id} else "is done, but that job did not run it"
     if item.state != "unknown":
         return f"is {item.state}"
     last = item.attempts[-1]
@@ -76,6 +101,6 @@ def _judge(sweep, item, jobs, ended_at, damage, *, has_log):
     needed = ("log", "history") if last.job_id or jobs else ("log",)
     for evidence in needed if has_log else ("history",):
         since = left_at if has_log and evidence == "history" else last.submitted_at
-        if not any(start <= given_up_at and since <= end + _SLACK_SECONDS for start, end in damage[evidence]):
+        if _was_spared(damage[evidence], since, given_up_at):
             return f"is unknown, though its {evidence} was spared"
     return None

@@ -208,7 +208,7 @@ def slow_schedd(scene, seconds):
 def hide_folder(scene, seconds):
     """As when its disk is unmounted. Where it can, HTCondor would make the folder anew."""
     folder = scene.folder_of("shipped")
-    away = scene.htco.work / "away"
+    away = folder.parent.with_name("away")
 
     def begin():
         folder.parent.rename(away)
@@ -246,6 +246,12 @@ def kill_groups_service(scene, _):
     scene.group_service = scene.group.serve()
 
 
+def cut_off(host, scene, seconds):
+    """About every other outage outlasts the jobs' lease."""
+    begin = partial(scene.pool.set_link, host, "down")
+    scene.outage(host, min(5 * seconds, 90), begin, lambda _: scene.pool.set_link(host, "up"))
+
+
 KINDS = {
     **{
         f"{verb} of the {role}": partial(hit_process, role, number)
@@ -271,7 +277,7 @@ KINDS = {
     "feed cut off": partial(damage_feed, lambda path: os.truncate(path, 50)),
     "feed deleted": partial(damage_feed, os.unlink),
     "kill -9 of the group's service": kill_groups_service,
-    "startd killed": partial(kill_daemon, "startd2"),
+    "startd killed": lambda scene, seconds: kill_daemon(scene.startd, scene, seconds),
     "history disabled": disable_history,
     "history rotated away": rotate_history_away,
     "event log truncated": partial(damage_event_logs, lambda path: os.truncate(path, 0)),
@@ -280,4 +286,10 @@ KINDS = {
     "disk full during a submit": partial(fill_disk, during_a_submit=True),
     "database locked": lock_database,
     "two services started at once": start_two_services,
+}
+ACROSS_HOSTS = {
+    **{f"{host} cut off": partial(cut_off, host) for host in ("login2", "node1", "node2")},
+    "an edit": lambda scene, _: scene.pipeline.edit(),
+    "an edit that breaks a stage": lambda scene, _: scene.pipeline.edit(breaks=True),
+    "kill -9 of a refresh": lambda scene, _: _strike(scene.pipeline.kill_refresh, "a refresh"),
 }

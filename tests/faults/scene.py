@@ -1,6 +1,7 @@
 """The pool, the service and the sweeps that the faults hit."""
 
 import json
+import os
 import subprocess
 import threading
 import time
@@ -21,7 +22,7 @@ SWEEPS = {
     "bundled": ["--bundle", "3"],
     "fed": ["--bundle", "auto"],
     "spooled": ["--spool"],
-    "shipped": ["--bundle", "3"],  # it transfers its files, and its folder vanishes
+    "shipped": ["--bundle", "3"],  # its folder vanishes
 }
 BY_HAND = 2
 STALL_SECONDS = 420  # longer than the longest outage and the deadlines and back-offs behind it
@@ -51,13 +52,19 @@ def _has_just_submitted(sweep):
 
 
 class Scene:
+    """One host, on which all runs as the same user."""
+
+    options = SWEEPS
+    transferring = ("shipped",)
+    startd = "startd2"
+
     def __init__(self, folder, cap):
         self.cap = cap
         self.most_queued = 0
         self.ran_in_vain = 0
         self.allowed = 0
         self.longest_stall = 0
-        self.unexplained = set()  # sweeps that stood still without a reason
+        self.violations = set()  # those that show only while they last
         self._progress = (0, time.monotonic())
         self.damage = defaultdict(list)  # spans of time in which the "log" or the "history" lost evidence
         self._outages = {}
@@ -65,35 +72,61 @@ class Scene:
         self._closing = threading.Event()
         self._supervisors = []
         self._starting = threading.Lock()
-        self.pool = Pool(folder / "pool", second_startd=True, **KNOBS)
+        self.pool, folder = self._start_pool(folder)
         self._stack.callback(self.pool.stop)
-        self.feeds = folder / "feeds"
-        self.feeds.mkdir()
+        self.feeds = self.make_folder(folder / "feeds")
         self.feeds.chmod(0o1770)
         shared = {"poll_seconds": 2, "schedd_timeout_seconds": 5, "group_folder": str(self.feeds)}
-        (folder / "group").mkdir()
-        self.group = Htco(self.pool, folder / "group", watch_users=["*"], **shared)
+        self.group = Htco(self.pool, self.make_folder(folder / "group"), watch_users=["*"], **shared)
         self._stack.enter_context(closing(self.group))
         self.htco = Htco(self.pool, folder, cap=cap, reserve=0, **shared)
-        self.htco.home.mkdir()
+        for path in (self.htco.home, self.htco.work, self.group.work):
+            self.make_folder(path)
         self._stack.enter_context(closing(self.htco))
 
+    def _start_pool(self, folder):
+        """The pool as its user has it, and that user's folder."""
+        return Pool(folder / "pool", second_startd=True, **KNOBS), folder
+
+    def make_folder(self, path):
+        """It belongs to the pool's user."""
+        if not path.parent.exists():
+            self.make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        os.chown(path, self.pool.identity.get("user", -1), self.pool.identity.get("group", -1))
+        return path
+
     def start(self, items):
-        self.sizes = {name: len(range(number, items, len(SWEEPS))) for number, name in enumerate(SWEEPS)}
+        names = list(self.options)
+        self.sizes = {name: len(range(number, items, len(names))) for number, name in enumerate(names)}
         self.htco.write("job.sh", JOB)
         self.htco.write("ledger", "")
         self.allow(0)
         self.pool.submit(f"executable = /bin/true\nhold = true\nqueue {BY_HAND}")
         self._supervisors.append(self.htco.serve())
         self.group_service = self.group.serve()
-        for name in SWEEPS:
-            self.folder_of(name).mkdir(parents=True)
-            self.htco(*self.submit_command(name), cwd=self.folder_of(name))
-        self.sweeps = {name: Watch(self.htco, name) for name in SWEEPS}
+        self._submit()
+        self.sweeps = {name: Watch(self.htco, name) for name in names}
         for duty in (self._restart_supervisor, self._count_queue, self._mind_stalls):
-            thread = threading.Thread(target=self._repeat, args=(duty,))
-            thread.start()
-            self._stack.callback(thread.join)
+            self.keep_doing(duty)
+
+    def _submit(self):
+        for name in self.options:
+            self.make_folder(self.folder_of(name))
+            self.htco(*self.submit_command(name), cwd=self.folder_of(name))
+
+    def keep_doing(self, duty):
+        def repeat():
+            try:
+                while not self._closing.wait(0.5):
+                    duty()
+            except Exception as error:
+                self.violations.add(f"{duty.__name__} failed: {error!r}")
+                raise
+
+        thread = threading.Thread(target=repeat)
+        thread.start()
+        self._stack.callback(thread.join)
 
     def folder_of(self, name):
         return self.htco.work / f"{name}-disk" / name
@@ -103,8 +136,15 @@ class Scene:
         work, size = self.htco.work, self.sizes[name]
         text = f"executable = {work}/job.sh\narguments = {name}:$(Process) {work}\nlog = {work}/user.log\n"
         text += f"output = $(Process).out\n+Size = {size}\n{SMALL}"
-        text += "should_transfer_files = YES\n" if name == "shipped" else ""
-        return ["submit", self.htco.write(f"{name}.sub", f"{text}queue {size}"), *SWEEPS[name]]
+        text += "should_transfer_files = YES\n" if name in self.transferring else ""
+        text += self._further_commands(name)
+        return ["submit", self.htco.write(f"{name}.sub", f"{text}queue {size}"), *self.options[name]]
+
+    def _further_commands(self, name):
+        return ""
+
+    def summary(self):
+        return ""
 
     def _mind_stalls(self):
         runs, now = len(self.runs()), time.monotonic()
@@ -117,11 +157,7 @@ class Scene:
                     status = sweep.status()
                     is_moving = status.counts["running"] or _has_just_submitted(sweep)
                     if not (status.reason or status.state.is_final or is_moving):
-                        self.unexplained.add(name)
-
-    def _repeat(self, duty):
-        while not self._closing.wait(0.5):
-            duty()
+                        self.violations.add(f"{name} stood still without a reason.")
 
     def _restart_supervisor(self):
         """As systemd would. This is the only help that the service gets."""
@@ -130,9 +166,15 @@ class Scene:
                 self._supervisors.append(self.htco.start("serve"))
 
     def _count_queue(self):
+        self.most_queued = max(self.most_queued, len(self.ask_queue("true", "ProcId")))
+
+    def ask_queue(self, constraint, *attributes):
+        """A line for each job, or none while the schedd does not answer."""
         with suppress(subprocess.TimeoutExpired):
-            listed = self.pool.run("condor_q", "-af", "ProcId", check=False, timeout=3)
-            self.most_queued = max(self.most_queued, len(listed.stdout.split()) * (not listed.returncode))
+            command = ("condor_q", "-constraint", constraint, "-af", *attributes)
+            listed = self.pool.run(*command, check=False, timeout=3)
+            return [] if listed.returncode else listed.stdout.splitlines()
+        return []
 
     def supervisors(self):
         return [process for process in self._supervisors if process.poll() is None]
@@ -183,9 +225,12 @@ class Scene:
         self._outages[name] = threading.Timer(seconds, ending)
         self._outages[name].start()
 
-    def finish(self):
+    def _end_outages(self):
         for outage in self._outages.values():
             outage.join()
+
+    def finish(self):
+        self._end_outages()
         self.allow(10**9)
         for name, sweep in self.sweeps.items():
             ended = lambda sweep=sweep: sweep.status().state.is_final  # noqa: E731
@@ -200,6 +245,5 @@ class Scene:
 
     def close(self):
         self._closing.set()
-        for outage in self._outages.values():
-            outage.join()
+        self._end_outages()
         self._stack.close()

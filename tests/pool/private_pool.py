@@ -18,6 +18,7 @@ OLD, NEW = VERSIONS = ("23.9", "25.14")
 SECOND_SCHEDD = "s2@localhost"
 SECOND_HOST = "hostb"
 MEMBER = "bob"
+_FREEZABLE = ("schedd", "schedd2", "startd", "startd2", "node2/startd")
 # With these a pool also takes jobs from MEMBER, whom it knows by a token: see Pool.as_member.
 MEMBER_KNOBS = {
     "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, IDTOKENS",
@@ -111,9 +112,11 @@ class Pool:
     def find(self, daemon):
         """The process of "master", "schedd", "schedd2", "startd", "startd2", …; None while it is down.
 
-        Signal it through the result, which checks that its pid has not gone to another process.
+        "node1/startd" is on that host. Signal it through the result, which checks that its pid has not gone
+        to another process.
         """
-        pid_file = self.folder.resolve() / "master.pid"
+        host, _, daemon = daemon.rpartition("/")
+        pid_file = self.folder.resolve() / host / "master.pid"
         try:
             master = psutil.Process(int(pid_file.read_text()))
             if str(pid_file) not in master.cmdline():
@@ -153,7 +156,7 @@ class Pool:
 
     def stop(self):
         # A daemon that a test froze would never hear the order to quit.
-        for daemon in filter(None, map(self.find, ("schedd", "schedd2", "startd", "startd2"))):
+        for daemon in filter(None, map(self.find, _FREEZABLE)):
             with suppress(psutil.Error):
                 daemon.resume()
         self._script("stop")

@@ -1,5 +1,6 @@
 """A handle on a pool that deploy/pool runs as root."""
 
+import ctypes
 import os
 import pwd
 from copy import copy
@@ -35,3 +36,20 @@ class Site(Pool):
             "LOGNAME": name,
         }
         return user
+
+    def enter(self):
+        """Move this process to the access point of a pool with --hosts. It must have no other thread yet."""
+        pid, folder = (self.folder / "login/holder.pid").read_text().strip(), os.getcwd()
+        libc = ctypes.CDLL(None, use_errno=True)
+        for kind in ("net", "uts", "mnt"):
+            with open(f"/proc/{pid}/ns/{kind}") as namespace:
+                assert libc.setns(namespace.fileno(), 0) == 0, os.strerror(ctypes.get_errno())
+        os.chdir(folder)
+
+    def on(self, host, user):
+        """The words that start a command there, as that user."""
+        switch = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"]
+        return [CHECKOUT / "deploy/pool", "on", self.folder, host, *switch]
+
+    def set_link(self, host, state):
+        self._script("link", host, state)
