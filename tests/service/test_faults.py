@@ -43,6 +43,18 @@ def test_an_intact_event_log_proves_that_nothing_was_submitted(rig):
     assert rig.counts() == {"done": 5}
 
 
+def test_two_interrupted_submits_before_one_poll_are_each_settled(rig):
+    rig.schedd.keeps_history = False
+    rig.add("s", 3)
+    rig.run("poll")
+    for name, fault in (("t", "crash before"), ("u", "crash after")):
+        rig.schedd.next_submit = fault
+        rig.run("top_up")
+        rig.add(name, 3)
+    rig.run_out()
+    assert [rig.counts(name) for name in "stu"] == [{"done": 3}] * 3
+
+
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("")])
 @pytest.mark.parametrize(("keeps_history", "state"), [(True, "done"), (False, "unknown")])
 @pytest.mark.parametrize("fault", [None, "crash after"])

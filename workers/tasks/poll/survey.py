@@ -90,7 +90,8 @@ class Surveyor:
         clusters |= {
             jobs.batch_of(ad.token): ad.job_id.cluster for ad in sorted(self._ads.values(), key=_newest_first)
         }
-        for token, batch in batches.items():
+        # Those that are found come first, or their events would pass for a gap in the log of the others.
+        for token, batch in sorted(batches.items(), key=lambda pair: pair[0] not in clusters):
             found: int | Conclusion = clusters.get(token) or self._search(token, batch[0])
             with self._context.store.write() as session:
                 batch = jobs.by_ids(session, [job.id for job in batch])
