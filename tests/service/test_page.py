@@ -387,6 +387,7 @@ def test_messages_are_counted_from_the_whole_range(tmp_path, monkeypatch):
 
 def test_a_halted_sweep_shows_what_its_items_said_and_a_retried_item_why_it_waits(tmp_path):
     rig = Rig(tmp_path, cap=4)
+    rig.schedd.hosts = {"a"}
     rig.add("s", 12, {"error": "err.$(n)"}, halt_after=3)
     rig.add("next", [None], after_each="s")
     rig.tick(2)

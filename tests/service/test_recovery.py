@@ -217,14 +217,46 @@ def test_an_expired_credential_pauses_the_sweep_until_it_is_renewed(rig, monkeyp
     assert rig.status().ok
 
 
-def test_a_broken_sweep_halts_clears_its_idle_jobs_and_resumes(make_rig):
+def fail_on(rig, host, count):
+    for job_id in rig.schedd.in_phase(Phase.IDLE)[:count]:
+        assert rig.schedd.allows(job_id, host)
+        rig.schedd.start(job_id, host)
+        rig.schedd.finish(job_id, Exit(127))
+    rig.tick(2)
+
+
+@pytest.fixture
+def suspecting(make_rig):
     rig = make_rig(cap=30)
     rig.add("s", 100)
     rig.tick()
-    for job_id in rig.schedd.in_phase(Phase.IDLE)[:10]:
-        rig.schedd.start(job_id)
-        rig.schedd.finish(job_id, Exit(127))
-    rig.tick(2)
+    fail_on(rig, "b", 10)
+    assert (rig.status().state, rig.status().avoided_hosts, rig.start_all("b")) == ("active", ["b"], [])
+    return rig
+
+
+def test_a_broken_host_that_takes_all_the_first_jobs_does_not_halt_the_sweep(suspecting):
+    suspecting.run_out()
+    assert suspecting.counts() == {"done": 100}
+
+
+def test_one_like_failure_on_another_host_halts_the_sweep_and_clears_the_first_host(suspecting):
+    fail_on(suspecting, "a", 1)
+    assert (suspecting.status().state, suspecting.status().avoided_hosts) == ("halted", [])
+
+
+def test_a_sweep_that_no_other_host_takes_halts_after_all(suspecting):
+    suspecting.tick(seconds=300)
+    fail_on(suspecting, "b", 1)
+    assert suspecting.status().state == "halted"
+
+
+def test_a_broken_sweep_halts_clears_its_idle_jobs_and_resumes(make_rig):
+    rig = make_rig(cap=30)
+    rig.schedd.hosts = {"a"}
+    rig.add("s", 100)
+    rig.tick()
+    fail_on(rig, "a", 10)
     assert (rig.status().state, rig.counts(), rig.schedd.jobs) == (
         "halted",
         {"failed": 10, "pending": 90},

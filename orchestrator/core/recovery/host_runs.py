@@ -115,26 +115,31 @@ def first_jobs_failed_alike(failed: Sequence[HostRun], running: Sequence[HostRun
     return len(hosts) > 1 or all(run.host in hosts for run in running)
 
 
-def why_halt(
+class Halt(NamedTuple):
+    reason: str
+    lone_host: str | None = None  # all the failures were there, so it may be to blame and not the sweep
+
+
+def halt_for(
     counts: Mapping[ItemState, int],
     max_failures: int | None,
     halt_after: int,
     failed_and_running: Callable[[], tuple[Sequence[HostRun], Sequence[HostRun]]],
     *,
     python_is_unfit: bool = False,
-) -> str | None:
+) -> Halt | None:
     """`failed_and_running` costs a query, so it is called only while no item is done."""
     failures = counts[ItemState.FAILED]
     if not failures or not (counts[ItemState.PENDING] or counts[ItemState.IDLE]):
         return None  # a halt would spare nothing
     if max_failures is not None and failures > max_failures:
-        return f"{failures} items have failed, which is more than --max-failures {max_failures}."
+        return Halt(f"{failures} items have failed, which is more than --max-failures {max_failures}.")
     if python_is_unfit and halt_after and not counts[ItemState.DONE]:
-        return "The nodes' Python cannot run the function."
-    if (
-        not counts[ItemState.DONE]
-        and failures >= halt_after
-        and first_jobs_failed_alike(*failed_and_running(), halt_after)
-    ):
-        return f"Its first {halt_after} items all failed alike."
-    return None
+        return Halt("The nodes' Python cannot run the function.")
+    if counts[ItemState.DONE] or not 0 < halt_after <= failures:
+        return None
+    failed, running = failed_and_running()
+    if not first_jobs_failed_alike(failed, running, halt_after):
+        return None
+    host, *others = {run.host for run in failed}
+    return Halt(f"Its first {halt_after} items all failed alike.", None if others else host)

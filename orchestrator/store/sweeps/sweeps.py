@@ -165,6 +165,10 @@ def why_avoided(session: Session, sweep: Sweep, now: float) -> dict[str, str]:
     return dict(sorted((host.host, host.reason) for host in hosts))
 
 
+def has_ever_avoided(session: Session, sweep: Sweep) -> bool:
+    return session.exec(select(AvoidedHost).where(AvoidedHost.sweep_id == sweep.id)).first() is not None
+
+
 def avoid_host(session: Session, sweep: Sweep, host: str, until: float, reason: str) -> None:
     session.merge(AvoidedHost(sweep_id=sweep.id, host=host, until=until, reason=reason))
     sweep.ad_edition += 1

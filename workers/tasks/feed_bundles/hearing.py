@@ -20,7 +20,7 @@ from workers.runtime.context import Context
 from workers.tasks.feed_bundles.running import RunningBundle
 from workers.tasks.outputs import checking
 from workers.tasks.outputs.closing import Closer
-from workers.tasks.recover import sweep_health
+from workers.tasks.recover import halting, sweep_health
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def settle(context: Context, known: Sweep, heard: Sequence[RunningBundle]) -> bo
         _show(session, sweep, [(bundle, current[bundle.job.id]) for bundle in heard])
         if telling:
             conditions.note_progress(sweep, context.clock())
-            sweep_health.halt_if_broken(session, sweep, context.clock())
+            halting.halt_if_broken(session, sweep, context.clock())
             sweeps.conclude(session, sweep, context.clock())
     for bundle in heard:
         if closer and bundle.job.id in found:

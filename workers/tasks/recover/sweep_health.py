@@ -1,10 +1,9 @@
-"""Judgements of a whole sweep: a bad host, a broken sweep, an expired credential."""
+"""Judgements of a whole sweep: a bad host, a long hold, an expired credential."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orchestrator.calls import CANNOT_START
 from orchestrator.condor.submit import credentials
 from orchestrator.core.lifecycle import sweep_state
 from orchestrator.core.lifecycle.states import (
@@ -16,7 +15,7 @@ from orchestrator.core.lifecycle.states import (
     SweepState,
 )
 from orchestrator.core.lifecycle.sweep_state import Fault
-from orchestrator.core.polling.evidence import Exit, Requests
+from orchestrator.core.polling.evidence import Requests
 from orchestrator.core.recovery import host_runs, settling
 from orchestrator.core.recovery.decisions import OWN_RELEASE_SECONDS
 from orchestrator.core.recovery.rules import HOST_FAULTS, Action
@@ -31,6 +30,7 @@ from orchestrator.store.recovery import settlements
 from orchestrator.store.sweeps import conditions, edits, items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
+from workers.tasks.recover import halting
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def terms_of(context: Context, session: Session, sweep: Sweep, machines: Mapping
 
 
 def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: float) -> None:
-    avoided = sweeps.avoided_hosts(session, sweep, now)
+    avoided = sweeps.avoided_hosts(session, sweep, now).keys() - halting.suspects(session, sweep, now)
     for host, failures in host_runs.bad_hosts(stored_runs.recent(session, sweep), avoided, now).items():
         reason = f"{failures} items in a row failed on {host}, while jobs do well elsewhere."
         log.warning("sweep=%s Avoiding a host. %s", sweep.name, reason)
@@ -62,33 +62,6 @@ def avoid_bad_hosts(session: Session, sweep: Sweep, now: float, avoid_seconds: f
             settlements.apply(session, sweep, job, [item], amends, now)
             if amends.resubmissions:
                 edits.note_edit(sweep, now)
-
-
-def halt_if_broken(session: Session, sweep: Sweep, now: float) -> None:
-    if sweep.state not in (SweepState.ACTIVE, SweepState.PAUSED):
-        return
-    counts = items.counts(session, sweep.id)
-    first = (
-        next(iter(items.first_in(session, sweep.id, ItemState.FAILED, 1)), None)
-        if counts[ItemState.FAILED]
-        else None
-    )
-    why = first and host_runs.why_halt(
-        counts,
-        sweep.options.max_failures,
-        sweep.options.halt_after,
-        lambda: stored_runs.failed_and_running(session, sweep),
-        python_is_unfit=bool(sweep.description.function)
-        and (first.reason or "").startswith(f"{Exit(CANNOT_START)}"),
-    )
-    if first and why:
-        moves.sweep(
-            session,
-            sweep,
-            sweep_state.halted(sweep.explained_state, f"{why} Item {first.index}: {first.reason}"),
-            now,
-        )
-        log.warning("sweep=%s Halted. %r", sweep.name, sweep.reason)
 
 
 def reopen_long_holds(session: Session, sweep: Sweep, now: float) -> None:

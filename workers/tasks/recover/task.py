@@ -19,7 +19,7 @@ from orchestrator.store.sweeps import conditions, items, sweeps
 from orchestrator.store.tables import Job, Sweep
 from workers.runtime import dispatch, isolation, recounts
 from workers.runtime.context import Context
-from workers.tasks.recover import own_faults, stragglers, sweep_health, uploads
+from workers.tasks.recover import halting, own_faults, stragglers, sweep_health, uploads
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +82,13 @@ def _recover_sweep(context: Context, known: Sweep, outlook: _Outlook, *, has_new
                     sweep_health.avoid_bad_hosts(session, sweep, now, context.settings.avoid_seconds)
                     terms = sweep_health.terms_of(context, session, sweep, outlook.machines)
                     _settle(context, session, sweep, lambda case: settling.settle(case, terms), outlook)
-                    sweep_health.halt_if_broken(session, sweep, now)
+                    halting.halt_if_broken(session, sweep, now)
                 sweep_health.reopen_long_holds(session, sweep, now)
                 if is_checked:
                     sweep_health.follow_credential(session, sweep, expires_at, now)
                 _act_on_state(session, sweep, now)
+        if halting.judge_lone_host(context, known):
+            _wind_down(context, known, outlook)
         return True
     return False
 
