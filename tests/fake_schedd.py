@@ -386,6 +386,9 @@ class FakeSchedd:
     def allows(self, job_id, host):
         return not any(name == host and until >= self.clock() for name, until in self.jobs[job_id].avoid)
 
+    def begin_sending(self, job_id):
+        self._log(self.jobs[job_id], 40, "Started transferring input files\n")
+
     def start(self, job_id, host="a"):
         ad = self.jobs[job_id].ad
         self._enter(

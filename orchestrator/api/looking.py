@@ -199,7 +199,8 @@ def follow_output(name: str, index: int) -> Iterator[tuple[str, str]]:
     from orchestrator.control.follow import tailing
 
     sweep = Sweep(name)
-    sweep._start_service()
+    if sweep._home.is_served_here:
+        sweep._start_service()
     return tailing.follow(sweep._store, sweep.name, index)
 
 

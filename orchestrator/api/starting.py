@@ -194,6 +194,8 @@ def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep"
     given: list[Description] = []
     sweep = Sweep(take_in(replace(request, on_attach=given.append)))
     sweep._wanted = (sweep._stored().edition, given[0]) if given else None
+    if request.update or request.again:
+        sweep._restore_later_environments()
     if _caller_adds():
         sweep._expect_additions()
     sweep._start_service()

@@ -69,12 +69,22 @@ class Sweep:
     """
 
     def __init__(self, name: str) -> None:
+        self._open(name, is_exact=False)
+
+    @classmethod
+    def _exactly(cls, name: str) -> "Sweep":
+        """The sweep that is stored under this name, whichever one the name means in this folder."""
+        sweep = cls.__new__(cls)
+        sweep._open(name, is_exact=True)
+        return sweep
+
+    def _open(self, name: str, *, is_exact: bool) -> None:
         self._home, self._settings, self._store = open_state()
         # A command that only attaches may have brought another environment than the sweep's own.
         self._wanted: tuple[int, Description] | None = None
         self._order: Sequence[int] | None = None  # each input's index, if `map` has made this handle
         self._called: tuple[int, str | None] | None = None  # and then its sweep's id and its function
-        self.name = meant(self._home, self._store, name)
+        self.name = name if is_exact else meant(self._home, self._store, name)
         with self._store.read() as session:
             stored.get(session, self.name)
 
@@ -158,6 +168,7 @@ class Sweep:
 
         self._home.claim()
         self._renew_environment(if_missing=True)
+        self._restore_later_environments()
         rows_of = None
         if (description := self._stored().description).function:
             from orchestrator.inputs.mapped import call_inputs
@@ -172,6 +183,16 @@ class Sweep:
         with self._store.read() as session:
             own = stored.get(session, self.name)
             stages = parents.upstream(session, own) if with_upstream else [own]
+        self._pack_anew(stages, if_missing=if_missing)
+
+    def _restore_later_environments(self) -> None:
+        """New items here give later stages new ones, and `clean` may have deleted those stages' archives."""
+        with self._store.read() as session:
+            keys = parents.downstream_ids(session, stored.get(session, self.name))
+            later = list(filter(None, (stored.if_present(session, key) for key in sorted(keys))))
+        self._pack_anew([one for one in later if one.options.follows_parents], if_missing=True)
+
+    def _pack_anew(self, stages: Iterable[tables.Sweep], *, if_missing: bool) -> None:
         for sweep in (one for one in stages if one.description.cargo.environment and not one.replaced_at):
             from orchestrator.control.shipping import loading  # the bindings are slow to import
 
@@ -301,7 +322,7 @@ class Sweep:
             if status.state is not SweepState.DONE and not (
                 status.state.is_final and stage.id in partial_ones
             ):
-                return Sweep(stage.name).wait(progress=False)
+                return Sweep._exactly(stage.name).wait(progress=False)
         return self.wait(
             timeout=timeout and max(0.001, timeout - (time.monotonic() - began)), progress=progress
         )

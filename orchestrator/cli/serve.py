@@ -33,14 +33,14 @@ def stop() -> None:
 
 
 @click.command("autostart")
-@click.argument("wish", type=click.Choice(("on", "off")))
-def autostart_command(wish: str) -> None:
+@click.argument("state", type=click.Choice(("on", "off")))
+def autostart_command(state: str) -> None:
     """Bring the service back after a reboot or a kill, while it has work.
 
     It uses a timer of your own systemd, or else your crontab, and the settings of this login.
     """
     home = Home.locate()
-    if wish == "on":
+    if state == "on":
         by = autostart.turn_on(home, load_settings(home))
         click.echo(
             f"Every {autostart.MINUTES} minutes, {by} now starts the service if it has work and is down."

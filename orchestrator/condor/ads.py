@@ -108,6 +108,7 @@ def parse(ad: Any, *, watched: bool = False) -> Ad:
         ),
         submitted_at=number(ad, "QDate") or 0,
         host=host,
+        claimed_at=number(ad, "JobCurrentStartDate") if tries else None,
         started_at=started_at,
         starts=number(ad, "NumJobStarts") or 0,
         tries=tries,

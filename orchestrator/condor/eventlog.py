@@ -28,6 +28,7 @@ _NUMBER_BYTES = 3  # the event's type, in front of its header
 _FINGERPRINT_BYTES = 256
 
 _Type = htcondor2.JobEventType
+_INPUT_STARTED = 2  # a kind of file transfer event
 _KINDS = {
     _Type.SUBMIT: EventKind.SUBMITTED,
     _Type.EXECUTE: EventKind.STARTED,
@@ -171,7 +172,8 @@ def _fingerprint(path: str, offset: int) -> str:
 
 
 def _parse(raw: Any, at: float) -> LogEvent | None:
-    kind = _KINDS.get(raw.type)
+    is_sending = raw.type == _Type.FILE_TRANSFER and raw.get("Type") == _INPUT_STARTED
+    kind = EventKind.SENDING if is_sending else _KINDS.get(raw.type)
     if kind is None or raw.get("CriticalError", True) in (0, False):
         return None
     fields: dict[str, Any] = {}

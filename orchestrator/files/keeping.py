@@ -7,6 +7,7 @@ can be repeated after a crash. A name has the job that made the result, so an ol
 import filecmp
 import os
 import shutil
+import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from orchestrator.core.records.record import Harvest, digest
 from orchestrator.core.units import MIB
 from orchestrator.files import result_folders
+from orchestrator.system import folders
 
 COPIED_BYTES = 64 * MIB  # a larger result that has to stay in its place is not kept
 _MOST_COPIED = 1000  # files
@@ -69,7 +71,7 @@ class Shelf:
         return list(filter(os.path.lexists, places))
 
     def set_aside(self, path: str) -> None:
-        if os.path.isfile(path) and not self.places([path]):
+        if (found := folders.status(path)) and stat.S_ISREG(found.st_mode) and not self.places([path]):
             os.rename(os.path.realpath(path), self._place(path))
 
     def set_aside_from(self, folder: str, harvest: Harvest | None, but: Collection[str]) -> bool:

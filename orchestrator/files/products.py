@@ -20,6 +20,7 @@ from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import done_items, revisions
 from orchestrator.store.sweeps.done_items import DoneItem
 from orchestrator.store.tables import Sweep
+from orchestrator.system import folders
 
 ALTERED = "was overwritten"
 _IS_A_PLAIN_PATH = re.compile(r"(?:\.?\w[\w.-]*+/)*+\w[\w.-]*+", re.ASCII).fullmatch
@@ -131,8 +132,8 @@ class DoneProducts:
         self._by_revision: dict[int, Products] = {}
         self.packs = call_packs.Packs(sweep.description)
 
-    def done_in(self, session: Session, span: Sequence[int]) -> list[DoneItem]:
-        done = done_items.within(session, self._sweep.id, span)
+    def done_in(self, session: Session, span: Sequence[int], *, dropped: bool = False) -> list[DoneItem]:
+        done = done_items.within(session, self._sweep.id, span, dropped=dropped)
         for item in done:
             if item.revision not in self._by_revision:
                 recipe = revisions.recipe_at(session, self._sweep, item.revision)
@@ -223,8 +224,10 @@ def signature(path: str) -> str | None:
 
     Unlike a comparison of times, this needs no two clocks to agree.
     """
+    if (status := folders.status(path)) is None:
+        return None
     try:
-        found = [os.stat(path)]
+        found = [status]
         if stat.S_ISDIR(found[0].st_mode):
             found = list(result_folders.entries(path).values())
         elif not found[0].st_size:
@@ -272,4 +275,4 @@ def complaint(files: Files, leftovers: Mapping[str, str]) -> str | None:
 def missing(files: Files, *, are_expected: bool) -> list[str]:
     """An empty file counts as missing only if `--expect` names it."""
     local = [path for path in files.results if paths.is_local(path)]
-    return [path for path in local if not (os.path.exists(path) and (not are_expected or signature(path)))]
+    return [path for path in local if not (signature(path) if are_expected else folders.status(path))]

@@ -8,6 +8,7 @@ The plan's first line has the bundle's terms and first items. Later ones have on
     close   no more items will come
 """
 
+import errno
 import json
 import os
 import sys
@@ -33,6 +34,7 @@ class GrowingPlan:
             first = file.readline()
         self.terms: dict[str, Any] = native(json.loads(first.decode()))
         self.offset = len(first)
+        self.is_gone = False
 
     def news(self) -> "list[dict[str, Any]]":
         """A network file system shows what was appended only to those who open the file anew."""
@@ -40,7 +42,8 @@ class GrowingPlan:
             with open(self.path, "rb") as file:
                 file.seek(self.offset)
                 data = file.read()
-        except OSError:
+        except OSError as error:
+            self.is_gone = error.errno in (errno.ENOENT, errno.ESTALE)
             return []
         whole = data.partition(b"\0")[0].rpartition(b"\n")[0]  # zeros stand for what has yet to arrive
         self.offset += len(whole)

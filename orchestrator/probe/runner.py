@@ -97,7 +97,7 @@ class Runner:
         for resident in residents:
             resident.leave(deadline)
         self.journal.close(cramped=self.is_cramped)
-        if self.any_done or not self.failures:
+        if len(self.failures) < (FAILURES_TO_GIVE_UP if self.any_done else 1):
             return 0
         return self.failures[0].get("code") or 1  # a failed job counts against its host
 
@@ -159,6 +159,9 @@ class Runner:
                 if index not in running and index not in self.settled:
                     self._hand_back(index)
             self.is_open = self.is_open and not line.get("close")
+        if self.plan.is_gone:  # this host was cut off, and other jobs have had the items since
+            self.waiting.clear()
+            self.is_open = False
 
     def _take(self, items: "list[dict[str, Any]]") -> None:
         self.waiting.update((item["index"], item) for item in items if item["index"] not in self.settled)

@@ -37,6 +37,8 @@ class Workplace:
     def enter(self) -> str:
         """Change to the item's folder, and open its streams."""
         opened = self.descriptors
+        for folder in {os.path.dirname(path) for path in self.streams[1:]}:
+            forget_names(folder)
         try:
             os.chdir(self.folder)
             opened.append(os.open(self.streams[0], os.O_RDONLY))
@@ -178,3 +180,11 @@ def take(source: str, target: str) -> None:
             os.link(os.path.realpath(source), target)
         except OSError:
             shutil.copy2(source, target)
+
+
+def forget_names(folder: str) -> None:
+    """Until its folder is opened, NFS may still find a good result that the service has just set aside."""
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+    except OSError:
+        pass

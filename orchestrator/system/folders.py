@@ -3,11 +3,22 @@
 import errno
 import os
 import threading
+from contextlib import suppress
 
 _PATIENCE_SECONDS = 1
 
 _hanging: dict[str, threading.Thread] = {}
 os.register_at_fork(after_in_child=_hanging.clear)
+
+
+def status(path: str) -> os.stat_result | None:
+    """None only if it is missing. NFS remembers a missing name until somebody opens its folder."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.stat(path)
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        os.close(os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY))
+        return os.stat(path)
+    return None
 
 
 def why_unreachable(folder: str) -> str | None:

@@ -28,7 +28,7 @@ def _shared_pool(tmp_path_factory):
         def of_version(version):
             pool = Pool(tmp_path_factory.mktemp("pool"), version=version)
             stack.callback(pool.stop)
-            return pool
+            return pool.with_machines(1)
 
         yield of_version
 

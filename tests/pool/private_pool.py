@@ -91,6 +91,12 @@ class Pool:
         result = self.run("condor_q", "-allusers", "-json", "-attributes", names, "-constraint", constraint)
         return json.loads(result.stdout or "[]")
 
+    def with_machines(self, count):
+        """The schedd answers before the collector has heard of any machine."""
+        names = ("condor_status", "-af", "Machine")
+        wait_for(lambda: len(set(self.run(*names, check=False).stdout.split())) == count, "the machines")
+        return self
+
     def clear(self):
         self.run("condor_rm", "-all", check=False)  # fails on an empty queue
         wait_for(lambda: not self.queue(), "an empty queue")

@@ -66,7 +66,11 @@ class Watch:
         return wait_for(reached, f"{self.name}:{index} to be {' or '.join(states)}")
 
     def until_ended(self):
-        wait_for(lambda: self.status().state.is_final, f"the end of {self.name}", timeout_seconds=240)
+        try:
+            wait_for(lambda: self.status().state.is_final, f"the end of {self.name}", timeout_seconds=240)
+        except AssertionError as error:
+            error.add_note(f"{self.status()}")
+            raise
         with self.store.read() as session:
             sweep = sweeps.get(session, self.name)
         return census.status(self.store, sweep, time.time())

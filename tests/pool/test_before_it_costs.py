@@ -24,7 +24,7 @@ def htco(pool, make_htco):
     htco = make_htco(pool, poll_seconds=2)
     htco.write("job.sh", SCRIPT)
     htco.write("sweep.sub", SWEEP)
-    wait_for(lambda: pool.run("condor_status", "-af", "Name").stdout, "a machine")
+    pool.with_machines(1)
     return htco
 
 

@@ -84,7 +84,7 @@ def test_a_job_that_waits_for_a_resource_in_use_is_told_that_the_pool_is_busy(sm
     ids=["gpu", "licence", "undefined START"],
 )
 def test_a_job_that_no_empty_machine_would_take_is_unmatchable(small, asked, words):
-    wait_for(lambda: small.run("condor_status", "-af", "Name").stdout)
+    small.with_machines(1)
     cluster = small.submit(f"{SLEEP}{asked}\nqueue")
     found = why(small, cluster)
     assert (found.wait, words in found.evidence + found.advice) == ("unmatchable", True)
@@ -94,11 +94,11 @@ def test_a_job_that_no_empty_machine_would_take_is_unmatchable(small, asked, wor
 
 def test_a_job_that_fits_only_a_flocked_pool_may_start_there(start_pool):
     large = start_pool(MEMORY=65536, START="TARGET.Wanted =?= true")
-    wait_for(lambda: large.run("condor_status", "-af", "Name").stdout)
+    large.with_machines(1)
     address = large.run("condor_status", "-collector", "-af", "MyAddress").stdout
     there = re.search(r"127\.0\.0\.1:\d+", address)[0]
     home = start_pool(FLOCK_TO=there)
-    wait_for(lambda: home.run("condor_status", "-af", "Name").stdout)
+    home.with_machines(1)
     cluster = home.submit(
         f"{SLEEP}request_memory = 30000\n+Wanted = true\nconcurrency_limits = none:9999999\nqueue"
     )
@@ -117,7 +117,7 @@ def test_a_job_that_fits_only_a_flocked_pool_may_start_there(start_pool):
 
 def test_a_clause_that_a_site_adds_to_its_slots_counts(start_pool):
     pool = start_pool(version=NEW, SLOT_REQUIREMENTS_CLAUSES="SiteOk", SiteOk="TARGET.Known =?= true")
-    wait_for(lambda: pool.run("condor_status", "-af", "Name").stdout)
+    pool.with_machines(1)
     assert why(pool, pool.submit(f"{SLEEP}queue")).wait == "unmatchable"
     assert why(pool, pool.submit(f"{SLEEP}+Known = true\nhold = true\nqueue")).wait == "negotiator"
     pool.stop()

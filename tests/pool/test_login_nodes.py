@@ -55,15 +55,20 @@ def test_the_other_node_does_not_see_our_locks(nodes, tmp_path):
 def test_readers_elsewhere_see_only_committed_states_and_disturb_nothing(htco, nodes):
     here, there = (htco.env | variables for variables in nodes)
     htco.write("job.sh", '#!/bin/sh\necho "$1" >> ledger\n')
-    htco.write("s.sub", f"executable = job.sh\narguments = $(Process)\n{SMALL}queue {ITEMS}\n")
+    htco.write(
+        "s.sub",
+        f"executable = job.sh\narguments = $(Process)\noutput = $(Process).out\n{SMALL}queue {ITEMS}\n",
+    )
     run(
         [sys.executable, "-m", "orchestrator", "submit", "s.sub", "--max-queued", "4"],
         env=here,
         cwd=htco.work,
     )
     waiting = htco.start("wait", "s", env=there)
+    following = htco.start("logs", f"s:{ITEMS - 1}", "--follow", env=there)
     assert int(run([sys.executable, "-c", READER], env=there).stdout) > 5
     assert waiting.wait() == 0, waiting.output.read_text()
+    assert following.wait() == 0, following.output.read_text()
     assert ledger(htco.work / "ledger") == once_each(ITEMS)
     assert "database" not in (htco.home / "service.log").read_text()
 

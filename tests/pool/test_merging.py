@@ -212,6 +212,10 @@ def test_600_commands_leave_a_few_files_and_their_output_is_all_there(htco):
     rows = htco.json("collect", "many")
     assert [Path(row["stdout"]).read_text() for row in rows] == [f"{n}\n" for n in range(1, 601)]
     assert htco.json("clean", "--dry-run")[0]["freed_files"] == 601
+    moved = htco.work.rename(htco.work.with_name("old"))
+    htco.work.mkdir()
+    assert "may be that of many" in htco("clean", cwd=moved).stdout.replace("\n", " ")
+    moved.replace(htco.work)
     htco("clean")
     assert len(list(htco.work.rglob("*"))) < 15
 

@@ -24,7 +24,7 @@ APART = "import os, sys\nassert '/work' not in os.path.realpath(__file__) + os.p
 
 @pytest.fixture(scope="module")
 def pool(start_pool):
-    return start_pool(second_startd=True, NUM_CPUS=2)
+    return start_pool(second_startd=True, NUM_CPUS=2).with_machines(2)
 
 
 @pytest.fixture
@@ -267,6 +267,29 @@ def test_a_submit_file_runs_the_environments_python_from_the_nodes_own_disk(htco
         "condor_history", "-limit", "1", "-constraint", 'JobBatchName == "s"', "-af", "RequestDisk"
     )
     assert int(asked.stdout) > 1024
+
+
+def test_a_stage_that_grows_after_clean_gets_its_environment_again(htco, prefix):
+    parent = ("map", "--name", "p", *SMALL, "--update", "--grid")
+    htco(*parent, "n=1", "--", "echo", "{n}")
+    htco(
+        "map",
+        "--env",
+        "--name",
+        "s",
+        "--after-each",
+        "p",
+        *SMALL,
+        "--",
+        "sh",
+        "-c",
+        "python fit.py > out-{n}",
+    )
+    htco("clean")
+    assert not archives(htco)
+    htco(*parent, "n=1,2", "--", "echo", "{n}")
+    htco("wait", "s")
+    assert sums(htco) == ["11"] * 2
 
 
 def test_a_retry_after_an_install_gets_the_package(htco, prefix):

@@ -8,7 +8,7 @@ from tests.waiting import wait_for
 
 @pytest.fixture(scope="module")
 def htco(start_pool, make_htco):
-    htco = make_htco(start_pool(second_startd=True, NUM_CPUS=3), cap=12, poll_seconds=2)
+    htco = make_htco(start_pool(second_startd=True, NUM_CPUS=3).with_machines(2), cap=12, poll_seconds=2)
     htco.env["HTCO_DEFAULTS__PROBE"] = "false"
     return htco
 

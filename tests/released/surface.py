@@ -34,6 +34,9 @@ RESULTS = {
     "doctor": examination.Result,
     "usage": results.Usage,
     "hosts": results.Host,
+    "provenance": results.Provenance,
+    "dry-run": results.RunPlan,
+    "clean": results.Holding,
 }
 
 

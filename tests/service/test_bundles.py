@@ -150,6 +150,36 @@ def test_where_bundles_cannot_start_their_items_run_singly(rig):
     assert rig.queued()["t"] == 4
 
 
+def test_the_item_of_a_rejected_bundle_of_one_runs_singly(rig):
+    rig.schedd.rejects = lambda batch: batch.bundle_folder and "no"
+    rig.add("s", 1, bundle="auto", parallel=2)
+    rig.run_out()
+    assert rig.counts() == {"done": 1}
+
+
+@pytest.mark.parametrize(("error", "state"), [("Stale file handle", "done"), ("Permission denied", "failed")])
+def test_an_error_of_the_storage_is_judged_by_its_kind(rig, error, state):
+    rig.add("s", 2, bundle=2)
+    rig.tick()
+    ran = {"started_at": rig.clock(), "seconds": 1, "sandboxed": False}
+    lines = [{"item": 0, "code": 0}, {"item": 1, "error": f"Failed to open '1.out': {error}"}]
+    pack(rig, rig.only_job(), [*(ran | line for line in lines), {"end": True}])
+    rig.run_out()
+    assert states(rig) == ["done", state]
+
+
+def test_the_end_of_a_bundles_results_may_show_late(rig):
+    rig.add("s", 2, bundle=2)
+    rig.tick()
+    work(rig, job_id := rig.only_job(), [0, 0])
+    whole = (results := folders(rig)[0] / RESULTS).read_text()
+    results.write_text(whole.splitlines()[0])
+    rig.tick(2)
+    results.write_text(whole)
+    rig.tick(2)
+    assert [(item.state, item.attempts[0].job_id) for item in rig.items()] == [("done", str(job_id))] * 2
+
+
 def test_a_bundle_that_ends_well_without_results_leaves_its_items_unknown(rig):
     rig.add("s", 2, bundle=2)
     rig.run_out()
@@ -185,6 +215,7 @@ def test_a_release_leaves_the_stderr_of_finished_items_where_it_is(rig):
 def test_a_broken_sweep_halts_after_as_few_items_as_without_bundles(rig):
     rig.add("s", 1000, bundle=20)
     rig.tick()
+    rig.schedd.hosts = {"a"}
     for job_id in list(rig.schedd.jobs)[:2]:
         work(rig, job_id, [2] * 5)
     rig.tick()

@@ -177,3 +177,15 @@ def test_the_kept_job_of_a_dropped_item_is_removed(rig):
     rig.run_out()
     rig.tick(2)
     assert job_id not in rig.schedd.jobs
+
+
+def test_a_hold_while_its_folder_is_away_does_not_cost_the_checkpoint(rig):
+    (folder := rig.folder / "project").mkdir()
+    rig.add("s", 1, CHECKPOINTS, folder=folder)
+    job_id = run_for_a_day(rig)
+    away = folder.rename(rig.folder / "away")
+    rig.schedd.hold(job_id, Hold(14, 2, "Cannot access initial working directory"))
+    rig.tick(3)
+    away.rename(folder)
+    rig.tick(3, seconds=600)
+    assert job_id in rig.schedd.jobs

@@ -377,3 +377,34 @@ def test_an_attempt_can_end_while_its_job_goes_on(rig):
         ("done",) * 2,
         ("cancelled", "removed"),
     ]
+
+
+@pytest.mark.parametrize("way", ["again", "forget"])
+def test_stages_cannot_form_a_circle(rig, way):
+    rig.add("fit", 1)
+    rig.add("select", 1, after="fit")
+    rig.run_out()
+    if way == "forget":
+        forget(rig, "fit")
+    with pytest.raises(InputError, match="select comes after fit"):
+        rig.add("fit", 1, after="select", again=way == "again")
+
+
+def test_a_forgotten_parent_hides_no_change_in_another(rig):
+    for name in "ab":
+        rig.add(name, 1)
+    rig.add("merge", 1, after=["a", "b"])
+    rig.run_out()
+    forget(rig, "a")
+    assert rig.status("merge").ok
+    rig.tick()
+    rig.add("b", 2, update=True)
+    rig.run_out()
+    assert rig.stale("merge") == {0: "b has changed, and another parent is forgotten"}
+
+
+def test_a_stage_may_expect_the_file_of_an_item_that_its_parent_has_dropped(rig):
+    for cut in "12":
+        rig.add("fit", [{"mass": "10", "cut": cut}], {"arguments": "$(cut)"}, update=True)
+        rig.add("plot", [None], after_each="fit", expect="$(mass).png", update=True)
+    assert [item.dropped for item in rig.items("plot")] == [True, False]

@@ -504,3 +504,24 @@ def test_items_of_an_earlier_release_are_judged_by_their_files_times(done):
         True,
         False,
     )
+
+
+def test_a_rerun_that_ends_well_and_writes_nothing_does_not_cost_the_result(rig):
+    rig.add("s", 1, {"transfer_output_files": "fit.json"})
+    run_with(rig, lambda job: {"fit.json": "good"})
+    rig.retry("s", states="done")
+    rig.run_out()
+    assert contents(rig, ".htco-kept-*fit.json") == ["good"]
+
+
+def test_an_item_that_is_listed_again_runs_again_if_another_has_overwritten_its_file(rig):
+    def update(cut, *masses):
+        rows = [{"mass": mass, "cut": cut} for mass in masses]
+        rig.add("s", rows, {"arguments": "$(mass) $(cut)"}, expect="$(mass).json", update=True)
+        rig.run_out(lambda job: write(rig, {f"{rig.items()[job.index].params['mass']}.json": cut}) or Exit(0))
+
+    update("1", "a", "b")
+    update("2", "a")
+    update("1", "a", "b")
+    assert (contents(rig, "?.json"), rig.status().ok) == (["1", "1"], True)
+    assert [len(item.attempts) for item in rig.items()] == [2, 1, 1]

@@ -231,8 +231,16 @@ def test_an_item_that_may_have_run_out_of_memory_counts_only_once_its_job_has_en
 
 
 def test_a_fed_bundle_gives_up_when_its_machine_begins_to_fail_every_item(tmp_path):
-    results = Bundle(tmp_path, "true", *["exit 9"] * 20, open_seconds=600).run()
-    assert (len(results.outcomes), results.complete) == (6, True)
+    bundle = Bundle(tmp_path, "true", *["exit 9"] * 20, open_seconds=600)
+    assert bundle.start().wait() == 9  # so it counts against its host
+    results = bundle.results(JobState.FAILED)
+    assert (len(results.outcomes), results.done, results.complete) == (6, [0], True)
+
+
+def test_a_runner_whose_plan_is_gone_leaves_its_other_items_files_alone(tmp_path):
+    (tmp_path / "1.out").write_text("from a later job")
+    bundle = Bundle(tmp_path, f"rm bundle/{PLAN}; sleep 1.1", "true", open_seconds=600)
+    assert (bundle.start().wait(), (tmp_path / "1.out").read_text()) == (0, "from a later job")
 
 
 def test_items_at_once_each_get_their_share_of_the_threads(tmp_path):

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -80,12 +80,14 @@ def check_patterns(recipe: Recipe, options: Options, index: int, row: Row) -> No
             )
 
 
-def distinct(description: Description, expect: Sequence[str], rows: Iterable[Row]) -> Iterator[Row]:
+def distinct(
+    description: Description, expect: Sequence[str], rows: Iterable[Row], dropped: Collection[int] = ()
+) -> Iterator[Row]:
     """Pass the rows on, and refuse two items that expect the same file, where each would take the other's."""
     names = _ExpectedNames(description, expect)
     seen: set[int] = set()
     for index, row in enumerate(rows):
-        for name in names.of(index, row):
+        for name in () if index in dropped else names.of(index, row):
             if hash(name) in seen:
                 _check_macros(Recipe(description, {}, None), "--expect", expect, index, row)
                 varying = ", ".join(f"$({column})" for column in row.params) or "$(Process)"

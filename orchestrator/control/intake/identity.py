@@ -98,6 +98,12 @@ def parents_for(
             found = parents.all_of(keeps, parents.linked_or_remade(session, keeps))
         else:
             found = [sweeps.get(session, parent) for parent in options.parents]
+            for stage in (one for parent in found for one in parents.upstream(session, parent)):
+                if name in stage.options.parents:
+                    raise InputError(
+                        f"{stage.name} comes after {name}, which would so wait for itself. "
+                        "Give this sweep another name with --name."
+                    )
     for parent in found:  # a child is sized by all of their items
         large_updates.finish(store, parent.id, clock)
     return found

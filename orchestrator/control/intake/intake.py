@@ -98,7 +98,9 @@ def take_in(
     source = replace(source, description=description)
     if keeps is None or request.update:
         source = stages.refuse_too_many_outputs(store, source, chosen, its_parents)
-    source = replace(source, rows=expecting.distinct(source.description, chosen.expect, source.rows))
+    with store.read() as session:
+        dropped = items.dropped_indexes(session, its_parents[0].id) if chosen.after_each else set()
+    source = replace(source, rows=expecting.distinct(source.description, chosen.expect, source.rows, dropped))
     if request.on_plan:
         request.on_plan(
             planning.of_intake(

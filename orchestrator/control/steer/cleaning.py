@@ -50,7 +50,7 @@ def clean(home: Home, store: Store, folder: Path, name: str | None, *, dry_run: 
         sweep for sweep in known if not os.path.isdir(its := sweep.description.folder) or folder.samefile(its)
     ]
     found = [
-        *_of_maps(home, store, folder, here, name),
+        *_of_maps(home, store, folder, here, known, name),
         *_of_manifests(folder, here),
         *_of_bundles(home, folder, known),
         *_of_trials(folder),
@@ -137,10 +137,11 @@ def _own(paths: Iterable[Path]) -> list[Path]:
 
 
 def _of_maps(
-    home: Home, store: Store, folder: Path, here: Sequence[Sweep], named: str | None
+    home: Home, store: Store, folder: Path, here: Sequence[Sweep], known: Sequence[Sweep], named: str | None
 ) -> Iterator[_Stock]:
     for private in _own(path for place in (PLACE, OLD_PLACE) for path in (folder / place).glob("*")):
-        users = [sweep for sweep in here if sweep.description.map_folder == str(private.relative_to(folder))]
+        place = str(private.relative_to(folder))
+        users = [sweep for sweep in here if sweep.description.map_folder == place]
         stock = _Stock(private.name, "results and logs", [private], users)
         marks = list(private.glob(f"{OWNER}*"))
         if any(map(_is_at_work, users)) or any(map(_is_in_use, marks)):
@@ -149,6 +150,8 @@ def _of_maps(
             stock.kept_because = "another state folder has used it"
         elif users:
             _find_superseded(store, stock)
+        elif owner := next((one for one in known if one.description.map_folder == place), None):
+            stock.kept_because = f"it may be that of {owner.name}, which ran in {owner.description.folder}"
         elif marks or named:
             stock.needless = [private]
         else:

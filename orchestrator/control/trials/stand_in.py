@@ -130,10 +130,10 @@ class _Mirror:
                 return True
             for path in (top, *(os.path.join(top, name) for name in names)):
                 self._entries += 1
-                if self._entries > _MOST_ENTRIES // 2:
-                    return False
                 if os.lstat(path).st_mtime >= self._since:
                     return True
+                if self._entries > _MOST_ENTRIES // 2:
+                    return False
         return False
 
     def clear(self, folder: Path) -> list[str]:

@@ -23,11 +23,13 @@ from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.sweeps.description import LOGIN, NUMBERING, Description, Row, without_parents
 from orchestrator.core.sweeps.updating import EditKind, ItemEdit, Match, Matcher, as_text, changed_commands
 from orchestrator.errors import InputError, UnavailableError
+from orchestrator.files.products import DoneProducts
 from orchestrator.inputs.limits import refuse_too_many
 from orchestrator.inputs.tables import parameters
 from orchestrator.store import bulk
 from orchestrator.store.database import Store
 from orchestrator.store.sweeps import (
+    done_items,
     edits,
     items,
     large_updates,
@@ -247,6 +249,12 @@ def _item_edits(
     store: Store, found: Difference, existing: Mapping[int, ItemEdit], *, adding: bool
 ) -> Iterator[ItemEdit]:
     yield from (ItemEdit(EditKind.BACK, index) for index in found.back)
+    products = DoneProducts(found.sweep)
+    for page in done_items.pages(sorted(found.back)):
+        with store.read() as session:
+            done = products.done_in(session, page, dropped=True)
+        overwritten = (item.number for item in done if products.altered(item, products.of(item)))
+        yield from (ItemEdit(EditKind.OVERWRITTEN, index) for index in overwritten)
     for index, rank, text in found.new.as_stored():
         yield ItemEdit(EditKind.ADDED if adding else EditKind.NEW, index, rank, text)
         if index in existing:

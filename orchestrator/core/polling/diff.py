@@ -57,6 +57,7 @@ class Trace:
     setback_reason: str | None = None
     last_failure: str | None = None  # the last run's exit, if the job's own policy ran it again
     struck_after: float | None = None  # seconds of running, at its last hold or removal
+    sending_at: float | None = None  # when a machine began to get its inputs, which is before it starts
     submit_logged: bool = False
     logged_starts: int = 0
     launch_failure: str | None = None
@@ -143,6 +144,8 @@ class Diff:
                 trace.has_reported = True
             case EventKind.NOTE if (event.text or "").startswith(_REPORT):
                 trace.has_reported = True
+            case EventKind.SENDING:
+                trace.sending_at = event.time
             case EventKind.STARTED:
                 self._confirm_eviction()
                 trace.exit = trace.ending_at = trace.launch_failure = None
@@ -277,6 +280,8 @@ class Diff:
         # An ad can be older than the last event, and would put the previous run's host back.
         if ad.is_routed or not (self._logged and trace.logged_starts >= max(ad.starts, 1)):
             job.host, job.started_at = ad.host or job.host, ad.started_at or job.started_at
+        if not self._logged:
+            trace.sending_at = ad.claimed_at or trace.sending_at
         job.starts = max(job.starts, ad.starts)
         trace.lacks_input = ad.lacks_input
         trace.raises_requests, trace.checkpoint = ad.raises_requests, ad.checkpoint

@@ -126,6 +126,7 @@ class Ad:
     token: str | None = None
     watched: bool = False
     host: str | None = None
+    claimed_at: float | None = None  # its inputs are sent between this and its start
     started_at: float | None = None
     starts: int = 0
     tries: int = 0  # starts, and set-ups that failed
@@ -179,6 +180,7 @@ class Ad:
 
 class EventKind(Enum):
     SUBMITTED = auto()
+    SENDING = auto()  # its input files have begun to go to a machine
     STARTED = auto()
     VACATED = auto()  # an eviction, unless a hold or a removal follows
     ERROR = auto()  # the machine reports one, and a hold or a vacate follows

@@ -84,6 +84,7 @@ class Ignored:
 
     def __init__(self, texts: Iterable[str], folder: str) -> None:
         given = [re.sub(r"\$\w*\([^()]*\)", "*", text) for text in texts]
+        self.folder = folder
         self._names = [text for text in given if "/" not in text]
         self._paths = Patterns(within(folder, text if "/" in text else f"**/{text}") for text in given)
 

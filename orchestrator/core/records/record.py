@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator.core.sweeps.description import Row
 
 ABSENT = ""  # the fingerprint of a file that does not exist
+_NOT_REACHED = "could not be reached"
 UNREACHED = "?"  # and of one that could not be looked at
 FRESH = "!"  # ends the signature of a file so young that a further write might get the same times
 SENT = "sent"  # the signature of a module that travels with its function, so that no edit reaches a job
@@ -133,3 +134,13 @@ def digest(text: str) -> str:
 def result_number(facts: object) -> int:
     """Stand for a result by 39 bits, so that the sum over ten million items fits into SQL's integers."""
     return int(digest(repr(facts)), 16) >> 25
+
+
+def not_reached(error: OSError) -> str:
+    return f"{_NOT_REACHED} ({error.strerror})"
+
+
+def is_incomplete(found: Dependencies) -> bool:
+    """Whether a path gave no answer, so that the search could not go on from it."""
+    is_unreached = any(file.fingerprint.content == UNREACHED for file in found.files)
+    return is_unreached or any(why.startswith(_NOT_REACHED) for why in found.unchecked.values())

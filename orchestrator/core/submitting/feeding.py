@@ -7,6 +7,7 @@ from statistics import median
 
 LEAD_SECONDS = 2  # of work that a bundle has in hand, besides what it gets through between two looks
 MOST_ITEMS = 20_000  # in one job, which bounds its two files
+HEARING_SECONDS = 10  # a bundle that is not heard by then probably runs in a sandbox
 DEAF_SECONDS = 30  # a bundle that has not stopped a cancelled item by then is removed
 _STUCK_SECONDS = 10
 _SHORTEST_REST_SECONDS = 0.5

@@ -38,10 +38,10 @@ def after_refusal(stride: Stride, room: int) -> Stride:
     return replace(stride, left=min(stride.left, room), was_refused=True)
 
 
-def after_rejection(stride: Stride, jobs: int, items: int) -> tuple[Stride, Remedy]:
+def after_rejection(stride: Stride, jobs: int, *, is_bundle: bool) -> tuple[Stride, Remedy]:
     if jobs > 1:
         return replace(stride, size=jobs // 2), Remedy.NARROW
-    if items > 1:
+    if is_bundle:
         return stride, Remedy.UNBUNDLE
     stride = replace(stride, size=1, rejections=stride.rejections + 1, has_advanced=True)
     return stride, Remedy.HALT if stride.rejections >= REJECTIONS_TO_HALT else Remedy.FAIL

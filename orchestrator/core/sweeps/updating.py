@@ -29,6 +29,7 @@ class EditKind(StrEnum):
     """What an update does to an item. Those that bring work come first, so that the sweep is soon going."""
 
     BACK = "back"  # it had been dropped
+    OVERWRITTEN = "overwritten"  # it is back and was done, but another item has written its files since
     NEW = "new"
     ADDED = "added"  # it comes from `Sweep.add`
     SKIPPED = "skipped"  # it is new, and its files are there already

@@ -10,11 +10,20 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
+from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 from orchestrator.core.records import patterns, python_source, shell_source
 from orchestrator.core.records.mentions import suffix_of
-from orchestrator.core.records.record import FRESH, UNREACHED, Dependency, Fingerprint, Use
+from orchestrator.core.records.record import (
+    ABSENT,
+    FRESH,
+    UNREACHED,
+    Dependency,
+    Fingerprint,
+    Use,
+    not_reached,
+)
 from orchestrator.core.units import MIB
 from orchestrator.system.patience import ask
 
@@ -27,9 +36,10 @@ _LISTED_CODE_BYTES = MIB // 2
 MOST_FILES = 10_000  # for one folder or pattern
 _MOST_ENTRIES = 2 * MOST_FILES  # that are looked at to find them
 _CHUNK_BYTES = 2**16
+_MOST_UNANSWERED = 3  # that are named
 _FRESH_SECONDS = 2  # some file systems keep whole seconds
 _NO_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
-_SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"ksh")
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _NEVER_LISTED = ("~", ".pyc", "__pycache__", ".manifest.jsonl")
 
 
@@ -47,6 +57,7 @@ class Disk:
 
     def __init__(self, read_bytes: float = math.inf) -> None:
         """Once it has read that much data, further files go by their size and time."""
+        self.unanswered: dict[str, str] = {}  # why some paths were taken for no file, without proof
         self._read_bytes = read_bytes
         self._statuses: dict[str, os.stat_result | None] = {}
         self._names: dict[str, list[str] | None] = {}
@@ -76,15 +87,19 @@ class Disk:
     def _is(self, path: str, kind: int) -> bool:
         try:
             status = self.status(path)
-        except OSError:
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.ELOOP) and len(self.unanswered) < _MOST_UNANSWERED:
+                self.unanswered[path] = not_reached(error)
             return False
         return status is not None and stat.S_IFMT(status.st_mode) == kind
 
     def changed_at(self, path: str) -> float | None:
-        """A link that was pointed elsewhere has changed too."""
+        """It has also changed when a link on the way to it was pointed elsewhere."""
         try:
-            status = self.status(path)
-            return status and max(status.st_ctime, ask(os.lstat, path).st_ctime)
+            if (status := self.status(path)) is None:
+                return None
+            steps = (ask(os.lstat, str(one)) for one in (path, *PurePath(path).parents))
+            return max(one.st_ctime for one in (status, *steps) if not stat.S_ISDIR(one.st_mode))
         except OSError:
             return None
 
@@ -124,13 +139,21 @@ class Disk:
                 pass
         return Fingerprint(f"{status.st_size}:{status.st_mtime_ns}", "", signature)
 
-    def fingerprint_again(self, file: Dependency) -> Fingerprint:
+    def fingerprint_again(self, file: Dependency, project: str) -> Fingerprint:
         """Return one that can be compared with the file's."""
         then = file.fingerprint
         status = self.status(file.path)
+        if status is None and then.content != ABSENT:
+            self._check_reach(file.path, project)
         if status and _signature(status) == then.signature and not then.signature.endswith(FRESH):
             return then
         return self.fingerprint(file.path, file.use, by_time=then.is_by_time)
+
+    def _check_reach(self, path: str, project: str) -> None:
+        """A file is not gone for being on a file system that is not mounted just now."""
+        real, home = (ask(os.path.realpath, one) for one in (path, project))
+        if self.status(project if real.startswith(home + "/") else os.path.dirname(real)) is None:
+            raise FileNotFoundError(errno.ENOENT, "its folder is not there")
 
     def dependency(self, path: str, use: Use, *, is_listed: bool = False) -> Dependency:
         """Code that is only listed is parsed while there is little of it, and else counts as data does."""
@@ -216,7 +239,11 @@ def language_of(path: str, head: bytes) -> str:
         return "python"
     if b"\0" in head:
         return "binary"
-    is_shell = any(word in _SHELLS for word in interpreter) or suffix_of(path) in (".sh", ".bash", ".zsh")
+    is_shell = any(os.fsdecode(word) in SHELLS for word in interpreter) or suffix_of(path) in (
+        ".sh",
+        ".bash",
+        ".zsh",
+    )
     return "shell" if is_shell else "text"
 
 

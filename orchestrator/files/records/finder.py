@@ -151,6 +151,7 @@ class Finder:
             *sorted(line.reach.variables),
             *line.reach.programs.values(),
             *line.shared.unchecked,
+            *self._disk.unanswered,
         )
         parts.append(line)
         if key not in self._shared:
@@ -377,6 +378,7 @@ class Finder:
             variables={name: logins.value_of(name, self._search.environment, self._folder) for name in names},
             programs=dict(sorted(pair for reach in reaches for pair in reach.programs.items())),
             declared=self._scope.options.depends,
+            unchecked=files.unchecked | self._disk.unanswered,
         )
 
     @cached_property

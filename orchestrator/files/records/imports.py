@@ -19,7 +19,7 @@ _OURS = "orchestrator"  # a script that starts sweeps imports htco, whose upgrad
 _OF_AN_INSTALLER = re.compile(r"^/cvmfs/|/etc/profile\.d/|/condabin/")
 
 
-def is_installed(disk: Disk, path: str) -> bool:
+def is_installed(path: str) -> bool:
     """Such a program is not the user's own, and what it runs is not followed."""
     with suppress(OSError):
         path = ask(os.path.realpath, path)

@@ -82,12 +82,23 @@ class Judge:
             found = parents.linked_or_remade(session, sweep)
             # Without its parent, nothing says that a merge is out of date.
             self._their_sweeps = list(filter(None, found)) if all(found) else []
+            self._remaining = [] if all(found) else list(filter(None, found))
             self._shares = Shares.of_sweep(session, sweep, found)
             self._parents = self._shares.parents
 
     @cached_property
     def _upstream(self) -> list["Judge"]:
         return [Judge(self._store, parent) for parent in self._their_sweeps]
+
+    @cached_property
+    def _of_remaining(self) -> list[Reason]:
+        """With one of several parents forgotten, nothing tells which items a change in another concerns."""
+        return [
+            Reason(f"{parent.name} has changed, and another parent is forgotten", is_certain=False)
+            for parent in self._remaining
+            if max(parent.created_at, parent.edited_at or 0) > (self._sweep.finished_at or 0)
+            or any(ruling.indexes for ruling in Judge(self._store, parent).rulings())
+        ]
 
     def rulings(self, span: range | None = None) -> Iterator[Ruling]:
         """Judge the done items of a span, or all. They come in no order, each with its first reason."""
@@ -138,7 +149,7 @@ class Judge:
 
     def _is_all_current(self) -> Generator[Ruling, None, bool]:
         """This spares a look at each of a million items, where nothing has changed that any could have."""
-        if self._parents or self._sweep.edition:
+        if self._parents or self._of_remaining or self._sweep.edition:
             return False
         with self._store.read() as session:
             keys = records.lasting_ids(session, self._sweep.id)
@@ -165,7 +176,7 @@ class Judge:
             shared is None and self._times(kind.revision).is_all_older
         ):
             return None
-        facts = ItemFacts(changed_commands=commands.of_all if commands else ())
+        facts = ItemFacts(changed_commands=commands.of_all if commands else (), of_parents=self._of_remaining)
         return staleness.reasons(facts, shared.reasons if shared else [])
 
     def _each(self, some: Sequence[GoodResult]) -> Generator[Ruling, None, dict[int, list[Reason]]]:
@@ -188,7 +199,7 @@ class Judge:
                 changed_commands=commands.of(result.number, result.ran_row, result.row) if commands else (),
                 basis=result.basis,
                 basis_now=bases.get(result.number),
-                of_parents=of_parents(result.number),
+                of_parents=of_parents(result.number) + self._of_remaining,
             )
             by_times = (
                 self._times(result.revision).of(result, its.declared if its else None, span)

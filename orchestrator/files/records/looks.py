@@ -69,7 +69,7 @@ def at(
 
 def again(then: Dependencies, disk: Disk, ignored: Ignored, known: Iterable[Dependency] = ()) -> Dependencies:
     """The same files as they are now, and those that are new in their places. Call it inside `patiently`."""
-    files = {file.path: _again(file, disk) for file in then.files}
+    files = {file.path: _again(file, disk, ignored.folder) for file in then.files}
     others = {file.path for file in known} if then.places else set()
     for place in then.places:
         with suppress(OSError):
@@ -79,11 +79,11 @@ def again(then: Dependencies, disk: Disk, ignored: Ignored, known: Iterable[Depe
     return replace(then, files=tuple(sorted(files.values())))
 
 
-def _again(file: Dependency, disk: Disk) -> Dependency:
+def _again(file: Dependency, disk: Disk, project: str) -> Dependency:
     if file.fingerprint.signature == SENT:
         return file
     try:
-        now = disk.fingerprint_again(file)
+        now = disk.fingerprint_again(file, project)
         # The look before the submit may have had no time to read it.
         if now.is_by_time and not file.is_listed and now.has_signature_of(file.fingerprint):
             now = disk.fingerprint(file.path, file.use)

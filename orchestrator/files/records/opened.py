@@ -11,7 +11,7 @@ from orchestrator.core.records import patterns, sealing
 from orchestrator.core.records.mentions import CODE_SUFFIXES, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Ignored
-from orchestrator.core.records.record import Dependencies, Use
+from orchestrator.core.records.record import UNREACHED, Dependencies, Dependency, Fingerprint, Use
 from orchestrator.files.call_packs import Packs
 from orchestrator.files.records.disk import Disk
 
@@ -56,7 +56,7 @@ def added(
     for path, mark in opened.read.items():
         if path in known or path in files or ignored.match(path) or not path.startswith("/"):
             continue
-        with suppress(OSError):
+        try:
             status = disk.status(path)
             # Outside the project, a file that is not here is the node's own, or a library has looked for it.
             if disk.is_file(path) or (status is None and path.startswith(f"{folder}/")):
@@ -66,6 +66,9 @@ def added(
                 has_changed = mark != (f"{status.st_size}:{status.st_mtime_ns}" if status else "")
                 if has_changed and (status is None or status.st_ctime > submitted_at - sealing.SLACK_SECONDS):
                     doubts[path] = sealing.DOUBT
+        except OSError as error:
+            if mark and not isinstance(error, PermissionError):
+                files[path] = Dependency(path, Use.READ, Fingerprint(UNREACHED), is_listed=True)
     unchecked = {} if opened.is_whole else {folder: "has more files that a call opens than are noted"}
     return replace(
         own, files=tuple(sorted(files.values())), doubts=doubts, unchecked=own.unchecked | unchecked

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from orchestrator.core.records.outputs import OwnOutput
-from orchestrator.core.records.patterns import Ignored
-from orchestrator.core.records.record import ABSENT, SENT, Dependency, Fingerprint, Package, Place
+from orchestrator.core.records.patterns import Ignored, Patterns, unescape
+from orchestrator.core.records.record import SENT, Dependency, Fingerprint, Package, Place
 from orchestrator.core.sweeps.description import LOGIN, Description
 from orchestrator.files.records import logins
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.imports import Sites
 from orchestrator.store.tables import Sweep
-from orchestrator.system.patience import ask
 
 
 class Now:
@@ -50,20 +49,15 @@ class Now:
     def fingerprint(self, file: Dependency) -> Fingerprint:
         if self._is_for_the_caller and file.fingerprint.signature == SENT:
             return file.fingerprint
-        found = self.disk.fingerprint_again(file)
-        if found.content == ABSENT != file.fingerprint.content:
-            self._check_reach(file.path)
-        return found
-
-    def _check_reach(self, path: str) -> None:
-        """A file is not gone for being on a file system that is not mounted just now."""
-        real, project = (ask(os.path.realpath, one) for one in (path, self.folder))
-        folder = self.folder if real.startswith(project + "/") else os.path.dirname(real)
-        if self.disk.status(folder) is None:
-            raise FileNotFoundError(errno.ENOENT, "its folder is not there")
+        return self.disk.fingerprint_again(file, self.folder)
 
     def files_in(self, place: Place) -> Sequence[str]:
-        files = self.disk.listing(place.pattern).files
+        files, unchecked = self.disk.listing(place.pattern)
+        if why := unchecked.get(unescape(place.pattern)):
+            outputs = self._written | self._downstream
+            inside = Patterns([place.pattern])
+            if not any(inside.match(unescape(one)) for one in outputs.sure | outputs.likely):
+                raise OSError(errno.E2BIG, f"it {why}")
         return [] if any(map(self._written.surely.match, files)) else files
 
     def version(self, package: Package) -> str | None:

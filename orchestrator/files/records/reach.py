@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from orchestrator.core.records import patterns
 from orchestrator.core.records.mentions import CODE_SUFFIXES, UNKNOWN, Access, suffix_of
 from orchestrator.core.records.patterns import Patterns
-from orchestrator.core.records.record import Package, Place, Use
+from orchestrator.core.records.record import Package, Place, Use, not_reached
 from orchestrator.files.records.disk import Disk
 
 _SYSTEM = re.compile(
@@ -114,7 +114,7 @@ def resolve(reach: Reach, disk: Disk, project: str, holds_outputs: Callable[[str
             if is_literal and (use is not Use.MENTIONED or isinstance(error, TimeoutError)):
                 found.add(path, use, is_listed=False)
             elif not isinstance(error, PermissionError) or use is not Use.MENTIONED:
-                found.unchecked[_as_wildcards(path)] = f"could not be reached ({error.strerror})"
+                found.unchecked[_as_wildcards(path)] = not_reached(error)
     for path in reach.code:
         found.add(path, Use.MENTIONED if writes.name(path) else Use.CODE, is_listed=False)
     return found

@@ -20,7 +20,7 @@ from orchestrator.core.records.python_source import Import, Outline
 from orchestrator.core.records.shell_source import ALTERED, HERE, OR_ELSE, SimpleCommand
 from orchestrator.core.units import KIB
 from orchestrator.files.records import imports
-from orchestrator.files.records.disk import PARSED_BYTES, Disk, as_text, language_of
+from orchestrator.files.records.disk import PARSED_BYTES, SHELLS, Disk, as_text, language_of
 from orchestrator.files.records.imports import Importer, Sites
 from orchestrator.files.records.logins import DEFAULT_PATH, which
 from orchestrator.files.records.reach import Reach, Surroundings, is_of_the_system
@@ -39,7 +39,6 @@ _OPTION_WITH_VALUE = re.compile(r"(-{0,2}[\w.-]+)=(.*)", re.DOTALL)
 _OUTPUT_OPTION = re.compile(r"-o|-{0,2}(out|log|save|dest|result)[\w.-]*", re.IGNORECASE)
 _INPUT_OPTION = re.compile(r"-i|-{0,2}(in|in[-_]?(put|file)\w*|conf(ig)?([-_]?file)?|cfg)", re.IGNORECASE)
 _SEVERAL_IN_ONE = re.compile(r"""[\s,:;()"'+]""")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _KEYWORDS = ("if", "then", "else", "elif", "do", "while", "until", "!", "{", "}", "fi", "done", "esac")
 _DECLARES = ("export", "declare", "local", "readonly", "typeset")
 _TOUCH_NO_FILE = ("echo", "printf", "exit", "return", "set", "case", "shift", "sleep", "unset", "ls", "chmod")
@@ -164,8 +163,8 @@ class Walk:
                     self._follow(path, around, language)
                 self.mention(word, Access.READ, around)
                 language = ""
-            elif _PYTHON.fullmatch(name) or name in _SHELLS:
-                language = "shell" if name in _SHELLS else "python"
+            elif _PYTHON.fullmatch(name) or name in SHELLS:
+                language = "shell" if name in SHELLS else "python"
                 program = self._program(word, around)
                 around.python = program if language == "python" else around.python
                 may_be_program = False
@@ -385,7 +384,7 @@ class Walk:
 
     def _enters(self, path: str, how: object) -> bool:
         """Note a file of code, and return whether to read it."""
-        if (path, how) in self._seen or imports.is_installed(self._disk, path):
+        if (path, how) in self._seen or imports.is_installed(path):
             return False
         self._seen.add((path, how))
         if len(self.reach.code) >= _MOST_CODE_FILES:

@@ -109,6 +109,8 @@ def delete_spent(session: Session, sweep: Sweep) -> None:
 def note_look(record: Record, altered: Iterable[str], checkout: Checkout | None, now: float) -> None:
     record.held_at = now
     record.altered = sorted({*record.altered, *altered})
+    if record.altered:  # a job that is submitted once all is as before must not get this record
+        record.digest = f"altered-{record.id}"
     record.checkout = record.checkout or checkout
 
 

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from orchestrator.core.lifecycle.states import HEARD, ItemState, JobState, PlanState, SweepState
 from orchestrator.core.submitting.bundles import Pace
+from orchestrator.core.submitting.feeding import HEARING_SECONDS
 from orchestrator.core.submitting.shortness import SHORT_SECONDS
 from orchestrator.core.usage.report import most_at_once
 from orchestrator.store.polling import jobs
@@ -21,7 +22,6 @@ _RECENT_JOBS = 200
 _JOBS_TIMED = 16
 _ITEMS_TIMED = 1000
 _ITEMS_TO_LEARN = 3
-_HEARING_SECONDS = 10  # a bundle that shares its folder is heard by then
 
 
 def ended_since(session: Session, schedd: str, since: float) -> dict[int, int]:
@@ -75,7 +75,7 @@ def of_sweep(session: Session, sweep: Sweep, now: float) -> Pace:
     lasting = [now - (job.started_at or now) if each is None or not job.bundled else 0 for job in running]
     if lasting and median(lasting) > SHORT_SECONDS:
         each = math.inf if each is None else max(each, median(lasting))
-    is_new = {job.id: now - (job.started_at or now) < _HEARING_SECONDS for job in running if job.bundled}
+    is_new = {job.id: now - (job.started_at or now) < HEARING_SECONDS for job in running if job.bundled}
     return Pace(
         item_seconds=each,
         most_running=max(len(running), most_at_once(spans)),

@@ -33,8 +33,10 @@ class DoneItem(NamedTuple):
         return self.earlier_row or self.row
 
 
-def within(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[DoneItem]:
-    """The indexes must ascend. Dropped items are left out."""
+def within(
+    session: Session, sweep_id: int, indexes: Sequence[int], *, dropped: bool = False
+) -> list[DoneItem]:
+    """The indexes must ascend. It gives either the dropped items or the others."""
     # The columns' own parsing would take twice as long.
     row, earlier, outputs = (sql_cast(column, Text) for column in (Item.row, Item.earlier_row, Item.outputs))
     facts: Any = (Item.index, row, earlier, Item.revision, outputs)
@@ -42,7 +44,7 @@ def within(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[Done
     is_done = col(Item.state).concat("") == ItemState.DONE
     query = (
         select(*facts)
-        .where(col(Item.sweep_id) == sweep_id, is_done, ~items.DROPPED)
+        .where(col(Item.sweep_id) == sweep_id, is_done, items.DROPPED if dropped else ~items.DROPPED)
         .order_by(col(Item.index))
     )
     return [

@@ -74,6 +74,10 @@ def without_dropped(session: Session, sweep_id: int, counts: dict[ItemState, int
     return counts | {ItemState.CANCELLED: counts[ItemState.CANCELLED] - count}
 
 
+def dropped_indexes(session: Session, sweep_id: int) -> set[int]:
+    return set(session.exec(select(Item.index).where(Item.sweep_id == sweep_id, DROPPED)))
+
+
 def dropped(session: Session, sweep_id: int, counts: dict[ItemState, int]) -> dict[ItemState, int]:
     """Count the dropped items by state, without the zeros."""
     its = (

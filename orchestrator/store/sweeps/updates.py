@@ -59,6 +59,8 @@ def apply(session: Session, sweep: Sweep, changes: Sequence[ItemEdit], now: floa
 
     for where in among(EditKind.BACK):
         _bring_back(session, sweep, where)
+    for where in among(EditKind.OVERWRITTEN):
+        moves.items(session, sweep.id, ItemState.DONE, ItemState.PENDING, where, **items.fresh_start(sweep))
     if new := of(EditKind.NEW, EditKind.ADDED):
         texts = [(change.number, change.rank, change.text) for change in new]
         loading.insert_items(session, sweep, texts, added=new[0].kind == EditKind.ADDED)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from orchestrator.core.lifecycle.states import JobState, PlanState, SweepState
 from orchestrator.core.submitting import feeding
+from orchestrator.core.submitting.feeding import HEARING_SECONDS
 from orchestrator.files import bundle_folders
 from orchestrator.store.polling import jobs
 from orchestrator.store.status import attempts
@@ -16,8 +17,6 @@ from workers.tasks.feed_bundles import adding, hearing, steering
 from workers.tasks.feed_bundles.running import RunningBundle
 from workers.tasks.outputs.calls import BundlePack
 from workers.tasks.top_up import bundling
-
-_HEARING_SECONDS = 10  # a bundle that is not heard by then probably runs in a sandbox
 
 
 def feed_bundles(context: Context) -> list[str]:
@@ -40,7 +39,7 @@ def feed_bundles(context: Context) -> list[str]:
         (bundle.item_seconds or 0) if (bundle := known.get(job.id)) else 0
         for job in started
         if job.state is JobState.RUNNING
-        and (job.plan is not PlanState.UNHEARD or now - job.changed_at < _HEARING_SECONDS)
+        and (job.plan is not PlanState.UNHEARD or now - job.changed_at < HEARING_SECONDS)
     ]
     if paces:
         context.later("feed_bundles", feeding.rest_seconds(len(paces), time.monotonic() - began, min(paces)))

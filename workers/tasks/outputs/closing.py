@@ -10,7 +10,15 @@ from orchestrator.core.records import sealing
 from orchestrator.core.records.mentions import LISTING_SUFFIXES, suffix_of
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Ignored
-from orchestrator.core.records.record import UNREACHED, Checkout, Dependencies, Harvest, ItemEntry, Use
+from orchestrator.core.records.record import (
+    UNREACHED,
+    Checkout,
+    Dependencies,
+    Harvest,
+    ItemEntry,
+    Use,
+    is_incomplete,
+)
 from orchestrator.core.records.sealing import JobRun, Sealed, Watch
 from orchestrator.core.recovery.results import Results
 from orchestrator.core.sweeps.description import Recipe, Row
@@ -62,6 +70,7 @@ class _Closed:
 def circumstances(job: Job, busy_since: float | None = None) -> JobRun:
     """The start of a job's first run is not kept. It may have left a checkpoint, so its submit stands in."""
     started_at = job.started_at if job.starts == 1 and job.started_at else job.submitted_at
+    started_at = min(started_at, jobs.trace_of(job).sending_at or started_at)
     return JobRun(
         submitted_at=job.submitted_at,
         started_at=started_at,
@@ -250,7 +259,9 @@ class Closer:
     ) -> Sealed:
         """Code that was edited before the job started may lead to other files, which are found `anew`."""
         if anew is not None:
+            unknown = {file.path for file in before.files if file.fingerprint.content == UNREACHED}
             files = {file.path: file for file in (*anew.files, *now.files)}
+            files |= {file.path: file for file in anew.files if file.path in unknown}
             # What is installed now need not be what the job has used.
             packages = {package.name: package for package in (*anew.packages, *before.packages)}
             now = replace(
@@ -342,7 +353,8 @@ class Closer:
                 ):  # a stream has two places, and the unused one may hold the user's file
                     if path in streams and not os.path.lexists(path) and len(streams) > len(written):
                         one.shelf.put_back(path)
-                one.shelf.discard(path)
+                if path in streams or os.path.lexists(path):  # on shared files, nothing demands an output
+                    one.shelf.discard(path)
 
 
 def _harvests(files: products.Products, one: _Ended, expected: Sequence[str]) -> list[Harvest | None] | None:
@@ -366,8 +378,8 @@ def _is_new(path: str, one: _Ended) -> bool:
 def _has_other_code(before: Dependencies, now: Dependencies) -> bool:
     """A small file that is only read may name others too."""
     later = {file.path: file.fingerprint for file in now.files}
-    return any(
-        file.fingerprint.content == UNREACHED or not file.fingerprint.means_the_same(later[file.path])
+    return is_incomplete(before) or any(
+        not file.fingerprint.means_the_same(later[file.path])
         for file in before.files
         if file.use is Use.CODE
         or (not file.is_listed and file.fingerprint.content and suffix_of(file.path) in LISTING_SUFFIXES)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.condor.language import paths
-from orchestrator.core.lifecycle.states import ItemState, NextStep, SweepState, WorkFolder
+from orchestrator.core.lifecycle.states import ItemState, JobState, NextStep, SweepState, WorkFolder
 from orchestrator.core.recovery import results
 from orchestrator.core.recovery.results import Results
 from orchestrator.files import bundle_folders
@@ -113,6 +113,7 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
     with context.store.read() as session:
         indexes = sorted(attempts.live_states(session, [job.id])[job.id])
         recipe = revisions.recipe_at(session, sweep, job.revision)
+    since = (job.results.missing_since if job.results else None) or context.clock()
     try:
         if not job.bundled:
             return checking.with_files(
@@ -124,10 +125,11 @@ def _results(context: Context, sweep: Sweep, job: Job) -> Results:
         pack = calls.BundlePack(folder)
         ran = [*found.outcomes, *found.begun] if found.complete else indexes
         found = checking.with_files(context, sweep, recipe, job, found, ran, pack)
+        if job.state is JobState.DONE and not found.complete:  # the end of its files is yet to show
+            return replace(found, missing_since=since)
         pack.path.unlink(missing_ok=True)
         return found
     except OSError as error:
-        since = (job.results.missing_since if job.results else None) or context.clock()
         lacks_room = outbox.lacks_room(error)
         complaint = (
             f"The results of job {job.job_id} cannot be {'stored' if lacks_room else 'read'}: {error}."

@@ -189,7 +189,8 @@ def _judge(line: _Line) -> tuple[Cause | None, str | None]:
     if line.timed_out:
         return Cause.TIMEOUT, "It ran longer than its time limit"
     if line.signal is None and not line.code:
-        return (Cause.PERMANENT_HOLD, line.error) if line.error or line.code is None else (None, None)
+        has_failed = line.error or line.code is None
+        return (causes.of_failed_launch(line.error or ""), line.error) if has_failed else (None, None)
     crash = Exit(line.code, line.signal)
     return causes.of_exit(crash), f"{crash}" + (", which left an output file missing" if line.error else "")
 

@@ -69,7 +69,9 @@ def _facts(sweep: Sweep, job: Job, now: float, event_log: EventLog | None) -> Jo
         unlogged_seconds=now - job.submitted_at if is_unlogged else None,
         stderr=job.results.complaint if job.results and job.bundled else None,
         log_is_empty=event_log is not None and event_log.wall_time is None,
-        folder_was_away=conditions.was_folder_away(sweep, job.changed_at),
+        # To replace the job would delete its checkpoint.
+        folder_was_away=conditions.was_folder_away(sweep, job.changed_at)
+        and not sweeps.may_have_checkpoint(sweep, job),
     )
 
 
@@ -93,8 +95,8 @@ def _look_closer(
 
 def _act(context: Context, session: Session, sweep: Sweep, job: Job, blame: Blame) -> None:
     now = context.clock()
-    if blame.excuse:
-        its_items = items.of_jobs(session, [job.id])[job.id]
+    # The other worker may have settled a bundle's last item meanwhile.
+    if blame.excuse and (its_items := items.of_jobs(session, [job.id])[job.id]):
         settlement = settling.excused(
             settlements.case_of(job, its_items),
             blame.excuse,

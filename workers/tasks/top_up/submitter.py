@@ -65,7 +65,7 @@ def submit(
                 return True
             case Rejected():
                 stride, remedy = strides.after_rejection(
-                    stride, len(begun.jobs), len(begun.batch.jobs[0].items)
+                    stride, len(begun.jobs), is_bundle=begun.batch.bundle_folder is not None
                 )
                 _note_rejection(context, sweep, begun, answer, remedy)
             case Refused():
