@@ -488,6 +488,9 @@ class Sweep:
         return self._wanted[1] if self._wanted and self._wanted[0] == sweep.edition else None
 
     def _judged(self, sweep: tables.Sweep) -> Status:
+        return census.steadily(self._store, sweep, self._look_at)
+
+    def _look_at(self, sweep: tables.Sweep) -> Status:
         """Look at every record, and leave what is new for the metrics and the feed."""
         now = time.time()
         with self._store.read() as session:

@@ -84,11 +84,11 @@ class Collector:
         """Yield a line for each item that is not dropped, with the names of its fields that are text."""
         judge = Judge(self._store, self._sweep)
         for page in done_items.pages(range(self._total)):
+            stale = judge.within(page)  # first, since an item that a refresh takes up is no longer judged
             with self._store.read() as session:
                 others = selection.not_done_within(session, self._sweep, page)
                 ended = attempts.endings(session, self._sweep.id, page) if self._calls else []
             done = {item.number: (item, its) for item, its in self._files.handed_out(self._store, page)}
-            stale = judge.within(page)
             usage = _usage(self._store, self._settings, self._sweep, page)
             found = [*others, *((index, item.row, ItemState.DONE, None) for index, (item, _) in done.items())]
             for index, row, state, reason in sorted(found, key=itemgetter(0)):

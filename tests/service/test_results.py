@@ -18,6 +18,7 @@ from orchestrator.explain import collect, failures
 from orchestrator.explain.provenance import provenance
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.publishing import gather
+from orchestrator.files.records import census
 from orchestrator.inputs import Input
 from orchestrator.styles import counts_text
 from tests.fake_schedd import USER, Crash
@@ -368,6 +369,20 @@ def test_staleness_passes_down_all_stages_and_stops_at_a_result_that_came_out_th
     rig.refresh("c")
     stages.run()
     assert ([runs(rig, name) for name in "abc"], rig.status("c").ok) == ([[2, 2], [1, 2], [1]], True)
+
+
+@pytest.mark.parametrize("name", "ac")
+def test_a_look_that_a_rerun_overtakes_does_not_call_the_old_results_current(rig, stages, monkeypatch, name):
+    write(rig, {"a.py": "x = 2"})
+    judge = census.Judge
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(census, "Judge", judge)
+        rig.retry(name, stale=True)
+        return judge(*arguments)
+
+    monkeypatch.setattr(census, "Judge", overtaken)
+    assert not rig.status(name).ok
 
 
 def test_a_refresh_makes_missing_files_again_and_ends_at_a_stage_that_fails(rig, stages):

@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.records.staleness import Reason, Standing
 from orchestrator.files.records.judging import Judge
 from orchestrator.store.database import Store
 from orchestrator.store.status import queries
-from orchestrator.store.sweeps import conditions, sweeps
+from orchestrator.store.sweeps import conditions, items, parents, sweeps
 from orchestrator.store.tables import Sweep
 from orchestrator.views import Status
 
@@ -55,8 +56,37 @@ def whole(judge: Judge, now: float) -> Standing:
     return census.tally
 
 
+def steadily(store: Store, sweep: Sweep, look: Callable[[Sweep], Status]) -> Status:
+    """A look takes many reads, and misses a stale result that a refresh takes up or replaces between two.
+
+    So it may say that all is current only if no stage's results have changed while it lasted.
+    """
+    if sweep.state is not SweepState.DONE:
+        return look(sweep)
+    sweep, before = _with_progress(store, sweep)
+    while (found := look(sweep)).ok:
+        sweep, after = _with_progress(store, sweep)
+        if after == before:
+            break
+        before = after
+    return found
+
+
+def _with_progress(store: Store, known: Sweep) -> tuple[Sweep, list[tuple[int, int, int]]]:
+    with store.read() as session:
+        sweep = sweeps.if_present(session, known.id) or known
+        stages = parents.upstream(session, sweep)
+        return sweep, [(one.id, one.edition, items.counts(session, one.id)[ItemState.DONE]) for one in stages]
+
+
 def status(store: Store, sweep: Sweep, now: float, seconds: float | None = None) -> Status:
     """With its records checked. If that takes longer than `seconds`, the last whole look stands in."""
+    if seconds is not None and seconds <= 0:
+        return _status(store, sweep, now, seconds)
+    return steadily(store, sweep, lambda current: _status(store, current, now, seconds))
+
+
+def _status(store: Store, sweep: Sweep, now: float, seconds: float | None) -> Status:
     with store.read() as session:
         found = queries.status(session, sweep, now)
     if not queries.done_in(found) or (seconds is not None and seconds <= 0):
