@@ -40,7 +40,7 @@ if sys.argv[1:]:
 
 def unpack(commit, folder):
     archive = subprocess.run(
-        ["git", "-c", "safe.directory=*", "-C", CHECKOUT, "archive", commit, "orchestrator", "workers"],
+        ["git", "-c", "safe.directory=*", "-C", CHECKOUT, "archive", commit, ":!tests"],
         capture_output=True,
     )
     if archive.returncode:

@@ -245,8 +245,8 @@ class Finder:
         description = self._recipe.description
         walk.run([patterns.escape(python)], around)
         around.variables["PYTHONPATH"] = patterns.escape(self._search.environment.get(SEARCH_PATH, ""))
-        outline = f"{description.private_folder}/{description.function}.py"
-        walk.program(outline, around, lambda other, its: other.function(outline, its))
+        pickle = f"{description.private_folder}/{description.function}"
+        walk.program(pickle, around, lambda other, its: other.function(pickle, its))
         walk.reach.code.update(self._sent)
         for value in row.params.values():
             walk.argument(patterns.escape(value), around)

@@ -19,7 +19,7 @@ from orchestrator.core.records.mentions import (
 from orchestrator.core.records.python_source import Import, Outline
 from orchestrator.core.records.shell_source import ALTERED, HERE, OR_ELSE, SimpleCommand
 from orchestrator.core.units import KIB
-from orchestrator.files.records import imports
+from orchestrator.files.records import imports, old_outlines
 from orchestrator.files.records.disk import PARSED_BYTES, SHELLS, Disk, as_text, language_of
 from orchestrator.files.records.imports import Importer, Sites
 from orchestrator.files.records.logins import DEFAULT_PATH, which
@@ -421,10 +421,13 @@ class Walk:
         word = next((word for word in words if _PYTHON.fullmatch(os.path.basename(word))), "python3")
         return self._program(patterns.escape(word), around)
 
-    def function(self, outline_file: str, around: Surroundings) -> None:
+    def function(self, pickle: str, around: Surroundings) -> None:
         """A mapped function has an outline in place of a script, which is itself no dependency."""
         with suppress(OSError):
-            self._python(self._disk.read(outline_file, _outline, True), None, around)
+            if self._disk.is_file(f"{pickle}.py"):
+                self._python(self._disk.read(f"{pickle}.py", _outline, True), None, around)
+            else:
+                self._python(self._disk.read(pickle, old_outlines.of_pickle), None, around)
 
     def _python(self, first: Outline, script: str | None, around: Surroundings) -> None:
         inherited = self._search_path("PYTHONPATH", around)
