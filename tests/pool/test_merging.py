@@ -226,6 +226,19 @@ def test_600_commands_leave_a_few_files_and_their_output_is_all_there(htco):
     )
 
 
+def test_clean_frees_a_function_once_no_result_comes_from_it(htco):
+    script = """
+import subprocess, sys, orchestrator
+def kept():
+    subprocess.run([sys.executable, "-m", "orchestrator", "clean"], check=True, stdout=2)
+    return len({path.stem for path in __import__("pathlib").Path(".htco/map/f").glob("call-*")})
+orchestrator.map(lambda n: n + 1, [1], name="f").wait()
+sweep = orchestrator.map(lambda n: n + 2, [1], name="f", update=True)
+print(kept(), sweep.refresh().ok, kept(), sweep.add([2]), *sweep.results())
+"""
+    assert python(htco, script) == "2 True 1 [1] 3 4\n"
+
+
 def test_clean_frees_superseded_results_and_keeps_all_that_is_needed(htco):
     script = """
 import os, subprocess, sys, orchestrator

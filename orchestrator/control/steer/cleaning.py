@@ -24,7 +24,9 @@ from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, loading, parents, revisions, sweeps
 from orchestrator.store.tables import Sweep
 
-_OF_A_PROGRAM = re.compile(r"(function-[0-9a-f]+)(?:\.py)?|htco-(?:start|call)(-[0-9a-f]{12})(?:\.pyz)?")
+_OF_A_PROGRAM = re.compile(
+    r"((?:call|function)-[0-9a-f]+)(?:\.py|\.reach)?|htco-(?:start|call)(-[0-9a-f]{12})(?:\.pyz)?"
+)
 _AT_WORK = "it is at work"
 _DRAFT_SECONDS = 3600  # a command may still be packing into a younger one
 
