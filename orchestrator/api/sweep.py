@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from orchestrator.api.choices import Indexes, Where, choice
@@ -171,9 +170,9 @@ class Sweep:
         self._restore_later_environments()
         rows_of = None
         if (description := self._stored().description).function:
-            from orchestrator.inputs.mapped import call_inputs
+            from orchestrator.inputs.mapped import functions
 
-            rows_of = partial(call_inputs.rows_of, Path(description.private_folder))
+            rows_of = partial(functions.further_rows, description)
         indexes = updating.add(self._store, self.name, items, time.time, rows_of)
         self._expect_additions()
         self._start_service()

@@ -250,6 +250,33 @@ print(*sweep.results())
     assert printed == "[3, 4, 5, 0]\nfailed\ndone\n1 None 0.5 '1' '' Decimal('0.5')\n"
 
 
+def test_a_later_input_is_refused_if_its_module_has_not_travelled(htco):
+    htco.write("plain.py", "class Plain:\n    scale = 1\n")
+    htco.write("tuned.py", "class Tuned:\n    scale = 1\n")
+    printed = python(
+        htco,
+        """
+from plain import Plain
+from tuned import Tuned
+Tuned.scale = 5
+def scaled(pair): return pair[0].scale * pair[1]
+def refusal(call, *arguments):
+    try:
+        call(*arguments)
+    except orchestrator.InputError as error:
+        print(str(error).split(",")[0], len(orchestrator.sweeps()))
+refusal(orchestrator.map, scaled, iter([(Plain(), 1), (Tuned(), 2)]))
+sweep = orchestrator.map(scaled, ((Plain(), n) for n in (1, 2)))
+refusal(sweep.add, [(Plain(), 3), (Tuned(), 3)])
+print(sweep.add([(Plain(), 4)]), *sweep.results())
+sweep = orchestrator.map(scaled, [(Plain(), 1), (Tuned(), 2)], name="both")
+print(sweep.add([(Tuned(), 3)]), *sweep.results())
+""",
+    ).stdout
+
+    assert printed == "An input needs tuned 0\nAn input needs tuned 1\n[2] 1 2 4\n[2] 1 10 15\n"
+
+
 def test_a_caller_that_waits_hears_why_and_errors_name_keywords(htco):
     said = python(
         htco,

@@ -142,8 +142,8 @@ def test_what_counts_as_a_change_of_the_function(old, new, counts):
 def test_inputs_keep_their_rows_and_share_files(tmp_path):
     inputs = [*range(6000), {"mass": 1.5, "tag": None}, {"data": [1]}, "two\nlines", 1.0, "1", True]
 
-    first = list(call_inputs.rows_of(tmp_path, iter(inputs)))
-    again = list(call_inputs.rows_of(tmp_path, reversed(inputs)))
+    first = list(call_inputs.rows_of(tmp_path, call_inputs.keyed(iter(inputs))))
+    again = list(call_inputs.rows_of(tmp_path, call_inputs.keyed(reversed(inputs))))
 
     assert again[::-1] == first
     assert len(list(tmp_path.glob("inputs-*"))) == 2

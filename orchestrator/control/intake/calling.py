@@ -79,6 +79,8 @@ def take_in(
         first = list(islice(inputs := iter(inputs), 1))
         inputs = chain(first, inputs)
     given = _Given(parcels.of(function, inputs if first is None else first))
+    if first is not None:
+        inputs = parcels.within(given.parcel.reach, inputs)
     stem = naming.made_safe(functions.stem(function))
     taken = _taken.setdefault((os.getcwd(), stem), {})
     own = stem if request.name else _unnamed(store, stem, taken, given.parcel, inputs, request)

@@ -50,11 +50,7 @@ def keyed(inputs: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-def rows_of(home: Path, inputs: Iterable[Any]) -> Iterator[Row]:
-    return rows_of_keyed(home, keyed(inputs))
-
-
-def rows_of_keyed(home: Path, inputs: Iterable[tuple[str, Any]]) -> Iterator[Row]:
+def rows_of(home: Path, inputs: Iterable[tuple[str, Any]]) -> Iterator[Row]:
     """An input that was stored before keeps its place, so that its row stays the same."""
     store = _Inputs(home)
     waiting: list[tuple[dict[str, str], str]] = []

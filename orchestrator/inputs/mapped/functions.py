@@ -1,12 +1,13 @@
 """A Python function as files in the sweep's private folder, and the commands that call it."""
 
 import hashlib
+import json
 import os
 import shlex
 import site
 import sys
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib.resources import files
 from itertools import chain
@@ -17,9 +18,9 @@ from orchestrator.calls import CANNOT_START, LOOSE, NAMES, RESULT
 from orchestrator.condor.language import macros, quoting, words
 from orchestrator.condor.language.macros import Commands
 from orchestrator.core.records import python_source
-from orchestrator.core.sweeps.description import LOGIN, SEARCH_PATH
+from orchestrator.core.sweeps.description import LOGIN, SEARCH_PATH, Description, Row
 from orchestrator.errors import InputError
-from orchestrator.inputs.mapped import call_inputs, description, folder
+from orchestrator.inputs.mapped import call_inputs, description, folder, parcels
 from orchestrator.inputs.mapped.description import Mapped
 from orchestrator.inputs.mapped.parcels import Parcel
 from orchestrator.inputs.mapped.templates import Template
@@ -67,7 +68,7 @@ def describe(
     private = folder.relative(name)
     home = Path(os.getcwd(), private)
     folder.make(home, LOOSE, "results")
-    rows = call_inputs.rows_of_keyed(home, inputs)
+    rows = call_inputs.rows_of(home, inputs)
     if (first := next(rows, None)) is None:
         raise InputError("There are no inputs. Pass at least one; a generator can be read only once.")
     template = Template(first.params)
@@ -102,10 +103,19 @@ def describe(
     def write_start() -> None:
         with atomic.writing(home / parcel.name) as pickles:
             pickles.write(parcel.data)
+        with atomic.writing(home / f"{parcel.name}.reach") as reach:
+            reach.write(json.dumps(parcel.reach).encode())
         _write_program(home / _PROGRAM.format(mapped.source.description.macros[LOGIN]), own)
         mapped.write_start()
 
     return replace(mapped, write_start=write_start)
+
+
+def further_rows(stored: Description, inputs: Iterable[Any]) -> Iterator[Row]:
+    home = Path(stored.private_folder)
+    if (reach := home / f"{stored.function}.reach").exists():  # release 0.2.0 sent no modules
+        inputs = parcels.within(json.loads(reach.read_bytes()), inputs)
+    return call_inputs.rows_of(home, call_inputs.keyed(inputs))
 
 
 def _commands(assigned: Commands, private: str, function: str, python: str) -> dict[str, str]:

@@ -5,11 +5,11 @@ import io
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypedDict
 
 from orchestrator.calls import fingerprints, generators, pickling
 from orchestrator.calls.modules import Place
@@ -28,6 +28,11 @@ SEEDS = (
 )
 
 
+class Reach(TypedDict):
+    names: list[str]  # that the code mentions
+    sent: list[str]  # own modules, and their values
+
+
 @dataclass(frozen=True)
 class Parcel:
     data: bytes
@@ -36,6 +41,7 @@ class Parcel:
     sources: Sources
     outline: str
     warnings: list[str]
+    reach: Reach
 
     @property
     def name(self) -> str:
@@ -76,9 +82,17 @@ class _Definitions(pickling.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if key := self._named.key_of(value):
             self.named[key] = value
-        if isinstance(value, type | FunctionType | ModuleType) and len(self.found) < _MOST_DEFINITIONS:
+        if isinstance(value, FunctionType) and len(self.found) >= _MOST_DEFINITIONS:
+            self.found.setdefault(id(value.__code__), value)  # each input may hold a closure of its own
+        elif isinstance(value, type | FunctionType | ModuleType):
             self.found[id(value)] = value
         return super().reducer_override(value)
+
+    def note(self, value: Any) -> None:
+        if not isinstance(value, int | float | str):
+            with suppress(Exception):  # it is refused as it is stored
+                self.dump(value)
+            self.clear_memo()
 
 
 def of(function: Any, inputs: Iterable[Any] = ()) -> Parcel:
@@ -86,10 +100,7 @@ def of(function: Any, inputs: Iterable[Any] = ()) -> Parcel:
         raise InputError(f"map takes a function first, and then its inputs, not a {type(function).__name__}.")
     definitions = _Definitions()
     for value in inputs if isinstance(inputs, Iterable) else ():
-        if not isinstance(value, int | float | str):
-            with suppress(Exception):  # it is refused as it is stored
-                definitions.dump(value)
-            definitions.clear_memo()
+        definitions.note(value)
     try:
         return _Packer(function, definitions).parcel()
     except GeneratorError as error:
@@ -103,6 +114,19 @@ def of(function: Any, inputs: Iterable[Any] = ()) -> Parcel:
             f"The function cannot be pickled{_culprit(function)}: {error}. "
             "Open files, locks and connections inside it."
         ) from error
+
+
+def within(reach: Reach, inputs: Iterable[Any]) -> Iterator[Any]:
+    """Yield inputs that came after their function was packed, and refuse them if they need more of it."""
+    definitions = _Definitions()
+    for value in inputs:
+        definitions.note(value)
+        yield value
+    if missing := sorted(_Packer(None, definitions).needs(reach["names"]) - set(reach["sent"])):
+        raise InputError(
+            f"An input needs {missing[0]}, which has not travelled with the function, so a call would miss "
+            "what the script has set there. Give map its inputs as a list, with one of that kind among them."
+        )
 
 
 def _culprit(function: Any) -> str:
@@ -179,7 +203,18 @@ class _Packer:
             sources,
             outlines.of_function(self._function),
             remarks,
+            Reach(names=sorted(self._explorer.names), sent=sorted({*sources, *self._found()})),
         )
+
+    def needs(self, names: Iterable[str]) -> set[str]:
+        """What code that mentions these names may reach."""
+        self._explorer.names.update(names)
+        self._explore()
+        return self._found()
+
+    def _found(self) -> set[str]:
+        values = (place for place in (*self._state, *self._stuck) if place[-1].isidentifier())
+        return {*self._explorer.modules, *map(".".join, values)}
 
     def _explore(self) -> None:
         self._explorer.visit(self._function)
