@@ -30,8 +30,8 @@ def audit(scene):
         if event.get("HoldReasonCode") == _OUTPUT_NOT_TRANSFERRED
         and "shipped-disk" in event.get("HoldReason", "")
     }
-    notes = {
-        f"{event.cluster}.{event.proc}": event.get("UserNotes", "")
+    submitted_at = {
+        f"{event.cluster}.{event.proc}": event.timestamp
         for event in events
         if event.type == htcondor2.JobEventType.SUBMIT
     }
@@ -54,7 +54,7 @@ def audit(scene):
             if item.state == "done" and not _has_output(scene, name, item.index):
                 violations.append(f"{name}:{item.index} is done, but its output is not there. {item}")
             if item.state == "done" and item.attempts[-1].job_id is None:
-                problem = _judge_nameless(sweep, item, jobs, notes, scene.damage)
+                problem = _judge_nameless(sweep, item, ran_in, submitted_at, scene.damage)
             else:
                 problem = _judge(sweep, item, jobs, ended_at, scene.damage, has_log=name != "spooled")
             if problem:
@@ -74,13 +74,23 @@ def _was_spared(spans, since, until):
     return not any(start <= until and since <= end + _SLACK_SECONDS for start, end in spans)
 
 
-def _judge_nameless(sweep, item, jobs, notes, damage):
+def _judge_nameless(sweep, item, ran_in, submitted_at, damage):
     """A bundle's own results show what it ran, even if all that told its job's id was destroyed."""
     with sweep.store.read() as session:
         its = (Attempt.sweep_id == sweeps.get(session, sweep.name).id, Attempt.index == item.index)
         job = session.exec(select(Job).join(Attempt).where(*its).order_by(Job.id.desc())).first()
-    if not job.bundled or jobs != {job_id for job_id, note in notes.items() if job.token in note} or not jobs:
-        return "is done, but the bundle with its token did not run it"
+        given = session.exec(select(Attempt.index).where(Attempt.job == job.id)).all()
+        named = {one.job_id for one in session.exec(select(Job))}
+    # A closed job has no token any more, so it is known by its time and by what it ran.
+    its_jobs = [
+        job_id
+        for job_id in ran_in[f"{sweep.name}:{item.index}"]
+        if job_id not in named
+        and job.submitted_at - _SLACK_SECONDS <= submitted_at[job_id] <= job.changed_at
+        and {one for one, jobs in ran_in.items() if job_id in jobs} <= {f"{sweep.name}:{n}" for n in given}
+    ]
+    if not job.bundled or len(its_jobs) != 1 or len(ran_in[f"{sweep.name}:{item.index}"]) > 1:
+        return "is done, but its bundle is not the one job that ran it"
     if any(_was_spared(damage[one], job.submitted_at, job.changed_at) for one in ("log", "history")):
         return "is done without its job's id, though evidence of that was spared"
     return None
