@@ -1,5 +1,7 @@
 """Each cause, from the schedd through poll and recover and back."""
 
+from dataclasses import replace
+
 import pytest
 
 from orchestrator.condor.submit import credentials
@@ -249,6 +251,16 @@ def test_a_sweep_that_no_other_host_takes_halts_after_all(suspecting):
     suspecting.tick(seconds=300)
     fail_on(suspecting, "b", 1)
     assert suspecting.status().state == "halted"
+
+
+def test_a_sweep_that_only_one_host_suits_halts_at_once_and_blames_no_host(make_rig):
+    rig = make_rig(cap=30)
+    usual = rig.schedd.match
+    rig.schedd.match = lambda job: replace(usual(job), suitable=1, willing=1)
+    rig.add("s", 100)
+    rig.tick()
+    fail_on(rig, "b", 10)
+    assert (rig.status().state, rig.status().avoided_hosts) == ("halted", [])
 
 
 def test_a_broken_sweep_halts_clears_its_idle_jobs_and_resumes(make_rig):

@@ -28,7 +28,7 @@ SEEDS = (
 )
 
 
-class Reach(TypedDict):
+class Coverage(TypedDict):
     names: list[str]  # that the code mentions
     sent: list[str]  # own modules, and their values
 
@@ -41,7 +41,7 @@ class Parcel:
     sources: Sources
     outline: str
     warnings: list[str]
-    reach: Reach
+    reach: Coverage
 
     @property
     def name(self) -> str:
@@ -116,7 +116,7 @@ def of(function: Any, inputs: Iterable[Any] = ()) -> Parcel:
         ) from error
 
 
-def within(reach: Reach, inputs: Iterable[Any]) -> Iterator[Any]:
+def within(reach: Coverage, inputs: Iterable[Any]) -> Iterator[Any]:
     """Yield inputs that came after their function was packed, and refuse them if they need more of it."""
     definitions = _Definitions()
     for value in inputs:
@@ -203,7 +203,7 @@ class _Packer:
             sources,
             outlines.of_function(self._function),
             remarks,
-            Reach(names=sorted(self._explorer.names), sent=sorted({*sources, *self._found()})),
+            Coverage(names=sorted(self._explorer.names), sent=sorted({*sources, *self._found()})),
         )
 
     def needs(self, names: Iterable[str]) -> set[str]:

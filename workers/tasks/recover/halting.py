@@ -4,23 +4,26 @@ A broken host ends jobs so quickly that it can take all the first ones, before a
 """
 
 import logging
+from contextlib import suppress
 
 from orchestrator.calls import CANNOT_START
 from orchestrator.core.lifecycle import sweep_state
-from orchestrator.core.lifecycle.states import ItemState, SweepState
-from orchestrator.core.polling.evidence import Exit
+from orchestrator.core.lifecycle.states import ItemState, JobState, SweepState
+from orchestrator.core.polling.evidence import Exit, JobId
 from orchestrator.core.recovery import host_runs
 from orchestrator.core.recovery.host_runs import Halt
 from orchestrator.errors import UnavailableError
 from orchestrator.store import moves
 from orchestrator.store.database import Session
 from orchestrator.store.recovery import host_runs as stored_runs
+from orchestrator.store.status import standstill
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
+_MOST_ASKED = 5
 _SUSPECT_SECONDS = 300  # a few negotiation cycles, after which no other host has wanted the jobs
 _SUSPECT = "All failures so far were on this host, so others are tried before the sweep halts."
 
@@ -42,7 +45,14 @@ def judge_lone_host(context: Context, known: Sweep) -> bool:
         if not halt or not halt.lone_host or suspects(session, known, context.clock()):
             return False
         is_first = not sweeps.has_ever_avoided(session, known)
+        idle = [job for job in standstill.open_jobs(session, known) if job.state is JobState.IDLE]
+        failures = items.counts(session, known.id)[ItemState.FAILED]
     has_others = is_first and _has_other_hosts(context, halt.lone_host)
+    if has_others:
+        willing = _willing_hosts(context, [JobId(job.cluster, job.proc) for job in idle[-_MOST_ASKED:]])
+        if willing is None and failures < 2 * known.options.halt_after:
+            return False  # only a waiting job can show whether the sweep's requirements admit another host
+        has_others = willing is None or willing > 1
     with context.store.write() as session:
         sweep = sweeps.by_id(session, known.id)
         if _halt_for(session, sweep) != halt:
@@ -60,6 +70,13 @@ def _has_other_hosts(context: Context, host: str) -> bool:
         return bool(context.schedd.machines().keys() - {host})
     except UnavailableError:
         return False
+
+
+def _willing_hosts(context: Context, job_ids: list[JobId]) -> int | None:
+    with suppress(UnavailableError):
+        found = context.schedd.matches(job_ids) if job_ids else {}
+        return max((one.willing for one in found.values()), default=None)
+    return None
 
 
 def _halt_for(session: Session, sweep: Sweep) -> Halt | None:
