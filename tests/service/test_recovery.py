@@ -253,14 +253,11 @@ def test_a_sweep_that_no_other_host_takes_halts_after_all(suspecting):
     assert suspecting.status().state == "halted"
 
 
-def test_a_sweep_that_only_one_host_suits_halts_at_once_and_blames_no_host(make_rig):
-    rig = make_rig(cap=30)
-    usual = rig.schedd.match
-    rig.schedd.match = lambda job: replace(usual(job), suitable=1, willing=1)
-    rig.add("s", 100)
-    rig.tick()
-    fail_on(rig, "b", 10)
-    assert (rig.status().state, rig.status().avoided_hosts) == ("halted", [])
+def test_a_sweep_that_no_other_host_suits_halts_at_the_next_tick_and_blames_no_host(suspecting):
+    usual = suspecting.schedd.match
+    suspecting.schedd.match = lambda job: replace(usual(job), suitable=0, willing=0, free=0)
+    suspecting.tick()
+    assert (suspecting.status().state, suspecting.status().avoided_hosts) == ("halted", [])
 
 
 def test_a_broken_sweep_halts_clears_its_idle_jobs_and_resumes(make_rig):

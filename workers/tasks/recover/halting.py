@@ -23,7 +23,6 @@ from workers.runtime.context import Context
 
 log = logging.getLogger(__name__)
 
-_MOST_ASKED = 5
 _SUSPECT_SECONDS = 300  # a few negotiation cycles, after which no other host has wanted the jobs
 _SUSPECT = "All failures so far were on this host, so others are tried before the sweep halts."
 
@@ -42,17 +41,14 @@ def judge_lone_host(context: Context, known: Sweep) -> bool:
     """Give other hosts their turn, or halt if they have had it or there are none. True means halted."""
     with context.store.read() as session:
         halt = _halt_for(session, sweeps.by_id(session, known.id))
-        if not halt or not halt.lone_host or suspects(session, known, context.clock()):
+        if not halt or not halt.lone_host:
             return False
+        is_suspected = bool(suspects(session, known, context.clock()))
         is_first = not sweeps.has_ever_avoided(session, known)
         idle = [job for job in standstill.open_jobs(session, known) if job.state is JobState.IDLE]
-        failures = items.counts(session, known.id)[ItemState.FAILED]
+    if is_suspected and not (idle and _fits_nowhere(context, JobId(idle[-1].cluster, idle[-1].proc))):
+        return False
     has_others = is_first and _has_other_hosts(context, halt.lone_host)
-    if has_others:
-        willing = _willing_hosts(context, [JobId(job.cluster, job.proc) for job in idle[-_MOST_ASKED:]])
-        if willing is None and failures < 2 * known.options.halt_after:
-            return False  # only a waiting job can show whether the sweep's requirements admit another host
-        has_others = willing is None or willing > 1
     with context.store.write() as session:
         sweep = sweeps.by_id(session, known.id)
         if _halt_for(session, sweep) != halt:
@@ -72,11 +68,11 @@ def _has_other_hosts(context: Context, host: str) -> bool:
         return False
 
 
-def _willing_hosts(context: Context, job_ids: list[JobId]) -> int | None:
+def _fits_nowhere(context: Context, job_id: JobId) -> bool:
+    """The job avoids the suspect, so this says that the sweep's requirements admit no other host."""
     with suppress(UnavailableError):
-        found = context.schedd.matches(job_ids) if job_ids else {}
-        return max((one.willing for one in found.values()), default=None)
-    return None
+        return any(not one.willing for one in context.schedd.matches([job_id]).values())
+    return False
 
 
 def _halt_for(session: Session, sweep: Sweep) -> Halt | None:
