@@ -8,8 +8,8 @@ from typing import NamedTuple
 from orchestrator.core.sweeps.description import Row
 
 ABSENT = ""  # the fingerprint of a file that does not exist
-_NOT_REACHED = "could not be reached"
 UNREACHED = "?"  # and of one that could not be looked at
+_NOT_REACHED = "could not be reached"
 FRESH = "!"  # ends the signature of a file so young that a further write might get the same times
 SENT = "sent"  # the signature of a module that travels with its function, so that no edit reaches a job
 

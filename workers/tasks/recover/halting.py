@@ -15,8 +15,8 @@ from orchestrator.core.recovery.host_runs import Halt
 from orchestrator.errors import UnavailableError
 from orchestrator.store import moves
 from orchestrator.store.database import Session
+from orchestrator.store.polling import jobs
 from orchestrator.store.recovery import host_runs as stored_runs
-from orchestrator.store.status import standstill
 from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Sweep
 from workers.runtime.context import Context
@@ -45,8 +45,8 @@ def judge_lone_host(context: Context, known: Sweep) -> bool:
             return False
         is_suspected = bool(suspects(session, known, context.clock()))
         is_first = not sweeps.has_ever_avoided(session, known)
-        idle = [job for job in standstill.open_jobs(session, known) if job.state is JobState.IDLE]
-    if is_suspected and not (idle and _fits_nowhere(context, JobId(idle[-1].cluster, idle[-1].proc))):
+        idle = jobs.open_jobs(session, context.name, sweep=known.id, states=[JobState.IDLE])
+    if is_suspected and not (idle and _fits_nowhere(context, jobs.job_id(idle[-1]))):
         return False
     has_others = is_first and _has_other_hosts(context, halt.lone_host)
     with context.store.write() as session:
