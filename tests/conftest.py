@@ -20,7 +20,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OLD = "23.9"
 ROOT_TESTS = Path(__file__).with_name("root")
-# What --fast leaves out: the real pool, and the files that simulate hours of polls or try many inputs.
+# What --fast leaves out: the real pool and Redis, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
     "tests/calls",
     "tests/model",
@@ -40,6 +40,7 @@ NOT_FAST = (
     "tests/service/test_recovery.py",
     "tests/service/test_sites.py",
     "tests/service/test_standstill.py",
+    "tests/service/test_workers.py",
     "tests/unit/inputs/test_bounds.py",
     "tests/unit/inputs/test_fuzz.py",
 )
