@@ -20,7 +20,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OLD = "23.9"
 ROOT_TESTS = Path(__file__).with_name("root")
-# What --fast leaves out: the real pool and Redis, and the files that simulate hours of polls or try many inputs.
+# --fast leaves out the real pool and Redis, and the files that simulate hours of polls or try many inputs.
 NOT_FAST = (
     "tests/calls",
     "tests/model",
