@@ -1,5 +1,6 @@
 """What the commands show beyond a sweep's own methods."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from orchestrator.api.sweep import Sweep
 from orchestrator.core.group.ledger import ReportPeriod
 from orchestrator.core.lifecycle.states import ItemState, SweepState
 from orchestrator.core.records import staleness
+from orchestrator.core.sweeps.description import KEPT
 from orchestrator.core.sweeps.selection import Choice
 from orchestrator.files.records import census
 from orchestrator.host import service
@@ -166,14 +168,15 @@ def _what_is_kept(sweep: tables.Sweep, *, can_accept: bool) -> str:
     names_outputs = any(
         "transfer_output_files" in map(str.lower, one.commands) for one in sweep.description.blocks
     )
+    copies = os.path.join(sweep.description.folder, KEPT, sweep.name)
+    others = f" Other files that the failed attempts have changed are kept in {copies}." * os.path.isdir(
+        copies
+    )
     if not (names_outputs or sweep.options.expect or sweep.description.function):
-        return (
-            "The earlier stdout and stderr are kept as .htco-kept-*. Files that the jobs write straight "
-            "into a shared folder are kept only if --expect names them."
-        )
+        return f"The earlier stdout and stderr are kept as .htco-kept-*.{others}"
     return (
         "Items that were done before keep their earlier results. Their outputs are back in place, and "
-        "whatever is not, such as their stdout, lies beside it as .htco-kept-*."
+        f"whatever is not, such as their stdout, lies beside it as .htco-kept-*.{others}"
         + f" `htco accept {sweep.name}` makes them done again with those."
         * can_accept
     )

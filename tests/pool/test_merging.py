@@ -160,6 +160,7 @@ echo "item $1: $(cat "data/$2") $VERSION $LABEL"
 echo "$VERSION" > "res/$1.txt"
 echo "$VERSION" > "unnamed_$1.txt"
 echo "$VERSION" > "$3/$1.txt"
+echo "$VERSION" > "$3/side_$1.dat"
 echo ran >> all.log
 """
 
@@ -184,8 +185,14 @@ def test_one_item_is_tried_again_without_touching_its_sweep(htco, where):
     assert (tree(htco.work), tree(away), htco.json("items", "fit")) == before
     (left,) = htco.work.glob(".htco/tried/*")
     written = {str(path.relative_to(left)): path.read_text() for path in left.rglob("*") if not path.is_dir()}
-    assert written == {"res/1.txt": "2\n", "unnamed_1.txt": "2\n", "1.txt": "2\n", "all.log": "ran\n" * 3}
+    names = ("res/1.txt", "unnamed_1.txt", "1.txt", "side_1.dat")
+    assert written == dict.fromkeys(names, "2\n") | {"all.log": "ran\n" * 3}
     assert [sweep["name"] for sweep in htco.json("status")["sweeps"]] == ["fit"]
+
+    htco.write("settings.sh", "VERSION=3\ntrap 'exit 1' EXIT")
+    assert ".htco/kept/fit" in htco("refresh", "fit", check=False).stdout
+    kept = {path.name: path.read_text() for path in htco.work.glob(".htco/kept/fit/1-*/**/*_1.*")}
+    assert kept == {"unnamed_1.txt": "1\n", "side_1.dat": "1\n"}
 
 
 def test_a_call_is_tried_on_a_node_and_lands_in_the_debugger_here(htco):

@@ -192,6 +192,50 @@ def test_a_result_of_unknown_files_is_not_taken_back_after_a_failure(rig):
     assert (rig.accept("s"), rig.counts()) == (0, {"failed": 1})
 
 
+def copies(rig):
+    found = (path for path in rig.folder.glob(".htco/kept/s/*/**/*") if path.is_file())
+    return {"/".join(path.relative_to(rig.folder).parts[4:]): path.read_text() for path in found}
+
+
+@pytest.mark.parametrize("again", [False, True])
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("x = 1", "fit_{:03d}.dat"),  # nothing mentions it
+        ("x = 1", "run{}/last/model.pt"),
+        ("open(f'deep/out/r_{n}.dat', 'w')", "deep/out/r_{}.dat"),
+        ("open(f'runs/{n}/log_9.txt', 'w')", "runs/{}/log_9.txt"),
+    ],
+)
+def test_a_failed_rerun_costs_no_file_that_nothing_names(rig, code, name, again):
+    write(rig, {"a.py": code})
+    rig.add("s", 3, JOB)
+    run_with(rig, lambda job: {name.format(job.index): f"good {job.index}"})
+    rig.add("s", 3, JOB, again=True) if again else rig.retry("s", states="done")
+
+    def second_fails(job):
+        write(rig, {name.format(job.index): "torn" if job.index == 1 else "better"})
+        return Exit(int(job.index == 1))
+
+    rig.run_out(second_fails)
+    assert copies(rig) == {name.format(1): "good 1"}
+    rig.retry("s")
+    run_with(rig, lambda job: {name.format(job.index): "torn again"}, code=1)
+    assert copies(rig) == {name.format(1): "good 1"}
+    rig.retry("s")
+    run_with(rig, lambda job: {name.format(job.index): "best"})
+    assert (rig.status().ok, list(rig.folder.glob(".htco*"))) == (True, [])
+
+
+def test_an_earlier_result_does_not_come_back_by_itself_beside_a_torn_file(done):
+    write(done, {"plot_0.png": "good", "plot_1.png": "good", "a.py": "x = typo"})
+    done.retry("s", stale=True)
+    run_with(done, lambda job: {"plot_0.png": "torn"}, code=1)
+    write(done, {"a.py": "x = 1"})
+    done.add("s", 2, JOB, expect="$(n).json")
+    assert (done.counts(), copies(done)) == ({"done": 1, "failed": 1}, {"plot_0.png": "good"})
+
+
 def test_a_file_that_is_known_to_be_stale_is_not_skipped(done):
     write(done, {"a.py": "x = typo"})
     done.add("s", 2, JOB, expect="$(n).json", again=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from orchestrator.control.shipping.packing import DRAFT
 from orchestrator.core.lifecycle.states import WorkFolder
 from orchestrator.core.recovery.fallbacks import OLD_FOLDER_PREFIX, OWN_FOLDER_PREFIX
-from orchestrator.core.sweeps.description import CARGO, HIDDEN, LOGIN, TRIALS, Cargo, Description
+from orchestrator.core.sweeps.description import CARGO, HIDDEN, KEPT, LOGIN, TRIALS, Cargo, Description
 from orchestrator.files import bundle_folders, call_packs, manifests
 from orchestrator.host.home import Home
 from orchestrator.inputs.mapped.folder import OLD_PLACE, OWNER, PLACE
@@ -56,6 +56,7 @@ def clean(home: Home, store: Store, folder: Path, name: str | None, *, dry_run: 
         *_of_manifests(folder, here),
         *_of_bundles(home, folder, known),
         *_of_trials(folder),
+        *_of_reruns(folder, here, name),
         *_of_cargo(store, folder, here),
     ]
     return [_settle(store, one, dry_run=dry_run) for one in found if name in (None, one.name)]
@@ -266,3 +267,16 @@ def _of_trials(folder: Path) -> Iterator[_Stock]:
             {},
             _AT_WORK if is_needed else None,
         )
+
+
+def _of_reruns(folder: Path, here: Sequence[Sweep], named: str | None) -> Iterator[_Stock]:
+    for path in _own((folder / KEPT).glob("*")):
+        users = [sweep for sweep in here if sweep.name == path.name]
+        stock = _Stock(path.name, "earlier results", [path], users)
+        if users:
+            stock.kept_because = "no rerun has replaced them; `htco forget` ends that"
+        elif named:
+            stock.needless = [path]
+        else:
+            stock.kept_because = f"no sweep here has it; `htco clean {path.name}` deletes it"
+        yield stock

@@ -3,6 +3,7 @@
 What the item may write is left out or copied. All else is a link to the project's own file or folder.
 """
 
+import logging
 import os
 import secrets
 import shutil
@@ -12,21 +13,25 @@ from pathlib import Path
 
 from orchestrator.calls import LOOSE
 from orchestrator.condor.language import paths
+from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.lifecycle.sweep_state import GOING
 from orchestrator.core.records.outputs import OwnOutput
+from orchestrator.core.records.patterns import Patterns, is_literal
 from orchestrator.core.records.record import Use
-from orchestrator.core.sweeps.description import HIDDEN, TRIALS, Recipe
+from orchestrator.core.sweeps.description import HIDDEN, KEPT, TRIALS, Recipe
 from orchestrator.core.units import MIB
 from orchestrator.errors import InputError
-from orchestrator.files import products
+from orchestrator.files import products, unnamed_outputs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
+from orchestrator.files.unnamed_outputs import Copies
 from orchestrator.inputs.mapped.folder import OWNER
 from orchestrator.store.database import Store
-from orchestrator.store.sweeps import items, loading
+from orchestrator.store.sweeps import items, loading, sweeps
 from orchestrator.store.tables import Item, Sweep
 
-_CLOCK_SLACK_SECONDS = 300
+log = logging.getLogger(__name__)
+
 _MOST_COPIED_BYTES = 256 * MIB
 _MOST_COPIES = 2000
 _MOST_ENTRIES = 20_000  # that are looked at, beyond those which the item is known to need
@@ -46,18 +51,23 @@ def for_item(store: Store, sweep: Sweep, item: Item, recipe: Recipe, left: list[
     folder = project / TRIALS / f"{sweep.name}.{item.index}-{secrets.token_hex(3)}"
     (folder / HIDDEN).mkdir(parents=True)
     (folder / HIDDEN / OWNER).write_text(loading.author_name())
+    written = scope.written | look.written
     mirror = _Mirror(
         inputs,
         set(map(Path, found.sent)),
         set(map(Path, (*outputs, *streams))),
-        scope.written | look.written,
+        written,
         sweep.created_at,
     )
+    copies = Copies(project, project / KEPT / sweep.name / folder.name)
     try:
         mirror.fill(project, folder)
         if private := recipe.description.map_folder:
             _link_files(project / private, folder / private)
-        with _guarded(store, sweep, item, outputs, folder):
+        unnamed_outputs.keep(
+            recipe, {item.index: item.row}, look, written, sweep.created_at, {item.index: copies}
+        )
+        with _restoring(store, copies, written, folder), _guarded(store, sweep, item, outputs, folder):
             yield str(folder)
     finally:
         left += mirror.clear(folder)
@@ -71,7 +81,7 @@ class _Mirror:
         self._sent = sent
         self._outputs = outputs - sent
         self._written = written
-        self._since = since - _CLOCK_SLACK_SECONDS
+        self._since = since - unnamed_outputs.CLOCK_SLACK_SECONDS
         # A program finds its own folder through its real path, and HTCondor sends no link to a folder.
         code = (path for path, use in inputs.items() if use is Use.CODE)
         self._real = {above for path in (*outputs, *sent, *code) for above in path.parents}
@@ -187,8 +197,43 @@ def _guarded(store: Store, sweep: Sweep, item: Item, outputs: list[str], folder:
             now = items.at(session, sweep.id, item.index)
         for path, mark in before.items() if (now.state, now.done_by) == (item.state, item.done_by) else ():
             if products.signature(path) not in (mark, None) and (mark is None or shelf.places([path])):
-                shutil.move(os.path.realpath(path), folder / os.path.basename(path))
+                _take(Path(path), folder)
             if not os.path.exists(path):
                 shelf.restore_copy(path)
         for place in shelf.places(files):
             os.unlink(place)
+
+
+@contextmanager
+def _restoring(store: Store, copies: Copies, written: OwnOutput, folder: Path) -> Iterator[None]:
+    """The same for outputs that nothing names. A change is the trial's only if no sweep can have made it."""
+
+    def states() -> dict[int, tuple[SweepState, float | None]]:
+        with store.read() as session:
+            return {one.id: (one.state, one.finished_at) for one in sweeps.all_visible(session)}
+
+    # Beyond the project, a pattern such as /data/run_*/out may reach into other people's work.
+    ours = Patterns(
+        one
+        for one in written.sure | written.likely
+        if Path(one).is_relative_to(copies.project) or is_literal(os.path.dirname(one))
+    )
+    before = states()
+    try:
+        yield
+    finally:
+        is_alone = states() == before and not any(state in GOING for state, _ in before.values())
+        for path, copy in copies.changed().items():
+            if is_alone and ours.match(str(path)):
+                with suppress(FileNotFoundError):
+                    _take(path, folder)
+                shutil.move(copy, path.resolve())
+            else:
+                log.warning("%s has changed during the trial. It is kept as it was in %s.", path, copy)
+        copies.changed()
+
+
+def _take(path: Path, folder: Path) -> None:
+    if (place := folder / path.name).is_symlink():  # it leads into the project
+        place.unlink()
+    shutil.move(path.resolve(), place)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 HIDDEN = ".htco"  # the one folder of a project that holds htco's own files
 TRIALS = f"{HIDDEN}/tried"  # it holds a folder for each trial of an item
+KEPT = f"{HIDDEN}/kept"  # it holds copies of the files that a rerun may overwrite
 CARGO = f"{HIDDEN}/cargo"  # it holds packed environments, and what else is sent along with jobs
 GATHERED = ".htco-out/"  # a command's new files come back as the content of this folder
 AS_AT_HOME = "htco_as_at_home"  # a macro that is set where `map`, and not its user, has chosen file transfer

@@ -187,7 +187,7 @@ class Finder:
     @property
     def written(self) -> OwnOutput:
         """What the description and the code say that the sweep writes."""
-        return self._described | OwnOutput(likely=frozenset(sorted(self._writes)[:200]))
+        return self.described | OwnOutput(likely=frozenset(sorted(self._writes)[:200]))
 
     def _walk(self, index: int, row: Row) -> Walk:
         description = self._recipe.description
@@ -283,7 +283,7 @@ class Finder:
         return self._without_outputs(resolve(reach, self._disk, self._folder, self._holds_outputs), outputs)
 
     def _holds_outputs(self, pattern: str) -> bool:
-        if self._described.surely.match(pattern):
+        if self.described.surely.match(pattern):
             return not self._is_of_inputs(pattern)
         return self._written.surely.match(pattern)
 
@@ -311,7 +311,7 @@ class Finder:
         passed_over = []
         inputs = Patterns(filter(self._is_of_inputs, found.places))
         for path, (use, is_listed) in found.files.items():
-            if is_listed and self._described.probably.match(path):
+            if is_listed and self.described.probably.match(path):
                 is_listed = not inputs.match(path)
                 use = Use.MENTIONED if is_listed and use is Use.READ else use
             elif use is Use.CODE and suffix_of(path) != ".py" and self._scope.written.by_name.match(path):
@@ -383,10 +383,10 @@ class Finder:
 
     @cached_property
     def _written(self) -> OwnOutput:
-        return self._scope.written | self._described
+        return self._scope.written | self.described
 
     @cached_property
-    def _described(self) -> OwnOutput:
+    def described(self) -> OwnOutput:
         shapes = []
         with suppress(InputError):
             for path in self._products_of_any():

@@ -55,6 +55,7 @@ def scope_of(session: Session, sweep: Sweep) -> Scope:
 class BatchLook(NamedTuple):
     found: dict[int, ItemDependencies]  # by index
     written: OwnOutput
+    named: OwnOutput  # of those, the streams and outputs that the description names
 
 
 def at(
@@ -62,7 +63,8 @@ def at(
 ) -> BatchLook:
     def look() -> BatchLook:
         finder = Finder(recipe, scope, Disk(read_bytes))
-        return BatchLook({index: finder.of(index, row) for index, row in rows}, finder.written)
+        found = {index: finder.of(index, row) for index, row in rows}
+        return BatchLook(found, finder.written, finder.described)
 
     return patiently(look)
 

@@ -1,12 +1,14 @@
 """What is outdated in a sweep, and the ways out that need no job: an earlier result, or a person's word."""
 
 import logging
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 from orchestrator.core.lifecycle.states import NOT_DONE
 from orchestrator.core.records import staleness
+from orchestrator.core.records.namesakes import ItemMarks
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.record import Dependencies, ItemEntry
 from orchestrator.core.records.staleness import shown
@@ -22,6 +24,7 @@ from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.finder import sent_modules
 from orchestrator.files.records.judging import Judge
 from orchestrator.files.records.present import Now
+from orchestrator.files.unnamed_outputs import Copies
 from orchestrator.store.database import Store
 from orchestrator.store.records import results
 from orchestrator.store.records.results import Kept
@@ -117,8 +120,14 @@ def _with_their_files(
             files = finder.of(index, row)
             outputs, streams = finder.with_streams(index, row)
             if one.failed and not (outputs or recipe.description.function):
-                continue  # the failed attempt may have overwritten files that nobody has named
+                continue  # nothing would show that its result is whole
             with suppress(OSError):
+                torn = Copies.of(sweep, index, one.done_by).changed()
+                if not is_asked_for and any(
+                    ItemMarks(index, row).are_in(os.path.relpath(path, recipe.description.folder))
+                    for path in torn
+                ):
+                    continue
                 shelf = Shelf(sweep.id, one.done_by)
                 for path in (*outputs, *streams):
                     shelf.put_back(path)

@@ -29,6 +29,7 @@ from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks, opened
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.finder import Finder, ItemDependencies
+from orchestrator.files.unnamed_outputs import Copies
 from orchestrator.store.database import Session
 from orchestrator.store.polling import jobs
 from orchestrator.store.records import records, results
@@ -319,6 +320,9 @@ class Closer:
         """
         recipe, files = self._recipes[job.revision]
         for one in (closed.ended for closed in self._closed[job.id] if not closed.ended.is_done):
+            with suppress(OSError):
+                if job.reruns:
+                    Copies.of(self._sweep, one.number, one.shelf.done_by).changed()
             with suppress(InputError):
                 outputs, streams = files.with_streams(one.number, one.row)
                 expected = files.of(one.number, one.row).outputs if recipe.expect else []
@@ -342,6 +346,8 @@ class Closer:
         done = [closed.ended for closed in self._closed[job.id] if closed.ended.is_done]
         for one in done if self._sweep.options.fan_in or self._sweep.options.group_by else ():
             manifests.delete(manifests.path_for(recipe.description, one.number, one.row, recipe.changes))
+        for one in done if job.reruns else ():
+            Copies.of(self._sweep, one.number, one.shelf.done_by).discard()
         for one in done if job.reruns or recipe.expect else ():
             outputs, streams = files.with_streams(one.number, one.row)
             written = files.written_streams(one.number, one.row) if job.reruns else []

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from orchestrator.core.records.record import Harvest
 from orchestrator.core.sweeps.description import Recipe, Row
 from orchestrator.errors import InputError
-from orchestrator.files import keeping, products
+from orchestrator.files import keeping, products, unnamed_outputs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
 from orchestrator.files.records.disk import Disk
 from orchestrator.files.records.finder import ItemDependencies
 from orchestrator.files.records.looks import BatchLook
 from orchestrator.files.streams import Run, run_of
+from orchestrator.files.unnamed_outputs import Copies
 from orchestrator.store.database import Session
 from orchestrator.store.records import records
 from orchestrator.store.status import attempts
-from orchestrator.store.sweeps import items
+from orchestrator.store.sweeps import items, sweeps
 from orchestrator.store.tables import Item, Sweep
 from workers.runtime.context import Context
 
@@ -31,6 +32,7 @@ class Rerun:
     """An item whose files hold a good result."""
 
     shelf: Shelf
+    copies: Copies
     outputs: Sequence[str]  # their fingerprints
     harvests: Sequence[Harvest | None]
     has_its_streams: bool  # no job has started since
@@ -43,6 +45,7 @@ class Rerun:
         maker = replaced if replaced and item.revision is None else item
         return cls(
             Shelf(sweep.id, item.done_by),
+            Copies.of(sweep, item.index, item.done_by),
             maker.outputs or (),
             maker.harvests or (),
             last_job in (None, item.done_by),
@@ -78,6 +81,8 @@ def take(
     """Raises OSError if a good result cannot be set aside."""
     with context.store.read() as session:
         scope = looks.scope_of(session, sweep)
+        maker = (reruns and sweep.replaces and sweeps.if_present(session, sweep.replaces)) or sweep
+        written = scope.written if maker is sweep else scope.written | records.written(session, maker.id)
     look = looks.at(recipe, scope, rows)
     files = products.Products(recipe)
     leftovers: dict[int, dict[str, str]] = {}
@@ -88,6 +93,8 @@ def take(
             with suppress(OSError):
                 expected = files.of(index, row).outputs if recipe.expect else []
                 leftovers[index] = {path: mark for path in expected if (mark := products.signature(path))}
+        if copies := {index: reruns[index].copies for index, _ in rows if index in reruns}:
+            unnamed_outputs.keep(recipe, dict(rows), look, written | look.written, maker.created_at, copies)
     with context.store.write() as session:
         keeper = records.Keeper(session, sweep.id, context.clock())
         values = {
@@ -138,3 +145,4 @@ def put_back(recipe: Recipe, rows: Sequence[tuple[int, Row]], reruns: Mapping[in
             outputs, streams = files.with_streams(index, row)
             for path in (*outputs, *streams * reruns[index].has_its_streams):
                 reruns[index].shelf.put_back(path)
+            reruns[index].copies.changed()
