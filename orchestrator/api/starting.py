@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.api.opening import open_state
 from orchestrator.api.sweep import Sweep
+from orchestrator.control.shipping import renewing
 from orchestrator.core.sweeps import naming
 from orchestrator.core.sweeps.description import Description
 from orchestrator.errors import InputError
@@ -195,7 +196,7 @@ def _started(take_in: Callable[["Request"], str], request: "Request") -> "Sweep"
     sweep = Sweep(take_in(replace(request, on_attach=given.append)))
     sweep._wanted = (sweep._stored().edition, given[0]) if given else None
     if request.update or request.again:
-        sweep._restore_later_environments()
+        renewing.later(sweep._home, sweep._store, sweep.name)
     if _caller_adds():
         sweep._expect_additions()
     sweep._start_service()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from orchestrator.api.choices import Indexes, Where, choice
 from orchestrator.api.opening import meant, open_state
+from orchestrator.control.shipping import renewing
 from orchestrator.control.steer import settings, steering
 from orchestrator.core.lifecycle.states import Cause, ItemState, SweepState
 from orchestrator.core.records.staleness import IN_THE_ENVIRONMENT
@@ -166,8 +167,8 @@ class Sweep:
         from orchestrator.control.update import updating
 
         self._home.claim()
-        self._renew_environment(if_missing=True)
-        self._restore_later_environments()
+        renewing.own(self._home, self._store, self.name, if_missing=True)
+        renewing.later(self._home, self._store, self.name)
         rows_of = None
         if (description := self._stored().description).function:
             from orchestrator.inputs.mapped import functions
@@ -177,26 +178,6 @@ class Sweep:
         self._expect_additions()
         self._start_service()
         return indexes
-
-    def _renew_environment(self, *, with_upstream: bool = False, if_missing: bool = False) -> None:
-        with self._store.read() as session:
-            own = stored.get(session, self.name)
-            stages = parents.upstream(session, own) if with_upstream else [own]
-        self._pack_anew(stages, if_missing=if_missing)
-
-    def _restore_later_environments(self) -> None:
-        """New items here give later stages new ones, and `clean` may have deleted those stages' archives."""
-        with self._store.read() as session:
-            keys = parents.downstream_ids(session, stored.get(session, self.name))
-            later = list(filter(None, (stored.if_present(session, key) for key in sorted(keys))))
-        self._pack_anew([one for one in later if one.options.follows_parents], if_missing=True)
-
-    def _pack_anew(self, stages: Iterable[tables.Sweep], *, if_missing: bool) -> None:
-        for sweep in (one for one in stages if one.description.cargo.environment and not one.replaced_at):
-            from orchestrator.control.shipping import loading  # the bindings are slow to import
-
-            self._home.claim()
-            loading.renew(self._store, sweep, time.time(), if_missing=if_missing)
 
     def _expect_additions(self) -> None:
         if not self._stored().is_added_to and self._home.is_served_here:
@@ -308,7 +289,7 @@ class Sweep:
         if dry_run:
             return planning.of_refresh(self._store, self._stored())
         self._refuse_old_functions(with_upstream=True)
-        self._renew_environment(with_upstream=True)
+        renewing.upstream(self._home, self._store, self.name)
         with self._steer() as (session, sweep):
             stages = steering.refresh(session, sweep, time.time())
         self._wanted = None
@@ -366,7 +347,7 @@ class Sweep:
 
     def resume(self) -> int:
         """Go on after a pause or a halt. A halted sweep's failed items are run again; returns how many."""
-        self._renew_environment()
+        renewing.own(self._home, self._store, self.name)
         with self._steer() as (session, sweep):
             rerun = steering.resume(session, sweep)
         self._start_service()
@@ -388,13 +369,7 @@ class Sweep:
         Their jobs are gone by the time `wait` returns.
         """
         wanted = choice(
-            indexes,
-            where=where,
-            states=states,
-            causes=causes,
-            stale=stale,
-            missing=missing,
-            message=message,
+            indexes, where=where, states=states, causes=causes, stale=stale, missing=missing, message=message
         )
         narrowed = self._narrowed(wanted, wanted.states_to_cancel)
         if narrowed is None:
@@ -436,7 +411,7 @@ class Sweep:
         if narrowed is None:
             return 0
         self._refuse_old_functions()
-        self._renew_environment()
+        renewing.own(self._home, self._store, self.name)
         checkpoints.warn_of_lost(self._store, self._stored())
         moved = 0
         for part in steering.in_slices(self._store, self.name, narrowed):

@@ -18,9 +18,6 @@ from orchestrator.core.submitting import cargo
 from orchestrator.core.sweeps.description import Cargo, Description, PackedEnvironment
 from orchestrator.errors import InputError, UnavailableError
 from orchestrator.options import size_in
-from orchestrator.store.database import Store
-from orchestrator.store.sweeps import edits, sweeps, updates
-from orchestrator.store.tables import Sweep
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +116,9 @@ def loaded(
     sent = _staged_bytes(description, waits=waits)
     sent += sum(os.path.getsize(os.path.join(description.folder, name)) for name in found.images)
     if found.environment:
-        found = replace(found, environment=_environment(description, found.environment, schedd, packs=packs))
+        found = replace(
+            found, environment=pack_environment(description, found.environment, schedd, packs=packs)
+        )
         sent += sum(map(os.path.getsize, found.environment.archives if found.environment else ()))
     if found.is_asked_for or found.images:
         found = _weighed(replace(description, cargo=found), 0 if mode == "no" else sent, schedd, spool=spool)
@@ -151,7 +150,7 @@ def _staged_bytes(description: Description, *, waits: bool) -> int:
     )
 
 
-def _environment(
+def pack_environment(
     description: Description, known: PackedEnvironment, schedd: str | None, *, packs: bool
 ) -> PackedEnvironment:
     from orchestrator.control.shipping import environments, packing
@@ -191,20 +190,3 @@ def _weighed(description: Description, sent_bytes: int, schedd: str | None, *, s
             sent_bytes = 0
     unpacked = found.environment.unpacked_bytes if found.environment else 0
     return replace(found, setup_seconds=cargo.setup_seconds(sent_bytes, unpacked))
-
-
-def renew(store: Store, known: Sweep, now: float, *, if_missing: bool = False) -> None:
-    """Pack a sweep's environment anew if it has changed, or if `clean` has deleted its archive."""
-    packed = known.description.cargo.environment
-    if packed is None:
-        return
-    is_whole = all(map(os.path.exists, (*packed.archives, packed.inventory)))
-    if is_whole and (if_missing or not os.path.isdir(packed.prefix)):
-        return
-    if (environment := _environment(known.description, packed, known.schedd, packs=True)) != packed:
-        with store.write() as session:
-            sweep = sweeps.by_id(session, known.id)
-            renewed = replace(sweep.description.cargo, environment=environment)
-            edits.set_description(sweep, replace(sweep.description, cargo=renewed))
-            updates.recall_unstarted(session, sweep)
-            edits.note_edit(sweep, now)
