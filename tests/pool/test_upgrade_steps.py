@@ -1,13 +1,22 @@
 """The changelog's upgrade steps, each followed from what release 0.2.0 has left."""
 
 import csv
+import json
+import sqlite3
 import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import Request
 
 import pytest
 
+from tests.pool.command import get
 from tests.pool.private_pool import run
 from tests.pool.sweeps import SMALL
 from tests.pool.test_upgrade import SECOND, unpack
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 SHELL = f"{SMALL}executable = /bin/sh\ntransfer_executable = false\nshould_transfer_files = NO\n"
@@ -145,3 +154,67 @@ def test_the_monitoring_folder_is_written_anew(htco, old):
     assert files("again") >= files("fresh")
     (again,), (fresh,) = ((htco.work / folder).rglob("alerts.yml") for folder in ("again", "fresh"))
     assert again.read_text() == fresh.read_text()
+
+
+def test_a_job_that_resumes_from_its_output_finds_it_once_that_is_declared(htco, old):
+    htco.write("more.sub", f"{SHELL}arguments = \"-c 'echo step >> steps.txt'\"\nqueue\n")
+    old("run", "more.sub", "--expect", "steps.txt")
+
+    def steps_after_a_rerun():
+        htco("retry", "more", "--state", "done")
+        htco("wait", "more")
+        return (htco.work / "steps.txt").read_text().count("step")
+
+    assert steps_after_a_rerun() == 1
+    htco("set", "more", "--depends", "steps.txt")
+    assert steps_after_a_rerun() == 2
+
+
+def test_short_items_keep_a_job_each(htco, old):
+    htco.write("short.sub", f'{SHELL}arguments = "-c true"\nqueue 80\n')
+    old("submit", "short.sub", "--max-queued", "5")
+
+    htco("wait", "short")
+    assert len({item["attempts"][-1]["job_id"] for item in htco.json("items", "short")}) == 80
+
+
+def test_a_fallback_of_the_release_shows_and_is_reset(htco, old):
+    htco.write("one.sub", f'{SHELL}arguments = "-c true"\nqueue\n')
+    old("run", "one.sub")
+    with closing(sqlite3.connect(htco.home / "state.db")) as database, database:
+        database.execute("UPDATE schedd SET lessons = ?", [json.dumps({"launcher": time.time()})])
+
+    assert "launcher" in str(htco.json("status", "one")["fallbacks"])
+    htco("doctor", "--reset-fallbacks", check=False)
+    assert not htco.json("status", "one")["fallbacks"]
+
+
+def test_a_member_gets_a_new_link_to_the_groups_page(pool, make_htco, tmp_path):
+    (folder := tmp_path / "group").mkdir()
+    folder.chmod(0o3770)
+    group = make_htco(pool, group_folder=str(folder), watch_users=["*"], poll_seconds=1)
+    member = make_htco(pool, group_folder=str(folder))
+    release = {"PYTHONPATH": unpack(SECOND, tmp_path)}
+
+    def token(env):
+        said = wait_for(lambda: member("status", env=env).stdout.partition("your token is in")[2])
+        return Path("".join(said.partition(")")[0].split())).read_text().strip()
+
+    def opens_the_page(token):
+        try:
+            return bool(get(Request(group.service["url"], headers={"Authorization": f"Bearer {token}"})))
+        except HTTPError:
+            return False
+
+    group.start("serve", env=group.env | release)
+    member.write("one.sub", f'{SHELL}arguments = "-c true"\nqueue\n')
+    member("run", "one.sub", env=member.env | release)
+    member("stop", env=member.env | release, check=False)
+    earlier = token(member.env | release)
+    wait_for(lambda: opens_the_page(earlier))
+
+    before = group.service["pid"]
+    group("status")
+    wait_for(lambda: group.service.get("pid", before) != before)
+    (member.home / "group-token").unlink()
+    assert (opens_the_page(token(member.env)), opens_the_page(earlier)) == (True, False)
