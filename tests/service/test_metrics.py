@@ -58,9 +58,12 @@ def scrape(get):
 
 
 def test_the_reference_lists_exactly_the_metrics_that_exist(get):
-    reference = (CHECKOUT / "docs/metrics.md").read_text()
+    reference = (CHECKOUT / "docs/metrics.md").read_text().replace("\n  ", " ")
     documented = {}
-    for name, labels, kind, help in re.findall(r"(?m)^- `(htco_\w+)(.*?)`(?: \((\w+)\))?: (.*)$", reference):
+    described = re.findall(r"(?m)^- `(htco_\w+)(.*?)`(?: \((\w+)\))?: (.*)$", reference)
+    others = " ".join(re.findall(r"(?ms)^Also: (.*?)\.$", reference))
+    listed = [(*one, CATALOG[one[0]][2]) for one in re.findall(r"`(htco_\w+)(.*?)`(?: \((\w+)\))?", others)]
+    for name, labels, kind, help in described + listed:
         kind = kind or ("counter" if name.endswith("_total") else "gauge")
         documented[name] = kind, tuple(re.findall(r"\w+", labels)), help
     assert documented == CATALOG
