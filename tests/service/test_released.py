@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from orchestrator import api
+from orchestrator.explain.provenance import provenance
 from orchestrator.explain.resources import resources
 from orchestrator.files import choosing
 from orchestrator.store.database import Store
 from tests.released import results, surface
 from tests.service.rig import Rig
+from tests.service.test_dependencies import write
 
 RELEASED = Path(surface.__file__).parent
 
@@ -43,7 +45,7 @@ def released(tmp_path, revision, script=""):
     return rig
 
 
-@pytest.mark.parametrize("revision", ["0001", "0006"])
+@pytest.mark.parametrize("revision", ["0001", "0006", "0011"])
 def test_a_released_database_opens_whole_and_its_sweeps_go_on(tmp_path, revision):
     rig = released(tmp_path, revision)
 
@@ -59,6 +61,17 @@ def test_a_released_database_opens_whole_and_its_sweeps_go_on(tmp_path, revision
     rig.run_out()  # this schedd has none of the six jobs that were queued
     assert rig.counts("scan") == {"done": 5, "failed": 1, "unknown": 6}
     assert rig.status("total").ok
+
+
+def test_records_groups_and_bundles_of_release_0_3_0_still_hold(tmp_path):
+    rig = released(tmp_path, "0011")
+    files = {"fit.py": "import model", "model.py": "x = 2", "1.in": "1", "2.in": "2"}
+    write(rig, files | {"1.json": "1", "2.json": "2"})
+    assert [rig.status(name).ok for name in ("fit", "peak", "short")] == [True] * 3
+    assert "model.py was edited" in provenance(rig.store, "fit", 0)["accepted"]["despite"]
+    assert len({item.attempts[0].job_id for item in rig.items("short")}) == 1
+    write(rig, {"2.in": "3"})
+    assert (list(rig.stale("fit")), list(rig.stale("peak"))) == ([1], [1])
 
 
 @pytest.mark.parametrize("revision", ["0001", "0006"])
