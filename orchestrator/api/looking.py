@@ -169,13 +169,13 @@ def _what_is_kept(sweep: tables.Sweep, *, can_accept: bool) -> str:
         "transfer_output_files" in map(str.lower, one.commands) for one in sweep.description.blocks
     )
     copies = os.path.join(sweep.description.folder, KEPT, sweep.name)
-    others = f" Other files that the failed attempts have changed are kept in {copies}." * os.path.isdir(
+    others = f" Other files have changed while those ran. {copies} has them as they were." * os.path.isdir(
         copies
     )
     if not (names_outputs or sweep.options.expect or sweep.description.function):
         return f"The earlier stdout and stderr are kept as .htco-kept-*.{others}"
     return (
-        "Items that were done before keep their earlier results. Their outputs are back in place, and "
+        "Items that were done before keep their earlier results. Their named outputs are back in place, and "
         f"whatever is not, such as their stdout, lies beside it as .htco-kept-*.{others}"
         + f" `htco accept {sweep.name}` makes them done again with those."
         * can_accept

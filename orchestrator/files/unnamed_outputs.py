@@ -7,31 +7,36 @@ person: to put it back might replace another item's newer result.
 import filecmp
 import fnmatch
 import logging
+import math
 import os
 import shutil
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.condor.language import paths
+from orchestrator.core import units
 from orchestrator.core.records import patterns
-from orchestrator.core.records.namesakes import ItemMarks, Namesakes
-from orchestrator.core.records.outputs import OwnOutput
+from orchestrator.core.records.namesakes import MOST_GUESSES, ItemMarks, Namesakes
 from orchestrator.core.records.record import Use
 from orchestrator.core.sweeps.description import KEPT, Recipe, Row
-from orchestrator.core.units import MIB
 from orchestrator.files import products, result_folders
 from orchestrator.files.records.disk import Disk, TooManyFilesError
+from orchestrator.files.records.finder import Scope
 from orchestrator.files.records.looks import BatchLook
 from orchestrator.store.tables import Sweep
 from orchestrator.system.patience import patiently
 
 log = logging.getLogger(__name__)
 
-COPIED_BYTES = 256 * MIB  # for one submit, which the poll waits for
+COPIED_BYTES = 256 * units.MIB  # for one submit, which the poll waits for
 CLOCK_SLACK_SECONDS = 300
 _DEEPEST = 8
+_MOST_FILES = 200  # of one item in one place
 _OUTSIDE = ".outside"  # it holds the files from beyond the project, by their full paths
 
 
@@ -43,23 +48,32 @@ class Copies:
     folder: Path
 
     @classmethod
-    def of(cls, sweep: Sweep, index: int, done_by: int | None) -> "Copies":
+    def of(cls, sweep: Sweep, index: int, maker: object) -> "Copies":
         project = Path(sweep.description.folder)
-        return cls(project, project / KEPT / sweep.name / f"{index}-{done_by or 0}")
+        return cls(project, project / KEPT / sweep.name / str(index) / str(maker or 0))
 
-    def add(self, path: Path) -> None:
-        """An earlier copy stays, since a failed attempt may have written the file since."""
+    def add(self, path: Path, twin: Path | None) -> Path | None:
+        """Return the copy if it is new. An earlier one stays, since a failed attempt may have written since.
+
+        `twin` is another item's copy of the file as it is now.
+        """
         is_inside = path.is_relative_to(self.project)
         copy = self.folder / (path.relative_to(self.project) if is_inside else f"{_OUTSIDE}{path}")
+        if copy.exists():
+            return None
+        paths.add_to_hidden(self.project / KEPT, self._make_folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # AFS has no links between folders
+            if twin:
+                os.link(twin, copy)
         if not copy.exists():
-            paths.add_to_hidden(self.project / KEPT, self._make_folder)
-            copy.parent.mkdir(parents=True, exist_ok=True)
             os.replace(shutil.copy2(path, self.folder / ".htco-draft"), copy)
+        return copy
 
     def _make_folder(self, of_all: Path) -> None:
         paths.make_hidden(of_all)
-        self.folder.parent.mkdir(mode=0o700, exist_ok=True)  # a file may come from a private folder
-        self.folder.mkdir(exist_ok=True)
+        self.folder.parents[1].mkdir(mode=0o700, exist_ok=True)  # a file may come from a private folder
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def changed(self) -> dict[Path, Path]:
         """Delete the copies of files that are as they were. Return the others, by their files."""
@@ -73,70 +87,92 @@ class Copies:
             else:
                 found[path] = self.folder / name
         if not found:
-            self.discard()
+            self._delete(self.folder)
         return found
 
     def discard(self) -> None:
+        """The item has a better result than this one, and than any before it."""
+        self._delete(self.folder.parent)
+
+    def _delete(self, folder: Path) -> None:
         with suppress(OSError):
-            shutil.rmtree(self.folder)
-            self.folder.parent.rmdir()
-            self.folder.parent.parent.rmdir()
-            paths.drop_hidden(self.project)
+            shutil.rmtree(folder)
+            for above in folder.relative_to(self.project).parents[:-1]:
+                (self.project / above).rmdir()
+
+
+class EarlierResult(NamedTuple):
+    row: Row
+    ended_at: float | None  # when the attempt that made it ended
+    copies: Copies
 
 
 def keep(
-    recipe: Recipe,
-    rows: Mapping[int, Row],
-    look: BatchLook,
-    written: OwnOutput,
-    since: float,
-    copies: Mapping[int, Copies],
+    recipe: Recipe, scope: Scope, look: BatchLook, since: float, earlier: Mapping[int, EarlierResult]
 ) -> None:
     """No file that is older than `since` is an output. Raises OSError if there is no room for the copies."""
 
     def search() -> list[tuple[bool, int, int, str]]:
-        one = _Search(recipe, look, written, since - CLOCK_SLACK_SECONDS)
-        return sorted({found for index in copies for found in one.of(index, rows[index])})
+        one = _Search(recipe, scope, look, since - CLOCK_SLACK_SECONDS, earlier)
+        return sorted({found for index in earlier for found in one.of(index)})
 
     room = COPIED_BYTES
+    made: dict[str, Path] = {}
+    passed_over = set()
     for _, size, index, path in patiently(search):
-        if size > room:
-            log.warning("item=%d %s is too large to be copied. Name it with --expect.", index, path)
+        if path not in made and size > room:
+            passed_over.add(path)
             continue
-        room -= size
         with suppress(FileNotFoundError, PermissionError):
-            copies[index].add(Path(path))
+            if (copy := earlier[index].copies.add(Path(path), made.get(path))) and path not in made:
+                made[path] = copy
+                room -= size
+    if passed_over:
+        log.warning(
+            "One submit copies %s of unnamed outputs at most, which leaves out %s, such as %s. Use --expect.",
+            *(units.size(COPIED_BYTES), units.counted(len(passed_over), "file"), min(passed_over)),
+        )
 
 
 class _Search:
-    """Only a file whose name fits an item is looked at, since a folder may hold thousands of outputs."""
+    """As a rule only a file whose name fits an item is looked at, since a folder may hold thousands."""
 
-    def __init__(self, recipe: Recipe, look: BatchLook, written: OwnOutput, since: float) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        scope: Scope,
+        look: BatchLook,
+        since: float,
+        earlier: Mapping[int, EarlierResult],
+    ) -> None:
         self._recipe = recipe
         self._folder = recipe.description.folder
         self._look = look
         self._since = since
+        self._earlier = earlier
+        written = scope.written | look.written
         self._places = sorted((written.sure | written.likely) - look.named.likely)
         self._products = products.Products(recipe)
         self._disk = Disk()
+        rows = {index: one.row for index, one in earlier.items()} | dict(scope.examples)
+        self._marks = {index: ItemMarks(index, row) for index, row in rows.items()}
         self._names: dict[tuple[str, str], Namesakes] = {}
+        self._times: dict[Namesakes, list[tuple[float, str]]] = {}
         self._inputs: dict[int, set[str]] = {}
 
-    def of(self, index: int, row: Row) -> Iterator[tuple[bool, int, int, str]]:
+    def of(self, index: int) -> Iterator[tuple[bool, int, int, str]]:
         """Yield what to copy first if they are sorted: the item's own files, and of those the small ones."""
-        item = ItemMarks(index, row)
+        item, row = self._marks[index], self._earlier[index].row
         named = self._look.named.probably
         beside = (f"{self._folder}/{name}" for name in self._in(self._folder, "*").of(item))
         places = [*self._places, *map(patterns.escape, beside)]
-        found = {
-            path
-            for one in places
-            for path in self._below("", one.split("/")[1:], item)
-            if not named.match(path)
-        }
+        below = (
+            path for one in places for path in islice(self._below("", one.split("/")[1:], index), _MOST_FILES)
+        )
+        found = {path for path in below if not named.match(path)}
         expected = self._products.of(index, row).outputs if self._recipe.expect else []
         for output in filter(self._disk.is_folder, self._products.with_streams(index, row)[0]):
-            found.update(() if output in expected else self._below(output, [], item))  # it is transferred
+            found.update(() if output in expected else self._below(output, [], index))  # it is transferred
         statuses = ((path, self._disk.status(path)) for path in sorted(found))
         # Links may lead to one file in several ways.
         once = {(its.st_dev, its.st_ino): (path, its) for path, its in statuses if its}
@@ -153,7 +189,7 @@ class _Search:
                 return True
         return False
 
-    def _below(self, path: str, rest: list[str], item: ItemMarks, depth: int = 0) -> Iterator[str]:
+    def _below(self, path: str, rest: list[str], index: int, depth: int = 0) -> Iterator[str]:
         while rest and patterns.is_literal(rest[0]):
             path, rest = f"{path}/{patterns.unescape(rest[0])}", rest[1:]
         if not rest and self._disk.is_file(path):
@@ -161,13 +197,33 @@ class _Search:
         elif depth < _DEEPEST and self._disk.is_folder(path):
             names = self._in(path, rest[0] if rest else "*")
             is_too_wide = not rest and (f"{self._folder}/".startswith(f"{path}/") or path.count("/") < 2)
-            others = (
-                []
-                if is_too_wide
-                else names.others(are_in_its_folder=item.are_in(path.removeprefix(self._folder)))
-            )
-            for name in dict.fromkeys([*names.of(item), *others]):
-                yield from self._below(f"{path}/{name}", rest[1:], item, depth + 1)
+            others = [] if is_too_wide else self._others(path, names, index)
+            for name in dict.fromkeys([*names.of(self._marks[index]), *others]):
+                yield from self._below(f"{path}/{name}", rest[1:], index, depth + 1)
+
+    def _others(self, folder: str, names: Namesakes, index: int) -> list[str]:
+        """Those that may be the item's although their names do not say so."""
+        if names not in self._times:
+            # If some item has no namesake, the names are computed or shared, and only times can tell.
+            unknown = [] if all(map(names.of, self._marks.values())) else names.all
+            self._times[names] = sorted((self._written_at(f"{folder}/{name}"), name) for name in unknown)
+        times = self._times[names]
+        middle = bisect(times, (self._earlier[index].ended_at or math.inf,))
+        first = max(0, min(middle - MOST_GUESSES // 2, len(times) - MOST_GUESSES))
+        common = (name for name in names.plain if self._is_common(f"{folder}/{name}"))
+        return [*common, *(name for _, name in times[first : first + MOST_GUESSES])]
+
+    def _is_common(self, path: str) -> bool:
+        """A folder such as `plots` may hold files of every item."""
+        return self._disk.is_folder(path) and not any(
+            one.are_in(os.path.basename(path)) for one in self._marks.values()
+        )
+
+    def _written_at(self, path: str) -> float:
+        with suppress(OSError):
+            if status := self._disk.status(path):
+                return status.st_mtime
+        return 0
 
     def _in(self, folder: str, pattern: str) -> Namesakes:
         if (folder, pattern) not in self._names:

@@ -402,8 +402,9 @@ class Study(RuleBasedStateMachine):
         """An item that is current has a record without doubts, which holds whenever these inputs are back."""
         for stage in STAGES:
             for item in current[stage]:
-                if not self._is_accepted(stage, item):
-                    number = self._number(stage, item)
+                number = self._number(stage, item)
+                result = self.folder / f"res/{stage}_{'all' if number is None else number}.txt"
+                if not self._is_accepted(stage, item) and (stage == "f" or result.exists()):
                     self.made_from[stage, number] = self._inputs(stage, number)
 
     def _items(self, stage):

@@ -191,7 +191,7 @@ def test_one_item_is_tried_again_without_touching_its_sweep(htco, where):
 
     htco.write("settings.sh", "VERSION=3\ntrap 'exit 1' EXIT")
     assert ".htco/kept/fit" in htco("refresh", "fit", check=False).stdout
-    kept = {path.name: path.read_text() for path in htco.work.glob(".htco/kept/fit/1-*/**/*_1.*")}
+    kept = {path.name: path.read_text() for path in htco.work.glob(".htco/kept/fit/1/**/*_1.*")}
     assert kept == {"unnamed_1.txt": "1\n", "side_1.dat": "1\n"}
 
 

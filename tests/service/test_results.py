@@ -16,6 +16,7 @@ from orchestrator.core.sweeps.description import Block, Description, Row
 from orchestrator.errors import InputError
 from orchestrator.explain import collect, failures
 from orchestrator.explain.provenance import provenance
+from orchestrator.files import unnamed_outputs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.publishing import gather
 from orchestrator.files.records import census
@@ -194,7 +195,7 @@ def test_a_result_of_unknown_files_is_not_taken_back_after_a_failure(rig):
 
 def copies(rig):
     found = (path for path in rig.folder.glob(".htco/kept/s/*/**/*") if path.is_file())
-    return {"/".join(path.relative_to(rig.folder).parts[4:]): path.read_text() for path in found}
+    return {"/".join(path.relative_to(rig.folder).parts[5:]): path.read_text() for path in found}
 
 
 @pytest.mark.parametrize("again", [False, True])
@@ -225,6 +226,34 @@ def test_a_failed_rerun_costs_no_file_that_nothing_names(rig, code, name, again)
     rig.retry("s")
     run_with(rig, lambda job: {name.format(job.index): "best"})
     assert (rig.status().ok, list(rig.folder.glob(".htco*"))) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        ([f"{one}-{other}" for one in "abcdefgh" for other in "vwxyz"], lambda value: f"res/{value}.bin"),
+        (list(range(120)), lambda value: f"res/run_{2 * int(value)}.bin"),
+    ],
+    ids=["words", "computed"],
+)
+def test_every_item_gets_its_copy_although_names_are_words_or_computed(make_rig, monkeypatch, values, name):
+    monkeypatch.setattr(unnamed_outputs, "COPIED_BYTES", 10 * len(values))
+    rig = make_rig(cap=200)
+    write(rig, {"a.py": "open(f'res/{name}.bin', 'w')"})
+    rig.add("s", values, JOB, halt_after=0)
+    rig.tick()
+    for job_id in rig.start_all():
+        path = name(values[rig.schedd.jobs[job_id].index])
+        write(rig, {path: f"{values[rig.schedd.jobs[job_id].index]:>10}"})
+        os.utime(rig.folder / path, (rig.clock(), rig.clock()))
+        rig.schedd.finish(job_id)
+        rig.clock.now += 2
+    rig.run_out()
+    rig.retry("s", states="done")
+    run_with(rig, lambda job: {name(values[job.index]): "torn"}, code=1)
+    for index, value in enumerate(values):
+        (copy,) = rig.folder.glob(f".htco/kept/s/{index}/*/{name(value)}")
+        assert copy.read_text().strip() == str(value)
 
 
 def test_an_earlier_result_does_not_come_back_by_itself_beside_a_torn_file(done):

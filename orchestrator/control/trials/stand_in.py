@@ -15,18 +15,20 @@ from orchestrator.calls import LOOSE
 from orchestrator.condor.language import paths
 from orchestrator.core.lifecycle.states import SweepState
 from orchestrator.core.lifecycle.sweep_state import GOING
+from orchestrator.core.records.namesakes import ItemMarks
 from orchestrator.core.records.outputs import OwnOutput
 from orchestrator.core.records.patterns import Patterns, is_literal
 from orchestrator.core.records.record import Use
-from orchestrator.core.sweeps.description import HIDDEN, KEPT, TRIALS, Recipe
+from orchestrator.core.sweeps.description import HIDDEN, TRIALS, Recipe
 from orchestrator.core.units import MIB
 from orchestrator.errors import InputError
 from orchestrator.files import products, unnamed_outputs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
-from orchestrator.files.unnamed_outputs import Copies
+from orchestrator.files.unnamed_outputs import Copies, EarlierResult
 from orchestrator.inputs.mapped.folder import OWNER
 from orchestrator.store.database import Store
+from orchestrator.store.status import attempts
 from orchestrator.store.sweeps import items, loading, sweeps
 from orchestrator.store.tables import Item, Sweep
 
@@ -43,6 +45,7 @@ def for_item(store: Store, sweep: Sweep, item: Item, recipe: Recipe, left: list[
     project = Path(recipe.description.folder)
     with store.read() as session:
         scope = looks.scope_of(session, sweep)
+        ended_at = attempts.good_ends(session, sweep.id, [item.index]).get(item.index)
     look = looks.at(recipe, scope, [(item.index, item.row)], 0)
     found = look.found[item.index]
     inputs = {Path(file.path): file.use for part in (found.shared, found.own) if part for file in part.files}
@@ -59,15 +62,15 @@ def for_item(store: Store, sweep: Sweep, item: Item, recipe: Recipe, left: list[
         written,
         sweep.created_at,
     )
-    copies = Copies(project, project / KEPT / sweep.name / folder.name)
+    copies = Copies.of(sweep, item.index, folder.name)
     try:
         mirror.fill(project, folder)
         if private := recipe.description.map_folder:
             _link_files(project / private, folder / private)
         unnamed_outputs.keep(
-            recipe, {item.index: item.row}, look, written, sweep.created_at, {item.index: copies}
+            recipe, scope, look, sweep.created_at, {item.index: EarlierResult(item.row, ended_at, copies)}
         )
-        with _restoring(store, copies, written, folder), _guarded(store, sweep, item, outputs, folder):
+        with _restoring(store, item, copies, written, folder), _guarded(store, sweep, item, outputs, folder):
             yield str(folder)
     finally:
         left += mirror.clear(folder)
@@ -205,12 +208,15 @@ def _guarded(store: Store, sweep: Sweep, item: Item, outputs: list[str], folder:
 
 
 @contextmanager
-def _restoring(store: Store, copies: Copies, written: OwnOutput, folder: Path) -> Iterator[None]:
-    """The same for outputs that nothing names. A change is the trial's only if no sweep can have made it."""
+def _restoring(store: Store, item: Item, copies: Copies, written: OwnOutput, folder: Path) -> Iterator[None]:
+    """The same for outputs that nothing names, unless a job or a person may have been the writer."""
 
     def states() -> dict[int, tuple[SweepState, float | None]]:
         with store.read() as session:
-            return {one.id: (one.state, one.finished_at) for one in sweeps.all_visible(session)}
+            here = (
+                one for one in sweeps.all_visible(session) if Path(one.description.folder) == copies.project
+            )
+            return {one.id: (one.state, one.finished_at) for one in here}
 
     # Beyond the project, a pattern such as /data/run_*/out may reach into other people's work.
     ours = Patterns(
@@ -218,16 +224,23 @@ def _restoring(store: Store, copies: Copies, written: OwnOutput, folder: Path) -
         for one in written.sure | written.likely
         if Path(one).is_relative_to(copies.project) or is_literal(os.path.dirname(one))
     )
+    marks = ItemMarks(item.index, item.row)
+
+    def is_its(path: Path) -> bool:
+        is_namesake = marks.are_in(os.path.relpath(path, copies.project))
+        return ours.name(str(path)) or (is_namesake and ours.match(str(path)))
+
     before = states()
     try:
         yield
     finally:
         is_alone = states() == before and not any(state in GOING for state, _ in before.values())
         for path, copy in copies.changed().items():
-            if is_alone and ours.match(str(path)):
+            if is_alone and is_its(path):
                 with suppress(FileNotFoundError):
                     _take(path, folder)
                 shutil.move(copy, path.resolve())
+                log.info("%s is back as it was before the trial.", path)
             else:
                 log.warning("%s has changed during the trial. It is kept as it was in %s.", path, copy)
         copies.changed()

@@ -11,7 +11,7 @@ _MARK = re.compile(r"\d+|[^\W\d_]+")
 _DIGITS = re.compile(r"\d+")
 _LAST_ZEROS = re.compile(r"(?<=\d)(?:(\.\d*[1-9])|\.)0+(?!\d)")
 _MOST_ALIKE = 1000  # a mark that more names have tells none of them apart
-_MOST_GUESSES = 50
+MOST_GUESSES = 50
 
 
 def marks(text: str) -> set[str]:
@@ -41,7 +41,8 @@ class Namesakes:
             for mark in its:
                 self._by_mark[mark].append(name)
             by_shape[_DIGITS.sub("", name)].append(self._numbers[name])
-        self._plain = [name for name, numbers in self._numbers.items() if not numbers]
+        self.all = list(self._numbers)
+        self.plain = _few([name for name, numbers in self._numbers.items() if not numbers])
         for alike in (one for one in by_shape.values() if one[1:]):
             constant = set.intersection(*alike)  # such as those of `v2` and `.h5`
             for numbers in alike:
@@ -57,14 +58,10 @@ class Namesakes:
             dict.fromkeys([*(one for one in numbered if self._numbers[one] <= item.all), *_few(best)])
         )
 
-    def others(self, *, are_in_its_folder: bool) -> list[str]:
-        """The names that any item may have written, such as `total.txt`."""
-        return (are_in_its_folder and _few(list(self._numbers))) or _few(self._plain)
-
     def _having(self, wanted: Iterable[str]) -> Iterable[str]:
         each = (self._by_mark.get(mark, ()) for mark in sorted(wanted))
         return chain.from_iterable(names for names in each if len(names) <= _MOST_ALIKE)
 
 
 def _few(names: list[str]) -> list[str]:
-    return names if len(names) <= _MOST_GUESSES else []
+    return names if len(names) <= MOST_GUESSES else []

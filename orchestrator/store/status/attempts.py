@@ -221,3 +221,14 @@ def endings(session: Session, sweep_id: int, indexes: Sequence[int]) -> list[End
         for index, state, reason, dropped in session.connection().execute(query)
     }
     return [found[index] for index in indexes]
+
+
+def good_ends(session: Session, sweep_id: int, indexes: Sequence[int]) -> dict[int, float | None]:
+    """When the attempt that made each item's last good result ended."""
+    query = (
+        core_select(col(Item.index), col(Attempt.ended_at))
+        .join_from(Item, Attempt, items.OF_ATTEMPT & (col(Attempt.job) == Item.done_by))
+        .where(col(Item.sweep_id) == sweep_id)
+    )
+    found = (session.connection().execute(query.where(among)) for among in items.among(indexes))
+    return {index: ended_at for some in found for index, ended_at in some}

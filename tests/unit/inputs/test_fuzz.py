@@ -15,10 +15,14 @@ from orchestrator.checks.checker import Checker
 from orchestrator.cli.flags import index_ranges
 from orchestrator.condor.usage import launch_failure, sample_from_note
 from orchestrator.core.group import feed
+from orchestrator.core.sweeps.description import Block, Description, Recipe, Row
 from orchestrator.core.sweeps.selection import readings
 from orchestrator.errors import InputError
+from orchestrator.files.records import looks
+from orchestrator.files.records.finder import Scope
 from orchestrator.inputs import load
 from orchestrator.inputs.tables import grid
+from orchestrator.options import Options
 from tests.fake_schedd import probes_note
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))
@@ -33,6 +37,26 @@ SUBMIT_FILES = [
     "environment @=end\nA=1\n@end\noutput = $Fn(a).o\nqueue a,b from (\n1 2\n3 4\n)\n",
     'max_idle = 5\ntransfer_output_remaps = "a=b;c=d"\nqueue f matching *.sub\n',
 ]
+PROGRAMS = {
+    "a.py": """import os, sys, json, subprocess, importlib
+from pathlib import Path
+from .lib import b as c
+sys.path.insert(0, os.path.join(os.path.dirname(__file__), "..", "lib"))
+data = Path(os.environ.get("DATA", "~/data")) / f"in_{sys.argv[1]:>03}.txt"
+json.load(open("conf/%s.json" % "a")); open("{}/{n}.out".format("res", n=1), mode="w")
+subprocess.run(["sh", "-c", "cat a.sh > " + str(data.with_suffix(".x").parent)])
+importlib.import_module("a"); os.chdir("."); list(Path(".").glob("*.[ch]"))
+""",
+    "a.sh": """#!/bin/bash
+cd "$(dirname "$0")/." && . ./a.sh; export PYTHONPATH=${PYTHONPATH:-lib}:$PWD
+for f in data/*.txt {a,b}.csv; do python3 -m a --in="$f" -o "${f%.txt}.out" 2>&1 | tee -a log; done
+case $1 in a|b) env A=1 sh -c 'cat `ls` <(echo $((1 + 2)))' ;; esac
+python - <<'END'
+open("x[1].txt")
+END
+""",
+    "a.R": 'source("lib/a.R") # a.py\nx <- read.csv(sprintf("in_%03d.csv", n))\nsave(x, file="${D}/*.rda")\n',
+}
 FEED = {
     "format": 1,
     "service": "ab12",
@@ -71,6 +95,19 @@ def submit_file(text):
         checker.see(index, row)
 
 
+def dependencies(name):
+    def find(text):
+        with open(name, "w", errors="surrogateescape") as file:
+            file.write(text)
+        block = Block(commands={"executable": name, "arguments": "$(n)"})
+        recipe = Recipe(Description(folder=os.getcwd(), environment={}, blocks=(block,)), {}, 1)
+        rows = [(0, Row(params={"n": "1"}))]
+        found = looks.at(recipe, Scope(options=Options(), examples=rows), rows).found[0]
+        assert os.path.abspath(name) in [file.path for file in found.shared.files]
+
+    return find
+
+
 def axis(text):
     list(islice(grid.product(grid.read_grid([text], []), {}), 10))
 
@@ -98,13 +135,14 @@ def members_feed(text):
     ("parse", "examples", "count"),
     [
         (submit_file, SUBMIT_FILES, 30),
+        *((dependencies(name), [text], 150) for name, text in PROGRAMS.items()),
         (axis, ["seed=1..100", "cut=0..0.3..0.1", 'label="a,b",c', "run=008..010"], 2000),
         (choice, ["mass=3", "seed<=1.5e3", "a!='x y' b>007"], 2000),
         (lambda text: index_ranges([text]), ["3,7,10-19", "1..4"], 500),
         (note, [probes_note(1_700_000_000, 1_700_000_600, final=False)], 2000),
         (members_feed, [json.dumps(FEED)], 2000),
     ],
-    ids=["submit files", "grids", "choices", "indexes", "probe notes", "feeds"],
+    ids=["submit files", *PROGRAMS, "grids", "choices", "indexes", "probe notes", "feeds"],
 )
 def test_a_parser_yields_a_result_or_its_own_error(parse, examples, count):
     for example in examples:
@@ -120,3 +158,8 @@ def test_a_parser_yields_a_result_or_its_own_error(parse, examples, count):
         except Exception as error:
             crashes.setdefault(repr(error)[-150:], text[:300])
     assert crashes == {}
+
+
+def test_an_attribute_whose_name_the_bindings_take_only_once_is_refused():
+    with pytest.raises(InputError, match=r"name 'MY\.A\^'"):
+        submit_file("+A^ = 1\nqueue\n")

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core.records.record import Harvest
 from orchestrator.core.sweeps.description import Recipe, Row
@@ -13,10 +13,10 @@ from orchestrator.files import keeping, products, unnamed_outputs
 from orchestrator.files.keeping import Shelf
 from orchestrator.files.records import looks
 from orchestrator.files.records.disk import Disk
-from orchestrator.files.records.finder import ItemDependencies
+from orchestrator.files.records.finder import ItemDependencies, Scope
 from orchestrator.files.records.looks import BatchLook
 from orchestrator.files.streams import Run, run_of
-from orchestrator.files.unnamed_outputs import Copies
+from orchestrator.files.unnamed_outputs import Copies, EarlierResult
 from orchestrator.store.database import Session
 from orchestrator.store.records import records
 from orchestrator.store.status import attempts
@@ -81,8 +81,6 @@ def take(
     """Raises OSError if a good result cannot be set aside."""
     with context.store.read() as session:
         scope = looks.scope_of(session, sweep)
-        maker = (reruns and sweep.replaces and sweeps.if_present(session, sweep.replaces)) or sweep
-        written = scope.written if maker is sweep else scope.written | records.written(session, maker.id)
     look = looks.at(recipe, scope, rows)
     files = products.Products(recipe)
     leftovers: dict[int, dict[str, str]] = {}
@@ -93,8 +91,8 @@ def take(
             with suppress(OSError):
                 expected = files.of(index, row).outputs if recipe.expect else []
                 leftovers[index] = {path: mark for path in expected if (mark := products.signature(path))}
-        if copies := {index: reruns[index].copies for index, _ in rows if index in reruns}:
-            unnamed_outputs.keep(recipe, dict(rows), look, written | look.written, maker.created_at, copies)
+        if again := {index: row for index, row in rows if index in reruns}:
+            _copy_unnamed(context, sweep, recipe, scope, look, again, reruns)
     with context.store.write() as session:
         keeper = records.Keeper(session, sweep.id, context.clock())
         values = {
@@ -108,6 +106,27 @@ def take(
         records.note_attempts(session, sweep.id, values)
         records.learn(session, sweep.id, look.written)
     return look
+
+
+def _copy_unnamed(
+    context: Context,
+    sweep: Sweep,
+    recipe: Recipe,
+    scope: Scope,
+    look: BatchLook,
+    rows: Mapping[int, Row],
+    reruns: Mapping[int, Rerun],
+) -> None:
+    with context.store.read() as session:
+        maker = (sweep.replaces and sweeps.if_present(session, sweep.replaces)) or sweep
+        scope = replace(scope, written=scope.written | records.written(session, maker.id))
+        ends = attempts.good_ends(session, maker.id, list(rows)) | attempts.good_ends(
+            session, sweep.id, list(rows)
+        )
+    earlier = {
+        index: EarlierResult(row, ends.get(index), reruns[index].copies) for index, row in rows.items()
+    }
+    unnamed_outputs.keep(recipe, scope, look, maker.created_at, earlier)
 
 
 def _set_aside(
