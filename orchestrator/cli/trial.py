@@ -71,7 +71,7 @@ def try_(
     if item.left:
         more = f" and {len(item.left) - 1:,} more" * (len(item.left) > 1)
         click.echo(
-            harmless(f"The sweep is as it was. The trial wrote {os.path.relpath(item.left[0])}{more}."),
+            harmless(f"The trial wrote {os.path.relpath(item.left[0])}{more}."),
             err=True,
         )
     sys.exit(code)
