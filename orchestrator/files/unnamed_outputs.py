@@ -151,7 +151,8 @@ class _Search:
         self._since = since
         self._earlier = earlier
         written = scope.written | look.written
-        self._places = sorted((written.sure | written.likely) - look.named.likely)
+        places = (written.sure | written.likely) - look.named.likely
+        self._places = sorted(places, key=lambda one: (not patterns.is_literal(os.path.dirname(one)), one))
         self._products = products.Products(recipe)
         self._disk = Disk()
         rows = {index: one.row for index, one in earlier.items()} | dict(scope.examples)
@@ -169,12 +170,12 @@ class _Search:
         below = (
             path for one in places for path in islice(self._below("", one.split("/")[1:], index), _MOST_FILES)
         )
-        found = {path for path in below if not named.match(path)}
+        found = [path for path in below if not named.match(path)]
         expected = self._products.of(index, row).outputs if self._recipe.expect else []
         for output in filter(self._disk.is_folder, self._products.with_streams(index, row)[0]):
-            found.update(() if output in expected else self._below(output, [], index))  # it is transferred
-        statuses = ((path, self._disk.status(path)) for path in sorted(found))
-        # Links may lead to one file in several ways.
+            found += () if output in expected else self._below(output, [], index)  # it is transferred
+        statuses = ((path, self._disk.status(path)) for path in reversed(found))
+        # Links may lead to one file in several ways. The first, which has the fewest guesses, names it.
         once = {(its.st_dev, its.st_ino): (path, its) for path, its in statuses if its}
         for path, status in once.values():
             if status.st_mtime >= self._since and not self._is_an_input(index, path):

@@ -58,6 +58,8 @@ logging.disable(logging.WARNING)
 with FIXES[given.without]() if given.without else contextlib.nullcontext():
     try:
         run_state_machine_as_test(seed(given.seed)(Study), settings=profile(given.histories, given.steps))
+    except KeyboardInterrupt:
+        print("It was interrupted.")
     except AssertionError as error:
         if not given.without:
             raise

@@ -2,6 +2,7 @@
 
 import re
 
+import htcondor2
 import pytest
 
 from orchestrator.condor import slots
@@ -169,6 +170,8 @@ def test_the_files_own_retry_request_memory_comes_first(start_pool, make_htco):
     htco("run", "common.sub")
     sweep = Watch(htco, "s")
     assert sweep.until_ended().ok, sweep.story(0)
-    assert (set(sweep.decisions(0)), sweep.status().evictions) == ({("rerun", "memory")}, 0)
+    # The bindings of 24.12 do not know the command, so htco raises the request itself.
+    action = "release" if " 24.12." in htcondor2.version() else "rerun"
+    assert (set(sweep.decisions(0)), sweep.status().evictions) == ({(action, "memory")}, 0)
     (log,) = htco.home.glob("schedds/*/*.log")
     assert re.search(r"^047 \(\d+\.-\d+", log.read_text(), re.MULTILINE)

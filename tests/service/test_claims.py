@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestrator.core.polling.evidence import Phase
 from orchestrator.core.submitting.claims import GIVE_BACK_SECONDS
 from orchestrator.store.sweeps import edits, sweeps
 
@@ -69,6 +70,24 @@ def test_the_schedd_is_prompted_to_use_a_kept_slot_and_then_to_give_it_back(make
     calls = rig.schedd.calls.total()
     rig.run("recover")
     assert rig.schedd.calls.total() == calls
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_kept_slot_is_given_back_unless_an_idle_job_has_taken_it(make_rig, is_taken):
+    rig = make_rig(cap=10, version="25.14")
+    rig.add("s", 3, max_queued=2)
+    rig.tick()
+    first, second = rig.schedd.in_phase(Phase.IDLE)
+    rig.schedd.start(first)
+    rig.tick(seconds=1)
+    rig.schedd.finish(first)
+    ended_at = rig.clock()
+    if is_taken:
+        rig.schedd.start(second)
+    rig.tick(2, seconds=1)
+    rig.clock.now = ended_at + GIVE_BACK_SECONDS
+    rig.run("recover")
+    assert (rig.clock() in rig.schedd.recounts) is not is_taken
 
 
 def test_no_slot_is_kept_where_nothing_could_prompt_the_schedd(make_rig):

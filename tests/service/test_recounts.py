@@ -37,15 +37,17 @@ def test_slots_stay_fed_under_the_schedds_limit_with_few_recounts(make_rig, vers
     assert (rig.schedd.calls["placeholder"], rig.schedd.placeholder) == (version == "25.14", None)
 
 
-def test_one_recount_is_enough_while_idle_jobs_wait_for_a_busy_pool(make_rig):
+@pytest.mark.parametrize(("commands", "recounts"), [({"keep_claim_idle": "0"}, 1), ({}, 3)])
+def test_one_recount_is_enough_while_idle_jobs_wait_for_a_busy_pool(make_rig, commands, recounts):
+    """But each kept slot that no idle job has taken needs one, which gives it back."""
     rig = make_rig(limit=20, version="25.14")
-    rig.add("s", 100)
+    rig.add("s", 100, commands)
     rig.tick()
     for job_id in list(rig.schedd.jobs)[:3]:
         rig.schedd.start(job_id)
         rig.schedd.finish(job_id)
         rig.tick(10)
-    assert len(rig.schedd.recounts) == 1  # the first jobs might never have been offered
+    assert len(rig.schedd.recounts) == recounts  # the first jobs might never have been offered
     assert rig.schedd.calls["submit"] < 7
 
 

@@ -18,7 +18,7 @@ def tend(context: Context) -> None:
     with context.store.read() as session:
         schedd = context.row(session)
         since = max(schedd.recounted_at, now - recounts.COUNT_SECONDS) - claims.FREED_SECONDS
-        ends = pace.ends_with_kept_claims(session, schedd.name, since)
+        ends = pace.ends_with_kept_claims(session, schedd.name, since, trusts_idle_jobs=False)
         is_due = bool(ends) and claims.seconds_to_give_back(ends[0], schedd.recounted_at, now) <= 0
         left = [end for end in ends if end > now - claims.FREED_SECONDS] if is_due else ends
         last = now if is_due else schedd.recounted_at

@@ -106,17 +106,30 @@ def _item_seconds(session: Session, job_keys: Sequence[int]) -> float | None:
     return float(mean) if timed >= _ITEMS_TO_LEARN else None
 
 
-def ends_with_kept_claims(session: Session, schedd: str, since: float) -> Sequence[float]:
-    """When jobs ended that may have left a slot idle, since their sweep had no idle job to take it."""
-    is_idle = (Job.schedd == schedd, jobs.OPEN, Job.sweep_id == Sweep.id, Job.state == JobState.IDLE)
+def ends_with_kept_claims(
+    session: Session, schedd: str, since: float, *, trusts_idle_jobs: bool
+) -> Sequence[float]:
+    """When jobs ended that may have left a slot idle.
+
+    An idle job of the same sweep usually takes the slot, but it may not fit. Only a later start shows that.
+    """
     keeping = select(Sweep.id).where(
         Sweep.schedd == schedd,
         col(Sweep.keeps_claims),
         or_(col(Sweep.finished_at).is_(None), col(Sweep.finished_at) >= since),
-        ~select(Job.id).where(*is_idle).correlate(Sweep).exists(),
     )
-    ran = (col(Job.sweep_id).in_(keeping), col(Job.ended_at) > since, col(Job.starts) > 0)
-    return sorted(filter(None, session.exec(select(Job.ended_at).where(*ran).distinct())))
+    idle = func.sum(case((col(Job.state) == JobState.IDLE, 1), else_=0))
+    last_start = func.max(case((col(Job.state) == JobState.RUNNING, Job.started_at)))
+    ends: set[float | None] = set()
+    for key in session.exec(keeping).all():
+        its = (Job.schedd == schedd, jobs.OPEN, Job.sweep_id == key)
+        waiting, started_at = session.exec(select(idle, last_start).where(*its)).one()
+        if waiting and trusts_idle_jobs:
+            continue
+        first = max(since, started_at) if waiting and started_at else since
+        ran = (Job.sweep_id == key, col(Job.ended_at) > first, col(Job.starts) > 0)
+        ends.update(session.exec(select(Job.ended_at).where(*ran).distinct()))
+    return sorted(filter(None, ends))
 
 
 def idle_since_and_last_start(session: Session, schedd: str) -> tuple[float | None, float | None]:

@@ -53,4 +53,8 @@ def settle(context: Context, unfinished: Mapping[int, Sweep], wanted: Mapping[in
 
 
 def has_kept_slot(session: Session, schedd: Schedd, now: float) -> bool:
-    return bool(pace.ends_with_kept_claims(session, schedd.name, now - claims.GIVE_BACK_SECONDS))
+    return bool(
+        pace.ends_with_kept_claims(
+            session, schedd.name, now - claims.GIVE_BACK_SECONDS, trusts_idle_jobs=True
+        )
+    )
