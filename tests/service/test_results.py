@@ -274,6 +274,17 @@ def test_a_file_that_is_known_to_be_stale_is_not_skipped(done):
     assert [item.state for item in done.items()] == ["pending", "done"]
 
 
+@pytest.mark.parametrize("is_dropped", [False, True])
+@pytest.mark.parametrize(("code", "state"), [("x = 2", "pending"), ("x = 1", "done")])
+def test_nor_is_it_skipped_for_an_item_that_an_update_lists(done, is_dropped, code, state):
+    if is_dropped:
+        done.add("s", 1, JOB, expect="$(n).json", update=True)
+    write(done, {"a.py": code})
+    done.add("s", 1, JOB, expect="$(n).json", again=True, skip_existing=True)
+    done.add("s", 2, JOB, expect="$(n).json", update=True)
+    assert [item.state for item in done.items()] == [state, state]
+
+
 def test_a_kill_after_a_success_leaves_its_file_good(rig, monkeypatch):
     def die(*_):
         monkeypatch.undo()

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -24,6 +25,7 @@ from orchestrator.files.records import looks
 from orchestrator.files.records.judging import Judge
 from orchestrator.options import Options
 from orchestrator.store.database import Store
+from orchestrator.store.records import results
 from orchestrator.store.sweeps import done_items, items, revisions, sweeps, updates
 from orchestrator.store.tables import Sweep
 
@@ -146,9 +148,18 @@ class _ExpectedNames:
 
 
 def existing(
-    store: Store, sweep: Sweep, recipe: Recipe, rows: Iterable[tuple[int, Row]], now: float
+    store: Store,
+    sweep: Sweep,
+    recipe: Recipe,
+    rows: Iterable[tuple[int, Row]],
+    earlier: Sweep | None,
+    now: float,
 ) -> Iterator[dict[int, ItemEntry]]:
-    """Yield, page by page, a record for each item whose expected files are there, and are no failure's."""
+    """Yield, page by page, a record for each item whose expected files are there.
+
+    They must be no failure's, and no stale result of the `earlier` sweep or of those that it has replaced.
+    """
+    stale = cache(lambda: set(map(hash, _stale_files(store, earlier))))
     finder = products.Products(recipe)
     rows = iter(rows)
     while page := list(islice(rows, done_items.PAGE)):
@@ -156,7 +167,9 @@ def existing(
         there = {
             index: its
             for index, its in files.items()
-            if not products.complaint(its, {}) and not any(map(keeping.is_unfinished, its.outputs))
+            if not products.complaint(its, {})
+            and not any(map(keeping.is_unfinished, its.outputs))
+            and stale().isdisjoint(map(hash, its.outputs))
         }
         yield looks.entries(store, sweep, recipe, [one for one in page if one[0] in there], there, now)
 
@@ -164,11 +177,8 @@ def existing(
 def skip_existing(store: Store, sweep: Sweep, replaces: Sweep | None, now: float) -> int:
     """Mark the items whose files exist as done with the sweep's present recipe. Returns how many."""
     rows = chain.from_iterable(items.rows(store, sweep.id))
-    if stale := set(map(hash, _stale_files(store, replaces))):
-        finder = products.Products(revisions.next_recipe(sweep))
-        rows = chain(one for one in rows if stale.isdisjoint(map(hash, finder.of(*one).outputs)))
     count = 0
-    for entries in filter(None, existing(store, sweep, revisions.next_recipe(sweep), rows, now)):
+    for entries in filter(None, existing(store, sweep, revisions.next_recipe(sweep), rows, replaces, now)):
         with store.write() as session:
             updates.skip(session, sweep, entries)
         count += len(entries)
@@ -178,10 +188,21 @@ def skip_existing(store: Store, sweep: Sweep, replaces: Sweep | None, now: float
 def _stale_files(store: Store, old: Sweep | None) -> Iterator[str]:
     """The files that are still those of stale items, in a sweep and in all that it has replaced."""
     while old:
-        files, stale = products.DoneProducts(old), Judge(store, old).within()
-        for page in done_items.pages(range(max(stale, default=-1) + 1)):
-            for item, its in files.within(store, page):
-                if item.number in stale and stale[item.number].is_certain and not files.altered(item, its):
+        files, judge = products.DoneProducts(old), Judge(store, old)
+        stale = {index for index, reason in judge.within().items() if reason.is_certain}
+        with store.read() as session:
+            total = items.total(session, old.id)
+        for page in done_items.pages(range(total)):
+            with store.read() as session:
+                dropped = results.of_dropped(session, old.id, page)
+            reasons = judge.reasons_of(dropped) if dropped else {}
+            stale.update(index for index, its in reasons.items() if any(one.is_certain for one in its))
+            if stale.isdisjoint(page):
+                continue
+            with store.read() as session:
+                done = files.done_in(session, page) + files.done_in(session, page, dropped=True)
+            for item in (one for one in done if one.number in stale):
+                if not files.altered(item, its := files.of(item)):
                     yield from its.outputs
         with store.read() as session:
             old = next((one for one in sweeps.all_visible(session) if one.id == old.replaces), None)

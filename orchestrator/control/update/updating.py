@@ -208,7 +208,7 @@ def apply(
     chosen = found.sweep.options.updated(options)
     recipe = replace(revisions.next_recipe(found.sweep), description=found.description, expect=chosen.expect)
     pages = (
-        expecting.existing(store, found.sweep, recipe, found.new.parsed(), clock())
+        expecting.existing(store, found.sweep, recipe, found.new.parsed(), found.sweep, clock())
         if chosen.skip_existing
         else ()
     )

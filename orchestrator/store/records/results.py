@@ -90,6 +90,10 @@ def of_done(session: Session, sweep_id: int, span: range) -> list[GoodResult]:
     return _results(session, *_within(sweep_id, span), *_IS_DONE)
 
 
+def of_dropped(session: Session, sweep_id: int, span: range) -> list[GoodResult]:
+    return _results(session, *_within(sweep_id, span), _STATE == ItemState.DONE, items.DROPPED)
+
+
 def of_item(session: Session, sweep_id: int, index: int) -> GoodResult:
     return _results(session, *_within(sweep_id, range(index, index + 1)))[0]
 
