@@ -170,8 +170,9 @@ def test_the_files_own_retry_request_memory_comes_first(start_pool, make_htco):
     htco("run", "common.sub")
     sweep = Watch(htco, "s")
     assert sweep.until_ended().ok, sweep.story(0)
-    # The bindings of 24.12 do not know the command, so htco raises the request itself.
-    action = "release" if " 24.12." in htcondor2.version() else "rerun"
+    # The bindings of 24.12 know neither command, so htco raises the request itself and no file is common.
+    is_known = " 24.12." not in htcondor2.version()
+    action = "rerun" if is_known else "release"
     assert (set(sweep.decisions(0)), sweep.status().evictions) == ({(action, "memory")}, 0)
     (log,) = htco.home.glob("schedds/*/*.log")
-    assert re.search(r"^047 \(\d+\.-\d+", log.read_text(), re.MULTILINE)
+    assert bool(re.search(r"^047 \(\d+\.-\d+", log.read_text(), re.MULTILINE)) == is_known
