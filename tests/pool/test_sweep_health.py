@@ -5,6 +5,13 @@ import pytest
 from tests.pool.sweeps import SMALL, Watch, ledger, once_each
 from tests.waiting import wait_for
 
+# Most jobs wait for the bad host's turn, or slots that were kept on the good one could run them all.
+PICKY = """#!/bin/sh
+test "$2" != hostb || { echo >> refused; exit 1; }
+test "$1" -lt 3 || until test "$(wc -l < refused)" -ge 3; do sleep 0.2; done
+echo $1 >> picky
+"""
+
 
 @pytest.fixture(scope="module")
 def htco(start_pool, make_htco):
@@ -32,7 +39,8 @@ def test_a_broken_sweep_halts_and_resumes_after_the_fix(htco):
 
 
 def test_a_bad_host_is_avoided_and_costs_no_item(htco):
-    htco.write("picky.sh", '#!/bin/sh\ntest "$2" != hostb || exit 1\necho $1 >> picky\n')
+    htco.write("refused", "")
+    htco.write("picky.sh", PICKY)
     htco.write("picky.sub", f"executable = picky.sh\narguments = $(Process) $$(Machine)\n{SMALL}queue 30\n")
     htco("submit", "picky.sub")
     sweep = Watch(htco, "picky")
