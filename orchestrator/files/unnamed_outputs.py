@@ -75,7 +75,7 @@ class Copies:
         self.folder.parents[1].mkdir(mode=0o700, exist_ok=True)  # a file may come from a private folder
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def changed(self) -> dict[Path, Path]:
+    def prune(self) -> dict[Path, Path]:
         """Delete the copies of files that are as they were. Return the others, by their files."""
         found = {}
         for name in result_folders.files(str(self.folder)):
@@ -159,6 +159,7 @@ class _Search:
         self._marks = {index: ItemMarks(index, row) for index, row in rows.items()}
         self._names: dict[tuple[str, str], Namesakes] = {}
         self._times: dict[Namesakes, list[tuple[float, str]]] = {}
+        self._common: dict[Namesakes, list[str]] = {}
         self._inputs: dict[int, set[str]] = {}
 
     def of(self, index: int) -> Iterator[tuple[bool, int, int, str]]:
@@ -197,7 +198,7 @@ class _Search:
             yield path
         elif depth < _DEEPEST and self._disk.is_folder(path):
             names = self._in(path, rest[0] if rest else "*")
-            is_too_wide = not rest and (f"{self._folder}/".startswith(f"{path}/") or path.count("/") < 2)
+            is_too_wide = not rest and patterns.is_a_wide_folder(path, self._folder)
             others = [] if is_too_wide else self._others(path, names, index)
             for name in dict.fromkeys([*names.of(self._marks[index]), *others]):
                 yield from self._below(f"{path}/{name}", rest[1:], index, depth + 1)
@@ -208,11 +209,11 @@ class _Search:
             # If some item has no namesake, the names are computed or shared, and only times can tell.
             unknown = [] if all(map(names.of, self._marks.values())) else names.all
             self._times[names] = sorted((self._written_at(f"{folder}/{name}"), name) for name in unknown)
+            self._common[names] = [name for name in names.plain if self._is_common(f"{folder}/{name}")]
         times = self._times[names]
         middle = bisect(times, (self._earlier[index].ended_at or math.inf,))
         first = max(0, min(middle - MOST_GUESSES // 2, len(times) - MOST_GUESSES))
-        common = (name for name in names.plain if self._is_common(f"{folder}/{name}"))
-        return [*common, *(name for _, name in times[first : first + MOST_GUESSES])]
+        return [*self._common[names], *(name for _, name in times[first : first + MOST_GUESSES])]
 
     def _is_common(self, path: str) -> bool:
         """A folder such as `plots` may hold files of every item."""

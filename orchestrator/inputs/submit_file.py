@@ -145,8 +145,9 @@ def _parse(known: Commands, chunk: list[SourceLine], open_ifs: int) -> tuple[Com
     if parsed := parser.parse(known, [line.text for line in chunk] + ["endif"] * open_ifs):
         return parsed
     # The bindings take a line such as `+A^ = 1`, but not the `MY.A^` that they make of it.
-    for name in (name for name, text in known.items() if not parser.parse({name: text}, [])):
-        raise InputError(f"HTCondor cannot take the name {name[:200]!r}. Use only letters, digits and _.")
+    for name, text in known.items():
+        if not parser.parse({name: text}, []):
+            raise InputError(f"HTCondor cannot take the name {name[:200]!r}. Use only letters, digits and _.")
     # The bindings do not say where they failed.
     depths = list(accumulate(map(_change_of_depth, chunk)))
 

@@ -235,7 +235,7 @@ def _restoring(store: Store, item: Item, copies: Copies, written: OwnOutput, fol
         yield
     finally:
         is_alone = states() == before and not any(state in GOING for state, _ in before.values())
-        for path, copy in copies.changed().items():
+        for path, copy in copies.prune().items():
             if is_alone and is_its(path):
                 with suppress(FileNotFoundError):
                     _take(path, folder)
@@ -243,7 +243,7 @@ def _restoring(store: Store, item: Item, copies: Copies, written: OwnOutput, fol
                 log.info("%s is back as it was before the trial.", path)
             else:
                 log.warning("%s has changed during the trial. It is kept as it was in %s.", path, copy)
-        copies.changed()
+        copies.prune()
 
 
 def _take(path: Path, folder: Path) -> None:

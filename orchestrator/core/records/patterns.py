@@ -31,6 +31,11 @@ def within(folder: str, pattern: str) -> str:
     return os.path.normpath(os.path.join(escape(folder), pattern))
 
 
+def is_a_wide_folder(folder: str, project: str) -> bool:
+    """The project's own folder, one above it, or one such as /tmp holds all kinds of files."""
+    return f"{project}/".startswith(f"{folder}/") or folder.count("/") < 2
+
+
 def has_a_name(pattern: str) -> bool:
     """`out_*.txt` has one. `*.txt` has none, and may match anything of its kind."""
     return any(map(str.isalpha, literal_part(os.path.splitext(os.path.basename(pattern))[0])))

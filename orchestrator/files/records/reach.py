@@ -127,6 +127,4 @@ def _as_wildcards(pattern: str) -> str:
 def _is_too_wide(pattern: str, project: str) -> bool:
     """The project's own folder, or one such as /tmp, is a place to be in, and no input."""
     folder = patterns.unescape(re.sub(rf"(/[*{UNKNOWN}]+)+$", "", pattern))
-    return (
-        f"{project}/".startswith(f"{folder}/") or folder.count("/") < 2 or folder == os.path.expanduser("~")
-    )
+    return patterns.is_a_wide_folder(folder, project) or folder == os.path.expanduser("~")

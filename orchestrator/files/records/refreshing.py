@@ -122,7 +122,7 @@ def _with_their_files(
             if one.failed and not (outputs or recipe.description.function):
                 continue  # nothing would show that its result is whole
             with suppress(OSError):
-                torn = Copies.of(sweep, index, one.done_by).changed()
+                torn = Copies.of(sweep, index, one.done_by).prune()
                 if not is_asked_for and any(
                     ItemMarks(index, row).are_in(os.path.relpath(path, recipe.description.folder))
                     for path in torn

@@ -322,7 +322,7 @@ class Closer:
         for one in (closed.ended for closed in self._closed[job.id] if not closed.ended.is_done):
             with suppress(OSError):
                 if job.reruns:
-                    Copies.of(self._sweep, one.number, one.shelf.done_by).changed()
+                    Copies.of(self._sweep, one.number, one.shelf.done_by).prune()
             with suppress(InputError):
                 outputs, streams = files.with_streams(one.number, one.row)
                 expected = files.of(one.number, one.row).outputs if recipe.expect else []

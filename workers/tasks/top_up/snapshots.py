@@ -164,4 +164,4 @@ def put_back(recipe: Recipe, rows: Sequence[tuple[int, Row]], reruns: Mapping[in
             outputs, streams = files.with_streams(index, row)
             for path in (*outputs, *streams * reruns[index].has_its_streams):
                 reruns[index].shelf.put_back(path)
-            reruns[index].copies.changed()
+            reruns[index].copies.prune()
